@@ -1,0 +1,1 @@
+//! GitHub's API: the client, the channel, the tools and checkouts.

@@ -1,0 +1,1 @@
+//! Serves HTTP so that slow or idle clients cannot hold the daemon.

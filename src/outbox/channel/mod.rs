@@ -1,0 +1,10 @@
+//! One small module per kind of destination.
+
+pub mod chat;
+mod contract;
+pub mod log;
+pub mod mail;
+pub mod markdown;
+pub mod webhook;
+
+pub use contract::{Channel, ChannelSettings, Parcel, SendError, Sent};

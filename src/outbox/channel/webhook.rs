@@ -1,0 +1,1 @@
+//! POSTs messages as JSON.

@@ -1,0 +1,1 @@
+//! What an agent can look up: memories, knowledge, skills and earlier runs.

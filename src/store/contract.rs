@@ -1,0 +1,160 @@
+//! The contract that every back end keeps.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Notify, broadcast};
+
+use super::{
+    Claim, Claims, Commit, Counts, Delivery, DeliveryFilter, DueDeliveries, Json, Key, RunFilter,
+    RunRow, Turn,
+};
+
+use crate::id::RunId;
+
+/// No call here takes longer because more ended runs are stored.
+///
+/// Leases and claims on deliveries belong to this handle, and last for as long as its process is
+/// alive and in touch. After that the run is queued again, with one more crash counted.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// On `Ok` the commit is safe against power loss. Nothing can be read or claimed before that.
+    async fn commit(&self, commit: Commit) -> Result<(), StoreError>;
+
+    /// Leases up to `max` runs of these agents that are due and first in their threads. Each goes
+    /// to the agent with the fewest running, and within an agent the longest ready goes first.
+    async fn claim(&self, agents: &[String], max: usize) -> Result<Claims, StoreError>;
+
+    async fn claim_one(&self, run: RunId, turn: Turn) -> Result<Option<Claim>, StoreError>;
+
+    async fn run(&self, id: RunId) -> Result<Option<RunRow>, StoreError>;
+
+    /// Newest first. A search looks at no more than [`SEARCH_DEPTH`](RunFilter::SEARCH_DEPTH) runs.
+    async fn runs(&self, filter: &RunFilter) -> Result<Vec<RunRow>, StoreError>;
+
+    /// The first `limit` runs that are in the thread and have not ended, in their order.
+    async fn thread(&self, thread: &Key, limit: usize) -> Result<Vec<RunId>, StoreError>;
+
+    /// How many runs have not ended, of one trigger or of all.
+    async fn unfinished(&self, trigger: Option<&str>) -> Result<u64, StoreError>;
+
+    async fn counts(&self) -> Result<Counts, StoreError>;
+
+    /// The records from index `from` on.
+    async fn journal(&self, run: RunId, from: u32) -> Result<Vec<Json>, StoreError>;
+
+    /// Oldest first.
+    async fn inbox(&self, run: RunId) -> Result<Vec<Json>, StoreError>;
+
+    async fn blob(&self, run: RunId, name: &str) -> Result<Option<Bytes>, StoreError>;
+
+    /// One answer for each key.
+    async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Json>>, StoreError>;
+
+    /// The first `limit` documents whose keys are built on `prefix`, in the keys' byte order.
+    async fn scan(&self, prefix: &Key, limit: usize) -> Result<Vec<(Key, Json)>, StoreError>;
+
+    /// Claims up to `max` pending deliveries that are due, the longest due first.
+    async fn claim_deliveries(
+        &self,
+        channel: &str,
+        max: usize,
+    ) -> Result<DueDeliveries, StoreError>;
+
+    /// The channels that have pending deliveries.
+    async fn pending_channels(&self) -> Result<Vec<String>, StoreError>;
+
+    /// Newest first.
+    async fn deliveries(&self, filter: &DeliveryFilter) -> Result<Vec<Delivery>, StoreError>;
+
+    /// Removes a bounded batch, and says how many things that was: expired documents, deliveries
+    /// of no run that were sent before `before`, and runs that ended before it, with all that is
+    /// theirs. A run with a pending or dead delivery, or with a parent that has not ended, stays.
+    async fn prune(&self, before: Timestamp) -> Result<usize, StoreError>;
+
+    fn wakeups(&self) -> Arc<Wakeups>;
+
+    /// Whether other daemons may be using it too.
+    fn is_shared(&self) -> bool;
+
+    /// Ends this handle's leases and lets another process open the store.
+    async fn close(&self);
+}
+
+impl dyn Store {
+    pub async fn document<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>, StoreError> {
+        self.raw_document(key)
+            .await?
+            .map(|json| json.parse())
+            .transpose()
+    }
+
+    pub async fn raw_document(&self, key: &Key) -> Result<Option<Json>, StoreError> {
+        Ok(self.get(std::slice::from_ref(key)).await?.pop().flatten())
+    }
+
+    pub async fn documents<T: DeserializeOwned>(
+        &self,
+        prefix: &Key,
+        limit: usize,
+    ) -> Result<Vec<T>, StoreError> {
+        let found = self.scan(prefix, limit).await?;
+        found.iter().map(|(_, json)| json.parse()).collect()
+    }
+}
+
+impl RunFilter {
+    pub const SEARCH_DEPTH: usize = 10_000;
+}
+
+/// Rung after a commit by any node, so that nobody has to poll. A ring may be needless.
+pub struct Wakeups {
+    /// With `notify_one`: a run may be claimable, or the next due time has changed.
+    pub runs: Notify,
+    /// With `notify_waiters`: a delivery became pending.
+    pub outbox: Notify,
+    /// A running run has something in its inbox.
+    pub inbox: broadcast::Sender<RunId>,
+}
+
+impl Default for Wakeups {
+    fn default() -> Self {
+        Self {
+            runs: Notify::new(),
+            outbox: Notify::new(),
+            inbox: broadcast::Sender::new(256),
+        }
+    }
+}
+
+/// After `Failing` a commit may or may not have been made; after any other, it has not.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum StoreError {
+    #[error("the run has passed to another worker")]
+    LeaseLost,
+    #[error("the run has unread messages")]
+    InboxNotEmpty,
+    #[error("someone else changed {0}")]
+    Conflict(Key),
+    #[error("the limit on {0} is reached")]
+    OverLimit(Key),
+    #[error("there is no run {0}")]
+    NoSuchRun(RunId),
+    #[error("run {0} has ended")]
+    Ended(RunId),
+    #[error("run {0} has not ended")]
+    NotEnded(RunId),
+    #[error("a stored value cannot be read: {0}")]
+    Unreadable(String),
+    #[error("{0}")]
+    Failing(String),
+}
+
+impl From<serde_json::Error> for StoreError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Unreadable(error.to_string())
+    }
+}

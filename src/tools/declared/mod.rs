@@ -1,0 +1,1 @@
+//! Tools that the config declares: HTTP calls and commands.

@@ -1,0 +1,16 @@
+//! The tools, and the one gate before them. They know nothing of the queue.
+
+mod contract;
+pub mod declared;
+pub mod files;
+pub mod mcp;
+pub mod sandbox;
+pub mod snapshot;
+pub mod web;
+mod workspace;
+
+pub use contract::{
+    Briefing, Call, Conduct, Effect, OnUnknown, Output, Reach, RunContext, Tool, ToolError,
+    Toolset, spec_for,
+};
+pub use workspace::{Tenure, Workspace};

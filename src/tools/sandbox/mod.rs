@@ -1,0 +1,1 @@
+//! Runs commands under the kernel's confinement.

@@ -1,0 +1,52 @@
+//! What tests of several areas share.
+
+pub mod model;
+mod server;
+mod site;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use server::{Received, Server};
+pub use site::{TestClock, TestSite, problems};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_nightdesk");
+/// Only a hung test waits this long; a busy machine must not fail a sound one.
+const PATIENCE: Duration = Duration::from_mins(2);
+
+/// Polls until `look` finds something.
+pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
+    let search = async {
+        let mut pause = Duration::from_millis(5);
+        loop {
+            if let Some(found) = look().await {
+                return found;
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_millis(200));
+        }
+    };
+    let found = tokio::time::timeout(PATIENCE, search).await;
+    found.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A folder of public sample files, if `NIGHTDESK_CORPUS` or its default place has it.
+pub fn corpus(name: &str) -> Option<PathBuf> {
+    let root = std::env::var_os("NIGHTDESK_CORPUS")
+        .map_or_else(|| repository().join("../shared/corpus"), PathBuf::from);
+    let folder = Some(root.join(name)).filter(|folder| folder.is_dir());
+    if folder.is_none() {
+        eprintln!("skipped: the corpus {name} is not in {}", root.display());
+    }
+    folder
+}
+
+/// For a program that cannot be told to pick a port itself.
+pub fn free_port() -> u16 {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().port()
+}

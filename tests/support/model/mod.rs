@@ -1,0 +1,1 @@
+//! A model server that refuses what real ones refuse.

@@ -1,0 +1,20 @@
+//! Small parts that triggers share with the daemon's other edges.
+
+mod clock;
+pub mod json;
+mod problems;
+pub mod process;
+mod secrets;
+mod setting;
+mod site;
+mod template;
+pub mod text;
+mod units;
+
+pub use clock::{Clock, SystemClock};
+pub use problems::{Problem, Problems, Severity, suggestion};
+pub use secrets::Secrets;
+pub use setting::Setting;
+pub use site::{Site, Vault};
+pub use template::{Condition, Scope, Template, TemplateError};
+pub use units::{Period, Size};

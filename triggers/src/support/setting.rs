@@ -1,0 +1,51 @@
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// A text written in the config file, or the place to read it from. [`Site`](super::Site) reads it.
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Setting {
+    Text(String),
+    Env {
+        /// An environment variable.
+        env: String,
+    },
+    File {
+        /// A file, relative to the config file.
+        file: PathBuf,
+    },
+    Credential {
+        /// A systemd credential.
+        credential: String,
+    },
+}
+
+impl Setting {
+    /// The text, if it can be known without reading anything.
+    pub fn literal(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+}
+
+impl From<&str> for Setting {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+/// Names the source and never the value, which may be a secret.
+impl std::fmt::Debug for Setting {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Text(_) => write!(f, "the value in the config file"),
+            Self::Env { env } => write!(f, "the environment variable {env}"),
+            Self::File { file } => write!(f, "the file {}", file.display()),
+            Self::Credential { credential } => write!(f, "the credential {credential}"),
+        }
+    }
+}

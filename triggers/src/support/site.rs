@@ -1,0 +1,79 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use url::Url;
+
+use super::text::without_bom;
+use super::{Clock, Secrets, Setting};
+
+/// What an edge needs to turn its configuration into a working part.
+#[derive(Clone)]
+pub struct Site {
+    /// The config file's folder, as an absolute path.
+    pub dir: PathBuf,
+    /// The daemon's own folder, as an absolute path.
+    pub data_dir: PathBuf,
+    pub secrets: Secrets,
+    pub clock: Arc<dyn Clock>,
+    /// Follows no redirect, and has a time-out for connecting only.
+    pub http: reqwest::Client,
+    pub vault: Arc<dyn Vault>,
+}
+
+/// Keeps what an edge must not lose between starts, such as a rotated refresh token.
+#[async_trait]
+pub trait Vault: Send + Sync {
+    async fn load(&self, name: &str) -> Result<Option<String>>;
+    async fn save(&self, name: &str, value: &str) -> Result<()>;
+}
+
+impl Site {
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.dir.join(path)
+    }
+
+    /// The setting's text, without the white space that editors and shells leave around it.
+    pub fn text(&self, setting: &Setting) -> Result<String> {
+        let text = match setting {
+            Setting::Text(text) => text.clone(),
+            Setting::Env { env } => {
+                env::var(env).with_context(|| format!("cannot read {setting:?}"))?
+            }
+            Setting::File { file } => read(&self.path(file))?,
+            Setting::Credential { credential } => {
+                let folder = env::var_os("CREDENTIALS_DIRECTORY").with_context(|| {
+                    format!("cannot read {setting:?}: CREDENTIALS_DIRECTORY is not set; systemd sets it for a unit with LoadCredential=")
+                })?;
+                read(&Path::new(&folder).join(credential))?
+            }
+        };
+        Ok(without_bom(&text).trim().to_owned())
+    }
+
+    /// Like [`Self::text`], but never empty, and masked from now on.
+    pub fn secret(&self, setting: &Setting) -> Result<String> {
+        let secret = self.text(setting)?;
+        ensure!(!secret.is_empty(), "{setting:?} is empty");
+        self.secrets.add(&secret);
+        Ok(secret)
+    }
+
+    /// An http or https URL. A password in it is masked from now on.
+    pub fn url(&self, setting: &Setting) -> Result<Url> {
+        let url = Url::parse(&self.text(setting)?)
+            .with_context(|| format!("{setting:?} is not a URL"))?;
+        ensure!(
+            matches!(url.scheme(), "http" | "https"),
+            "{setting:?} must start with http:// or https://"
+        );
+        self.secrets.add(url.password().unwrap_or_default());
+        Ok(url)
+    }
+}
+
+fn read(file: &Path) -> Result<String> {
+    fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))
+}
