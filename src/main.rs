@@ -1,1 +1,3 @@
-fn main() {}
+fn main() {
+    nightdesk::tools::helper::intercept();
+}

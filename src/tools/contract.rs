@@ -203,3 +203,24 @@ pub fn spec_for<T: JsonSchema>(name: &str, description: &str) -> ToolSpec {
         parameters: schema.to_value(),
     }
 }
+
+/// What the config file alone says about a tool that an agent could have.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Offer {
+    pub name: String,
+    pub effect: Effect,
+    pub reach: Reach,
+    /// One of the agent's keys brings it, so it need not be listed.
+    pub implied: bool,
+}
+
+impl Offer {
+    pub fn new(name: &str, effect: Effect, reach: Reach) -> Self {
+        Self {
+            name: name.to_owned(),
+            effect,
+            reach,
+            implied: false,
+        }
+    }
+}

@@ -3,6 +3,7 @@
 mod contract;
 pub mod declared;
 pub mod files;
+pub mod helper;
 pub mod mcp;
 pub mod sandbox;
 pub mod snapshot;
@@ -10,7 +11,7 @@ pub mod web;
 mod workspace;
 
 pub use contract::{
-    Briefing, Call, Conduct, Effect, OnUnknown, Output, Reach, RunContext, Tool, ToolError,
+    Briefing, Call, Conduct, Effect, Offer, OnUnknown, Output, Reach, RunContext, Tool, ToolError,
     Toolset, spec_for,
 };
 pub use workspace::{Tenure, Workspace};

@@ -1,0 +1,3 @@
+//! Jobs that the binary does in a process of their own.
+
+pub fn intercept() {}
