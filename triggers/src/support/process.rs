@@ -177,7 +177,9 @@ impl Group {
     }
 
     async fn end_with_leader(self) -> io::Result<()> {
-        let leader = AsyncFd::new(pidfd_open(self.0, PidfdFlags::empty())?)?;
+        let handle = pidfd_open(self.0, PidfdFlags::empty())?;
+        // SAFETY: the descriptor is owned, so it stays open and the same while it is registered.
+        let leader = unsafe { AsyncFd::register(handle) }?;
         leader.readable().await.map(drop)
     }
 }
