@@ -97,7 +97,8 @@ pub enum Op {
         value: Option<Json>,
     },
     /// Adds to a counter: a document that holds an integer, zero when absent. Refused with
-    /// `OverLimit` if `by` is positive and the sum would be above `limit`.
+    /// `OverLimit` if `by` is positive and the sum would be above `limit`. Without `expires`, the
+    /// counter keeps the expiry that it had.
     Count {
         key: Key,
         by: i64,

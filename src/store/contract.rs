@@ -6,11 +6,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
-use tokio::sync::{Notify, broadcast};
+use tokio::sync::{Notify, broadcast, mpsc};
 
 use super::{
-    Claim, Claims, Commit, Counts, Delivery, DeliveryFilter, DueDeliveries, Json, Key, RunFilter,
-    RunRow, Turn,
+    Claim, Claims, Commit, Counts, Delivery, DeliveryFilter, DueDeliveries, Item, Json, Key,
+    RunFilter, RunRow, Turn,
 };
 
 use crate::id::RunId;
@@ -26,6 +26,8 @@ pub trait Store: Send + Sync {
 
     /// Leases up to `max` runs of these agents that are due and first in their threads. Each goes
     /// to the agent with the fewest running, and within an agent the longest ready goes first.
+    /// A waiting run whose time has come is queued by the next claim. Await it to its end: a
+    /// dropped call may leave runs leased.
     async fn claim(&self, agents: &[String], max: usize) -> Result<Claims, StoreError>;
 
     async fn claim_one(&self, run: RunId, turn: Turn) -> Result<Option<Claim>, StoreError>;
@@ -75,12 +77,18 @@ pub trait Store: Send + Sync {
     /// theirs. A run with a pending or dead delivery, or with a parent that has not ended, stays.
     async fn prune(&self, before: Timestamp) -> Result<usize, StoreError>;
 
+    /// Sends all that was stored at one instant, while commits go on. It stops if `items` closes.
+    async fn export(&self, items: mpsc::Sender<Item>) -> Result<(), StoreError>;
+
+    /// Adds exported items, whole or not at all.
+    async fn import(&self, items: Vec<Item>) -> Result<(), StoreError>;
+
     fn wakeups(&self) -> Arc<Wakeups>;
 
     /// Whether other daemons may be using it too.
     fn is_shared(&self) -> bool;
 
-    /// Ends this handle's leases and lets another process open the store.
+    /// Ends this handle's leases, with no crash counted, and lets another process open the store.
     async fn close(&self);
 }
 

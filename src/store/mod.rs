@@ -2,14 +2,22 @@
 //!
 //! Journal records, inbox messages and documents are opaque [`Json`] here.
 
+mod changes;
 mod commit;
 mod contract;
+mod edit;
+mod embedded;
+mod item;
 mod key;
+mod open;
 mod rows;
+mod stored;
 
 pub use commit::{Commit, Op};
 pub use contract::{Store, StoreError, Wakeups};
+pub use item::{Item, SavedRun};
 pub use key::{Json, Key};
+pub use open::{Location, OpenError, open};
 pub use rows::{
     Claim, Claims, Counts, Delivery, DeliveryFilter, DeliveryId, DeliveryState, DueDeliveries,
     Lease, NewRun, RunFilter, RunRow, Status, Turn,

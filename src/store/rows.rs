@@ -136,6 +136,32 @@ pub struct RunFilter {
     pub limit: usize,
 }
 
+impl RunFilter {
+    /// How many runs a back end must look at.
+    pub(super) fn depth(&self) -> usize {
+        match self.search {
+            Some(_) => Self::SEARCH_DEPTH,
+            None => self.limit,
+        }
+    }
+
+    pub(super) fn matches(&self, row: &RunRow) -> bool {
+        let mentions = |search: &String| {
+            let search = search.to_lowercase();
+            let mut texts = std::iter::once(&row.title).chain(&row.reason);
+            texts.any(|text| text.to_lowercase().contains(&search))
+        };
+        self.status.is_none_or(|status| status == row.status)
+            && self
+                .trigger
+                .as_ref()
+                .is_none_or(|name| *name == row.trigger)
+            && self.parent.is_none_or(|parent| Some(parent) == row.parent)
+            && self.before.is_none_or(|before| row.id < before)
+            && self.search.as_ref().is_none_or(mentions)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Counts {
     /// Stored runs; a status with none may be absent.

@@ -1,0 +1,271 @@
+//! Opens the store's folder without ever harming what is in it.
+//!
+//! sled takes damage for the torn end of its log: it drops everything after it, in silence. So the
+//! file `nightdesk.json` notes a serial number that the tree is known to have reached, and a tree
+//! that comes up without it is refused, and put back as it was.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nightdesk_triggers::support::Clock;
+use serde::{Deserialize, Serialize};
+
+use super::disk::Disk;
+use super::state::State;
+use super::{keys, values};
+use crate::store::OpenError;
+use crate::store::edit::Loss;
+
+const FORMAT: u32 = 1;
+const LABEL: &str = "nightdesk.json";
+const DATA: &str = "db";
+const CACHE_BYTES: u64 = 8 << 20;
+/// sled's own flusher is left on only because it also reclaims space.
+const CLEAN_EVERY_MS: u64 = 5000;
+const NOTE_EVERY: Duration = Duration::from_secs(10);
+/// A larger store is opened without a spare copy, which would delay every start.
+const MAX_SPARE_BYTES: u64 = 256 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Label {
+    format: u32,
+    #[serde(default)]
+    serial: u64,
+}
+
+pub struct Folder {
+    path: PathBuf,
+    /// The directory itself, locked against other processes.
+    directory: File,
+    serial: u64,
+    noted: Option<Instant>,
+}
+
+impl Folder {
+    pub fn open(path: &Path, clock: Arc<dyn Clock>) -> Result<(Self, State), OpenError> {
+        let mut folder = Self::lock(path)?;
+        let is_new = folder.read_label()?;
+        let spare = if is_new { None } else { folder.spare_copy() };
+        // sled panics on some kinds of damage.
+        let recover = std::panic::AssertUnwindSafe(|| folder.recover(clock));
+        let recovered = std::panic::catch_unwind(recover);
+        let recovered = recovered.unwrap_or_else(|_| Err(folder.damaged("sled cannot read it")));
+        if recovered.is_err()
+            && let Some(spare) = &spare
+        {
+            folder
+                .put_back(spare)
+                .map_err(|cause| folder.unusable(cause))?;
+        }
+        if let Some(spare) = spare {
+            fs::remove_dir_all(spare).map_err(|cause| folder.unusable(cause))?;
+        }
+        let mut state = recovered?;
+        state
+            .revoke_leases(Loss::Crash)
+            .map_err(|error| folder.damaged(error))?;
+        if is_new || state.disk.is_dirty() {
+            let written = folder.write_synced(&mut state.disk, true);
+            written.map_err(|error| folder.unusable(io::Error::other(error)))?;
+        }
+        Ok((folder, state))
+    }
+
+    pub fn write_synced(&mut self, disk: &mut Disk, must_note: bool) -> anyhow::Result<()> {
+        let will_note = must_note || self.noted.is_none_or(|at| at.elapsed() > NOTE_EVERY);
+        if will_note {
+            self.serial += 1;
+            disk.stage(vec![keys::SERIAL], Some(values::row(&self.serial)));
+        }
+        disk.write()?;
+        disk.sync()?;
+        if will_note {
+            self.noted = Some(Instant::now());
+            // An older label is still true, so only the first one has to be written.
+            if let Err(error) = self.write_label()
+                && !self.path.join(LABEL).exists()
+            {
+                return Err(error.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// sled's threads may hold its lock for a moment after it is dropped.
+    pub fn release(self) {
+        let is_free =
+            || File::open(self.path.join(DATA)).map_or(true, |data| data.try_lock().is_ok());
+        for _ in 0..500 {
+            if is_free() {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        drop(self.directory.unlock());
+    }
+
+    fn lock(path: &Path) -> Result<Self, OpenError> {
+        let unusable = |cause| OpenError::Folder {
+            folder: path.to_owned(),
+            cause,
+        };
+        let mut builder = fs::DirBuilder::new();
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(path).map_err(unusable)?;
+        let directory = File::open(path).map_err(unusable)?;
+        match directory.try_lock() {
+            Ok(()) => Ok(Self {
+                path: path.to_owned(),
+                directory,
+                serial: 0,
+                noted: None,
+            }),
+            Err(TryLockError::WouldBlock) => Err(OpenError::InUse),
+            Err(TryLockError::Error(cause)) => Err(unusable(cause)),
+        }
+    }
+
+    /// Says whether the store is still to be made.
+    fn read_label(&mut self) -> Result<bool, OpenError> {
+        let has_data = self
+            .path
+            .join(DATA)
+            .metadata()
+            .is_ok_and(|data| data.len() > 0);
+        let label: Label = match fs::read(self.path.join(LABEL)) {
+            Ok(text) => serde_json::from_slice(&text)
+                .map_err(|error| self.damaged(format!("{LABEL} cannot be read: {error}")))?,
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                return Err(self.unusable(error));
+            }
+            Err(_) if has_data => return Err(self.damaged(format!("{LABEL} is missing"))),
+            Err(_) => {
+                return self
+                    .create()
+                    .map(|()| true)
+                    .map_err(|cause| self.unusable(cause));
+            }
+        };
+        if label.format > FORMAT {
+            return Err(OpenError::Newer {
+                found: label.format,
+                known: FORMAT,
+            });
+        }
+        if label.serial > 0 && !has_data {
+            return Err(self.damaged(format!("the file `{DATA}` is missing or empty")));
+        }
+        self.serial = label.serial;
+        Ok(label.serial == 0)
+    }
+
+    /// The label comes first, so that a creation that was cut short is simply done again.
+    fn create(&self) -> io::Result<()> {
+        self.write_label()?;
+        for above in self.path.canonicalize()?.ancestors().skip(1).take(2) {
+            // A directory that cannot be read was not made by us, and so is not new.
+            if let Ok(directory) = File::open(above) {
+                directory.sync_all()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_label(&self) -> io::Result<()> {
+        let label = Label {
+            format: FORMAT,
+            serial: self.serial,
+        };
+        let draft = self.path.join("nightdesk.new");
+        let mut file = File::create(&draft)?;
+        file.write_all(&values::row(&label))?;
+        file.sync_all()?;
+        fs::rename(draft, self.path.join(LABEL))?;
+        self.directory.sync_all()
+    }
+
+    fn recover(&mut self, clock: Arc<dyn Clock>) -> Result<State, OpenError> {
+        let config = sled::Config::new()
+            .path(&self.path)
+            .cache_capacity(CACHE_BYTES)
+            .flush_every_ms(Some(CLEAN_EVERY_MS));
+        let db = config.open().map_err(|error| match error {
+            sled::Error::Io(cause) if cause.to_string().contains("could not acquire lock") => {
+                OpenError::InUse
+            }
+            sled::Error::Io(cause) if cause.raw_os_error().is_some() => self.unusable(cause),
+            other => self.damaged(other),
+        })?;
+        let data = File::open(self.path.join(DATA)).map_err(|cause| self.unusable(cause))?;
+        // A process that was killed may have left writes that were never synced.
+        data.sync_data().map_err(|cause| self.unusable(cause))?;
+        let disk = Disk::new(db, data, self.path.join("blobs"));
+        let reached = disk
+            .view()
+            .parsed(&[keys::SERIAL])
+            .map_err(|error| self.damaged(error))?;
+        let reached = reached.unwrap_or(0);
+        if reached < self.serial {
+            return Err(self.damaged("it has lost commits that were once on the disk"));
+        }
+        self.serial = reached;
+        State::load(disk, clock).map_err(|error| self.damaged(error))
+    }
+
+    /// Copies sled's files aside, if they are small enough and there is room.
+    fn spare_copy(&self) -> Option<PathBuf> {
+        let spare = self.path.join("spare");
+        drop(fs::remove_dir_all(&spare));
+        let size = self.path.join(DATA).metadata().ok()?.len();
+        let stats = rustix::fs::fstatvfs(&self.directory).ok()?;
+        if size > MAX_SPARE_BYTES.min(stats.f_bavail.saturating_mul(stats.f_frsize) / 4) {
+            return None;
+        }
+        let copy = || {
+            fs::create_dir(&spare)?;
+            let mut names = files(&self.path)?.into_iter();
+            names.try_for_each(|name| fs::copy(self.path.join(&name), spare.join(&name)).map(drop))
+        };
+        copy().ok().map(|()| spare)
+    }
+
+    fn put_back(&self, spare: &Path) -> io::Result<()> {
+        let kept = files(spare)?;
+        for name in &kept {
+            File::open(spare.join(name))?.sync_all()?;
+            fs::rename(spare.join(name), self.path.join(name))?;
+        }
+        let mut added = files(&self.path)?
+            .into_iter()
+            .filter(|name| !kept.contains(name));
+        added.try_for_each(|name| fs::remove_file(self.path.join(name)))
+    }
+
+    fn damaged(&self, cause: impl ToString) -> OpenError {
+        OpenError::Damaged {
+            folder: self.path.clone(),
+            cause: cause.to_string(),
+        }
+    }
+
+    fn unusable(&self, cause: io::Error) -> OpenError {
+        OpenError::Folder {
+            folder: self.path.clone(),
+            cause,
+        }
+    }
+}
+
+fn files(folder: &Path) -> io::Result<Vec<std::ffi::OsString>> {
+    let mut names = Vec::new();
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        if entry.file_type()?.is_file() {
+            names.push(entry.file_name());
+        }
+    }
+    Ok(names)
+}

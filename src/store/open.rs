@@ -1,0 +1,63 @@
+//! Choosing a back end, and saying why it cannot be opened.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use nightdesk_triggers::support::Clock;
+
+use super::Store;
+use super::embedded::Embedded;
+
+#[derive(Clone)]
+pub enum Location {
+    /// A sled store, which is created if the folder is missing or empty.
+    Folder(PathBuf),
+    /// The URL of a PostgreSQL database.
+    Database(String),
+}
+
+/// A URL may hold a password, so it is never shown.
+impl std::fmt::Debug for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Folder(folder) => write!(f, "the store in {}", folder.display()),
+            Self::Database(_) => f.write_str("the database"),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("another nightdesk process has the store open; stop it, or use another `data_dir`")]
+    InUse,
+    #[error(
+        "the store has format {found}, and this nightdesk reads formats up to {known}; \
+         run the newer nightdesk, or restore an older backup into an empty store"
+    )]
+    Newer { found: u32, known: u32 },
+    #[error(
+        "the store in {} is damaged: {cause}; move the folder aside, then run \
+         `nightdesk restore FILE`, or start with an empty store",
+        folder.display()
+    )]
+    Damaged { folder: PathBuf, cause: String },
+    #[error(
+        "cannot open the store in {}: {cause}; check the folder's owner and the disk's free space",
+        folder.display()
+    )]
+    Folder {
+        folder: PathBuf,
+        cause: std::io::Error,
+    },
+    #[error("cannot use the database: {0}; check `database` in the config, and the server")]
+    Database(String),
+}
+
+pub async fn open(location: &Location, clock: Arc<dyn Clock>) -> Result<Arc<dyn Store>, OpenError> {
+    match location {
+        Location::Folder(folder) => Ok(Arc::new(Embedded::open(folder, clock).await?)),
+        Location::Database(_) => Err(OpenError::Database(
+            "this build has no PostgreSQL back end".to_owned(),
+        )),
+    }
+}
