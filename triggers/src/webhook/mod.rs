@@ -1,1 +1,20 @@
-//! The webhook trigger.
+//! Webhooks in. A request is read within limits (`body`), authenticated (`verify`), decoded
+//! (`payload`), described in its sender's terms (`sender`) and submitted (`hook`).
+
+mod body;
+mod config;
+mod headers;
+mod hook;
+mod payload;
+mod refusal;
+mod route;
+mod sample;
+mod sender;
+mod standard;
+mod verify;
+
+pub use config::WebhookConfig;
+pub use hook::Hook;
+pub use route::Hooks;
+pub use sender::GITHUB_MARKER;
+pub use standard::StandardKey;

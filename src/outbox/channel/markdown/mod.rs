@@ -1,1 +1,18 @@
-//! Turns Markdown that anyone may have written into text that is safe to deliver.
+//! A model's Markdown, made safe, put into a service's dialect and cut to its size.
+
+mod dialect;
+mod html;
+mod images;
+mod layout;
+mod mentions;
+mod simplify;
+mod source;
+mod split;
+
+pub use dialect::{Dialect, telegram_as_plain};
+pub use html::to_html;
+pub use images::without_images;
+pub use layout::Limit;
+pub use mentions::{Mentions, without_mentions, without_slack_mentions};
+pub use simplify::{headings_as_bold, tables_as_code};
+pub use split::split;

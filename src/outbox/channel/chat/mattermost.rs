@@ -1,0 +1,64 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use nightdesk_triggers::support::{Problems, Setting, Site};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::endpoint::{Endpoint, check_url};
+use super::service::{Service, channel};
+use crate::outbox::Message;
+use crate::outbox::channel::markdown::{self, Limit, Mentions};
+use crate::outbox::channel::{Channel, ChannelSettings, SendError};
+
+/// Past this the server splits a post itself, with no care for its markup.
+const LIMIT: Limit = Limit::Characters(16_383);
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct MattermostSettings {
+    /// The incoming webhook's URL; required.
+    url: Setting,
+    /// Whether mentions such as `@channel` notify people; default false.
+    #[serde(default)]
+    mentions: bool,
+}
+
+impl ChannelSettings for MattermostSettings {
+    fn check(&self, problems: &mut Problems) {
+        check_url(&self.url, &mut problems.at("url"));
+    }
+
+    fn connect(&self, site: &Site) -> anyhow::Result<Arc<dyn Channel>> {
+        Ok(channel(Mattermost {
+            endpoint: Endpoint::secret(site, &self.url)?,
+            mentions: Mentions::allowed_if(self.mentions),
+        }))
+    }
+}
+
+struct Mattermost {
+    endpoint: Endpoint,
+    mentions: Mentions,
+}
+
+#[async_trait]
+impl Service for Mattermost {
+    fn parts(&self, text: &str) -> Vec<String> {
+        // Its webhooks rewrite Slack's `<!channel>` into a mention, wherever it stands.
+        let text = match self.mentions {
+            Mentions::Allowed => text.to_owned(),
+            Mentions::Neutralised => markdown::without_slack_mentions(text),
+        };
+        markdown::split(&text, LIMIT, self.mentions)
+    }
+
+    async fn post(&self, text: &str, _: &Message) -> Result<(), SendError> {
+        let request = self.endpoint.post().json(&json!({ "text": text }));
+        self.endpoint.ask(request).await?.success().map(drop)
+    }
+
+    async fn probe(&self) -> anyhow::Result<()> {
+        self.endpoint.probe_host().await
+    }
+}

@@ -1,0 +1,159 @@
+//! One webhook trigger: from a request that reached its path to a stored run.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use serde_json::Value;
+
+use super::body::Share;
+use super::config::{Scheme, WebhookConfig};
+use super::headers::Headers;
+use super::payload::Document;
+use super::refusal::Refusal;
+use super::sender::{Envelope, Facts, NoEvent, interpret};
+use super::verify::{Claim, Verifier};
+use crate::support::text::excerpt;
+use crate::support::{Clock, Scope, Site, Size, TemplateError};
+use crate::{Dedupe, Event, Health, Intake, Receipt, Submission};
+
+const MAX_ID_BYTES: usize = 255;
+const MAX_REASON_CHARS: usize = 200;
+/// Anyone can cause a refusal, so refusals must not be able to fill the log or the store.
+const REFUSAL_NOTE_INTERVAL: Duration = Duration::from_mins(1);
+
+pub struct Hook {
+    name: String,
+    pub(super) path: String,
+    config: WebhookConfig,
+    verifier: Verifier,
+    clock: Arc<dyn Clock>,
+    intake: Arc<dyn Intake>,
+    refusal_noted: Mutex<Option<Instant>>,
+}
+
+/// What a trigger made of a verified request.
+pub(super) enum Taken {
+    Receipt(Receipt),
+    Challenge(String),
+}
+
+impl Hook {
+    pub fn connect(
+        name: &str,
+        config: &WebhookConfig,
+        site: &Site,
+        intake: Arc<dyn Intake>,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            name: name.to_owned(),
+            path: config.path(name),
+            config: config.clone(),
+            verifier: Verifier::new(config, site)?,
+            clock: site.clock.clone(),
+            intake,
+            refusal_noted: Mutex::default(),
+        })
+    }
+
+    pub(super) fn max_body(&self) -> Size {
+        self.config.max_body()
+    }
+
+    pub(super) fn claim(&self, headers: Headers) -> Result<Claim, Refusal> {
+        self.verifier.claim(headers, self.clock.now())
+    }
+
+    pub(super) async fn take(
+        &self,
+        claim: &Claim,
+        headers: Headers<'_>,
+        body: &[u8],
+        share: &mut Share<'_>,
+    ) -> Result<Taken, Refusal> {
+        if body.len() > self.max_body().0 {
+            return Err(Refusal::TooLarge(self.max_body()));
+        }
+        self.verifier.confirm(claim, body)?;
+        let wraps_json = matches!(
+            self.config.verify,
+            Scheme::GitHub | Scheme::Gitea | Scheme::Forgejo | Scheme::Slack
+        );
+        let content_type = headers.get("Content-Type").unwrap_or_default();
+        let document = Document::new(content_type, body, wraps_json)?;
+        share.grow_to(body.len() + document.weight())?;
+        let payload = document.parse()?;
+        self.intake.report(Health::Good).await;
+        match interpret(&self.config, Envelope::of(&self.config, headers), &payload) {
+            Ok(facts) => self.submit(facts, payload).await.map(Taken::Receipt),
+            Err(NoEvent::Challenge(challenge)) => Ok(Taken::Challenge(challenge)),
+            Err(NoEvent::Unwanted(reason)) => {
+                self.record(&reason).await;
+                Ok(Taken::Receipt(Receipt::Unwanted { reason }))
+            }
+        }
+    }
+
+    async fn submit(&self, facts: Facts, payload: Value) -> Result<Receipt, Refusal> {
+        if facts.id.as_ref().is_some_and(|id| id.len() > MAX_ID_BYTES) {
+            let reason = format!("the delivery id is longer than {MAX_ID_BYTES} bytes");
+            return Err(Refusal::Unreadable(reason));
+        }
+        let by_id = facts.id.clone().map(Dedupe::by_id);
+        let event = facts.into_event(&self.name, self.clock.now(), payload);
+        let (dedupe, failure) = match self.templated_dedupe(&event) {
+            Ok(templated) => (templated.or(by_id), None),
+            Err(error) => (by_id, Some(error)),
+        };
+        let submission = Submission {
+            dedupe,
+            ..event.into()
+        };
+        let receipt = self.intake.submit(submission).await?;
+        if let (Some(error), Receipt::Stored { .. }) = (failure, &receipt) {
+            let text = format!(
+                "The `dedupe` template of the trigger {} fails, so repeats start runs: {error}",
+                self.name
+            );
+            if let Err(error) = self.intake.alert(&text).await {
+                tracing::warn!(trigger = self.name, %error, "{text}");
+            }
+        }
+        Ok(receipt)
+    }
+
+    fn templated_dedupe(&self, event: &Event) -> Result<Option<Dedupe>, TemplateError> {
+        let Some(template) = &self.config.dedupe else {
+            return Ok(None);
+        };
+        let key = template.render(&Scope::default().with("event", event))?;
+        Ok((!key.trim().is_empty()).then(|| Dedupe {
+            key: hex::encode(digest(&SHA256, key.as_bytes())),
+            lasts: self.config.dedupe_for().0,
+        }))
+    }
+
+    /// Lets the operator see that, say, the sender has the wrong secret.
+    pub(super) async fn note(&self, refusal: &Refusal) {
+        if self.is_note_due() {
+            tracing::warn!(trigger = self.name, "refused a request: {refusal}");
+            self.record(&format!("refused a request: {refusal}")).await;
+        }
+    }
+
+    fn is_note_due(&self) -> bool {
+        let mut noted = (self.refusal_noted.lock()).unwrap_or_else(PoisonError::into_inner);
+        noted.take_if(|time| time.elapsed() >= REFUSAL_NOTE_INTERVAL);
+        let is_due = noted.is_none();
+        noted.get_or_insert_with(Instant::now);
+        is_due
+    }
+
+    /// Nothing is lost if this fails, so the sender's answer does not depend on it.
+    async fn record(&self, reason: &str) {
+        let reason = excerpt(reason, MAX_REASON_CHARS);
+        if let Err(error) = self.intake.reject(&reason, None).await {
+            tracing::debug!(trigger = self.name, %error, "cannot record: {reason}");
+        }
+    }
+}

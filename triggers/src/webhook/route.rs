@@ -1,0 +1,133 @@
+//! `POST /hooks/PATH`: offers a request to every trigger at its path, and gives one answer.
+
+use std::collections::HashMap;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
+use percent_encoding::percent_decode_str;
+use serde_json::json;
+
+use super::body::{self, Memory};
+use super::headers::Headers;
+use super::hook::{Hook, Taken};
+use super::refusal::Refusal;
+use crate::Receipt;
+
+/// Every webhook trigger, by path.
+#[derive(Clone, Default)]
+pub struct Hooks {
+    by_path: Arc<RwLock<HashMap<String, Vec<Arc<Hook>>>>>,
+    memory: Arc<Memory>,
+}
+
+impl Hooks {
+    pub fn new(hooks: Vec<Hook>) -> Self {
+        let all = Self::default();
+        all.replace(hooks);
+        all
+    }
+
+    /// Requests under way finish with the triggers that they began with.
+    pub fn replace(&self, hooks: Vec<Hook>) {
+        let mut by_path = HashMap::<_, Vec<_>>::new();
+        for hook in hooks {
+            let path = hook.path.clone();
+            by_path.entry(path).or_default().push(Arc::new(hook));
+        }
+        *self.by_path.write().unwrap_or_else(PoisonError::into_inner) = by_path;
+    }
+
+    pub fn router(&self) -> Router {
+        Router::new()
+            .route("/hooks/{*path}", post(receive))
+            .with_state(self.clone())
+    }
+
+    fn at(&self, path: &str) -> Vec<Arc<Hook>> {
+        let path = percent_decode_str(path.trim_end_matches('/')).decode_utf8_lossy();
+        let by_path = self.by_path.read().unwrap_or_else(PoisonError::into_inner);
+        by_path.get(path.as_ref()).cloned().unwrap_or_default()
+    }
+}
+
+async fn receive(State(all): State<Hooks>, request: Request) -> Result<Response, Refusal> {
+    let (head, body) = request.into_parts();
+    let hooks = all.at(head.uri.path());
+    let answer = offer(&hooks, Headers(&head.headers), body, &all.memory).await;
+    // The daemon knows of its own backlog and store.
+    if let Err(refusal) = &answer
+        && !matches!(refusal, Refusal::BacklogFull | Refusal::StoreFailing)
+    {
+        for hook in &hooks {
+            hook.note(refusal).await;
+        }
+    }
+    answer
+}
+
+/// Each trigger verifies for itself, so sharing a path shares no trust.
+async fn offer(
+    hooks: &[Arc<Hook>],
+    headers: Headers<'_>,
+    body: Body,
+    memory: &Memory,
+) -> Result<Response, Refusal> {
+    let (mut claims, mut refusals) = (Vec::new(), Vec::new());
+    for hook in hooks {
+        match hook.claim(headers) {
+            Ok(claim) => claims.push((hook, claim)),
+            Err(refusal) => refusals.push(refusal),
+        }
+    }
+    let Some(limit) = claims.iter().map(|(hook, _)| hook.max_body()).max() else {
+        return Err(most_telling(refusals));
+    };
+    let mut share = memory.share();
+    let body = body::read(body, limit, &mut share).await?;
+
+    let mut receipts = Vec::new();
+    for (hook, claim) in &claims {
+        match hook.take(claim, headers, &body, &mut share).await {
+            Ok(Taken::Receipt(receipt)) => receipts.push(receipt),
+            Ok(Taken::Challenge(challenge)) => {
+                return Ok(Json(json!({ "challenge": challenge })).into_response());
+            }
+            Err(refusal) => refusals.push(refusal),
+        }
+    }
+    // A 2xx would stop the sender from trying again for the trigger that could not store it.
+    if receipts.is_empty() || refusals.iter().any(|r| r.status().is_server_error()) {
+        return Err(most_telling(refusals));
+    }
+    Ok(acknowledge(&receipts))
+}
+
+/// The refusal of the trigger with which the request got furthest.
+fn most_telling(refusals: Vec<Refusal>) -> Refusal {
+    let rank = |refusal: &Refusal| {
+        let is_verified = !matches!(refusal, Refusal::Unverified(_));
+        (refusal.status().is_server_error(), is_verified)
+    };
+    let furthest = refusals.into_iter().max_by_key(rank);
+    furthest.unwrap_or(Refusal::UnknownPath)
+}
+
+fn acknowledge(receipts: &[Receipt]) -> Response {
+    let (mut status, mut runs) = (StatusCode::OK, Vec::new());
+    for receipt in receipts {
+        match receipt {
+            Receipt::Stored { run } => {
+                status = StatusCode::ACCEPTED;
+                runs.push(run);
+            }
+            Receipt::SeenBefore { run } => runs.push(run),
+            Receipt::Unwanted { .. } => {}
+        }
+    }
+    (status, Json(json!({ "runs": runs }))).into_response()
+}

@@ -1,0 +1,47 @@
+//! Firing a webhook trigger by hand.
+
+use bytes::Bytes;
+use serde_json::json;
+
+use super::WebhookConfig;
+use super::payload::Document;
+use super::sender::{Envelope, Facts, NoEvent, interpret};
+use crate::Sample;
+use crate::support::Site;
+
+impl WebhookConfig {
+    /// The event that a saved JSON `body` would be, with no signature asked for. `kind` stands in
+    /// for the sender's header: `issues` gets its action from the body, `issues.opened` stays as it is.
+    pub fn sample(
+        &self,
+        name: &str,
+        site: &Site,
+        body: Option<Bytes>,
+        kind: Option<&str>,
+    ) -> anyhow::Result<Sample> {
+        let envelope = Envelope {
+            id: None,
+            name: kind,
+        };
+        let (meaning, payload) = match body {
+            Some(body) => {
+                let payload = Document::new("application/json", &body, false)?.parse()?;
+                (interpret(self, envelope, &payload), payload)
+            }
+            None => (Ok(Facts::default()), json!({})),
+        };
+        let mut facts = match meaning {
+            Ok(facts) => facts,
+            Err(NoEvent::Unwanted(reason)) => return Ok(Sample::Unwanted(reason)),
+            Err(NoEvent::Challenge(_)) => {
+                return Ok(Sample::Unwanted("it is Slack's URL challenge".to_owned()));
+            }
+        };
+        if let Some(kind) = kind {
+            let adds_action = |found: &String| found.split('.').next() == Some(kind);
+            facts.kind = facts.kind.filter(adds_action).or(Some(kind.to_owned()));
+        }
+        let event = facts.into_event(name, site.clock.now(), payload);
+        Ok(Sample::Events(vec![event.into()]))
+    }
+}
