@@ -1,1 +1,10 @@
-//! The schedule trigger.
+//! Events at the times that a crontab expression names.
+
+mod alarm;
+mod config;
+mod discover;
+mod ticker;
+mod timetable;
+
+pub use config::{Missed, ScheduleConfig};
+pub use ticker::Ticker;

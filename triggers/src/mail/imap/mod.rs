@@ -1,0 +1,8 @@
+//! IMAP with a deadline on every exchange, and no refusal mistaken for an empty success.
+
+mod connect;
+mod names;
+mod session;
+
+pub use connect::Imap;
+pub use session::Session;

@@ -1,0 +1,35 @@
+//! Names that are safe in a folder and still the sender's own.
+
+/// Leaves room for a number within the 255 bytes that file systems allow.
+const MAX_STEM: usize = 180;
+const MAX_EXTENSION: usize = 16;
+
+/// A visible file's name with no folder in it, for which `is_taken` is false.
+pub fn safe(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let last = wanted.rsplit(['/', '\\']).find(|part| !part.is_empty());
+    let cleaned = (last.unwrap_or_default())
+        .replace(is_invisible, "")
+        .replace(['<', '>', ':', '"', '|', '?', '*', '`', '$'], "_");
+    let name = match cleaned.trim_start_matches(['.', '-', ' ']) {
+        "" => "attachment",
+        name => name.trim_end_matches(['.', ' ']),
+    };
+    let dot = name
+        .rfind('.')
+        .filter(|at| name.len() - at <= MAX_EXTENSION);
+    let (stem, extension) = name.split_at(dot.unwrap_or(name.len()));
+    let stem = &stem[..stem.floor_char_boundary(MAX_STEM)];
+    let mut name = format!("{stem}{extension}");
+    let mut copy = 1;
+    while is_taken(&name) {
+        copy += 1;
+        name = format!("{stem}-{copy}{extension}");
+    }
+    name
+}
+
+/// With the marks that turn text around, by which "fdp.exe" passes for a PDF.
+fn is_invisible(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
+}

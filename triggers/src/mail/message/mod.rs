@@ -1,0 +1,13 @@
+//! Reading one mail. Nothing here does any I/O.
+
+mod authentication;
+mod automatic;
+mod budget;
+mod content;
+mod file_name;
+mod head;
+mod html;
+pub mod quotes;
+
+pub use content::Content;
+pub use head::Head;

@@ -1,0 +1,97 @@
+//! Keeps one session with the mailbox alive.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::admission::Admission;
+use super::cursor::Cursor;
+use super::reader::Reader;
+use super::{Fault, Imap, MailConfig};
+use crate::support::Clock;
+use crate::{Health, Intake, Source};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+/// Servers lock an account that keeps offering a wrong password.
+const LONGEST_PAUSE_WHEN_BROKEN: Duration = Duration::from_mins(10);
+const LOOK_FOR_ENDINGS: Duration = Duration::from_secs(1);
+
+pub struct Watcher {
+    pub config: MailConfig,
+    pub imap: Imap,
+    pub admission: Arc<Admission>,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl Watcher {
+    async fn keep_watching(&self, intake: &dyn Intake) {
+        let mut reader = Reader::new(&self.config, &self.admission, &*self.clock, intake);
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let Err(fault) = self.attend(intake, &mut reader, &mut pause).await;
+            let longest = match fault {
+                Fault::Lasting(_) => LONGEST_PAUSE_WHEN_BROKEN,
+                _ => LONGEST_PAUSE,
+            };
+            intake.report(fault.into()).await;
+            sleep(pause.mul_f64(1.0 + fastrand::f64() / 5.0)).await;
+            pause = (pause * 2).min(longest);
+        }
+    }
+
+    /// One session, for as long as it lasts.
+    async fn attend(
+        &self,
+        intake: &dyn Intake,
+        reader: &mut Reader<'_>,
+        pause: &mut Duration,
+    ) -> Result<Infallible, Fault> {
+        let config = &self.config;
+        let mailbox = format!("{}/{}", self.imap.account.user(), config.mailbox).to_lowercase();
+        let mut cursor = Cursor::load(intake, mailbox, config.backlog, self.clock.now()).await?;
+        let mut session = self.imap.open().await?;
+        let validity = session.select(&config.mailbox).await?;
+        reader.align(&mut session, &mut cursor, validity).await?;
+        loop {
+            reader.read_new(&mut session, &mut cursor).await?;
+            config.filing.apply(&mut session, validity, intake).await?;
+            intake.report(Health::Good).await;
+            *pause = FIRST_PAUSE;
+            let enough = async {
+                let _ = tokio::time::timeout(config.poll.0, self.something_to_file(intake)).await;
+            };
+            session.wait(enough).await?;
+        }
+    }
+
+    async fn something_to_file(&self, intake: &dyn Intake) {
+        let mut may_end = self.config.files_by_outcome();
+        while may_end {
+            sleep(LOOK_FOR_ENDINGS).await;
+            may_end = intake.is_busy().await.unwrap_or(false);
+            if intake.ended().await.is_ok_and(|ended| !ended.is_empty()) {
+                return;
+            }
+        }
+        std::future::pending().await
+    }
+}
+
+#[async_trait]
+impl Source for Watcher {
+    async fn watch(&self, intake: Arc<dyn Intake>, stop: CancellationToken) {
+        stop.run_until_cancelled(self.keep_watching(&*intake)).await;
+    }
+
+    async fn probe(&self) -> anyhow::Result<()> {
+        let mut session = self.imap.open().await?;
+        session.select(&self.config.mailbox).await?;
+        session.close().await;
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use jiff::{Timestamp, ZonedDateTime};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Ticker;
+use super::discover::{self, Findings};
+use super::timetable::{Timetable, parse_cron, parse_zone};
+use crate::support::text::without_bom;
+use crate::support::{Period, Problems, Site, json};
+use crate::{Sample, Source, Submission};
+
+/// A trigger that fires at set times.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct ScheduleConfig {
+    /// When it fires: crontab's five fields, six with seconds first, or a name such as "@daily".
+    pub cron: String,
+    /// The IANA time zone that `cron` is read in; by default "UTC".
+    #[serde(default = "default_timezone")]
+    pub timezone: String,
+    /// What becomes of slots that passed while the daemon was down; by default "once".
+    #[serde(default)]
+    pub missed: Missed,
+    /// How late a missed slot may still run; by default "6h".
+    #[serde(default = "default_catch_up")]
+    pub catch_up_within: Period,
+    /// A command that prints JSON lines with an `id`; each id not seen before becomes an event.
+    pub discover: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Missed {
+    /// The latest one runs.
+    #[default]
+    Once,
+    /// None runs.
+    Skip,
+}
+
+fn default_timezone() -> String {
+    "UTC".to_owned()
+}
+
+fn default_catch_up() -> Period {
+    Period::seconds(6 * 60 * 60)
+}
+
+impl ScheduleConfig {
+    pub fn check(&self, problems: &mut Problems) {
+        if let Err(error) = parse_cron(&self.cron) {
+            problems.at("cron").error(error);
+        }
+        if let Err(error) = parse_zone(&self.timezone) {
+            problems.at("timezone").error(error);
+        }
+        if self.discover.as_ref().is_some_and(Vec::is_empty) {
+            let mut at = problems.at("discover");
+            at.error("name a program and its arguments, as in [\"./list-work\", \"--open\"]");
+        }
+    }
+
+    pub fn connect(&self, name: &str, site: &Site) -> Result<Arc<dyn Source>> {
+        Ok(Arc::new(self.ticker(name, site)?))
+    }
+
+    pub fn ticker(&self, name: &str, site: &Site) -> Result<Ticker> {
+        Ok(Ticker::new(name, self, self.timetable()?, site))
+    }
+
+    /// What a slot would give now. A `body` stands in for the payload, or for one discovered line.
+    pub async fn sample(&self, name: &str, site: &Site, body: Option<Bytes>) -> Result<Sample> {
+        let now = site.clock.now();
+        let mut event = self.ticker(name, site)?.event(now, false);
+        match (body, &self.discover) {
+            (None, None) => {}
+            (Some(body), None) => event.payload = read_payload(&body)?,
+            (Some(body), Some(_)) => event = discover::event(name, now, read_payload(&body)?)?,
+            (None, Some(command)) => {
+                let Findings { events, faults } = discover::run(command, name, site).await?;
+                if let Some(fault) = faults {
+                    anyhow::bail!(fault);
+                }
+                if events.is_empty() {
+                    return Ok(Sample::Unwanted("`discover` found nothing".to_owned()));
+                }
+                let events = events.into_iter().map(Submission::from);
+                return Ok(Sample::Events(events.collect()));
+            }
+        }
+        Ok(Sample::Events(vec![event.into()]))
+    }
+
+    pub fn fire_times(&self, after: Timestamp, count: usize) -> Result<Vec<ZonedDateTime>> {
+        Ok(self.timetable()?.after(after).take(count).collect())
+    }
+
+    /// Whether its events hold a command's output, which a stranger may have written.
+    pub fn discovers(&self) -> bool {
+        self.discover.is_some()
+    }
+
+    fn timetable(&self) -> Result<Timetable> {
+        Ok(Timetable {
+            cron: parse_cron(&self.cron)?,
+            zone: parse_zone(&self.timezone)?,
+        })
+    }
+}
+
+fn read_payload(body: &[u8]) -> Result<Value> {
+    let text = String::from_utf8_lossy(body);
+    let payload = serde_json::from_str(without_bom(&text)).context("the event is not JSON")?;
+    anyhow::ensure!(!json::is_too_deep(&payload), "the event nests too deeply");
+    Ok(payload)
+}

@@ -1,0 +1,249 @@
+//! Decides what becomes of each slot: a run, or a record of why there was none.
+
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::timetable::Timetable;
+use super::{Missed, ScheduleConfig, alarm, discover};
+use crate::support::Site;
+use crate::{Dedupe, Event, Health, Intake, Source, Submission};
+
+/// A slot that is found later than this was missed, as when the machine was suspended.
+const ON_TIME: Duration = Duration::from_mins(1);
+/// A reload stops one ticker and starts another; a slot that falls between them was not missed.
+const HANDOVER: Duration = Duration::from_secs(1);
+/// A due time stays put when the clock steps back by less than this.
+const CLOCK_STEP: Duration = Duration::from_hours(24);
+const RETRY: Duration = Duration::from_secs(5);
+const OVERLAPS_TO_ALERT: u32 = 3;
+const MAX_COUNTED: usize = 1000;
+
+pub struct Ticker {
+    name: String,
+    config: ScheduleConfig,
+    timetable: Timetable,
+    site: Site,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Cursor {
+    /// The expression and zone that `due` came from.
+    schedule: String,
+    due: Timestamp,
+    /// How many slots in a row found the last run unfinished.
+    overlaps: u32,
+}
+
+impl Cursor {
+    fn moved_to(&self, due: Timestamp, overlaps: u32) -> Value {
+        json!(Self {
+            due,
+            overlaps,
+            ..self.clone()
+        })
+    }
+}
+
+impl Ticker {
+    pub(super) fn new(
+        name: &str,
+        config: &ScheduleConfig,
+        timetable: Timetable,
+        site: &Site,
+    ) -> Self {
+        Self {
+            name: name.to_owned(),
+            config: config.clone(),
+            timetable,
+            site: site.clone(),
+        }
+    }
+
+    /// Settles every slot that is due, and says when the next one is.
+    pub async fn tick(&self, intake: &dyn Intake, watching_since: Timestamp) -> Result<Timestamp> {
+        let now = self.site.clock.now();
+        let cursor = self.cursor(intake, now).await?;
+        if cursor.due > now {
+            return Ok(cursor.due);
+        }
+        let latest = self.timetable.latest(now);
+        let slot = latest.map_or(cursor.due, |latest| latest.max(cursor.due));
+        let next = self.timetable.next(now)?;
+        let on_time = slot + HANDOVER >= watching_since && now <= slot + ON_TIME;
+        let catches_up =
+            self.config.missed == Missed::Once && now <= slot + self.config.catch_up_within.0;
+
+        let first_to_run = if on_time || catches_up { slot } else { next };
+        if cursor.due < first_to_run {
+            let moved = cursor.moved_to(first_to_run, cursor.overlaps);
+            let record = self.describe_missed(cursor.due, first_to_run);
+            intake.reject(&record, Some(moved)).await?;
+        }
+        if first_to_run == slot {
+            let health = match &self.config.discover {
+                Some(command) => {
+                    let moved = cursor.moved_to(next, 0);
+                    self.discover(intake, command, moved).await?
+                }
+                None => {
+                    let event = self.event(slot, !on_time);
+                    self.fire(intake, event, &cursor, next).await?;
+                    Health::Good
+                }
+            };
+            intake.report(health).await;
+        }
+        Ok(next)
+    }
+
+    pub(super) fn event(&self, slot: Timestamp, catch_up: bool) -> Event {
+        let local = self.timetable.local(slot);
+        let payload = json!({
+            "scheduled": local.strftime("%FT%T%:z").to_string(),
+            "timezone": self.config.timezone,
+            "catch_up": catch_up,
+        });
+        let id = local.timestamp().to_string();
+        Event::new(id, &self.name, "schedule", slot, payload)
+    }
+
+    /// The stored cursor, or a new one if the schedule is new or changed or the clock was far out.
+    async fn cursor(&self, intake: &dyn Intake, now: Timestamp) -> Result<Cursor> {
+        let schedule = format!("{} {}", self.config.cron, self.config.timezone);
+        let horizon = self.timetable.next(now + CLOCK_STEP)?;
+        let stored = (intake.cursor().await?)
+            .and_then(|stored| serde_json::from_value::<Cursor>(stored).ok())
+            .filter(|stored| stored.schedule == schedule && stored.due <= horizon);
+        if let Some(stored) = stored {
+            return Ok(stored);
+        }
+        let fresh = Cursor {
+            schedule,
+            due: self.timetable.next(now)?,
+            overlaps: 0,
+        };
+        intake.move_cursor(json!(fresh)).await?;
+        Ok(fresh)
+    }
+
+    async fn fire(
+        &self,
+        intake: &dyn Intake,
+        event: Event,
+        cursor: &Cursor,
+        next: Timestamp,
+    ) -> Result<()> {
+        if intake.is_busy().await? {
+            let overlaps = cursor.overlaps.saturating_add(1);
+            if overlaps == OVERLAPS_TO_ALERT {
+                let text = format!(
+                    "The schedule `{0}` skipped {overlaps} slots in a row, because its last run has not ended. See `nightdesk runs list --trigger {0}`.",
+                    self.name
+                );
+                intake.alert(&text).await?;
+            }
+            let slot = self.spell(event.time);
+            let record = format!("skipped the slot at {slot}: the last run has not ended");
+            let moved = cursor.moved_to(next, overlaps);
+            return Ok(intake.reject(&record, Some(moved)).await?);
+        }
+        let submission = Submission {
+            dedupe: Some(Dedupe::by_id(format!("slot:{}", event.id))),
+            cursor: Some(cursor.moved_to(next, 0)),
+            ..event.into()
+        };
+        intake.submit(submission).await?;
+        Ok(())
+    }
+
+    /// The cursor moves last: after a crash the command runs again, and dedupe drops what was stored.
+    async fn discover(
+        &self,
+        intake: &dyn Intake,
+        command: &[String],
+        moved: Value,
+    ) -> Result<Health> {
+        let fault = match discover::run(command, &self.name, &self.site).await {
+            Ok(findings) => {
+                for event in findings.events {
+                    let submission = Submission {
+                        dedupe: Some(discover::dedupe(&event)),
+                        ..event.into()
+                    };
+                    intake.submit(submission).await?;
+                }
+                findings.faults
+            }
+            Err(error) => Some(format!("{error:#}")),
+        };
+        match &fault {
+            Some(fault) => intake.reject(fault, Some(moved)).await?,
+            None => intake.move_cursor(moved).await?,
+        }
+        Ok(fault.map_or(Health::Good, Health::Failing))
+    }
+
+    fn describe_missed(&self, first: Timestamp, before: Timestamp) -> String {
+        let later = self.timetable.after(first).take(MAX_COUNTED);
+        let count = 1 + later.take_while(|slot| slot.timestamp() < before).count();
+        let last = self.timetable.latest(before - SignedDuration::from_secs(1));
+        let (first, last) = (self.spell(first), self.spell(last.unwrap_or(first)));
+        match count {
+            1 => format!("skipped the missed slot at {first}"),
+            ..=MAX_COUNTED => format!("skipped {count} missed slots, from {first} to {last}"),
+            _ => format!("skipped over {MAX_COUNTED} missed slots, from {first} to {last}"),
+        }
+    }
+
+    fn spell(&self, slot: Timestamp) -> String {
+        let local = self.timetable.local(slot);
+        local.strftime("%a %F %T %Z").to_string()
+    }
+}
+
+#[async_trait]
+impl Source for Ticker {
+    async fn watch(&self, intake: Arc<dyn Intake>, stop: CancellationToken) {
+        let since = self.site.clock.now();
+        stop.run_until_cancelled(async {
+            intake.report(Health::Good).await;
+            loop {
+                match self.tick(&*intake, since).await {
+                    Ok(due) => alarm::sleep(self.site.clock.now(), due).await,
+                    Err(error) => {
+                        intake.report(Health::Failing(format!("{error:#}"))).await;
+                        tokio::time::sleep(RETRY).await;
+                    }
+                }
+            }
+        })
+        .await;
+    }
+
+    /// Looks for the `discover` program without running it.
+    async fn probe(&self) -> Result<()> {
+        let Some(program) = self.config.discover.iter().flatten().next() else {
+            return Ok(());
+        };
+        let folders = match std::env::var_os("PATH") {
+            Some(path) if !program.contains('/') => std::env::split_paths(&path).collect(),
+            _ => vec![self.site.dir.clone()],
+        };
+        let is_there = (folders.iter())
+            .filter_map(|folder| folder.join(program).metadata().ok())
+            .any(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+        ensure!(
+            is_there,
+            "`discover` names `{program}`, which is missing or not executable"
+        );
+        Ok(())
+    }
+}
