@@ -1,0 +1,179 @@
+//! One HTTP exchange with a provider, and what it means when that goes wrong.
+
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use bytes::Bytes;
+use nightdesk_triggers::support::text::excerpt;
+use nightdesk_triggers::support::{Period, Secrets, Site};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Client, Response};
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
+use url::Url;
+
+use super::{ModelError, failure};
+use crate::http;
+
+/// A stream spends some 300 bytes on each token.
+const MAX_REPLY_BYTES: usize = 128 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+/// Reading a stream to its very end lets the connection be used again.
+const LINGER: Duration = Duration::from_millis(200);
+
+pub struct Endpoint {
+    pub url: Url,
+    client: Client,
+    headers: HeaderMap,
+    idle_timeout: Period,
+    slots: Semaphore,
+    secrets: Secrets,
+}
+
+/// A 2xx answer whose body is still to come.
+pub struct Incoming<'a> {
+    endpoint: &'a Endpoint,
+    response: Response,
+    received: usize,
+    _slot: Option<SemaphorePermit<'a>>,
+}
+
+impl Endpoint {
+    pub fn new(
+        site: &Site,
+        url: Url,
+        mut headers: HeaderMap,
+        idle_timeout: Period,
+        concurrency: Option<NonZeroU16>,
+    ) -> Self {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let slots = concurrency.map_or(Semaphore::MAX_PERMITS, |cap| cap.get().into());
+        Self {
+            url,
+            client: site.http.clone(),
+            headers,
+            idle_timeout,
+            slots: Semaphore::new(slots),
+            secrets: site.secrets.clone(),
+        }
+    }
+
+    pub async fn post(&self, body: Vec<u8>) -> Result<Incoming<'_>, ModelError> {
+        let slot = self.slots.acquire().await.ok();
+        let request = self
+            .client
+            .post(self.url.clone())
+            .headers(self.headers.clone());
+        let response = self.patiently(request.body(body).send()).await?;
+        if !response.status().is_success() {
+            let (status, headers) = (response.status(), response.headers().clone());
+            let body = self
+                .patiently(http::read_body(response, MAX_ERROR_BYTES))
+                .await;
+            let bytes = body.unwrap_or_default().bytes;
+            let text = String::from_utf8_lossy(&bytes);
+            return Err(failure::of_status(
+                status,
+                &headers,
+                &self.secrets.mask(&text),
+            ));
+        }
+        Ok(Incoming {
+            endpoint: self,
+            response,
+            received: 0,
+            _slot: slot,
+        })
+    }
+
+    /// Parses a body or an event. Providers also report errors there, under status 200.
+    pub fn parse(&self, json: &[u8]) -> Result<Value, ModelError> {
+        let mut value: Value = serde_json::from_slice(json).map_err(|error| {
+            if error.is_eof() {
+                return failure::cut_short();
+            }
+            let text = String::from_utf8_lossy(json);
+            let start = excerpt(&self.secrets.mask(&text), 120);
+            failure::unexpected(&format!("is not JSON ({start})"))
+        })?;
+        if failure::embedded(&value).is_some() {
+            self.secrets.mask_json(&mut value);
+        }
+        failure::embedded(&value).map_or(Ok(value), Err)
+    }
+
+    async fn patiently<T>(
+        &self,
+        step: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T, ModelError> {
+        let outcome = timeout(self.idle_timeout.0, step).await.map_err(|_| {
+            ModelError::Interrupted(format!(
+                "the provider sent nothing for {}",
+                self.idle_timeout
+            ))
+        })?;
+        outcome.map_err(|error| {
+            if error.is_connect() {
+                let address = self.url.origin().ascii_serialization();
+                ModelError::Unavailable {
+                    message: format!("cannot reach {address}: {}", http::describe(error)),
+                    retry_after: None,
+                }
+            } else {
+                ModelError::Interrupted(format!(
+                    "the connection was lost: {}",
+                    http::describe(error)
+                ))
+            }
+        })
+    }
+}
+
+impl Incoming<'_> {
+    pub fn is_stream(&self) -> bool {
+        let media_type = self.response.headers().get(CONTENT_TYPE);
+        media_type.is_some_and(|value| value.as_bytes().starts_with(b"text/event-stream"))
+    }
+
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, ModelError> {
+        let chunk = self.endpoint.patiently(self.response.chunk()).await?;
+        self.received += chunk.as_ref().map_or(0, Bytes::len);
+        if self.received > MAX_REPLY_BYTES {
+            let megabytes = MAX_REPLY_BYTES >> 20;
+            return Err(ModelError::Rejected(format!(
+                "the reply is larger than {megabytes} MiB"
+            )));
+        }
+        Ok(chunk)
+    }
+
+    pub async fn json(mut self) -> Result<Value, ModelError> {
+        let mut body = Vec::new();
+        while let Some(chunk) = self.chunk().await? {
+            body.extend_from_slice(&chunk);
+        }
+        self.endpoint.parse(&body)
+    }
+
+    pub async fn close(mut self) {
+        let drain = async { while let Ok(Some(_)) = self.chunk().await {} };
+        let _ = timeout(LINGER, drain).await;
+    }
+}
+
+/// One JSON object with the fields of both.
+pub fn body(first: impl Serialize, second: impl Serialize) -> Result<Vec<u8>, ModelError> {
+    #[derive(Serialize)]
+    struct Both<A, B> {
+        #[serde(flatten)]
+        first: A,
+        #[serde(flatten)]
+        second: B,
+    }
+    let mut bytes = Vec::with_capacity(4096);
+    serde_json::to_writer(&mut bytes, &Both { first, second })
+        .map_err(|error| ModelError::Rejected(format!("the request cannot be written: {error}")))?;
+    Ok(bytes)
+}
