@@ -1,1 +1,113 @@
-//! Tools for the files in the workspace.
+//! The file tools. They reach the workspace through a handle from which no path leads out.
+
+pub(super) mod convert;
+pub(super) mod diff;
+mod find;
+mod read;
+mod write;
+
+use std::io;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use super::{
+    Call, Conduct, Effect, Offer, Output, Reach, Tool, ToolError, Toolset, Workspace, spec_for,
+};
+use crate::model::ToolSpec;
+
+/// The largest file that these tools open.
+const MAX_FILE: u64 = 32 << 20;
+/// The most text that one call returns.
+const PAGE: usize = 16_000;
+
+pub fn offers() -> Vec<Offer> {
+    let offer = |tool: &Arc<dyn Tool>| {
+        Offer::new(&tool.spec().name, tool.conduct().effect, Reach::Workspace)
+    };
+    tools().iter().map(offer).collect()
+}
+
+pub fn toolset() -> Arc<dyn Toolset> {
+    Arc::new(tools())
+}
+
+fn tools() -> Vec<Arc<dyn Tool>> {
+    vec![
+        tool::<read::ReadFile>(),
+        tool::<find::ListFiles>(),
+        tool::<find::Search>(),
+        tool::<write::WriteFile>(),
+        tool::<write::EditFile>(),
+    ]
+}
+
+/// A file tool, as the type of its arguments.
+#[async_trait]
+trait Action: DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &str;
+    const DESCRIPTION: &str;
+    const EFFECT: Effect;
+
+    async fn perform(self, workspace: Workspace) -> Result<Output, ToolError>;
+}
+
+struct FileTool<A>(ToolSpec, PhantomData<fn(A)>);
+
+fn tool<A: Action>() -> Arc<dyn Tool> {
+    let spec = spec_for::<A>(A::NAME, A::DESCRIPTION);
+    Arc::new(FileTool::<A>(spec, PhantomData))
+}
+
+#[async_trait]
+impl<A: Action> Tool for FileTool<A> {
+    fn spec(&self) -> &ToolSpec {
+        &self.0
+    }
+
+    fn conduct(&self) -> Conduct {
+        Conduct::new(A::EFFECT, Reach::Workspace)
+    }
+
+    async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
+        call.parse::<A>()?.perform(call.run.workspace.clone()).await
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
+) -> Result<T, ToolError> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| ToolError::Unknown(error.to_string()))?
+}
+
+/// Says why `path` could not be used, and what to try.
+fn trouble(path: &str, error: &io::Error) -> ToolError {
+    ToolError::failed(match error.kind() {
+        io::ErrorKind::NotFound => format!("`{path}` does not exist. List the files to find it."),
+        io::ErrorKind::IsADirectory => format!("`{path}` is a folder. Name a file in it."),
+        // The handle's own refusals carry no system error code.
+        io::ErrorKind::PermissionDenied if error.raw_os_error().is_none() => {
+            format!("`{path}` leads outside the workspace. Use a relative path inside it.")
+        }
+        _ => format!("Cannot use `{path}`: {error}."),
+    })
+}
+
+/// The text of a file, unless it is binary.
+fn decode(content: &[u8]) -> Option<String> {
+    let text = String::from_utf8_lossy(content);
+    (!text.contains('\0')).then(|| text.into_owned())
+}
+
+/// A very long line counts as several, so that any text can be read a page at a time.
+fn pieces(mut line: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let piece;
+        (piece, line) = line.split_at(line.floor_char_boundary(PAGE / 4));
+        Some(piece).filter(|piece| !piece.is_empty())
+    })
+}

@@ -1,1 +1,109 @@
-//! Runs commands under the kernel's confinement.
+//! Runs a command that nobody has vouched for.
+//!
+//! Landlock limits its files (`paths`, `confine`) and seccomp its system calls (`syscalls`). A
+//! `supervisor` process decides the few calls that neither can (`broker`), enforces the quota and
+//! ends every descendant (`family`). No namespace is needed, so this works in a hardened unit.
+
+mod broker;
+mod config;
+pub(super) mod confine;
+mod family;
+mod paths;
+mod plan;
+mod shell;
+pub(super) mod supervisor;
+mod syscalls;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use nightdesk_triggers::support::process::{self, Finished, Limits};
+use serde::{Deserialize, Serialize};
+
+pub use config::SandboxConfig;
+
+use super::helper::{FAILED, Job};
+use super::{Reach, Toolset, Workspace};
+use plan::{Confinement, Plan, Quota};
+
+/// Bytes kept of each of stdout and stderr.
+const MAX_OUTPUT: usize = 4 << 20;
+/// The supervisor keeps the time. The daemon waits this much longer, for it to clean up.
+const GRACE: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Debug)]
+pub struct Sandbox {
+    confinement: Confinement,
+    grants: Grants,
+    hidden: Vec<PathBuf>,
+    quota: Quota,
+    reach: Reach,
+}
+
+/// What a command may do beyond reading system folders and changing its workspace.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Grants {
+    pub network: bool,
+    /// Absolute. A path that does not exist grants nothing.
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    pub env: Vec<(String, String)>,
+    /// In place of the configured time-out.
+    pub time: Option<Duration>,
+}
+
+impl Sandbox {
+    /// Adds grants for every later command.
+    #[must_use]
+    pub fn granting(mut self, more: Grants) -> Self {
+        if more.network {
+            self.reach = Reach::Outside;
+        }
+        self.quota.time = more.time.unwrap_or(self.quota.time);
+        self.grants.network |= more.network;
+        self.grants.readable.extend(more.readable);
+        self.grants.writable.extend(more.writable);
+        self.grants.env.extend(more.env);
+        self
+    }
+
+    pub fn toolset(&self) -> Arc<dyn Toolset> {
+        Arc::new(shell::Shell::new(self.clone()))
+    }
+
+    /// A command that passes a limit is stopped and finishes with status 124, and stderr says why.
+    /// An error means that the command could not be run.
+    pub async fn run(
+        &self,
+        arguments: &[String],
+        workspace: &Workspace,
+        extra: &Grants,
+    ) -> Result<Finished> {
+        let sandbox = self.clone().granting(extra.clone());
+        let plan = Plan {
+            arguments: arguments.to_vec(),
+            workspace: workspace
+                .path()
+                .context("cannot make the workspace")?
+                .to_owned(),
+            confinement: sandbox.confinement,
+            grants: sandbox.grants,
+            hidden: sandbox.hidden,
+            quota: sandbox.quota,
+        };
+        let limits = Limits {
+            time: plan.quota.time + GRACE,
+            output: MAX_OUTPUT,
+        };
+        let finished =
+            process::run(Job::Launch.command(), &serde_json::to_vec(&plan)?, limits).await?;
+        if finished.status.code() == Some(FAILED)
+            && let Some(reason) = finished.stderr.text().strip_prefix("nightdesk: ")
+        {
+            bail!("{}", reason.trim());
+        }
+        Ok(finished)
+    }
+}

@@ -1,0 +1,68 @@
+//! Headers and environment variables, as declared tools and MCP servers take them.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use nightdesk_triggers::support::{Problems, Setting, Site};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+pub type Settings = BTreeMap<String, Setting>;
+
+/// A value written in the config file counts as a secret if its name has one of these in it.
+const SENSITIVE: [&str; 6] = ["auth", "cookie", "key", "pass", "secret", "token"];
+
+pub fn variables(settings: &Settings, site: &Site) -> Result<Vec<(String, String)>> {
+    let read = |(name, setting): (&String, &Setting)| {
+        let lower = name.to_lowercase();
+        let value = match setting.literal() {
+            Some(text) if !SENSITIVE.iter().any(|word| lower.contains(word)) => text.to_owned(),
+            _ => site
+                .secret(setting)
+                .with_context(|| format!("cannot set {name}"))?,
+        };
+        Ok((name.clone(), value))
+    };
+    settings.iter().map(read).collect()
+}
+
+pub fn headers(settings: &Settings, site: &Site) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    for (name, text) in variables(settings, site)? {
+        // A server that echoes a credential may leave out its scheme.
+        if let Some(("Bearer" | "Basic" | "Token" | "token", credential)) = text.split_once(' ') {
+            site.secrets.add(credential);
+        }
+        let mut value = HeaderValue::try_from(text)
+            .with_context(|| format!("the value of {name} cannot be sent in a header"))?;
+        value.set_sensitive(true);
+        headers.insert(HeaderName::try_from(name)?, value);
+    }
+    Ok(headers)
+}
+
+pub fn check_header_names(settings: &Settings, problems: &mut Problems) {
+    for name in settings
+        .keys()
+        .filter(|name| HeaderName::try_from(*name).is_err())
+    {
+        problems
+            .at(name)
+            .error(format!("`{name}` is not a valid header name"));
+    }
+}
+
+pub fn check_variable_names<'a>(names: impl Iterator<Item = &'a String>, problems: &mut Problems) {
+    for name in names.filter(|name| name.is_empty() || name.contains(['=', '\0'])) {
+        problems
+            .at(name)
+            .error(format!("`{name}` is not a valid name for a variable"));
+    }
+}
+
+pub fn check_url(url: &Setting, problems: &mut Problems) {
+    let is_web = |text| Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+    if url.literal().is_some_and(|text| !is_web(text)) {
+        problems.error("must be a URL that starts with http:// or https://");
+    }
+}

@@ -1,0 +1,159 @@
+//! Keeps one server reachable: starts it when it is needed, and again when it dies or hangs.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use rmcp::ServiceError;
+use rmcp::model::{CallToolRequestParams, CallToolResult, Tool};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout};
+
+use super::connection::{Endpoint, Listener, Session};
+
+/// A launcher such as `npx` may have to download the server first.
+const START: Duration = Duration::from_secs(45);
+/// How long a server that has left a call unanswered gets to show that it is alive.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
+/// How long a failed start is remembered, so that a busy daemon does not start it in a loop.
+const REST: Duration = Duration::from_secs(2);
+
+pub struct Server {
+    pub name: String,
+    pub listener: Listener,
+    endpoint: Endpoint,
+    state: Mutex<State>,
+}
+
+enum State {
+    Idle,
+    Up(Arc<Link>),
+    Failed { at: Instant, why: String },
+}
+
+struct Link {
+    session: Session,
+    /// A call on it went unanswered.
+    is_suspect: AtomicBool,
+}
+
+pub enum Fault {
+    /// The call was never sent.
+    Unreachable(anyhow::Error),
+    Refused(String),
+    Lost(String),
+}
+
+impl Server {
+    pub fn new(name: &str, endpoint: Endpoint) -> Arc<Self> {
+        Arc::new(Self {
+            name: name.to_owned(),
+            listener: Listener::default(),
+            endpoint,
+            state: Mutex::new(State::Idle),
+        })
+    }
+
+    pub async fn list(self: &Arc<Self>) -> Result<Vec<Tool>> {
+        let link = self.link().await?;
+        let why = match timeout(START, link.session.list_all_tools()).await {
+            Ok(Ok(tools)) => return Ok(tools),
+            Ok(Err(error)) => self.endpoint.describe(&error),
+            Err(_) => "it gave no answer".to_owned(),
+        };
+        link.is_suspect.store(true, Ordering::Relaxed);
+        bail!(
+            "the MCP server `{}` did not list its tools: {why}",
+            self.name
+        )
+    }
+
+    pub async fn call(
+        self: &Arc<Self>,
+        request: CallToolRequestParams,
+    ) -> Result<CallToolResult, Fault> {
+        let link = self.link().await.map_err(Fault::Unreachable)?;
+        link.watching(link.session.call_tool(request))
+            .await
+            .map_err(|error| match error {
+                ServiceError::McpError(error) => Fault::Refused(error.message.into_owned()),
+                error => {
+                    link.is_suspect.store(true, Ordering::Relaxed);
+                    Fault::Lost(self.endpoint.describe(&error))
+                }
+            })
+    }
+
+    /// In a task of its own, so that a start is not abandoned with the call that caused it.
+    async fn link(self: &Arc<Self>) -> Result<Arc<Link>> {
+        let server = self.clone();
+        let link = tokio::spawn(async move { server.revive().await }).await?;
+        link.with_context(|| format!("the MCP server `{}` is not available", self.name))
+    }
+
+    async fn revive(&self) -> Result<Arc<Link>> {
+        let mut state = self.state.lock().await;
+        match &*state {
+            State::Up(link) if link.is_alive().await => return Ok(link.clone()),
+            State::Up(_) => tracing::warn!(
+                server = self.name,
+                "restarting an MCP server that is dead or hung"
+            ),
+            State::Failed { at, why } if at.elapsed() < REST => bail!("{why}"),
+            State::Failed { .. } | State::Idle => {}
+        }
+        if matches!(std::mem::replace(&mut *state, State::Idle), State::Up(_)) {
+            self.listener.note_change();
+        }
+        let opened = timeout(START, self.endpoint.open(&self.name, self.listener.clone())).await;
+        match opened.unwrap_or_else(|_| Err(anyhow!("it did not answer within {START:?}"))) {
+            Ok(session) => {
+                let link = Arc::new(Link {
+                    session,
+                    is_suspect: AtomicBool::new(false),
+                });
+                *state = State::Up(link.clone());
+                Ok(link)
+            }
+            Err(error) => {
+                *state = State::Failed {
+                    at: Instant::now(),
+                    why: format!("{error:#}"),
+                };
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Link {
+    async fn is_alive(&self) -> bool {
+        if self.session.is_transport_closed() {
+            return false;
+        }
+        if !self.is_suspect.swap(false, Ordering::Relaxed) {
+            return true;
+        }
+        // Not `list_tools`, which may answer from a cache.
+        let request = rmcp::model::ClientRequest::ListToolsRequest(Default::default());
+        matches!(
+            timeout(SIGN_OF_LIFE, self.session.send_request(request)).await,
+            Ok(Ok(_))
+        )
+    }
+
+    /// Makes the link suspect if `request` is dropped before it ends.
+    async fn watching<T>(&self, request: impl Future<Output = T>) -> T {
+        struct Unanswered<'a>(&'a AtomicBool);
+        impl Drop for Unanswered<'_> {
+            fn drop(&mut self) {
+                self.0.store(true, Ordering::Relaxed);
+            }
+        }
+        let unanswered = Unanswered(&self.is_suspect);
+        let answer = request.await;
+        std::mem::forget(unanswered);
+        answer
+    }
+}
