@@ -20,6 +20,11 @@ struct Item {
 }
 
 impl Embedder {
+    /// Vectors can be compared only if this is the same.
+    pub fn identity(&self) -> String {
+        json!([self.model, self.request]).to_string()
+    }
+
     /// One vector of length 1 for each text, in one attempt.
     pub async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {
         let body = endpoint::body(json!({"model": self.model, "input": texts}), &self.request)?;

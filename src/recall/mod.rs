@@ -1,1 +1,12 @@
-//! What an agent can look up: memories, knowledge, skills and earlier runs.
+//! What an agent can draw on beyond its task: memories, knowledge, skills and earlier runs.
+
+mod config;
+mod knowledge;
+pub mod memory;
+mod memory_tools;
+mod past_runs;
+mod ranking;
+mod skills;
+mod toolset;
+
+pub use config::RecallConfig;

@@ -1,0 +1,194 @@
+//! The keys of an agent's table that say what it can draw on.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use nightdesk_triggers::support::{Problems, Site};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::knowledge::{self, Knowledge, Vectors};
+use super::memory_tools::{self, Memories, MemoryScope, Recall, Remember};
+use super::past_runs::{self, SearchRuns};
+use super::skills::{self, Skills};
+use super::toolset::Sources;
+use crate::model::ModelConfig;
+use crate::store::Store;
+use crate::tools::{Effect, Offer, Reach, Toolset};
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RecallConfig {
+    /// Whose a new memory is. Default: "sender".
+    memory: MemoryScope,
+    /// Text files and folders that `search_knowledge` searches. Default: none.
+    knowledge: Vec<PathBuf>,
+    /// An embedding model, with which knowledge is also ranked by meaning. Default: none.
+    embedding: Option<String>,
+    /// Folders of skills in the Agent Skills format, which `load_skill` loads. Default: none.
+    skills: Vec<PathBuf>,
+    /// What is looked up for the task and added to it at a run's start. Default: nothing.
+    preload: Vec<Preload>,
+    /// The triggers whose runs `search_runs` sees. Default: none.
+    past_runs: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Preload {
+    Memory,
+    Knowledge,
+}
+
+impl RecallConfig {
+    pub fn offers(&self) -> Vec<Offer> {
+        let read = |name| Offer::new(name, Effect::Read, Reach::Outside);
+        let mut offers = vec![
+            Offer::new(memory_tools::REMEMBER, Effect::Idempotent, Reach::Outside),
+            read(memory_tools::RECALL),
+            read(past_runs::TOOL),
+        ];
+        for (name, paths) in [
+            (knowledge::TOOL, &self.knowledge),
+            (skills::TOOL, &self.skills),
+        ] {
+            if !paths.is_empty() {
+                offers.push(Offer {
+                    implied: true,
+                    ..read(name)
+                });
+            }
+        }
+        offers
+    }
+
+    pub fn check(
+        &self,
+        listed: &[String],
+        models: &[&str],
+        triggers: &[&str],
+        problems: &mut Problems,
+    ) {
+        let lists = |tool: &str| listed.iter().any(|name| name == tool);
+        let preloads = |what| self.preload.contains(&what);
+        if let Some(model) = &self.embedding {
+            problems
+                .at("embedding")
+                .require_known("model", model, models);
+            if self.knowledge.is_empty() {
+                problems
+                    .at("embedding")
+                    .warning("has no effect without `knowledge`");
+            }
+        }
+        if preloads(Preload::Knowledge) && self.knowledge.is_empty() {
+            problems
+                .at("preload")
+                .error(r#"there is nothing to preload; add `knowledge = ["docs/"]`"#);
+        }
+        if lists(memory_tools::REMEMBER)
+            && !lists(memory_tools::RECALL)
+            && !preloads(Preload::Memory)
+        {
+            problems.warning(r#"its memories are never read; add `recall` to `tools`, or `preload = ["memory"]`"#);
+        }
+        for (index, trigger) in self.past_runs.iter().enumerate() {
+            problems
+                .at("past_runs")
+                .at(index)
+                .require_known("trigger", trigger, triggers);
+        }
+        match (lists(past_runs::TOOL), self.past_runs.is_empty()) {
+            (true, true) => {
+                problems.error("`search_runs` would see nothing; name triggers in `past_runs`")
+            }
+            (false, false) => problems
+                .at("past_runs")
+                .warning("has no effect without `search_runs` in `tools`"),
+            _ => {}
+        }
+    }
+
+    pub fn connect(
+        &self,
+        agent: &str,
+        listed: &[String],
+        site: &Site,
+        store: Arc<dyn Store>,
+        models: &BTreeMap<String, ModelConfig>,
+    ) -> Result<Arc<dyn Toolset>> {
+        for (key, paths) in [("knowledge", &self.knowledge), ("skills", &self.skills)] {
+            for path in paths.iter().map(|path| site.path(path)) {
+                path.metadata()
+                    .with_context(|| format!("cannot read {}, named in `{key}`", path.display()))?;
+            }
+        }
+        let lists = |tool: &str| listed.iter().any(|name| name == tool);
+        let memories = Memories {
+            agent: agent.to_owned(),
+            scope: self.memory,
+            store: store.clone(),
+            clock: site.clock.clone(),
+        };
+        let mut sources = Sources::default();
+        if lists(memory_tools::REMEMBER) {
+            sources
+                .tools
+                .push(Arc::new(Remember::new(memories.clone())));
+        }
+        if lists(memory_tools::RECALL) {
+            sources.tools.push(Arc::new(Recall::new(memories.clone())));
+        }
+        if lists(past_runs::TOOL) {
+            sources.tools.push(Arc::new(SearchRuns::new(
+                store.clone(),
+                self.past_runs.clone(),
+            )));
+        }
+        sources.preloaded_memories = self.preload.contains(&Preload::Memory).then_some(memories);
+        if !self.knowledge.is_empty() {
+            let vectors = self.vectors(site, store, models)?;
+            let knowledge = Arc::new(Knowledge::new(site, self.knowledge.clone(), vectors));
+            sources.tools.push(knowledge.clone());
+            sources.knowledge = Some(knowledge);
+            sources.preloads_knowledge = self.preload.contains(&Preload::Knowledge);
+        }
+        if !self.skills.is_empty() {
+            let skills = Arc::new(Skills::new(
+                self.skills.iter().map(|path| site.path(path)).collect(),
+            ));
+            sources.tools.push(skills.clone());
+            sources.skills = Some(skills);
+        }
+        Ok(Arc::new(sources))
+    }
+
+    /// The model that this agent uses for embeddings, and so not for conversation.
+    pub fn embedding_model(&self) -> Option<&str> {
+        self.embedding.as_deref()
+    }
+
+    fn vectors(
+        &self,
+        site: &Site,
+        store: Arc<dyn Store>,
+        models: &BTreeMap<String, ModelConfig>,
+    ) -> Result<Option<Vectors>> {
+        let Some(name) = &self.embedding else {
+            return Ok(None);
+        };
+        let model = models
+            .get(name)
+            .with_context(|| format!("unknown model `{name}`"))?;
+        ensure!(
+            model.can_embed(),
+            "the API of the model `{name}` has no embeddings"
+        );
+        let embedder = model
+            .connect_embedder(site)
+            .with_context(|| format!("the model `{name}`"))?;
+        Ok(Some(Vectors::new(embedder, store, site.clock.clone())))
+    }
+}

@@ -1,0 +1,113 @@
+//! Memories as they are stored, and as the operator sees and erases them.
+
+use std::cmp::Reverse;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::id::RunId;
+use crate::store::{Commit, Key, Op, Store, StoreError};
+
+const KIND: &str = "memory";
+const MAX_LISTED: usize = 1_000_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    pub id: String,
+    pub agent: String,
+    /// The one correspondent whose runs see it. Without one, all of the agent's runs do.
+    pub sender: Option<String>,
+    pub text: String,
+    /// The run that wrote it had read a stranger's text.
+    pub untrusted: bool,
+    pub run: RunId,
+    pub time: Timestamp,
+}
+
+/// Newest first. A sender is named in full, as `mail:ann@example.com`, or without the service.
+pub async fn list(
+    store: &dyn Store,
+    agent: Option<&str>,
+    sender: Option<&str>,
+) -> Result<Vec<Memory>, StoreError> {
+    let mut memories = under(store, &agent.into_iter().fold(Key::new(KIND), Key::and)).await?;
+    if let Some(wanted) = sender {
+        memories.retain(|memory| {
+            let full = memory.sender.as_deref().unwrap_or_default();
+            let bare = full.split_once(':').map_or(full, |(_, bare)| bare);
+            [full, bare]
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(wanted))
+        });
+    }
+    Ok(memories)
+}
+
+/// Says whether there was such a memory.
+pub async fn forget(store: &dyn Store, id: &str) -> Result<bool, StoreError> {
+    let pointer = pointer(id.trim());
+    let Some(key) = store
+        .get(std::slice::from_ref(&pointer))
+        .await?
+        .pop()
+        .flatten()
+    else {
+        return Ok(false);
+    };
+    store
+        .commit(Commit::of([Op::Delete(key.parse()?), Op::Delete(pointer)]))
+        .await?;
+    Ok(true)
+}
+
+/// The place of one sender's memories, or of the agent's own.
+pub(super) struct Shelf(Key);
+
+impl Shelf {
+    pub fn new(agent: &str, sender: Option<&str>) -> Self {
+        let agent = Key::new(KIND).and(agent);
+        Self(match sender {
+            Some(sender) => agent.and("sender").and(sender),
+            None => agent.and("own"),
+        })
+    }
+
+    /// Newest first.
+    pub async fn read(&self, store: &dyn Store) -> Result<Vec<Memory>, StoreError> {
+        under(store, &self.0).await
+    }
+
+    /// The same text has the same id, so remembering it again adds nothing.
+    pub fn id_of(&self, text: &str) -> String {
+        let hash = digest(&SHA256, format!("{}{text}", self.0).as_bytes());
+        hex::encode(&hash.as_ref()[..8])
+    }
+
+    pub fn put(&self, memory: &Memory) -> [Op; 2] {
+        let key = self.0.clone().and(&memory.id);
+        [
+            Op::put(pointer(&memory.id), &key, None),
+            Op::put(key, memory, None),
+        ]
+    }
+
+    pub fn remove(&self, id: &str) -> [Op; 2] {
+        [Op::Delete(pointer(id)), Op::Delete(self.0.clone().and(id))]
+    }
+}
+
+/// Leads from a bare id to its memory's key.
+fn pointer(id: &str) -> Key {
+    Key::new("memory-id").and(id)
+}
+
+async fn under(store: &dyn Store, prefix: &Key) -> Result<Vec<Memory>, StoreError> {
+    let stored = store.scan(prefix, MAX_LISTED).await?;
+    let mut memories = stored
+        .iter()
+        .map(|(_, json)| json.parse())
+        .collect::<Result<Vec<Memory>, _>>()?;
+    memories.sort_by_key(|memory| Reverse(memory.time));
+    Ok(memories)
+}

@@ -1,0 +1,236 @@
+//! `remember` and `recall`. Whose memories they touch follows from the event, never from the model.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use nightdesk_triggers::support::Clock;
+use nightdesk_triggers::support::text::excerpt;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::memory::{Memory, Shelf};
+use super::ranking::Ranking;
+use crate::model::ToolSpec;
+use crate::store::{Commit, Store, StoreError};
+use crate::tools::{Call, Conduct, Effect, Output, Reach, RunContext, Tool, ToolError, spec_for};
+
+pub const REMEMBER: &str = "remember";
+pub const RECALL: &str = "recall";
+const MAX_CHARS: usize = 1000;
+const MAX_ON_SHELF: usize = 1000;
+const MAX_SHOWN: usize = 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum MemoryScope {
+    /// It belongs to the event's sender, or to the agent if the event has none.
+    #[default]
+    Sender,
+    /// All of the agent's runs see it.
+    Agent,
+}
+
+#[derive(Clone)]
+pub struct Memories {
+    pub agent: String,
+    pub scope: MemoryScope,
+    pub store: Arc<dyn Store>,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl Memories {
+    /// The best matches for the task, then the newest of the rest.
+    pub async fn preload(
+        &self,
+        run: &RunContext,
+        task: &str,
+    ) -> Result<Option<Output>, StoreError> {
+        let all = self.visible(run).await?;
+        let mut order = ranked(&all, task);
+        order.truncate(MAX_SHOWN);
+        let rest: Vec<_> = (0..all.len())
+            .filter(|index| !order.contains(index))
+            .collect();
+        Ok(show(order.into_iter().chain(rest).map(|index| &all[index])))
+    }
+
+    fn owner<'a>(&self, run: &'a RunContext) -> Option<&'a str> {
+        run.event
+            .sender
+            .as_deref()
+            .filter(|_| self.scope == MemoryScope::Sender)
+    }
+
+    /// The agent's own and those of the run's sender, newest first.
+    async fn visible(&self, run: &RunContext) -> Result<Vec<Memory>, StoreError> {
+        let mut all = Shelf::new(&self.agent, None).read(&*self.store).await?;
+        if let Some(sender) = &run.event.sender {
+            all.extend(
+                Shelf::new(&self.agent, Some(sender))
+                    .read(&*self.store)
+                    .await?,
+            );
+            all.sort_by_key(|memory| Reverse(memory.time));
+        }
+        Ok(all)
+    }
+}
+
+fn ranked(memories: &[Memory], query: &str) -> Vec<usize> {
+    let texts: Vec<_> = memories.iter().map(|memory| &memory.text).collect();
+    Ranking::of(&texts).search(query)
+}
+
+/// One line each, so that a memory cannot pose as several. `None` if there are none.
+fn show<'a>(memories: impl Iterator<Item = &'a Memory>) -> Option<Output> {
+    let mut output = Output::default();
+    for memory in memories.take(MAX_SHOWN) {
+        let (id, day) = (&memory.id, memory.time.strftime("%F"));
+        let doubt = if memory.untrusted { ", unverified" } else { "" };
+        output.text += &format!(
+            "- [{id}, {day}{doubt}] {}\n",
+            excerpt(&memory.text, MAX_CHARS)
+        );
+        output.untrusted |= memory.untrusted;
+    }
+    output.text.pop().map(|_| output)
+}
+
+fn unreachable(error: StoreError) -> ToolError {
+    ToolError::failed(format!(
+        "The memories cannot be reached: {error}. Try again, or go on without them."
+    ))
+}
+
+pub struct Remember {
+    spec: ToolSpec,
+    memories: Memories,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Fact {
+    /// One fact or lesson, in words that will make sense without this conversation.
+    text: String,
+    /// The id of a memory that this one corrects.
+    replaces: Option<String>,
+}
+
+impl Remember {
+    pub fn new(memories: Memories) -> Self {
+        let spec = spec_for::<Fact>(REMEMBER, "Keep a fact or a lesson for later runs.");
+        Self { spec, memories }
+    }
+}
+
+#[async_trait]
+impl Tool for Remember {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn conduct(&self) -> Conduct {
+        Conduct::new(Effect::Idempotent, Reach::Outside)
+    }
+
+    async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
+        let Fact { text, replaces } = call.parse()?;
+        let text = text.trim();
+        if !(1..=MAX_CHARS).contains(&text.chars().count()) {
+            return Err(ToolError::failed(format!(
+                "A memory has 1 to {MAX_CHARS} characters. Give one short fact."
+            )));
+        }
+        let Memories {
+            agent,
+            store,
+            clock,
+            ..
+        } = &self.memories;
+        let sender = self.memories.owner(call.run);
+        let shelf = Shelf::new(agent, sender);
+        let stored = shelf.read(&**store).await.map_err(unreachable)?;
+        let find = |id: &str| stored.iter().find(|memory| memory.id == id);
+        let id = shelf.id_of(text);
+        let same = find(&id);
+
+        let mut ops = Vec::new();
+        match replaces.filter(|old| !old.is_empty() && *old != id) {
+            Some(old) if find(&old).is_some() => ops.extend(shelf.remove(&old)),
+            // If the new text is there, this call ran before a crash and removed the old one then.
+            Some(_) if same.is_none() => {
+                return Err(ToolError::failed(
+                    "No memory that you may replace has that id. Call again without `replaces`.",
+                ));
+            }
+            _ if same.is_none() && stored.len() >= MAX_ON_SHELF => {
+                return Err(ToolError::failed(format!(
+                    "There are already {MAX_ON_SHELF} memories. Name one that is out of date in `replaces`."
+                )));
+            }
+            _ => {}
+        }
+        // Repeating a trusted memory does not make it a stranger's.
+        if same.is_none_or(|same| same.untrusted && !call.run.untrusted) {
+            ops.extend(shelf.put(&Memory {
+                id: id.clone(),
+                agent: agent.clone(),
+                sender: sender.map(str::to_owned),
+                text: text.to_owned(),
+                untrusted: call.run.untrusted,
+                run: call.run.id,
+                time: clock.now(),
+            }));
+        }
+        if !ops.is_empty() {
+            store.commit(Commit::of(ops)).await.map_err(unreachable)?;
+        }
+        Ok(Output::trusted(format!("Remembered as {id}.")))
+    }
+}
+
+pub struct Recall {
+    spec: ToolSpec,
+    memories: Memories,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Query {
+    /// Words to look for. Without it, the newest memories are shown.
+    query: Option<String>,
+}
+
+impl Recall {
+    pub fn new(memories: Memories) -> Self {
+        let spec = spec_for::<Query>(RECALL, "Search what you remembered in earlier runs.");
+        Self { spec, memories }
+    }
+}
+
+#[async_trait]
+impl Tool for Recall {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn conduct(&self) -> Conduct {
+        Conduct::new(Effect::Read, Reach::Outside)
+    }
+
+    async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
+        let Query { query } = call.parse()?;
+        let all = self.memories.visible(call.run).await.map_err(unreachable)?;
+        let found = match query.filter(|query| !query.trim().is_empty()) {
+            Some(query) => show(ranked(&all, &query).into_iter().map(|index| &all[index])),
+            None => show(all.iter()),
+        };
+        Ok(found.unwrap_or_else(|| {
+            Output::trusted(match all.len() {
+                0 => "You have no memories yet.".to_owned(),
+                count => {
+                    format!("None of your {count} memories matches. Try other words, or no query.")
+                }
+            })
+        }))
+    }
+}

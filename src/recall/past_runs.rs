@@ -1,0 +1,160 @@
+//! `search_runs`: how the runs of some triggers ended.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use nightdesk_triggers::support::text::{cut_middle, excerpt};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::ranking::Ranking;
+use crate::model::ToolSpec;
+use crate::store::{RunFilter, RunRow, Status, Store, StoreError};
+use crate::tools::{Call, Conduct, Effect, Output, Reach, Tool, ToolError, spec_for};
+
+pub const TOOL: &str = "search_runs";
+/// So many of the newest runs are looked at.
+const DEPTH: usize = 500;
+const MAX_SHOWN: usize = 15;
+const MAX_RESULT_CHARS: usize = 500;
+const MAX_SEARCHED_BYTES: usize = 8000;
+
+pub struct SearchRuns {
+    spec: ToolSpec,
+    store: Arc<dyn Store>,
+    triggers: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Query {
+    /// Words to look for in titles, reasons and results. Without it, the newest runs are shown.
+    query: Option<String>,
+    /// Only runs that failed.
+    #[serde(default)]
+    failed: bool,
+}
+
+/// What is read of a run's last record.
+#[derive(Default, Deserialize)]
+struct Ending {
+    text: Option<String>,
+    untrusted: Option<bool>,
+}
+
+struct Past {
+    row: RunRow,
+    result: String,
+    untrusted: bool,
+}
+
+impl SearchRuns {
+    pub fn new(store: Arc<dyn Store>, triggers: Vec<String>) -> Self {
+        let description = format!(
+            "Search the ended runs of these triggers: {}.",
+            triggers.join(", ")
+        );
+        Self {
+            spec: spec_for::<Query>(TOOL, &description),
+            store,
+            triggers,
+        }
+    }
+
+    /// Newest first.
+    async fn ended(&self, status: Option<Status>) -> Result<Vec<Past>, StoreError> {
+        let mut rows = Vec::new();
+        for trigger in &self.triggers {
+            let filter = RunFilter {
+                status,
+                trigger: Some(trigger.clone()),
+                limit: DEPTH,
+                ..RunFilter::default()
+            };
+            rows.extend(self.store.runs(&filter).await?);
+        }
+        rows.retain(|row| row.status.has_ended());
+        rows.sort_by_key(|row| Reverse(row.id));
+        let mut runs = Vec::new();
+        for row in rows.into_iter().take(DEPTH) {
+            let last = self
+                .store
+                .journal(row.id, row.records.saturating_sub(1))
+                .await?
+                .pop();
+            let ending: Ending = last.and_then(|json| json.parse().ok()).unwrap_or_default();
+            runs.push(Past {
+                row,
+                result: cut_middle(&ending.text.unwrap_or_default(), MAX_SEARCHED_BYTES)
+                    .into_owned(),
+                untrusted: ending.untrusted.unwrap_or(true),
+            });
+        }
+        Ok(runs)
+    }
+}
+
+impl Past {
+    fn reason(&self) -> &str {
+        self.row.reason.as_deref().unwrap_or_default()
+    }
+
+    fn describe(&self) -> String {
+        let RunRow {
+            id,
+            trigger,
+            status,
+            title,
+            created,
+            usage,
+            ..
+        } = &self.row;
+        format!(
+            "{id} {} {trigger}: {}\n  {status} after {} tokens: {}\n  result: {}",
+            created.strftime("%F %RZ"),
+            excerpt(title, 200),
+            usage.tokens(),
+            excerpt(self.reason(), 300),
+            excerpt(&self.result, MAX_RESULT_CHARS),
+        )
+    }
+}
+
+#[async_trait]
+impl Tool for SearchRuns {
+    fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+
+    fn conduct(&self) -> Conduct {
+        Conduct::new(Effect::Read, Reach::Outside)
+    }
+
+    async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
+        let Query { query, failed } = call.parse()?;
+        let runs = self
+            .ended(failed.then_some(Status::Failed))
+            .await
+            .map_err(|error| {
+                ToolError::failed(format!("The runs cannot be read: {error}. Try again."))
+            })?;
+        let order = match query.filter(|query| !query.trim().is_empty()) {
+            Some(query) => {
+                let text =
+                    |run: &Past| format!("{} {} {}", run.row.title, run.reason(), run.result);
+                Ranking::of(&runs.iter().map(text).collect::<Vec<_>>()).search(&query)
+            }
+            None => (0..runs.len()).collect(),
+        };
+        let mut output = Output::trusted(format!(
+            "{} of the newest {} runs match.",
+            order.len(),
+            runs.len()
+        ));
+        for run in order.into_iter().take(MAX_SHOWN).map(|index| &runs[index]) {
+            output.text += &format!("\n\n{}", run.describe());
+            output.untrusted |= run.untrusted;
+        }
+        Ok(output)
+    }
+}
