@@ -1,1 +1,15 @@
-//! GitHub's API: the client, the channel, the tools and checkouts.
+//! GitHub as a channel, as tools, and as the source of a run's checkout.
+
+mod api;
+mod channel;
+mod checkout;
+mod comment;
+mod config;
+mod permission;
+mod redelivery;
+mod revision;
+mod tools;
+
+pub use api::{GitHub, GitHubError};
+pub use config::{GitHubConfig, RepositoryConfig};
+pub use permission::Permission;

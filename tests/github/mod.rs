@@ -1,1 +1,14 @@
-//! Tests of github.
+//! GitHub, against a fake of its API in front of a real git remote.
+
+mod auth;
+mod bench;
+mod channel;
+mod checkout;
+mod config;
+mod fake;
+mod limits;
+mod permission;
+mod publish;
+mod reading;
+mod redelivery;
+mod writing;

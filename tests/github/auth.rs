@@ -1,0 +1,78 @@
+use std::time::Duration;
+
+use axum::http::Method;
+use futures_util::future::join_all;
+use nightdesk::github::GitHubConfig;
+use serde_json::json;
+
+use super::bench::Bench;
+use super::fake::{APP_ID, PRIVATE_KEY, TOKEN, openssl};
+use crate::support::TestSite;
+
+#[tokio::test]
+async fn an_installation_token_is_shared_narrowed_and_renewed() {
+    let bench = Bench::with_app().await;
+    let (agent, run) = (bench.agent(json!({})), bench.run_on_new_issue());
+    let read = || agent.text(&run, "github_issue", json!({}));
+    let minted = || bench.fake.requests(Method::POST, "/access_tokens");
+
+    join_all((0..8).map(|_| read())).await;
+    bench.clock.advance(Duration::from_mins(45));
+    read().await;
+    assert_eq!(minted().len(), 1);
+    assert_eq!(minted()[0].json(), json!({ "repositories": ["widgets"] }));
+
+    bench.clock.advance(Duration::from_mins(10));
+    read().await;
+    assert_eq!(minted().len(), 2, "renewed before it ran out");
+
+    bench.fake.state().grants[1].token = "revoked".to_owned();
+    read().await;
+    assert_eq!(minted().len(), 3);
+}
+
+#[tokio::test]
+async fn a_key_works_in_each_form_that_people_keep_it_in() {
+    let pkcs8 = openssl(&["pkcs8", "-topk8", "-nocrypt"], &PRIVATE_KEY);
+    for key in [
+        PRIVATE_KEY.clone(),
+        format!("\u{feff}{}", PRIVATE_KEY.replace('\n', "\r\n")),
+        PRIVATE_KEY.replace('\n', "\\n"),
+        String::from_utf8(pkcs8).unwrap(),
+    ] {
+        let app = json!({ "id": APP_ID, "private_key": key });
+        let bench = Bench::with(|fake| json!({ "api_url": fake.api_url(), "app": app })).await;
+        bench.github.probe().await.unwrap();
+    }
+}
+
+#[test]
+fn a_wrong_key_is_named_and_not_shown() {
+    let table = json!({ "app": { "id": APP_ID, "private_key": "the-client-secret" } });
+    let config: GitHubConfig = serde_json::from_value(table).unwrap();
+    let error = format!("{:#}", config.client(&TestSite::new().site).err().unwrap());
+    assert!(
+        error.contains("private_key") && error.contains(".pem"),
+        "{error}"
+    );
+    assert!(!error.contains("the-client-secret"));
+}
+
+#[tokio::test]
+async fn a_probe_says_what_to_mend() {
+    let complaint = async |bench: &Bench| format!("{:#}", bench.github.probe().await.unwrap_err());
+
+    let bench = Bench::with_token().await;
+    bench.github.probe().await.unwrap();
+    assert_eq!(bench.site.site.secrets.mask(TOKEN), "[secret]");
+
+    let bench = Bench::with(|fake| json!({ "api_url": fake.api_url(), "token": "expired" })).await;
+    assert!(complaint(&bench).await.contains("Bad credentials"));
+
+    let bench = Bench::with_app().await;
+    bench.fake.state().is_installed = false;
+    assert!(complaint(&bench).await.contains("installed nowhere"));
+    let agent = bench.agent(json!({ "repository": "acme/widgets" }));
+    let error = format!("{:#}", agent.0.probe().await.unwrap_err());
+    assert!(error.contains("not installed on acme/widgets"), "{error}");
+}
