@@ -109,11 +109,14 @@ impl GitHubConfig {
             }
         }
         for owner in self.webhooks.keys() {
-            if owner.contains('/')
-                && let Err(error) = owner.parse::<RepositoryName>()
-            {
-                problems.at("webhooks").at(owner).error(error);
-            }
+            let problem = match owner.parse::<RepositoryName>() {
+                Err(error) if owner.contains('/') => error.to_string(),
+                Err(_) if self.app.is_some() => {
+                    "an organisation's webhook needs a `token`; use the App's own".to_owned()
+                }
+                _ => continue,
+            };
+            problems.at("webhooks").at(owner).error(problem);
         }
     }
 }

@@ -185,7 +185,15 @@ async fn a_finished_checkout_is_kept_until_its_workspace_goes() {
     assert_eq!(read(&run, "README.md"), "edited");
 
     fs::remove_dir_all(file(&run, "")).unwrap();
+    let scratch = bench.site.site.data_dir.join("github/scratch");
+    let [abandoned, in_use] = ["abandoned", "in-use"].map(|name| scratch.join(name));
+    for folder in [&abandoned, &in_use] {
+        fs::create_dir_all(folder.join("objects")).unwrap();
+    }
+    let folder = fs::File::open(&abandoned).unwrap();
+    folder.set_modified(std::time::UNIX_EPOCH).unwrap();
     agent.prepare(&bench.run_on_new_issue()).await;
+    assert!(!abandoned.exists() && in_use.exists());
     let records = fs::read_dir(bench.site.site.data_dir.join("github/checkouts"));
     assert_eq!(records.unwrap().count(), 1);
 }

@@ -20,6 +20,8 @@ fn the_table_needs_one_credential_and_real_urls() {
     assert!(check(json!({ "token": { "env": "UNSET" } })).is_empty());
     assert_eq!(check(json!({})), [""]);
     assert_eq!(check(json!({ "token": "t", "app": app })), [""]);
+    let organisation = json!({ "app": app, "webhooks": { "acme": 1 } });
+    assert_eq!(check(organisation), ["webhooks.acme"]);
     let wrong = json!({ "token": "t", "api_url": "example.com", "webhooks": { "a/b/c": 1 } });
     assert_eq!(check(wrong), ["api_url", "webhooks.a/b/c"]);
 }

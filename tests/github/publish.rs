@@ -135,7 +135,7 @@ async fn no_hook_or_setting_that_the_agent_wrote_is_run() {
 }
 
 #[tokio::test]
-async fn nothing_a_workflow_or_a_fork_s_code_is_not_pushed() {
+async fn what_must_not_be_pushed_is_refused_with_its_reason() {
     let bench = Bench::with_token().await;
     bench.fake.remote.commit("theirs", &[("a", "a")]);
     let fork = bench.run_on(bench.fake.open_pull("stranger", "theirs", true));
@@ -146,6 +146,11 @@ async fn nothing_a_workflow_or_a_fork_s_code_is_not_pushed() {
             bench.run_on_new_issue(),
             workflow,
             ".github/workflows/ci.yml",
+        ),
+        (
+            bench.run_on_new_issue(),
+            "rm -r .git README.md",
+            "holds no checkout",
         ),
         (fork, "touch b", "fork's code"),
     ] {

@@ -19,8 +19,7 @@ const TIMEOUT: Duration = Duration::from_mins(1);
 const BETWEEN_WRITES: Duration = Duration::from_secs(1);
 const MAX_JSON: Size = Size(32 << 20);
 const MAX_REDIRECTS: usize = 5;
-/// With 100 to a page, this is the most files that GitHub lists for a pull request.
-const MAX_PAGES: usize = 30;
+const MAX_PAGES: usize = 100;
 
 /// GitHub counts calls for each installation, and searches apart from the rest.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -5,6 +5,7 @@
 
 mod git;
 mod publish;
+mod scratch;
 mod setup;
 
 use std::io::{ErrorKind, Write};
@@ -13,9 +14,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use nightdesk_triggers::support::Site;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use self::git::Git;
+use self::scratch::Scratch;
 use self::setup::Setup;
 use super::GitHubError;
 use super::api::{Repository, Result, patiently};
@@ -27,7 +28,8 @@ use crate::tools::{RunContext, Tenure, Workspace};
 pub const BRANCH_PREFIX: &str = "nightdesk/";
 
 pub struct Checkouts {
-    folder: PathBuf,
+    records: PathBuf,
+    scratch: Scratch,
     setup: Option<Setup>,
 }
 
@@ -44,10 +46,10 @@ pub struct Checkout {
 impl Checkouts {
     pub fn new(setup: &[String], sandbox: &Sandbox, site: &Site) -> Self {
         let folder = site.data_dir.join("github");
-        let setup = (!setup.is_empty()).then(|| Setup::new(setup, sandbox, folder.join("caches")));
         Self {
-            folder: folder.join("checkouts"),
-            setup,
+            records: folder.join("checkouts"),
+            scratch: Scratch::below(&folder),
+            setup: (!setup.is_empty()).then(|| Setup::new(setup, sandbox, &folder)),
         }
     }
 
@@ -66,6 +68,7 @@ impl Checkouts {
             "`checkout` needs a fresh folder for each run; remove the agent's `workspace`"
         );
         self.forget_removed_workspaces()?;
+        self.scratch.sweep().await;
         if let Ok(checkout) = self.find(&run.workspace) {
             return Ok(checkout);
         }
@@ -87,12 +90,15 @@ impl Checkouts {
     }
 
     pub fn find(&self, workspace: &Workspace) -> Result<Checkout> {
-        read(&self.record_of(workspace.path()?))
+        // In a workspace that was lost and made anew, every file would look deleted.
+        let root = workspace.path()?;
+        read(&self.record_of(root))
+            .filter(|_| root.join(".git").symlink_metadata().is_ok())
             .ok_or_else(|| GitHubError::failed("this workspace holds no checkout"))
     }
 
     fn save(&self, checkout: &Checkout) -> std::io::Result<()> {
-        let mut file = NamedTempFile::new_in(&self.folder)?;
+        let mut file = self.scratch.file()?;
         file.write_all(&serde_json::to_vec(checkout)?)?;
         file.as_file().sync_data()?;
         file.persist(self.record_of(&checkout.workspace))?;
@@ -101,12 +107,12 @@ impl Checkouts {
 
     fn record_of(&self, workspace: &Path) -> PathBuf {
         let name = fingerprint(workspace.as_os_str().as_encoded_bytes());
-        self.folder.join(name)
+        self.records.join(name)
     }
 
     fn forget_removed_workspaces(&self) -> std::io::Result<()> {
-        std::fs::create_dir_all(&self.folder)?;
-        for entry in std::fs::read_dir(&self.folder)? {
+        std::fs::create_dir_all(&self.records)?;
+        for entry in std::fs::read_dir(&self.records)? {
             let record = entry?.path();
             if read(&record).is_some_and(|checkout| !checkout.workspace.exists()) {
                 unless_absent(std::fs::remove_file(record))?;

@@ -1,7 +1,5 @@
 //! Commits the workspace's files and pushes them, from a git folder made for the occasion.
 
-use tempfile::TempDir;
-
 use super::git::Git;
 use super::{Checkout, Checkouts, exclude_our_files};
 use crate::github::GitHubError;
@@ -21,7 +19,7 @@ impl Checkouts {
         branch: &str,
         message: &str,
     ) -> Result<()> {
-        let git_dir = TempDir::new_in(&self.folder)?;
+        let git_dir = self.scratch.folder()?;
         let work_tree = checkout.workspace.clone();
         let git = Git::init(repository, git_dir.path(), &work_tree).await?;
         exclude_our_files(git_dir.path())?;

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nightdesk_triggers::support::text::cut_middle;
-use tempfile::TempDir;
 use tokio::sync::RwLock;
 
+use super::scratch::Scratch;
 use super::unless_absent;
 use crate::github::api::RepositoryName;
 use crate::github::comment::fingerprint;
@@ -29,16 +29,18 @@ pub struct Setup {
     command: Vec<String>,
     sandbox: Sandbox,
     caches: PathBuf,
+    scratch: Scratch,
     /// Keeps a cache from being replaced while it is copied.
     in_use: RwLock<()>,
 }
 
 impl Setup {
-    pub fn new(command: &[String], sandbox: &Sandbox, caches: PathBuf) -> Self {
+    pub fn new(command: &[String], sandbox: &Sandbox, folder: &Path) -> Self {
         Self {
             command: command.to_vec(),
             sandbox: sandbox.clone(),
-            caches,
+            caches: folder.join("caches"),
+            scratch: Scratch::below(folder),
             in_use: RwLock::default(),
         }
     }
@@ -91,14 +93,14 @@ impl Setup {
     }
 
     async fn keep(&self, cache: &Path, workspace: &Workspace) -> Result<()> {
-        let staging = TempDir::new_in(&self.caches)?;
+        let staging = self.scratch.folder()?;
         let grants = Grants {
             writable: vec![staging.path().to_owned()],
             ..Grants::default()
         };
         self.copy(Path::new(CACHE), staging.path(), workspace, grants)
             .await?;
-        let old = TempDir::new_in(&self.caches)?;
+        let old = self.scratch.folder()?;
         {
             let _writing = self.in_use.write().await;
             unless_absent(fs::rename(cache, old.path()))?;
