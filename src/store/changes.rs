@@ -63,6 +63,33 @@ impl Ring {
 }
 
 impl Changes {
+    pub fn drop_unchanged(&mut self) {
+        self.runs.retain(|_, run| run.before != run.after);
+        self.documents
+            .retain(|_, document| document.before != document.after);
+    }
+
+    /// Adds changes that were made after these.
+    pub fn merge(&mut self, later: Self) {
+        fn merge<K: Ord, T>(all: &mut BTreeMap<K, Change<T>>, later: BTreeMap<K, Change<T>>) {
+            for (key, Change { before, after }) in later {
+                all.entry(key)
+                    .or_insert(Change {
+                        before,
+                        after: None,
+                    })
+                    .after = after;
+            }
+        }
+        merge(&mut self.runs, later.runs);
+        merge(&mut self.documents, later.documents);
+        merge(&mut self.deliveries, later.deliveries);
+        self.unclaimed.extend(later.unclaimed);
+        self.records.extend(later.records);
+        self.messages.extend(later.messages);
+        self.blobs.extend(later.blobs);
+    }
+
     pub fn rings(&self) -> BTreeSet<Ring> {
         let runs = self.runs.values().filter_map(|change| {
             let run = change.after.as_ref()?;

@@ -21,7 +21,7 @@ pub(super) trait Ledger {
     fn document(&self, key: &Key) -> Result<Option<Document>>;
     fn delivery(&self, id: &DeliveryId) -> Result<Option<Delivery>>;
     fn parked_on(&self, signal: &Key) -> Vec<RunId>;
-    /// Whether no other run is ahead of this one in its thread, or would be if it joined now.
+    /// Whether no other run is ahead of this one in its thread.
     fn has_turn(&self, run: &SavedRun) -> bool;
     /// Greater than every `place` and `ready` in use.
     fn next_number(&mut self) -> u64;
@@ -50,9 +50,7 @@ impl<'a> Edit<'a> {
     }
 
     pub fn into_changes(mut self) -> Changes {
-        let changes = &mut self.changes;
-        changes.runs.retain(|_, run| run.before != run.after);
-        changes.documents.retain(|_, doc| doc.before != doc.after);
+        self.changes.drop_unchanged();
         self.changes
     }
 
@@ -161,7 +159,10 @@ impl<'a> Edit<'a> {
                     delivery.parts_sent = parts;
                 }
             }
-            Op::DropDelivery(id) => *self.delivery(id)? = None,
+            Op::DropDelivery(id) => {
+                self.changes.unclaimed.insert(id.clone());
+                *self.delivery(id)? = None;
+            }
             Op::PutBlob { run, name, content } => {
                 self.changes.blobs.insert((run, name), content);
             }

@@ -2,6 +2,7 @@
 //!
 //! Journal records, inbox messages and documents are opaque [`Json`] here.
 
+pub mod backup;
 mod changes;
 mod commit;
 mod contract;
@@ -10,6 +11,7 @@ mod embedded;
 mod item;
 mod key;
 mod open;
+mod postgres;
 mod rows;
 mod stored;
 

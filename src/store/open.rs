@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use nightdesk_triggers::support::Clock;
 
-use super::Store;
 use super::embedded::Embedded;
+use super::postgres::Postgres;
+use super::{Store, StoreError, backup};
 
 #[derive(Clone)]
 pub enum Location {
@@ -51,13 +52,25 @@ pub enum OpenError {
     },
     #[error("cannot use the database: {0}; check `database` in the config, and the server")]
     Database(String),
+    #[error(
+        "a restore or migration into this store has not finished; if it was cut short, remove the \
+         folder `store` in `data_dir` (on PostgreSQL: `DROP SCHEMA nightdesk CASCADE`) and do it again"
+    )]
+    HalfFilled,
+    #[error(transparent)]
+    Unreadable(StoreError),
 }
 
 pub async fn open(location: &Location, clock: Arc<dyn Clock>) -> Result<Arc<dyn Store>, OpenError> {
-    match location {
-        Location::Folder(folder) => Ok(Arc::new(Embedded::open(folder, clock).await?)),
-        Location::Database(_) => Err(OpenError::Database(
-            "this build has no PostgreSQL back end".to_owned(),
-        )),
-    }
+    let store: Arc<dyn Store> = match location {
+        Location::Folder(folder) => Arc::new(Embedded::open(folder, clock).await?),
+        Location::Database(url) => Arc::new(Postgres::open(url, clock).await?),
+    };
+    let refusal = match store.raw_document(&backup::unfinished()).await {
+        Ok(None) => return Ok(store),
+        Ok(Some(_)) => OpenError::HalfFilled,
+        Err(error) => OpenError::Unreadable(error),
+    };
+    store.close().await;
+    Err(refusal)
 }

@@ -210,6 +210,7 @@ pub struct Delivery {
     clap::ValueEnum,
     strum::Display,
     strum::EnumString,
+    strum::VariantArray,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -225,6 +226,19 @@ pub struct DeliveryFilter {
     pub run: Option<RunId>,
     pub state: Option<DeliveryState>,
     pub limit: usize,
+}
+
+impl DeliveryFilter {
+    /// The newest that match, of those that a back end found by one of its indexes.
+    pub(super) fn select(&self, mut found: Vec<Delivery>) -> Vec<Delivery> {
+        found.retain(|delivery| {
+            self.run.is_none_or(|run| delivery.run == Some(run))
+                && self.state.is_none_or(|state| delivery.state == state)
+        });
+        found.sort_by(|a, b| (b.created, &b.id).cmp(&(a.created, &a.id)));
+        found.truncate(self.limit);
+        found
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -138,15 +138,7 @@ impl State {
             let entries = view.last(keys::under(&list), depth)?;
             ids.extend(entries.iter().map(|key| keys::listed_delivery(&list, key)));
         }
-        let mut found = Vec::new();
-        for id in ids {
-            found.extend(view.delivery(&id)?.filter(|delivery| {
-                filter.run.is_none_or(|run| delivery.run == Some(run))
-                    && filter.state.is_none_or(|state| delivery.state == state)
-            }));
-        }
-        found.sort_by(|a, b| (b.created, &b.id).cmp(&(a.created, &a.id)));
-        found.truncate(filter.limit);
-        Ok(found)
+        let found = ids.iter().filter_map(|id| view.delivery(id).transpose());
+        Ok(filter.select(found.collect::<Result<_>>()?))
     }
 }

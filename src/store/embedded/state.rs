@@ -179,7 +179,7 @@ impl State {
             self.queue.update(*id, run.after.as_ref());
         }
         for (id, delivery) in &changes.deliveries {
-            if changes.unclaimed.contains(id) || delivery.after.is_none() {
+            if changes.unclaimed.contains(id) {
                 self.outbox.end_claim(id);
             }
             delivery

@@ -1,0 +1,133 @@
+//! Copying a store to a file, from a file, or to another store.
+
+mod file;
+mod summary;
+
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+
+use super::{Commit, Item, Key, Op, Store};
+pub use summary::Summary;
+
+/// How many items may be on their way; a blob is one item.
+const IN_FLIGHT: usize = 8;
+const BATCH_ITEMS: usize = 500;
+const BATCH_BYTES: usize = 4 << 20;
+
+/// A document that exists while a store is being filled, so that half a copy is never used.
+pub(super) fn unfinished() -> Key {
+    Key::new("unfinished-restore")
+}
+
+/// Writes what the store held at one instant. The file appears whole or not at all.
+pub async fn write(store: &dyn Store, path: &Path) -> anyhow::Result<Summary> {
+    let (sender, items) = mpsc::channel(IN_FLIGHT);
+    let target = path.to_owned();
+    let writing = spawn_blocking(move || file::Draft::write(target, items));
+    let exported = store.export(sender).await;
+    let cannot_write = || format!("cannot write {}", path.display());
+    let draft = writing.await?.with_context(cannot_write)?;
+    exported?;
+    spawn_blocking(|| draft.publish())
+        .await?
+        .with_context(cannot_write)
+}
+
+/// Checks the whole file, then fills an empty store from it. `extra` is committed with its end.
+pub async fn restore(store: &dyn Store, path: &Path, extra: Vec<Op>) -> anyhow::Result<Summary> {
+    let cannot_restore = || format!("cannot restore {}", path.display());
+    let source = path.to_owned();
+    let checked = spawn_blocking(move || file::read(&source, |_| Ok(()))).await?;
+    checked.with_context(cannot_restore)?;
+    begin_filling(store).await?;
+
+    let (sender, items) = mpsc::channel(IN_FLIGHT);
+    let source = path.to_owned();
+    let reading =
+        spawn_blocking(move || file::read(&source, |item| Ok(sender.blocking_send(item)?)));
+    let summary = fill(store, items, &|_| {}).await?;
+    reading.await?.with_context(cannot_restore)?;
+    end_filling(store, extra).await?;
+    Ok(summary)
+}
+
+/// Fills the empty store `to`, then reads it back and compares. `from` is left as it was.
+/// `progress` is told how many items have been copied.
+pub async fn migrate(
+    from: &dyn Store,
+    to: &dyn Store,
+    progress: &(dyn Fn(u64) + Sync),
+) -> anyhow::Result<Summary> {
+    begin_filling(to).await?;
+    let (sender, items) = mpsc::channel(IN_FLIGHT);
+    let (exported, copied) = tokio::join!(from.export(sender), fill(to, items, progress));
+    exported?;
+    let (copied, arrived) = (copied?, summarise(to, u64::MAX).await?);
+    ensure!(
+        arrived == copied,
+        "the copy differs from the original: sent {copied}; found {arrived}"
+    );
+    end_filling(to, Vec::new()).await?;
+    Ok(copied)
+}
+
+async fn begin_filling(store: &dyn Store) -> anyhow::Result<()> {
+    if summarise(store, 1).await?.items() > 0 {
+        bail!(
+            "the store already has data, and is never overwritten; \
+             use an empty `data_dir` or an empty database"
+        );
+    }
+    let mark = Op::insert(unfinished(), &true, None);
+    Ok(store.commit(Commit::of(mark)).await?)
+}
+
+async fn end_filling(store: &dyn Store, mut ops: Vec<Op>) -> anyhow::Result<()> {
+    ops.push(Op::Delete(unfinished()));
+    Ok(store.commit(Commit::of(ops)).await?)
+}
+
+async fn fill(
+    store: &dyn Store,
+    mut items: mpsc::Receiver<Item>,
+    progress: &(dyn Fn(u64) + Sync),
+) -> anyhow::Result<Summary> {
+    let mut summary = Summary::default();
+    loop {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while batch.len() < BATCH_ITEMS
+            && bytes < BATCH_BYTES
+            && let Some(item) = items.recv().await
+        {
+            bytes += summary.add(&item).len();
+            batch.push(item);
+        }
+        if batch.is_empty() {
+            return Ok(summary);
+        }
+        store.import(batch).await?;
+        progress(summary.items());
+    }
+}
+
+/// Sums up to `limit` of the store's items.
+async fn summarise(store: &dyn Store, limit: u64) -> anyhow::Result<Summary> {
+    let (sender, mut items) = mpsc::channel(IN_FLIGHT);
+    let adding = async move {
+        let mut summary = Summary::default();
+        while summary.items() < limit
+            && let Some(item) = items.recv().await
+        {
+            if !matches!(&item, Item::Document { key, .. } if *key == unfinished()) {
+                summary.add(&item);
+            }
+        }
+        summary
+    };
+    let (exported, summary) = tokio::join!(store.export(sender), adding);
+    exported?;
+    Ok(summary)
+}

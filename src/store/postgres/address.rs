@@ -1,0 +1,79 @@
+//! Reads the database's URL, and decides on TLS.
+//!
+//! TLS is always verified. It is on unless the URL says `sslmode=disable`, or says nothing and
+//! names only this machine.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use percent_encoding::percent_decode_str;
+use rustls_platform_verifier::BuilderVerifierExt;
+use tokio_postgres::Config;
+use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+
+pub fn parse(url: &str) -> anyhow::Result<(Config, MakeRustlsConnect)> {
+    let url = url.trim();
+    if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+        bail!("its URL must look like postgres://USER:PASSWORD@HOST/NAME");
+    }
+    let (base, query) = url.split_once('?').unwrap_or((url, ""));
+    let (mut mode, mut root_file, mut others) = (None, None, Vec::new());
+    for pair in query.split('&') {
+        match pair.split_once('=') {
+            Some(("sslmode", value)) => mode = Some(value),
+            Some(("sslrootcert", value)) => {
+                root_file = Some(percent_decode_str(value).decode_utf8()?)
+            }
+            _ => others.push(pair),
+        }
+    }
+    let mut config: Config = format!("{base}?{}", others.join("&")).parse()?;
+    let is_encrypted = match mode {
+        Some("disable") => false,
+        Some("require" | "verify-ca" | "verify-full") => true,
+        None | Some("prefer" | "allow") => root_file.is_some() || !is_local(&config),
+        Some(other) => bail!("`sslmode={other}` is unknown; write `verify-full` or `disable`"),
+    };
+    config.ssl_mode(if is_encrypted {
+        SslMode::Require
+    } else {
+        SslMode::Disable
+    });
+
+    let tls = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+        .with_safe_default_protocol_versions()?;
+    let tls = match root_file.as_deref() {
+        _ if !is_encrypted => tls.with_root_certificates(RootCertStore::empty()),
+        None | Some("system") => tls.with_platform_verifier()?,
+        Some(file) => {
+            let roots = roots(file).with_context(|| format!("cannot read `sslrootcert` {file}"))?;
+            tls.with_root_certificates(roots)
+        }
+    };
+    Ok((config, MakeRustlsConnect::new(tls.with_no_client_auth())))
+}
+
+fn is_local(config: &Config) -> bool {
+    let is_here = |host: &Host| match host {
+        Host::Unix(_) => true,
+        Host::Tcp(name) => {
+            name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        }
+    };
+    config.get_hosts().iter().all(is_here) && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
+}
+
+fn roots(file: &str) -> anyhow::Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    for certificate in CertificateDer::pem_file_iter(file)? {
+        roots.add(certificate?)?;
+    }
+    anyhow::ensure!(!roots.is_empty(), "it holds no certificate in PEM form");
+    Ok(roots)
+}
