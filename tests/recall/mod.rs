@@ -1,1 +1,7 @@
-//! Tests of recall.
+//! Memory, knowledge, skills and the search of past runs.
+
+mod config;
+mod desk;
+mod knowledge;
+mod memory;
+mod skills;

@@ -1,0 +1,93 @@
+//! An agent's recall tools on a real store, without the daemon.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::sync::Arc;
+
+use nightdesk::recall::RecallConfig;
+use nightdesk::store::{self, Location, Store};
+use nightdesk::tools::{Call, Output, RunContext, ToolError, Toolset};
+use serde_json::{Value, json};
+
+use crate::support::TestSite;
+
+pub struct Desk {
+    pub place: TestSite,
+    pub store: Arc<dyn Store>,
+}
+
+/// One agent, in one run.
+pub struct Agent {
+    pub toolset: Arc<dyn Toolset>,
+    pub run: RunContext,
+}
+
+pub fn config(keys: &str) -> RecallConfig {
+    serde_json::from_value(toml::from_str(keys).unwrap()).unwrap()
+}
+
+impl Desk {
+    pub async fn new() -> Self {
+        let place = TestSite::new();
+        let location = Location::Folder(place.site.data_dir.join("store"));
+        let store = store::open(&location, place.site.clock.clone())
+            .await
+            .unwrap();
+        Self { place, store }
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        let path = self.place.site.path(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    /// `keys` are those of the agent's table, and may be followed by `[models.NAME]` tables.
+    pub fn connect(&self, name: &str, keys: &str) -> anyhow::Result<Arc<dyn Toolset>> {
+        let models = toml::from_str::<Value>(keys).unwrap()["models"].take();
+        let models: Option<BTreeMap<_, _>> = serde_json::from_value(models).unwrap();
+        let listed = ["remember", "recall", "search_runs"].map(str::to_owned);
+        config(keys).connect(
+            name,
+            &listed,
+            &self.place.site,
+            self.store.clone(),
+            &models.unwrap_or_default(),
+        )
+    }
+
+    pub fn agent(&self, name: &str, keys: &str) -> Agent {
+        Agent {
+            toolset: self.connect(name, keys).unwrap(),
+            run: self.place.run(1, json!({})),
+        }
+    }
+}
+
+impl Agent {
+    pub fn serving(mut self, sender: &str) -> Self {
+        Arc::make_mut(&mut self.run.event).sender = Some(sender.to_owned());
+        self
+    }
+
+    pub async fn try_call(&self, tool: &str, arguments: Value) -> Result<Output, String> {
+        let tools = self.toolset.tools().await.unwrap();
+        let tool = tools
+            .iter()
+            .find(|candidate| candidate.spec().name == tool)
+            .unwrap();
+        let call = Call {
+            arguments: &arguments,
+            idempotency_key: "key",
+            run: &self.run,
+        };
+        tool.call(call).await.map_err(|error| match error {
+            ToolError::Failed(output) => output.text,
+            ToolError::Unknown(why) => panic!("an unknown outcome: {why}"),
+        })
+    }
+
+    pub async fn call(&self, tool: &str, arguments: Value) -> Output {
+        self.try_call(tool, arguments).await.unwrap()
+    }
+}
