@@ -1,1 +1,6 @@
-//! Tests of store.
+mod backup;
+mod contract;
+mod folder;
+mod kit;
+mod nodes;
+pub mod postgres;

@@ -1,0 +1,279 @@
+//! A store of either kind, and short ways to fill it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use nightdesk::id::RunId;
+use nightdesk::store::{
+    self, Commit, Delivery, DeliveryId, DeliveryState, Item, Json, Key, Lease, Location, NewRun,
+    Op, OpenError, RunRow, Store, StoreError, Turn,
+};
+use nightdesk_triggers::Outcome;
+use nightdesk_triggers::support::Clock;
+use tempfile::TempDir;
+
+use super::postgres::fresh_database;
+use crate::support::{TestClock, eventually};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Sled,
+    Postgres,
+}
+
+/// Makes a test for each back end out of each named `async fn(Kind)`.
+macro_rules! on_both {
+    ($($test:ident),* $(,)?) => {
+        on_both!(@on sled, Sled, $($test)*);
+        on_both!(@on postgres, Postgres, $($test)*);
+    };
+    (@on $module:ident, $kind:ident, $($test:ident)*) => {
+        mod $module {
+            $(
+                #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+                async fn $test() {
+                    super::$test(crate::store::kit::Kind::$kind).await;
+                }
+            )*
+        }
+    };
+}
+pub(crate) use on_both;
+
+pub struct Kit {
+    pub store: Arc<dyn Store>,
+    pub clock: Arc<TestClock>,
+    pub location: Location,
+    pub dir: Arc<TempDir>,
+}
+
+impl Deref for Kit {
+    type Target = dyn Store;
+
+    fn deref(&self) -> &Self::Target {
+        self.store.as_ref()
+    }
+}
+
+impl Kit {
+    pub async fn new(kind: Kind) -> Self {
+        match kind {
+            Kind::Sled => Self::at(|dir| Location::Folder(dir.path().join("store"))).await,
+            Kind::Postgres => Self::on(&fresh_database().await).await,
+        }
+    }
+
+    pub async fn on(url: &str) -> Self {
+        Self::at(|_| Location::Database(url.to_owned())).await
+    }
+
+    async fn at(locate: impl FnOnce(&TempDir) -> Location) -> Self {
+        let dir = Arc::new(TempDir::new().unwrap());
+        let location = locate(&dir);
+        let clock = TestClock::at("2027-01-01T00:00:00.123456789Z");
+        Self {
+            store: store::open(&location, clock.clone()).await.unwrap(),
+            clock,
+            location,
+            dir,
+        }
+    }
+
+    pub async fn restart(self) -> Self {
+        self.close().await;
+        self.crash().await
+    }
+
+    /// Drops the store without closing it, and opens it again.
+    pub async fn crash(self) -> Self {
+        drop(self.store);
+        let store = eventually("the folder's lock", async || {
+            match store::open(&self.location, self.clock.clone()).await {
+                Err(OpenError::InUse) => None,
+                opened => Some(opened.unwrap()),
+            }
+        })
+        .await;
+        Self { store, ..self }
+    }
+
+    pub fn after(&self, seconds: u64) -> Timestamp {
+        self.clock.now() + Duration::from_secs(seconds)
+    }
+
+    pub fn pass(&self, seconds: u64) {
+        self.clock.advance(Duration::from_secs(seconds));
+    }
+
+    pub async fn attempt(&self, ops: impl Into<Vec<Op>>) -> Result<(), StoreError> {
+        self.commit(Commit::of(ops)).await
+    }
+
+    pub async fn apply(&self, ops: impl Into<Vec<Op>>) {
+        self.attempt(ops).await.unwrap();
+    }
+
+    pub async fn under(&self, lease: Lease, ops: impl Into<Vec<Op>>) {
+        self.commit(Commit::under(lease, ops)).await.unwrap();
+    }
+
+    pub async fn enqueue(&self, runs: impl IntoIterator<Item = NewRun>) {
+        self.apply(Vec::from_iter(runs.into_iter().map(Op::Enqueue)))
+            .await;
+    }
+
+    /// Claims for the agents `a` and `b`.
+    pub async fn leases(&self, max: usize) -> Vec<Lease> {
+        let claims = self
+            .claim(&["a".to_owned(), "b".to_owned()], max)
+            .await
+            .unwrap();
+        claims.runs.iter().map(|claim| claim.lease).collect()
+    }
+
+    pub async fn claimed(&self, max: usize) -> Vec<u128> {
+        self.leases(max)
+            .await
+            .iter()
+            .map(|lease| lease.run.0)
+            .collect()
+    }
+
+    pub async fn seize(&self, id: u128) -> Lease {
+        let claim = self.claim_one(RunId(id), Turn::Ignore).await.unwrap();
+        claim.unwrap().lease
+    }
+
+    pub async fn start(&self, run: NewRun) -> Lease {
+        let id = run.id.0;
+        self.enqueue([run]).await;
+        self.seize(id).await
+    }
+
+    pub async fn complete(&self, run: NewRun, outcome: Outcome) {
+        self.under(self.start(run).await, [finish(outcome)]).await;
+    }
+
+    pub async fn row(&self, id: u128) -> RunRow {
+        self.run(RunId(id)).await.unwrap().unwrap()
+    }
+
+    pub async fn value(&self, name: &str) -> Option<Json> {
+        self.raw_document(&key(name)).await.unwrap()
+    }
+
+    pub async fn items(&self) -> Vec<Item> {
+        let (sender, mut receiver) = tokio::sync::mpsc::channel(4);
+        let mut items = Vec::new();
+        let receive = async { while receiver.recv_many(&mut items, 4).await > 0 {} };
+        tokio::join!(self.export(sender), receive).0.unwrap();
+        items
+    }
+
+    /// Pending on the channel `ops`, and due now.
+    pub fn delivery(&self, id: &str) -> Delivery {
+        Delivery {
+            id: DeliveryId(id.to_owned()),
+            run: None,
+            channel: "ops".to_owned(),
+            state: DeliveryState::Pending,
+            due: self.after(0),
+            created: self.after(0),
+            attempts: 0,
+            parts_sent: 0,
+            last_error: None,
+            message: json(id),
+        }
+    }
+
+    pub async fn claimed_deliveries(&self, max: usize) -> Vec<String> {
+        let due = self.claim_deliveries("ops", max).await.unwrap();
+        due.deliveries
+            .into_iter()
+            .map(|delivery| delivery.id.0)
+            .collect()
+    }
+}
+
+/// Of the agent `a` and the trigger `hook`.
+pub fn run(id: u128) -> NewRun {
+    NewRun {
+        id: RunId(id),
+        agent: "a".to_owned(),
+        trigger: "hook".to_owned(),
+        thread: None,
+        parent: None,
+        title: format!("Run {id}"),
+        not_before: None,
+        records: vec![json("start")],
+    }
+}
+
+pub fn threaded(id: u128, thread: &str) -> NewRun {
+    NewRun {
+        thread: Some(key(thread)),
+        ..run(id)
+    }
+}
+
+pub fn json(value: impl serde::Serialize) -> Json {
+    Json::of(&value)
+}
+
+/// `key("a/b")` has two parts.
+pub fn key(path: &str) -> Key {
+    let mut parts = path.split('/');
+    let kind = Key::new(parts.next().unwrap());
+    parts.fold(kind, Key::and)
+}
+
+pub fn finish(outcome: Outcome) -> Op {
+    Op::Finish {
+        outcome,
+        reason: "over".to_owned(),
+    }
+}
+
+pub fn park(until: Option<Timestamp>, signal: Option<&str>) -> Op {
+    Op::Park {
+        until,
+        signal: signal.map(key),
+        reason: "resting".to_owned(),
+    }
+}
+
+pub fn post(id: u128, message: &str) -> Op {
+    Op::Post {
+        run: RunId(id),
+        message: json(message),
+    }
+}
+
+pub fn put(name: &str, value: impl serde::Serialize) -> Op {
+    Op::put(key(name), &value, None)
+}
+
+pub fn count(name: &str, by: i64, limit: Option<i64>) -> Op {
+    Op::Count {
+        key: key(name),
+        by,
+        limit,
+        expires: None,
+    }
+}
+
+pub fn blob(id: u128, name: &str, content: Vec<u8>) -> Op {
+    Op::PutBlob {
+        run: RunId(id),
+        name: name.to_owned(),
+        content: content.into(),
+    }
+}
+
+pub fn noise(length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    fastrand::Rng::with_seed(length as u64).fill(&mut bytes);
+    bytes
+}

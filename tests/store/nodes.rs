@@ -1,0 +1,244 @@
+//! What only the store in PostgreSQL has to get right.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use nightdesk::id::RunId;
+use nightdesk::store::{self, Commit, Location, NewRun, Op, OpenError, Status, StoreError};
+use nightdesk_triggers::support::SystemClock;
+
+use super::kit::*;
+use super::postgres::{Postgres, connect, fresh_database};
+use crate::support::{eventually, free_port};
+
+async fn refusal(url: &str) -> Option<OpenError> {
+    store::open(&Location::Database(url.to_owned()), Arc::new(SystemClock))
+        .await
+        .err()
+}
+
+#[tokio::test]
+async fn nodes_that_start_together_make_the_tables_once() {
+    let url = fresh_database().await;
+    let nodes = join_all((0..6).map(|_| Kit::on(&url))).await;
+    join_all(
+        nodes
+            .iter()
+            .map(|node| node.apply([count("nodes", 1, None)])),
+    )
+    .await;
+    assert_eq!(nodes[0].value("nodes").await, Some(json(6)));
+
+    let newer = "UPDATE nightdesk.format SET version = 99";
+    connect(&url)
+        .await
+        .unwrap()
+        .batch_execute(newer)
+        .await
+        .unwrap();
+    assert!(matches!(
+        refusal(&url).await,
+        Some(OpenError::Newer { found: 99, .. })
+    ));
+}
+
+#[tokio::test]
+async fn a_live_node_keeps_its_leases_and_hears_of_posts_by_others() {
+    let url = fresh_database().await;
+    let holder = Kit::on(&url).await;
+    let lease = holder.start(run(1)).await;
+    holder.apply([Op::PutDelivery(holder.delivery("d"))]).await;
+    assert_eq!(holder.claimed_deliveries(9).await, ["d"]);
+    let mut inbox = holder.wakeups().inbox.subscribe();
+
+    let other = Kit::on(&url).await;
+    other.apply([post(1, "cancel")]).await;
+    let other = other.restart().await;
+    assert_eq!(
+        eventually("a ring", async || inbox.try_recv().ok()).await,
+        RunId(1)
+    );
+    assert!(other.claimed(9).await.is_empty());
+    assert!(other.claimed_deliveries(9).await.is_empty());
+    holder.under(lease, [Op::Consume(1)]).await;
+}
+
+#[tokio::test]
+async fn a_node_whose_lease_ran_out_cannot_write() {
+    let url = fresh_database().await;
+    let (late, client) = (Kit::on(&url).await, connect(&url).await.unwrap());
+    let lease = late.start(run(1)).await;
+    let (other, taken) = eventually("another node to take the run", async || {
+        client
+            .batch_execute("UPDATE nightdesk.nodes SET expires = now()")
+            .await
+            .unwrap();
+        let other = Kit::on(&url).await;
+        other.leases(1).await.pop().map(|taken| (other, taken))
+    })
+    .await;
+    let stale = Commit::under(lease, [Op::Append(json("stale"))]);
+    assert_eq!(late.commit(stale).await, Err(StoreError::LeaseLost));
+    other.under(taken, [Op::Append(json("fresh"))]).await;
+    assert_eq!(late.journal(RunId(1), 1).await.unwrap(), [json("fresh")]);
+
+    late.enqueue([run(2)]).await;
+    eventually("the late node to rejoin", async || {
+        late.leases(1).await.pop()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_commit_that_the_server_refuses_does_not_fail_its_group() {
+    let kit = Kit::new(Kind::Postgres).await;
+    let submit = |id| {
+        let agent = if id == 5 { "nul\0" } else { "a" }.to_owned();
+        kit.attempt([Op::Enqueue(NewRun { agent, ..run(id) })])
+    };
+    let answers = join_all((0..10).map(submit)).await;
+    assert_eq!(answers.iter().position(Result::is_err), Some(5));
+    assert_eq!(kit.unfinished(None).await, Ok(9));
+}
+
+#[tokio::test]
+async fn work_goes_on_unaided_after_an_outage() {
+    let mut server = Postgres::start(&[]).await;
+    let url = server.database().await;
+    let (first, second) = (Kit::on(&url).await, Kit::on(&url).await);
+    let lease = first.start(run(1)).await;
+    server.crash().await;
+    assert!(matches!(
+        second.attempt([Op::Enqueue(run(2))]).await,
+        Err(StoreError::Failing(_))
+    ));
+    assert!(matches!(second.counts().await, Err(StoreError::Failing(_))));
+
+    server.resume().await;
+    eventually("a commit", async || {
+        second.attempt([Op::Enqueue(run(2))]).await.ok()
+    })
+    .await;
+    assert_eq!(second.claimed(9).await, [2]);
+    first.under(lease, [Op::Append(json("still mine"))]).await;
+}
+
+#[tokio::test]
+async fn a_claim_whose_answer_was_lost_is_given_back() {
+    let url = fresh_database().await;
+    let (kit, client) = (Kit::on(&url).await, connect(&url).await.unwrap());
+    kit.apply([Op::Enqueue(run(1)), Op::PutDelivery(kit.delivery("d"))])
+        .await;
+    // The claims wait at the tables' locks until their callers have gone away.
+    client
+        .batch_execute("BEGIN; LOCK nightdesk.runs, nightdesk.deliveries IN SHARE MODE")
+        .await
+        .unwrap();
+    let waiting =
+        "SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = 'nightdesk.runs'::regclass
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+    let is_stuck = async || {
+        (client
+            .query_one(waiting, &[])
+            .await
+            .unwrap()
+            .get::<_, i64>(0)
+            > 0)
+        .then_some(())
+    };
+    tokio::select! {
+        _ = async { tokio::join!(kit.claimed(1), kit.claimed_deliveries(1)) } => panic!("the tables are locked"),
+        () = eventually("the claim to wait", is_stuck) => {}
+    }
+    client.batch_execute("COMMIT").await.unwrap();
+    eventually("the lost claim", async || {
+        (kit.row(1).await.status == Status::Running).then_some(())
+    })
+    .await;
+
+    eventually("the run", async || kit.leases(1).await.pop()).await;
+    assert_eq!(kit.row(1).await.crashes, 0);
+    eventually("the delivery", async || {
+        kit.claimed_deliveries(1).await.pop()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn tls_is_verified() {
+    let dir = tempfile::tempdir().unwrap();
+    let [key, certificate] = ["server.key", "server.crt"].map(|name| dir.path().join(name));
+    let mut openssl = Command::new("openssl");
+    openssl.args(
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=db".split(' '),
+    );
+    openssl.args([
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+        "-addext",
+        "basicConstraints=CA:FALSE",
+    ]);
+    assert!(
+        openssl
+            .arg("-keyout")
+            .arg(&key)
+            .arg("-out")
+            .arg(&certificate)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+
+    let mut server = Postgres::start(&["fsync=off"]).await;
+    let url = server.database().await;
+    let says = async |url: String, cause: &str| {
+        let refusal = refusal(&url).await.expect(&url).to_string();
+        assert!(refusal.contains(cause), "{refusal}");
+    };
+    says(format!("{url}?sslmode=require"), "does not support TLS").await;
+
+    server.crash().await;
+    server.install("server.key", &std::fs::read(key).unwrap());
+    server.install("server.crt", &std::fs::read(&certificate).unwrap());
+    server.install("postgresql.auto.conf", b"ssl = on");
+    server.install(
+        "pg_hba.conf",
+        b"host postgres all all trust\nhostssl all all all trust\n",
+    );
+    server.resume().await;
+    let trusting = format!(
+        "{url}?sslmode=verify-full&sslrootcert={}",
+        certificate.display()
+    );
+    let kit = Kit::on(&trusting).await;
+    kit.enqueue([run(1)]).await;
+    assert_eq!(kit.claimed(1).await, [1]);
+    says(format!("{url}?sslmode=require"), "invalid peer certificate").await;
+    says(
+        trusting.replace("127.0.0.1", "localhost"),
+        "not valid for name",
+    )
+    .await;
+    says(url, "no encryption").await;
+}
+
+#[tokio::test]
+async fn a_wrong_url_is_explained_without_its_password() {
+    let closed = format!("postgres://desk:hunter2@127.0.0.1:{}/desk", free_port());
+    for (url, cause) in [
+        (closed.clone(), "Connection refused"),
+        (format!("{closed}?sslmode=yes"), "`sslmode=yes` is unknown"),
+        (format!("{closed}?sslrootcert=/missing.pem"), "/missing.pem"),
+        (format!("{closed}?colour=red"), "colour"),
+        (closed.replace("postgres:", "mysql:"), "postgres://USER"),
+        (fresh_database().await + "x", "does not exist"),
+    ] {
+        let refusal = refusal(&url).await.unwrap().to_string();
+        assert!(
+            refusal.contains(cause) && !refusal.contains("hunter2"),
+            "{refusal}"
+        );
+    }
+}

@@ -1,0 +1,159 @@
+//! A real PostgreSQL server, started for the tests.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use tempfile::TempDir;
+use tokio::sync::OnceCell;
+use tokio_postgres::{Client, NoTls};
+
+use crate::support::{eventually, free_port};
+
+/// PostgreSQL refuses to run as root.
+const NOBODY: u32 = 65534;
+/// Ends the server when its input closes, so that it cannot outlive the tests. SIGQUIT makes it
+/// stop as in a crash. Its files go too, unless it was told to keep them.
+const GUARD: &str =
+    r#"dir=$1; shift; "$@" & read -r keep; kill -QUIT $!; wait; [ -n "$keep" ] || rm -rf "$dir""#;
+
+pub struct Postgres {
+    dir: TempDir,
+    port: u16,
+    settings: Vec<String>,
+    guard: Option<Child>,
+}
+
+/// The URL of a new, empty database on a server that tests share.
+pub async fn fresh_database() -> String {
+    static SHARED: OnceCell<Postgres> = OnceCell::const_new();
+    let start = || Postgres::start(&["fsync=off", "max_connections=300"]);
+    SHARED.get_or_init(start).await.database().await
+}
+
+pub async fn connect(url: &str) -> Result<Client, tokio_postgres::Error> {
+    let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
+    tokio::spawn(connection);
+    Ok(client)
+}
+
+impl Postgres {
+    pub async fn start(settings: &[&str]) -> Self {
+        let dir = TempDir::new().unwrap();
+        give_to_server(dir.path());
+        let mut initdb = unprivileged(program("initdb"));
+        initdb.args([
+            "--no-sync",
+            "--auth=trust",
+            "--username=desk",
+            "--encoding=UTF8",
+            "--locale=C",
+        ]);
+        initdb.arg(dir.path().join("data"));
+        let made = tokio::process::Command::from(initdb)
+            .output()
+            .await
+            .unwrap();
+        assert!(made.status.success(), "{made:?}");
+        let mut server = Self {
+            dir,
+            port: free_port(),
+            settings: settings.iter().map(ToString::to_string).collect(),
+            guard: None,
+        };
+        server.resume().await;
+        server
+    }
+
+    pub fn url(&self, database: &str) -> String {
+        format!("postgres://desk@127.0.0.1:{}/{database}", self.port)
+    }
+
+    /// The URL of a new, empty database.
+    pub async fn database(&self) -> String {
+        static MADE: AtomicU32 = AtomicU32::new(0);
+        let name = format!("test{}", MADE.fetch_add(1, Ordering::Relaxed));
+        let client = connect(&self.url("postgres")).await.unwrap();
+        client
+            .batch_execute(&format!("CREATE DATABASE {name}"))
+            .await
+            .unwrap();
+        self.url(&name)
+    }
+
+    /// Puts a file into the server's data directory, for the next `resume`.
+    pub fn install(&self, name: &str, content: &[u8]) {
+        let path = self.dir.path().join("data").join(name);
+        fs::write(&path, content).unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+        give_to_server(&path);
+    }
+
+    pub async fn crash(&mut self) {
+        let mut guard = self.guard.take().unwrap();
+        std::io::Write::write_all(&mut guard.stdin.take().unwrap(), b"keep\n").unwrap();
+        tokio::task::spawn_blocking(move || guard.wait())
+            .await
+            .unwrap()
+            .unwrap();
+    }
+
+    pub async fn resume(&mut self) {
+        let log = self.dir.path().join("log");
+        let mut guard = unprivileged("sh".into());
+        guard.args(["-c", GUARD, "sh"]).arg(self.dir.path());
+        guard
+            .arg(program("postgres"))
+            .arg("-D")
+            .arg(self.dir.path().join("data"));
+        guard.args(["-h", "127.0.0.1", "-k", "", "-p", &self.port.to_string()]);
+        guard.args(self.settings.iter().flat_map(|setting| ["-c", setting]));
+        guard
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(fs::File::create(&log).unwrap());
+        self.guard = Some(guard.spawn().unwrap());
+        eventually("PostgreSQL to start", async || {
+            let log = fs::read_to_string(&log).unwrap();
+            assert!(!log.contains("database system is shut down"), "{log}");
+            connect(&self.url("postgres")).await.ok()
+        })
+        .await;
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        drop(self.guard.as_mut().map(Child::wait));
+    }
+}
+
+fn program(name: &str) -> PathBuf {
+    let versions = fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let installed = versions.map(|version| version.path().join("bin").join(name));
+    installed
+        .filter(|path| path.exists())
+        .max()
+        .expect("run tests/setup/postgres first")
+}
+
+fn unprivileged(program: PathBuf) -> Command {
+    let mut command = Command::new(program);
+    if rustix::process::geteuid().is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command.current_dir("/");
+    command
+}
+
+fn give_to_server(path: &Path) {
+    if rustix::process::geteuid().is_root() {
+        chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
+    }
+}
