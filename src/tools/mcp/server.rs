@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rmcp::ServiceError;
-use rmcp::model::{CallToolRequestParams, CallToolResult, Tool};
+use rmcp::model::{CallToolRequestParams, CallToolResult, ClientRequest, Tool};
+use rmcp::transport::streamable_http_client::StreamableHttpError;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
@@ -34,6 +35,9 @@ enum State {
 
 struct Link {
     session: Session,
+    /// A remote server loses its sessions when it restarts, and some then leave a call unanswered.
+    /// Asking first keeps that from hiding the outcome of a call.
+    may_be_forgotten: bool,
     /// A call on it went unanswered.
     is_suspect: AtomicBool,
 }
@@ -80,7 +84,11 @@ impl Server {
                 ServiceError::McpError(error) => Fault::Refused(error.message.into_owned()),
                 error => {
                     link.is_suspect.store(true, Ordering::Relaxed);
-                    Fault::Lost(self.endpoint.describe(&error))
+                    let why = self.endpoint.describe(&error);
+                    match was_never_sent(&error) {
+                        true => Fault::Unreachable(anyhow!(why)),
+                        false => Fault::Lost(why),
+                    }
                 }
             })
     }
@@ -109,8 +117,12 @@ impl Server {
         let opened = timeout(START, self.endpoint.open(&self.name, self.listener.clone())).await;
         match opened.unwrap_or_else(|_| Err(anyhow!("it did not answer within {START:?}"))) {
             Ok(session) => {
+                let shook_hands = session
+                    .peer_info()
+                    .is_some_and(|peer| peer.protocol_version.has_initialize());
                 let link = Arc::new(Link {
                     session,
+                    may_be_forgotten: shook_hands && matches!(self.endpoint, Endpoint::Http { .. }),
                     is_suspect: AtomicBool::new(false),
                 });
                 *state = State::Up(link.clone());
@@ -127,16 +139,29 @@ impl Server {
     }
 }
 
+fn was_never_sent(error: &ServiceError) -> bool {
+    let ServiceError::TransportSend(failure) = error else {
+        return false;
+    };
+    let cause = failure
+        .error
+        .downcast_ref::<StreamableHttpError<reqwest::Error>>();
+    matches!(cause, Some(StreamableHttpError::Client(error)) if error.is_connect())
+}
+
 impl Link {
     async fn is_alive(&self) -> bool {
         if self.session.is_transport_closed() {
             return false;
         }
-        if !self.is_suspect.swap(false, Ordering::Relaxed) {
+        let request = if self.may_be_forgotten {
+            ClientRequest::PingRequest(Default::default())
+        } else if self.is_suspect.swap(false, Ordering::Relaxed) {
+            // The stateless revision has no ping, and `list_tools` may answer from a cache.
+            ClientRequest::ListToolsRequest(Default::default())
+        } else {
             return true;
-        }
-        // Not `list_tools`, which may answer from a cache.
-        let request = rmcp::model::ClientRequest::ListToolsRequest(Default::default());
+        };
         matches!(
             timeout(SIGN_OF_LIFE, self.session.send_request(request)).await,
             Ok(Ok(_))

@@ -1,0 +1,243 @@
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use nightdesk::tools::files;
+use serde_json::json;
+
+use super::kit::{Kit, assert_has, put, sample};
+
+fn kit() -> Kit {
+    Kit::new(|_| files::toolset())
+}
+
+async fn read(name: &str, content: impl AsRef<[u8]>) -> super::kit::Outcome {
+    let kit = kit();
+    put(kit.inside(name), content);
+    kit.call("read_file", json!({"path": name})).await
+}
+
+#[tokio::test]
+async fn write_edit_read_list_and_search() {
+    let kit = kit();
+    kit.text(
+        "write_file",
+        json!({"path": "src/a.txt", "content": "one\ntwo\nthree\n"}),
+    )
+    .await;
+    let edit = json!({"path": "./src/a.txt", "old": "two", "new": "$1 (2)"});
+    let diff = kit.call("edit_file", edit).await.unwrap().diff.unwrap();
+    assert_has(&diff, " one\n-two\n+$1 (2)\n three\n");
+
+    let page = kit
+        .text(
+            "read_file",
+            json!({"path": kit.inside("src/a.txt"), "offset": 2, "limit": 1}),
+        )
+        .await;
+    assert_eq!(page, "$1 (2)\n\n[Lines 2-2 of 3. Go on with offset=3.]");
+    put(kit.inside(".git/config"), "three");
+    assert_eq!(
+        kit.text("list_files", json!({})).await,
+        ".git/\nsrc/\nsrc/a.txt (17 bytes)\n"
+    );
+    assert_eq!(
+        kit.text("search", json!({"pattern": "e$"})).await,
+        "src/a.txt:1:one\nsrc/a.txt:3:three\n"
+    );
+    assert_eq!(
+        kit.text("search", json!({"pattern": "e$", "path": ".git"}))
+            .await,
+        ".git/config:1:three\n"
+    );
+}
+
+#[tokio::test]
+async fn no_path_or_link_leads_out() {
+    let kit = kit();
+    let secret = put(kit.site.path("outside/secret.txt"), "hunter2");
+    symlink(&secret, kit.inside("link")).unwrap();
+    symlink("../../../outside", kit.inside("folder")).unwrap();
+    let absolute = secret.to_str().unwrap();
+    for path in [
+        absolute,
+        "../../../outside/secret.txt",
+        "link",
+        "folder/secret.txt",
+        "folder/new/file",
+    ] {
+        let arguments =
+            json!({"path": path, "content": "x", "old": "hunter2", "new": "x", "pattern": "."});
+        for tool in [
+            "read_file",
+            "write_file",
+            "edit_file",
+            "search",
+            "list_files",
+        ] {
+            assert_has(
+                &kit.failure(tool, arguments.clone()).await,
+                "outside the workspace",
+            );
+        }
+    }
+    assert_eq!(
+        kit.text("search", json!({"pattern": "hunter"})).await,
+        "Nothing matches."
+    );
+    assert_eq!(fs::read_to_string(&secret).unwrap(), "hunter2");
+    assert_eq!(fs::read_dir(kit.site.path("outside")).unwrap().count(), 1);
+
+    put(kit.inside("real"), "old");
+    symlink("real", kit.inside("alias")).unwrap();
+    kit.text("write_file", json!({"path": "alias", "content": "new"}))
+        .await;
+    assert_eq!(fs::read_to_string(kit.inside("real")).unwrap(), "new");
+}
+
+#[tokio::test]
+async fn an_edit_keeps_line_endings_odd_bytes_and_the_mode() {
+    let kit = kit();
+    let file = put(kit.inside("run.bat"), b"\xef\xbb\xbfa\r\nb\r\ncaf\xe9\r\n");
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o750)).unwrap();
+    kit.text(
+        "edit_file",
+        json!({"path": "run.bat", "old": "a\nb", "new": "x\ny\nz"}),
+    )
+    .await;
+    assert_eq!(
+        fs::read(&file).unwrap(),
+        b"\xef\xbb\xbfx\r\ny\r\nz\r\ncaf\xe9\r\n"
+    );
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o750);
+}
+
+#[tokio::test]
+async fn errors_say_what_to_do() {
+    let kit = kit();
+    put(kit.inside("d/a"), "same same");
+    fs::File::create(kit.inside("huge"))
+        .unwrap()
+        .set_len(1 << 40)
+        .unwrap();
+    rustix::fs::mkfifoat(rustix::fs::CWD, kit.inside("pipe"), 0o600.into()).unwrap();
+    for (tool, arguments, expected) in [
+        ("read_file", json!({"path": "absent"}), "List the files"),
+        ("read_file", json!({"path": "d"}), "is a folder"),
+        ("read_file", json!({"path": "pipe"}), "not a regular file"),
+        ("read_file", json!({"path": "huge"}), "the limit is"),
+        (
+            "read_file",
+            json!({"path": "d/a", "offset": 9}),
+            "only 1 lines",
+        ),
+        (
+            "write_file",
+            json!({"path": "d", "content": ""}),
+            "is a folder",
+        ),
+        (
+            "edit_file",
+            json!({"path": "d/a", "old": "same", "new": ""}),
+            "occurs 2 times",
+        ),
+        (
+            "edit_file",
+            json!({"path": "d/a", "old": "other", "new": ""}),
+            "Read the file again",
+        ),
+        (
+            "search",
+            json!({"pattern": "f("}),
+            "Escape special characters",
+        ),
+    ] {
+        assert_has(&kit.failure(tool, arguments).await, expected);
+    }
+    assert_eq!(
+        fs::read_dir(kit.inside("")).unwrap().count(),
+        3,
+        "a draft was left behind"
+    );
+}
+
+#[tokio::test]
+async fn pages_add_up_to_the_file_even_if_it_is_one_line() {
+    let kit = kit();
+    let content = format!("{}needle{}\nend", "é1".repeat(20_000), "-".repeat(9_000));
+    put(kit.inside("long"), &content);
+    let (mut whole, mut offset) = (String::new(), 1);
+    loop {
+        let page = kit
+            .text("read_file", json!({"path": "long", "offset": offset}))
+            .await;
+        assert!(page.len() < 16_100);
+        let Some((text, footer)) = page.split_once("\n[Lines ") else {
+            assert_eq!(whole + &page, content);
+            break;
+        };
+        whole += text;
+        offset = footer.split(['=', '.']).nth(2).unwrap().parse().unwrap();
+    }
+    let found = kit.text("search", json!({"pattern": "needle"})).await;
+    let line: usize = found.split(':').nth(1).unwrap().parse().unwrap();
+    assert_has(
+        &kit.text(
+            "read_file",
+            json!({"path": "long", "offset": line, "limit": 1}),
+        )
+        .await,
+        "needle",
+    );
+}
+
+#[tokio::test]
+async fn a_long_listing_shows_the_top_and_says_that_there_is_more() {
+    let kit = kit();
+    for number in 0..1500 {
+        put(kit.inside(&format!("a/{number}")), "");
+    }
+    put(kit.inside("z"), "");
+    let listing = kit.text("list_files", json!({})).await;
+    assert!(listing.starts_with("a/\nz (0 bytes)\n") && listing.ends_with("to see it.]"));
+}
+
+#[tokio::test]
+async fn documents_become_text() {
+    let pdf = read("no-extension", sample("invoice.pdf")).await.unwrap();
+    assert_eq!(
+        pdf.text,
+        "## Page 1\nInvoice 1042\n## Page 2\nTotal due: 318.40 EUR\n"
+    );
+    assert_eq!(
+        read("ORDERS.XLSX", sample("orders.xlsx"))
+            .await
+            .unwrap()
+            .text,
+        "## Sheet Orders\nCustomer\tDue\tTotal\nMüller & Söhne\t2026-03-01\t1234.5\n\
+         two lines\t2026-03-02 14:30:00\t7\n## Sheet Notes\npaid late\n"
+    );
+    assert_eq!(read("export.xls", "a\tb\n").await.unwrap().text, "a\tb\n");
+}
+
+#[tokio::test]
+async fn images_and_scans_go_to_the_model_as_what_they_are() {
+    for (name, media_type) in [("dot.png", "image/png"), ("scan.pdf", "application/pdf")] {
+        let media = read("misnamed.jpg", sample(name)).await.unwrap().media;
+        assert_eq!(
+            (media[0].media_type.as_str(), &media[0].content[..]),
+            (media_type, &sample(name)[..])
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_document_fails_only_its_call() {
+    let kit = kit();
+    for name in ["invoice.pdf", "orders.xlsx"] {
+        put(kit.inside(name), &sample(name)[..700]);
+        assert_has(
+            &kit.failure("read_file", json!({"path": name})).await,
+            "damaged",
+        );
+    }
+}
