@@ -1,6 +1,8 @@
 mod backup;
 mod contract;
 mod folder;
+mod growth;
 mod kit;
 mod nodes;
 pub mod postgres;
+mod twins;

@@ -5,7 +5,11 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use nightdesk::id::RunId;
-use nightdesk::store::{self, Commit, Location, NewRun, Op, OpenError, Status, StoreError};
+use nightdesk::store::{
+    self, Commit, Delivery, DeliveryFilter, DeliveryState, Location, NewRun, Op, OpenError,
+    RunFilter, Status, StoreError,
+};
+use nightdesk_triggers::Outcome;
 use nightdesk_triggers::support::SystemClock;
 
 use super::kit::*;
@@ -241,4 +245,101 @@ async fn a_wrong_url_is_explained_without_its_password() {
             "{refusal}"
         );
     }
+}
+
+/// Calls everything that the daemon calls while it works.
+async fn work(kit: &Kit, id: u128) {
+    kit.apply([
+        Op::Enqueue(threaded(id, "t")),
+        count("budget", 1, None),
+        post(id, "hello"),
+    ])
+    .await;
+    let lease = kit.leases(1).await[0];
+    kit.inbox(lease.run).await.unwrap();
+    kit.journal(lease.run, 0).await.unwrap();
+    let result = Delivery {
+        run: Some(lease.run),
+        ..kit.delivery(&id.to_string())
+    };
+    let ending = [
+        Op::Consume(1),
+        finish(Outcome::Failed),
+        Op::Signal(key("s")),
+        Op::PutDelivery(result.clone()),
+    ];
+    kit.under(lease, ending).await;
+    kit.pending_channels().await.unwrap();
+    kit.claimed_deliveries(9).await;
+    kit.apply([Op::PutDelivery(Delivery {
+        state: DeliveryState::Sent,
+        ..result
+    })])
+    .await;
+    kit.counts().await.unwrap();
+    for status in [None, Some(Status::Cancelled)] {
+        kit.runs(&RunFilter {
+            status,
+            limit: 2,
+            ..RunFilter::default()
+        })
+        .await
+        .unwrap();
+    }
+    kit.deliveries(&DeliveryFilter {
+        limit: 2,
+        ..DeliveryFilter::default()
+    })
+    .await
+    .unwrap();
+    assert_eq!(kit.prune(kit.after(1)).await, Ok(1));
+}
+
+/// Plans are made while the tables are empty, and again once the server knows them.
+#[tokio::test]
+async fn no_call_reads_through_the_ended_runs() {
+    const ENDED: i64 = 20_000;
+    let url = fresh_database().await;
+    let (kit, client) = (Kit::on(&url).await, connect(&url).await.unwrap());
+    work(&kit, 0).await;
+    let row = kit.start(run(1)).await;
+    kit.pass(9);
+    kit.under(
+        row,
+        [
+            finish(Outcome::Done),
+            Op::PutDelivery(Delivery {
+                state: DeliveryState::Sent,
+                ..kit.delivery("d")
+            }),
+        ],
+    )
+    .await;
+    kit.clock.set("2027-01-01T00:00:00Z");
+    let multiply = format!(
+        "SET search_path = nightdesk;
+        INSERT INTO runs (id, agent, trigger, thread, status, ready, created, ended, unread, has_turn, saved)
+        SELECT lpad(n::text, 26, '0'), agent, trigger, 't/', status, n, created, ended, false, false, saved
+        FROM runs, generate_series(2, {ENDED}) n;
+        INSERT INTO records SELECT lpad(n::text, 26, '0'), 0, '1' FROM generate_series(2, {ENDED}) n;
+        INSERT INTO deliveries SELECT 'd' || n, lpad(n::text, 26, '0'), channel, state, due, created, NULL, NULL, saved
+        FROM deliveries, generate_series(2, {ENDED}) n"
+    );
+    client.batch_execute(&multiply).await.unwrap();
+    work(&kit, 1 << 100).await;
+    client.batch_execute("ANALYZE").await.unwrap();
+    work(&kit, 2 << 100).await;
+    kit.close().await;
+
+    // A session reports what it has read when it ends.
+    let number = async |query| client.query_one(query, &[]).await.unwrap().get::<_, i64>(0);
+    let sessions = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name <> ''";
+    eventually("the sessions to end", async || {
+        (number(sessions).await == 0).then_some(())
+    })
+    .await;
+    let read = "SELECT ((SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)
+        + (SELECT sum(seq_tup_read) FROM pg_stat_user_tables))::bigint";
+    let read = number(read).await;
+    assert!((1..ENDED / 10).contains(&read), "{read} rows were read");
 }

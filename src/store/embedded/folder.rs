@@ -22,7 +22,7 @@ use crate::store::edit::Loss;
 const FORMAT: u32 = 1;
 const LABEL: &str = "nightdesk.json";
 const DATA: &str = "db";
-const CACHE_BYTES: u64 = 8 << 20;
+const CACHE_BYTES: u64 = 4 << 20;
 /// sled's own flusher is left on only because it also reclaims space.
 const CLEAN_EVERY_MS: u64 = 5000;
 const NOTE_EVERY: Duration = Duration::from_secs(10);

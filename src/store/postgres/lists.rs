@@ -19,7 +19,7 @@ const NEWEST_RUNS: &str = "
         (SELECT DISTINCT trigger AS name FROM tallies WHERE coalesce(trigger = $2, true)) triggers,
         LATERAL (
             SELECT id FROM runs WHERE status = wanted AND trigger = name AND id <= $3
-            ORDER BY id DESC LIMIT $4
+            ORDER BY id DESC NULLS LAST LIMIT $4
         ) newest
         ORDER BY id DESC LIMIT $4
     )) ORDER BY id DESC";

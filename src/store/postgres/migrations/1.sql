@@ -30,7 +30,8 @@ CREATE TABLE runs (
     ticket bigint, -- which of that node's claims took it
     saved text NOT NULL
 ) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
-CREATE INDEX runs_by_status ON runs (status, trigger, id);
+-- The primary key cannot give this order, so the planner cannot prefer it for lists.
+CREATE INDEX runs_by_status ON runs (status, trigger, id DESC NULLS LAST);
 CREATE INDEX runs_claimable ON runs (agent, ready) WHERE status = 'queued' AND has_turn;
 CREATE INDEX runs_by_thread ON runs (thread, place) WHERE thread IS NOT NULL AND place IS NOT NULL;
 CREATE INDEX runs_by_parent ON runs (parent, id) WHERE parent IS NOT NULL;
