@@ -1,1 +1,9 @@
-//! Tests of channels.
+mod chat;
+mod config;
+mod dialects;
+pub mod fakes;
+mod real_ntfy;
+mod safety;
+mod sending;
+mod splitting;
+mod webhook;

@@ -1,1 +1,11 @@
-//! Tests of webhook.
+mod bodies;
+mod chat;
+mod config;
+mod github;
+mod limits;
+mod listener;
+pub mod programs;
+mod real_gitea;
+pub mod rig;
+mod routing;
+mod signatures;

@@ -32,7 +32,7 @@ pub struct WebhookConfig {
     /// The ids of the users who may start runs, or ["*"] for anyone; required for Slack and Telegram.
     #[serde(default)]
     allow: Vec<UserId>,
-    /// Whether events caused by GitHub's bot accounts start runs; default false.
+    /// Whether what GitHub's bot accounts write or push starts runs; default false.
     #[serde(default)]
     pub(super) allow_bots: bool,
 }

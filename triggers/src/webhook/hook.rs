@@ -82,9 +82,13 @@ impl Hook {
         let content_type = headers.get("Content-Type").unwrap_or_default();
         let document = Document::new(content_type, body, wraps_json)?;
         share.grow_to(body.len() + document.weight())?;
-        let payload = document.parse()?;
+        let mut payload = document.parse()?;
         self.intake.report(Health::Good).await;
-        match interpret(&self.config, Envelope::of(&self.config, headers), &payload) {
+        match interpret(
+            &self.config,
+            Envelope::of(&self.config, headers),
+            &mut payload,
+        ) {
             Ok(facts) => self.submit(facts, payload).await.map(Taken::Receipt),
             Err(NoEvent::Challenge(challenge)) => Ok(Taken::Challenge(challenge)),
             Err(NoEvent::Unwanted(reason)) => {

@@ -25,8 +25,8 @@ impl WebhookConfig {
         };
         let (meaning, payload) = match body {
             Some(body) => {
-                let payload = Document::new("application/json", &body, false)?.parse()?;
-                (interpret(self, envelope, &payload), payload)
+                let mut payload = Document::new("application/json", &body, false)?.parse()?;
+                (interpret(self, envelope, &mut payload), payload)
             }
             None => (Ok(Facts::default()), json!({})),
         };

@@ -2,15 +2,22 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use nightdesk_triggers::support::text::cut_middle;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
 
 use crate::outbox::Message;
 use crate::outbox::channel::{Channel, Parcel, SendError, Sent};
 
 /// Keeps one runaway answer from burying a room.
 const MAX_TEXT_BYTES: usize = 100_000;
+/// For text that grows as it is rewritten, as many references to one long link do.
+const MAX_PARTS: usize = 100;
+/// A longer wait goes back to the outbox, where it is stored and can be seen.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 #[async_trait]
 pub trait Service: Send + Sync + 'static {
@@ -23,21 +30,57 @@ pub trait Service: Send + Sync + 'static {
 }
 
 pub fn channel(service: impl Service) -> Arc<dyn Channel> {
-    Arc::new(Chat(service))
+    Arc::new(Chat {
+        service,
+        quiet_until: Mutex::new(Instant::now()),
+    })
 }
 
-struct Chat<S>(S);
+struct Chat<S> {
+    service: S,
+    /// A wait that the service asks for holds for every message, not only the one that it refused.
+    quiet_until: Mutex<Instant>,
+}
+
+impl<S: Service> Chat<S> {
+    async fn post(&self, text: &str, message: &Message) -> Result<(), SendError> {
+        let mut quiet_until = self.quiet_until.lock().await;
+        match quiet_until.saturating_duration_since(Instant::now()) {
+            Duration::ZERO => {}
+            wait if wait <= LONGEST_PAUSE => sleep(wait).await,
+            wait => {
+                return Err(SendError::Temporary {
+                    reason: "the service has asked for a pause".to_owned(),
+                    retry_after: Some(wait),
+                });
+            }
+        }
+        let outcome = self.service.post(text, message).await;
+        if let Err(SendError::Temporary {
+            retry_after: Some(wait),
+            ..
+        }) = outcome
+        {
+            *quiet_until = Instant::now() + wait;
+        }
+        outcome
+    }
+}
 
 #[async_trait]
 impl<S: Service> Channel for Chat<S> {
     async fn send(&self, parcel: &Parcel<'_>, part: usize) -> Result<Sent, SendError> {
-        let mut parts = self.0.parts(&markdown(parcel.message));
+        let mut parts = self.service.parts(&markdown(parcel.message));
         if parts.is_empty() {
             // Every service refuses an empty message.
             parts.push("(no text)".to_owned());
         }
+        if parts.len() > MAX_PARTS {
+            let cut = parts.drain(MAX_PARTS - 1..).count();
+            parts.push(format!("[... truncated: {cut} parts cut ...]"));
+        }
         if let Some(text) = parts.get(part) {
-            self.0.post(text, parcel.message).await?;
+            self.post(text, parcel.message).await?;
         }
         Ok(if part + 1 < parts.len() {
             Sent::MoreParts
@@ -47,7 +90,7 @@ impl<S: Service> Channel for Chat<S> {
     }
 
     async fn probe(&self) -> anyhow::Result<()> {
-        self.0.probe().await
+        self.service.probe().await
     }
 }
 

@@ -10,7 +10,7 @@ use super::mentions::{BREAK, Mentions, SLACK_MENTION, without_plain_mentions};
 use super::source::{OPTIONS, is_safe_link};
 use super::tables_as_code;
 
-/// Deeper lists and quotes are not indented further.
+/// Deeper lists are not indented further.
 const MAX_INDENT: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -179,7 +179,12 @@ impl Writer {
 
     fn bullet(&mut self) {
         self.separate(1);
-        let indent = "    ".repeat(self.lists.len().saturating_sub(1).min(MAX_INDENT));
+        let depth = if self.is_at_block_start {
+            0
+        } else {
+            self.lists.len().saturating_sub(1)
+        };
+        let indent = "    ".repeat(depth.min(MAX_INDENT));
         let bullet = match self.lists.last_mut() {
             Some(Some(next)) => format!("{}.", std::mem::replace(next, *next + 1)),
             _ => "•".to_owned(),
@@ -190,8 +195,9 @@ impl Writer {
 
     fn begin_block(&mut self, style: Style) {
         self.separate(2);
+        let is_new = !self.is_in(style);
         self.begin(style, "");
-        if style == Style::Quote && self.dialect == Dialect::Slack {
+        if is_new && style == Style::Quote && self.dialect == Dialect::Slack {
             self.layout.text("> ");
         }
         self.is_at_block_start = true;

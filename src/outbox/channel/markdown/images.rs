@@ -11,10 +11,11 @@ use super::source::{OPTIONS, edit};
 /// Removing one image can reveal another; only text made for that needs more rounds than this.
 const ROUNDS: usize = 4;
 
-/// The start of a Markdown image, or of an HTML element that loads something.
+/// The start of a Markdown image, or of an HTML element with attributes that could load something.
 static OPENER: LazyLock<Regex> = LazyLock::new(|| {
-    let elements = "img|image|picture|source|video|audio|svg|object|embed|iframe|link|style|input";
-    Regex::new(&format!(r"(?i)!+\[|<(?:{elements})\b")).expect("the pattern is valid")
+    let elements = "img|image|picture|source|video|audio|svg|object|embed|iframe|link|input";
+    Regex::new(&format!(r"(?i)!+\[|<(?:{elements})(?:[\s/]|$)|<style\b"))
+        .expect("the pattern is valid")
 });
 
 /// Turns images into links and HTML that loads something into text. The rest, code included, stays.

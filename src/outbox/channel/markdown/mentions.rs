@@ -13,7 +13,7 @@ pub(super) const BREAK: &str = "\u{200b}";
 /// Web and mail addresses come first, so that an at sign inside one is passed over.
 static AT_SIGN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
-        r"(?i)\bhttps?://[a-z0-9][\w.:-]*/[\w./@%+=?#-]*|[a-z0-9]@\b|(@|&#0*64;|&#x0*40;|&commat;)",
+        r"(?i-u)\bhttps?://[a-z0-9][a-z0-9.:-]*/[\w./@%+=?#-]*|[a-z0-9]@\b|(@|&#0*64;|&#x0*40;|&commat;)",
     )
     .expect("the pattern is valid")
 });
@@ -72,7 +72,7 @@ fn breaks(text: &str, within: Range<usize>) -> impl Iterator<Item = (Range<usize
         .filter_map(move |found| Some(within.start + found.get(1)?.end()))
         .filter(|&end| {
             let rest = &text[end..];
-            !rest.starts_with(BREAK) && !rest.starts_with(char::is_whitespace)
+            !rest.starts_with(BREAK) && !rest.starts_with(|c: char| c == '@' || c.is_whitespace())
         })
         .map(|end| (end..end, BREAK))
 }

@@ -6,7 +6,11 @@ use super::{Facts, NoEvent, owned};
 use crate::Origin;
 use crate::webhook::WebhookConfig;
 
-pub fn slack(config: &WebhookConfig, payload: &Value) -> Result<Facts, NoEvent> {
+pub fn slack(config: &WebhookConfig, payload: &mut Value) -> Result<Facts, NoEvent> {
+    // Slack's old verification secret comes with every event, and must not be stored with it.
+    if let Some(envelope) = payload.as_object_mut() {
+        envelope.shift_remove("token");
+    }
     match (payload["type"].as_str(), owned(&payload["challenge"])) {
         (Some("url_verification"), Some(challenge)) => return Err(NoEvent::Challenge(challenge)),
         (Some("event_callback"), _) => {}

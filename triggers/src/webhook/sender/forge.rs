@@ -24,7 +24,7 @@ pub fn github(
     if is_own_writing(payload) {
         return Err(NoEvent::Unwanted("nightdesk wrote this itself".to_owned()));
     }
-    if payload["sender"]["type"] == "Bot" && !config.allow_bots {
+    if payload["sender"]["type"] == "Bot" && !config.allow_bots && !name.is_some_and(is_report) {
         let login = login.unwrap_or("the sender");
         return Err(NoEvent::Unwanted(format!(
             "{login} is a bot, and `allow_bots` is off"
@@ -45,6 +45,16 @@ pub fn github(
             installation: payload["installation"]["id"].as_u64(),
         }),
     })
+}
+
+/// Builds, deployments and scans are reported by bots as a matter of course.
+fn is_report(name: &str) -> bool {
+    let name = name.split('.').next().unwrap_or(name);
+    let (starts, ends) = (
+        ["check_", "workflow_run", "workflow_job", "deployment"],
+        ["status", "package", "_alert"],
+    );
+    starts.iter().any(|start| name.starts_with(start)) || ends.iter().any(|end| name.ends_with(end))
 }
 
 fn is_own_writing(payload: &Value) -> bool {

@@ -77,7 +77,7 @@ impl<'a> Envelope<'a> {
 pub fn interpret(
     config: &WebhookConfig,
     envelope: Envelope,
-    payload: &Value,
+    payload: &mut Value,
 ) -> Result<Facts, NoEvent> {
     let facts = match config.verify {
         Scheme::GitHub => forge::github(config, envelope.name, payload)?,
