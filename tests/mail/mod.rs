@@ -1,1 +1,13 @@
-//! Tests of mail.
+//! Mail in and out, against Dovecot and Mailpit, and against scripted servers for the faults.
+
+mod admission;
+mod content;
+mod corpus;
+mod faults;
+mod inbox;
+pub mod letter;
+mod mailbox;
+mod quotes;
+mod sending;
+pub mod servers;
+mod sign_in;

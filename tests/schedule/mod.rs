@@ -1,1 +1,13 @@
-//! Tests of schedule.
+//! Schedules: their times, what becomes of each slot, and `discover`.
+
+mod discover;
+pub mod ledger;
+mod slots;
+mod times;
+
+use nightdesk_triggers::schedule::ScheduleConfig;
+use serde_json::Value;
+
+fn schedule(keys: Value) -> ScheduleConfig {
+    serde_json::from_value(keys).unwrap()
+}

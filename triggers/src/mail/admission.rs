@@ -166,7 +166,7 @@ impl Admission {
             message_id: head.message_id.clone(),
             references: head.references.clone(),
             thread_token,
-            automatic,
+            automatic: automatic || head.wants_no_reply(),
             uid,
         }));
         Submission {

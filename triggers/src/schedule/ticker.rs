@@ -214,7 +214,10 @@ impl Source for Ticker {
     async fn watch(&self, intake: Arc<dyn Intake>, stop: CancellationToken) {
         let since = self.site.clock.now();
         stop.run_until_cancelled(async {
-            intake.report(Health::Good).await;
+            // Only running the command can show that it has been mended.
+            if !self.config.discovers() {
+                intake.report(Health::Good).await;
+            }
             loop {
                 match self.tick(&*intake, since).await {
                     Ok(due) => alarm::sleep(self.site.clock.now(), due).await,

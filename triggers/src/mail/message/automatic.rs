@@ -3,11 +3,12 @@
 use super::Head;
 use crate::mail::OwnId;
 
-const MARKER_HEADERS: [&str; 8] = [
+const MARKER_HEADERS: [&str; 9] = [
     "List-Id",
     "List-Post",
     "List-Unsubscribe",
     "List-Help",
+    "X-MLServer",
     "X-Autoreply",
     "X-Autorespond",
     "X-Failed-Recipients",
@@ -15,13 +16,14 @@ const MARKER_HEADERS: [&str; 8] = [
 ];
 
 /// Headers, and the words in them that mark a mail.
-const MARKER_WORDS: [(&str, &[&str]); 2] = [
+const MARKER_WORDS: [(&str, &[&str]); 3] = [
+    ("X-Apple-Action", &["vacation"]),
     ("Precedence", &["bulk", "list", "junk", "auto_reply"]),
     ("X-Auto-Response-Suppress", &["all", "oof", "autoreply"]),
 ];
 
-/// Without punctuation.
-const ROBOTS: [&str; 4] = ["mailerdaemon", "postmaster", "noreply", "donotreply"];
+const POSTAL_STAFF: [&str; 2] = ["mailerdaemon", "postmaster"];
+const UNREAD_ADDRESSES: [&str; 2] = ["noreply", "donotreply"];
 
 pub fn sign(head: &Head) -> Option<&'static str> {
     let value = |name| head.topmost(name).map(|value| value.to_ascii_lowercase());
@@ -37,8 +39,10 @@ pub fn sign(head: &Head) -> Option<&'static str> {
     if value("Return-Path").is_some_and(|v| v.trim_matches(['<', '>', ' ']).is_empty()) {
         return Some("an empty Return-Path");
     }
-    if is_robot(&head.from) || head.from.is_empty() && is_robot(&head.from_name) {
-        return Some("an address that nobody reads");
+    let is_staff = |name| POSTAL_STAFF.contains(&local_part(name).as_str());
+    let is_null = value("From").is_some_and(|from| from.ends_with("<>"));
+    if is_staff(&head.from) || head.from.is_empty() && (is_null || is_staff(&head.from_name)) {
+        return Some("a mail server sent it");
     }
     let by_word = MARKER_WORDS.into_iter().find_map(|(name, marks)| {
         let is_marked = words(&value(name)?).any(|word| marks.contains(&word));
@@ -47,10 +51,15 @@ pub fn sign(head: &Head) -> Option<&'static str> {
     by_word.or_else(|| (MARKER_HEADERS.into_iter()).find(|name| head.topmost(name).is_some()))
 }
 
-fn is_robot(address: &str) -> bool {
+/// A web form may send a person's words from such an address, but an answer reaches nobody.
+pub fn is_unread(address: &str) -> bool {
+    UNREAD_ADDRESSES.contains(&local_part(address).as_str())
+}
+
+/// Without its tag and punctuation.
+fn local_part(address: &str) -> String {
     let local = address.split(['@', '+']).next().unwrap_or_default();
-    let letters = local.replace(['-', '_', '.', ' '], "").to_ascii_lowercase();
-    ROBOTS.contains(&letters.as_str())
+    local.replace(['-', '_', '.', ' '], "").to_ascii_lowercase()
 }
 
 /// The words of a header's value that stand outside comments.

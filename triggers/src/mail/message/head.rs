@@ -70,6 +70,10 @@ impl<'a> Head<'a> {
         automatic::sign(self)
     }
 
+    pub fn wants_no_reply(&self) -> bool {
+        automatic::is_unread(&self.from)
+    }
+
     /// Says why not, unless the server `authserv_id` found the mail to be from the From domain.
     pub fn authenticate(&self, authserv_id: &str) -> Result<(), String> {
         let header = self.topmost("Authentication-Results");

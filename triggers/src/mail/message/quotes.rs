@@ -35,6 +35,8 @@ static SUBJECT_HEADER: LazyLock<Regex> = LazyLock::new(|| {
         r"^\*?(Subject|Betreff|Objet|Asunto|Assunto|Oggetto|Onderwerp|Ämne|Emne|Temat|Тема|主题|件名)\s?[:：]",
     )
 });
+/// A program's attribution has one; "On 4 May the landlord wrote:" is a person's.
+static ADDRESS_OR_TIME: LazyLock<Regex> = LazyLock::new(|| pattern(r"@|\d:\d\d"));
 static POINTS_BELOW: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i)\b(below|in-?line|in (red|blue|green|bold|caps)|unten|ci-dessous|abajo|abaixo|sotto|hieronder)\b",
@@ -89,7 +91,7 @@ fn unmarked_history(lines: &[&str]) -> Option<usize> {
         let start = if ORIGINAL.is_match(line) || starts_headers(&lines[at..]) {
             Some(at)
         } else {
-            let is_specific = |line: &&str| line.contains('@') || line.contains(char::is_numeric);
+            let is_specific = |line: &&str| ADDRESS_OR_TIME.is_match(line);
             attribution_start(&lines[..=at])
                 .filter(|&from| lines[from..=at].iter().any(is_specific))
         };
