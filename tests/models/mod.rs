@@ -5,6 +5,7 @@ mod chat;
 mod config;
 mod every_protocol;
 mod failures;
+mod llama;
 mod odd_answers;
 mod responses;
 mod schemas;
