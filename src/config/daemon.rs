@@ -1,0 +1,90 @@
+//! `[daemon]`
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+
+use nightdesk_triggers::support::{Period, Problems, Setting, Size};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Config;
+use super::names::Names;
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct DaemonConfig {
+    /// The public address, for `/hooks/*`, `/approvals/*` and `/healthz`. Default: "127.0.0.1:8080".
+    #[schemars(extend("format" = "address"))]
+    pub listen: SocketAddr,
+    /// The address of the dashboard, the API and `/metrics`. Default: off.
+    #[schemars(extend("format" = "address"))]
+    pub admin: Option<SocketAddr>,
+    /// The URL under which people reach `listen`. With it, requests for approval carry a link.
+    pub public_url: Option<Setting>,
+    /// The folder for the store, workspaces and the control socket. Default: "data".
+    pub data_dir: PathBuf,
+    /// A PostgreSQL URL, for several daemons that share their work. Default: a store in `data_dir`.
+    pub database: Option<Setting>,
+    /// How many runs work at once. Default: 32.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub workers: usize,
+    /// With this many unfinished runs, new events are turned away. Default: 100,000.
+    #[schemars(range(min = 1))]
+    pub backlog: u64,
+    /// How long ended runs are kept. Default: "30d".
+    pub retention: Period,
+    /// The channels that hear of failures. Default: the log.
+    pub alerts: Vec<String>,
+    /// After an alert, others of its kind are gathered for this long into one. Default: "10m".
+    pub alert_window: Period,
+    /// How long a trigger may fail before it raises an alert. Default: "5m".
+    pub alert_after: Period,
+    /// How long a delivery is retried before it is dead. Default: "1d".
+    pub retry_deliveries_for: Period,
+    /// A URL that is fetched while the daemon is well, so that a monitor can miss it. Default: none.
+    pub heartbeat: Option<Setting>,
+    /// How often `heartbeat` is fetched. Default: "1m".
+    pub heartbeat_every: Period,
+    /// How long a call that must not be repeated may go on after SIGTERM. Default: "25s".
+    pub shutdown_grace: Period,
+    /// With `database`: the largest workspace that follows its run to another node. Default: "16MiB".
+    pub max_workspace: Size,
+}
+
+impl Default for DaemonConfig {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 8080).into(),
+            admin: None,
+            public_url: None,
+            data_dir: "data".into(),
+            database: None,
+            workers: 32,
+            backlog: 100_000,
+            retention: Period::seconds(30 * 24 * 60 * 60),
+            alerts: Vec::new(),
+            alert_window: Period::seconds(10 * 60),
+            alert_after: Period::seconds(5 * 60),
+            retry_deliveries_for: Period::seconds(24 * 60 * 60),
+            heartbeat: None,
+            heartbeat_every: Period::seconds(60),
+            shutdown_grace: Period::seconds(25),
+            max_workspace: Size(16 << 20),
+        }
+    }
+}
+
+impl DaemonConfig {
+    pub(super) fn check(&self, config: &Config, names: &Names, problems: &mut Problems) {
+        names.require_fixed_channels(config, &self.alerts, &mut problems.at("alerts"));
+        for (key, url) in [("public_url", &self.public_url), ("heartbeat", &self.heartbeat)] {
+            let literal = url.as_ref().and_then(Setting::literal);
+            if literal.is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
+                problems.at(key).error("it must start with http:// or https://");
+            }
+        }
+        if self.admin == Some(self.listen) && self.listen.port() != 0 {
+            problems.at("admin").error("it must differ from `listen`");
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Loads and checks `agent.toml`. Each edge keeps its own config type beside its code.
+
+mod agent;
+mod daemon;
+mod load;
+mod names;
+mod shape;
+mod source;
+mod trigger;
+mod trust;
+mod workflow;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use nightdesk_triggers::support::Setting;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::Value;
+
+pub use agent::{AgentConfig, Ask, Hooks, Powers};
+pub use daemon::DaemonConfig;
+pub use load::{Finding, Findings, Loaded, load};
+pub use trigger::{Deliver, OnNew, RateLimit, TriggerConfig, TriggerKind};
+pub use workflow::WorkflowConfig;
+
+use crate::github::GitHubConfig;
+use crate::model::ModelConfig;
+use crate::outbox::channel::{ChannelConfig, ChannelSettings};
+use crate::tools::declared::ToolConfig;
+use crate::tools::mcp::McpConfig;
+use crate::tools::web::SearchConfig;
+
+#[derive(Clone, Debug, Default, JsonSchema)]
+#[schemars(title = "nightdesk", description = "The configuration of one nightdesk daemon.")]
+pub struct Config {
+    /// The process itself.
+    #[schemars(default, skip_serializing)]
+    pub daemon: DaemonConfig,
+    /// Language models. Agents use the one named `default` unless they say otherwise.
+    #[schemars(default, skip_serializing)]
+    pub models: BTreeMap<String, ModelConfig>,
+    /// A model with instructions, tools and limits.
+    #[schemars(default, skip_serializing)]
+    pub agents: BTreeMap<String, AgentConfig>,
+    /// Fixed steps, for work whose order is known in advance.
+    #[schemars(default, skip_serializing)]
+    pub workflows: BTreeMap<String, WorkflowConfig>,
+    /// HTTP endpoints and commands that agents may list as tools.
+    #[schemars(default, skip_serializing)]
+    pub tools: BTreeMap<String, ToolConfig>,
+    /// MCP servers. Agents list their tools as `NAME__TOOL` or `NAME__*`.
+    #[schemars(default, skip_serializing)]
+    pub mcp: BTreeMap<String, McpConfig>,
+    /// The search engine behind `web_search`.
+    pub search: Option<SearchConfig>,
+    /// Access to GitHub, for its tools and its channel.
+    pub github: Option<GitHubConfig>,
+    /// What starts runs.
+    #[schemars(default, skip_serializing)]
+    pub triggers: BTreeMap<String, TriggerConfig>,
+    /// Where results, alerts and requests go.
+    #[schemars(default, skip_serializing)]
+    pub channels: BTreeMap<String, ChannelConfig>,
+    /// Absolute.
+    #[schemars(skip)]
+    pub file: PathBuf,
+    /// Each value that is read from elsewhere, with its path of keys.
+    #[schemars(skip)]
+    pub references: Vec<(Vec<String>, Setting)>,
+}
+
+impl Config {
+    /// The JSON Schema of the file.
+    pub fn schema() -> Value {
+        let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+        settings.into_generator().into_root_schema_for::<Self>().to_value()
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.file.parent().unwrap_or(Path::new("/"))
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.dir().join(&self.daemon.data_dir)
+    }
+
+    pub fn channel(&self, name: &str) -> Option<&dyn ChannelSettings> {
+        self.channels.get(name)?.settings(self.github.as_ref())
+    }
+
+    /// The model, then its fallback, and so on.
+    pub fn model_chain<'a>(&'a self, first: &'a str) -> Vec<&'a str> {
+        let mut chain = Vec::new();
+        let mut next = Some(first);
+        while let Some(name) = next.filter(|name| !chain.contains(name)) {
+            chain.push(name);
+            next = self.models.get(name).and_then(|model| model.fallback.as_deref());
+        }
+        chain
+    }
+
+    /// The agent, and every agent that a run of it can start.
+    pub fn team<'a>(&'a self, head: &'a str) -> BTreeSet<&'a str> {
+        let (mut team, mut unseen) = (BTreeSet::new(), vec![head]);
+        while let Some(name) = unseen.pop() {
+            if let Some(agent) = self.agents.get(name).filter(|_| team.insert(name)) {
+                unseen.extend(agent.delegates.iter().chain(&agent.reviewer).map(String::as_str));
+            }
+        }
+        team
+    }
+
+    /// What a sandbox must never read.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let files = self.references.iter().filter_map(|(_, setting)| match setting {
+            Setting::File { file } => Some(self.dir().join(file)),
+            _ => None,
+        });
+        let credentials = std::env::var_os("CREDENTIALS_DIRECTORY").map(PathBuf::from);
+        files.chain(credentials).chain([self.file.clone(), self.data_dir()]).collect()
+    }
+}

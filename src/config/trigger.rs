@@ -1,0 +1,195 @@
+//! `[triggers.NAME]`
+
+use nightdesk_triggers::mail::MailConfig;
+use nightdesk_triggers::schedule::ScheduleConfig;
+use nightdesk_triggers::support::{Condition, Period, Problems, Template};
+use nightdesk_triggers::webhook::WebhookConfig;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::names::Names;
+use crate::github::Permission;
+use crate::outbox::RunView;
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct TriggerConfig {
+    #[serde(flatten)]
+    pub kind: TriggerKind,
+    /// The agent that works on each event.
+    agent: Option<String>,
+    /// A workflow, in place of an agent.
+    workflow: Option<String>,
+    /// Only events for which this holds start a run.
+    pub when: Option<Condition>,
+    /// The agent's task. Default: the event, rendered compactly.
+    pub prompt: Option<Template>,
+    /// Whether no stranger wrote the event. Default: true for a plain schedule, otherwise false.
+    pub trusted: Option<Condition>,
+    /// Runs with the same text here share history and go in order. Default: the event's conversation.
+    pub thread: Option<Template>,
+    /// What a new event in a busy thread does. Default: "queue".
+    #[serde(default)]
+    pub on_new: OnNew,
+    /// A run waits this long, and takes in the further events of its thread.
+    pub debounce: Option<Period>,
+    /// A command run before any model call: exit 0 goes on, and a silent exit 1 skips the run.
+    #[serde(default)]
+    pub precheck: Vec<String>,
+    /// The least permission that the sender needs on the event's GitHub repository.
+    pub min_permission: Option<Permission>,
+    /// Events beyond these numbers are recorded as skipped runs.
+    #[serde(default)]
+    rate_limit: RateLimit,
+    /// An alert is raised when no event has come for this long.
+    pub expect_every: Option<Period>,
+    /// Where results go: a channel's name, or `{ channel, when, text, ask }`.
+    #[serde(default)]
+    deliver: Vec<DeliverEntry>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum TriggerKind {
+    /// Signed HTTP requests.
+    Webhook(Box<WebhookConfig>),
+    /// A crontab line.
+    Schedule(Box<ScheduleConfig>),
+    /// An IMAP mailbox.
+    Mail(Box<MailConfig>),
+}
+
+impl TriggerKind {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Webhook(_) => "webhook",
+            Self::Schedule(_) => "schedule",
+            Self::Mail(_) => "mail",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnNew {
+    /// It waits for its turn.
+    #[default]
+    Queue,
+    /// It joins the current run at its next checkpoint.
+    Steer,
+    /// It cancels the thread's unfinished runs.
+    Replace,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+pub struct RateLimit {
+    /// Events per window, from all senders together. Default: no limit.
+    pub runs: Option<u32>,
+    /// Events per window from one sender. Default: 20 for mail, otherwise no limit.
+    pub per_sender: Option<u32>,
+    /// Events per window in one thread. Default: 20 for GitHub, otherwise no limit.
+    pub per_thread: Option<u32>,
+    /// Default: "1h".
+    window: Option<Period>,
+}
+
+impl RateLimit {
+    pub fn window(&self) -> Period {
+        self.window.unwrap_or(Period::seconds(60 * 60))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum DeliverEntry {
+    Channel(String),
+    Table(Deliver),
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct Deliver {
+    /// The channel's name.
+    pub channel: String,
+    /// The result is sent only if this holds. It sees `run` and `event`.
+    pub when: Option<Condition>,
+    /// What is sent. It sees `run` and `event`. Default: the agent's answer.
+    pub text: Option<Template>,
+    /// Whether it is held as a draft, for a person to approve, edit or drop. Default: false.
+    #[serde(default)]
+    pub ask: bool,
+}
+
+impl TriggerConfig {
+    /// The agent or workflow.
+    pub fn agent(&self) -> &str {
+        self.agent.as_ref().or(self.workflow.as_ref()).map_or("", String::as_str)
+    }
+
+    pub fn deliver(&self) -> Vec<Deliver> {
+        let entry = |entry: &DeliverEntry| match entry {
+            DeliverEntry::Table(table) => table.clone(),
+            DeliverEntry::Channel(name) => Deliver {
+                channel: name.clone(),
+                ..Deliver::default()
+            },
+        };
+        self.deliver.iter().map(entry).collect()
+    }
+
+    pub fn trusted(&self) -> Condition {
+        let is_plain_schedule = matches!(&self.kind, TriggerKind::Schedule(schedule) if !schedule.discovers());
+        self.trusted.clone().unwrap_or(Condition::Always(is_plain_schedule))
+    }
+
+    /// With the caps that stop two robots from answering each other for ever.
+    pub fn rate_limit(&self) -> RateLimit {
+        let mut limit = self.rate_limit;
+        match &self.kind {
+            TriggerKind::Mail(_) => limit.per_sender = limit.per_sender.or(Some(20)),
+            _ if self.is_github() => limit.per_thread = limit.per_thread.or(Some(20)),
+            _ => {}
+        }
+        limit
+    }
+
+    fn is_github(&self) -> bool {
+        matches!(&self.kind, TriggerKind::Webhook(webhook) if webhook.is_github())
+    }
+
+    pub(super) fn check(&self, names: &Names, problems: &mut Problems) {
+        match &self.kind {
+            TriggerKind::Webhook(webhook) => webhook.check(problems),
+            TriggerKind::Schedule(schedule) => schedule.check(problems),
+            TriggerKind::Mail(mail) => mail.check(problems),
+        }
+        match (&self.agent, &self.workflow) {
+            (Some(agent), None) => problems.at("agent").require_known("agent", agent, &names.agents),
+            (None, Some(flow)) => problems.at("workflow").require_known("workflow", flow, &names.workflows),
+            _ => problems.error("it needs exactly one of `agent` and `workflow`"),
+        }
+        for (key, condition) in [("when", &self.when), ("trusted", &self.trusted)] {
+            condition.iter().for_each(|condition| condition.check(&["event"], &mut problems.at(key)));
+        }
+        for (key, template) in [("prompt", &self.prompt), ("thread", &self.thread)] {
+            template.iter().for_each(|template| template.check(&["event"], &mut problems.at(key)));
+        }
+        let joins_runs = self.on_new == OnNew::Steer || self.debounce.is_some();
+        if self.workflow.is_some() && joins_runs {
+            problems.at("workflow").error("a workflow works on one event, so it takes no `debounce` and no `on_new = \"steer\"`");
+        }
+        if self.min_permission.is_some() {
+            let mut problems = problems.at("min_permission");
+            if !self.is_github() || !names.has_github {
+                problems.error("it needs `verify = \"github\"` and a [github] table");
+            } else if self.on_new != OnNew::Queue || self.debounce.is_some() {
+                problems.error("it is checked when a run starts, so events cannot join or replace runs: drop `on_new` and `debounce`");
+            }
+        }
+        for (index, entry) in self.deliver().iter().enumerate() {
+            let mut problems = problems.at("deliver");
+            let mut problems = problems.at(index);
+            problems.require_known("channel", &entry.channel, &names.channels);
+            entry.when.iter().for_each(|when| when.check(RunView::VARIABLES, &mut problems.at("when")));
+            entry.text.iter().for_each(|text| text.check(RunView::VARIABLES, &mut problems.at("text")));
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! `[workflows.NAME]`
+
+use nightdesk_triggers::support::{Problems, Template};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::agent::{check_prices, check_schema};
+use super::names::Names;
+use super::{AgentConfig, Config, Powers};
+use crate::run::Step;
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct WorkflowConfig {
+    /// Done in order. The last one's result is the workflow's.
+    pub steps: Vec<Step>,
+    #[serde(flatten)]
+    pub powers: Powers,
+}
+
+impl WorkflowConfig {
+    /// The workflow as an agent, and one more, named `WORKFLOW.STEP`, for each model call.
+    pub(super) fn agents(&self, name: &str) -> Vec<(String, AgentConfig)> {
+        let (mut agents, mut steps) = (Vec::new(), self.steps.clone());
+        for step in steps.iter_mut().filter(|step| step.tool.is_none() && step.agent.is_none()) {
+            let agent = format!("{name}.{}", step.name);
+            let mut config = AgentConfig::for_step(step);
+            config.powers.limits = self.powers.limits;
+            agents.push((agent.clone(), config));
+            step.agent = Some(agent);
+        }
+        let powers = Powers {
+            tools: self.tools(),
+            ..self.powers.clone()
+        };
+        agents.push((name.to_owned(), AgentConfig::for_workflow(steps, powers)));
+        agents
+    }
+
+    fn tools(&self) -> Vec<String> {
+        let called = self.steps.iter().filter_map(|step| step.tool.clone());
+        called.chain(self.powers.listed()).collect()
+    }
+
+    pub(super) fn check(&self, name: &str, config: &Config, names: &Names, problems: &mut Problems) {
+        if names.agents.iter().any(|agent| agent == name) {
+            problems.error("an agent has the same name");
+        }
+        if self.steps.is_empty() {
+            problems.at("steps").error("a workflow needs at least one step");
+        }
+        self.powers.check(&self.tools(), config, names, problems);
+        check_prices(name, &self.powers.limits, config, problems);
+        for (index, step) in self.steps.iter().enumerate() {
+            let mut problems = problems.at("steps");
+            let mut problems = problems.at(index);
+            self.check_kind(step, names, &mut problems);
+            self.check_templates(step, &mut problems);
+            let earlier: Vec<&str> = self.steps[..index].iter().map(|step| &*step.name).collect();
+            if earlier.contains(&&*step.name) {
+                problems.at("name").error("an earlier step has the same name");
+            }
+            if let Some(from) = &step.repeat_from {
+                problems.at("repeat_from").require_known("earlier step", from, &earlier);
+            }
+        }
+    }
+
+    fn check_kind(&self, step: &Step, names: &Names, problems: &mut Problems) {
+        let is_model_call = step.tool.is_none() && step.agent.is_none();
+        let misplaced = [
+            ("agent", step.agent.is_some() && step.tool.is_some(), "a step has `agent` or `tool`, not both"),
+            ("prompt", step.prompt.is_some() && step.tool.is_some(), "a tool step takes `arguments`"),
+            ("prompt", step.prompt.is_none() && step.tool.is_none(), "the step needs a `prompt` or a `tool`"),
+            ("arguments", step.arguments.is_some() && step.tool.is_none(), "only a tool step takes them"),
+            ("model", step.model.is_some() && !is_model_call, "only a model call takes it"),
+            ("output", step.output.is_some() && !is_model_call, "only a model call takes it"),
+            ("repeat_from", step.repeat_from.is_some() && step.repeat_until.is_none(), "it needs `repeat_until`"),
+        ];
+        for (key, _, message) in misplaced.into_iter().filter(|(_, is_wrong, _)| *is_wrong) {
+            problems.at(key).error(message);
+        }
+        match (&step.tool, &step.agent) {
+            (Some(tool), _) => self.powers.require_tool(tool, names, &mut problems.at("tool")),
+            (_, Some(agent)) => problems.at("agent").require_known("agent", agent, &names.agents),
+            _ => {
+                let model = step.model.as_deref().unwrap_or("default");
+                problems.at("model").require_known("model", model, &names.models);
+            }
+        }
+        check_schema(step.output.as_ref(), &mut problems.at("output"));
+    }
+
+    fn check_templates(&self, step: &Step, problems: &mut Problems) {
+        let results = self.steps.iter().map(|step| format!("steps.{}", step.name));
+        let mut variables: Vec<String> = results.chain(["event".to_owned()]).collect();
+        for (key, condition) in [("when", &step.when), ("repeat_until", &step.repeat_until)] {
+            if let Some(condition) = condition {
+                condition.check(&variables, &mut problems.at(key));
+            }
+        }
+        if let Some(list) = step.list_template() {
+            list.check(&variables, &mut problems.at("for_each"));
+            variables.push("item".to_owned());
+        }
+        if let Some(prompt) = &step.prompt {
+            prompt.check(&variables, &mut problems.at("prompt"));
+        }
+        if let Some(arguments) = &step.arguments {
+            check_texts(arguments, &variables, &mut problems.at("arguments"));
+        }
+    }
+}
+
+fn check_texts(value: &Value, variables: &[String], problems: &mut Problems) {
+    match value {
+        Value::String(text) => Template(text.clone()).check(variables, problems),
+        Value::Array(items) => items.iter().for_each(|item| check_texts(item, variables, problems)),
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, item)| check_texts(item, variables, &mut problems.at(key)));
+        }
+        _ => {}
+    }
+}

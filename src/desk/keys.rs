@@ -1,0 +1,141 @@
+//! The names of the daemon's documents, counters and signals. They are a stored format.
+
+use std::fmt::Display;
+
+use jiff::civil::Date;
+
+use crate::id::RunId;
+use crate::store::Key;
+
+/// A thread that a trigger's `thread` template names.
+pub fn named_thread(agent: &str, name: &str) -> Key {
+    Key::new("thread").and(agent).and("named").and(name)
+}
+
+pub fn conversation_thread(agent: &str, conversation: &str) -> Key {
+    Key::new("thread").and(agent).and("conversation").and(conversation)
+}
+
+/// The thread of a run that had none until it set a follow-up.
+pub fn own_thread(agent: &str, run: RunId) -> Key {
+    Key::new("thread").and(agent).and("run").and(run)
+}
+
+pub fn history(thread: &Key) -> Key {
+    Key::new("history").and(thread)
+}
+
+pub fn seen(trigger: &str, dedupe: &str) -> Key {
+    Key::new("seen").and(trigger).and(dedupe)
+}
+
+pub fn cursor(trigger: &str) -> Key {
+    Key::new("cursor").and(trigger)
+}
+
+/// The run that is gathering a burst.
+pub fn burst(trigger: &str, thread: Option<&Key>) -> Key {
+    Key::new("burst").and(trigger).and(thread.map_or("", Key::as_str))
+}
+
+pub fn rate(trigger: &str, scope: &str, who: impl Display, window: i64) -> Key {
+    Key::new("rate").and(trigger).and(scope).and(who).and(window)
+}
+
+pub fn rejections(trigger: &str) -> Key {
+    Key::new("rejected").and(trigger)
+}
+
+/// Endings that the trigger has yet to file.
+pub fn endings(trigger: &str) -> Key {
+    Key::new("ending").and(trigger)
+}
+
+pub fn pulse(trigger: &str) -> Key {
+    Key::new("pulse").and(trigger)
+}
+
+pub fn leader(trigger: &str) -> Key {
+    Key::new("leader").and(trigger)
+}
+
+/// When a daemon was last known to be running.
+pub fn alive() -> Key {
+    Key::new("alive")
+}
+
+pub fn requests() -> Key {
+    Key::new("request")
+}
+
+/// The request that this sender's next words in the conversation answer.
+pub fn question(conversation: &str, sender: &str) -> Key {
+    Key::new("question").and(conversation).and(sender)
+}
+
+/// An event that was taken as an answer, so that no other trigger starts a run on it.
+pub fn answer(conversation: &str, event: &str) -> Key {
+    Key::new("answer").and(conversation).and(event)
+}
+
+pub fn pauses() -> Key {
+    Key::new("pause")
+}
+
+pub fn lock(name: &str) -> Key {
+    Key::new("lock").and(name)
+}
+
+/// Says that an untrusted run wrote to a workspace that others share.
+pub fn taint(workspace: impl Display) -> Key {
+    Key::new("taint").and(workspace)
+}
+
+/// Keeps a run's workspace for its continuations, after the run itself is pruned.
+pub fn kept_workspace(run: RunId) -> Key {
+    Key::new("workspace").and(run)
+}
+
+/// What the marker in an agent's lasting workspace says on every node.
+pub fn volume(agent: &str) -> Key {
+    Key::new("volume").and(agent)
+}
+
+/// Spent or reserved.
+pub fn committed(day: Date, agent: &str, unit: impl Display) -> Key {
+    Key::new("committed").and(day).and(agent).and(unit)
+}
+
+/// Spent by the agent's own runs.
+pub fn spent(day: Date, agent: &str, unit: impl Display) -> Key {
+    Key::new("spent").and(day).and(agent).and(unit)
+}
+
+/// Spent by the agent's sub-agents.
+pub fn spent_below(day: Date, agent: &str, unit: impl Display) -> Key {
+    Key::new("spent-below").and(day).and(agent).and(unit)
+}
+
+/// Exists while a lasting trouble has had its one alert.
+pub fn alarm(topic: &str) -> Key {
+    Key::new("alarm").and(topic)
+}
+
+/// Until when alerts on this topic are gathered.
+pub fn alert_window(topic: &str) -> Key {
+    Key::new("alerted").and(topic)
+}
+
+pub fn vault(name: &str) -> Key {
+    Key::new("vault").and(name)
+}
+
+/// Signalled when a paused model answers again.
+pub fn model_is_back(model: &str) -> Key {
+    Key::new("model").and(model)
+}
+
+/// Signalled at each start and reload.
+pub fn config_changed() -> Key {
+    Key::new("config")
+}

@@ -1,0 +1,122 @@
+//! What every part of a running daemon shares.
+
+mod agent;
+pub mod keys;
+mod parts;
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use anyhow::Context;
+use async_trait::async_trait;
+use jiff::Timestamp;
+use nightdesk_triggers::support::{Clock, Secrets, Site, Vault};
+
+pub use agent::Agent;
+pub use parts::{Need, Parts};
+
+use crate::config::Config;
+use crate::id::{Ids, RunId};
+use crate::intake::Pulses;
+use crate::store::{self, Commit, Location, Op, Store, StoreError};
+use crate::worker::Outages;
+
+pub struct Desk {
+    pub store: Arc<dyn Store>,
+    pub site: Site,
+    pub ids: Ids,
+    pub outages: Outages,
+    pub pulses: Pulses,
+    parts: RwLock<Arc<Parts>>,
+}
+
+/// Secrets could not be read, or the parts could not be made from the config.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+pub struct SetupError(pub anyhow::Error);
+
+impl Desk {
+    /// Opens the store that the config names.
+    pub async fn open(config: Config, need: Need<'_>, secrets: Secrets, clock: Arc<dyn Clock>) -> anyhow::Result<Arc<Self>> {
+        let site = site(&config, secrets, clock)?;
+        let location = match &config.daemon.database {
+            Some(url) => Location::Database(site.secret(url).context("daemon.database").map_err(SetupError)?),
+            None => Location::Folder(site.data_dir.join("store")),
+        };
+        let mut folder = std::fs::DirBuilder::new();
+        std::os::unix::fs::DirBuilderExt::mode(folder.recursive(true), 0o700)
+            .create(&site.data_dir)
+            .with_context(|| format!("cannot make {}", site.data_dir.display()))?;
+        let store = store::open(&location, site.clock.clone()).await?;
+        Ok(Self::on(store, config, need, site, Ids::seeded(fastrand::u64(..)))?)
+    }
+
+    pub fn on(store: Arc<dyn Store>, config: Config, need: Need, mut site: Site, ids: Ids) -> Result<Arc<Self>, SetupError> {
+        site.vault = Arc::new(StoreVault(Some(store.clone())));
+        let parts = Parts::connect(config, need, &site, &store)?;
+        Ok(Arc::new(Self {
+            store,
+            site,
+            ids,
+            outages: Outages::default(),
+            pulses: Pulses::default(),
+            parts: RwLock::new(Arc::new(parts)),
+        }))
+    }
+
+    /// As of the latest reload.
+    pub fn parts(&self) -> Arc<Parts> {
+        self.parts.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn replace_parts(&self, parts: Arc<Parts>) {
+        *self.parts.write().unwrap_or_else(PoisonError::into_inner) = parts;
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.site.clock.now()
+    }
+
+    pub fn new_id(&self) -> RunId {
+        self.ids.next(self.now())
+    }
+
+    pub async fn commit(&self, ops: impl Into<Vec<Op>>) -> Result<(), StoreError> {
+        self.store.commit(Commit::of(ops)).await
+    }
+
+    /// Sleeps until `time`, but no more than a minute, as the wall clock may be set meanwhile.
+    pub async fn doze(&self, time: Option<Timestamp>) {
+        let most = std::time::Duration::from_mins(1);
+        let left = |time: Timestamp| time.duration_since(self.now()).try_into().unwrap_or_default();
+        tokio::time::sleep(time.map_or(most, left).min(most)).await;
+    }
+}
+
+/// A site with no store behind it yet.
+pub fn site(config: &Config, secrets: Secrets, clock: Arc<dyn Clock>) -> anyhow::Result<Site> {
+    Ok(Site {
+        dir: config.dir().to_owned(),
+        data_dir: config.data_dir(),
+        secrets,
+        clock,
+        http: crate::http::client().build().context("cannot set up TLS")?,
+        vault: Arc::new(StoreVault(None)),
+    })
+}
+
+struct StoreVault(Option<Arc<dyn Store>>);
+
+#[async_trait]
+impl Vault for StoreVault {
+    async fn load(&self, name: &str) -> anyhow::Result<Option<String>> {
+        match &self.0 {
+            Some(store) => Ok(store.document(&keys::vault(name)).await?),
+            None => Ok(None),
+        }
+    }
+
+    async fn save(&self, name: &str, value: &str) -> anyhow::Result<()> {
+        let store = self.0.as_ref().context("the store is not open")?;
+        Ok(store.commit(Commit::of([Op::put(keys::vault(name), &value, None)])).await?)
+    }
+}

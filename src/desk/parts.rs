@@ -1,0 +1,126 @@
+//! A config, with its secrets read and its edges connected. A reload replaces it whole.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use nightdesk_triggers::support::Site;
+use url::Url;
+
+use super::{Agent, SetupError};
+use crate::config::Config;
+use crate::github::GitHub;
+use crate::model::Model;
+use crate::outbox::channel::{Channel, ChannelSettings, log::LogSettings};
+use crate::outbox::alerts;
+use crate::store::Store;
+use crate::tools::Toolset;
+
+/// Which parts a command needs. It works without the secrets of the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need<'a> {
+    Nothing,
+    /// What this trigger's runs use, but for channels.
+    Agents(&'a str),
+    Trigger(&'a str),
+    Everything,
+}
+
+pub struct Parts {
+    pub config: Config,
+    pub agents: BTreeMap<String, Arc<Agent>>,
+    pub models: BTreeMap<String, Arc<dyn Model>>,
+    pub channels: BTreeMap<String, Arc<dyn Channel>>,
+    pub mcp: BTreeMap<String, Arc<dyn Toolset>>,
+    pub github: Option<GitHub>,
+    pub public_url: Option<Url>,
+}
+
+impl Parts {
+    /// Reports every part that fails, not only the first.
+    pub fn connect(config: Config, need: Need, site: &Site, store: &Arc<dyn Store>) -> Result<Self, SetupError> {
+        let wanted = Wanted::of(&config, need);
+        let mut errors = Vec::new();
+        let mut parts = Self {
+            agents: BTreeMap::new(),
+            models: connect_all("models", &wanted.models, &mut errors, |name| config.models[name].connect(site)),
+            channels: connect_all("channels", &wanted.channels, &mut errors, |name| {
+                config.channel(name).context("it needs a [github] table")?.connect(site)
+            }),
+            mcp: connect_all("mcp", &wanted.mcp, &mut errors, |name| config.mcp[name].connect(name, site)),
+            github: attempt("github", &mut errors, config.github.as_ref().filter(|_| wanted.github).map(|github| github.client(site))),
+            public_url: attempt(
+                "daemon.public_url",
+                &mut errors,
+                config.daemon.public_url.as_ref().filter(|_| !wanted.channels.is_empty()).map(|url| site.url(url)),
+            ),
+            config,
+        };
+        if errors.is_empty() {
+            let connect = |name: &str| Agent::connect(name, &parts, site, store).map(Arc::new);
+            parts.agents = connect_all("agents", &wanted.agents, &mut errors, connect);
+        }
+        let log = attempt("log", &mut errors, Some(LogSettings::default().connect(site)));
+        parts.channels.extend(log.map(|log| (alerts::LOG.to_owned(), log)));
+        match errors.is_empty() {
+            true => Ok(parts),
+            false => Err(SetupError(anyhow!(errors.join("\n")))),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Wanted {
+    agents: BTreeSet<String>,
+    models: BTreeSet<String>,
+    channels: BTreeSet<String>,
+    mcp: BTreeSet<String>,
+    github: bool,
+}
+
+impl Wanted {
+    fn of(config: &Config, need: Need) -> Self {
+        let mut wanted = Self::default();
+        match need {
+            Need::Nothing => {}
+            Need::Everything => {
+                wanted.agents.extend(config.agents.keys().cloned());
+                wanted.channels.extend(config.channels.keys().cloned());
+                wanted.github = true;
+            }
+            Need::Agents(name) | Need::Trigger(name) => {
+                if let Some(trigger) = config.triggers.get(name) {
+                    wanted.agents.extend(config.team(trigger.agent()).into_iter().map(str::to_owned));
+                    wanted.channels.extend(trigger.deliver().into_iter().map(|entry| entry.channel));
+                }
+            }
+        }
+        for agent in wanted.agents.iter().map(|name| &config.agents[name]) {
+            let models = agent.model().into_iter().flat_map(|model| config.model_chain(model));
+            wanted.models.extend(models.map(str::to_owned));
+            let listed = agent.powers.listed();
+            let servers = listed.iter().filter_map(|tool| Some(tool.split_once("__")?.0.to_owned()));
+            wanted.mcp.extend(servers.filter(|server| config.mcp.contains_key(server)));
+            wanted.channels.extend(agent.powers.approvers.iter().cloned());
+            wanted.github |= agent.powers.repository.is_used(&listed);
+        }
+        if matches!(need, Need::Agents(_)) {
+            wanted.channels.clear();
+        }
+        wanted
+    }
+}
+
+fn attempt<T>(key: &str, errors: &mut Vec<String>, outcome: Option<Result<T>>) -> Option<T> {
+    outcome?.map_err(|error| errors.push(format!("{key}: {error:#}"))).ok()
+}
+
+fn connect_all<T>(
+    section: &str,
+    names: &BTreeSet<String>,
+    errors: &mut Vec<String>,
+    connect: impl Fn(&str) -> Result<T>,
+) -> BTreeMap<String, T> {
+    let one = |name: &String| Some((name.clone(), attempt(&format!("{section}.{name}"), errors, Some(connect(name)))?));
+    names.iter().filter_map(one).collect()
+}

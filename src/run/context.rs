@@ -1,0 +1,287 @@
+//! What the model sees. It only grows, until it nears the window's end and is compacted.
+
+use nightdesk_triggers::support::text::cut_middle;
+use serde::{Deserialize, Serialize};
+
+use crate::id::RunId;
+use crate::model::{Content, Message, ToolResult};
+
+/// Until the provider has counted a request.
+const TOKENS_PER_BYTE: f64 = 0.3;
+/// An image or a PDF weighs about as much as this much text.
+const MEDIA_BYTES: usize = 5_000;
+const FRAME_BYTES: usize = 24;
+/// A result no longer than this is not worth a pointer.
+const POINTER_BYTES: usize = 160;
+
+/// A model's limits, in tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Window {
+    pub context: u64,
+    pub max_output: u64,
+}
+
+impl Window {
+    /// The most of an event or a sub-agent's task that the model is shown.
+    pub fn task_bytes(self) -> usize {
+        (self.bytes(TOKENS_PER_BYTE) * 2 / 5).clamp(1_000, 200_000)
+    }
+
+    /// The most of one tool result that the model is shown.
+    pub fn result_bytes(self) -> usize {
+        (self.bytes(TOKENS_PER_BYTE) / 5).clamp(500, 50_000)
+    }
+
+    fn bytes(self, tokens_per_byte: f64) -> usize {
+        (self.context.saturating_sub(self.max_output) as f64 / tokens_per_byte) as usize
+    }
+}
+
+/// Where a call's whole result is kept, within the workspace.
+pub fn result_file(run: RunId, batch: u32, call: usize) -> String {
+    format!(".nightdesk/{run}/result-{batch}-{call}.txt")
+}
+
+/// A way to shrink the conversation without a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "how", rename_all = "snake_case")]
+pub enum Compaction {
+    /// Results in the messages before this index become pointers to files.
+    Clear { before: usize },
+    /// The last resort: every text is cut to this size.
+    Cut { bytes: usize },
+}
+
+pub(super) enum Relief {
+    NotNeeded,
+    Compact(Compaction),
+    Summarise(usize),
+    Impossible,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Label {
+    bytes: usize,
+    batch: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Conversation {
+    run: RunId,
+    window: Window,
+    messages: Vec<Message>,
+    labels: Vec<Label>,
+    /// The index of the task.
+    opening: usize,
+    /// Of the instructions and the tools.
+    prefix_bytes: usize,
+    tokens_per_byte: f64,
+    /// The size of the smallest request that the provider called too long.
+    refused_bytes: Option<usize>,
+    stable_from: usize,
+}
+
+impl Conversation {
+    pub(super) fn new(run: RunId, window: Window, prefix_bytes: usize) -> Self {
+        Self {
+            run,
+            window,
+            messages: Vec::new(),
+            labels: Vec::new(),
+            opening: 0,
+            prefix_bytes,
+            tokens_per_byte: TOKENS_PER_BYTE,
+            refused_bytes: None,
+            stable_from: 0,
+        }
+    }
+
+    pub(super) fn open(&mut self, history: Vec<Message>, opening: Content) {
+        for (index, message) in history.into_iter().enumerate() {
+            // Numbered from the far end, so that their files do not collide with this run's.
+            self.push(message, u32::MAX - index as u32);
+        }
+        self.opening = self.messages.len();
+        self.stable_from = self.opening;
+        self.push(Message::User(opening), 0);
+    }
+
+    pub(super) fn push(&mut self, message: Message, batch: u32) {
+        let bytes = weight(&message);
+        self.labels.push(Label { bytes, batch });
+        self.messages.push(message);
+    }
+
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    pub fn window(&self) -> Window {
+        self.window
+    }
+
+    pub(super) fn stable_from(&self) -> usize {
+        self.stable_from
+    }
+
+    /// An estimate for a request that holds the first `count` messages.
+    pub(super) fn tokens(&self, count: usize) -> u64 {
+        (self.bytes(count) as f64 * self.tokens_per_byte).ceil() as u64
+    }
+
+    pub(super) fn calibrate(&mut self, input_tokens: u64) {
+        let measured = input_tokens as f64 / self.bytes(usize::MAX).max(1) as f64;
+        self.tokens_per_byte = measured.clamp(0.2, 1.0);
+    }
+
+    pub(super) fn was_too_long(&mut self, count: usize) {
+        self.refused_bytes = Some(self.bytes(count));
+    }
+
+    /// Each relief shrinks the conversation by a good part, so a chain of them ends.
+    pub(super) fn relief(&self) -> Relief {
+        let (size, room) = (self.bytes(usize::MAX), self.room());
+        if size <= room * 85 / 100 {
+            return Relief::NotNeeded;
+        }
+        let clear = |before: usize, least: usize| {
+            let results = self.clearable(before);
+            let gain: usize = results.map(|(_, result)| content_weight(&result.content) - POINTER_BYTES).sum();
+            (gain > least).then_some(Relief::Compact(Compaction::Clear { before }))
+        };
+        let latest_turn = self.messages.len().saturating_sub(2);
+        clear(latest_turn, room * 15 / 100)
+            .or_else(|| self.summary_end(room).map(Relief::Summarise))
+            .or_else(|| (size <= room).then_some(Relief::NotNeeded))
+            .or_else(|| clear(self.messages.len(), 0))
+            .or_else(|| self.cut().map(Relief::Compact))
+            .unwrap_or(match self.refused_bytes {
+                Some(refused) if size >= refused => Relief::Impossible,
+                // Only the provider knows for sure.
+                _ => Relief::NotNeeded,
+            })
+    }
+
+    /// The results that `Clear` would replace, each with the file that it will point to.
+    pub fn clearable(&self, before: usize) -> impl Iterator<Item = (String, &ToolResult)> {
+        let earlier = self.messages.iter().zip(&self.labels).take(before);
+        earlier.flat_map(move |(message, label)| {
+            let results = match message {
+                Message::Results(results) => &results[..],
+                _ => &[],
+            };
+            let numbered = results.iter().enumerate();
+            numbered
+                .filter(|(_, result)| content_weight(&result.content) > POINTER_BYTES)
+                .map(move |(call, result)| (result_file(self.run, label.batch, call), result))
+        })
+    }
+
+    pub(super) fn compact(&mut self, compaction: Compaction) {
+        for (index, (message, label)) in self.messages.iter_mut().zip(&mut self.labels).enumerate() {
+            match (compaction, &mut *message) {
+                (Compaction::Clear { before }, Message::Results(results)) if index < before => {
+                    for (call, result) in results.iter_mut().enumerate() {
+                        if content_weight(&result.content) > POINTER_BYTES {
+                            let file = result_file(self.run, label.batch, call);
+                            result.content = Content::text(format!("[Moved to the file {file}]"));
+                        }
+                    }
+                }
+                (Compaction::Cut { bytes }, Message::User(content)) => {
+                    *content = Content::text(cut_middle(&content.text, bytes));
+                }
+                _ => continue,
+            }
+            label.bytes = weight(message);
+        }
+        self.stable_from = self.messages.len();
+    }
+
+    /// Replaces the messages before `end`, but for the task, which stays word for word.
+    pub(super) fn summarise(&mut self, end: usize, summary: &str, plan: &str) {
+        let end = end.min(self.messages.len());
+        let summary = cut_middle(summary, summary_bytes(self.room()));
+        let summary = Message::user(format!("A summary of what came before:\n{summary}\n{plan}"));
+        let mut kept = Vec::new();
+        if self.opening < end {
+            kept.push(self.messages[self.opening].clone());
+        }
+        kept.push(summary);
+        self.opening = self.opening.checked_sub(end).map_or(0, |later| later + 1);
+        let label = |message| Label {
+            bytes: weight(message),
+            batch: 0,
+        };
+        self.labels.splice(..end, kept.iter().map(label));
+        self.messages.splice(..end, kept);
+        self.stable_from = self.messages.len();
+    }
+
+    fn bytes(&self, count: usize) -> usize {
+        let labels = self.labels.iter().take(count);
+        self.prefix_bytes + labels.map(|label| label.bytes).sum::<usize>()
+    }
+
+    fn room(&self) -> usize {
+        let refused = self.refused_bytes.map_or(usize::MAX, |bytes| bytes * 7 / 10);
+        self.window.bytes(self.tokens_per_byte).min(refused)
+    }
+
+    /// Where to cut: between whole turns, leaving a short tail, and with a head that fits a request.
+    fn summary_end(&self, room: usize) -> Option<usize> {
+        let size = self.bytes(usize::MAX);
+        let (mut head, mut removed, mut removed_turns, mut best) = (self.prefix_bytes, 0, 0, None);
+        for (index, label) in self.labels.iter().enumerate() {
+            head += label.bytes;
+            if head > room {
+                break;
+            }
+            if index != self.opening {
+                removed += label.bytes;
+                removed_turns += 1;
+            }
+            let splits_a_turn = matches!(self.messages.get(index + 1), Some(Message::Results(_)));
+            if !splits_a_turn && removed_turns > 1 && removed > 2 * summary_bytes(room) {
+                best = Some(index + 1);
+                if size - head <= room / 4 {
+                    break;
+                }
+            }
+        }
+        best
+    }
+
+    fn cut(&self) -> Option<Compaction> {
+        self.refused_bytes?;
+        let texts = self.messages.iter().filter_map(|message| match message {
+            Message::User(content) => Some(content_weight(content)),
+            _ => None,
+        });
+        let longest = texts.max().filter(|longest| *longest > 1_000)?;
+        Some(Compaction::Cut { bytes: longest / 2 })
+    }
+}
+
+fn summary_bytes(room: usize) -> usize {
+    (room / 8).max(200)
+}
+
+fn weight(message: &Message) -> usize {
+    match message {
+        Message::User(content) => FRAME_BYTES + content_weight(content),
+        Message::Assistant(turn) => {
+            let calls = turn.calls.iter();
+            let calls = calls.map(|call| 2 * FRAME_BYTES + call.name.len() + call.arguments.to_string().len());
+            FRAME_BYTES + turn.text.len() + calls.sum::<usize>()
+        }
+        Message::Results(results) => {
+            let results = results.iter();
+            results.map(|result| 2 * FRAME_BYTES + content_weight(&result.content)).sum()
+        }
+    }
+}
+
+fn content_weight(content: &Content) -> usize {
+    content.text.len() + content.media.len() * MEDIA_BYTES
+}

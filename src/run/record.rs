@@ -1,0 +1,324 @@
+//! What a journal holds. These types are a stored format: add to them, and never change them.
+
+use jiff::Timestamp;
+use nightdesk_triggers::Outcome;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Allowance, Arrival, Compaction, Limits, Step, Window};
+use crate::id::RunId;
+use crate::model::{Content, Media, Message, Stop, ToolCall, ToolSpec, Turn};
+use crate::store::Json;
+use crate::tools::Effect;
+use crate::usage::Usage;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub record: Record,
+}
+
+/// A `call` is an index into the calls of the latest `Replied` or `Stepped`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Record {
+    Arrived(Box<Arrival>),
+    Locked {
+        name: String,
+    },
+    /// The workspace was copied, for a rollback.
+    Snapshotted,
+    Began(Box<Setup>),
+    Noted(Note),
+    /// Written before a model call, with what the call may cost.
+    Asking {
+        model: String,
+        purpose: Purpose,
+        reserved: Usage,
+        /// Why the agent's own model is not asked.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        fallback: Option<String>,
+    },
+    Replied {
+        turn: Turn,
+        stop: Stop,
+        usage: Usage,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        read_web: bool,
+        millis: u64,
+    },
+    ModelFailed {
+        setback: Setback,
+        error: String,
+        usage: Usage,
+        retry_at: Option<Timestamp>,
+        millis: u64,
+    },
+    Compacted(Compaction),
+    /// A workflow went on to a step.
+    Stepped {
+        step: usize,
+        name: String,
+        calls: Vec<ToolCall>,
+    },
+    /// The `before_tool` hook let the call pass, with these arguments.
+    Vetted {
+        call: usize,
+        arguments: Value,
+    },
+    CallStarted {
+        call: usize,
+        tool: String,
+        effect: Effect,
+    },
+    CallFinished(Finished),
+    Requested(Pending),
+    Reminded,
+    Answered(Answer),
+    Delegated {
+        child: RunId,
+        agent: String,
+        errand: Errand,
+        allowance: Allowance,
+    },
+    Returned(Report),
+    Planned {
+        plan: Vec<PlanItem>,
+    },
+    Attached(Media),
+    FollowUpSet {
+        run: RunId,
+        due: Timestamp,
+    },
+    /// The agent's `check` command ran.
+    Checked {
+        failure: Option<String>,
+        millis: u64,
+    },
+    /// It runs alone, having been in flight through this many crashes.
+    Isolated {
+        crashes: u32,
+    },
+    /// How it will end is settled.
+    Decided(Ending),
+    Ended(Ending),
+    Retried {
+        limits: Limits,
+    },
+}
+
+impl Record {
+    pub fn stored(self, at: Timestamp) -> Json {
+        Json::of(&Entry { at, record: self })
+    }
+}
+
+/// What a run keeps from the config that it began under.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub instructions: String,
+    pub tools: Vec<ToolSpec>,
+    /// The thread's earlier messages.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Message>,
+    pub opening: Content,
+    pub untrusted: bool,
+    pub limits: Limits,
+    pub window: Window,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub check: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reviewer: Option<String>,
+    /// If there are any, the run is a workflow.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
+}
+
+/// Words for the model, between two turns.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub voice: Voice,
+    pub text: String,
+    pub untrusted: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<Media>,
+}
+
+impl Note {
+    pub fn new(voice: Voice, text: impl Into<String>) -> Self {
+        Self {
+            voice,
+            text: text.into(),
+            untrusted: false,
+            files: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Voice {
+    Operator(String),
+    /// A further event in the thread.
+    Event,
+    Harness(Nudge),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Nudge {
+    Repeats,
+    /// The answer was blank, cut off or of the wrong shape.
+    BadAnswer,
+    LastWords,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Turn,
+    /// The turn without tools after the step limit.
+    LastWords,
+    /// To replace the messages before this index.
+    Summary(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Setback {
+    Outage,
+    /// The daemon stopped, or the run was cancelled, before the reply came.
+    Lost,
+    TooLong,
+    Rejected,
+    OutOfTime,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finished {
+    pub call: usize,
+    pub tool: String,
+    pub fate: Fate,
+    pub content: Content,
+    pub untrusted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    pub millis: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Worked,
+    Failed,
+    /// A `once` call that may or may not have taken effect.
+    Unknown,
+}
+
+/// Something put to a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pending {
+    pub id: String,
+    pub subject: Subject,
+    pub why: String,
+    pub expires: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Call(usize),
+    /// Whether to repeat a call whose outcome is unknown.
+    Repeat(usize),
+    Question(usize),
+    /// The result, as this entry of `deliver` would send it.
+    Draft { entry: usize, text: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub request: String,
+    pub decision: Decision,
+    /// A question's answer, a note for the model, or a draft's new text.
+    pub text: Option<String>,
+    pub by: String,
+    pub untrusted: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<Media>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Approved,
+    Denied,
+    Answered,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Errand {
+    /// Its answer is this call's result.
+    Call(usize),
+    /// It may veto this call.
+    Veto(usize),
+    /// It judges the run's answer.
+    Review,
+}
+
+/// How a child ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub child: RunId,
+    pub ending: Ending,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PlanItem {
+    pub task: String,
+    pub done: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub reason: String,
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    pub untrusted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub continued_in: Option<RunId>,
+    /// Of the workspace against its snapshot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+}
+
+impl Ending {
+    pub fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
+        Self {
+            outcome,
+            reason: reason.into(),
+            text: String::new(),
+            output: None,
+            untrusted: false,
+            continued_in: None,
+            diff: None,
+        }
+    }
+
+    pub fn failed(reason: impl Into<String>) -> Self {
+        Self::new(Outcome::Failed, reason)
+    }
+
+    #[must_use]
+    pub fn with_text(mut self, text: impl Into<String>) -> Self {
+        self.text = text.into();
+        self
+    }
+}

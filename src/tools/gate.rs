@@ -1,0 +1,129 @@
+//! The one place that decides whether a call may be made, and whether a person must agree first.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use jsonschema::Validator;
+use nightdesk_triggers::support::{Scope, suggestion};
+use serde_json::Value;
+
+use super::own::Own;
+use super::{Conduct, Effect, Reach, RunContext, Tenure, Tool};
+use crate::config::AgentConfig;
+use crate::model::ToolSpec;
+use crate::run::{Slot, schema_errors};
+
+/// `list` may hold `NAME__*`, for all of an MCP server's tools.
+pub fn is_named<'a>(list: impl IntoIterator<Item = &'a String>, tool: &str) -> bool {
+    list.into_iter().any(|entry| match entry.strip_suffix('*') {
+        Some(server) => tool.starts_with(server),
+        None => entry == tool,
+    })
+}
+
+/// Whether an untrusted run may make such a call unasked.
+pub fn is_harmless(effect: Effect, reach: Reach, has_own_workspace: bool) -> bool {
+    effect == Effect::Read || (reach == Reach::Workspace && has_own_workspace)
+}
+
+#[derive(Clone)]
+pub enum Callee {
+    Own(Own),
+    Tool(Arc<dyn Tool>),
+}
+
+impl Callee {
+    pub fn conduct(&self) -> Conduct {
+        match self {
+            Self::Own(_) => Conduct::new(Effect::Read, Reach::Workspace),
+            Self::Tool(tool) => tool.conduct(),
+        }
+    }
+}
+
+pub struct Gate {
+    config: AgentConfig,
+    granted: Vec<String>,
+    /// By tool, with the schema that each was compiled from.
+    validators: Mutex<HashMap<String, (Value, Arc<Validator>)>>,
+}
+
+impl Gate {
+    pub fn new(config: &AgentConfig) -> Self {
+        let powers = &config.powers;
+        let implied = powers.recall.offers().into_iter().chain(powers.repository.offers());
+        let mut granted = powers.listed();
+        granted.extend(implied.filter(|offer| offer.implied).map(|offer| offer.name));
+        granted.push(Own::Finish.name().to_owned());
+        granted.retain(|name| name != Own::Delegate.name());
+        granted.extend((!config.delegates.is_empty()).then(|| Own::Delegate.name().to_owned()));
+        Self {
+            config: config.clone(),
+            granted,
+            validators: Mutex::default(),
+        }
+    }
+
+    pub fn grants(&self, tool: &str) -> bool {
+        is_named(&self.granted, tool)
+    }
+
+    /// Finds the tool and checks the arguments. `began_with` are the specs that the model was given,
+    /// and `tools` those that the agent has now. An error is for the model.
+    pub fn admit(&self, slot: &Slot, began_with: &[ToolSpec], tools: &[Arc<dyn Tool>]) -> Result<Callee, String> {
+        if let Some(fault) = &slot.call.fault {
+            return Err(format!(
+                "The call did not run, as its arguments could not be read: {fault}. If they were long, make a smaller call."
+            ));
+        }
+        let (name, arguments) = slot.target();
+        let tool = tools.iter().find(|tool| tool.spec().name == name);
+        let deferred = tool.filter(|tool| tool.is_deferred()).map(|tool| tool.spec());
+        let Some(spec) = began_with.iter().find(|spec| spec.name == name).or(deferred) else {
+            let names: Vec<&str> = began_with.iter().map(|spec| &*spec.name).collect();
+            return Err(format!("There is no tool `{name}`; {}", suggestion(name, &names)));
+        };
+        let callee = match (tool, name.parse()) {
+            (Some(tool), _) => Callee::Tool(tool.clone()),
+            (None, Ok(own)) if self.grants(name) || matches!(own, Own::FindTools | Own::UseTool) => Callee::Own(own),
+            _ => return Err(format!("The tool `{name}` is no longer available. Go on without it.")),
+        };
+        match schema_errors(&*self.validator(spec)?, arguments) {
+            Some(errors) => Err(format!("Bad arguments for `{name}`: {errors}. Mend them and call again.")),
+            None => Ok(callee),
+        }
+    }
+
+    /// Why a person must approve the call, if they must.
+    pub fn objection(&self, slot: &Slot, conduct: Conduct, run: &RunContext, unknown: &[(String, Value)]) -> Option<String> {
+        let (name, arguments) = slot.target();
+        let powers = &self.config.powers;
+        let asks = powers.ask.iter().filter(|ask| is_named([ask.tool()], name)).any(|ask| {
+            let scope = || Scope::default().with("args", arguments).with("event", &run.event);
+            ask.when().is_none_or(|when| when.holds(&scope()) != Ok(false))
+        });
+        let is_harmless = is_harmless(conduct.effect, conduct.reach, run.workspace.tenure == Tenure::PerRun);
+        let why = if unknown.iter().any(|(tool, earlier)| tool == name && earlier == arguments) {
+            "the same call was made before, and its outcome is unknown"
+        } else if asks {
+            "the agent's `ask` list names this tool"
+        } else if run.untrusted && !is_harmless && !is_named(&powers.allow_untrusted, name) {
+            "the run has read untrusted text, and this call changes something"
+        } else {
+            return None;
+        };
+        Some(why.to_owned())
+    }
+
+    fn validator(&self, spec: &ToolSpec) -> Result<Arc<Validator>, String> {
+        let mut known = self.validators.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, validator)) = known.get(&spec.name).filter(|(schema, _)| *schema == spec.parameters) {
+            return Ok(validator.clone());
+        }
+        let validator = jsonschema::validator_for(&spec.parameters)
+            .map(Arc::new)
+            .map_err(|error| format!("The tool's schema is broken, so it cannot be used: {error}"))?;
+        known.insert(spec.name.clone(), (spec.parameters.clone(), validator.clone()));
+        Ok(validator)
+    }
+}
