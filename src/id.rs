@@ -5,13 +5,22 @@ use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use ulid::Ulid;
 
 /// A ULID: later runs sort after earlier ones, as numbers and as text.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "String")]
 #[serde(try_from = "String", into = "String")]
 pub struct RunId(pub u128);
+
+impl RunId {
+    /// When it was made.
+    pub fn time(self) -> Timestamp {
+        Timestamp::from_millisecond(Ulid::from(self.0).timestamp_ms() as i64).unwrap_or(Timestamp::MAX)
+    }
+}
 
 impl fmt::Display for RunId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -61,19 +61,25 @@ impl Agent {
         })
     }
 
-    /// The tools that it has now, without the harness's own.
-    pub async fn tools(&self) -> Result<Vec<Arc<dyn Tool>>> {
-        let mut tools = Vec::new();
+    /// Without those of a family that is out of reach, and without the harness's own.
+    pub async fn tools_at_hand(&self) -> Vec<Arc<dyn Tool>> {
+        self.families().await.into_iter().flatten().flatten().collect()
+    }
+
+    async fn families(&self) -> Vec<Result<Vec<Arc<dyn Tool>>>> {
+        let mut families = Vec::new();
         for toolset in &self.toolsets {
-            tools.extend(toolset.tools().await?);
+            let mut family = toolset.tools().await;
+            family.iter_mut().for_each(|tools| tools.retain(|tool| self.gate.grants(&tool.spec().name)));
+            families.push(family);
         }
-        tools.retain(|tool| self.gate.grants(&tool.spec().name));
-        Ok(tools)
+        families
     }
 
     /// What a new run's model is told about.
     pub async fn specs(&self) -> Result<Vec<ToolSpec>> {
-        let (deferred, shown): (Vec<_>, Vec<_>) = self.tools().await?.into_iter().partition(|tool| tool.is_deferred());
+        let families = self.families().await.into_iter().collect::<Result<Vec<_>>>()?;
+        let (deferred, shown): (Vec<_>, Vec<_>) = families.into_iter().flatten().partition(|tool| tool.is_deferred());
         let catalogue = [Own::FindTools, Own::UseTool].into_iter().filter(|_| !deferred.is_empty());
         let specs = shown.iter().map(|tool| tool.spec()).chain(catalogue.map(|own| own.spec()));
         Ok(specs.chain(&self.own_specs).cloned().collect())

@@ -10,6 +10,7 @@ use anyhow::Context;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use nightdesk_triggers::support::{Clock, Secrets, Site, Vault};
+use tokio::sync::watch;
 
 pub use agent::Agent;
 pub use parts::{Need, Parts};
@@ -26,6 +27,8 @@ pub struct Desk {
     pub ids: Ids,
     pub outages: Outages,
     pub pulses: Pulses,
+    /// Why the store is failing, while it is.
+    pub store_trouble: watch::Sender<Option<String>>,
     parts: RwLock<Arc<Parts>>,
 }
 
@@ -59,6 +62,7 @@ impl Desk {
             ids,
             outages: Outages::default(),
             pulses: Pulses::default(),
+            store_trouble: watch::Sender::new(None),
             parts: RwLock::new(Arc::new(parts)),
         }))
     }
@@ -81,7 +85,23 @@ impl Desk {
     }
 
     pub async fn commit(&self, ops: impl Into<Vec<Op>>) -> Result<(), StoreError> {
-        self.store.commit(Commit::of(ops)).await
+        self.write(Commit::of(ops)).await
+    }
+
+    pub async fn write(&self, commit: Commit) -> Result<(), StoreError> {
+        let outcome = self.store.commit(commit).await;
+        self.note_store(outcome.as_ref().err());
+        outcome
+    }
+
+    /// Keeps `store_trouble` up to date, after a write that worked or any call that failed.
+    pub fn note_store(&self, error: Option<&StoreError>) {
+        let now = match error {
+            Some(StoreError::Failing(why)) => Some(why.clone()),
+            Some(_) => return,
+            None => None,
+        };
+        self.store_trouble.send_if_modified(|before| std::mem::replace(before, now).is_some() != before.is_some());
     }
 
     /// Sleeps until `time`, but no more than a minute, as the wall clock may be set meanwhile.

@@ -66,9 +66,9 @@ pub struct Lineage {
     pub workspace: Place,
     /// The agents above it, whose daily budgets it draws on too.
     pub payers: Vec<String>,
-    /// Runs above it, nearest last, each by the id that its own parent knows it by.
+    /// The runs above it, nearest last.
     pub ancestors: Vec<RunId>,
-    /// The first run of its chain of continuations.
+    /// The first run of its chain of continuations, which is the one that its parent knows.
     pub first: Option<RunId>,
     pub continuations: u32,
     pub follow_ups: u32,

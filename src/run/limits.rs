@@ -24,7 +24,7 @@ pub struct Limits {
     pub usd_per_day: Option<Usd>,
     /// Fresh runs that may carry on an unfinished plan. Default: 5.
     pub continuations: u32,
-    /// Follow-ups that may come of one event. Default: 5.
+    /// Follow-ups in a row that may come of one event. Default: 5.
     pub follow_ups: u32,
     /// Levels of sub-agents below a run. Default: 3.
     pub depth: u32,

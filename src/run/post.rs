@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Answer, Ending, Note, Record, Report};
 use crate::id::RunId;
+use crate::model::Media;
 use crate::store::{Json, Op};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,6 +18,13 @@ pub enum Post {
 }
 
 impl Post {
+    pub fn files(&self) -> &[Media] {
+        match self {
+            Self::Steer(Note { files, .. }) | Self::Answer(Answer { files, .. }) => files,
+            Self::Cancel(_) | Self::Report(_) => &[],
+        }
+    }
+
     pub fn to(self, run: RunId) -> Op {
         Op::Post {
             run,

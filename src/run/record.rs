@@ -165,6 +165,8 @@ pub enum Voice {
     Operator(String),
     /// A further event in the thread.
     Event,
+    /// The run that this one continues.
+    Predecessor,
     Harness(Nudge),
 }
 
@@ -249,6 +251,19 @@ pub struct Answer {
     pub untrusted: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<Media>,
+}
+
+impl Answer {
+    pub fn new(request: String, decision: Decision, text: Option<String>, by: &str) -> Self {
+        Self {
+            request,
+            decision,
+            text,
+            by: by.to_owned(),
+            untrusted: false,
+            files: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -42,7 +42,7 @@ pub struct State {
     pub unknown: Vec<(String, Value)>,
     pub plan: Vec<PlanItem>,
     pub attached: Vec<Media>,
-    pub follow_ups: u32,
+    pub follow_up_due: Option<Timestamp>,
     /// Further events that the model has not been shown yet.
     pub unheard: Vec<Note>,
     batches: u32,
@@ -143,7 +143,7 @@ impl State {
             unknown: Vec::new(),
             plan: Vec::new(),
             attached: Vec::new(),
-            follow_ups: 0,
+            follow_up_due: None,
             unheard: Vec::new(),
             batches: 0,
             held_notes: Vec::new(),
@@ -194,6 +194,10 @@ impl State {
     pub fn allowance(&self) -> Allowance {
         let promised = self.attempt.children.values().map(|(_, given)| given.if_all_used());
         promised.fold(self.attempt.limits.allowance().less(self.attempt.usage), Allowance::less)
+    }
+
+    pub fn answer_text(&self) -> Option<&str> {
+        self.attempt.answer.as_ref().map(|answer| &*answer.text)
     }
 
     pub fn time_left(&self) -> Duration {

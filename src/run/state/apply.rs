@@ -78,7 +78,7 @@ impl State {
                 self.attached.retain(|other| other.name != file.name);
                 self.attached.push(file);
             }
-            Record::FollowUpSet { .. } => self.follow_ups += 1,
+            Record::FollowUpSet { due, .. } => self.follow_up_due = Some(due),
             Record::Checked { failure: Some(failure), .. } => self.reject_answer("check", &failure),
             Record::Checked { failure: None, .. } => {
                 self.attempt.answer.iter_mut().for_each(|answer| answer.is_checked = true);
@@ -109,7 +109,7 @@ impl State {
             Voice::Operator(_) => format!("An instruction from the operator:\n{}", note.text),
             Voice::Event if files.is_empty() => format!("A further event has come:\n{}", note.text),
             Voice::Event => format!("A further event has come, with the files {}:\n{}", files.join(", "), note.text),
-            Voice::Harness(_) => note.text.clone(),
+            Voice::Harness(_) | Voice::Predecessor => note.text.clone(),
         };
         match note.voice {
             Voice::Harness(Nudge::Repeats) => self.attempt.is_warned = true,
@@ -117,6 +117,7 @@ impl State {
             Voice::Harness(Nudge::LastWords) => self.attempt.is_winding_up = true,
             Voice::Operator(_) => self.attempt.repeats = Repeats::default(),
             Voice::Event => self.unheard.push(note),
+            Voice::Predecessor => {}
         }
         self.tell(text);
     }

@@ -1,0 +1,8 @@
+//! What waits for a person, and the ways in which a person decides.
+
+pub mod link;
+mod pause;
+mod request;
+
+pub use pause::{Pause, Target};
+pub use request::{AnswerError, Request, RequestKind, answer, answer_ops, read_reply};

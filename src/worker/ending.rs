@@ -1,0 +1,122 @@
+//! A run's ending and everything that follows from it are one commit.
+
+use nightdesk_triggers::{Ended, Outcome};
+
+use super::begin::History;
+use super::deliver::Results;
+use super::session::{Flow, Halt, Session};
+use crate::config::TriggerKind;
+use crate::desk::keys;
+use crate::model::Message;
+use crate::outbox::alerts::Alert;
+use crate::run::{Ending, Post, Record, Report};
+use crate::store::{Op, RunFilter, Status, StoreError};
+
+impl Session {
+    pub(super) async fn end(&mut self, mut ending: Ending) -> Flow {
+        ending.untrusted = self.state.untrusted;
+        let mut ops = Vec::new();
+        if self.row.parent.is_none() && ending.continued_in.is_none() && !self.is_dry() {
+            match ending.outcome {
+                Outcome::Done => match self.results(&ending).await? {
+                    Results::Ready(deliveries) => ops = deliveries,
+                    Results::Held => return Ok(()),
+                    Results::Failed(reason) => {
+                        self.decide(Ending::failed(reason).with_text(ending.text));
+                        return Ok(());
+                    }
+                },
+                Outcome::Failed => ops = self.apology(),
+                Outcome::Skipped | Outcome::Cancelled => {}
+            }
+            ops.extend(self.filing(ending.outcome));
+        }
+        self.settle_snapshot(&mut ending).await?;
+        if ending.outcome == Outcome::Failed && self.row.parent.is_none() && !self.is_dry() {
+            ops.push(Alert::of_failed_run(&self.row, &ending).raise(&self.desk));
+        }
+        if ending.outcome != Outcome::Cancelled && self.state.setup.is_some() {
+            ops.extend(self.run_for_unheard());
+        }
+        ops.extend(self.history_for_thread());
+        ops.extend(self.report_to_parent(&ending));
+        ops.extend(self.cancel_children().await?);
+        ops.extend(self.forget_request());
+        if let Some(lock) = self.state.attempt.lock.as_deref().map(keys::lock) {
+            ops.extend([Op::Delete(lock.clone()), Op::Signal(lock)]);
+        }
+        let (outcome, reason) = (ending.outcome, ending.reason.clone());
+        ops.push(Op::Progress(self.state.usage));
+        ops.push(Op::Finish { outcome, reason: reason.clone() });
+
+        match self.commit(Some(Record::Ended(ending)), ops).await {
+            Err(StoreError::InboxNotEmpty) => return self.read_inbox().await,
+            finished => finished?,
+        }
+        if self.state.attempt.has_snapshot {
+            let _ = tokio::fs::remove_file(self.snapshot_file()).await;
+        }
+        let status = Status::from(outcome);
+        tracing::info!(run = %self.row.id, trigger = self.row.trigger, %status, reason, "run ended");
+        Err(Halt::Ended)
+    }
+
+    fn history_for_thread(&self) -> Option<Op> {
+        let is_wanted = self.row.thread.is_some() || self.state.follow_up_due.is_some();
+        if !is_wanted || self.state.setup.is_none() || self.state.is_workflow() {
+            return None;
+        }
+        let mut messages = self.state.history();
+        let answer = self.state.answer_text();
+        messages.extend(self.state.attempt.drafts.values().filter_map(|sent| match sent {
+            None => Some(Message::user("A person dropped that answer, and it was not sent.")),
+            Some(text) if Some(text.trim()) != answer.map(str::trim) => Some(Message::user(format!("What was sent in the end:\n{text}"))),
+            Some(_) => None,
+        }));
+        let history = History {
+            messages,
+            untrusted: self.state.untrusted,
+        };
+        let until = self.state.follow_up_due.unwrap_or(self.desk.now()).max(self.desk.now());
+        let expires = until + self.parts.config.daemon.retention.0;
+        Some(Op::put(keys::history(&self.history_thread()), &history, Some(expires)))
+    }
+
+    fn report_to_parent(&self, ending: &Ending) -> Option<Op> {
+        let parent = self.row.parent.filter(|_| ending.continued_in.is_none())?;
+        let report = Report {
+            child: self.state.lineage.first.unwrap_or(self.row.id),
+            ending: Ending { diff: None, ..ending.clone() },
+            usage: self.state.lineage.used_before + self.state.attempt.usage,
+        };
+        Some(Post::Report(report).to(parent))
+    }
+
+    /// The store is asked, as a child may have gone on under another id.
+    async fn cancel_children(&mut self) -> Flow<Vec<Op>> {
+        if self.state.attempt.children.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.save().await?;
+        let filter = RunFilter {
+            parent: Some(self.row.id),
+            limit: RunFilter::SEARCH_DEPTH,
+            ..RunFilter::default()
+        };
+        let children = self.desk.store.runs(&filter).await?;
+        let live = children.iter().filter(|child| !child.status.has_ended());
+        Ok(live.map(|child| Post::Cancel(format!("its parent {} ended", self.row.id)).to(child.id)).collect())
+    }
+
+    /// For a mailbox that flags or moves each mail by its run's outcome.
+    fn filing(&self, outcome: Outcome) -> Option<Op> {
+        let files = matches!(&self.trigger_config()?.kind, TriggerKind::Mail(mail) if mail.files_by_outcome());
+        let ended = Ended {
+            run: self.row.id.to_string(),
+            origin: self.state.arrival.event.origin.clone().filter(|_| files && self.state.lineage.follow_ups == 0)?,
+            outcome,
+        };
+        let expires = self.desk.now() + self.parts.config.daemon.retention.0;
+        Some(Op::put(keys::endings(&self.row.trigger).and(&ended.run), &ended, Some(expires)))
+    }
+}

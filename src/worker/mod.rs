@@ -1,0 +1,24 @@
+//! Claims a run, performs its next action and appends the outcome. It knows no vendor or channel.
+
+mod admission;
+mod ask;
+mod begin;
+pub mod budget;
+mod calls;
+mod children;
+mod deliver;
+mod ending;
+mod hooks;
+mod interrupt;
+mod outage;
+mod own;
+mod pool;
+mod requests;
+mod results;
+mod session;
+mod workspace;
+
+pub use outage::Outages;
+pub use pool::Crew;
+pub use session::Halt;
+pub use workspace::{remove_pruned_workspaces, taint_key};
