@@ -1,3 +1,4 @@
-fn main() {
+fn main() -> std::process::ExitCode {
     nightdesk::tools::helper::intercept();
+    nightdesk::cli::main()
 }

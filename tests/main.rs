@@ -2,6 +2,8 @@
 
 mod channels;
 mod github;
+mod harness;
+mod service;
 mod mail;
 mod models;
 mod recall;

@@ -180,10 +180,13 @@ impl Powers {
         if self.rollback && self.workspace.is_none() {
             problems.at("rollback").error("it needs a lasting `workspace`");
         }
+        if self.repository.checks_out() && self.workspace.is_some() {
+            problems.at("checkout").error("it needs a fresh folder per run, so leave `workspace` out");
+        }
         if let Some(workspace) = &self.workspace {
             let folder = config.dir().join(workspace);
             let folder = folder.canonicalize().unwrap_or(folder);
-            let private = [config.file.clone(), config.data_dir()];
+            let private = config.private_paths();
             if let Some(private) = private.iter().find(|path| path.starts_with(&folder)) {
                 let private = private.display();
                 problems.at("workspace").error(format!("it holds {private}, which tools must not reach; name a folder beside that"));

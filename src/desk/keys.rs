@@ -139,3 +139,8 @@ pub fn model_is_back(model: &str) -> Key {
 pub fn config_changed() -> Key {
     Key::new("config")
 }
+
+/// Written to find out whether the store works.
+pub fn probe() -> Key {
+    Key::new("probe")
+}

@@ -4,12 +4,15 @@ mod agent;
 pub mod keys;
 mod parts;
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use anyhow::Context;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use nightdesk_triggers::support::{Clock, Secrets, Site, Vault};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 pub use agent::Agent;
@@ -25,11 +28,20 @@ pub struct Desk {
     pub store: Arc<dyn Store>,
     pub site: Site,
     pub ids: Ids,
+    pub started: Timestamp,
     pub outages: Outages,
     pub pulses: Pulses,
     /// Why the store is failing, while it is.
     pub store_trouble: watch::Sender<Option<String>>,
+    /// Set once a daemon listens.
+    pub addresses: OnceLock<Addresses>,
     parts: RwLock<Arc<Parts>>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Addresses {
+    pub listen: SocketAddr,
+    pub admin: Option<SocketAddr>,
 }
 
 /// Secrets could not be read, or the parts could not be made from the config.
@@ -41,10 +53,7 @@ impl Desk {
     /// Opens the store that the config names.
     pub async fn open(config: Config, need: Need<'_>, secrets: Secrets, clock: Arc<dyn Clock>) -> anyhow::Result<Arc<Self>> {
         let site = site(&config, secrets, clock)?;
-        let location = match &config.daemon.database {
-            Some(url) => Location::Database(site.secret(url).context("daemon.database").map_err(SetupError)?),
-            None => Location::Folder(site.data_dir.join("store")),
-        };
+        let location = location(&config, &site)?;
         let mut folder = std::fs::DirBuilder::new();
         std::os::unix::fs::DirBuilderExt::mode(folder.recursive(true), 0o700)
             .create(&site.data_dir)
@@ -57,12 +66,14 @@ impl Desk {
         site.vault = Arc::new(StoreVault(Some(store.clone())));
         let parts = Parts::connect(config, need, &site, &store)?;
         Ok(Arc::new(Self {
+            started: site.clock.now(),
             store,
             site,
             ids,
             outages: Outages::default(),
             pulses: Pulses::default(),
             store_trouble: watch::Sender::new(None),
+            addresses: OnceLock::new(),
             parts: RwLock::new(Arc::new(parts)),
         }))
     }
@@ -110,6 +121,13 @@ impl Desk {
         let left = |time: Timestamp| time.duration_since(self.now()).try_into().unwrap_or_default();
         tokio::time::sleep(time.map_or(most, left).min(most)).await;
     }
+}
+
+pub fn location(config: &Config, site: &Site) -> Result<Location, SetupError> {
+    Ok(match &config.daemon.database {
+        Some(url) => Location::Database(site.secret(url).context("daemon.database").map_err(SetupError)?),
+        None => Location::Folder(site.data_dir.join("store")),
+    })
 }
 
 /// A site with no store behind it yet.

@@ -20,8 +20,8 @@ use crate::tools::Toolset;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need<'a> {
     Nothing,
-    /// What this trigger's runs use, but for channels.
-    Agents(&'a str),
+    /// What this agent's runs use, but for channels.
+    Agent(&'a str),
     Trigger(&'a str),
     Everything,
 }
@@ -88,7 +88,8 @@ impl Wanted {
                 wanted.channels.extend(config.channels.keys().cloned());
                 wanted.github = true;
             }
-            Need::Agents(name) | Need::Trigger(name) => {
+            Need::Agent(name) => wanted.agents.extend(config.team(name).into_iter().map(str::to_owned)),
+            Need::Trigger(name) => {
                 if let Some(trigger) = config.triggers.get(name) {
                     wanted.agents.extend(config.team(trigger.agent()).into_iter().map(str::to_owned));
                     wanted.channels.extend(trigger.deliver().into_iter().map(|entry| entry.channel));
@@ -104,7 +105,7 @@ impl Wanted {
             wanted.channels.extend(agent.powers.approvers.iter().cloned());
             wanted.github |= agent.powers.repository.is_used(&listed);
         }
-        if matches!(need, Need::Agents(_)) {
+        if matches!(need, Need::Agent(_)) {
             wanted.channels.clear();
         }
         wanted

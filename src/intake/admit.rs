@@ -228,10 +228,13 @@ impl<'a> Admission<'a> {
         let (limit, now) = (self.trigger.rate_limit(), self.desk.now());
         let window = limit.window().0;
         let number = now.as_millisecond() / (window.as_millis() as i64).max(1);
+        // Senders who turn out to lack the permission must not use up the share of those who have it.
+        let apart = self.event.sender.as_deref().filter(|_| self.trigger.min_permission.is_some());
+        let thread = thread.map(|thread| format!("{thread}{}", apart.unwrap_or_default()));
         let scopes = [
             ("all", limit.runs, Some("")),
             ("sender", limit.per_sender, self.event.sender.as_deref()),
-            ("thread", limit.per_thread, thread.map(Key::as_str)),
+            ("thread", limit.per_thread, thread.as_deref()),
         ];
         let count = |(scope, most, who): (&str, Option<u32>, Option<&str>)| {
             Some(Op::Count {

@@ -10,3 +10,4 @@ mod skills;
 mod toolset;
 
 pub use config::RecallConfig;
+pub use ranking::Ranking;

@@ -3,7 +3,9 @@
 mod contract;
 pub mod declared;
 pub mod files;
+pub mod gate;
 pub mod helper;
+pub mod own;
 pub mod mcp;
 pub mod sandbox;
 pub mod snapshot;

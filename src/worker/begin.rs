@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use anyhow::Context;
 use nightdesk_triggers::Outcome;
 use nightdesk_triggers::support::process::{self, Limits};
 use nightdesk_triggers::support::text::{cut_middle, excerpt};
@@ -15,6 +16,7 @@ use super::interrupt::BRIEF;
 use super::session::{Flow, Session};
 use crate::config::TriggerConfig;
 use crate::desk::{Agent, keys};
+use crate::github::GitHubError;
 use crate::intake::task;
 use crate::model::{Content, Message};
 use crate::run::{Ending, Mode, Place, Record, Setup, Window};
@@ -101,7 +103,7 @@ impl Session {
         let mut instructions = format!("{}\n\n{GROUND_RULES}", agent.instructions);
         let run = self.context();
         for toolset in &agent.toolsets {
-            let briefing = toolset.prepare(&run, &task).await?;
+            let briefing = toolset.prepare(&run, &task).await.map_err(|error| self.snag(error))?;
             add_paragraph(&mut instructions, &briefing.instructions);
             add_paragraph(&mut notes, &cut_middle(&briefing.notes, window.result_bytes()));
             untrusted |= briefing.untrusted;
@@ -131,12 +133,19 @@ impl Session {
             return Ok(());
         };
         let github = self.parts.github.as_ref().ok_or_else(|| Ending::failed("GitHub is not set up"))?;
-        let is_recent = self.desk.now() < self.row.created + Duration::from_hours(24);
-        match github.sender_has(&self.state.arrival.event, least).await {
-            Ok(true) => Ok(()),
-            Ok(false) => Err(Ending::new(Outcome::Skipped, format!("the sender lacks the permission `{least}`")).into()),
-            Err(error) if error.is_temporary() && is_recent => Err(Snag::Later(format!("GitHub is unavailable: {error}"))),
-            Err(error) => Err(Ending::failed(format!("cannot check the sender's permission: {error}")).into()),
+        let checked = github.sender_has(&self.state.arrival.event, least).await;
+        match checked.context("cannot check the sender's permission").map_err(|error| self.snag(error))? {
+            true => Ok(()),
+            false => Err(Ending::new(Outcome::Skipped, format!("the sender lacks the permission `{least}`")).into()),
+        }
+    }
+
+    /// An outage is waited out for a day.
+    fn snag(&self, error: anyhow::Error) -> Snag {
+        let is_outage = error.downcast_ref().is_some_and(GitHubError::is_temporary);
+        match is_outage && self.desk.now() < self.row.created + Duration::from_hours(24) {
+            true => Snag::Later(self.mask(&format!("{error:#}"))),
+            false => error.into(),
         }
     }
 

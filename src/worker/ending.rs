@@ -46,6 +46,7 @@ impl Session {
             ops.extend([Op::Delete(lock.clone()), Op::Signal(lock)]);
         }
         let (outcome, reason) = (ending.outcome, ending.reason.clone());
+        let is_continued = ending.continued_in.is_some() || !self.state.unheard.is_empty();
         ops.push(Op::Progress(self.state.usage));
         ops.push(Op::Finish { outcome, reason: reason.clone() });
 
@@ -56,6 +57,7 @@ impl Session {
         if self.state.attempt.has_snapshot {
             let _ = tokio::fs::remove_file(self.snapshot_file()).await;
         }
+        self.drop_checkout(outcome, is_continued).await;
         let status = Status::from(outcome);
         tracing::info!(run = %self.row.id, trigger = self.row.trigger, %status, reason, "run ended");
         Err(Halt::Ended)

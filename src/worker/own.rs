@@ -14,7 +14,7 @@ use super::session::{Flow, Session};
 use super::workspace::blocking;
 use crate::model::Media;
 use crate::people::{Pause, Target};
-use crate::recall::ranking;
+use crate::recall::Ranking;
 use crate::run::{Ending, Fate, Record, Slot, Subject};
 use crate::store::Op;
 use crate::tools::Tool;
@@ -143,10 +143,10 @@ fn parse<T: DeserializeOwned>(slot: &Slot) -> Result<T, String> {
 fn find_tools(FindTools { query }: &FindTools, tools: &[Arc<dyn Tool>]) -> String {
     let specs: Vec<_> = tools.iter().filter(|tool| tool.is_deferred()).map(|tool| tool.spec()).collect();
     let texts: Vec<String> = specs.iter().map(|spec| format!("{} {}", spec.name.replace(['_', '-'], " "), spec.description)).collect();
-    let found = ranking::best_of(&texts, query, TOOLS_PER_SEARCH);
+    let found = Ranking::of(&texts).search(query);
     if found.is_empty() {
         return "No tool matches. Try other words.".to_owned();
     }
-    let lines = found.into_iter().map(|index| json!(specs[index]).to_string());
+    let lines = found.into_iter().take(TOOLS_PER_SEARCH).map(|index| json!(specs[index]).to_string());
     format!("Call these through `use_tool`:\n{}", lines.collect::<Vec<_>>().join("\n"))
 }

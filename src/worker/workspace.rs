@@ -171,6 +171,15 @@ impl Session {
         Ok(())
     }
 
+    /// A checkout can be gigabytes, so it stays only while a retry or a later run may want it.
+    pub(super) async fn drop_checkout(&self, outcome: Outcome, is_continued: bool) {
+        let checks_out = self.agent_config().is_some_and(|agent| agent.powers.repository.checks_out());
+        if checks_out && outcome == Outcome::Done && !is_continued && self.row.parent.is_none() && matches!(self.place(), Place::Run(_)) {
+            let workspace = self.workspace();
+            let _ = blocking(move || Ok(workspace.remove()?)).await;
+        }
+    }
+
     /// On a shared store, stages a copy of a per-run workspace for whichever node comes next.
     pub(super) async fn share_workspace(&mut self) {
         let (Place::Run(run), workspace) = (self.place(), self.workspace()) else {

@@ -1,5 +1,6 @@
 //! What tests of several areas share.
 
+mod daemon;
 pub mod model;
 mod server;
 mod site;
@@ -7,6 +8,7 @@ mod site;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use daemon::{Daemon, Finished, Project, records};
 pub use server::{Received, Server};
 pub use site::{TestClock, TestSite, problems};
 

@@ -86,6 +86,20 @@ impl Server {
         self.received.lock().unwrap().clone()
     }
 
+    /// The bodies that a `webhook` channel has sent with this `kind`.
+    pub fn of_kind(&self, kind: &str) -> Vec<Value> {
+        let bodies = self.received().into_iter().map(|request| request.json());
+        bodies.filter(|body| body["kind"] == kind).collect()
+    }
+
+    /// The same, once there are at least `count`.
+    pub async fn wait_for_kind(&self, kind: &str, count: usize) -> Vec<Value> {
+        eventually(&format!("{count} of kind {kind}"), async || {
+            Some(self.of_kind(kind)).filter(|all| all.len() >= count)
+        })
+        .await
+    }
+
     /// Everything received, once that is at least `count` requests.
     pub async fn wait_for(&self, count: usize) -> Vec<Received> {
         eventually(&format!("{count} requests at {}", self.url), async || {

@@ -21,6 +21,7 @@ pub struct TestSite {
 impl TestSite {
     /// In a fresh folder, on the real clock.
     pub fn new() -> Self {
+        nightdesk::tools::helper::use_program(super::BINARY);
         let dir = TempDir::new().unwrap();
         let site = Site {
             dir: dir.path().to_owned(),

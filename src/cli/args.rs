@@ -1,0 +1,181 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use super::keep::KeepCommand;
+use crate::admin::{DeliveryQuery, FireOptions, MemoryQuery, Resend, RunQuery};
+use crate::id::RunId;
+
+#[derive(Debug, Parser)]
+#[command(name = "nightdesk", version, about)]
+pub struct Arguments {
+    /// The config file; ./agent.toml if not given, or else /etc/nightdesk/agent.toml
+    #[arg(long, global = true, value_name = "FILE", env = "NIGHTDESK_CONFIG")]
+    pub(super) config: Option<PathBuf>,
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+    #[command(subcommand)]
+    pub(super) command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Write a starter config
+    Init,
+    /// Validate the config, offline
+    Check,
+    /// Try each model, mailbox, channel and tool without sending anything
+    Doctor,
+    /// Run the daemon
+    Serve {
+        /// How log lines are written
+        #[arg(long, env = "NIGHTDESK_LOG_FORMAT", default_value = "text")]
+        log_format: LogFormat,
+    },
+    /// Show the triggers' health, the backlog, what waits for a person, and today's spend
+    Status,
+    /// Fire a trigger now, and show each step
+    Run(RunOptions),
+    /// List a schedule's next fire times
+    Schedule(ScheduleOptions),
+    /// Look at runs, and step in
+    #[command(subcommand)]
+    Runs(RunsCommand),
+    /// See what waits for a person
+    #[command(subcommand)]
+    Approvals(ApprovalsCommand),
+    /// Let a call be made, or a draft be sent
+    Approve {
+        /// The request's id
+        id: String,
+    },
+    /// Refuse a call, drop a draft, or decline a question
+    Deny {
+        /// The request's id
+        id: String,
+        /// A note for the model
+        #[arg(value_name = "NOTE", conflicts_with = "note")]
+        text: Option<String>,
+        /// The same, as a flag
+        #[arg(long)]
+        note: Option<String>,
+    },
+    /// Answer a question, or send a draft with new text
+    Answer {
+        /// The request's id
+        id: String,
+        /// The answer
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Hold the runs of a trigger, an agent or a thread; events are still stored
+    Pause(TargetWords),
+    /// Let held runs go
+    Resume(TargetWords),
+    /// Vouch for what untrusted runs left in an agent's lasting workspace
+    TrustWorkspace {
+        /// The agent's name
+        agent: String,
+    },
+    /// Look at deliveries, and send them again
+    #[command(subcommand)]
+    Outbox(OutboxCommand),
+    /// See and erase what agents remember
+    #[command(subcommand)]
+    Memory(MemoryCommand),
+    #[command(flatten)]
+    Keep(KeepCommand),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Debug, Args)]
+pub struct RunOptions {
+    /// The trigger's name
+    pub trigger: String,
+    /// A JSON body, or an .eml file
+    #[arg(long, value_name = "FILE")]
+    pub event: Option<PathBuf>,
+    #[command(flatten)]
+    pub fire: FireOptions,
+}
+
+#[derive(Debug, Args)]
+pub struct ScheduleOptions {
+    /// The trigger's name
+    pub trigger: String,
+    /// Start from this time, such as 2027-03-01T00:00:00Z; now if not given
+    #[arg(long, value_name = "TIME")]
+    pub after: Option<jiff::Timestamp>,
+    /// How many
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    pub count: u16,
+}
+
+#[derive(Debug, Args)]
+pub struct TargetWords {
+    /// `trigger NAME`, `agent NAME`, `thread RUN_ID`, `all`, or a name alone
+    #[arg(required = true, num_args = 1..=2, value_name = "WHAT")]
+    pub words: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct OneRun {
+    /// The run's id
+    pub id: RunId,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum RunsCommand {
+    /// List runs, newest first
+    List(RunQuery),
+    /// Show a run's steps, result and deliveries
+    Show(OneRun),
+    /// Show a run's steps as they happen, until it ends
+    Watch(OneRun),
+    /// Give a run an instruction, at its next checkpoint
+    Steer {
+        /// The run's id
+        id: RunId,
+        /// The instruction
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// End a run, its calls in flight and its children
+    Cancel(OneRun),
+    /// Resume an ended run from its journal, with fresh limits
+    Retry(OneRun),
+}
+
+#[derive(Debug, Subcommand)]
+pub enum ApprovalsCommand {
+    /// List approvals, questions and drafts, oldest first
+    List,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum OutboxCommand {
+    /// List deliveries, newest first
+    List(DeliveryQuery),
+    /// Send a delivery again, under the same id
+    Retry(Resend),
+}
+
+#[derive(Debug, Subcommand)]
+pub enum MemoryCommand {
+    /// List memories
+    List(MemoryQuery),
+    /// Erase memories
+    Forget {
+        /// Their ids
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+}

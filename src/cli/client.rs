@@ -1,0 +1,153 @@
+//! Reaches the control API: through a running daemon's socket, or else in this process.
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use axum::http::{Method, header};
+use bytes::Bytes;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+use nightdesk_triggers::support::{Secrets, SystemClock};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::INSTALLED_CONFIG;
+use crate::admin::socket::ControlSocket;
+use crate::admin::{self, ApiError, Caller};
+use crate::config::Config;
+use crate::desk::{Desk, Need};
+use crate::store::OpenError;
+
+/// For a daemon that is starting, or another command that has the store.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Client {
+    http: reqwest::Client,
+    way: Way,
+}
+
+enum Way {
+    Daemon { _socket: ControlSocket },
+    Local(Arc<Desk>),
+}
+
+impl Client {
+    pub async fn open(config: Config, need: Need<'_>, secrets: Secrets) -> Result<Self> {
+        let (data_dir, began) = (config.data_dir(), Instant::now());
+        loop {
+            if let Some(client) = Self::of_daemon(&data_dir).await? {
+                return Ok(client);
+            }
+            act_as_owner(&config)?;
+            match Desk::open(config.clone(), need, secrets.clone(), Arc::new(SystemClock)).await {
+                Err(error) if began.elapsed() < PATIENCE && matches!(error.downcast_ref(), Some(OpenError::InUse)) => {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+                opened => {
+                    let desk = opened?;
+                    return Ok(Self {
+                        http: desk.site.http.clone(),
+                        way: Way::Local(desk),
+                    });
+                }
+            }
+        }
+    }
+
+    /// `None` if no daemon is running.
+    pub async fn of_daemon(data_dir: &Path) -> Result<Option<Self>> {
+        let denied = || format!("cannot reach the daemon in {}; run this as its user, or with sudo", data_dir.display());
+        let socket = match ControlSocket::in_folder(data_dir) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            opened => opened.with_context(denied)?,
+        };
+        if !socket.is_served().await.with_context(denied)? {
+            return Ok(None);
+        }
+        // No certificates are loaded, as nothing on the socket uses TLS.
+        let http = reqwest::Client::builder().unix_socket(socket.path()).tls_certs_only([]).build()?;
+        Ok(Some(Self {
+            http,
+            way: Way::Daemon { _socket: socket },
+        }))
+    }
+
+    /// The store's desk, if no daemon is running.
+    pub fn desk(&self) -> Option<&Arc<Desk>> {
+        match &self.way {
+            Way::Local(desk) => Some(desk),
+            Way::Daemon { .. } => None,
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T> {
+        self.call(Method::GET, path, query, Bytes::new()).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.call(Method::POST, path, &(), serde_json::to_vec(body)?.into()).await
+    }
+
+    /// `path` is what follows `/api/`.
+    pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, query: &impl Serialize, body: Bytes) -> Result<T> {
+        let user = ["SUDO_USER", "USER"].iter().find_map(|name| std::env::var(name).ok());
+        let user = user.unwrap_or_else(|| format!("uid-{}", rustix::process::getuid().as_raw()));
+        let request = self
+            .http
+            .request(method, format!("http://nightdesk/api/{path}"))
+            .query(query)
+            .header(header::CONTENT_TYPE, "application/json")
+            .header(Caller::HEADER, format!("cli:{}", user.escape_default()))
+            .body(body)
+            .build()?;
+        let (status, body) = match &self.way {
+            Way::Daemon { .. } => {
+                let response = self.http.execute(request).await.context("the daemon did not answer")?;
+                (response.status(), response.bytes().await?)
+            }
+            Way::Local(desk) => {
+                let request = axum::http::Request::<reqwest::Body>::try_from(request)?;
+                let response = TowerToHyperService::new(admin::router(desk.clone())).call(request).await?;
+                (response.status(), axum::body::to_bytes(response.into_body(), usize::MAX).await?)
+            }
+        };
+        if !status.is_success() {
+            let said = serde_json::from_slice::<Value>(&body).ok().and_then(|json| Some(json["error"].as_str()?.to_owned()));
+            bail!(ApiError::new(status, said.unwrap_or_else(|| format!("{status} {}", String::from_utf8_lossy(&body)))));
+        }
+        Ok(serde_json::from_slice(&body)?)
+    }
+}
+
+/// A name or id as one segment of a path.
+pub fn segment(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+}
+
+/// Root becomes the store's owner first, so that it leaves no file that the service cannot open.
+pub fn act_as_owner(config: &Config) -> Result<()> {
+    if !rustix::process::geteuid().is_root() {
+        return Ok(());
+    }
+    let data_dir = config.data_dir();
+    match data_dir.metadata() {
+        Err(_) if config.file == Path::new(INSTALLED_CONFIG) => {
+            bail!("{} does not exist yet; start the service once, with `systemctl start nightdesk`", data_dir.display())
+        }
+        Ok(folder) if folder.uid() != 0 => {
+            // SAFETY: these calls take no pointer but a null one, and the C library applies them to every thread.
+            let has_changed = unsafe { libc::setgroups(0, std::ptr::null()) == 0 && libc::setgid(folder.gid()) == 0 && libc::setuid(folder.uid()) == 0 };
+            match has_changed {
+                true => Ok(()),
+                false => Err(io::Error::last_os_error()).context("cannot become the owner of the store"),
+            }
+        }
+        _ => Ok(()),
+    }
+}

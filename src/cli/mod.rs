@@ -1,0 +1,120 @@
+//! The command line. It is a client of the control API, and knows nothing of the store's keys.
+
+mod args;
+mod client;
+mod fire;
+mod keep;
+mod logs;
+mod offline;
+mod people;
+mod print;
+mod runs;
+mod setup;
+mod status;
+mod timeline;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use axum::http::StatusCode;
+use clap::Parser;
+use nightdesk_triggers::support::Secrets;
+
+pub use self::args::Arguments;
+use self::args::{ApprovalsCommand, Command};
+use self::client::Client;
+use self::print::Printer;
+use crate::admin::ApiError;
+use crate::config::{self, Config, Findings};
+use crate::desk::{Need, SetupError};
+use crate::run::Decision;
+
+const INSTALLED_CONFIG: &str = "/etc/nightdesk/agent.toml";
+const WRONG_USAGE: u8 = 2;
+
+/// The command has said what went wrong, and only the exit status is left to set.
+#[derive(Debug, thiserror::Error)]
+#[error("it failed")]
+struct Failed;
+
+/// What every command starts from.
+struct Invocation {
+    file: PathBuf,
+    secrets: Secrets,
+    out: Printer,
+}
+
+impl Invocation {
+    fn config(&self) -> Result<Config> {
+        Ok(config::load(&self.file)?.config)
+    }
+
+    /// For a command that needs no secret.
+    async fn client(&self) -> Result<Client> {
+        Client::open(self.config()?, Need::Nothing, self.secrets.clone()).await
+    }
+}
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let _ = tokio_rustls::rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let is_init = matches!(arguments.command, Command::Init);
+    let invocation = Invocation {
+        file: arguments.config.unwrap_or_else(|| default_config(is_init)),
+        secrets: Secrets::default(),
+        out: Printer::new(arguments.json),
+    };
+    logs::start(&arguments.command, arguments.json, invocation.secrets.clone());
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(&invocation, arguments.command));
+        runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+        outcome
+    });
+    let Err(error) = outcome else {
+        return ExitCode::SUCCESS;
+    };
+    if let Some(findings) = error.downcast_ref::<Findings>() {
+        print::complain(&findings.to_string());
+    } else if !error.is::<Failed>() {
+        print::complain(&format!("error: {}", invocation.secrets.mask(&format!("{error:#}"))));
+    }
+    let is_usage = error.downcast_ref::<ApiError>().is_some_and(|error| error.status == StatusCode::BAD_REQUEST);
+    match is_usage || error.is::<Findings>() || error.is::<SetupError>() {
+        true => ExitCode::from(WRONG_USAGE),
+        false => ExitCode::FAILURE,
+    }
+}
+
+fn default_config(is_init: bool) -> PathBuf {
+    let local = Path::new("agent.toml");
+    let is_installed = !is_init && !local.exists() && Path::new(INSTALLED_CONFIG).parent().is_some_and(Path::exists);
+    if is_installed { INSTALLED_CONFIG.into() } else { local.into() }
+}
+
+async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
+    match command {
+        Command::Init => setup::init(cli),
+        Command::Check => setup::check(cli),
+        Command::Doctor => setup::doctor(cli).await,
+        Command::Schedule(options) => setup::schedule(cli, &options),
+        Command::Serve { .. } => {
+            let loaded = config::load(&cli.file)?;
+            loaded.warnings.to_string().lines().for_each(|warning| tracing::warn!("{warning}"));
+            crate::daemon::serve(loaded.config, cli.secrets.clone()).await
+        }
+        Command::Status => status::show(cli).await,
+        Command::Run(options) => fire::run(cli, options).await,
+        Command::Runs(command) => runs::run(cli, command).await,
+        Command::Outbox(command) => runs::outbox(cli, command).await,
+        Command::Approvals(ApprovalsCommand::List) => people::list(cli).await,
+        Command::Approve { id } => people::decide(cli, &id, Decision::Approved, None).await,
+        Command::Deny { id, note, text } => people::decide(cli, &id, Decision::Denied, note.or(text)).await,
+        Command::Answer { id, text } => people::decide(cli, &id, Decision::Answered, Some(text)).await,
+        Command::Pause(target) => people::pause(cli, target).await,
+        Command::Resume(target) => people::resume(cli, target).await,
+        Command::TrustWorkspace { agent } => people::trust_workspace(cli, &agent).await,
+        Command::Memory(command) => people::memory(cli, command).await,
+        Command::Keep(command) => keep::run(cli, command).await,
+    }
+}

@@ -1,0 +1,71 @@
+//! Tables for people, JSON for scripts.
+
+use std::io::{self, Write};
+
+use comfy_table::{Table, presets};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::usage::Usage;
+
+#[derive(Clone, Copy)]
+pub struct Printer {
+    json: bool,
+}
+
+impl Printer {
+    pub fn new(json: bool) -> Self {
+        Self { json }
+    }
+
+    pub fn is_json(self) -> bool {
+        self.json
+    }
+
+    /// The command's result.
+    pub fn either(self, value: &impl Serialize, for_people: impl FnOnce() -> String) {
+        let text = match self.json {
+            true => serde_json::to_string_pretty(value).unwrap_or_default(),
+            false => harmless(for_people().trim_end()),
+        };
+        // A reader such as `head` may have left.
+        let _ = writeln!(io::stdout(), "{text}");
+    }
+
+    /// A line on the way. Beside JSON it goes to stderr.
+    pub fn progress(self, line: &str) {
+        match self.json {
+            true => complain(line),
+            false => drop(writeln!(io::stdout(), "{}", harmless(line))),
+        }
+    }
+}
+
+pub fn complain(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", harmless(text));
+}
+
+/// A stranger's text must not drive the terminal.
+fn harmless(text: &str) -> String {
+    text.replace("\r\n", "\n").replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>, if_empty: &str) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    if table.is_empty() { if_empty.to_owned() } else { table.trim_fmt() }
+}
+
+/// In the reader's own time zone.
+pub fn time(time: impl Into<Option<Timestamp>>) -> String {
+    let local = |time: Timestamp| jiff::tz::TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M:%S").to_string();
+    time.into().map_or_else(|| "-".to_owned(), local)
+}
+
+pub fn usage(usage: Usage) -> String {
+    let Usage { input_tokens, cached_tokens, output_tokens, usd } = usage;
+    format!("{input_tokens} tokens in ({cached_tokens} cached), {output_tokens} out, {usd}")
+}

@@ -1,0 +1,91 @@
+//! Commands for writing a config and trying it out.
+
+use std::collections::BTreeMap;
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use jiff::{Timestamp, ZonedDateTime};
+use nightdesk_triggers::support::SystemClock;
+use serde_json::json;
+
+use super::args::ScheduleOptions;
+use super::{Failed, Invocation};
+use crate::admin::{ApiError, Examination};
+use crate::config::{self, Config, TriggerKind};
+use crate::desk;
+
+const STARTER: &str = include_str!("starter.toml");
+
+pub fn init(cli: &Invocation) -> Result<()> {
+    let name = cli.file.display();
+    let mut file = std::fs::File::create_new(&cli.file).with_context(|| format!("cannot write {name}"))?;
+    file.write_all(STARTER.as_bytes())?;
+    cli.out.either(&json!({ "file": cli.file }), || format!("Wrote {name}. Choose a model in it, then try `nightdesk doctor` and `nightdesk run hello`."));
+    Ok(())
+}
+
+pub fn check(cli: &Invocation) -> Result<()> {
+    let mut loaded = config::load(&cli.file).inspect_err(|findings| {
+        if cli.out.is_json() {
+            cli.out.either(&json!({ "valid": false, "problems": findings.list }), String::new);
+        }
+    })?;
+    let site = desk::site(&loaded.config, cli.secrets.clone(), Arc::new(SystemClock))?;
+    for (path, setting) in loaded.config.references.clone() {
+        if let Err(error) = site.text(&setting) {
+            loaded.warn(&path, format!("{error:#}; `serve` will need it"));
+        }
+    }
+    let (config, warnings) = (&loaded.config, &loaded.warnings);
+    let mut schedules = BTreeMap::new();
+    for (name, trigger) in &config.triggers {
+        if matches!(trigger.kind, TriggerKind::Schedule(_)) {
+            schedules.insert(name, fire_times(config, name, Timestamp::now(), 3)?);
+        }
+    }
+    let fires: BTreeMap<_, Vec<_>> = schedules.iter().map(|(name, times)| (name, times.iter().map(rfc3339).collect())).collect();
+    cli.out.either(&json!({ "valid": true, "problems": warnings.list, "schedules": fires }), || {
+        let mut text = if warnings.list.is_empty() { String::new() } else { format!("{warnings}\n") };
+        for (name, times) in &schedules {
+            let _ = writeln!(text, "{name} fires next on {}", times.iter().map(with_weekday).collect::<Vec<_>>().join(", "));
+        }
+        text + &format!("{} is valid.", cli.file.display())
+    });
+    Ok(())
+}
+
+pub fn schedule(cli: &Invocation, options: &ScheduleOptions) -> Result<()> {
+    let after = options.after.unwrap_or_else(Timestamp::now);
+    let times = fire_times(&cli.config()?, &options.trigger, after, options.count.into())?;
+    let exact: Vec<String> = times.iter().map(rfc3339).collect();
+    cli.out.either(&exact, || times.iter().map(|time| with_weekday(time) + "\n").collect());
+    Ok(())
+}
+
+fn fire_times(config: &Config, name: &str, after: Timestamp, count: usize) -> Result<Vec<ZonedDateTime>> {
+    match config.triggers.get(name).map(|trigger| &trigger.kind) {
+        Some(TriggerKind::Schedule(schedule)) => schedule.fire_times(after, count),
+        Some(other) => Err(ApiError::usage(format!("`{name}` is a {}, not a schedule", other.name())).into()),
+        None => Err(ApiError::unknown("trigger", name, config.triggers.keys()).into()),
+    }
+}
+
+fn rfc3339(time: &ZonedDateTime) -> String {
+    time.timestamp().display_with_offset(time.offset()).to_string()
+}
+
+fn with_weekday(time: &ZonedDateTime) -> String {
+    time.strftime("%A %Y-%m-%d %H:%M:%S %Z").to_string()
+}
+
+pub async fn doctor(cli: &Invocation) -> Result<()> {
+    let found: Vec<Examination> = cli.client().await?.post("doctor", &()).await?;
+    let line = |Examination { part, problem }: &Examination| match problem {
+        None => format!("ok      {part}\n"),
+        Some(problem) => format!("FAILED  {part}: {problem}\n"),
+    };
+    cli.out.either(&found, || found.iter().map(line).collect());
+    Ok(found.iter().all(|one| one.problem.is_none()).then_some(()).ok_or(Failed)?)
+}

@@ -1,0 +1,91 @@
+//! The running triggers, replaced as a set at each reload.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use nightdesk_triggers::Source;
+use nightdesk_triggers::webhook::{Hook, Hooks};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::leader;
+use crate::config::{Config, TriggerKind};
+use crate::desk::{Desk, SetupError};
+use crate::intake::Door;
+
+pub enum Connected {
+    Hook(Box<Hook>),
+    Source(Arc<dyn Source>),
+}
+
+/// Reads the trigger's secrets, and starts nothing.
+pub fn connect(desk: &Arc<Desk>, name: &str, kind: &TriggerKind) -> Result<Connected> {
+    let site = &desk.site;
+    Ok(match kind {
+        TriggerKind::Webhook(webhook) => Connected::Hook(Box::new(Hook::connect(name, webhook, site, Door::new(desk.clone(), name))?)),
+        TriggerKind::Schedule(schedule) => Connected::Source(schedule.connect(name, site)?),
+        TriggerKind::Mail(mail) => Connected::Source(mail.connect(name, site)?),
+    })
+}
+
+pub(super) fn connect_all(desk: &Arc<Desk>, config: &Config) -> Result<Vec<(String, Connected)>, SetupError> {
+    let (mut all, mut errors) = (Vec::new(), Vec::new());
+    for (name, trigger) in &config.triggers {
+        match connect(desk, name, &trigger.kind) {
+            Ok(connected) => all.push((name.clone(), connected)),
+            Err(error) => errors.push(format!("triggers.{name}: {error:#}")),
+        }
+    }
+    if errors.is_empty() { Ok(all) } else { Err(SetupError(anyhow!(errors.join("\n")))) }
+}
+
+pub(super) struct Triggers {
+    pub hooks: Hooks,
+    sources: JoinSet<()>,
+    stop: CancellationToken,
+}
+
+impl Triggers {
+    pub fn start(desk: &Arc<Desk>, connected: Vec<(String, Connected)>) -> Self {
+        let mut triggers = Self {
+            hooks: Hooks::new(Vec::new()),
+            sources: JoinSet::new(),
+            stop: CancellationToken::new(),
+        };
+        let sources = triggers.set_hooks(connected);
+        triggers.watch(desk, sources);
+        triggers
+    }
+
+    /// The old sources end first, so that a mailbox never has two readers.
+    pub async fn replace(&mut self, desk: &Arc<Desk>, connected: Vec<(String, Connected)>) {
+        let sources = self.set_hooks(connected);
+        std::mem::take(&mut self.stop).cancel();
+        while self.sources.join_next().await.is_some() {}
+        self.watch(desk, sources);
+    }
+
+    pub async fn stop(mut self) {
+        self.stop.cancel();
+        while self.sources.join_next().await.is_some() {}
+    }
+
+    /// Gives back those that are not hooks.
+    fn set_hooks(&self, connected: Vec<(String, Connected)>) -> Vec<(String, Arc<dyn Source>)> {
+        let (mut hooks, mut sources) = (Vec::new(), Vec::new());
+        for (name, trigger) in connected {
+            match trigger {
+                Connected::Hook(hook) => hooks.push(*hook),
+                Connected::Source(source) => sources.push((name, source)),
+            }
+        }
+        self.hooks.replace(hooks);
+        sources
+    }
+
+    fn watch(&mut self, desk: &Arc<Desk>, sources: Vec<(String, Arc<dyn Source>)>) {
+        for (name, source) in sources {
+            self.sources.spawn(leader::watch(desk.clone(), name, source, self.stop.clone()));
+        }
+    }
+}

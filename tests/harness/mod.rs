@@ -1,0 +1,1 @@
+//! The run loop, its limits, its config and its command line, through the binary.

@@ -1,0 +1,323 @@
+//! The real binary, in a folder of its own.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+
+use nightdesk::admin::socket::ControlSocket;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+
+use super::model::FakeModel;
+use super::{BINARY, Server, eventually, repository};
+
+/// A folder with an `agent.toml`.
+pub struct Project {
+    dir: TempDir,
+    env: Vec<(String, String)>,
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Project {
+    /// Unless the config says where to listen, the daemon picks a free port.
+    pub fn new(config: &str) -> Self {
+        let project = Self {
+            dir: TempDir::new().unwrap(),
+            env: Vec::new(),
+        };
+        project.configure(config);
+        project
+    }
+
+    /// The model as `default`, the receiver as the channel `ops` and for alerts, and a trigger
+    /// `hook` that gives the agent `worker` its payload's `text` and delivers to `ops`.
+    /// `trigger` and `agent` are further lines for those tables; more tables may follow in `agent`.
+    pub fn basic(model: &FakeModel, receiver: &Server, trigger: &str, agent: &str) -> Self {
+        Self::new(&Self::basic_config(model, receiver, trigger, agent))
+    }
+
+    pub fn basic_config(model: &FakeModel, receiver: &Server, trigger: &str, agent: &str) -> String {
+        let mut defaults = vec![
+            ("agent", "'worker'"),
+            ("prompt", "'{{ event.payload.text }}'"),
+            ("deliver", "['ops']"),
+        ];
+        let sets = |key: &str| trigger.lines().any(|line| line.trim_start().starts_with(&format!("{key} =")));
+        defaults.retain(|(key, _)| !(sets(key) || (*key == "agent" && sets("workflow"))));
+        let defaults: String = defaults.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
+        format!(
+            "[daemon]\nalerts = ['ops']\n\n\
+             [channels.ops]\ntype = 'webhook'\nurl = '{}'\n\n\
+             [models.default]\n{}\n\n\
+             [triggers.hook]\ntype = 'webhook'\nverify = 'none'\n{defaults}{trigger}\n\n\
+             [agents.worker]\ninstructions = 'Do the task.'\n{agent}\n",
+            receiver.url,
+            model.config()
+        )
+    }
+
+    /// A copy of `examples/NAME`. `edit` points its config at the test's servers.
+    pub fn example(name: &str, edit: impl FnOnce(&mut toml::Table)) -> Self {
+        let (project, source) = (Self::new(""), repository().join("examples").join(name));
+        for entry in walkdir::WalkDir::new(&source).into_iter().filter_entry(|entry| entry.file_name() != "data") {
+            let entry = entry.unwrap();
+            let target = project.path(entry.path().strip_prefix(&source).unwrap());
+            match entry.file_type().is_dir() {
+                true => fs::create_dir_all(target).unwrap(),
+                false => drop(fs::copy(entry.path(), target).unwrap()),
+            }
+        }
+        let mut config: toml::Table = project.read("agent.toml").parse().unwrap();
+        if let Some(daemon) = config.get_mut("daemon").and_then(toml::Value::as_table_mut) {
+            daemon.remove("listen");
+            daemon.remove("admin");
+        }
+        edit(&mut config);
+        project.configure(&config.to_string());
+        project
+    }
+
+    pub fn configure(&self, config: &str) {
+        let listen = "[daemon]\nlisten = '127.0.0.1:0'\n";
+        let config = match config.contains("[daemon]\n") {
+            _ if config.contains("listen =") => config.to_owned(),
+            true => config.replacen("[daemon]\n", listen, 1),
+            false => format!("{config}\n{listen}"),
+        };
+        self.write("agent.toml", config);
+    }
+
+    /// Adds lines at the top of a table, such as `daemon` or `models.default`.
+    #[must_use]
+    pub fn with(self, table: &str, lines: &str) -> Self {
+        let (config, header) = (self.read("agent.toml"), format!("[{table}]\n"));
+        assert!(config.contains(&header), "there is no {header}");
+        self.write("agent.toml", config.replacen(&header, &format!("{header}{lines}\n"), 1));
+        self
+    }
+
+    #[must_use]
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.dir.path().join(relative)
+    }
+
+    pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(relative).parent().unwrap()).unwrap();
+        fs::write(self.path(relative), content).unwrap();
+    }
+
+    pub fn read(&self, relative: &str) -> String {
+        fs::read_to_string(self.path(relative)).unwrap()
+    }
+
+    /// A program in this folder, with nothing of the test's environment but `PATH`.
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.dir.path()).env_clear().stdin(Stdio::null()).kill_on_drop(true);
+        command.env("PATH", std::env::var_os("PATH").unwrap()).env("USER", "tester").envs(self.env.clone());
+        command
+    }
+
+    pub async fn cli(&self, arguments: &[&str]) -> Finished {
+        let output = self.program(BINARY).args(arguments).output().await.unwrap();
+        Finished {
+            code: output.status.code().unwrap_or(-1),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+
+    /// What a command that must succeed prints with `--json`.
+    pub async fn json(&self, arguments: &[&str]) -> Value {
+        let finished = self.cli(&[&["--json"], arguments].concat()).await;
+        assert_eq!(finished.code, 0, "{arguments:?}: {finished:#?}");
+        serde_json::from_str(&finished.stdout).unwrap()
+    }
+
+    pub async fn serve(self) -> Daemon {
+        self.serve_under(&[]).await
+    }
+
+    /// `wrapper` is a command that runs the daemon, such as `strace`.
+    pub async fn serve_under(self, wrapper: &[&str]) -> Daemon {
+        let mut daemon = Daemon {
+            child: None,
+            project: self,
+            url: String::new(),
+            http: reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap(),
+            control: None,
+        };
+        daemon.start_under(wrapper).await;
+        daemon
+    }
+}
+
+/// Killed on drop. If the test has failed, the end of its log is shown.
+pub struct Daemon {
+    child: Option<Child>,
+    project: Project,
+    /// Such as `http://127.0.0.1:4321`. It may change with each start.
+    pub url: String,
+    pub http: reqwest::Client,
+    control: Option<(reqwest::Client, ControlSocket)>,
+}
+
+impl std::ops::Deref for Daemon {
+    type Target = Project;
+
+    fn deref(&self) -> &Project {
+        &self.project
+    }
+}
+
+impl Daemon {
+    pub async fn start(&mut self) {
+        self.start_under(&[]).await;
+    }
+
+    async fn start_under(&mut self, wrapper: &[&str]) {
+        let log = File::options().create(true).append(true).open(self.path("daemon.log")).unwrap();
+        let from = log.metadata().unwrap().len() as usize;
+        let words = [wrapper, &[BINARY, "serve"]].concat();
+        let mut child = self.program(words[0]).args(&words[1..]).stderr(log).spawn().unwrap();
+        let address = eventually("the daemon to start", async || {
+            let log = self.log().split_off(from);
+            assert!(child.try_wait().unwrap().is_none(), "the daemon has exited:\n{log}");
+            let line = log.split_inclusive('\n').find(|line| line.contains("nightdesk is ready") && line.ends_with('\n'))?;
+            let address = &line[line.find("127.0.0.1:")?..];
+            address.split([' ', '"', '\n']).next().map(str::to_owned)
+        })
+        .await;
+        let data_dir = nightdesk::config::load(&self.path("agent.toml")).unwrap().config.data_dir();
+        let socket = ControlSocket::in_folder(&data_dir).unwrap();
+        let client = reqwest::Client::builder().unix_socket(socket.path()).tls_certs_only([]).build().unwrap();
+        (self.child, self.url, self.control) = (Some(child), format!("http://{address}"), Some((client, socket)));
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.as_ref().and_then(Child::id).expect("the daemon is not running")
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        let pid = Pid::from_raw(self.pid().try_into().unwrap()).filter(|pid| !pid.is_init());
+        kill_process(pid.unwrap(), signal).unwrap();
+    }
+
+    /// With SIGKILL.
+    pub async fn kill(&mut self) {
+        self.child.take().unwrap().kill().await.unwrap();
+    }
+
+    /// With SIGTERM.
+    pub async fn stop(&mut self) -> ExitStatus {
+        self.signal(Signal::TERM);
+        self.exited().await
+    }
+
+    pub async fn exited(&mut self) -> ExitStatus {
+        let mut child = self.child.take().unwrap();
+        eventually("the daemon to exit", async || child.try_wait().unwrap()).await
+    }
+
+    pub async fn kill_and_restart(&mut self) {
+        self.kill().await;
+        self.start().await;
+    }
+
+    /// Sends SIGHUP, and waits until the daemon has taken or refused the config file.
+    pub async fn reload(&self) {
+        let reloads = || self.log().matches(" reloaded").count();
+        let before = reloads();
+        self.signal(Signal::HUP);
+        eventually("the reload", async || (reloads() > before).then_some(())).await;
+    }
+
+    /// Of all starts.
+    pub fn log(&self) -> String {
+        self.read("daemon.log")
+    }
+
+    pub fn resident_kb(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("VmRSS")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
+    /// A POST to `/hooks/NAME`, to be finished by the test.
+    pub fn hook(&self, name: &str) -> reqwest::RequestBuilder {
+        self.http.post(format!("{}/hooks/{name}", self.url))
+    }
+
+    /// Posts an event that must be stored, and gives its run's id.
+    pub async fn post(&self, name: &str, body: Value) -> String {
+        let response = self.hook(name).json(&body).send().await.unwrap();
+        assert_eq!(response.status(), 202, "{:?}", response.text().await);
+        response.json::<Value>().await.unwrap()["runs"][0].as_str().unwrap().to_owned()
+    }
+
+    /// Gives a task to a [`Project::basic`].
+    pub async fn task(&self, text: &str) -> String {
+        self.post("hook", serde_json::json!({ "text": text })).await
+    }
+
+    /// A GET of the control API, which is much cheaper than a command. `path` follows `/api/`.
+    pub async fn api(&self, path: &str) -> Value {
+        let (client, _) = self.control.as_ref().unwrap();
+        client.get(format!("http://nightdesk/api/{path}")).send().await.unwrap().json().await.unwrap()
+    }
+
+    /// As `runs show --json` prints it.
+    pub async fn run(&self, id: &str) -> Value {
+        self.api(&format!("runs/{id}")).await
+    }
+
+    pub async fn run_when(&self, id: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        eventually(&format!("run {id}"), async || Some(self.run(id).await).filter(&holds)).await
+    }
+
+    /// Waits for the run to end, which must be with this status.
+    pub async fn ended(&self, id: &str, status: &str) -> Value {
+        let run = self.run_when(id, |run| run["ended"].is_string()).await;
+        assert_eq!(run["status"], status, "{}", self.cli(&["runs", "show", id]).await.stdout);
+        run
+    }
+
+    /// Waits for the run to put an approval, question or draft to a person.
+    pub async fn request_of(&self, id: &str) -> Value {
+        eventually(&format!("a request of run {id}"), async || {
+            let run = self.run(id).await;
+            assert!(run["ended"].is_null(), "the run has ended: {} {}", run["status"], run["reason"]);
+            let all = self.api("approvals").await;
+            all.as_array().unwrap().iter().find(|request| request["run"] == id).cloned()
+        })
+        .await
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = fs::read_to_string(self.path("daemon.log")).unwrap_or_default();
+            let lines: Vec<&str> = log.lines().collect();
+            eprintln!("the daemon's log:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
+        }
+    }
+}
+
+/// A run's journal records of one type, such as `replied`.
+pub fn records<'a>(run: &'a Value, kind: &str) -> Vec<&'a Value> {
+    run["journal"].as_array().unwrap().iter().filter(|record| record["type"] == kind).collect()
+}
