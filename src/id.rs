@@ -18,7 +18,8 @@ pub struct RunId(pub u128);
 impl RunId {
     /// When it was made.
     pub fn time(self) -> Timestamp {
-        Timestamp::from_millisecond(Ulid::from(self.0).timestamp_ms() as i64).unwrap_or(Timestamp::MAX)
+        Timestamp::from_millisecond(Ulid::from(self.0).timestamp_ms() as i64)
+            .unwrap_or(Timestamp::MAX)
     }
 }
 

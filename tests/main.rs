@@ -1,14 +1,17 @@
 //! Every test, in one binary. `tests/run` sets up the servers that some of them need.
 
 mod channels;
+mod dashboard;
+mod eval;
 mod github;
 mod harness;
-mod service;
 mod mail;
 mod models;
 mod recall;
 mod schedule;
+mod service;
 mod store;
+mod stress;
 mod support;
 mod tools;
 mod webhook;

@@ -28,8 +28,18 @@ pub async fn examine(desk: Shared) -> Json<Vec<Examination>> {
     let (parts, desk) = (desk.parts(), &desk.0);
     let (config, site) = (&parts.config, &desk.site);
     let mut probes: Vec<(String, BoxFuture<Result<()>>)> = Vec::new();
-    for (name, model) in &config.models {
-        probes.push((format!("models.{name}"), async move { model.connect(site)?.probe().await }.boxed()));
+    // An embedding model cannot chat; the tools that use it try it.
+    let embeds = |name: &str| {
+        config
+            .agents
+            .values()
+            .any(|agent| agent.powers.recall.embedding_model() == Some(name))
+    };
+    for (name, model) in config.models.iter().filter(|(name, _)| !embeds(name)) {
+        probes.push((
+            format!("models.{name}"),
+            async move { model.connect(site)?.probe().await }.boxed(),
+        ));
     }
     for (name, trigger) in &config.triggers {
         let probe = async move {
@@ -42,21 +52,33 @@ pub async fn examine(desk: Shared) -> Json<Vec<Examination>> {
     }
     for name in config.channels.keys() {
         let probe = async move {
-            let channel = config.channel(name).context("it needs a [github] table")?.connect(site)?;
+            let channel = config
+                .channel(name)
+                .context("it needs a [github] table")?
+                .connect(site)?;
             channel.probe().await
         };
         probes.push((format!("channels.{name}"), probe.boxed()));
     }
     if let Some(github) = &config.github {
-        probes.push(("github".to_owned(), async move { github.client(site)?.probe().await }.boxed()));
+        probes.push((
+            "github".to_owned(),
+            async move { github.client(site)?.probe().await }.boxed(),
+        ));
     }
     for name in config.agents.keys().filter(|name| !name.contains('.')) {
-        probes.push((format!("agents.{name}"), probe_tools(desk, config, name).boxed()));
+        probes.push((
+            format!("agents.{name}"),
+            probe_tools(desk, config, name).boxed(),
+        ));
     }
     let examine = |(part, probe)| async move {
         let outcome = tokio::time::timeout(PATIENCE, probe).await;
-        let outcome: Result<()> = outcome.unwrap_or_else(|_| Err(anyhow!("it gave no answer within a minute")));
-        let problem = outcome.err().map(|error| site.secrets.mask(&format!("{error:#}")).into_owned());
+        let outcome: Result<()> =
+            outcome.unwrap_or_else(|_| Err(anyhow!("it gave no answer within a minute")));
+        let problem = outcome
+            .err()
+            .map(|error| site.secrets.mask(&format!("{error:#}")).into_owned());
         Examination { part, problem }
     };
     Json(join_all(probes.into_iter().map(examine)).await)
@@ -65,13 +87,23 @@ pub async fn examine(desk: Shared) -> Json<Vec<Examination>> {
 async fn probe_tools(desk: &Desk, config: &Config, name: &str) -> Result<()> {
     let agent = match desk.parts().agents.get(name) {
         Some(agent) => agent.clone(),
-        None => Parts::connect(config.clone(), Need::Agent(name), &desk.site, &desk.store)?.agents[name].clone(),
+        None => Parts::connect(config.clone(), Need::Agent(name), &desk.site, &desk.store)?.agents
+            [name]
+            .clone(),
     };
     for toolset in &agent.toolsets {
         toolset.probe().await?;
     }
     let (at_hand, mut missing) = (agent.tools_at_hand().await, agent.config.powers.listed());
-    missing.retain(|tool| tool.contains("__") && !tool.ends_with('*') && !at_hand.iter().any(|other| other.spec().name == *tool));
-    anyhow::ensure!(missing.is_empty(), "its MCP server has no tool {}", missing.join(", "));
+    missing.retain(|tool| {
+        tool.contains("__")
+            && !tool.ends_with('*')
+            && !at_hand.iter().any(|other| other.spec().name == *tool)
+    });
+    anyhow::ensure!(
+        missing.is_empty(),
+        "its MCP server has no tool {}",
+        missing.join(", ")
+    );
     Ok(())
 }

@@ -28,9 +28,16 @@ impl ApiError {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
-    pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a String>) -> Self {
+    pub fn unknown<'a>(
+        what: &str,
+        name: &str,
+        known: impl IntoIterator<Item = &'a String>,
+    ) -> Self {
         let known: Vec<_> = known.into_iter().collect();
-        Self::usage(format!("unknown {what} `{name}`; {}", nightdesk_triggers::support::suggestion(name, &known)))
+        Self::usage(format!(
+            "unknown {what} `{name}`; {}",
+            nightdesk_triggers::support::suggestion(name, &known)
+        ))
     }
 }
 

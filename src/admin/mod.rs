@@ -49,7 +49,10 @@ pub fn router(desk: Arc<Desk>) -> Router {
         .route("/api/approvals/{id}", post(people::decide))
         .route("/api/pause", post(people::pause))
         .route("/api/resume", post(people::resume))
-        .route("/api/agents/{name}/trust-workspace", post(people::trust_workspace))
+        .route(
+            "/api/agents/{name}/trust-workspace",
+            post(people::trust_workspace),
+        )
         .route("/api/memory", get(people::memories))
         .route("/api/memory/{id}", delete(people::forget))
         .route("/api/outbox", get(outbox::list))
@@ -70,7 +73,10 @@ impl<S: Sync> FromRequestParts<S> for Caller {
     type Rejection = Infallible;
 
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Infallible> {
-        let named = request.headers.get(Self::HEADER).and_then(|name| name.to_str().ok());
+        let named = request
+            .headers
+            .get(Self::HEADER)
+            .and_then(|name| name.to_str().ok());
         Ok(Self(named.unwrap_or("api").to_owned()))
     }
 }

@@ -43,7 +43,9 @@ impl DeliveryView {
             attempts: delivery.attempts,
             due: delivery.due,
             error: delivery.last_error.clone(),
-            text: message.map(|message| excerpt(&message.text, 200)).unwrap_or_default(),
+            text: message
+                .map(|message| excerpt(&message.text, 200))
+                .unwrap_or_default(),
         }
     }
 }
@@ -72,7 +74,9 @@ pub async fn list(desk: Shared, Query(query): Query<DeliveryQuery>) -> Reply<Vec
         ..DeliveryFilter::default()
     };
     let found = desk.store.deliveries(&filter).await?;
-    let outgoing = found.iter().filter(|delivery| delivery.channel != alerts::QUEUE);
+    let outgoing = found
+        .iter()
+        .filter(|delivery| delivery.channel != alerts::QUEUE);
     Ok(Json(outgoing.map(DeliveryView::of).collect()))
 }
 
@@ -85,7 +89,10 @@ pub async fn retry(desk: Shared, Json(Resend { id }): Json<Resend>) -> Reply<Vec
     };
     let mut deliveries = desk.store.deliveries(&filter).await?;
     if let Some(id) = id.filter(|_| deliveries.is_empty()) {
-        return Err(ApiError::new(StatusCode::NOT_FOUND, format!("there is no delivery {id}")));
+        return Err(ApiError::new(
+            StatusCode::NOT_FOUND,
+            format!("there is no delivery {id}"),
+        ));
     }
     // One that is due may be on its way at this moment.
     let now = desk.now();
@@ -96,6 +103,13 @@ pub async fn retry(desk: Shared, Json(Resend { id }): Json<Resend>) -> Reply<Vec
         }
         (delivery.state, delivery.due, delivery.attempts) = (DeliveryState::Pending, now, 0);
     }
-    desk.commit(deliveries.iter().cloned().map(Op::PutDelivery).collect::<Vec<_>>()).await?;
+    desk.commit(
+        deliveries
+            .iter()
+            .cloned()
+            .map(Op::PutDelivery)
+            .collect::<Vec<_>>(),
+    )
+    .await?;
     Ok(Json(deliveries.iter().map(DeliveryView::of).collect()))
 }

@@ -54,14 +54,29 @@ pub struct MemoryQuery {
 }
 
 pub async fn requests(desk: Shared) -> Reply<Vec<Request>> {
-    Ok(Json(desk.store.documents(&keys::requests(), MOST_REQUESTS).await?))
+    Ok(Json(
+        desk.store
+            .documents(&keys::requests(), MOST_REQUESTS)
+            .await?,
+    ))
 }
 
-pub async fn decide(desk: Shared, Path(id): Path<String>, Caller(by): Caller, Json(choice): Json<Choice>) -> Reply<Request> {
-    Ok(Json(people::answer(&desk, Answer::new(id, choice.decision, choice.text, &by)).await?))
+pub async fn decide(
+    desk: Shared,
+    Path(id): Path<String>,
+    Caller(by): Caller,
+    Json(choice): Json<Choice>,
+) -> Reply<Request> {
+    Ok(Json(
+        people::answer(&desk, Answer::new(id, choice.decision, choice.text, &by)).await?,
+    ))
 }
 
-pub async fn pause(desk: Shared, Caller(by): Caller, Json(order): Json<PauseOrder>) -> Reply<Target> {
+pub async fn pause(
+    desk: Shared,
+    Caller(by): Caller,
+    Json(order): Json<PauseOrder>,
+) -> Reply<Target> {
     let pause = Pause {
         target: target(&desk, order).await?,
         by,
@@ -74,7 +89,10 @@ pub async fn pause(desk: Shared, Caller(by): Caller, Json(order): Json<PauseOrde
 pub async fn resume(desk: Shared, Json(order): Json<PauseOrder>) -> Reply<Target> {
     let target = target(&desk, order).await?;
     if desk.store.raw_document(&target.key()).await?.is_none() {
-        return Err(ApiError::new(StatusCode::CONFLICT, format!("{target} is not paused")));
+        return Err(ApiError::new(
+            StatusCode::CONFLICT,
+            format!("{target} is not paused"),
+        ));
     }
     desk.commit(target.resume()).await?;
     Ok(Json(target))
@@ -83,21 +101,40 @@ pub async fn resume(desk: Shared, Json(order): Json<PauseOrder>) -> Reply<Target
 async fn target(desk: &Desk, PauseOrder { kind, name }: PauseOrder) -> Result<Target, ApiError> {
     let config = &desk.parts().config;
     let may_be = |wanted| kind.is_none_or(|kind| kind == wanted);
-    let (is_trigger, is_agent) = (config.triggers.contains_key(&name), config.agents.contains_key(&name));
+    let (is_trigger, is_agent) = (
+        config.triggers.contains_key(&name),
+        config.agents.contains_key(&name),
+    );
     if kind.is_none() && is_trigger && is_agent {
-        return Err(ApiError::usage(format!("`{name}` is both a trigger and an agent; put `trigger` or `agent` before it")));
+        return Err(ApiError::usage(format!(
+            "`{name}` is both a trigger and an agent; put `trigger` or `agent` before it"
+        )));
     }
     match name.parse::<RunId>() {
         _ if kind == Some(TargetKind::All) => Ok(Target::All),
         _ if may_be(TargetKind::Trigger) && is_trigger => Ok(Target::Trigger(name)),
         _ if may_be(TargetKind::Agent) && is_agent => Ok(Target::Agent(name)),
-        _ if may_be(TargetKind::Thread) && name.starts_with("thread/") => Ok(Target::Thread(Key::from_stored(name))),
-        Ok(run) if may_be(TargetKind::Thread) => {
-            let row = desk.store.run(run).await?.ok_or(StoreError::NoSuchRun(run))?;
-            row.thread.map(Target::Thread).ok_or_else(|| ApiError::usage(format!("run {run} is in no thread")))
+        _ if may_be(TargetKind::Thread) && name.starts_with("thread/") => {
+            Ok(Target::Thread(Key::from_stored(name)))
         }
-        _ if kind == Some(TargetKind::Thread) => Err(ApiError::usage("name a thread by the id of one of its runs")),
-        _ => Err(ApiError::unknown("trigger or agent", &name, config.triggers.keys().chain(config.agents.keys()))),
+        Ok(run) if may_be(TargetKind::Thread) => {
+            let row = desk
+                .store
+                .run(run)
+                .await?
+                .ok_or(StoreError::NoSuchRun(run))?;
+            row.thread
+                .map(Target::Thread)
+                .ok_or_else(|| ApiError::usage(format!("run {run} is in no thread")))
+        }
+        _ if kind == Some(TargetKind::Thread) => Err(ApiError::usage(
+            "name a thread by the id of one of its runs",
+        )),
+        _ => Err(ApiError::unknown(
+            "trigger or agent",
+            &name,
+            config.triggers.keys().chain(config.agents.keys()),
+        )),
     }
 }
 
@@ -107,16 +144,29 @@ pub async fn trust_workspace(desk: Shared, Path(name): Path<String>) -> Reply<()
     if !config.agents.contains_key(&name) {
         return Err(ApiError::unknown("agent", &name, config.agents.keys()));
     }
-    Ok(Json(desk.commit([Op::Delete(taint_key(config, &Place::Agent(name)))]).await?))
+    Ok(Json(
+        desk.commit([Op::Delete(taint_key(config, &Place::Agent(name)))])
+            .await?,
+    ))
 }
 
 pub async fn memories(desk: Shared, Query(query): Query<MemoryQuery>) -> Reply<Vec<Memory>> {
-    Ok(Json(memory::list(&*desk.store, query.agent.as_deref(), query.sender.as_deref()).await?))
+    Ok(Json(
+        memory::list(
+            &*desk.store,
+            query.agent.as_deref(),
+            query.sender.as_deref(),
+        )
+        .await?,
+    ))
 }
 
 pub async fn forget(desk: Shared, Path(id): Path<String>) -> Reply<()> {
     match memory::forget(&*desk.store, &id).await? {
         true => Ok(Json(())),
-        false => Err(ApiError::new(StatusCode::NOT_FOUND, format!("there is no memory {id}"))),
+        false => Err(ApiError::new(
+            StatusCode::NOT_FOUND,
+            format!("there is no memory {id}"),
+        )),
     }
 }

@@ -84,10 +84,16 @@ async fn row(desk: &Desk, id: RunId) -> Result<RunRow, StoreError> {
 }
 
 async fn view(desk: &Desk, id: RunId) -> Reply<RunView> {
-    Ok(Json(RunView::read(&*desk.store, &row(desk, id).await?).await?))
+    Ok(Json(
+        RunView::read(&*desk.store, &row(desk, id).await?).await?,
+    ))
 }
 
-pub async fn show(desk: Shared, Path(id): Path<RunId>, Query(Since { from }): Query<Since>) -> Reply<RunDetail> {
+pub async fn show(
+    desk: Shared,
+    Path(id): Path<RunId>,
+    Query(Since { from }): Query<Since>,
+) -> Reply<RunDetail> {
     let run = view(&desk, id).await?.0;
     let journal = desk.store.journal(id, from).await?;
     let children = RunFilter {
@@ -102,18 +108,40 @@ pub async fn show(desk: Shared, Path(id): Path<RunId>, Query(Since { from }): Qu
     };
     Ok(Json(RunDetail {
         run,
-        journal: journal.iter().map(store::Json::parse).collect::<Result<_, _>>()?,
+        journal: journal
+            .iter()
+            .map(store::Json::parse)
+            .collect::<Result<_, _>>()?,
         children: views(&desk, &children).await?,
-        deliveries: desk.store.deliveries(&deliveries).await?.iter().rev().map(DeliveryView::of).collect(),
+        deliveries: desk
+            .store
+            .deliveries(&deliveries)
+            .await?
+            .iter()
+            .rev()
+            .map(DeliveryView::of)
+            .collect(),
     }))
 }
 
-pub async fn steer(desk: Shared, Path(id): Path<RunId>, Caller(by): Caller, Json(Words { text }): Json<Words>) -> Reply<RunView> {
+pub async fn steer(
+    desk: Shared,
+    Path(id): Path<RunId>,
+    Caller(by): Caller,
+    Json(Words { text }): Json<Words>,
+) -> Reply<RunView> {
     if text.trim().is_empty() {
         return Err(ApiError::usage("the instruction is blank"));
     }
-    if desk.parts().config.workflows.contains_key(&row(&desk, id).await?.agent) {
-        return Err(ApiError::usage("a workflow's steps are fixed; steer one of its children"));
+    if desk
+        .parts()
+        .config
+        .workflows
+        .contains_key(&row(&desk, id).await?.agent)
+    {
+        return Err(ApiError::usage(
+            "a workflow's steps are fixed; steer one of its children",
+        ));
     }
     let note = Note::new(Voice::Operator(by), desk.site.secrets.mask(&text));
     desk.commit([Post::Steer(note).to(id)]).await?;
@@ -121,7 +149,8 @@ pub async fn steer(desk: Shared, Path(id): Path<RunId>, Caller(by): Caller, Json
 }
 
 pub async fn cancel(desk: Shared, Path(id): Path<RunId>, Caller(by): Caller) -> Reply<RunView> {
-    desk.commit([Post::Cancel(format!("{by} cancelled it")).to(id)]).await?;
+    desk.commit([Post::Cancel(format!("{by} cancelled it")).to(id)])
+        .await?;
     // Ended here and now, as it may be far back in its thread, or have an agent that is gone.
     let crew = Crew::new(desk.0.clone(), CancellationToken::new());
     let store = desk.store.clone();
@@ -138,10 +167,15 @@ pub async fn cancel(desk: Shared, Path(id): Path<RunId>, Caller(by): Caller) -> 
 pub async fn retry(desk: Shared, Path(id): Path<RunId>) -> Reply<RunView> {
     let (row, parts) = (row(&desk, id).await?, desk.parts());
     if row.status == Status::Done {
-        return Err(ApiError::usage("the run is done; `nightdesk outbox retry ID` sends a result again"));
+        return Err(ApiError::usage(
+            "the run is done; `nightdesk outbox retry ID` sends a result again",
+        ));
     }
     let agent = parts.config.agents.get(&row.agent);
-    let limits = agent.ok_or_else(|| ApiError::unknown("agent", &row.agent, parts.config.agents.keys()))?.powers.limits;
+    let limits = agent
+        .ok_or_else(|| ApiError::unknown("agent", &row.agent, parts.config.agents.keys()))?
+        .powers
+        .limits;
     let record = Record::Retried { limits }.stored(desk.now());
     desk.commit([Op::Reopen { run: id, record }]).await?;
     view(&desk, id).await

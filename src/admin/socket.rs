@@ -23,14 +23,23 @@ impl ControlSocket {
     /// False if no daemon listens.
     pub async fn is_served(&self) -> io::Result<bool> {
         match UnixStream::connect(self.path()).await {
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => Ok(false),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused
+                ) =>
+            {
+                Ok(false)
+            }
             outcome => outcome.map(|_| true),
         }
     }
 
     pub async fn bind(&self) -> io::Result<UnixListener> {
         if self.is_served().await? {
-            return Err(io::Error::other("another daemon uses this `data_dir`; each needs its own"));
+            return Err(io::Error::other(
+                "another daemon uses this `data_dir`; each needs its own",
+            ));
         }
         let (path, draft) = (self.path(), self.path().with_extension("new"));
         let _ = std::fs::remove_file(&draft);

@@ -107,8 +107,15 @@ pub async fn overview(desk: Shared) -> Reply<Overview> {
         store_error,
         triggers,
         models: config.models.keys().filter_map(paused_model).collect(),
-        runs: Status::VARIANTS.iter().map(|status| (*status, count(status))).collect(),
-        backlog: Status::VARIANTS.iter().filter(|status| !status.has_ended()).map(count).sum(),
+        runs: Status::VARIANTS
+            .iter()
+            .map(|status| (*status, count(status)))
+            .collect(),
+        backlog: Status::VARIANTS
+            .iter()
+            .filter(|status| !status.has_ended())
+            .map(count)
+            .sum(),
         oldest_queued: counts.oldest_queued,
         approvals: store.scan(&keys::requests(), MOST_REQUESTS).await?.len(),
         pending_deliveries: counts.pending_deliveries,
@@ -118,9 +125,16 @@ pub async fn overview(desk: Shared) -> Reply<Overview> {
     }))
 }
 
-async fn trigger_status(desk: &Desk, name: &str, trigger: &TriggerConfig) -> Result<TriggerStatus, StoreError> {
+async fn trigger_status(
+    desk: &Desk,
+    name: &str,
+    trigger: &TriggerConfig,
+) -> Result<TriggerStatus, StoreError> {
     let next_fire = match &trigger.kind {
-        TriggerKind::Schedule(schedule) => schedule.fire_times(desk.now(), 1).ok().and_then(|times| Some(times.first()?.timestamp())),
+        TriggerKind::Schedule(schedule) => schedule
+            .fire_times(desk.now(), 1)
+            .ok()
+            .and_then(|times| Some(times.first()?.timestamp())),
         _ => None,
     };
     Ok(TriggerStatus {
@@ -128,6 +142,9 @@ async fn trigger_status(desk: &Desk, name: &str, trigger: &TriggerConfig) -> Res
         kind: trigger.kind.name().to_owned(),
         pulse: desk.pulses.read(desk, name).await?.0,
         next_fire,
-        rejections: desk.store.documents(&keys::rejections(name), REJECTIONS_SHOWN).await?,
+        rejections: desk
+            .store
+            .documents(&keys::rejections(name), REJECTIONS_SHOWN)
+            .await?,
     })
 }

@@ -32,10 +32,21 @@ pub struct Fired {
     pub unwanted: Vec<String>,
 }
 
-pub async fn fire(desk: Shared, Path(name): Path<String>, Query(options): Query<FireOptions>, body: Bytes) -> Reply<Fired> {
-    let (parts, site, body) = (desk.parts(), &desk.site, Some(body).filter(|body| !body.is_empty()));
+pub async fn fire(
+    desk: Shared,
+    Path(name): Path<String>,
+    Query(options): Query<FireOptions>,
+    body: Bytes,
+) -> Reply<Fired> {
+    let (parts, site, body) = (
+        desk.parts(),
+        &desk.site,
+        Some(body).filter(|body| !body.is_empty()),
+    );
     let triggers = &parts.config.triggers;
-    let trigger = triggers.get(&name).ok_or_else(|| ApiError::unknown("trigger", &name, triggers.keys()))?;
+    let trigger = triggers
+        .get(&name)
+        .ok_or_else(|| ApiError::unknown("trigger", &name, triggers.keys()))?;
     let sample = match &trigger.kind {
         TriggerKind::Webhook(webhook) => webhook.sample(&name, site, body, options.kind.as_deref()),
         TriggerKind::Schedule(schedule) => schedule.sample(&name, site, body).await,
@@ -45,11 +56,17 @@ pub async fn fire(desk: Shared, Path(name): Path<String>, Query(options): Query<
     match sample? {
         Sample::Unwanted(reason) => fired.unwanted.push(reason),
         Sample::Events(submissions) => {
-            let mode = if options.dry_run { Mode::Dry } else { Mode::Manual };
+            let mode = if options.dry_run {
+                Mode::Dry
+            } else {
+                Mode::Manual
+            };
             for submission in submissions {
                 match intake::fire(&desk, trigger, submission, mode).await? {
                     Receipt::Unwanted { reason } => fired.unwanted.push(reason),
-                    Receipt::Stored { run } | Receipt::SeenBefore { run } => fired.runs.extend(run.parse::<RunId>()),
+                    Receipt::Stored { run } | Receipt::SeenBefore { run } => {
+                        fired.runs.extend(run.parse::<RunId>())
+                    }
                 }
             }
         }

@@ -46,7 +46,10 @@ impl Client {
             }
             act_as_owner(&config)?;
             match Desk::open(config.clone(), need, secrets.clone(), Arc::new(SystemClock)).await {
-                Err(error) if began.elapsed() < PATIENCE && matches!(error.downcast_ref(), Some(OpenError::InUse)) => {
+                Err(error)
+                    if began.elapsed() < PATIENCE
+                        && matches!(error.downcast_ref(), Some(OpenError::InUse)) =>
+                {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
                 opened => {
@@ -62,7 +65,12 @@ impl Client {
 
     /// `None` if no daemon is running.
     pub async fn of_daemon(data_dir: &Path) -> Result<Option<Self>> {
-        let denied = || format!("cannot reach the daemon in {}; run this as its user, or with sudo", data_dir.display());
+        let denied = || {
+            format!(
+                "cannot reach the daemon in {}; run this as its user, or with sudo",
+                data_dir.display()
+            )
+        };
         let socket = match ControlSocket::in_folder(data_dir) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             opened => opened.with_context(denied)?,
@@ -71,7 +79,10 @@ impl Client {
             return Ok(None);
         }
         // No certificates are loaded, as nothing on the socket uses TLS.
-        let http = reqwest::Client::builder().unix_socket(socket.path()).tls_certs_only([]).build()?;
+        let http = reqwest::Client::builder()
+            .unix_socket(socket.path())
+            .tls_certs_only([])
+            .build()?;
         Ok(Some(Self {
             http,
             way: Way::Daemon { _socket: socket },
@@ -91,12 +102,21 @@ impl Client {
     }
 
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
-        self.call(Method::POST, path, &(), serde_json::to_vec(body)?.into()).await
+        self.call(Method::POST, path, &(), serde_json::to_vec(body)?.into())
+            .await
     }
 
     /// `path` is what follows `/api/`.
-    pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, query: &impl Serialize, body: Bytes) -> Result<T> {
-        let user = ["SUDO_USER", "USER"].iter().find_map(|name| std::env::var(name).ok());
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        query: &impl Serialize,
+        body: Bytes,
+    ) -> Result<T> {
+        let user = ["SUDO_USER", "USER"]
+            .iter()
+            .find_map(|name| std::env::var(name).ok());
         let user = user.unwrap_or_else(|| format!("uid-{}", rustix::process::getuid().as_raw()));
         let request = self
             .http
@@ -108,18 +128,32 @@ impl Client {
             .build()?;
         let (status, body) = match &self.way {
             Way::Daemon { .. } => {
-                let response = self.http.execute(request).await.context("the daemon did not answer")?;
+                let response = self
+                    .http
+                    .execute(request)
+                    .await
+                    .context("the daemon did not answer")?;
                 (response.status(), response.bytes().await?)
             }
             Way::Local(desk) => {
                 let request = axum::http::Request::<reqwest::Body>::try_from(request)?;
-                let response = TowerToHyperService::new(admin::router(desk.clone())).call(request).await?;
-                (response.status(), axum::body::to_bytes(response.into_body(), usize::MAX).await?)
+                let response = TowerToHyperService::new(admin::router(desk.clone()))
+                    .call(request)
+                    .await?;
+                (
+                    response.status(),
+                    axum::body::to_bytes(response.into_body(), usize::MAX).await?,
+                )
             }
         };
         if !status.is_success() {
-            let said = serde_json::from_slice::<Value>(&body).ok().and_then(|json| Some(json["error"].as_str()?.to_owned()));
-            bail!(ApiError::new(status, said.unwrap_or_else(|| format!("{status} {}", String::from_utf8_lossy(&body)))));
+            let said = serde_json::from_slice::<Value>(&body)
+                .ok()
+                .and_then(|json| Some(json["error"].as_str()?.to_owned()));
+            bail!(ApiError::new(
+                status,
+                said.unwrap_or_else(|| format!("{status} {}", String::from_utf8_lossy(&body)))
+            ));
         }
         Ok(serde_json::from_slice(&body)?)
     }
@@ -138,14 +172,23 @@ pub fn act_as_owner(config: &Config) -> Result<()> {
     let data_dir = config.data_dir();
     match data_dir.metadata() {
         Err(_) if config.file == Path::new(INSTALLED_CONFIG) => {
-            bail!("{} does not exist yet; start the service once, with `systemctl start nightdesk`", data_dir.display())
+            bail!(
+                "{} does not exist yet; start the service once, with `systemctl start nightdesk`",
+                data_dir.display()
+            )
         }
         Ok(folder) if folder.uid() != 0 => {
             // SAFETY: these calls take no pointer but a null one, and the C library applies them to every thread.
-            let has_changed = unsafe { libc::setgroups(0, std::ptr::null()) == 0 && libc::setgid(folder.gid()) == 0 && libc::setuid(folder.uid()) == 0 };
+            let has_changed = unsafe {
+                libc::setgroups(0, std::ptr::null()) == 0
+                    && libc::setgid(folder.gid()) == 0
+                    && libc::setuid(folder.uid()) == 0
+            };
             match has_changed {
                 true => Ok(()),
-                false => Err(io::Error::last_os_error()).context("cannot become the owner of the store"),
+                false => {
+                    Err(io::Error::last_os_error()).context("cannot become the owner of the store")
+                }
             }
         }
         _ => Ok(()),

@@ -12,18 +12,40 @@ use crate::desk::Need;
 
 pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
     let (config, name) = (cli.config()?, &options.trigger);
-    let trigger = config.triggers.get(name).ok_or_else(|| ApiError::unknown("trigger", name, config.triggers.keys()))?;
+    let trigger = config
+        .triggers
+        .get(name)
+        .ok_or_else(|| ApiError::unknown("trigger", name, config.triggers.keys()))?;
     let agent = trigger.agent().to_owned();
-    let read = |file| std::fs::read(file).with_context(|| ApiError::usage(format!("cannot read {}", std::path::Path::display(file))));
-    let body = options.event.as_deref().map(read).transpose()?.unwrap_or_default();
+    let read = |file| {
+        std::fs::read(file).with_context(|| {
+            ApiError::usage(format!("cannot read {}", std::path::Path::display(file)))
+        })
+    };
+    let body = options
+        .event
+        .as_deref()
+        .map(read)
+        .transpose()?
+        .unwrap_or_default();
 
-    let need = if options.fire.dry_run { Need::Agent(&agent) } else { Need::Trigger(name) };
+    let need = if options.fire.dry_run {
+        Need::Agent(&agent)
+    } else {
+        Need::Trigger(name)
+    };
     let client = Client::open(config, need, cli.secrets.clone()).await?;
     let path = format!("triggers/{}/fire", segment(name));
-    let fired: Fired = client.call(Method::POST, &path, &options.fire, body.into()).await?;
+    let fired: Fired = client
+        .call(Method::POST, &path, &options.fire, body.into())
+        .await?;
     if fired.runs.is_empty() {
-        let reason = fired.unwanted.first().map_or("there was nothing to work on", String::as_str);
-        cli.out.either(&fired, || format!("No run started: {reason}."));
+        let reason = fired
+            .unwanted
+            .first()
+            .map_or("there was nothing to work on", String::as_str);
+        cli.out
+            .either(&fired, || format!("No run started: {reason}."));
         return Ok(());
     }
 
@@ -37,9 +59,13 @@ pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
                 None => Ok(()),
             }
         };
-        let ((), detail) = tokio::try_join!(work, runs::watch(&client, cli.out, id, || over.is_cancelled()))?;
+        let ((), detail) = tokio::try_join!(
+            work,
+            runs::watch(&client, cli.out, id, || over.is_cancelled())
+        )?;
         if !detail.run.status.has_ended() {
-            cli.out.progress("The run is stored, and `nightdesk serve` will take it further.");
+            cli.out
+                .progress("The run is stored, and `nightdesk serve` will take it further.");
         }
         details.push(detail);
     }

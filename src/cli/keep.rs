@@ -18,7 +18,12 @@ pub enum KeepCommand {
 
 pub async fn run(cli: &Invocation, command: KeepCommand) -> Result<()> {
     let KeepCommand::Backup { file } = command;
-    let summary: Value = cli.client().await?.post("backup", &std::path::absolute(&file)?).await?;
-    cli.out.either(&summary, || format!("Wrote {}.", file.display()));
+    let summary: Value = cli
+        .client()
+        .await?
+        .post("backup", &std::path::absolute(&file)?)
+        .await?;
+    cli.out
+        .either(&summary, || format!("Wrote {}.", file.display()));
     Ok(())
 }

@@ -9,18 +9,30 @@ use super::args::{Command, LogFormat};
 
 pub fn start(command: &Command, json: bool, secrets: Secrets) {
     let (default, json) = match command {
-        Command::Serve { log_format } => ("info,sled=warn,rmcp=warn,tokio_cron_scheduler=warn,tokio_postgres=warn", json || *log_format == LogFormat::Json),
+        Command::Serve { log_format } => (
+            "info,sled=warn,rmcp=warn,tokio_cron_scheduler=warn,tokio_postgres=warn",
+            json || *log_format == LogFormat::Json,
+        ),
         _ => ("warn,nightdesk::outbox::channel=info", false),
     };
-    let wanted = ["NIGHTDESK_LOG", "RUST_LOG"].iter().find_map(|name| std::env::var(name).ok());
+    let wanted = ["NIGHTDESK_LOG", "RUST_LOG"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok());
     // Below this level async-imap prints the password.
-    let filter = EnvFilter::new(format!("{},async_imap=warn", wanted.as_deref().unwrap_or(default)));
+    let filter = EnvFilter::new(format!(
+        "{},async_imap=warn",
+        wanted.as_deref().unwrap_or(default)
+    ));
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)
         .with_ansi(io::stderr().is_terminal())
         .with_writer(move || Masked(secrets.clone()));
-    if json { log.json().flatten_event(true).init() } else { log.init() }
+    if json {
+        log.json().flatten_event(true).init()
+    } else {
+        log.init()
+    }
 }
 
 /// Each write is one whole line of the log, so no secret is split between two.

@@ -65,21 +65,32 @@ pub fn main() -> ExitCode {
         secrets: Secrets::default(),
         out: Printer::new(arguments.json),
     };
-    logs::start(&arguments.command, arguments.json, invocation.secrets.clone());
-    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(&invocation, arguments.command));
-        runtime.shutdown_timeout(std::time::Duration::from_secs(1));
-        outcome
-    });
+    logs::start(
+        &arguments.command,
+        arguments.json,
+        invocation.secrets.clone(),
+    );
+    let outcome = tokio::runtime::Runtime::new()
+        .map_err(Into::into)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(dispatch(&invocation, arguments.command));
+            runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+            outcome
+        });
     let Err(error) = outcome else {
         return ExitCode::SUCCESS;
     };
     if let Some(findings) = error.downcast_ref::<Findings>() {
         print::complain(&findings.to_string());
     } else if !error.is::<Failed>() {
-        print::complain(&format!("error: {}", invocation.secrets.mask(&format!("{error:#}"))));
+        print::complain(&format!(
+            "error: {}",
+            invocation.secrets.mask(&format!("{error:#}"))
+        ));
     }
-    let is_usage = error.downcast_ref::<ApiError>().is_some_and(|error| error.status == StatusCode::BAD_REQUEST);
+    let is_usage = error
+        .downcast_ref::<ApiError>()
+        .is_some_and(|error| error.status == StatusCode::BAD_REQUEST);
     match is_usage || error.is::<Findings>() || error.is::<SetupError>() {
         true => ExitCode::from(WRONG_USAGE),
         false => ExitCode::FAILURE,
@@ -88,8 +99,16 @@ pub fn main() -> ExitCode {
 
 fn default_config(is_init: bool) -> PathBuf {
     let local = Path::new("agent.toml");
-    let is_installed = !is_init && !local.exists() && Path::new(INSTALLED_CONFIG).parent().is_some_and(Path::exists);
-    if is_installed { INSTALLED_CONFIG.into() } else { local.into() }
+    let is_installed = !is_init
+        && !local.exists()
+        && Path::new(INSTALLED_CONFIG)
+            .parent()
+            .is_some_and(Path::exists);
+    if is_installed {
+        INSTALLED_CONFIG.into()
+    } else {
+        local.into()
+    }
 }
 
 async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
@@ -100,7 +119,11 @@ async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
         Command::Schedule(options) => setup::schedule(cli, &options),
         Command::Serve { .. } => {
             let loaded = config::load(&cli.file)?;
-            loaded.warnings.to_string().lines().for_each(|warning| tracing::warn!("{warning}"));
+            loaded
+                .warnings
+                .to_string()
+                .lines()
+                .for_each(|warning| tracing::warn!("{warning}"));
             crate::daemon::serve(loaded.config, cli.secrets.clone()).await
         }
         Command::Status => status::show(cli).await,
@@ -109,8 +132,12 @@ async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
         Command::Outbox(command) => runs::outbox(cli, command).await,
         Command::Approvals(ApprovalsCommand::List) => people::list(cli).await,
         Command::Approve { id } => people::decide(cli, &id, Decision::Approved, None).await,
-        Command::Deny { id, note, text } => people::decide(cli, &id, Decision::Denied, note.or(text)).await,
-        Command::Answer { id, text } => people::decide(cli, &id, Decision::Answered, Some(text)).await,
+        Command::Deny { id, note, text } => {
+            people::decide(cli, &id, Decision::Denied, note.or(text)).await
+        }
+        Command::Answer { id, text } => {
+            people::decide(cli, &id, Decision::Answered, Some(text)).await
+        }
         Command::Pause(target) => people::pause(cli, target).await,
         Command::Resume(target) => people::resume(cli, target).await,
         Command::TrustWorkspace { agent } => people::trust_workspace(cli, &agent).await,

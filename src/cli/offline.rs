@@ -29,7 +29,11 @@ pub async fn work(desk: &Arc<Desk>, root: RunId) -> Result<()> {
         interrupt.recv().await;
         stopper.cancel();
     }));
-    let (crew, mut family, mut wait_until) = (Crew::new(desk.clone(), stop.clone()), BTreeSet::from([root]), desk.now());
+    let (crew, mut family, mut wait_until) = (
+        Crew::new(desk.clone(), stop.clone()),
+        BTreeSet::from([root]),
+        desk.now(),
+    );
     while !stop.is_cancelled() {
         let live = unfinished(desk, &mut family).await?;
         let mut claims = Vec::new();
@@ -45,7 +49,9 @@ pub async fn work(desk: &Arc<Desk>, root: RunId) -> Result<()> {
         }
         for halt in join_all(claims.into_iter().map(|claim| crew.clone().work_on(claim))).await {
             match halt {
-                Halt::Parked(Some(until)) if until < desk.now() + PATIENCE => wait_until = wait_until.max(until),
+                Halt::Parked(Some(until)) if until < desk.now() + PATIENCE => {
+                    wait_until = wait_until.max(until)
+                }
                 Halt::Store(error) => return Err(error.into()),
                 _ => {}
             }
@@ -65,7 +71,12 @@ async fn unfinished(desk: &Desk, family: &mut BTreeSet<RunId>) -> Result<Vec<Run
             limit: MOST,
             ..RunFilter::default()
         };
-        let children = desk.store.runs(&filter).await?.into_iter().map(|child| child.id);
+        let children = desk
+            .store
+            .runs(&filter)
+            .await?
+            .into_iter()
+            .map(|child| child.id);
         let kin = children.chain(RunView::read(&*desk.store, &row).await?.continued_in);
         unseen.extend(kin.filter(|id| family.insert(*id)));
         live.extend(Some(row).filter(|row| !row.status.has_ended()));
@@ -82,7 +93,14 @@ async fn deliver(desk: &Desk, family: &BTreeSet<RunId>) -> Result<(), StoreError
             limit: MOST,
             id: None,
         };
-        for delivery in desk.store.deliveries(&filter).await?.into_iter().rev().filter(|delivery| delivery.attempts == 0) {
+        for delivery in desk
+            .store
+            .deliveries(&filter)
+            .await?
+            .into_iter()
+            .rev()
+            .filter(|delivery| delivery.attempts == 0)
+        {
             outbox::attempt(desk, delivery).await;
         }
     }

@@ -24,26 +24,50 @@ pub async fn list(cli: &Invocation) -> Result<()> {
 
 /// Nothing is cut: this is what the person decides on.
 fn describe(request: &Request) -> String {
-    let Request { id, kind, agent, title, .. } = request;
+    let Request {
+        id,
+        kind,
+        agent,
+        title,
+        ..
+    } = request;
     let what = match &request.tool {
         Some(tool) => format!("{tool} {}", request.exact_arguments()),
         None => request.text.clone().unwrap_or_default(),
     };
-    let why = request.why.as_ref().map(|why| format!("Asked because {why}. ")).unwrap_or_default();
-    let body = format!("{what}\n{why}It expires {}.", print::time(request.expires)).replace('\n', "\n    ");
+    let why = request
+        .why
+        .as_ref()
+        .map(|why| format!("Asked because {why}. "))
+        .unwrap_or_default();
+    let body = format!("{what}\n{why}It expires {}.", print::time(request.expires))
+        .replace('\n', "\n    ");
     format!("{id}  {kind} for {agent}: {title}\n    {body}\n\n")
 }
 
-pub async fn decide(cli: &Invocation, id: &str, decision: Decision, text: Option<String>) -> Result<()> {
+pub async fn decide(
+    cli: &Invocation,
+    id: &str,
+    decision: Decision,
+    text: Option<String>,
+) -> Result<()> {
     let path = format!("approvals/{}", segment(id));
-    let request: Request = cli.client().await?.post(&path, &Choice { decision, text }).await?;
-    cli.out.either(&request, || format!("Recorded. Run {} goes on.", request.run));
+    let request: Request = cli
+        .client()
+        .await?
+        .post(&path, &Choice { decision, text })
+        .await?;
+    cli.out.either(&request, || {
+        format!("Recorded. Run {} goes on.", request.run)
+    });
     Ok(())
 }
 
 pub async fn pause(cli: &Invocation, words: TargetWords) -> Result<()> {
     let target: Target = cli.client().await?.post("pause", &order(words)?).await?;
-    cli.out.either(&target, || format!("Paused {target}. Events are still stored."));
+    cli.out.either(&target, || {
+        format!("Paused {target}. Events are still stored.")
+    });
     Ok(())
 }
 
@@ -57,7 +81,9 @@ fn order(TargetWords { mut words }: TargetWords) -> Result<PauseOrder, ApiError>
     let name = words.pop().unwrap_or_default();
     let kind = match words.pop() {
         None => (name == "all").then_some(TargetKind::All),
-        Some(word) => Some(word.parse().map_err(|_| ApiError::usage(format!("`{word}` is not `trigger`, `agent` or `thread`")))?),
+        Some(word) => Some(word.parse().map_err(|_| {
+            ApiError::usage(format!("`{word}` is not `trigger`, `agent` or `thread`"))
+        })?),
     };
     Ok(PauseOrder { kind, name })
 }
@@ -65,7 +91,9 @@ fn order(TargetWords { mut words }: TargetWords) -> Result<PauseOrder, ApiError>
 pub async fn trust_workspace(cli: &Invocation, agent: &str) -> Result<()> {
     let path = format!("agents/{}/trust-workspace", segment(agent));
     let () = cli.client().await?.post(&path, &()).await?;
-    cli.out.either(&agent, || format!("The workspace of {agent} counts as trusted again."));
+    cli.out.either(&agent, || {
+        format!("The workspace of {agent} counts as trusted again.")
+    });
     Ok(())
 }
 
@@ -75,18 +103,39 @@ pub async fn memory(cli: &Invocation, command: MemoryCommand) -> Result<()> {
         MemoryCommand::List(query) => {
             let memories: Vec<Memory> = client.get("memory", &query).await?;
             let row = |memory: &Memory| {
-                let trust = if memory.untrusted { "untrusted" } else { "trusted" };
+                let trust = if memory.untrusted {
+                    "untrusted"
+                } else {
+                    "trusted"
+                };
                 let sender = memory.sender.clone().unwrap_or_else(|| "-".to_owned());
-                [memory.id.clone(), print::time(memory.time), memory.agent.clone(), sender, trust.to_owned(), excerpt(&memory.text, 200)]
+                [
+                    memory.id.clone(),
+                    print::time(memory.time),
+                    memory.agent.clone(),
+                    sender,
+                    trust.to_owned(),
+                    excerpt(&memory.text, 200),
+                ]
             };
             let header = ["ID", "WRITTEN", "AGENT", "SENDER", "TRUST", "TEXT"];
-            cli.out.either(&memories, || print::table(header, memories.iter().map(row), "No memories."));
+            cli.out.either(&memories, || {
+                print::table(header, memories.iter().map(row), "No memories.")
+            });
         }
         MemoryCommand::Forget { ids } => {
             for id in &ids {
-                let () = client.call(Method::DELETE, &format!("memory/{}", segment(id)), &(), Bytes::new()).await?;
+                let () = client
+                    .call(
+                        Method::DELETE,
+                        &format!("memory/{}", segment(id)),
+                        &(),
+                        Bytes::new(),
+                    )
+                    .await?;
             }
-            cli.out.either(&ids, || format!("Forgot {}.", ids.join(", ")));
+            cli.out
+                .either(&ids, || format!("Forgot {}.", ids.join(", ")));
         }
     }
     Ok(())

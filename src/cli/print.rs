@@ -47,25 +47,49 @@ pub fn complain(text: &str) {
 
 /// A stranger's text must not drive the terminal.
 fn harmless(text: &str) -> String {
-    text.replace("\r\n", "\n").replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+    text.replace("\r\n", "\n").replace(
+        |c: char| c.is_control() && c != '\n' && c != '\t',
+        "\u{fffd}",
+    )
 }
 
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>, if_empty: &str) -> String {
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+    if_empty: &str,
+) -> String {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    table
+        .load_style(presets::NOTHING)
+        .set_header(header)
+        .add_rows(rows);
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
-    if table.is_empty() { if_empty.to_owned() } else { table.trim_fmt() }
+    if table.is_empty() {
+        if_empty.to_owned()
+    } else {
+        table.trim_fmt()
+    }
 }
 
 /// In the reader's own time zone.
 pub fn time(time: impl Into<Option<Timestamp>>) -> String {
-    let local = |time: Timestamp| jiff::tz::TimeZone::system().to_datetime(time).strftime("%Y-%m-%d %H:%M:%S").to_string();
+    let local = |time: Timestamp| {
+        jiff::tz::TimeZone::system()
+            .to_datetime(time)
+            .strftime("%Y-%m-%d %H:%M:%S")
+            .to_string()
+    };
     time.into().map_or_else(|| "-".to_owned(), local)
 }
 
 pub fn usage(usage: Usage) -> String {
-    let Usage { input_tokens, cached_tokens, output_tokens, usd } = usage;
+    let Usage {
+        input_tokens,
+        cached_tokens,
+        output_tokens,
+        usd,
+    } = usage;
     format!("{input_tokens} tokens in ({cached_tokens} cached), {output_tokens} out, {usd}")
 }

@@ -38,9 +38,20 @@ pub async fn run(cli: &Invocation, command: RunsCommand) -> Result<()> {
             let is_alone = client.desk().is_some_and(|desk| !desk.store.is_shared());
             return conclude(cli.out, &[watch(&client, cli.out, id, || is_alone).await?]);
         }
-        RunsCommand::Steer { id, text } => (client.post(&format!("runs/{id}/steer"), &Words { text }).await?, "will get it at its next checkpoint"),
-        RunsCommand::Cancel(OneRun { id }) => (client.post(&format!("runs/{id}/cancel"), &()).await?, "is being cancelled"),
-        RunsCommand::Retry(OneRun { id }) => (client.post(&format!("runs/{id}/retry"), &()).await?, "is queued again"),
+        RunsCommand::Steer { id, text } => (
+            client
+                .post(&format!("runs/{id}/steer"), &Words { text })
+                .await?,
+            "will get it at its next checkpoint",
+        ),
+        RunsCommand::Cancel(OneRun { id }) => (
+            client.post(&format!("runs/{id}/cancel"), &()).await?,
+            "is being cancelled",
+        ),
+        RunsCommand::Retry(OneRun { id }) => (
+            client.post(&format!("runs/{id}/retry"), &()).await?,
+            "is queued again",
+        ),
     };
     cli.out.either(&run, || match run.status.has_ended() {
         true => format!("Run {} is {}.", run.id, run.status),
@@ -51,18 +62,47 @@ pub async fn run(cli: &Invocation, command: RunsCommand) -> Result<()> {
 
 fn list(runs: &[RunView]) -> String {
     let row = |run: &RunView| {
-        let about = run.reason.as_ref().filter(|_| run.status != Status::Done).unwrap_or(&run.title);
+        let about = run
+            .reason
+            .as_ref()
+            .filter(|_| run.status != Status::Done)
+            .unwrap_or(&run.title);
         let (id, tokens) = (run.id.to_string(), run.usage.tokens().to_string());
-        [id, print::time(run.created), run.trigger.clone(), run.status.to_string(), tokens, run.usage.usd.to_string(), excerpt(about, 70)]
+        [
+            id,
+            print::time(run.created),
+            run.trigger.clone(),
+            run.status.to_string(),
+            tokens,
+            run.usage.usd.to_string(),
+            excerpt(about, 70),
+        ]
     };
-    print::table(["ID", "CREATED", "TRIGGER", "STATUS", "TOKENS", "COST", "ABOUT"], runs.iter().map(row), "No runs.")
+    print::table(
+        [
+            "ID", "CREATED", "TRIGGER", "STATUS", "TOKENS", "COST", "ABOUT",
+        ],
+        runs.iter().map(row),
+        "No runs.",
+    )
 }
 
 fn show(detail: &RunDetail) -> String {
     let run = &detail.run;
-    let mut text = format!("Run {} of {} ({}), {}\n{}\n\n", run.id, run.trigger, run.agent, print::time(run.created), run.title);
+    let mut text = format!(
+        "Run {} of {} ({}), {}\n{}\n\n",
+        run.id,
+        run.trigger,
+        run.agent,
+        print::time(run.created),
+        run.title
+    );
     let mut timeline = Timeline::default();
-    for line in detail.journal.iter().filter_map(|entry| timeline.line(entry)) {
+    for line in detail
+        .journal
+        .iter()
+        .filter_map(|entry| timeline.line(entry))
+    {
         let _ = writeln!(text, "{line}");
     }
     text + &outcome(detail)
@@ -91,17 +131,33 @@ fn outcome(detail: &RunDetail) -> String {
 
 /// Prints each step until the run and its continuations have ended, or `is_over` says that nothing
 /// more will happen.
-pub async fn watch(client: &Client, out: Printer, mut id: RunId, is_over: impl Fn() -> bool) -> Result<RunDetail> {
+pub async fn watch(
+    client: &Client,
+    out: Printer,
+    mut id: RunId,
+    is_over: impl Fn() -> bool,
+) -> Result<RunDetail> {
     let (mut timeline, mut polls) = (Timeline::default(), 0);
     loop {
         let is_last = is_over();
-        let detail: RunDetail = client.get(&format!("runs/{id}"), &[("from", timeline.seen)]).await?;
-        detail.journal.iter().filter_map(|entry| timeline.line(entry)).for_each(|line| out.progress(&line));
-        let is_sending = detail.deliveries.iter().any(|delivery| delivery.state == DeliveryState::Pending && delivery.attempts == 0);
+        let detail: RunDetail = client
+            .get(&format!("runs/{id}"), &[("from", timeline.seen)])
+            .await?;
+        detail
+            .journal
+            .iter()
+            .filter_map(|entry| timeline.line(entry))
+            .for_each(|line| out.progress(&line));
+        let is_sending = detail
+            .deliveries
+            .iter()
+            .any(|delivery| delivery.state == DeliveryState::Pending && delivery.attempts == 0);
         polls += u32::from(detail.run.status.has_ended());
         match detail.run.continued_in {
             Some(next) => (id, timeline, polls) = (next, Timeline::default(), 0),
-            None if is_last || (polls > 0 && !is_sending) || polls > DELIVERY_POLLS => return client.get(&format!("runs/{id}"), &()).await,
+            None if is_last || (polls > 0 && !is_sending) || polls > DELIVERY_POLLS => {
+                return client.get(&format!("runs/{id}"), &()).await;
+            }
             None => tokio::time::sleep(POLL).await,
         }
     }
@@ -113,7 +169,9 @@ pub fn conclude(out: Printer, runs: &[RunDetail]) -> Result<()> {
         [only] => out.either(only, || outcome(only)),
         _ => out.either(&runs, || runs.iter().map(outcome).collect()),
     }
-    let went_well = runs.iter().all(|detail| matches!(detail.run.status, Status::Done | Status::Skipped));
+    let went_well = runs
+        .iter()
+        .all(|detail| matches!(detail.run.status, Status::Done | Status::Skipped));
     Ok(went_well.then_some(()).ok_or(Failed)?)
 }
 
@@ -129,8 +187,25 @@ pub async fn outbox(cli: &Invocation, command: OutboxCommand) -> Result<()> {
 
 fn deliveries(found: &[DeliveryView]) -> String {
     let row = |one: &DeliveryView| {
-        let (kind, error) = (one.kind.clone().unwrap_or_default(), excerpt(one.error.as_deref().unwrap_or_default(), 80));
-        [one.id.clone(), one.channel.clone(), kind, one.state.to_string(), one.attempts.to_string(), print::time(one.due), error]
+        let (kind, error) = (
+            one.kind.clone().unwrap_or_default(),
+            excerpt(one.error.as_deref().unwrap_or_default(), 80),
+        );
+        [
+            one.id.clone(),
+            one.channel.clone(),
+            kind,
+            one.state.to_string(),
+            one.attempts.to_string(),
+            print::time(one.due),
+            error,
+        ]
     };
-    print::table(["DELIVERY", "CHANNEL", "KIND", "STATE", "TRIES", "WHEN", "ERROR"], found.iter().map(row), "No deliveries.")
+    print::table(
+        [
+            "DELIVERY", "CHANNEL", "KIND", "STATE", "TRIES", "WHEN", "ERROR",
+        ],
+        found.iter().map(row),
+        "No deliveries.",
+    )
 }

@@ -20,7 +20,8 @@ const STARTER: &str = include_str!("starter.toml");
 
 pub fn init(cli: &Invocation) -> Result<()> {
     let name = cli.file.display();
-    let mut file = std::fs::File::create_new(&cli.file).with_context(|| format!("cannot write {name}"))?;
+    let mut file =
+        std::fs::File::create_new(&cli.file).with_context(|| format!("cannot write {name}"))?;
     file.write_all(STARTER.as_bytes())?;
     cli.out.either(&json!({ "file": cli.file }), || format!("Wrote {name}. Choose a model in it, then try `nightdesk doctor` and `nightdesk run hello`."));
     Ok(())
@@ -29,7 +30,10 @@ pub fn init(cli: &Invocation) -> Result<()> {
 pub fn check(cli: &Invocation) -> Result<()> {
     let mut loaded = config::load(&cli.file).inspect_err(|findings| {
         if cli.out.is_json() {
-            cli.out.either(&json!({ "valid": false, "problems": findings.list }), String::new);
+            cli.out.either(
+                &json!({ "valid": false, "problems": findings.list }),
+                String::new,
+            );
         }
     })?;
     let site = desk::site(&loaded.config, cli.secrets.clone(), Arc::new(SystemClock))?;
@@ -45,35 +49,69 @@ pub fn check(cli: &Invocation) -> Result<()> {
             schedules.insert(name, fire_times(config, name, Timestamp::now(), 3)?);
         }
     }
-    let fires: BTreeMap<_, Vec<_>> = schedules.iter().map(|(name, times)| (name, times.iter().map(rfc3339).collect())).collect();
-    cli.out.either(&json!({ "valid": true, "problems": warnings.list, "schedules": fires }), || {
-        let mut text = if warnings.list.is_empty() { String::new() } else { format!("{warnings}\n") };
-        for (name, times) in &schedules {
-            let _ = writeln!(text, "{name} fires next on {}", times.iter().map(with_weekday).collect::<Vec<_>>().join(", "));
-        }
-        text + &format!("{} is valid.", cli.file.display())
-    });
+    let fires: BTreeMap<_, Vec<_>> = schedules
+        .iter()
+        .map(|(name, times)| (name, times.iter().map(rfc3339).collect()))
+        .collect();
+    cli.out.either(
+        &json!({ "valid": true, "problems": warnings.list, "schedules": fires }),
+        || {
+            let mut text = if warnings.list.is_empty() {
+                String::new()
+            } else {
+                format!("{warnings}\n")
+            };
+            for (name, times) in &schedules {
+                let _ = writeln!(
+                    text,
+                    "{name} fires next on {}",
+                    times
+                        .iter()
+                        .map(with_weekday)
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                );
+            }
+            text + &format!("{} is valid.", cli.file.display())
+        },
+    );
     Ok(())
 }
 
 pub fn schedule(cli: &Invocation, options: &ScheduleOptions) -> Result<()> {
     let after = options.after.unwrap_or_else(Timestamp::now);
-    let times = fire_times(&cli.config()?, &options.trigger, after, options.count.into())?;
+    let times = fire_times(
+        &cli.config()?,
+        &options.trigger,
+        after,
+        options.count.into(),
+    )?;
     let exact: Vec<String> = times.iter().map(rfc3339).collect();
-    cli.out.either(&exact, || times.iter().map(|time| with_weekday(time) + "\n").collect());
+    cli.out.either(&exact, || {
+        times.iter().map(|time| with_weekday(time) + "\n").collect()
+    });
     Ok(())
 }
 
-fn fire_times(config: &Config, name: &str, after: Timestamp, count: usize) -> Result<Vec<ZonedDateTime>> {
+fn fire_times(
+    config: &Config,
+    name: &str,
+    after: Timestamp,
+    count: usize,
+) -> Result<Vec<ZonedDateTime>> {
     match config.triggers.get(name).map(|trigger| &trigger.kind) {
         Some(TriggerKind::Schedule(schedule)) => schedule.fire_times(after, count),
-        Some(other) => Err(ApiError::usage(format!("`{name}` is a {}, not a schedule", other.name())).into()),
+        Some(other) => {
+            Err(ApiError::usage(format!("`{name}` is a {}, not a schedule", other.name())).into())
+        }
         None => Err(ApiError::unknown("trigger", name, config.triggers.keys()).into()),
     }
 }
 
 fn rfc3339(time: &ZonedDateTime) -> String {
-    time.timestamp().display_with_offset(time.offset()).to_string()
+    time.timestamp()
+        .display_with_offset(time.offset())
+        .to_string()
 }
 
 fn with_weekday(time: &ZonedDateTime) -> String {
@@ -87,5 +125,9 @@ pub async fn doctor(cli: &Invocation) -> Result<()> {
         Some(problem) => format!("FAILED  {part}: {problem}\n"),
     };
     cli.out.either(&found, || found.iter().map(line).collect());
-    Ok(found.iter().all(|one| one.problem.is_none()).then_some(()).ok_or(Failed)?)
+    Ok(found
+        .iter()
+        .all(|one| one.problem.is_none())
+        .then_some(())
+        .ok_or(Failed)?)
 }

@@ -8,20 +8,42 @@ use crate::admin::{AgentSpend, Overview, TriggerStatus};
 pub async fn show(cli: &Invocation) -> Result<()> {
     let overview: Overview = cli.client().await?.get("status", &()).await?;
     cli.out.either(&overview, || {
-        let sections = [summary(&overview), triggers(&overview.triggers), troubles(&overview), spend(&overview.spend)];
-        sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n")
+        let sections = [
+            summary(&overview),
+            triggers(&overview.triggers),
+            troubles(&overview),
+            spend(&overview.spend),
+        ];
+        sections
+            .into_iter()
+            .filter(|section| !section.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n\n")
     });
     Ok(())
 }
 
 fn summary(overview: &Overview) -> String {
-    let Overview { version, backlog, approvals, pending_deliveries, dead_deliveries, .. } = overview;
+    let Overview {
+        version,
+        backlog,
+        approvals,
+        pending_deliveries,
+        dead_deliveries,
+        ..
+    } = overview;
     let daemon = match overview.daemon {
         Some(addresses) => format!("nightdesk {version} listens on {}.", addresses.listen),
         None => "No daemon is running here.".to_owned(),
     };
-    let runs: Vec<String> = overview.runs.iter().map(|(status, count)| format!("{count} {status}")).collect();
-    let oldest = overview.oldest_queued.map(|since| format!(", the oldest queued since {}", print::time(since)));
+    let runs: Vec<String> = overview
+        .runs
+        .iter()
+        .map(|(status, count)| format!("{count} {status}"))
+        .collect();
+    let oldest = overview
+        .oldest_queued
+        .map(|since| format!(", the oldest queued since {}", print::time(since)));
     format!(
         "{daemon}\n\n\
          Runs:       {}\n\
@@ -36,32 +58,90 @@ fn summary(overview: &Overview) -> String {
 fn triggers(triggers: &[TriggerStatus]) -> String {
     let row = |trigger: &TriggerStatus| {
         let pulse = &trigger.pulse;
-        let [contact, event, next] = [pulse.last_contact, pulse.last_event, trigger.next_fire].map(print::time);
-        [trigger.name.clone(), trigger.kind.clone(), pulse.health.to_string(), contact, event, next]
+        let [contact, event, next] =
+            [pulse.last_contact, pulse.last_event, trigger.next_fire].map(print::time);
+        [
+            trigger.name.clone(),
+            trigger.kind.clone(),
+            pulse.health.to_string(),
+            contact,
+            event,
+            next,
+        ]
     };
-    let header = ["TRIGGER", "TYPE", "HEALTH", "LAST GOOD CONTACT", "LAST EVENT", "NEXT FIRE"];
+    let header = [
+        "TRIGGER",
+        "TYPE",
+        "HEALTH",
+        "LAST GOOD CONTACT",
+        "LAST EVENT",
+        "NEXT FIRE",
+    ];
     print::table(header, triggers.iter().map(row), "No triggers.")
 }
 
 fn troubles(overview: &Overview) -> String {
-    let mut lines = Vec::from_iter(overview.store_error.iter().map(|error| format!("The store is failing: {error}")));
+    let mut lines = Vec::from_iter(
+        overview
+            .store_error
+            .iter()
+            .map(|error| format!("The store is failing: {error}")),
+    );
     for model in &overview.models {
-        lines.push(format!("The model {} is paused since {}: {}", model.name, print::time(model.since), model.error));
+        lines.push(format!(
+            "The model {} is paused since {}: {}",
+            model.name,
+            print::time(model.since),
+            model.error
+        ));
     }
     for pause in &overview.paused {
-        lines.push(format!("Paused since {}: {}, by {}", print::time(pause.since), pause.target, pause.by));
+        lines.push(format!(
+            "Paused since {}: {}, by {}",
+            print::time(pause.since),
+            pause.target,
+            pause.by
+        ));
     }
-    for TriggerStatus { name, pulse, rejections, .. } in &overview.triggers {
-        lines.extend(pulse.error.iter().map(|error| format!("{name} is {}: {error}", pulse.health)));
-        lines.extend(rejections.iter().map(|one| format!("{name} started no run at {}: {}", print::time(one.time), one.reason)));
+    for TriggerStatus {
+        name,
+        pulse,
+        rejections,
+        ..
+    } in &overview.triggers
+    {
+        lines.extend(
+            pulse
+                .error
+                .iter()
+                .map(|error| format!("{name} is {}: {error}", pulse.health)),
+        );
+        lines.extend(rejections.iter().map(|one| {
+            format!(
+                "{name} started no run at {}: {}",
+                print::time(one.time),
+                one.reason
+            )
+        }));
     }
     lines.join("\n")
 }
 
 fn spend(agents: &[AgentSpend]) -> String {
     let row = |spend: &AgentSpend| {
-        let cost = spend.usd_per_day.map_or_else(|| spend.usd.to_string(), |limit| format!("{} of {limit}", spend.usd));
-        [spend.agent.clone(), format!("{} of {}", spend.tokens, spend.tokens_per_day), cost]
+        let cost = spend.usd_per_day.map_or_else(
+            || spend.usd.to_string(),
+            |limit| format!("{} of {limit}", spend.usd),
+        );
+        [
+            spend.agent.clone(),
+            format!("{} of {}", spend.tokens, spend.tokens_per_day),
+            cost,
+        ]
     };
-    print::table(["AGENT", "TOKENS TODAY (UTC)", "COST"], agents.iter().map(row), "")
+    print::table(
+        ["AGENT", "TOKENS TODAY (UTC)", "COST"],
+        agents.iter().map(row),
+        "",
+    )
 }

@@ -18,6 +18,7 @@ pub struct Timeline {
     /// The index of the next record.
     pub seen: u32,
     purpose: Option<Purpose>,
+    model: String,
 }
 
 impl Timeline {
@@ -35,24 +36,50 @@ impl Timeline {
         let short = |text: &str| excerpt(text, WIDTH);
         Some(match record {
             Record::Arrived(arrival) => {
-                let trust = if arrival.untrusted { "untrusted" } else { "trusted" };
+                let trust = if arrival.untrusted {
+                    "untrusted"
+                } else {
+                    "trusted"
+                };
                 let task = short(arrival.task.as_deref().unwrap_or_default());
                 ("event", format!("{} ({trust}): {task}", arrival.event.kind))
             }
-            Record::Asking { purpose, fallback, model, .. } => {
-                self.purpose = Some(*purpose);
-                ("fallback", format!("to {model}, after {}", short(fallback.as_ref()?)))
+            Record::Asking {
+                purpose,
+                fallback,
+                model,
+                ..
+            } => {
+                (self.purpose, self.model) = (Some(*purpose), model.clone());
+                (
+                    "fallback",
+                    format!("to {model}, after {}", short(fallback.as_ref()?)),
+                )
             }
-            Record::Replied { turn, usage, millis, .. } => {
-                let label = if matches!(self.purpose, Some(Purpose::Summary(_))) { "summary" } else { "model" };
-                let mut text = format!("{} tokens in, {} out, {millis} ms", usage.input_tokens, usage.output_tokens);
+            Record::Replied {
+                turn,
+                usage,
+                millis,
+                ..
+            } => {
+                let label = if matches!(self.purpose, Some(Purpose::Summary(_))) {
+                    "summary"
+                } else {
+                    "model"
+                };
+                let mut text = format!(
+                    "{}: {} tokens in, {} out, {millis} ms",
+                    self.model, usage.input_tokens, usage.output_tokens
+                );
                 if !turn.text.trim().is_empty() {
                     let _ = write!(text, "\n{}", short(&turn.text));
                 }
                 (label, text + &calls(&turn.calls))
             }
             Record::ModelFailed { error, .. } => ("model", format!("failed: {}", short(error))),
-            Record::Stepped { name, calls: list, .. } => ("step", name.clone() + &calls(list)),
+            Record::Stepped {
+                name, calls: list, ..
+            } => ("step", name.clone() + &calls(list)),
             Record::CallFinished(finished) => {
                 let fate = match finished.fate {
                     Fate::Worked => "",
@@ -60,7 +87,15 @@ impl Timeline {
                     Fate::Unknown => " has an unknown outcome",
                 };
                 let diff = finished.diff.as_deref().unwrap_or_default();
-                ("tool", format!("{}{fate}, {} ms: {}\n{diff}", finished.tool, finished.millis, short(&finished.content.text)))
+                (
+                    "tool",
+                    format!(
+                        "{}{fate}, {} ms: {}\n{diff}",
+                        finished.tool,
+                        finished.millis,
+                        short(&finished.content.text)
+                    ),
+                )
             }
             Record::Noted(note) => match &note.voice {
                 Voice::Operator(by) => ("steered", format!("by {by}: {}", short(&note.text))),
@@ -68,31 +103,71 @@ impl Timeline {
                 Voice::Predecessor | Voice::Harness(_) => ("note", short(&note.text)),
             },
             Record::Requested(pending) => {
-                let label = if matches!(pending.subject, Subject::Question(_)) { "question" } else { "approval" };
+                let label = if matches!(pending.subject, Subject::Question(_)) {
+                    "question"
+                } else {
+                    "approval"
+                };
                 (label, format!("{}: {}", pending.id, short(&pending.why)))
             }
             Record::Answered(answer) => {
-                let (decision, text) = (json!(answer.decision), short(answer.text.as_deref().unwrap_or_default()));
-                ("decided", format!("{} by {} {text}", decision.as_str()?, answer.by))
+                let (decision, text) = (
+                    json!(answer.decision),
+                    short(answer.text.as_deref().unwrap_or_default()),
+                );
+                (
+                    "decided",
+                    format!("{} by {} {text}", decision.as_str()?, answer.by),
+                )
             }
-            Record::Delegated { child, agent, errand, .. } => {
-                let label = if matches!(errand, Errand::Call(_)) { "child" } else { "review" };
+            Record::Delegated {
+                child,
+                agent,
+                errand,
+                ..
+            } => {
+                let label = if matches!(errand, Errand::Call(_)) {
+                    "child"
+                } else {
+                    "review"
+                };
                 (label, format!("{agent} starts as {child}"))
             }
             Record::Returned(report) => {
                 let ending = &report.ending;
-                let said = short(if ending.text.is_empty() { &ending.reason } else { &ending.text });
-                ("child", format!("{} is {}: {said}", report.child, Status::from(ending.outcome)))
+                let said = short(if ending.text.is_empty() {
+                    &ending.reason
+                } else {
+                    &ending.text
+                });
+                (
+                    "child",
+                    format!(
+                        "{} is {}: {said}",
+                        report.child,
+                        Status::from(ending.outcome)
+                    ),
+                )
             }
             Record::Checked { failure: None, .. } => ("check", "passed".to_owned()),
-            Record::Checked { failure: Some(failure), .. } => ("check", short(failure)),
-            Record::Compacted(Compaction::Clear { .. }) => ("context", "old results were moved to files".to_owned()),
-            Record::Compacted(Compaction::Cut { bytes }) => ("context", format!("texts were cut to {bytes} bytes")),
+            Record::Checked {
+                failure: Some(failure),
+                ..
+            } => ("check", short(failure)),
+            Record::Compacted(Compaction::Clear { .. }) => {
+                ("context", "old results were moved to files".to_owned())
+            }
+            Record::Compacted(Compaction::Cut { bytes }) => {
+                ("context", format!("texts were cut to {bytes} bytes"))
+            }
             Record::FollowUpSet { run, due } => ("follow-up", format!("{run} at {due:.0}")),
             Record::Isolated { crashes } => ("alone", format!("after {crashes} crashes")),
             Record::Reminded => ("reminded", String::new()),
             Record::Retried { .. } => ("retried", String::new()),
-            Record::Ended(ending) => ("ended", format!("{}: {}", Status::from(ending.outcome), ending.reason)),
+            Record::Ended(ending) => (
+                "ended",
+                format!("{}: {}", Status::from(ending.outcome), ending.reason),
+            ),
             Record::Locked { .. }
             | Record::Snapshotted
             | Record::Began(_)
@@ -106,6 +181,12 @@ impl Timeline {
 }
 
 fn calls(calls: &[ToolCall]) -> String {
-    let line = |call: &ToolCall| format!("\n-> {} {}", call.name, excerpt(&call.arguments.to_string(), WIDTH));
+    let line = |call: &ToolCall| {
+        format!(
+            "\n-> {} {}",
+            call.name,
+            excerpt(&call.arguments.to_string(), WIDTH)
+        )
+    };
     calls.iter().map(line).collect()
 }

@@ -61,7 +61,7 @@ pub struct Powers {
     #[serde(default)]
     pub approvers: Vec<String>,
     /// How long an approval, question or draft waits before it is denied. Default: "3d".
-    wait_for_people: Option<Period>,
+    pub(super) wait_for_people: Option<Period>,
     /// What a run may use.
     #[serde(default)]
     pub limits: Limits,
@@ -71,7 +71,7 @@ pub struct Powers {
     #[serde(default)]
     pub rollback: bool,
     /// Agents that name the same lock never run together.
-    lock: Option<String>,
+    pub(super) lock: Option<String>,
     /// Commands that may allow, block or rewrite.
     #[serde(default)]
     pub hooks: Hooks,
@@ -126,17 +126,24 @@ pub struct Hooks {
 
 impl Powers {
     pub fn listed(&self) -> Vec<String> {
-        self.tools.iter().chain(self.ask.iter().map(Ask::tool)).cloned().collect()
+        self.tools
+            .iter()
+            .chain(self.ask.iter().map(Ask::tool))
+            .cloned()
+            .collect()
     }
 
     pub fn wait_for_people(&self) -> Period {
-        self.wait_for_people.unwrap_or(Period::seconds(3 * 24 * 60 * 60))
+        self.wait_for_people
+            .unwrap_or(Period::seconds(3 * 24 * 60 * 60))
     }
 
     /// A rollback would undo the work of a run beside it, so it brings a lock of its own.
     pub fn lock(&self) -> Option<String> {
         let workspace = self.workspace.as_ref().filter(|_| self.rollback);
-        self.lock.clone().or_else(|| Some(format!("workspace {}", workspace?.display())))
+        self.lock
+            .clone()
+            .or_else(|| Some(format!("workspace {}", workspace?.display())))
     }
 
     pub(super) fn built_in(&self) -> Vec<Offer> {
@@ -152,7 +159,9 @@ impl Powers {
     }
 
     pub(super) fn require_tool(&self, tool: &str, names: &Names, problems: &mut Problems) {
-        let server = tool.split_once("__").filter(|_| !names.tools.iter().any(|name| name == tool));
+        let server = tool
+            .split_once("__")
+            .filter(|_| !names.tools.iter().any(|name| name == tool));
         if let Some((server, _)) = server {
             return problems.require_known("MCP server", server, &names.mcp);
         }
@@ -162,8 +171,17 @@ impl Powers {
     }
 
     /// `listed` has a workflow's tools too.
-    pub(super) fn check(&self, listed: &[String], config: &Config, names: &Names, problems: &mut Problems) {
-        for (key, tools) in [("tools", &self.tools), ("allow_untrusted", &self.allow_untrusted)] {
+    pub(super) fn check(
+        &self,
+        listed: &[String],
+        config: &Config,
+        names: &Names,
+        problems: &mut Problems,
+    ) {
+        for (key, tools) in [
+            ("tools", &self.tools),
+            ("allow_untrusted", &self.allow_untrusted),
+        ] {
             for (index, tool) in tools.iter().enumerate() {
                 self.require_tool(tool, names, &mut problems.at(key).at(index));
             }
@@ -178,10 +196,14 @@ impl Powers {
         }
         names.require_fixed_channels(config, &self.approvers, &mut problems.at("approvers"));
         if self.rollback && self.workspace.is_none() {
-            problems.at("rollback").error("it needs a lasting `workspace`");
+            problems
+                .at("rollback")
+                .error("it needs a lasting `workspace`");
         }
         if self.repository.checks_out() && self.workspace.is_some() {
-            problems.at("checkout").error("it needs a fresh folder per run, so leave `workspace` out");
+            problems
+                .at("checkout")
+                .error("it needs a fresh folder per run, so leave `workspace` out");
         }
         if let Some(workspace) = &self.workspace {
             let folder = config.dir().join(workspace);
@@ -189,10 +211,15 @@ impl Powers {
             let private = config.private_paths();
             if let Some(private) = private.iter().find(|path| path.starts_with(&folder)) {
                 let private = private.display();
-                problems.at("workspace").error(format!("it holds {private}, which tools must not reach; name a folder beside that"));
+                problems.at("workspace").error(format!(
+                    "it holds {private}, which tools must not reach; name a folder beside that"
+                ));
             }
         }
-        for (key, limit) in [("usd", self.limits.usd), ("usd_per_day", self.limits.usd_per_day)] {
+        for (key, limit) in [
+            ("usd", self.limits.usd),
+            ("usd_per_day", self.limits.usd_per_day),
+        ] {
             if limit.is_some_and(|limit| limit.0 <= 0) {
                 problems.at("limits").at(key).error("it must be above zero");
             }
@@ -227,7 +254,9 @@ impl AgentConfig {
 
     /// `None` for a workflow.
     pub fn model(&self) -> Option<&str> {
-        self.steps.is_empty().then(|| self.model.as_deref().unwrap_or("default"))
+        self.steps
+            .is_empty()
+            .then(|| self.model.as_deref().unwrap_or("default"))
     }
 
     /// The listed tools that are not the harness's own, as far as the file tells.
@@ -236,28 +265,49 @@ impl AgentConfig {
         let offer = |name: &String| {
             let declared = config.tools.get(name).map(|tool| tool.offer(name));
             let served = || Some(config.mcp.get(name.split_once("__")?.0)?.offer(name));
-            declared.or_else(served).or_else(|| built_in.iter().find(|offer| offer.name == *name).cloned())
+            declared
+                .or_else(served)
+                .or_else(|| built_in.iter().find(|offer| offer.name == *name).cloned())
         };
         self.powers.listed().iter().filter_map(offer).collect()
     }
 
-    pub(super) fn check(&self, name: &str, config: &Config, names: &Names, problems: &mut Problems) {
-        self.powers.check(&self.powers.listed(), config, names, problems);
+    pub(super) fn check(
+        &self,
+        name: &str,
+        config: &Config,
+        names: &Names,
+        problems: &mut Problems,
+    ) {
+        self.powers
+            .check(&self.powers.listed(), config, names, problems);
         if let Some(model) = self.model() {
-            problems.at("model").require_known("model", model, &names.models);
+            problems
+                .at("model")
+                .require_known("model", model, &names.models);
         }
         for (index, delegate) in self.delegates.iter().enumerate() {
             let known = [&names.agents[..], &names.workflows[..]].concat();
-            problems.at("delegates").at(index).require_known("agent", delegate, &known);
+            problems
+                .at("delegates")
+                .at(index)
+                .require_known("agent", delegate, &known);
         }
         match &self.reviewer {
-            Some(reviewer) if reviewer == name => problems.at("reviewer").error("an agent cannot review itself"),
-            Some(reviewer) => problems.at("reviewer").require_known("agent", reviewer, &names.agents),
+            Some(reviewer) if reviewer == name => problems
+                .at("reviewer")
+                .error("an agent cannot review itself"),
+            Some(reviewer) => {
+                problems
+                    .at("reviewer")
+                    .require_known("agent", reviewer, &names.agents)
+            }
             None if !self.review.is_empty() => problems.at("review").error("it needs a `reviewer`"),
             None => {}
         }
         for (index, tool) in self.review.iter().enumerate() {
-            self.powers.require_tool(tool, names, &mut problems.at("review").at(index));
+            self.powers
+                .require_tool(tool, names, &mut problems.at("review").at(index));
         }
         check_schema(self.output.as_ref(), &mut problems.at("output"));
         check_prices(name, &self.powers.limits, config, problems);
@@ -275,12 +325,22 @@ pub(super) fn check_prices(agent: &str, limits: &Limits, config: &Config, proble
     if limits.usd.is_none() && limits.usd_per_day.is_none() {
         return;
     }
-    let models = config.team(agent).into_iter().filter_map(|name| config.agents.get(name)?.model());
+    let models = config
+        .team(agent)
+        .into_iter()
+        .filter_map(|name| config.agents.get(name)?.model());
     let mut unpriced: Vec<&str> = models.flat_map(|model| config.model_chain(model)).collect();
-    unpriced.retain(|name| config.models.get(*name).is_some_and(|model| model.price.is_none()));
+    unpriced.retain(|name| {
+        config
+            .models
+            .get(*name)
+            .is_some_and(|model| model.price.is_none())
+    });
     unpriced.sort_unstable();
     unpriced.dedup();
     for model in unpriced {
-        problems.at("limits").error(format!("a dollar limit needs a `price` in [models.{model}]"));
+        problems.at("limits").error(format!(
+            "a dollar limit needs a `price` in [models.{model}]"
+        ));
     }
 }

@@ -77,10 +77,17 @@ impl Default for DaemonConfig {
 impl DaemonConfig {
     pub(super) fn check(&self, config: &Config, names: &Names, problems: &mut Problems) {
         names.require_fixed_channels(config, &self.alerts, &mut problems.at("alerts"));
-        for (key, url) in [("public_url", &self.public_url), ("heartbeat", &self.heartbeat)] {
+        for (key, url) in [
+            ("public_url", &self.public_url),
+            ("heartbeat", &self.heartbeat),
+        ] {
             let literal = url.as_ref().and_then(Setting::literal);
-            if literal.is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://")) {
-                problems.at(key).error("it must start with http:// or https://");
+            if literal
+                .is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://"))
+            {
+                problems
+                    .at(key)
+                    .error("it must start with http:// or https://");
             }
         }
         if self.admin == Some(self.listen) && self.listen.port() != 0 {

@@ -71,15 +71,33 @@ pub struct Findings {
 impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let describe = |finding: &Finding| {
-            let line = finding.line.map(|line| format!(":{line}")).unwrap_or_default();
+            let line = finding
+                .line
+                .map(|line| format!(":{line}"))
+                .unwrap_or_default();
             let severity = match finding.severity {
                 Severity::Error => "error",
                 Severity::Warning => "warning",
             };
-            let key = if finding.key.is_empty() { String::new() } else { format!("{}: ", finding.key) };
-            format!("{}{line}: {severity}: {key}{}", self.file.display(), finding.message)
+            let key = if finding.key.is_empty() {
+                String::new()
+            } else {
+                format!("{}: ", finding.key)
+            };
+            format!(
+                "{}{line}: {severity}: {key}{}",
+                self.file.display(),
+                finding.message
+            )
         };
-        f.write_str(&self.list.iter().map(describe).collect::<Vec<_>>().join("\n"))
+        f.write_str(
+            &self
+                .list
+                .iter()
+                .map(describe)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )
     }
 }
 
@@ -88,10 +106,17 @@ pub fn load(file: &Path) -> Result<Loaded, Findings> {
         file: file.to_owned(),
         list,
     };
-    let (text, absolute) = read(file).map_err(|message| findings(vec![Finding::error(None, message)]))?;
-    let Source { mut value, lines, errors } = Source::parse(without_bom(&text));
+    let (text, absolute) =
+        read(file).map_err(|message| findings(vec![Finding::error(None, message)]))?;
+    let Source {
+        mut value,
+        lines,
+        errors,
+    } = Source::parse(without_bom(&text));
     if !errors.is_empty() {
-        let errors = errors.into_iter().map(|(line, message)| Finding::error(Some(line), message));
+        let errors = errors
+            .into_iter()
+            .map(|(line, message)| Finding::error(Some(line), message));
         return Err(findings(errors.collect()));
     }
 
@@ -107,9 +132,15 @@ pub fn load(file: &Path) -> Result<Loaded, Findings> {
     };
     check(&config, &names, problems);
 
-    let mut list: Vec<Finding> = found.into_iter().map(|problem| Finding::of(problem, &lines)).collect();
+    let mut list: Vec<Finding> = found
+        .into_iter()
+        .map(|problem| Finding::of(problem, &lines))
+        .collect();
     list.sort_by_key(|finding| finding.line);
-    if list.iter().any(|finding| finding.severity == Severity::Error) {
+    if list
+        .iter()
+        .any(|finding| finding.severity == Severity::Error)
+    {
         list.retain(|finding| finding.severity == Severity::Error);
         return Err(findings(list));
     }
@@ -122,11 +153,16 @@ pub fn load(file: &Path) -> Result<Loaded, Findings> {
 
 fn read(file: &Path) -> Result<(String, PathBuf), String> {
     let text = std::fs::read_to_string(file).map_err(|error| match error.kind() {
-        std::io::ErrorKind::NotFound => "there is no such file; `nightdesk init` writes one".to_owned(),
+        std::io::ErrorKind::NotFound => {
+            "there is no such file; `nightdesk init` writes one".to_owned()
+        }
         std::io::ErrorKind::InvalidData => "it is not UTF-8; save it in that encoding".to_owned(),
         _ => format!("cannot read it: {error}"),
     })?;
-    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = file
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     let folder = folder.canonicalize().map_err(|error| error.to_string())?;
     Ok((text, folder.join(file.file_name().unwrap_or_default())))
 }
@@ -146,60 +182,124 @@ fn assemble(file: &Value, problems: &mut Problems) -> Config {
         ..Config::default()
     };
     let workflows = config.workflows.iter();
-    config.agents.extend(workflows.flat_map(|(name, workflow)| workflow.agents(name)));
+    config
+        .agents
+        .extend(workflows.flat_map(|(name, workflow)| workflow.agents(name)));
     config
 }
 
 fn table<T: DeserializeOwned>(parent: &Value, key: &str, problems: &mut Problems) -> Option<T> {
-    T::deserialize(parent.get(key)?).map_err(|error| problems.at(key).error(error)).ok()
+    T::deserialize(parent.get(key)?)
+        .map_err(|error| problems.at(key).error(error))
+        .ok()
 }
 
-fn tables<T: DeserializeOwned>(file: &Value, key: &str, problems: &mut Problems) -> BTreeMap<String, T> {
-    let names = file[key].as_object().into_iter().flat_map(|section| section.keys());
-    names.filter_map(|name| Some((name.clone(), table(&file[key], name, &mut problems.at(key))?))).collect()
+fn tables<T: DeserializeOwned>(
+    file: &Value,
+    key: &str,
+    problems: &mut Problems,
+) -> BTreeMap<String, T> {
+    let names = file[key]
+        .as_object()
+        .into_iter()
+        .flat_map(|section| section.keys());
+    names
+        .filter_map(|name| {
+            Some((
+                name.clone(),
+                table(&file[key], name, &mut problems.at(key))?,
+            ))
+        })
+        .collect()
 }
 
 fn check(config: &Config, names: &Names, problems: &mut Problems) {
-    config.daemon.check(config, names, &mut problems.at("daemon"));
-    each(&config.models, &mut problems.at("models"), |name, model, problems| {
-        model.check(problems);
-        match &model.fallback {
-            Some(other) if other == name => problems.at("fallback").error("a model cannot be its own fallback"),
-            Some(other) => problems.at("fallback").require_known("model", other, &names.models),
-            None => {}
-        }
-    });
-    each(&config.agents, &mut problems.at("agents"), |name, agent, problems| {
-        if agent.steps.is_empty() && names.agents.iter().any(|written| written == name) {
-            agent.check(name, config, names, problems);
-        }
-    });
-    each(&config.workflows, &mut problems.at("workflows"), |name, workflow, problems| {
-        workflow.check(name, config, names, problems);
-    });
+    config
+        .daemon
+        .check(config, names, &mut problems.at("daemon"));
+    each(
+        &config.models,
+        &mut problems.at("models"),
+        |name, model, problems| {
+            model.check(problems);
+            match &model.fallback {
+                Some(other) if other == name => problems
+                    .at("fallback")
+                    .error("a model cannot be its own fallback"),
+                Some(other) => problems
+                    .at("fallback")
+                    .require_known("model", other, &names.models),
+                None => {}
+            }
+        },
+    );
+    each(
+        &config.agents,
+        &mut problems.at("agents"),
+        |name, agent, problems| {
+            if agent.steps.is_empty() && names.agents.iter().any(|written| written == name) {
+                agent.check(name, config, names, problems);
+            }
+        },
+    );
+    each(
+        &config.workflows,
+        &mut problems.at("workflows"),
+        |name, workflow, problems| {
+            workflow.check(name, config, names, problems);
+        },
+    );
     let built_in = Powers::default().built_in();
-    each(&config.tools, &mut problems.at("tools"), |name, tool, problems| {
-        tool.check(problems);
-        if built_in.iter().any(|offer| offer.name == name) {
-            problems.error("a built-in tool has the same name");
-        }
-    });
-    each(&config.mcp, &mut problems.at("mcp"), |_, server, problems| server.check(problems));
-    each(&config.triggers, &mut problems.at("triggers"), |_, trigger, problems| trigger.check(names, problems));
-    each(&config.channels, &mut problems.at("channels"), |_, channel, problems| match channel.settings(None) {
-        Some(settings) => {
-            settings.check(problems);
-            settings.subject().iter().for_each(|subject| subject.check(RunView::VARIABLES, &mut problems.at("subject")));
-        }
-        None if names.has_github => {}
-        None => problems.error("it needs a [github] table"),
-    });
-    config.search.iter().for_each(|search| search.check(&mut problems.at("search")));
-    config.github.iter().for_each(|github| github.check(&mut problems.at("github")));
+    each(
+        &config.tools,
+        &mut problems.at("tools"),
+        |name, tool, problems| {
+            tool.check(problems);
+            if built_in.iter().any(|offer| offer.name == name) {
+                problems.error("a built-in tool has the same name");
+            }
+        },
+    );
+    each(
+        &config.mcp,
+        &mut problems.at("mcp"),
+        |_, server, problems| server.check(problems),
+    );
+    each(
+        &config.triggers,
+        &mut problems.at("triggers"),
+        |_, trigger, problems| trigger.check(names, problems),
+    );
+    each(
+        &config.channels,
+        &mut problems.at("channels"),
+        |_, channel, problems| match channel.settings(None) {
+            Some(settings) => {
+                settings.check(problems);
+                settings.subject().iter().for_each(|subject| {
+                    subject.check(RunView::VARIABLES, &mut problems.at("subject"))
+                });
+            }
+            None if names.has_github => {}
+            None => problems.error("it needs a [github] table"),
+        },
+    );
+    config
+        .search
+        .iter()
+        .for_each(|search| search.check(&mut problems.at("search")));
+    config
+        .github
+        .iter()
+        .for_each(|github| github.check(&mut problems.at("github")));
     trust::warn(config, problems);
 }
 
-fn each<T>(section: &BTreeMap<String, T>, problems: &mut Problems, check: impl Fn(&str, &T, &mut Problems)) {
+fn each<T>(
+    section: &BTreeMap<String, T>,
+    problems: &mut Problems,
+    check: impl Fn(&str, &T, &mut Problems),
+) {
     for (name, entry) in section {
         check(name, entry, &mut problems.at(name));
     }

@@ -32,7 +32,10 @@ use crate::tools::mcp::McpConfig;
 use crate::tools::web::SearchConfig;
 
 #[derive(Clone, Debug, Default, JsonSchema)]
-#[schemars(title = "nightdesk", description = "The configuration of one nightdesk daemon.")]
+#[schemars(
+    title = "nightdesk",
+    description = "The configuration of one nightdesk daemon."
+)]
 pub struct Config {
     /// The process itself.
     #[schemars(default, skip_serializing)]
@@ -74,7 +77,10 @@ impl Config {
     /// The JSON Schema of the file.
     pub fn schema() -> Value {
         let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-        settings.into_generator().into_root_schema_for::<Self>().to_value()
+        settings
+            .into_generator()
+            .into_root_schema_for::<Self>()
+            .to_value()
     }
 
     pub fn dir(&self) -> &Path {
@@ -95,7 +101,10 @@ impl Config {
         let mut next = Some(first);
         while let Some(name) = next.filter(|name| !chain.contains(name)) {
             chain.push(name);
-            next = self.models.get(name).and_then(|model| model.fallback.as_deref());
+            next = self
+                .models
+                .get(name)
+                .and_then(|model| model.fallback.as_deref());
         }
         chain
     }
@@ -105,7 +114,13 @@ impl Config {
         let (mut team, mut unseen) = (BTreeSet::new(), vec![head]);
         while let Some(name) = unseen.pop() {
             if let Some(agent) = self.agents.get(name).filter(|_| team.insert(name)) {
-                unseen.extend(agent.delegates.iter().chain(&agent.reviewer).map(String::as_str));
+                unseen.extend(
+                    agent
+                        .delegates
+                        .iter()
+                        .chain(&agent.reviewer)
+                        .map(String::as_str),
+                );
             }
         }
         team
@@ -113,11 +128,17 @@ impl Config {
 
     /// What a sandbox must never read.
     pub fn private_paths(&self) -> Vec<PathBuf> {
-        let files = self.references.iter().filter_map(|(_, setting)| match setting {
-            Setting::File { file } => Some(self.dir().join(file)),
-            _ => None,
-        });
+        let files = self
+            .references
+            .iter()
+            .filter_map(|(_, setting)| match setting {
+                Setting::File { file } => Some(self.dir().join(file)),
+                _ => None,
+            });
         let credentials = std::env::var_os("CREDENTIALS_DIRECTORY").map(PathBuf::from);
-        files.chain(credentials).chain([self.file.clone(), self.data_dir()]).collect()
+        files
+            .chain(credentials)
+            .chain([self.file.clone(), self.data_dir()])
+            .collect()
     }
 }

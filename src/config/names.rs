@@ -20,11 +20,17 @@ impl Names {
     /// Names end up in URLs, file names and tool names.
     pub fn read(file: &Value, problems: &mut Problems) -> Self {
         let mut of = |section: &str| -> Vec<String> {
-            let names = file[section].as_object().into_iter().flat_map(|table| table.keys());
+            let names = file[section]
+                .as_object()
+                .into_iter()
+                .flat_map(|table| table.keys());
             let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
             let check = |name: &&String| {
                 if name.is_empty() || name.len() > 64 || !name.chars().all(is_plain) {
-                    problems.at(section).at(name).error("a name is 1 to 64 ASCII letters, digits, `_` and `-`");
+                    problems
+                        .at(section)
+                        .at(name)
+                        .error("a name is 1 to 64 ASCII letters, digits, `_` and `-`");
                 }
             };
             names.inspect(check).cloned().collect()
@@ -42,11 +48,19 @@ impl Names {
     }
 
     /// For channels whose messages must not go to whoever sent the event.
-    pub fn require_fixed_channels(&self, config: &Config, channels: &[String], problems: &mut Problems) {
+    pub fn require_fixed_channels(
+        &self,
+        config: &Config,
+        channels: &[String],
+        problems: &mut Problems,
+    ) {
         for (index, name) in channels.iter().enumerate() {
             let mut problems = problems.at(index);
             problems.require_known("channel", name, &self.channels);
-            if config.channel(name).is_some_and(|channel| channel.answers_sender()) {
+            if config
+                .channel(name)
+                .is_some_and(|channel| channel.answers_sender())
+            {
                 problems.error(format!(
                     "the channel `{name}` answers the event's sender; name one with a fixed destination"
                 ));

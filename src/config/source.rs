@@ -22,7 +22,9 @@ pub struct Lines {
 impl Lines {
     /// For a key that is missing, the line of the nearest table around it.
     pub fn of(&self, path: &[String]) -> Option<usize> {
-        (1..=path.len()).rev().find_map(|depth| self.by_path.get(&path[..depth]).copied())
+        (1..=path.len())
+            .rev()
+            .find_map(|depth| self.by_path.get(&path[..depth]).copied())
     }
 
     fn at(&self, offset: usize) -> usize {
@@ -60,7 +62,13 @@ impl Source {
         Value::Object(table.iter().map(field).collect())
     }
 
-    fn child(&mut self, value: &Spanned<DeValue>, parent: &[String], key: String, offset: usize) -> Value {
+    fn child(
+        &mut self,
+        value: &Spanned<DeValue>,
+        parent: &[String],
+        key: String,
+        offset: usize,
+    ) -> Value {
         let path = [parent, &[key]].concat();
         let line = self.lines.at(offset);
         self.lines.by_path.insert(path.clone(), line);
@@ -70,14 +78,19 @@ impl Source {
             DeValue::Datetime(time) => return time.to_string().into(),
             DeValue::Table(table) => return self.table(table, &path),
             DeValue::Array(items) => {
-                let item = |(index, item): (usize, &Spanned<_>)| self.child(item, &path, index.to_string(), item.span().start);
+                let item = |(index, item): (usize, &Spanned<_>)| {
+                    self.child(item, &path, index.to_string(), item.span().start)
+                };
                 return items.iter().enumerate().map(item).collect();
             }
-            DeValue::Integer(digits) => i64::from_str_radix(digits.as_str(), digits.radix()).ok().map(Number::from),
+            DeValue::Integer(digits) => i64::from_str_radix(digits.as_str(), digits.radix())
+                .ok()
+                .map(Number::from),
             DeValue::Float(digits) => digits.as_str().parse().ok().and_then(Number::from_f64),
         };
         if number.is_none() {
-            self.errors.push((line, "the number is out of range".to_owned()));
+            self.errors
+                .push((line, "the number is out of range".to_owned()));
         }
         number.map_or(Value::Null, Value::Number)
     }

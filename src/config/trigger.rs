@@ -121,7 +121,10 @@ pub struct Deliver {
 impl TriggerConfig {
     /// The agent or workflow.
     pub fn agent(&self) -> &str {
-        self.agent.as_ref().or(self.workflow.as_ref()).map_or("", String::as_str)
+        self.agent
+            .as_ref()
+            .or(self.workflow.as_ref())
+            .map_or("", String::as_str)
     }
 
     pub fn deliver(&self) -> Vec<Deliver> {
@@ -136,8 +139,11 @@ impl TriggerConfig {
     }
 
     pub fn trusted(&self) -> Condition {
-        let is_plain_schedule = matches!(&self.kind, TriggerKind::Schedule(schedule) if !schedule.discovers());
-        self.trusted.clone().unwrap_or(Condition::Always(is_plain_schedule))
+        let is_plain_schedule =
+            matches!(&self.kind, TriggerKind::Schedule(schedule) if !schedule.discovers());
+        self.trusted
+            .clone()
+            .unwrap_or(Condition::Always(is_plain_schedule))
     }
 
     /// With the caps that stop two robots from answering each other for ever.
@@ -162,15 +168,27 @@ impl TriggerConfig {
             TriggerKind::Mail(mail) => mail.check(problems),
         }
         match (&self.agent, &self.workflow) {
-            (Some(agent), None) => problems.at("agent").require_known("agent", agent, &names.agents),
-            (None, Some(flow)) => problems.at("workflow").require_known("workflow", flow, &names.workflows),
+            (Some(agent), None) => {
+                problems
+                    .at("agent")
+                    .require_known("agent", agent, &names.agents)
+            }
+            (None, Some(flow)) => {
+                problems
+                    .at("workflow")
+                    .require_known("workflow", flow, &names.workflows)
+            }
             _ => problems.error("it needs exactly one of `agent` and `workflow`"),
         }
         for (key, condition) in [("when", &self.when), ("trusted", &self.trusted)] {
-            condition.iter().for_each(|condition| condition.check(&["event"], &mut problems.at(key)));
+            condition
+                .iter()
+                .for_each(|condition| condition.check(&["event"], &mut problems.at(key)));
         }
         for (key, template) in [("prompt", &self.prompt), ("thread", &self.thread)] {
-            template.iter().for_each(|template| template.check(&["event"], &mut problems.at(key)));
+            template
+                .iter()
+                .for_each(|template| template.check(&["event"], &mut problems.at(key)));
         }
         let joins_runs = self.on_new == OnNew::Steer || self.debounce.is_some();
         if self.workflow.is_some() && joins_runs {
@@ -188,8 +206,14 @@ impl TriggerConfig {
             let mut problems = problems.at("deliver");
             let mut problems = problems.at(index);
             problems.require_known("channel", &entry.channel, &names.channels);
-            entry.when.iter().for_each(|when| when.check(RunView::VARIABLES, &mut problems.at("when")));
-            entry.text.iter().for_each(|text| text.check(RunView::VARIABLES, &mut problems.at("text")));
+            entry
+                .when
+                .iter()
+                .for_each(|when| when.check(RunView::VARIABLES, &mut problems.at("when")));
+            entry
+                .text
+                .iter()
+                .for_each(|text| text.check(RunView::VARIABLES, &mut problems.at("text")));
         }
     }
 }

@@ -22,7 +22,10 @@ impl WorkflowConfig {
     /// The workflow as an agent, and one more, named `WORKFLOW.STEP`, for each model call.
     pub(super) fn agents(&self, name: &str) -> Vec<(String, AgentConfig)> {
         let (mut agents, mut steps) = (Vec::new(), self.steps.clone());
-        for step in steps.iter_mut().filter(|step| step.tool.is_none() && step.agent.is_none()) {
+        for step in steps
+            .iter_mut()
+            .filter(|step| step.tool.is_none() && step.agent.is_none())
+        {
             let agent = format!("{name}.{}", step.name);
             let mut config = AgentConfig::for_step(step);
             config.powers.limits = self.powers.limits;
@@ -42,12 +45,20 @@ impl WorkflowConfig {
         called.chain(self.powers.listed()).collect()
     }
 
-    pub(super) fn check(&self, name: &str, config: &Config, names: &Names, problems: &mut Problems) {
+    pub(super) fn check(
+        &self,
+        name: &str,
+        config: &Config,
+        names: &Names,
+        problems: &mut Problems,
+    ) {
         if names.agents.iter().any(|agent| agent == name) {
             problems.error("an agent has the same name");
         }
         if self.steps.is_empty() {
-            problems.at("steps").error("a workflow needs at least one step");
+            problems
+                .at("steps")
+                .error("a workflow needs at least one step");
         }
         self.powers.check(&self.tools(), config, names, problems);
         check_prices(name, &self.powers.limits, config, problems);
@@ -58,10 +69,14 @@ impl WorkflowConfig {
             self.check_templates(step, &mut problems);
             let earlier: Vec<&str> = self.steps[..index].iter().map(|step| &*step.name).collect();
             if earlier.contains(&&*step.name) {
-                problems.at("name").error("an earlier step has the same name");
+                problems
+                    .at("name")
+                    .error("an earlier step has the same name");
             }
             if let Some(from) = &step.repeat_from {
-                problems.at("repeat_from").require_known("earlier step", from, &earlier);
+                problems
+                    .at("repeat_from")
+                    .require_known("earlier step", from, &earlier);
             }
         }
     }
@@ -69,23 +84,57 @@ impl WorkflowConfig {
     fn check_kind(&self, step: &Step, names: &Names, problems: &mut Problems) {
         let is_model_call = step.tool.is_none() && step.agent.is_none();
         let misplaced = [
-            ("agent", step.agent.is_some() && step.tool.is_some(), "a step has `agent` or `tool`, not both"),
-            ("prompt", step.prompt.is_some() && step.tool.is_some(), "a tool step takes `arguments`"),
-            ("prompt", step.prompt.is_none() && step.tool.is_none(), "the step needs a `prompt` or a `tool`"),
-            ("arguments", step.arguments.is_some() && step.tool.is_none(), "only a tool step takes them"),
-            ("model", step.model.is_some() && !is_model_call, "only a model call takes it"),
-            ("output", step.output.is_some() && !is_model_call, "only a model call takes it"),
-            ("repeat_from", step.repeat_from.is_some() && step.repeat_until.is_none(), "it needs `repeat_until`"),
+            (
+                "agent",
+                step.agent.is_some() && step.tool.is_some(),
+                "a step has `agent` or `tool`, not both",
+            ),
+            (
+                "prompt",
+                step.prompt.is_some() && step.tool.is_some(),
+                "a tool step takes `arguments`",
+            ),
+            (
+                "prompt",
+                step.prompt.is_none() && step.tool.is_none(),
+                "the step needs a `prompt` or a `tool`",
+            ),
+            (
+                "arguments",
+                step.arguments.is_some() && step.tool.is_none(),
+                "only a tool step takes them",
+            ),
+            (
+                "model",
+                step.model.is_some() && !is_model_call,
+                "only a model call takes it",
+            ),
+            (
+                "output",
+                step.output.is_some() && !is_model_call,
+                "only a model call takes it",
+            ),
+            (
+                "repeat_from",
+                step.repeat_from.is_some() && step.repeat_until.is_none(),
+                "it needs `repeat_until`",
+            ),
         ];
         for (key, _, message) in misplaced.into_iter().filter(|(_, is_wrong, _)| *is_wrong) {
             problems.at(key).error(message);
         }
         match (&step.tool, &step.agent) {
-            (Some(tool), _) => self.powers.require_tool(tool, names, &mut problems.at("tool")),
-            (_, Some(agent)) => problems.at("agent").require_known("agent", agent, &names.agents),
+            (Some(tool), _) => self
+                .powers
+                .require_tool(tool, names, &mut problems.at("tool")),
+            (_, Some(agent)) => problems
+                .at("agent")
+                .require_known("agent", agent, &names.agents),
             _ => {
                 let model = step.model.as_deref().unwrap_or("default");
-                problems.at("model").require_known("model", model, &names.models);
+                problems
+                    .at("model")
+                    .require_known("model", model, &names.models);
             }
         }
         check_schema(step.output.as_ref(), &mut problems.at("output"));
@@ -115,9 +164,13 @@ impl WorkflowConfig {
 fn check_texts(value: &Value, variables: &[String], problems: &mut Problems) {
     match value {
         Value::String(text) => Template(text.clone()).check(variables, problems),
-        Value::Array(items) => items.iter().for_each(|item| check_texts(item, variables, problems)),
+        Value::Array(items) => items
+            .iter()
+            .for_each(|item| check_texts(item, variables, problems)),
         Value::Object(fields) => {
-            fields.iter().for_each(|(key, item)| check_texts(item, variables, &mut problems.at(key)));
+            fields
+                .iter()
+                .for_each(|(key, item)| check_texts(item, variables, &mut problems.at(key)));
         }
         _ => {}
     }

@@ -22,15 +22,32 @@ pub async fn run(desk: Arc<Desk>, stop: CancellationToken) {
     let desk = &desk;
     let all = async {
         tokio::join!(
-            repeat(desk, "check the triggers", review_period, || review_triggers(desk)),
-            repeat(desk, "prune", |config| (config.daemon.retention.0 / 2).clamp(SECOND, MINUTE), || prune(desk)),
-            repeat(desk, "ask GitHub for missed deliveries", |_| MINUTE, || catch_up_with_github(desk)),
+            repeat(desk, "check the triggers", review_period, || {
+                review_triggers(desk)
+            }),
+            repeat(
+                desk,
+                "prune",
+                |config| (config.daemon.retention.0 / 2).clamp(SECOND, MINUTE),
+                || prune(desk)
+            ),
+            repeat(
+                desk,
+                "ask GitHub for missed deliveries",
+                |_| MINUTE,
+                || catch_up_with_github(desk)
+            ),
         )
     };
     stop.run_until_cancelled(all).await;
 }
 
-async fn repeat<F: Future<Output = Result<()>>>(desk: &Desk, what: &str, period: fn(&Config) -> Duration, chore: impl Fn() -> F) {
+async fn repeat<F: Future<Output = Result<()>>>(
+    desk: &Desk,
+    what: &str,
+    period: fn(&Config) -> Duration,
+    chore: impl Fn() -> F,
+) {
     loop {
         if let Err(error) = chore().await {
             tracing::warn!("cannot {what}: {error:#}");
@@ -41,7 +58,10 @@ async fn repeat<F: Future<Output = Result<()>>>(desk: &Desk, what: &str, period:
 }
 
 fn review_period(config: &Config) -> Duration {
-    let expectations = config.triggers.values().filter_map(|trigger| trigger.expect_every);
+    let expectations = config
+        .triggers
+        .values()
+        .filter_map(|trigger| trigger.expect_every);
     let shortest = expectations.fold(config.daemon.alert_after, Ord::min);
     (shortest.0 / 4).clamp(SECOND / 4, 15 * SECOND)
 }
@@ -69,7 +89,13 @@ async fn prune(desk: &Arc<Desk>) -> Result<()> {
 /// GitHub does not resend what it could not deliver. The mark moves on only once a gap is made up.
 async fn catch_up_with_github(desk: &Desk) -> Result<()> {
     let (parts, now) = (desk.parts(), desk.now());
-    let Some(github) = parts.github.as_ref().filter(|_| parts.config.github.as_ref().is_some_and(|config| config.redelivers())) else {
+    let Some(github) = parts.github.as_ref().filter(|_| {
+        parts
+            .config
+            .github
+            .as_ref()
+            .is_some_and(|config| config.redelivers())
+    }) else {
         return Ok(());
     };
     let alive = desk.store.document::<Timestamp>(&keys::alive()).await?;
@@ -97,13 +123,26 @@ pub async fn report_orphans(desk: &Desk) -> Result<(), StoreError> {
             limit: 500,
             ..RunFilter::default()
         };
-        let agents = desk.store.runs(&filter).await?.into_iter().map(|row| row.agent);
+        let agents = desk
+            .store
+            .runs(&filter)
+            .await?
+            .into_iter()
+            .map(|row| row.agent);
         gone.extend(agents.filter(|agent| !parts.agents.contains_key(agent)));
     }
     for agent in gone {
-        let text = format!("Runs wait for the agent `{agent}`, which is no longer in the config. Put it back, or cancel them.");
-        let alert = Alert::new(format!("orphans {agent}"), format!("Runs wait for {agent}"), text);
-        alert.raise_once(desk, Some(desk.now() + 24 * 60 * MINUTE)).await?;
+        let text = format!(
+            "Runs wait for the agent `{agent}`, which is no longer in the config. Put it back, or cancel them."
+        );
+        let alert = Alert::new(
+            format!("orphans {agent}"),
+            format!("Runs wait for {agent}"),
+            text,
+        );
+        alert
+            .raise_once(desk, Some(desk.now() + 24 * 60 * MINUTE))
+            .await?;
     }
     Ok(())
 }

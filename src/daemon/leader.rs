@@ -17,7 +17,12 @@ const TERM: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(2);
 const AFTER_PANIC: Duration = Duration::from_secs(30);
 
-pub async fn watch(desk: Arc<Desk>, name: String, source: Arc<dyn Source>, stop: CancellationToken) {
+pub async fn watch(
+    desk: Arc<Desk>,
+    name: String,
+    source: Arc<dyn Source>,
+    stop: CancellationToken,
+) {
     let door = Door::new(desk.clone(), &name);
     if !desk.store.is_shared() {
         return watch_source(&*source, door, stop).await;
@@ -31,7 +36,9 @@ pub async fn watch(desk: Arc<Desk>, name: String, source: Arc<dyn Source>, stop:
         if office.claim().await {
             let term = stop.child_token();
             let keep = async {
-                while term.run_until_cancelled(sleep(RENEWAL)).await.is_some() && office.claim().await {}
+                while term.run_until_cancelled(sleep(RENEWAL)).await.is_some()
+                    && office.claim().await
+                {}
                 term.cancel();
             };
             tokio::join!(watch_source(&*source, door.clone(), term.clone()), keep);
@@ -42,8 +49,13 @@ pub async fn watch(desk: Arc<Desk>, name: String, source: Arc<dyn Source>, stop:
 }
 
 async fn watch_source(source: &dyn Source, door: Arc<Door>, stop: CancellationToken) {
-    while AssertUnwindSafe(source.watch(door.clone(), stop.clone())).catch_unwind().await.is_err() {
-        door.report(Health::Broken("it panicked; the log says where".to_owned())).await;
+    while AssertUnwindSafe(source.watch(door.clone(), stop.clone()))
+        .catch_unwind()
+        .await
+        .is_err()
+    {
+        door.report(Health::Broken("it panicked; the log says where".to_owned()))
+            .await;
         if stop.run_until_cancelled(sleep(AFTER_PANIC)).await.is_none() {
             return;
         }
@@ -65,7 +77,16 @@ impl Office {
                 return Ok::<_, StoreError>(false);
             }
             let put = Op::put(self.key.clone(), &self.holder, Some(self.desk.now() + TERM));
-            self.desk.commit([Op::Expect { key: self.key.clone(), value }, put]).await.map(|()| true)
+            self.desk
+                .commit([
+                    Op::Expect {
+                        key: self.key.clone(),
+                        value,
+                    },
+                    put,
+                ])
+                .await
+                .map(|()| true)
         };
         timeout(TERM / 2, attempt).await == Ok(Ok(true))
     }

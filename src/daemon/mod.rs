@@ -42,9 +42,14 @@ pub async fn serve(config: Config, secrets: Secrets) -> Result<()> {
     let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
     let connected = triggers::connect_all(&desk, &desk.parts().config)?;
     let address = desk.parts().config.daemon.listen;
-    let public = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    let public = TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address}"))?;
     let socket = ControlSocket::in_folder(&desk.site.data_dir)?;
-    let control = socket.bind().await.context("cannot make the control socket")?;
+    let control = socket
+        .bind()
+        .await
+        .context("cannot make the control socket")?;
     let addresses = *desk.addresses.get_or_init(|| Addresses {
         listen: public.local_addr().unwrap_or(address),
         admin: None,
@@ -52,7 +57,11 @@ pub async fn serve(config: Config, secrets: Secrets) -> Result<()> {
 
     let mut triggers = Triggers::start(&desk, connected);
     let crew = Crew::new(desk.clone(), stop.clone());
-    tasks.spawn(listener::serve(public, public_routes(&desk, &triggers), stop.clone()));
+    tasks.spawn(listener::serve(
+        public,
+        public_routes(&desk, &triggers),
+        stop.clone(),
+    ));
     tasks.spawn(crew.clone().work());
     tasks.spawn(outbox::dispatch(desk.clone(), stop.clone()));
     tasks.spawn(alerts::watch_store(desk.clone(), stop.clone()));
@@ -76,7 +85,13 @@ pub async fn serve(config: Config, secrets: Secrets) -> Result<()> {
     stop.cancel();
     tasks.spawn(triggers.stop());
     tasks.close();
-    if tokio::time::timeout(desk.parts().config.daemon.shutdown_grace.0 + LAST_CALL, tasks.wait()).await.is_err() {
+    if tokio::time::timeout(
+        desk.parts().config.daemon.shutdown_grace.0 + LAST_CALL,
+        tasks.wait(),
+    )
+    .await
+    .is_err()
+    {
         tracing::warn!("some work did not reach a checkpoint in time; the next start takes it up");
     }
     let _ = tokio::time::timeout(LAST_CALL, chores::sign_off(&desk)).await;
@@ -90,8 +105,17 @@ pub async fn serve(config: Config, secrets: Secrets) -> Result<()> {
 async fn open(config: Config, secrets: Secrets) -> Result<Arc<Desk>> {
     let mut tries = 30;
     loop {
-        match Desk::open(config.clone(), Need::Everything, secrets.clone(), Arc::new(SystemClock)).await {
-            Err(error) if tries > 0 && matches!(error.downcast_ref(), Some(OpenError::InUse)) => tries -= 1,
+        match Desk::open(
+            config.clone(),
+            Need::Everything,
+            secrets.clone(),
+            Arc::new(SystemClock),
+        )
+        .await
+        {
+            Err(error) if tries > 0 && matches!(error.downcast_ref(), Some(OpenError::InUse)) => {
+                tries -= 1
+            }
             opened => return opened,
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
@@ -105,26 +129,48 @@ fn public_routes(desk: &Arc<Desk>, triggers: &Triggers) -> Router {
         Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "the store is failing\n"),
     };
     let in_time = async |request, next: middleware::Next| {
-        tokio::time::timeout(SLOW_CLIENT, next.run(request)).await.map_err(|_| StatusCode::REQUEST_TIMEOUT)
+        tokio::time::timeout(SLOW_CLIENT, next.run(request))
+            .await
+            .map_err(|_| StatusCode::REQUEST_TIMEOUT)
     };
     let links = people::link::router(desk.clone()).layer(middleware::from_fn(in_time));
-    triggers.hooks.router().merge(links).route("/healthz", get(healthz))
+    triggers
+        .hooks
+        .router()
+        .merge(links)
+        .route("/healthz", get(healthz))
 }
 
 /// Nothing changes unless all of the new config works.
 async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers) {
     let now = NotifyState::monotonic_usec_now();
-    tell_systemd(&[NotifyState::Reloading].into_iter().chain(now).collect::<Vec<_>>());
+    tell_systemd(
+        &[NotifyState::Reloading]
+            .into_iter()
+            .chain(now)
+            .collect::<Vec<_>>(),
+    );
     let prepare = || -> Result<_> {
         let old = desk.parts();
         let new = config::load(&old.config.file)?;
         let fixed = |config: &Config| {
             let daemon = &config.daemon;
-            (daemon.listen, daemon.admin, daemon.data_dir.clone(), daemon.database.clone())
+            (
+                daemon.listen,
+                daemon.admin,
+                daemon.data_dir.clone(),
+                daemon.database.clone(),
+            )
         };
-        ensure!(fixed(&old.config) == fixed(&new.config), "`listen`, `admin`, `data_dir` and `database` change only with a restart");
+        ensure!(
+            fixed(&old.config) == fixed(&new.config),
+            "`listen`, `admin`, `data_dir` and `database` change only with a restart"
+        );
         let connected = triggers::connect_all(desk, &new.config)?;
-        Ok((Parts::connect(new.config, Need::Everything, &desk.site, &desk.store)?, connected))
+        Ok((
+            Parts::connect(new.config, Need::Everything, &desk.site, &desk.store)?,
+            connected,
+        ))
     };
     match prepare() {
         Ok((parts, connected)) => {
@@ -135,9 +181,17 @@ async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers) {
             tracing::info!("the config is reloaded");
         }
         Err(error) => {
-            let text = format!("The config was not reloaded, and the old one stays in use:\n{error:#}");
+            let text =
+                format!("The config was not reloaded, and the old one stays in use:\n{error:#}");
             tracing::error!("{text}");
-            let _ = desk.commit([Alert::new(format!("reload {}", desk.new_id()), "The config was not reloaded", text).raise(desk)]).await;
+            let _ = desk
+                .commit([Alert::new(
+                    format!("reload {}", desk.new_id()),
+                    "The config was not reloaded",
+                    text,
+                )
+                .raise(desk)])
+                .await;
         }
     }
     tell_systemd(&[NotifyState::Ready]);
@@ -146,8 +200,15 @@ async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers) {
 /// Wakes the runs that wait for something that a new config may have changed.
 async fn announce_config(desk: &Desk) {
     let parts = desk.parts();
-    let signals = parts.config.models.keys().map(|name| keys::model_is_back(name)).chain([keys::config_changed()]);
-    let _ = desk.commit(signals.map(Op::Signal).collect::<Vec<_>>()).await;
+    let signals = parts
+        .config
+        .models
+        .keys()
+        .map(|name| keys::model_is_back(name))
+        .chain([keys::config_changed()]);
+    let _ = desk
+        .commit(signals.map(Op::Signal).collect::<Vec<_>>())
+        .await;
     desk.store.wakeups().runs.notify_one();
     desk.store.wakeups().outbox.notify_waiters();
     let _ = chores::report_orphans(desk).await;
@@ -157,7 +218,9 @@ async fn announce_config(desk: &Desk) {
 fn raise_file_limit() {
     use rustix::process::{Resource, getrlimit, setrlimit};
     let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit.current.max(Some(limit.maximum.unwrap_or(u64::MAX).min(65_536)));
+    limit.current = limit
+        .current
+        .max(Some(limit.maximum.unwrap_or(u64::MAX).min(65_536)));
     let _ = setrlimit(Resource::Nofile, limit);
 }
 

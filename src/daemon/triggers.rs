@@ -22,13 +22,21 @@ pub enum Connected {
 pub fn connect(desk: &Arc<Desk>, name: &str, kind: &TriggerKind) -> Result<Connected> {
     let site = &desk.site;
     Ok(match kind {
-        TriggerKind::Webhook(webhook) => Connected::Hook(Box::new(Hook::connect(name, webhook, site, Door::new(desk.clone(), name))?)),
+        TriggerKind::Webhook(webhook) => Connected::Hook(Box::new(Hook::connect(
+            name,
+            webhook,
+            site,
+            Door::new(desk.clone(), name),
+        )?)),
         TriggerKind::Schedule(schedule) => Connected::Source(schedule.connect(name, site)?),
         TriggerKind::Mail(mail) => Connected::Source(mail.connect(name, site)?),
     })
 }
 
-pub(super) fn connect_all(desk: &Arc<Desk>, config: &Config) -> Result<Vec<(String, Connected)>, SetupError> {
+pub(super) fn connect_all(
+    desk: &Arc<Desk>,
+    config: &Config,
+) -> Result<Vec<(String, Connected)>, SetupError> {
     let (mut all, mut errors) = (Vec::new(), Vec::new());
     for (name, trigger) in &config.triggers {
         match connect(desk, name, &trigger.kind) {
@@ -36,7 +44,11 @@ pub(super) fn connect_all(desk: &Arc<Desk>, config: &Config) -> Result<Vec<(Stri
             Err(error) => errors.push(format!("triggers.{name}: {error:#}")),
         }
     }
-    if errors.is_empty() { Ok(all) } else { Err(SetupError(anyhow!(errors.join("\n")))) }
+    if errors.is_empty() {
+        Ok(all)
+    } else {
+        Err(SetupError(anyhow!(errors.join("\n"))))
+    }
 }
 
 pub(super) struct Triggers {
@@ -85,7 +97,8 @@ impl Triggers {
 
     fn watch(&mut self, desk: &Arc<Desk>, sources: Vec<(String, Arc<dyn Source>)>) {
         for (name, source) in sources {
-            self.sources.spawn(leader::watch(desk.clone(), name, source, self.stop.clone()));
+            self.sources
+                .spawn(leader::watch(desk.clone(), name, source, self.stop.clone()));
         }
     }
 }

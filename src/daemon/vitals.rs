@@ -16,16 +16,28 @@ use crate::worker::Crew;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 pub async fn run(desk: Arc<Desk>, crew: Crew, stop: CancellationToken) {
-    let all = async { tokio::join!(feed_watchdog(&desk, &crew), beat(&desk, &crew), nurse_store(&desk)) };
+    let all = async {
+        tokio::join!(
+            feed_watchdog(&desk, &crew),
+            beat(&desk, &crew),
+            nurse_store(&desk)
+        )
+    };
     stop.run_until_cancelled(all).await;
 }
 
 async fn writes(desk: &Desk) -> bool {
-    desk.commit([Op::put(keys::probe(), &desk.now(), None)]).await.is_ok()
+    desk.commit([Op::put(keys::probe(), &desk.now(), None)])
+        .await
+        .is_ok()
 }
 
 async fn is_well(desk: &Desk, crew: &Crew) -> bool {
-    timeout(PATIENCE, async { tokio::join!(writes(desk), crew.ping()).0 }).await == Ok(true)
+    timeout(PATIENCE, async {
+        tokio::join!(writes(desk), crew.ping()).0
+    })
+    .await
+        == Ok(true)
 }
 
 async fn feed_watchdog(desk: &Desk, crew: &Crew) {
@@ -54,8 +66,17 @@ async fn beat(desk: &Desk, crew: &Crew) {
 }
 
 async fn fetch(desk: &Desk, url: &Setting) -> Result<()> {
-    let sent = desk.site.http.get(desk.site.url(url)?).timeout(PATIENCE).send().await;
-    Ok(sent.and_then(reqwest::Response::error_for_status).map(drop).map_err(reqwest::Error::without_url)?)
+    let sent = desk
+        .site
+        .http
+        .get(desk.site.url(url)?)
+        .timeout(PATIENCE)
+        .send()
+        .await;
+    Ok(sent
+        .and_then(reqwest::Response::error_for_status)
+        .map(drop)
+        .map_err(reqwest::Error::without_url)?)
 }
 
 /// Without traffic, nothing else would notice that a failing store has mended.

@@ -26,33 +26,71 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub(super) fn connect(name: &str, parts: &Parts, site: &Site, store: &Arc<dyn Store>) -> Result<Self> {
+    pub(super) fn connect(
+        name: &str,
+        parts: &Parts,
+        site: &Site,
+        store: &Arc<dyn Store>,
+    ) -> Result<Self> {
         let all = &parts.config;
         let config = all.agents[name].clone();
         let (powers, listed, gate) = (&config.powers, config.powers.listed(), Gate::new(&config));
         let sandbox = powers.sandbox.connect(site, &all.private_paths())?;
 
         let declared = all.tools.iter().filter(|(name, _)| listed.contains(name));
-        let declared = declared.map(|(name, tool)| tool.connect(name, site).with_context(|| format!("tools.{name}")));
+        let declared = declared.map(|(name, tool)| {
+            tool.connect(name, site)
+                .with_context(|| format!("tools.{name}"))
+        });
         let mut toolsets: Vec<Arc<dyn Toolset>> = vec![
             Arc::new(declared.collect::<Result<Vec<_>>>()?),
             files::toolset(),
             powers.web.connect(&listed, all.search.as_ref(), site)?,
-            powers.recall.connect(name, &listed, site, store.clone(), &all.models)?,
+            powers
+                .recall
+                .connect(name, &listed, site, store.clone(), &all.models)?,
         ];
-        if powers.sandbox.offers().iter().any(|offer| gate.grants(&offer.name)) || !config.check.is_empty() {
+        if powers
+            .sandbox
+            .offers()
+            .iter()
+            .any(|offer| gate.grants(&offer.name))
+            || !config.check.is_empty()
+        {
             toolsets.push(sandbox.toolset());
         }
-        if let Some(github) = parts.github.as_ref().filter(|_| powers.repository.is_used(&listed)) {
+        if let Some(github) = parts
+            .github
+            .as_ref()
+            .filter(|_| powers.repository.is_used(&listed))
+        {
             toolsets.push(powers.repository.connect(&listed, github, &sandbox, site)?);
         }
-        let is_listed = |server: &str| listed.iter().any(|tool| tool.split_once("__").is_some_and(|(name, _)| name == server));
-        toolsets.extend(parts.mcp.iter().filter(|(server, _)| is_listed(server)).map(|(_, tools)| tools.clone()));
+        let is_listed = |server: &str| {
+            listed.iter().any(|tool| {
+                tool.split_once("__")
+                    .is_some_and(|(name, _)| name == server)
+            })
+        };
+        toolsets.extend(
+            parts
+                .mcp
+                .iter()
+                .filter(|(server, _)| is_listed(server))
+                .map(|(_, tools)| tools.clone()),
+        );
 
-        let instructions = config.instructions.as_ref().map(|setting| site.text(setting));
+        let instructions = config
+            .instructions
+            .as_ref()
+            .map(|setting| site.text(setting));
         let own = Own::VARIANTS.iter().filter(|own| gate.grants(own.name()));
         Ok(Self {
-            instructions: instructions.transpose().context("instructions")?.unwrap_or_default().replace("\r\n", "\n"),
+            instructions: instructions
+                .transpose()
+                .context("instructions")?
+                .unwrap_or_default()
+                .replace("\r\n", "\n"),
             own_specs: own.map(|own| own_spec(*own, &config, all)).collect(),
             config,
             gate,
@@ -63,14 +101,21 @@ impl Agent {
 
     /// Without those of a family that is out of reach, and without the harness's own.
     pub async fn tools_at_hand(&self) -> Vec<Arc<dyn Tool>> {
-        self.families().await.into_iter().flatten().flatten().collect()
+        self.families()
+            .await
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect()
     }
 
     async fn families(&self) -> Vec<Result<Vec<Arc<dyn Tool>>>> {
         let mut families = Vec::new();
         for toolset in &self.toolsets {
             let mut family = toolset.tools().await;
-            family.iter_mut().for_each(|tools| tools.retain(|tool| self.gate.grants(&tool.spec().name)));
+            family
+                .iter_mut()
+                .for_each(|tools| tools.retain(|tool| self.gate.grants(&tool.spec().name)));
             families.push(family);
         }
         families
@@ -78,10 +123,22 @@ impl Agent {
 
     /// What a new run's model is told about.
     pub async fn specs(&self) -> Result<Vec<ToolSpec>> {
-        let families = self.families().await.into_iter().collect::<Result<Vec<_>>>()?;
-        let (deferred, shown): (Vec<_>, Vec<_>) = families.into_iter().flatten().partition(|tool| tool.is_deferred());
-        let catalogue = [Own::FindTools, Own::UseTool].into_iter().filter(|_| !deferred.is_empty());
-        let specs = shown.iter().map(|tool| tool.spec()).chain(catalogue.map(|own| own.spec()));
+        let families = self
+            .families()
+            .await
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?;
+        let (deferred, shown): (Vec<_>, Vec<_>) = families
+            .into_iter()
+            .flatten()
+            .partition(|tool| tool.is_deferred());
+        let catalogue = [Own::FindTools, Own::UseTool]
+            .into_iter()
+            .filter(|_| !deferred.is_empty());
+        let specs = shown
+            .iter()
+            .map(|tool| tool.spec())
+            .chain(catalogue.map(|own| own.spec()));
         Ok(specs.chain(&self.own_specs).cloned().collect())
     }
 }
@@ -91,7 +148,11 @@ fn own_spec(own: Own, agent: &AgentConfig, config: &Config) -> ToolSpec {
     if own == Own::Delegate {
         spec.parameters["properties"]["agent"]["enum"] = json!(agent.delegates);
         for name in &agent.delegates {
-            if let Some(description) = config.agents.get(name).and_then(|other| other.description.as_ref()) {
+            if let Some(description) = config
+                .agents
+                .get(name)
+                .and_then(|other| other.description.as_ref())
+            {
                 spec.description += &format!("\n- {name}: {description}");
             }
         }

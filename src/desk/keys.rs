@@ -13,7 +13,10 @@ pub fn named_thread(agent: &str, name: &str) -> Key {
 }
 
 pub fn conversation_thread(agent: &str, conversation: &str) -> Key {
-    Key::new("thread").and(agent).and("conversation").and(conversation)
+    Key::new("thread")
+        .and(agent)
+        .and("conversation")
+        .and(conversation)
 }
 
 /// The thread of a run that had none until it set a follow-up.
@@ -35,11 +38,17 @@ pub fn cursor(trigger: &str) -> Key {
 
 /// The run that is gathering a burst.
 pub fn burst(trigger: &str, thread: Option<&Key>) -> Key {
-    Key::new("burst").and(trigger).and(thread.map_or("", Key::as_str))
+    Key::new("burst")
+        .and(trigger)
+        .and(thread.map_or("", Key::as_str))
 }
 
 pub fn rate(trigger: &str, scope: &str, who: impl Display, window: i64) -> Key {
-    Key::new("rate").and(trigger).and(scope).and(who).and(window)
+    Key::new("rate")
+        .and(trigger)
+        .and(scope)
+        .and(who)
+        .and(window)
 }
 
 pub fn rejections(trigger: &str) -> Key {

@@ -51,7 +51,12 @@ pub struct SetupError(pub anyhow::Error);
 
 impl Desk {
     /// Opens the store that the config names.
-    pub async fn open(config: Config, need: Need<'_>, secrets: Secrets, clock: Arc<dyn Clock>) -> anyhow::Result<Arc<Self>> {
+    pub async fn open(
+        config: Config,
+        need: Need<'_>,
+        secrets: Secrets,
+        clock: Arc<dyn Clock>,
+    ) -> anyhow::Result<Arc<Self>> {
         let site = site(&config, secrets, clock)?;
         let location = location(&config, &site)?;
         let mut folder = std::fs::DirBuilder::new();
@@ -59,10 +64,22 @@ impl Desk {
             .create(&site.data_dir)
             .with_context(|| format!("cannot make {}", site.data_dir.display()))?;
         let store = store::open(&location, site.clock.clone()).await?;
-        Ok(Self::on(store, config, need, site, Ids::seeded(fastrand::u64(..)))?)
+        Ok(Self::on(
+            store,
+            config,
+            need,
+            site,
+            Ids::seeded(fastrand::u64(..)),
+        )?)
     }
 
-    pub fn on(store: Arc<dyn Store>, config: Config, need: Need, mut site: Site, ids: Ids) -> Result<Arc<Self>, SetupError> {
+    pub fn on(
+        store: Arc<dyn Store>,
+        config: Config,
+        need: Need,
+        mut site: Site,
+        ids: Ids,
+    ) -> Result<Arc<Self>, SetupError> {
         site.vault = Arc::new(StoreVault(Some(store.clone())));
         let parts = Parts::connect(config, need, &site, &store)?;
         Ok(Arc::new(Self {
@@ -80,7 +97,10 @@ impl Desk {
 
     /// As of the latest reload.
     pub fn parts(&self) -> Arc<Parts> {
-        self.parts.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.parts
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
     pub fn replace_parts(&self, parts: Arc<Parts>) {
@@ -112,20 +132,30 @@ impl Desk {
             Some(_) => return,
             None => None,
         };
-        self.store_trouble.send_if_modified(|before| std::mem::replace(before, now).is_some() != before.is_some());
+        self.store_trouble.send_if_modified(|before| {
+            std::mem::replace(before, now).is_some() != before.is_some()
+        });
     }
 
     /// Sleeps until `time`, but no more than a minute, as the wall clock may be set meanwhile.
     pub async fn doze(&self, time: Option<Timestamp>) {
         let most = std::time::Duration::from_mins(1);
-        let left = |time: Timestamp| time.duration_since(self.now()).try_into().unwrap_or_default();
+        let left = |time: Timestamp| {
+            time.duration_since(self.now())
+                .try_into()
+                .unwrap_or_default()
+        };
         tokio::time::sleep(time.map_or(most, left).min(most)).await;
     }
 }
 
 pub fn location(config: &Config, site: &Site) -> Result<Location, SetupError> {
     Ok(match &config.daemon.database {
-        Some(url) => Location::Database(site.secret(url).context("daemon.database").map_err(SetupError)?),
+        Some(url) => Location::Database(
+            site.secret(url)
+                .context("daemon.database")
+                .map_err(SetupError)?,
+        ),
         None => Location::Folder(site.data_dir.join("store")),
     })
 }
@@ -155,6 +185,8 @@ impl Vault for StoreVault {
 
     async fn save(&self, name: &str, value: &str) -> anyhow::Result<()> {
         let store = self.0.as_ref().context("the store is not open")?;
-        Ok(store.commit(Commit::of([Op::put(keys::vault(name), &value, None)])).await?)
+        Ok(store
+            .commit(Commit::of([Op::put(keys::vault(name), &value, None)]))
+            .await?)
     }
 }

@@ -11,8 +11,8 @@ use super::{Agent, SetupError};
 use crate::config::Config;
 use crate::github::GitHub;
 use crate::model::Model;
-use crate::outbox::channel::{Channel, ChannelSettings, log::LogSettings};
 use crate::outbox::alerts;
+use crate::outbox::channel::{Channel, ChannelSettings, log::LogSettings};
 use crate::store::Store;
 use crate::tools::Toolset;
 
@@ -38,21 +38,46 @@ pub struct Parts {
 
 impl Parts {
     /// Reports every part that fails, not only the first.
-    pub fn connect(config: Config, need: Need, site: &Site, store: &Arc<dyn Store>) -> Result<Self, SetupError> {
+    pub fn connect(
+        config: Config,
+        need: Need,
+        site: &Site,
+        store: &Arc<dyn Store>,
+    ) -> Result<Self, SetupError> {
         let wanted = Wanted::of(&config, need);
         let mut errors = Vec::new();
         let mut parts = Self {
             agents: BTreeMap::new(),
-            models: connect_all("models", &wanted.models, &mut errors, |name| config.models[name].connect(site)),
-            channels: connect_all("channels", &wanted.channels, &mut errors, |name| {
-                config.channel(name).context("it needs a [github] table")?.connect(site)
+            models: connect_all("models", &wanted.models, &mut errors, |name| {
+                config.models[name].connect(site)
             }),
-            mcp: connect_all("mcp", &wanted.mcp, &mut errors, |name| config.mcp[name].connect(name, site)),
-            github: attempt("github", &mut errors, config.github.as_ref().filter(|_| wanted.github).map(|github| github.client(site))),
+            channels: connect_all("channels", &wanted.channels, &mut errors, |name| {
+                config
+                    .channel(name)
+                    .context("it needs a [github] table")?
+                    .connect(site)
+            }),
+            mcp: connect_all("mcp", &wanted.mcp, &mut errors, |name| {
+                config.mcp[name].connect(name, site)
+            }),
+            github: attempt(
+                "github",
+                &mut errors,
+                config
+                    .github
+                    .as_ref()
+                    .filter(|_| wanted.github)
+                    .map(|github| github.client(site)),
+            ),
             public_url: attempt(
                 "daemon.public_url",
                 &mut errors,
-                config.daemon.public_url.as_ref().filter(|_| !wanted.channels.is_empty()).map(|url| site.url(url)),
+                config
+                    .daemon
+                    .public_url
+                    .as_ref()
+                    .filter(|_| !wanted.channels.is_empty())
+                    .map(|url| site.url(url)),
             ),
             config,
         };
@@ -60,8 +85,14 @@ impl Parts {
             let connect = |name: &str| Agent::connect(name, &parts, site, store).map(Arc::new);
             parts.agents = connect_all("agents", &wanted.agents, &mut errors, connect);
         }
-        let log = attempt("log", &mut errors, Some(LogSettings::default().connect(site)));
-        parts.channels.extend(log.map(|log| (alerts::LOG.to_owned(), log)));
+        let log = attempt(
+            "log",
+            &mut errors,
+            Some(LogSettings::default().connect(site)),
+        );
+        parts
+            .channels
+            .extend(log.map(|log| (alerts::LOG.to_owned(), log)));
         match errors.is_empty() {
             true => Ok(parts),
             false => Err(SetupError(anyhow!(errors.join("\n")))),
@@ -88,21 +119,36 @@ impl Wanted {
                 wanted.channels.extend(config.channels.keys().cloned());
                 wanted.github = true;
             }
-            Need::Agent(name) => wanted.agents.extend(config.team(name).into_iter().map(str::to_owned)),
+            Need::Agent(name) => wanted
+                .agents
+                .extend(config.team(name).into_iter().map(str::to_owned)),
             Need::Trigger(name) => {
                 if let Some(trigger) = config.triggers.get(name) {
-                    wanted.agents.extend(config.team(trigger.agent()).into_iter().map(str::to_owned));
-                    wanted.channels.extend(trigger.deliver().into_iter().map(|entry| entry.channel));
+                    wanted
+                        .agents
+                        .extend(config.team(trigger.agent()).into_iter().map(str::to_owned));
+                    wanted
+                        .channels
+                        .extend(trigger.deliver().into_iter().map(|entry| entry.channel));
                 }
             }
         }
         for agent in wanted.agents.iter().map(|name| &config.agents[name]) {
-            let models = agent.model().into_iter().flat_map(|model| config.model_chain(model));
+            let models = agent
+                .model()
+                .into_iter()
+                .flat_map(|model| config.model_chain(model));
             wanted.models.extend(models.map(str::to_owned));
             let listed = agent.powers.listed();
-            let servers = listed.iter().filter_map(|tool| Some(tool.split_once("__")?.0.to_owned()));
-            wanted.mcp.extend(servers.filter(|server| config.mcp.contains_key(server)));
-            wanted.channels.extend(agent.powers.approvers.iter().cloned());
+            let servers = listed
+                .iter()
+                .filter_map(|tool| Some(tool.split_once("__")?.0.to_owned()));
+            wanted
+                .mcp
+                .extend(servers.filter(|server| config.mcp.contains_key(server)));
+            wanted
+                .channels
+                .extend(agent.powers.approvers.iter().cloned());
             wanted.github |= agent.powers.repository.is_used(&listed);
         }
         if matches!(need, Need::Agent(_)) {
@@ -113,7 +159,9 @@ impl Wanted {
 }
 
 fn attempt<T>(key: &str, errors: &mut Vec<String>, outcome: Option<Result<T>>) -> Option<T> {
-    outcome?.map_err(|error| errors.push(format!("{key}: {error:#}"))).ok()
+    outcome?
+        .map_err(|error| errors.push(format!("{key}: {error:#}")))
+        .ok()
 }
 
 fn connect_all<T>(
@@ -122,6 +170,11 @@ fn connect_all<T>(
     errors: &mut Vec<String>,
     connect: impl Fn(&str) -> Result<T>,
 ) -> BTreeMap<String, T> {
-    let one = |name: &String| Some((name.clone(), attempt(&format!("{section}.{name}"), errors, Some(connect(name)))?));
+    let one = |name: &String| {
+        Some((
+            name.clone(),
+            attempt(&format!("{section}.{name}"), errors, Some(connect(name)))?,
+        ))
+    };
     names.iter().filter_map(one).collect()
 }

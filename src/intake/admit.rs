@@ -38,7 +38,12 @@ pub(super) struct Admission<'a> {
 }
 
 /// Starts a run by hand: no dedupe, rate limit or joining.
-pub async fn fire(desk: &Desk, trigger: &TriggerConfig, submission: Submission, mode: Mode) -> Result<Receipt, StoreError> {
+pub async fn fire(
+    desk: &Desk,
+    trigger: &TriggerConfig,
+    submission: Submission,
+    mode: Mode,
+) -> Result<Receipt, StoreError> {
     let submission = Submission {
         dedupe: None,
         cursor: None,
@@ -49,14 +54,21 @@ pub async fn fire(desk: &Desk, trigger: &TriggerConfig, submission: Submission, 
         Err(reason) => Ok(Receipt::Unwanted { reason }),
         Ok(wanted) => {
             let run = desk.new_id();
-            admission.commit(run, admission.start(run, &wanted, mode)).await
+            admission
+                .commit(run, admission.start(run, &wanted, mode))
+                .await
         }
     }
 }
 
 impl<'a> Admission<'a> {
     pub fn new(desk: &'a Desk, trigger: &'a TriggerConfig, submission: Submission) -> Self {
-        let Submission { mut event, dedupe, attachments, cursor } = submission;
+        let Submission {
+            mut event,
+            dedupe,
+            attachments,
+            cursor,
+        } = submission;
         desk.site.secrets.mask_json(&mut event.payload);
         Self {
             desk,
@@ -101,12 +113,25 @@ impl<'a> Admission<'a> {
             stored => return stored.map(Some),
         }
         let (name, window) = (&self.event.trigger, self.trigger.rate_limit().window());
-        let text = format!("Events of `{name}` are over its `rate_limit`, and become skipped runs. `nightdesk runs retry` runs one.");
-        let alert = Alert::new(format!("rate {name}"), format!("{name} is over its rate limit"), text);
-        alert.raise_once(self.desk, Some(self.desk.now() + window.0)).await?;
-        wanted.verdict = Some(Ending::new(Outcome::Skipped, "it is over the trigger's rate limit"));
+        let text = format!(
+            "Events of `{name}` are over its `rate_limit`, and become skipped runs. `nightdesk runs retry` runs one."
+        );
+        let alert = Alert::new(
+            format!("rate {name}"),
+            format!("{name} is over its rate limit"),
+            text,
+        );
+        alert
+            .raise_once(self.desk, Some(self.desk.now() + window.0))
+            .await?;
+        wanted.verdict = Some(Ending::new(
+            Outcome::Skipped,
+            "it is over the trigger's rate limit",
+        ));
         let run = self.desk.new_id();
-        self.commit(run, self.start(run, &wanted, Mode::Live)).await.map(Some)
+        self.commit(run, self.start(run, &wanted, Mode::Live))
+            .await
+            .map(Some)
     }
 
     /// An error says why the trigger does not want it.
@@ -115,22 +140,35 @@ impl<'a> Admission<'a> {
         let scope = LazyLock::new(|| Scope::default().with("event", event));
         match trigger.when.as_ref().map(|when| when.holds(&scope)) {
             Some(Ok(false)) => return Err("the trigger's `when` is false".to_owned()),
-            Some(Err(error)) => return Err(format!("the trigger's `when` counts as false: {error}")),
+            Some(Err(error)) => {
+                return Err(format!("the trigger's `when` counts as false: {error}"));
+            }
             _ => {}
         }
         let is_trusted = match trigger.trusted() {
             Condition::Always(answer) => answer,
             condition => condition.holds(&scope) == Ok(true),
         };
-        let thread = match trigger.thread.as_ref().map(|template| template.render(&scope)) {
-            None => Ok(event.conversation.as_ref().map(|id| keys::conversation_thread(trigger.agent(), id))),
+        let thread = match trigger
+            .thread
+            .as_ref()
+            .map(|template| template.render(&scope))
+        {
+            None => Ok(event
+                .conversation
+                .as_ref()
+                .map(|id| keys::conversation_thread(trigger.agent(), id))),
             Some(Ok(name)) if name.trim().is_empty() => Ok(None),
             Some(Ok(name)) => Ok(Some(keys::named_thread(trigger.agent(), name.trim()))),
             Some(Err(error)) => Err(format!("the `thread` template failed: {error}")),
         };
         let task = task::render(trigger, event);
         Ok(Wanted {
-            verdict: task.as_ref().err().or(thread.as_ref().err()).map(Ending::failed),
+            verdict: task
+                .as_ref()
+                .err()
+                .or(thread.as_ref().err())
+                .map(Ending::failed),
             task: task.ok(),
             thread: thread.ok().flatten(),
             untrusted: !is_trusted,
@@ -152,9 +190,19 @@ impl<'a> Admission<'a> {
             {
                 return Ok((run, self.join(run, wanted)));
             }
-            ops.extend([Op::Expect { key: key.clone(), value }, Op::put(key, &fresh, Some(self.desk.now() + debounce.0))]);
+            ops.extend([
+                Op::Expect {
+                    key: key.clone(),
+                    value,
+                },
+                Op::put(key, &fresh, Some(self.desk.now() + debounce.0)),
+            ]);
         }
-        if let Some(thread) = wanted.thread.as_ref().filter(|_| self.trigger.on_new != OnNew::Queue) {
+        if let Some(thread) = wanted
+            .thread
+            .as_ref()
+            .filter(|_| self.trigger.on_new != OnNew::Queue)
+        {
             for run in store.thread(thread, THREAD_REACH).await? {
                 match self.trigger.on_new {
                     _ if !self.is_unfinished(run).await? => {}
@@ -175,7 +223,10 @@ impl<'a> Admission<'a> {
 
     fn start(&self, id: RunId, wanted: &Wanted, mode: Mode) -> Vec<Op> {
         let (now, (files, blobs)) = (self.desk.now(), self.files(id));
-        let debounce = self.trigger.debounce.filter(|_| mode == Mode::Live && wanted.verdict.is_none());
+        let debounce = self
+            .trigger
+            .debounce
+            .filter(|_| mode == Mode::Live && wanted.verdict.is_none());
         let arrival = Arrival {
             files,
             mode,
@@ -219,7 +270,14 @@ impl<'a> Admission<'a> {
                 content: file.content.clone(),
             };
             let (name, media_type) = (file.name.clone(), file.media_type.clone());
-            (Media { name, media_type, blob }, put)
+            (
+                Media {
+                    name,
+                    media_type,
+                    blob,
+                },
+                put,
+            )
         };
         self.attachments.iter().map(keep).unzip()
     }
@@ -229,7 +287,11 @@ impl<'a> Admission<'a> {
         let window = limit.window().0;
         let number = now.as_millisecond() / (window.as_millis() as i64).max(1);
         // Senders who turn out to lack the permission must not use up the share of those who have it.
-        let apart = self.event.sender.as_deref().filter(|_| self.trigger.min_permission.is_some());
+        let apart = self
+            .event
+            .sender
+            .as_deref()
+            .filter(|_| self.trigger.min_permission.is_some());
         let thread = thread.map(|thread| format!("{thread}{}", apart.unwrap_or_default()));
         let scopes = [
             ("all", limit.runs, Some("")),
@@ -250,23 +312,41 @@ impl<'a> Admission<'a> {
     /// A run that asked this sender something gets their next words in the conversation.
     async fn as_answer(&self) -> Result<Option<Receipt>, StoreError> {
         let event = &*self.event;
-        let (Some(conversation), Some(sender), Some(words)) = (&event.conversation, &event.sender, task::words(event)) else {
+        let (Some(conversation), Some(sender), Some(words)) =
+            (&event.conversation, &event.sender, task::words(event))
+        else {
             return Ok(None);
         };
         let taken = keys::answer(conversation, &event.id);
-        let found = self.desk.store.get(&[taken.clone(), keys::question(conversation, sender)]).await?;
+        let found = self
+            .desk
+            .store
+            .get(&[taken.clone(), keys::question(conversation, sender)])
+            .await?;
         if let Some(run) = &found[0] {
-            return self.pass(Receipt::SeenBefore { run: run.parse()? }).await.map(Some);
+            return self
+                .pass(Receipt::SeenBefore { run: run.parse()? })
+                .await
+                .map(Some);
         }
         let Some(id) = found[1].as_ref().map(Json::parse::<String>).transpose()? else {
             return Ok(None);
         };
-        let Some(request) = self.desk.store.document::<Request>(&Request::key(&id)).await? else {
+        let Some(request) = self
+            .desk
+            .store
+            .document::<Request>(&Request::key(&id))
+            .await?
+        else {
             return Ok(None);
         };
         let (files, blobs) = self.files(request.run);
         let answer = Answer {
-            untrusted: self.trigger.trusted().holds(&Scope::default().with("event", event)) != Ok(true),
+            untrusted: self
+                .trigger
+                .trusted()
+                .holds(&Scope::default().with("event", event))
+                != Ok(true),
             files,
             ..Answer::new(id, Decision::Answered, Some(words.to_owned()), sender)
         };
@@ -275,15 +355,34 @@ impl<'a> Admission<'a> {
             Err(AnswerError::Store(error)) => return Err(error),
             Err(_) => return Ok(None),
         };
-        let mark = Op::put(taken, &request.run, Some(self.desk.now() + Duration::from_hours(24)));
-        self.commit(request.run, [blobs, ops, vec![mark]].concat()).await.map(Some)
+        let mark = Op::put(
+            taken,
+            &request.run,
+            Some(self.desk.now() + Duration::from_hours(24)),
+        );
+        self.commit(request.run, [blobs, ops, vec![mark]].concat())
+            .await
+            .map(Some)
     }
 
     /// The dedupe key and the cursor go in the same commit as the run.
     async fn commit(&self, run: RunId, ops: Vec<Op>) -> Result<Receipt, StoreError> {
-        let seen = self.seen.clone().map(|(key, lasts)| Op::insert(key, &run, Some(self.desk.now() + lasts)));
-        self.desk.commit(seen.into_iter().flatten().chain(ops).chain(self.cursor.clone()).collect::<Vec<_>>()).await?;
-        Ok(Receipt::Stored { run: run.to_string() })
+        let seen = self
+            .seen
+            .clone()
+            .map(|(key, lasts)| Op::insert(key, &run, Some(self.desk.now() + lasts)));
+        self.desk
+            .commit(
+                seen.into_iter()
+                    .flatten()
+                    .chain(ops)
+                    .chain(self.cursor.clone())
+                    .collect::<Vec<_>>(),
+            )
+            .await?;
+        Ok(Receipt::Stored {
+            run: run.to_string(),
+        })
     }
 
     async fn seen_before(&self) -> Result<Option<Receipt>, StoreError> {

@@ -53,7 +53,11 @@ impl Door {
     }
 
     async fn has_room(&self, limit: u64) -> Result<bool, StoreError> {
-        let roomy_until = || self.roomy_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let roomy_until = || {
+            self.roomy_until
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+        };
         if Instant::now() < *roomy_until() {
             return Ok(true);
         }
@@ -70,11 +74,17 @@ impl Door {
         let trigger = parts.config.triggers.get(&self.trigger).ok_or_else(gone)?;
         let limit = parts.config.daemon.backlog;
         let has_room = self.has_room(limit).await?;
-        let receipt = Admission::new(&self.desk, trigger, submission).settle(has_room).await?;
+        let receipt = Admission::new(&self.desk, trigger, submission)
+            .settle(has_room)
+            .await?;
         if receipt.is_none() {
-            let text = format!("{limit} runs are unfinished, so new events are turned away. `nightdesk status` shows what holds them up.");
+            let text = format!(
+                "{limit} runs are unfinished, so new events are turned away. `nightdesk status` shows what holds them up."
+            );
             let until = self.desk.now() + Duration::from_hours(1);
-            Alert::new("backlog", "The backlog is full", text).raise_once(&self.desk, Some(until)).await?;
+            Alert::new("backlog", "The backlog is full", text)
+                .raise_once(&self.desk, Some(until))
+                .await?;
         }
         Ok(receipt)
     }
@@ -85,13 +95,23 @@ impl Door {
 
     /// The writes that take the response as an answer.
     async fn accept(&self, response: &Response) -> Result<Vec<Op>, AnswerError> {
-        let request = self.desk.store.document::<Request>(&Request::key(&response.request)).await?;
+        let request = self
+            .desk
+            .store
+            .document::<Request>(&Request::key(&response.request))
+            .await?;
         let request = request.ok_or_else(|| AnswerError::NotOpen(response.request.clone()))?;
-        if !request.asked.iter().any(|asked| asked.eq_ignore_ascii_case(&response.sender)) {
+        if !request
+            .asked
+            .iter()
+            .any(|asked| asked.eq_ignore_ascii_case(&response.sender))
+        {
             return Err(AnswerError::Unfit("this sender was not asked"));
         }
         let meaning = people::read_reply(request.kind, &response.text);
-        let (decision, text) = meaning.ok_or(AnswerError::Unfit("its first word is neither `approve` nor `deny`"))?;
+        let (decision, text) = meaning.ok_or(AnswerError::Unfit(
+            "its first word is neither `approve` nor `deny`",
+        ))?;
         let answer = Answer::new(request.id, decision, Some(text), &response.sender);
         Ok(people::answer_ops(&self.desk, answer).await?.1)
     }
@@ -101,7 +121,10 @@ impl Door {
 impl Intake for Door {
     async fn submit(&self, submission: Submission) -> Result<Receipt, IntakeError> {
         self.desk.pulses.heard(&self.trigger, self.desk.now());
-        let admitted = self.admit(submission).await.inspect_err(|error| self.desk.note_store(Some(error)));
+        let admitted = self
+            .admit(submission)
+            .await
+            .inspect_err(|error| self.desk.note_store(Some(error)));
         admitted?.ok_or(IntakeError::BacklogFull)
     }
 
@@ -110,11 +133,24 @@ impl Intake for Door {
             time: self.desk.now(),
             reason: excerpt(&self.desk.site.secrets.mask(reason), 500),
         };
-        tracing::info!(trigger = self.trigger, reason = rejection.reason, "no run started");
+        tracing::info!(
+            trigger = self.trigger,
+            reason = rejection.reason,
+            "no run started"
+        );
         // Counted down, so that a scan finds the newest first.
-        let key = keys::rejections(&self.trigger).and(format_args!("{:032x}", !self.desk.new_id().0));
+        let key =
+            keys::rejections(&self.trigger).and(format_args!("{:032x}", !self.desk.new_id().0));
         let put = Op::put(key, &rejection, Some(rejection.time + REJECTIONS_LAST));
-        Ok(self.desk.commit([put].into_iter().chain(self.cursor_op(cursor)).collect::<Vec<_>>()).await?)
+        Ok(self
+            .desk
+            .commit(
+                [put]
+                    .into_iter()
+                    .chain(self.cursor_op(cursor))
+                    .collect::<Vec<_>>(),
+            )
+            .await?)
     }
 
     async fn respond(&self, response: Response, cursor: Option<Value>) -> Result<(), IntakeError> {
@@ -124,21 +160,36 @@ impl Intake for Door {
             Ok(mut ops) => {
                 ops.extend(self.cursor_op(cursor.clone()));
                 match self.desk.commit(ops).await {
-                    Err(StoreError::Conflict(_) | StoreError::Ended(_)) => AnswerError::NotOpen(response.request.clone()),
+                    Err(StoreError::Conflict(_) | StoreError::Ended(_)) => {
+                        AnswerError::NotOpen(response.request.clone())
+                    }
                     committed => return Ok(committed?),
                 }
             }
         };
-        let Response { sender, request, .. } = response;
-        self.reject(&format!("a reply from {sender} to request {request} was not taken: {refusal}"), cursor).await
+        let Response {
+            sender, request, ..
+        } = response;
+        self.reject(
+            &format!("a reply from {sender} to request {request} was not taken: {refusal}"),
+            cursor,
+        )
+        .await
     }
 
     async fn cursor(&self) -> Result<Option<Value>, IntakeError> {
-        Ok(self.desk.store.document(&keys::cursor(&self.trigger)).await?)
+        Ok(self
+            .desk
+            .store
+            .document(&keys::cursor(&self.trigger))
+            .await?)
     }
 
     async fn move_cursor(&self, cursor: Value) -> Result<(), IntakeError> {
-        Ok(self.desk.commit(Vec::from_iter(self.cursor_op(Some(cursor)))).await?)
+        Ok(self
+            .desk
+            .commit(Vec::from_iter(self.cursor_op(Some(cursor))))
+            .await?)
     }
 
     async fn is_busy(&self) -> Result<bool, IntakeError> {
@@ -146,11 +197,18 @@ impl Intake for Door {
     }
 
     async fn ended(&self) -> Result<Vec<Ended>, IntakeError> {
-        Ok(self.desk.store.documents(&keys::endings(&self.trigger), 200).await?)
+        Ok(self
+            .desk
+            .store
+            .documents(&keys::endings(&self.trigger), 200)
+            .await?)
     }
 
     async fn acknowledge(&self, ended: &Ended) -> Result<(), IntakeError> {
-        Ok(self.desk.commit([Op::Delete(keys::endings(&self.trigger).and(&ended.run))]).await?)
+        Ok(self
+            .desk
+            .commit([Op::Delete(keys::endings(&self.trigger).and(&ended.run))])
+            .await?)
     }
 
     async fn report(&self, health: Health) {
@@ -162,7 +220,11 @@ impl Intake for Door {
 
     async fn alert(&self, text: &str) -> Result<(), IntakeError> {
         let name = &self.trigger;
-        let alert = Alert::new(format!("trigger {name} says"), format!("The trigger {name} needs a look"), text);
+        let alert = Alert::new(
+            format!("trigger {name} says"),
+            format!("The trigger {name} needs a look"),
+            text,
+        );
         Ok(self.desk.commit([alert.raise(&self.desk)]).await?)
     }
 }

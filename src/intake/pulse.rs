@@ -30,7 +30,9 @@ pub struct Pulse {
     pub first_seen: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Standing {
@@ -46,7 +48,11 @@ impl Pulse {
     /// Keeps the newer of each fact. A failure that outlasts a restart keeps its start.
     fn merge(self, stored: Self) -> Self {
         let goes_on = self.health == stored.health && self.last_contact <= stored.last_contact;
-        let newer = if self.since >= stored.since { &self } else { &stored };
+        let newer = if self.since >= stored.since {
+            &self
+        } else {
+            &stored
+        };
         Self {
             health: newer.health,
             error: newer.error.clone(),
@@ -94,7 +100,11 @@ impl Pulses {
 
     /// What all nodes know, and what is stored.
     pub async fn read(&self, desk: &Desk, trigger: &str) -> Result<(Pulse, Pulse), StoreError> {
-        let stored: Pulse = desk.store.document(&keys::pulse(trigger)).await?.unwrap_or_default();
+        let stored: Pulse = desk
+            .store
+            .document(&keys::pulse(trigger))
+            .await?
+            .unwrap_or_default();
         let own = self.known().get(trigger).cloned().unwrap_or_default();
         Ok((own.merge(stored.clone()), stored))
     }
@@ -106,35 +116,57 @@ impl Pulses {
 
 /// Stores the trigger's pulse, and raises the alert or the all-clear that is due.
 pub async fn review(desk: &Desk, name: &str) -> Result<(), StoreError> {
-    let ((mut pulse, stored), now, parts) = (desk.pulses.read(desk, name).await?, desk.now(), desk.parts());
+    let ((mut pulse, stored), now, parts) = (
+        desk.pulses.read(desk, name).await?,
+        desk.now(),
+        desk.parts(),
+    );
     let first_seen = *pulse.first_seen.get_or_insert(now);
     if pulse != stored {
-        desk.commit([Op::put(keys::pulse(name), &pulse, None)]).await?;
+        desk.commit([Op::put(keys::pulse(name), &pulse, None)])
+            .await?;
     }
 
     let topic = format!("trigger {name}");
-    let has_lasted = pulse.since.is_some_and(|since| now >= since + parts.config.daemon.alert_after.0);
+    let has_lasted = pulse
+        .since
+        .is_some_and(|since| now >= since + parts.config.daemon.alert_after.0);
     match (pulse.health, &pulse.error) {
         (Standing::Good, _) => {
             let text = format!("The trigger `{name}` works again.");
-            Alert::new(topic, format!("The trigger {name} works again"), text).recover(desk).await?;
+            Alert::new(topic, format!("The trigger {name} works again"), text)
+                .recover(desk)
+                .await?;
         }
         (health, Some(error)) if health == Standing::Broken || has_lasted => {
             let text = format!("The trigger `{name}` is {health}: {error}");
-            Alert::new(topic, format!("The trigger {name} is {health}"), text).raise_once(desk, None).await?;
+            Alert::new(topic, format!("The trigger {name} is {health}"), text)
+                .raise_once(desk, None)
+                .await?;
         }
         _ => {}
     }
 
-    let Some(period) = parts.config.triggers.get(name).and_then(|trigger| trigger.expect_every) else {
+    let Some(period) = parts
+        .config
+        .triggers
+        .get(name)
+        .and_then(|trigger| trigger.expect_every)
+    else {
         return Ok(());
     };
     let topic = format!("silence {name}");
     if now >= pulse.last_event.unwrap_or(first_seen) + period.0 {
-        let text = format!("The trigger `{name}` has been silent for {period}, which is its `expect_every`.");
-        Alert::new(topic, format!("The trigger {name} is silent"), text).raise_once(desk, None).await
+        let text = format!(
+            "The trigger `{name}` has been silent for {period}, which is its `expect_every`."
+        );
+        Alert::new(topic, format!("The trigger {name} is silent"), text)
+            .raise_once(desk, None)
+            .await
     } else {
         let text = format!("The trigger `{name}` has events again.");
-        Alert::new(topic, format!("The trigger {name} has events again"), text).recover(desk).await
+        Alert::new(topic, format!("The trigger {name} has events again"), text)
+            .recover(desk)
+            .await
     }
 }

@@ -40,7 +40,11 @@ pub struct Alert {
 }
 
 impl Alert {
-    pub fn new(topic: impl Into<String>, subject: impl Into<String>, text: impl Into<String>) -> Self {
+    pub fn new(
+        topic: impl Into<String>,
+        subject: impl Into<String>,
+        text: impl Into<String>,
+    ) -> Self {
         Self {
             topic: topic.into(),
             subject: subject.into(),
@@ -51,13 +55,28 @@ impl Alert {
 
     pub fn of_failed_run(row: &RunRow, ending: &Ending) -> Self {
         let RunRow { id, trigger, .. } = row;
-        let kind: String = ending.reason.chars().filter(|c| !c.is_numeric()).take(40).collect();
+        let kind: String = ending
+            .reason
+            .chars()
+            .filter(|c| !c.is_numeric())
+            .take(40)
+            .collect();
         let summary = cut_middle(&ending.text, 3_000);
-        let text = format!("Run {id} of `{trigger}` failed: {}\n\n{summary}", ending.reason);
-        let text = format!("{}\n\n`nightdesk runs show {id}` has its steps.", text.trim_end());
+        let text = format!(
+            "Run {id} of `{trigger}` failed: {}\n\n{summary}",
+            ending.reason
+        );
+        let text = format!(
+            "{}\n\n`nightdesk runs show {id}` has its steps.",
+            text.trim_end()
+        );
         Self {
             run: Some(*id),
-            ..Self::new(format!("failed {trigger} {kind}"), format!("A run of {trigger} failed"), text)
+            ..Self::new(
+                format!("failed {trigger} {kind}"),
+                format!("A run of {trigger} failed"),
+                text,
+            )
         }
     }
 
@@ -68,7 +87,11 @@ impl Alert {
     }
 
     /// For a lasting trouble: no further alert on the topic until `until` or [`Self::recover`].
-    pub async fn raise_once(mut self, desk: &Desk, until: Option<Timestamp>) -> Result<(), StoreError> {
+    pub async fn raise_once(
+        mut self,
+        desk: &Desk,
+        until: Option<Timestamp>,
+    ) -> Result<(), StoreError> {
         let alarm = keys::alarm(&self.topic);
         if desk.store.raw_document(&alarm).await?.is_some() {
             return Ok(());
@@ -85,7 +108,17 @@ impl Alert {
             return Ok(());
         };
         self.topic = format!("{} ended", self.topic);
-        unless_beaten(desk.commit([Op::Expect { key: key.clone(), value }, Op::Delete(key), self.raise(desk)]).await)
+        unless_beaten(
+            desk.commit([
+                Op::Expect {
+                    key: key.clone(),
+                    value,
+                },
+                Op::Delete(key),
+                self.raise(desk),
+            ])
+            .await,
+        )
     }
 
     fn message(self, count: usize) -> Message {
@@ -114,24 +147,48 @@ fn channels(parts: &Parts) -> Vec<String> {
 pub(super) async fn fan_out(desk: Arc<Desk>, rows: Vec<Delivery>) {
     let mut topics: BTreeMap<String, Vec<(Delivery, Alert)>> = BTreeMap::new();
     for row in rows {
-        let unreadable = |error: StoreError| Alert::new("unreadable", "An alert is unreadable", error.to_string());
+        let unreadable = |error: StoreError| {
+            Alert::new("unreadable", "An alert is unreadable", error.to_string())
+        };
         let alert = row.message.parse().unwrap_or_else(unreadable);
-        topics.entry(alert.topic.clone()).or_default().push((row, alert));
+        topics
+            .entry(alert.topic.clone())
+            .or_default()
+            .push((row, alert));
     }
     let (parts, mut ops) = (desk.parts(), Vec::new());
     for (topic, group) in topics {
         let (window, now) = (keys::alert_window(&topic), desk.now());
-        let open_until = desk.store.document::<Timestamp>(&window).await.ok().flatten();
+        let open_until = desk
+            .store
+            .document::<Timestamp>(&window)
+            .await
+            .ok()
+            .flatten();
         if let Some(due) = open_until.filter(|until| *until > now) {
-            ops.extend(group.into_iter().map(|(row, _)| Op::PutDelivery(Delivery { due, ..row })));
+            ops.extend(
+                group
+                    .into_iter()
+                    .map(|(row, _)| Op::PutDelivery(Delivery { due, ..row })),
+            );
             continue;
         }
         let until = now + parts.config.daemon.alert_window.0;
         ops.push(Op::put(window, &until, Some(until)));
-        ops.extend(group.iter().map(|(row, _)| Op::DropDelivery(row.id.clone())));
+        ops.extend(
+            group
+                .iter()
+                .map(|(row, _)| Op::DropDelivery(row.id.clone())),
+        );
         let message = digest(&group);
         for (index, channel) in channels(&parts).iter().enumerate() {
-            ops.push(post(&desk, DeliveryId(format!("{}-{index}", group[0].0.id)), None, channel, message.clone()));
+            ops.push(post(
+                &desk,
+                DeliveryId(format!("{}-{index}", group[0].0.id)),
+                None,
+                channel,
+                message.clone(),
+            ));
         }
     }
     persist(&desk, &ops).await;
@@ -153,16 +210,33 @@ fn digest(group: &[(Delivery, Alert)]) -> Message {
 pub async fn watch_store(desk: Arc<Desk>, stop: CancellationToken) {
     let mut trouble = desk.store_trouble.subscribe();
     let watch = async {
-        while let Ok(Some(why)) = trouble.wait_for(Option::is_some).await.map(|why| why.clone()) {
-            let text = format!("The store is failing: {why}\n\nWebhooks get 503 and runs wait until it works again.");
+        while let Ok(Some(why)) = trouble
+            .wait_for(Option::is_some)
+            .await
+            .map(|why| why.clone())
+        {
+            let text = format!(
+                "The store is failing: {why}\n\nWebhooks get 503 and runs wait until it works again."
+            );
             send_from_memory(&desk, Alert::new("store", "The store is failing", text)).await;
             loop {
                 let _ = trouble.wait_for(Option::is_none).await;
-                if tokio::time::timeout(STEADY, trouble.wait_for(Option::is_some)).await.is_err() {
+                if tokio::time::timeout(STEADY, trouble.wait_for(Option::is_some))
+                    .await
+                    .is_err()
+                {
                     break;
                 }
             }
-            send_from_memory(&desk, Alert::new("store", "The store works again", "The store works again, and runs go on.")).await;
+            send_from_memory(
+                &desk,
+                Alert::new(
+                    "store",
+                    "The store works again",
+                    "The store works again, and runs go on.",
+                ),
+            )
+            .await;
         }
     };
     stop.run_until_cancelled(watch).await;
@@ -171,14 +245,24 @@ pub async fn watch_store(desk: Arc<Desk>, stop: CancellationToken) {
 async fn send_from_memory(desk: &Desk, mut alert: Alert) {
     desk.site.secrets.mask_in_place(&mut alert.text);
     tracing::error!("{}", alert.text);
-    let (parts, message, id) = (desk.parts(), alert.message(1), format!("alert-{}", desk.new_id()));
+    let (parts, message, id) = (
+        desk.parts(),
+        alert.message(1),
+        format!("alert-{}", desk.new_id()),
+    );
     let parcel = Parcel {
         id: &id,
         created: desk.now(),
         message: &message,
         files: &[],
     };
-    for channel in parts.config.daemon.alerts.iter().filter_map(|name| parts.channels.get(name)) {
+    for channel in parts
+        .config
+        .daemon
+        .alerts
+        .iter()
+        .filter_map(|name| parts.channels.get(name))
+    {
         let (mut part, mut pauses) = (0, [1, 5, 15].map(Duration::from_secs).into_iter());
         loop {
             match (channel.send(&parcel, part).await, pauses.next()) {

@@ -26,15 +26,30 @@ const STORE_RETRY: Duration = Duration::from_secs(1);
 const DRAIN: Duration = Duration::from_secs(5);
 
 /// Every message enters the outbox here, so none leaves with a secret or a remote image in it.
-pub fn post(desk: &Desk, id: DeliveryId, run: Option<RunId>, channel: &str, mut message: Message) -> Op {
+pub fn post(
+    desk: &Desk,
+    id: DeliveryId,
+    run: Option<RunId>,
+    channel: &str,
+    mut message: Message,
+) -> Op {
     let secrets = &desk.site.secrets;
     message.text = markdown::without_images(&secrets.mask(&message.text));
     secrets.mask_in_place(&mut message.subject);
-    message.fields.values_mut().for_each(|field| secrets.mask_json(field));
+    message
+        .fields
+        .values_mut()
+        .for_each(|field| secrets.mask_json(field));
     Op::PutDelivery(pending(desk, id, run, channel, Json::of(&message)))
 }
 
-pub(super) fn pending(desk: &Desk, id: DeliveryId, run: Option<RunId>, channel: &str, message: Json) -> Delivery {
+pub(super) fn pending(
+    desk: &Desk,
+    id: DeliveryId,
+    run: Option<RunId>,
+    channel: &str,
+    message: Json,
+) -> Delivery {
     let now = desk.now();
     Delivery {
         id,
@@ -78,7 +93,10 @@ struct Lanes {
 
 impl Lanes {
     fn free(&mut self, channel: &str) {
-        self.busy.get_mut(channel).into_iter().for_each(|busy| *busy -= 1);
+        self.busy
+            .get_mut(channel)
+            .into_iter()
+            .for_each(|busy| *busy -= 1);
     }
 
     /// Gives the time at which more is due.
@@ -98,18 +116,24 @@ impl Lanes {
             if *busy >= width {
                 continue;
             }
-            let most = if name == alerts::QUEUE { alerts::BATCH } else { width - *busy };
+            let most = if name == alerts::QUEUE {
+                alerts::BATCH
+            } else {
+                width - *busy
+            };
             let claimed = desk.store.claim_deliveries(&name, most).await?;
             due.extend(claimed.next_due);
             if name == alerts::QUEUE && !claimed.deliveries.is_empty() {
                 *busy += 1;
-                self.senders.spawn(alerts::fan_out(desk.clone(), claimed.deliveries).map(|()| name));
+                self.senders
+                    .spawn(alerts::fan_out(desk.clone(), claimed.deliveries).map(|()| name));
                 continue;
             }
             for delivery in claimed.deliveries {
                 *busy += 1;
                 let (desk, name) = (desk.clone(), name.clone());
-                self.senders.spawn(async move { attempt(&desk, delivery).map(|_| name).await });
+                self.senders
+                    .spawn(async move { attempt(&desk, delivery).map(|_| name).await });
             }
         }
         Ok(due.into_iter().min())
@@ -118,29 +142,54 @@ impl Lanes {
 
 /// Tries a delivery once, and stores how that went.
 pub async fn attempt(desk: &Desk, mut delivery: Delivery) -> Delivery {
-    let sending = AssertUnwindSafe(send(desk, &mut delivery)).catch_unwind().await;
-    let outcome = sending.unwrap_or_else(|_| Err(SendError::Permanent("the channel panicked".to_owned())));
-    let (now, patience) = (desk.now(), desk.parts().config.daemon.retry_deliveries_for.0);
+    let sending = AssertUnwindSafe(send(desk, &mut delivery))
+        .catch_unwind()
+        .await;
+    let outcome =
+        sending.unwrap_or_else(|_| Err(SendError::Permanent("the channel panicked".to_owned())));
+    let (now, patience) = (
+        desk.now(),
+        desk.parts().config.daemon.retry_deliveries_for.0,
+    );
     let waited: Duration = (0..delivery.attempts).map(delay).sum();
     (delivery.state, delivery.due) = match &outcome {
         Ok(()) => (DeliveryState::Sent, now),
         Err(SendError::Temporary { retry_after, .. }) if waited < patience => {
             let wait = delay(delivery.attempts).mul_f64(desk.ids.jitter());
-            (DeliveryState::Pending, now + wait.max(retry_after.unwrap_or_default()))
+            (
+                DeliveryState::Pending,
+                now + wait.max(retry_after.unwrap_or_default()),
+            )
         }
         Err(_) => (DeliveryState::Dead, now),
     };
     delivery.attempts += 1;
-    delivery.last_error = outcome.err().map(|error| excerpt(&desk.site.secrets.mask(&error.to_string()), 500));
+    delivery.last_error = outcome
+        .err()
+        .map(|error| excerpt(&desk.site.secrets.mask(&error.to_string()), 500));
 
     let mut ops = vec![Op::PutDelivery(delivery.clone())];
     if let Some(error) = &delivery.last_error {
-        let Delivery { id, channel, state, .. } = &delivery;
+        let Delivery {
+            id, channel, state, ..
+        } = &delivery;
         tracing::warn!(%id, channel, %state, error, "a delivery failed");
-        let is_alert = delivery.message.parse::<Message>().is_ok_and(|message| message.kind == Kind::Alert);
+        let is_alert = delivery
+            .message
+            .parse::<Message>()
+            .is_ok_and(|message| message.kind == Kind::Alert);
         if *state == DeliveryState::Dead && !is_alert {
-            let text = format!("Delivery {id} to `{channel}` is dead: {error}\n\n`nightdesk outbox retry {id}` sends it again.");
-            ops.push(Alert::new(format!("dead {channel}"), format!("A delivery to {channel} is dead"), text).raise(desk));
+            let text = format!(
+                "Delivery {id} to `{channel}` is dead: {error}\n\n`nightdesk outbox retry {id}` sends it again."
+            );
+            ops.push(
+                Alert::new(
+                    format!("dead {channel}"),
+                    format!("A delivery to {channel} is dead"),
+                    text,
+                )
+                .raise(desk),
+            );
         }
     }
     persist(desk, &ops).await;
@@ -160,15 +209,24 @@ fn delay(failures: u32) -> Duration {
 
 async fn send(desk: &Desk, delivery: &mut Delivery) -> Result<(), SendError> {
     let channel = desk.parts().channels.get(&delivery.channel).cloned();
-    let channel = channel.ok_or_else(|| SendError::Permanent("the channel is no longer in the config".to_owned()))?;
-    let message: Message = delivery.message.parse().map_err(|error| SendError::Permanent(error.to_string()))?;
+    let channel = channel
+        .ok_or_else(|| SendError::Permanent("the channel is no longer in the config".to_owned()))?;
+    let message: Message = delivery
+        .message
+        .parse()
+        .map_err(|error| SendError::Permanent(error.to_string()))?;
     let mut files = Vec::new();
     for (file, run) in message.files.iter().zip(delivery.run.iter().cycle()) {
-        let content = desk.store.blob(*run, &file.blob).await.map_err(SendError::temporary)?;
+        let content = desk
+            .store
+            .blob(*run, &file.blob)
+            .await
+            .map_err(SendError::temporary)?;
         files.push(Attachment {
             name: file.name.clone(),
             media_type: file.media_type.clone(),
-            content: content.ok_or_else(|| SendError::Permanent(format!("the file {} is gone", file.name)))?,
+            content: content
+                .ok_or_else(|| SendError::Permanent(format!("the file {} is gone", file.name)))?,
         });
     }
     let parcel = Parcel {

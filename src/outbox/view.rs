@@ -84,10 +84,16 @@ impl RunView {
             return Ok(Self::of(row, None));
         }
         let last = store.journal(row.id, row.records.saturating_sub(1)).await?;
-        Ok(match last.first().and_then(|json| json.parse::<Entry>().ok()).map(|entry| entry.record) {
-            Some(Record::Ended(ending)) => Self::of(row, Some(&ending)),
-            _ => Self::of(row, None),
-        })
+        Ok(
+            match last
+                .first()
+                .and_then(|json| json.parse::<Entry>().ok())
+                .map(|entry| entry.record)
+            {
+                Some(Record::Ended(ending)) => Self::of(row, Some(&ending)),
+                _ => Self::of(row, None),
+            },
+        )
     }
 
     pub fn fields(&self) -> Map<String, Value> {

@@ -19,15 +19,23 @@ use crate::run::{Answer, Decision};
 use crate::store::{Op, StoreError};
 
 const PAGE: &str = include_str!("link.html");
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'";
+const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'";
 
 /// `None` without a `public_url`.
-pub async fn of(desk: &Desk, public_url: Option<&Url>, id: &str) -> Result<Option<String>, StoreError> {
+pub async fn of(
+    desk: &Desk,
+    public_url: Option<&Url>,
+    id: &str,
+) -> Result<Option<String>, StoreError> {
     let Some(base) = public_url else {
         return Ok(None);
     };
     let signature = hex::encode(hmac::sign(&signing_key(desk).await?, id.as_bytes()));
-    Ok(Some(format!("{}/approvals/{id}/{signature}", base.as_str().trim_end_matches('/'))))
+    Ok(Some(format!(
+        "{}/approvals/{id}/{signature}",
+        base.as_str().trim_end_matches('/')
+    )))
 }
 
 /// Made on first use, and the same on every node.
@@ -38,8 +46,12 @@ async fn signing_key(desk: &Desk) -> Result<hmac::Key, StoreError> {
             return Ok(hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()));
         }
         let mut fresh = [0; 32];
-        aws_lc_rs::rand::fill(&mut fresh).map_err(|_| StoreError::Failing("the system gave no random bytes".to_owned()))?;
-        match desk.commit(Op::insert(key.clone(), &hex::encode(fresh), None)).await {
+        aws_lc_rs::rand::fill(&mut fresh)
+            .map_err(|_| StoreError::Failing("the system gave no random bytes".to_owned()))?;
+        match desk
+            .commit(Op::insert(key.clone(), &hex::encode(fresh), None))
+            .await
+        {
             Ok(()) | Err(StoreError::Conflict(_)) => {}
             Err(error) => return Err(error),
         }
@@ -59,12 +71,20 @@ struct Choice {
     text: Option<String>,
 }
 
-async fn show(State(desk): State<Arc<Desk>>, Path((id, signature)): Path<(String, String)>) -> Result<Response, AnswerError> {
+async fn show(
+    State(desk): State<Arc<Desk>>,
+    Path((id, signature)): Path<(String, String)>,
+) -> Result<Response, AnswerError> {
     verify(&desk, &id, &signature).await?;
     let request = desk.store.document::<Request>(&Request::key(&id)).await?;
-    let request = request.filter(|request| desk.now() < request.expires).ok_or(AnswerError::NotOpen(id))?;
+    let request = request
+        .filter(|request| desk.now() < request.expires)
+        .ok_or(AnswerError::NotOpen(id))?;
     let expires = request.expires.strftime("%Y-%m-%d %H:%M UTC").to_string();
-    Ok(page(StatusCode::OK, context! { arguments => request.exact_arguments(), expires, request => Serde(request) }))
+    Ok(page(
+        StatusCode::OK,
+        context! { arguments => request.exact_arguments(), expires, request => Serde(request) },
+    ))
 }
 
 async fn decide(
@@ -73,7 +93,16 @@ async fn decide(
     Form(Choice { decision, text }): Form<Choice>,
 ) -> Result<Response, AnswerError> {
     verify(&desk, &id, &signature).await?;
-    answer(&desk, Answer::new(id, decision, text.map(|text| text.replace("\r\n", "\n")), "link")).await?;
+    answer(
+        &desk,
+        Answer::new(
+            id,
+            decision,
+            text.map(|text| text.replace("\r\n", "\n")),
+            "link",
+        ),
+    )
+    .await?;
     let notice = match decision {
         Decision::Approved => "Approved. The run goes on.",
         Decision::Denied => "Denied. The run goes on without it.",
@@ -84,15 +113,22 @@ async fn decide(
 
 async fn verify(desk: &Desk, id: &str, signature: &str) -> Result<(), AnswerError> {
     let signature = hex::decode(signature).unwrap_or_default();
-    hmac::verify(&signing_key(desk).await?, id.as_bytes(), &signature).map_err(|_| AnswerError::NotOpen(id.to_owned()))
+    hmac::verify(&signing_key(desk).await?, id.as_bytes(), &signature)
+        .map_err(|_| AnswerError::NotOpen(id.to_owned()))
 }
 
 impl IntoResponse for AnswerError {
     fn into_response(self) -> Response {
         let (status, notice) = match self {
-            Self::NotOpen(_) => (StatusCode::NOT_FOUND, "This link is used up, expired or wrong."),
+            Self::NotOpen(_) => (
+                StatusCode::NOT_FOUND,
+                "This link is used up, expired or wrong.",
+            ),
             Self::Unfit(why) => (StatusCode::BAD_REQUEST, why),
-            Self::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "The daemon cannot reach its store. Try again soon."),
+            Self::Store(_) => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "The daemon cannot reach its store. Try again soon.",
+            ),
         };
         page(status, context! { notice })
     }

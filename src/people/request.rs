@@ -57,14 +57,16 @@ impl Request {
     }
 
     pub fn close(&self) -> Vec<Op> {
-        [Self::key(&self.id)].into_iter().chain(self.awaits_reply.clone()).map(Op::Delete).collect()
+        [Self::key(&self.id)]
+            .into_iter()
+            .chain(self.awaits_reply.clone())
+            .map(Op::Delete)
+            .collect()
     }
 
     /// As JSON in which no character can hide or reorder another.
     pub fn exact_arguments(&self) -> String {
-        let is_hidden = |c: char| {
-            matches!(c, '\u{7f}'..='\u{9f}' | '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
-        };
+        let is_hidden = |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
         let mut shown = String::new();
         for character in format!("{:#}", json!(self.arguments)).chars() {
             if is_hidden(character) {
@@ -80,21 +82,38 @@ impl Request {
 
     /// For the approvers.
     pub fn message(&self, link: Option<String>) -> Message {
-        let Self { id, agent, run, expires, .. } = self;
-        let (why, tool) = (self.why.as_deref().unwrap_or_default(), self.tool.as_deref().unwrap_or_default());
-        let quoted = cut_middle(self.text.as_deref().unwrap_or_default(), SHOWN_BYTES).replace('\n', "\n> ");
+        let Self {
+            id,
+            agent,
+            run,
+            expires,
+            ..
+        } = self;
+        let (why, tool) = (
+            self.why.as_deref().unwrap_or_default(),
+            self.tool.as_deref().unwrap_or_default(),
+        );
+        let quoted =
+            cut_middle(self.text.as_deref().unwrap_or_default(), SHOWN_BYTES).replace('\n', "\n> ");
         let (kind, subject, mut text, commands) = match self.kind {
             RequestKind::Approval => (
                 Kind::Approval,
                 format!("Approve {tool} for {agent}?"),
-                format!("`{agent}` wants to call `{tool}` with:\n\n```json\n{}\n```\n\nYou are asked because {why}.", cut_middle(&self.exact_arguments(), SHOWN_BYTES)),
+                format!(
+                    "`{agent}` wants to call `{tool}` with:\n\n```json\n{}\n```\n\nYou are asked because {why}.",
+                    cut_middle(&self.exact_arguments(), SHOWN_BYTES)
+                ),
                 format!("`nightdesk approve {id}` or `nightdesk deny {id}`"),
             ),
             RequestKind::Draft => (
                 Kind::Approval,
                 format!("Approve a draft by {agent}?"),
-                format!("`{agent}` has written this draft:\n\n> {quoted}\n\nYou are asked because {why}."),
-                format!("`nightdesk approve {id}`, `nightdesk answer {id} NEW_TEXT` or `nightdesk deny {id}`"),
+                format!(
+                    "`{agent}` has written this draft:\n\n> {quoted}\n\nYou are asked because {why}."
+                ),
+                format!(
+                    "`nightdesk approve {id}`, `nightdesk answer {id} NEW_TEXT` or `nightdesk deny {id}`"
+                ),
             ),
             RequestKind::Question => (
                 Kind::Question,
@@ -113,13 +132,20 @@ impl Request {
         }
         let mut message = self.with_fields(Message::new(kind, subject, text));
         message.fields.insert("link".to_owned(), json!(link));
-        message.request = Some(RequestRef { id: id.clone(), link });
+        message.request = Some(RequestRef {
+            id: id.clone(),
+            link,
+        });
         message
     }
 
     /// The bare question, for the conversation that the run came from.
     pub fn message_to_sender(&self) -> Message {
-        self.with_fields(Message::new(Kind::Question, &self.title, self.text.clone().unwrap_or_default()))
+        self.with_fields(Message::new(
+            Kind::Question,
+            &self.title,
+            self.text.clone().unwrap_or_default(),
+        ))
     }
 
     fn with_fields(&self, mut message: Message) -> Message {
@@ -132,7 +158,9 @@ impl Request {
             ("why", json!(self.why)),
             ("expires", json!(self.expires)),
         ];
-        message.fields.extend(fields.map(|(name, value)| (name.to_owned(), value)));
+        message
+            .fields
+            .extend(fields.map(|(name, value)| (name.to_owned(), value)));
         message
     }
 }
@@ -148,29 +176,54 @@ pub enum AnswerError {
 }
 
 /// The writes that answer a request, refused with `Conflict` if someone else was quicker.
-pub async fn answer_ops(desk: &Desk, mut answer: Answer) -> Result<(Request, Vec<Op>), AnswerError> {
+pub async fn answer_ops(
+    desk: &Desk,
+    mut answer: Answer,
+) -> Result<(Request, Vec<Op>), AnswerError> {
     let key = Request::key(&answer.request);
     let value = desk.store.raw_document(&key).await?;
-    let request = value.as_ref().map(|json| json.parse::<Request>()).transpose()?;
-    let request = request.filter(|request| desk.now() < request.expires).ok_or_else(|| AnswerError::NotOpen(answer.request.clone()))?;
+    let request = value
+        .as_ref()
+        .map(|json| json.parse::<Request>())
+        .transpose()?;
+    let request = request
+        .filter(|request| desk.now() < request.expires)
+        .ok_or_else(|| AnswerError::NotOpen(answer.request.clone()))?;
     answer.request.clone_from(&request.id);
-    answer.text = answer.text.map(|text| desk.site.secrets.mask(text.trim()).into_owned()).filter(|text| !text.is_empty());
+    answer.text = answer
+        .text
+        .map(|text| desk.site.secrets.mask(text.trim()).into_owned())
+        .filter(|text| !text.is_empty());
     match (request.kind, answer.decision) {
-        (RequestKind::Approval, Decision::Answered) => return Err(AnswerError::Unfit("this is an approval: approve or deny it")),
-        (RequestKind::Question, Decision::Approved) => return Err(AnswerError::Unfit("this is a question: answer or deny it")),
-        (_, Decision::Answered) if answer.text.is_none() && answer.files.is_empty() => return Err(AnswerError::Unfit("the answer is blank")),
+        (RequestKind::Approval, Decision::Answered) => {
+            return Err(AnswerError::Unfit(
+                "this is an approval: approve or deny it",
+            ));
+        }
+        (RequestKind::Question, Decision::Approved) => {
+            return Err(AnswerError::Unfit("this is a question: answer or deny it"));
+        }
+        (_, Decision::Answered) if answer.text.is_none() && answer.files.is_empty() => {
+            return Err(AnswerError::Unfit("the answer is blank"));
+        }
         // Only an answer replaces a draft's text.
         (RequestKind::Draft, Decision::Approved) => answer.text = None,
         _ => {}
     }
-    let ops = [vec![Op::Expect { key, value }], request.close(), vec![Post::Answer(answer).to(request.run)]];
+    let ops = [
+        vec![Op::Expect { key, value }],
+        request.close(),
+        vec![Post::Answer(answer).to(request.run)],
+    ];
     Ok((request, ops.concat()))
 }
 
 pub async fn answer(desk: &Desk, answer: Answer) -> Result<Request, AnswerError> {
     let (request, ops) = answer_ops(desk, answer).await?;
     match desk.commit(ops).await {
-        Err(StoreError::Conflict(_) | StoreError::Ended(_) | StoreError::NoSuchRun(_)) => Err(AnswerError::NotOpen(request.id)),
+        Err(StoreError::Conflict(_) | StoreError::Ended(_) | StoreError::NoSuchRun(_)) => {
+            Err(AnswerError::NotOpen(request.id))
+        }
         committed => Ok(committed.map(|()| request)?),
     }
 }
@@ -181,11 +234,20 @@ pub fn read_reply(kind: RequestKind, reply: &str) -> Option<(Decision, String)> 
     if kind == RequestKind::Question {
         return Some((Decision::Answered, reply.to_owned()));
     }
-    let (word, rest) = reply.split_at(reply.find(|c: char| !c.is_alphabetic()).unwrap_or(reply.len()));
+    let (word, rest) = reply.split_at(
+        reply
+            .find(|c: char| !c.is_alphabetic())
+            .unwrap_or(reply.len()),
+    );
     let decision = match word.to_lowercase().as_str() {
         "approve" | "approved" | "yes" => Decision::Approved,
         "deny" | "denied" | "no" => Decision::Denied,
         _ => return None,
     };
-    Some((decision, rest.trim_start_matches([',', '.', ':', '!']).trim().to_owned()))
+    Some((
+        decision,
+        rest.trim_start_matches([',', '.', ':', '!'])
+            .trim()
+            .to_owned(),
+    ))
 }

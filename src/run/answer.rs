@@ -31,16 +31,21 @@ pub(super) fn judge(text: &str, stop: Stop, schema: Option<&Value>) -> Result<Op
 
 fn parse(text: &str, schema: &Value) -> Result<Value, String> {
     let text = text.trim();
-    let fenced = text.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    let fenced = text
+        .strip_prefix("```")
+        .and_then(|rest| rest.strip_suffix("```"));
     let text = fenced.map_or(text, |inner| inner.trim_start_matches("json"));
-    let value: Value = serde_json::from_str(text).map_err(|error| format!("the answer is not JSON: {error}"))?;
+    let value: Value =
+        serde_json::from_str(text).map_err(|error| format!("the answer is not JSON: {error}"))?;
     if json::is_too_deep(&value) {
         return Err("the answer is nested too deeply".to_owned());
     }
     let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string())?;
     match schema_errors(&validator, &value) {
         None => Ok(value),
-        Some(errors) => Err(format!("the answer does not fit the output schema: {errors}")),
+        Some(errors) => Err(format!(
+            "the answer does not fit the output schema: {errors}"
+        )),
     }
 }
 

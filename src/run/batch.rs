@@ -73,7 +73,10 @@ impl Batch {
         let result = |slot: Slot| {
             let (fate, content) = match slot.stage {
                 Stage::Over { fate, content, .. } => (fate, content),
-                _ => (Fate::Failed, Content::text("The run ended before this call had a result.")),
+                _ => (
+                    Fate::Failed,
+                    Content::text("The run ended before this call had a result."),
+                ),
             };
             ToolResult {
                 call_id: slot.call.id,
@@ -91,7 +94,9 @@ impl Slot {
 
     /// The tool that is really called, and its arguments.
     pub fn target(&self) -> (&str, &Value) {
-        let ToolCall { name, arguments, .. } = &self.call;
+        let ToolCall {
+            name, arguments, ..
+        } = &self.call;
         let (name, arguments) = match arguments["name"].as_str() {
             Some(inner) if name == Self::PROXY => (inner, &arguments["arguments"]),
             _ => (name.as_str(), arguments),

@@ -146,7 +146,9 @@ impl Conversation {
         }
         let clear = |before: usize, least: usize| {
             let results = self.clearable(before);
-            let gain: usize = results.map(|(_, result)| content_weight(&result.content) - POINTER_BYTES).sum();
+            let gain: usize = results
+                .map(|(_, result)| content_weight(&result.content) - POINTER_BYTES)
+                .sum();
             (gain > least).then_some(Relief::Compact(Compaction::Clear { before }))
         };
         let latest_turn = self.messages.len().saturating_sub(2);
@@ -178,7 +180,8 @@ impl Conversation {
     }
 
     pub(super) fn compact(&mut self, compaction: Compaction) {
-        for (index, (message, label)) in self.messages.iter_mut().zip(&mut self.labels).enumerate() {
+        for (index, (message, label)) in self.messages.iter_mut().zip(&mut self.labels).enumerate()
+        {
             match (compaction, &mut *message) {
                 (Compaction::Clear { before }, Message::Results(results)) if index < before => {
                     for (call, result) in results.iter_mut().enumerate() {
@@ -224,7 +227,9 @@ impl Conversation {
     }
 
     fn room(&self) -> usize {
-        let refused = self.refused_bytes.map_or(usize::MAX, |bytes| bytes * 7 / 10);
+        let refused = self
+            .refused_bytes
+            .map_or(usize::MAX, |bytes| bytes * 7 / 10);
         self.window.bytes(self.tokens_per_byte).min(refused)
     }
 
@@ -272,12 +277,15 @@ fn weight(message: &Message) -> usize {
         Message::User(content) => FRAME_BYTES + content_weight(content),
         Message::Assistant(turn) => {
             let calls = turn.calls.iter();
-            let calls = calls.map(|call| 2 * FRAME_BYTES + call.name.len() + call.arguments.to_string().len());
+            let calls = calls
+                .map(|call| 2 * FRAME_BYTES + call.name.len() + call.arguments.to_string().len());
             FRAME_BYTES + turn.text.len() + calls.sum::<usize>()
         }
         Message::Results(results) => {
             let results = results.iter();
-            results.map(|result| 2 * FRAME_BYTES + content_weight(&result.content)).sum()
+            results
+                .map(|result| 2 * FRAME_BYTES + content_weight(&result.content))
+                .sum()
         }
     }
 }

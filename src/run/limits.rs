@@ -80,7 +80,9 @@ impl Allowance {
     pub fn less(self, used: Usage) -> Self {
         Self {
             tokens: self.tokens.saturating_sub(used.tokens()),
-            usd: self.usd.map(|usd| Usd(usd.0.saturating_sub(used.usd.0).max(0))),
+            usd: self
+                .usd
+                .map(|usd| Usd(usd.0.saturating_sub(used.usd.0).max(0))),
         }
     }
 

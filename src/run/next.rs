@@ -9,7 +9,9 @@ use nightdesk_triggers::support::text::excerpt;
 use super::context::Relief;
 use super::repeats::Circling;
 use super::state::Answered;
-use super::{Compaction, Ending, Note, Nudge, Purpose, Record, Setup, State, Subject, Voice, answer};
+use super::{
+    Compaction, Ending, Note, Nudge, Purpose, Record, Setup, State, Subject, Voice, answer,
+};
 use crate::model::Stop;
 
 const OUTAGE_PATIENCE: Duration = Duration::from_hours(24);
@@ -36,7 +38,10 @@ pub enum Action {
     /// Take back a draft that a further message has made outdated.
     Withdraw,
     AwaitChildren,
-    Sleep { until: Timestamp, reason: String },
+    Sleep {
+        until: Timestamp,
+        reason: String,
+    },
     /// A limit is reached: go on in a fresh run if that is allowed, and otherwise end so.
     Exhaust(Ending),
     End(Ending),
@@ -58,7 +63,11 @@ pub fn next(state: &State, now: Timestamp) -> Action {
     if let Some(open) = &attempt.question {
         let is_draft = matches!(open.pending.subject, Subject::Draft { .. });
         let is_outdated = is_draft && attempt.answer.is_none() && !state.is_workflow();
-        return if is_outdated { Action::Withdraw } else { Action::AwaitPerson };
+        return if is_outdated {
+            Action::Withdraw
+        } else {
+            Action::AwaitPerson
+        };
     }
     match (&state.setup, state.arrival.not_before) {
         (None, Some(until)) if until > now => Action::Sleep {
@@ -96,15 +105,25 @@ fn weigh(state: &State, setup: &Setup, answer: &Answered) -> Action {
         return Action::Exhaust(Ending::failed(reason).with_text(&answer.text));
     }
     if answer.stop == Stop::Refusal {
-        let reason = format!("the model refused to answer. {}", excerpt(&answer.text, 300));
+        let reason = format!(
+            "the model refused to answer. {}",
+            excerpt(&answer.text, 300)
+        );
         return Action::End(Ending::failed(reason.trim_end()));
     }
     match answer::judge(&answer.text, answer.stop, setup.output.as_ref()) {
-        Err(flaw) if attempt.bad_answers >= SECOND_CHANCES => Action::End(Ending::failed(flaw.reason)),
-        Err(flaw) => nudge(Nudge::BadAnswer, format!("That does not count: {}. {}", flaw.reason, flaw.advice)),
+        Err(flaw) if attempt.bad_answers >= SECOND_CHANCES => {
+            Action::End(Ending::failed(flaw.reason))
+        }
+        Err(flaw) => nudge(
+            Nudge::BadAnswer,
+            format!("That does not count: {}. {}", flaw.reason, flaw.advice),
+        ),
         Ok(_) if !attempt.children.is_empty() => Action::AwaitChildren,
         Ok(_) if !setup.check.is_empty() && !answer.is_checked => Action::Check,
-        Ok(_) if setup.reviewer.is_some() && !answer.is_reviewed => Action::Review(answer.text.clone()),
+        Ok(_) if setup.reviewer.is_some() && !answer.is_reviewed => {
+            Action::Review(answer.text.clone())
+        }
         Ok(output) => Action::End(Ending {
             output,
             ..Ending::new(Outcome::Done, "the agent answered").with_text(answer.text.trim())
@@ -119,7 +138,9 @@ fn go_on(state: &State, now: Timestamp) -> Action {
         return Action::Exhaust(out_of_time(state));
     }
     if attempt.broken_turns > SECOND_CHANCES {
-        return fail("the model's calls were cut off by its output limit, or were not JSON, three times in a row");
+        return fail(
+            "the model's calls were cut off by its output limit, or were not JSON, three times in a row",
+        );
     }
     if state.batch.is_some() {
         return Action::Call;
@@ -128,7 +149,9 @@ fn go_on(state: &State, now: Timestamp) -> Action {
         return Action::AwaitChildren;
     }
     match attempt.repeats.circling() {
-        Circling::Persists => return fail("it repeated the same calls without progress, after a warning"),
+        Circling::Persists => {
+            return fail("it repeated the same calls without progress, after a warning");
+        }
         Circling::Begun if !attempt.is_warned => {
             let text = "You are repeating the same calls and getting the same results. \
                 Do something different, or answer with what you have. More repeats will stop the run.";
@@ -138,7 +161,10 @@ fn go_on(state: &State, now: Timestamp) -> Action {
     }
     if let Some(outage) = &attempt.outage {
         if now >= outage.since + OUTAGE_PATIENCE {
-            return fail(&format!("the model was unavailable for a day: {}", outage.error));
+            return fail(&format!(
+                "the model was unavailable for a day: {}",
+                outage.error
+            ));
         }
         if let Some(until) = outage.retry_at.filter(|until| *until > now) {
             let reason = format!("the model is unavailable: {}", outage.error);
@@ -155,9 +181,9 @@ fn go_on(state: &State, now: Timestamp) -> Action {
         }
     };
     match state.conversation.relief() {
-        relief if matches!(relief, Relief::Impossible) || attempt.too_long >= MAX_TOO_LONG => {
-            fail("the request is too long for the model, and cannot be made short enough; check the model's `context`")
-        }
+        relief if matches!(relief, Relief::Impossible) || attempt.too_long >= MAX_TOO_LONG => fail(
+            "the request is too long for the model, and cannot be made short enough; check the model's `context`",
+        ),
         Relief::Compact(compaction) => Action::Compact(compaction),
         Relief::Summarise(end) => Action::Ask(Purpose::Summary(end)),
         Relief::NotNeeded | Relief::Impossible => Action::Ask(purpose),
@@ -169,5 +195,8 @@ fn nudge(kind: Nudge, text: String) -> Action {
 }
 
 fn out_of_time(state: &State) -> Ending {
-    Ending::failed(format!("it reached its working time limit of {}", state.attempt.limits.time))
+    Ending::failed(format!(
+        "it reached its working time limit of {}",
+        state.attempt.limits.time
+    ))
 }

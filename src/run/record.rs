@@ -238,7 +238,10 @@ pub enum Subject {
     Repeat(usize),
     Question(usize),
     /// The result, as this entry of `deliver` would send it.
-    Draft { entry: usize, text: String },
+    Draft {
+        entry: usize,
+        text: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

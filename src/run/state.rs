@@ -130,7 +130,10 @@ impl State {
         };
         Some(Self {
             id,
-            lineage: arrival.lineage.clone().unwrap_or_else(|| Lineage::of_root(id)),
+            lineage: arrival
+                .lineage
+                .clone()
+                .unwrap_or_else(|| Lineage::of_root(id)),
             untrusted: arrival.untrusted,
             arrival: *arrival,
             setup: None,
@@ -165,7 +168,9 @@ impl State {
     }
 
     pub fn is_workflow(&self) -> bool {
-        self.setup.as_ref().is_some_and(|setup| !setup.steps.is_empty())
+        self.setup
+            .as_ref()
+            .is_some_and(|setup| !setup.steps.is_empty())
     }
 
     pub fn prompt(&self, purpose: Purpose) -> Prompt<'_> {
@@ -178,7 +183,10 @@ impl State {
             }
         };
         let (tool_use, output) = match purpose {
-            Purpose::Turn => (ToolUse::Allowed, self.setup.as_ref().and_then(|setup| setup.output.as_ref())),
+            Purpose::Turn => (
+                ToolUse::Allowed,
+                self.setup.as_ref().and_then(|setup| setup.output.as_ref()),
+            ),
             _ => (ToolUse::Forbidden, None),
         };
         Prompt {
@@ -192,8 +200,15 @@ impl State {
 
     /// What neither this run nor its running children have a claim on.
     pub fn allowance(&self) -> Allowance {
-        let promised = self.attempt.children.values().map(|(_, given)| given.if_all_used());
-        promised.fold(self.attempt.limits.allowance().less(self.attempt.usage), Allowance::less)
+        let promised = self
+            .attempt
+            .children
+            .values()
+            .map(|(_, given)| given.if_all_used());
+        promised.fold(
+            self.attempt.limits.allowance().less(self.attempt.usage),
+            Allowance::less,
+        )
     }
 
     pub fn answer_text(&self) -> Option<&str> {
@@ -201,11 +216,16 @@ impl State {
     }
 
     pub fn time_left(&self) -> Duration {
-        self.attempt.limits.time.0.saturating_sub(self.attempt.worked)
+        self.attempt
+            .limits
+            .time
+            .0
+            .saturating_sub(self.attempt.worked)
     }
 
     pub fn plan_text(&self) -> String {
-        let line = |item: &PlanItem| format!("- [{}] {}\n", if item.done { 'x' } else { ' ' }, item.task);
+        let line =
+            |item: &PlanItem| format!("- [{}] {}\n", if item.done { 'x' } else { ' ' }, item.task);
         match self.plan.iter().map(line).collect::<String>() {
             lines if lines.is_empty() => lines,
             lines => format!("\nYour plan:\n{lines}"),
@@ -215,11 +235,17 @@ impl State {
     /// The conversation as the thread's next run gets it: every call answered, and no media.
     pub fn history(&self) -> Vec<Message> {
         let mut messages = self.conversation.messages().to_vec();
-        messages.extend(self.batch.clone().map(|batch| Message::Results(batch.into_results())));
+        messages.extend(
+            self.batch
+                .clone()
+                .map(|batch| Message::Results(batch.into_results())),
+        );
         for message in &mut messages {
             match message {
                 Message::User(content) => content.media.clear(),
-                Message::Results(results) => results.iter_mut().for_each(|result| result.content.media.clear()),
+                Message::Results(results) => results
+                    .iter_mut()
+                    .for_each(|result| result.content.media.clear()),
                 Message::Assistant(_) => {}
             }
         }

@@ -72,12 +72,21 @@ impl Step {
     fn call(&self, index: usize, scope: &Scope) -> Result<ToolCall, TemplateError> {
         let (name, arguments) = match (&self.tool, &self.prompt) {
             (Some(tool), _) => {
-                let arguments = self.arguments.as_ref().map(|given| render_all(given, scope));
-                (tool.as_str(), arguments.transpose()?.unwrap_or_else(|| json!({})))
+                let arguments = self
+                    .arguments
+                    .as_ref()
+                    .map(|given| render_all(given, scope));
+                (
+                    tool.as_str(),
+                    arguments.transpose()?.unwrap_or_else(|| json!({})),
+                )
             }
             (None, prompt) => {
                 let task = prompt.as_ref().map(|prompt| prompt.render(scope));
-                (DELEGATE, json!({ "agent": self.agent, "task": task.transpose()? }))
+                (
+                    DELEGATE,
+                    json!({ "agent": self.agent, "task": task.transpose()? }),
+                )
             }
         };
         Ok(ToolCall {
@@ -95,7 +104,11 @@ fn render_all(value: &Value, scope: &Scope) -> Result<Value, TemplateError> {
         Value::Array(items) => items.iter().map(|item| render_all(item, scope)).collect(),
         Value::Object(fields) => {
             let field = |(key, value): (&String, _)| Ok((key.clone(), render_all(value, scope)?));
-            fields.iter().map(field).collect::<Result<_, _>>().map(Value::Object)
+            fields
+                .iter()
+                .map(field)
+                .collect::<Result<_, _>>()
+                .map(Value::Object)
         }
         other => Ok(other.clone()),
     }
@@ -121,16 +134,23 @@ impl Course {
             return;
         };
         let results = batch.slots.into_iter().filter_map(|slot| match slot.stage {
-            Stage::Over { content, output, .. } => {
+            Stage::Over {
+                content, output, ..
+            } => {
                 let parsed = || serde_json::from_str(&content.text).ok();
-                let output = output.or_else(parsed).filter(|value| !json::is_too_deep(value));
+                let output = output
+                    .or_else(parsed)
+                    .filter(|value| !json::is_too_deep(value));
                 Some(json!({ "text": content.text, "output": output }))
             }
             _ => None,
         });
         let mut results: Vec<Value> = results.collect();
         let result = if step.for_each.is_some() {
-            let texts: Vec<_> = results.iter().filter_map(|one| one["text"].as_str()).collect();
+            let texts: Vec<_> = results
+                .iter()
+                .filter_map(|one| one["text"].as_str())
+                .collect();
             let outputs: Vec<_> = results.iter().map(|one| &one["output"]).collect();
             json!({ "text": texts.join("\n\n"), "output": outputs, "results": results })
         } else {
@@ -145,12 +165,18 @@ impl Course {
     }
 
     pub fn next(&self, steps: &[Step], event: &Event) -> Action {
-        let scope = Scope::default().with("event", event).with("steps", &self.results);
+        let scope = Scope::default()
+            .with("event", event)
+            .with("steps", &self.results);
         let from = match self.resume_at(steps, &scope) {
             Ok(from) => from,
             Err(why) => return self.failure(steps, &why),
         };
-        let is_wanted = |step: &Step| step.when.as_ref().is_none_or(|when| when.holds(&scope) == Ok(true));
+        let is_wanted = |step: &Step| {
+            step.when
+                .as_ref()
+                .is_none_or(|when| when.holds(&scope) == Ok(true))
+        };
         let mut rest = steps.iter().enumerate().skip(from);
         let Some((index, step)) = rest.find(|(_, step)| is_wanted(step)) else {
             return Action::End(self.ending(steps));
@@ -166,18 +192,27 @@ impl Course {
     }
 
     fn resume_at(&self, steps: &[Step], scope: &Scope) -> Result<usize, String> {
-        let Some((index, step)) = self.step.and_then(|index| Some((index, steps.get(index)?))) else {
+        let Some((index, step)) = self.step.and_then(|index| Some((index, steps.get(index)?)))
+        else {
             return Ok(0);
         };
         let until = step.repeat_until.as_ref().map(|until| until.holds(scope));
-        if until.transpose().map_err(|error| format!("repeat_until: {error}"))? != Some(false) {
+        if until
+            .transpose()
+            .map_err(|error| format!("repeat_until: {error}"))?
+            != Some(false)
+        {
             return Ok(index + 1);
         }
         let rounds = step.rounds.unwrap_or(3);
         if self.rounds.get(&index).is_some_and(|done| *done >= rounds) {
-            return Err(format!("`repeat_until` does not hold after {rounds} rounds"));
+            return Err(format!(
+                "`repeat_until` does not hold after {rounds} rounds"
+            ));
         }
-        let earlier = steps.iter().position(|other| Some(&other.name) == step.repeat_from.as_ref());
+        let earlier = steps
+            .iter()
+            .position(|other| Some(&other.name) == step.repeat_from.as_ref());
         Ok(earlier.unwrap_or(index))
     }
 
@@ -188,10 +223,13 @@ impl Course {
         match name.and_then(|name| self.results.get(name)) {
             None => Ending::new(Outcome::Skipped, "no step applied"),
             Some(result) => {
-                let text = result["text"].as_str().filter(|text| !text.trim().is_empty());
+                let text = result["text"]
+                    .as_str()
+                    .filter(|text| !text.trim().is_empty());
                 Ending {
                     output: Some(result["output"].clone()).filter(|output| !output.is_null()),
-                    ..Ending::new(Outcome::Done, "every step is done").with_text(text.unwrap_or("Done."))
+                    ..Ending::new(Outcome::Done, "every step is done")
+                        .with_text(text.unwrap_or("Done."))
                 }
             }
         }

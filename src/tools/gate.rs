@@ -51,9 +51,17 @@ pub struct Gate {
 impl Gate {
     pub fn new(config: &AgentConfig) -> Self {
         let powers = &config.powers;
-        let implied = powers.recall.offers().into_iter().chain(powers.repository.offers());
+        let implied = powers
+            .recall
+            .offers()
+            .into_iter()
+            .chain(powers.repository.offers());
         let mut granted = powers.listed();
-        granted.extend(implied.filter(|offer| offer.implied).map(|offer| offer.name));
+        granted.extend(
+            implied
+                .filter(|offer| offer.implied)
+                .map(|offer| offer.name),
+        );
         granted.push(Own::Finish.name().to_owned());
         granted.retain(|name| name != Own::Delegate.name());
         granted.extend((!config.delegates.is_empty()).then(|| Own::Delegate.name().to_owned()));
@@ -70,7 +78,12 @@ impl Gate {
 
     /// Finds the tool and checks the arguments. `began_with` are the specs that the model was given,
     /// and `tools` those that the agent has now. An error is for the model.
-    pub fn admit(&self, slot: &Slot, began_with: &[ToolSpec], tools: &[Arc<dyn Tool>]) -> Result<Callee, String> {
+    pub fn admit(
+        &self,
+        slot: &Slot,
+        began_with: &[ToolSpec],
+        tools: &[Arc<dyn Tool>],
+    ) -> Result<Callee, String> {
         if let Some(fault) = &slot.call.fault {
             return Err(format!(
                 "The call did not run, as its arguments could not be read: {fault}. If they were long, make a smaller call."
@@ -78,32 +91,73 @@ impl Gate {
         }
         let (name, arguments) = slot.target();
         let tool = tools.iter().find(|tool| tool.spec().name == name);
-        let deferred = tool.filter(|tool| tool.is_deferred()).map(|tool| tool.spec());
-        let Some(spec) = began_with.iter().find(|spec| spec.name == name).or(deferred) else {
+        let deferred = tool
+            .filter(|tool| tool.is_deferred())
+            .map(|tool| tool.spec());
+        let Some(spec) = began_with
+            .iter()
+            .find(|spec| spec.name == name)
+            .or(deferred)
+        else {
             let names: Vec<&str> = began_with.iter().map(|spec| &*spec.name).collect();
-            return Err(format!("There is no tool `{name}`; {}", suggestion(name, &names)));
+            return Err(format!(
+                "There is no tool `{name}`; {}",
+                suggestion(name, &names)
+            ));
         };
         let callee = match (tool, name.parse()) {
             (Some(tool), _) => Callee::Tool(tool.clone()),
-            (None, Ok(own)) if self.grants(name) || matches!(own, Own::FindTools | Own::UseTool) => Callee::Own(own),
-            _ => return Err(format!("The tool `{name}` is no longer available. Go on without it.")),
+            (None, Ok(own))
+                if self.grants(name) || matches!(own, Own::FindTools | Own::UseTool) =>
+            {
+                Callee::Own(own)
+            }
+            _ => {
+                return Err(format!(
+                    "The tool `{name}` is no longer available. Go on without it."
+                ));
+            }
         };
         match schema_errors(&*self.validator(spec)?, arguments) {
-            Some(errors) => Err(format!("Bad arguments for `{name}`: {errors}. Mend them and call again.")),
+            Some(errors) => Err(format!(
+                "Bad arguments for `{name}`: {errors}. Mend them and call again."
+            )),
             None => Ok(callee),
         }
     }
 
     /// Why a person must approve the call, if they must.
-    pub fn objection(&self, slot: &Slot, conduct: Conduct, run: &RunContext, unknown: &[(String, Value)]) -> Option<String> {
+    pub fn objection(
+        &self,
+        slot: &Slot,
+        conduct: Conduct,
+        run: &RunContext,
+        unknown: &[(String, Value)],
+    ) -> Option<String> {
         let (name, arguments) = slot.target();
         let powers = &self.config.powers;
-        let asks = powers.ask.iter().filter(|ask| is_named([ask.tool()], name)).any(|ask| {
-            let scope = || Scope::default().with("args", arguments).with("event", &run.event);
-            ask.when().is_none_or(|when| when.holds(&scope()) != Ok(false))
-        });
-        let is_harmless = is_harmless(conduct.effect, conduct.reach, run.workspace.tenure == Tenure::PerRun);
-        let why = if unknown.iter().any(|(tool, earlier)| tool == name && earlier == arguments) {
+        let asks = powers
+            .ask
+            .iter()
+            .filter(|ask| is_named([ask.tool()], name))
+            .any(|ask| {
+                let scope = || {
+                    Scope::default()
+                        .with("args", arguments)
+                        .with("event", &run.event)
+                };
+                ask.when()
+                    .is_none_or(|when| when.holds(&scope()) != Ok(false))
+            });
+        let is_harmless = is_harmless(
+            conduct.effect,
+            conduct.reach,
+            run.workspace.tenure == Tenure::PerRun,
+        );
+        let why = if unknown
+            .iter()
+            .any(|(tool, earlier)| tool == name && earlier == arguments)
+        {
             "the same call was made before, and its outcome is unknown"
         } else if asks {
             "the agent's `ask` list names this tool"
@@ -116,14 +170,25 @@ impl Gate {
     }
 
     fn validator(&self, spec: &ToolSpec) -> Result<Arc<Validator>, String> {
-        let mut known = self.validators.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, validator)) = known.get(&spec.name).filter(|(schema, _)| *schema == spec.parameters) {
+        let mut known = self
+            .validators
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, validator)) = known
+            .get(&spec.name)
+            .filter(|(schema, _)| *schema == spec.parameters)
+        {
             return Ok(validator.clone());
         }
         let validator = jsonschema::validator_for(&spec.parameters)
             .map(Arc::new)
-            .map_err(|error| format!("The tool's schema is broken, so it cannot be used: {error}"))?;
-        known.insert(spec.name.clone(), (spec.parameters.clone(), validator.clone()));
+            .map_err(|error| {
+                format!("The tool's schema is broken, so it cannot be used: {error}")
+            })?;
+        known.insert(
+            spec.name.clone(),
+            (spec.parameters.clone(), validator.clone()),
+        );
         Ok(validator)
     }
 }

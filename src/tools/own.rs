@@ -12,7 +12,9 @@ use super::{Effect, Offer, Reach, spec_for};
 use crate::model::ToolSpec;
 use crate::run::PlanItem;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString, VariantArray)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString, VariantArray,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum Own {
     Finish,
@@ -108,7 +110,8 @@ impl Own {
     }
 
     pub fn spec(self) -> &'static ToolSpec {
-        static SPECS: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| Own::VARIANTS.iter().map(|own| own.describe()).collect());
+        static SPECS: LazyLock<Vec<ToolSpec>> =
+            LazyLock::new(|| Own::VARIANTS.iter().map(|own| own.describe()).collect());
         &SPECS[self as usize]
     }
 
@@ -123,7 +126,10 @@ impl Own {
                 name,
                 "Write your to-do list, and update it as you go. It outlasts summaries, and lets a fresh run go on if you reach a limit.",
             ),
-            Self::Notify => spec_for::<Notify>(name, "Tell people how long work is going. Your final answer is sent anyway."),
+            Self::Notify => spec_for::<Notify>(
+                name,
+                "Tell people how long work is going. Your final answer is sent anyway.",
+            ),
             Self::AskUser => spec_for::<AskUser>(
                 name,
                 "Ask a person and wait for the answer, which may take days. Use it only when you cannot go on without.",
@@ -132,8 +138,14 @@ impl Own {
                 name,
                 "Pass this conversation to a person. Its further messages wait until they give it back.",
             ),
-            Self::FollowUp => spec_for::<FollowUp>(name, "Have a later run come back to this, with your note as its task."),
-            Self::Attach => spec_for::<Attach>(name, "Send a file with your final answer, where the channel takes files."),
+            Self::FollowUp => spec_for::<FollowUp>(
+                name,
+                "Have a later run come back to this, with your note as its task.",
+            ),
+            Self::Attach => spec_for::<Attach>(
+                name,
+                "Send a file with your final answer, where the channel takes files.",
+            ),
             Self::Delegate => spec_for::<Delegate>(
                 name,
                 "Give a task to another agent and get its answer. Several calls in one turn run in parallel.",

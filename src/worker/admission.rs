@@ -14,7 +14,12 @@ const CRASHES_BEFORE_ISOLATION: u32 = 3;
 impl Session {
     /// If the run is not let in, it is parked or its verdict is set.
     pub(super) async fn admit(&mut self) -> Flow {
-        if self.state.attempt.isolated_at.is_some_and(|crashes| self.row.crashes > crashes) {
+        if self
+            .state
+            .attempt
+            .isolated_at
+            .is_some_and(|crashes| self.row.crashes > crashes)
+        {
             let crashes = self.row.crashes;
             self.decide(Ending::failed(format!(
                 "the daemon died {crashes} times in a row with this run in flight, the last time with no other"
@@ -26,15 +31,22 @@ impl Session {
         }
         let floor = self.crew.floor.clone();
         if self.row.crashes < CRASHES_BEFORE_ISOLATION {
-            let guard = self.interrupts.race(Duration::ZERO, floor.read_owned()).await;
+            let guard = self
+                .interrupts
+                .race(Duration::ZERO, floor.read_owned())
+                .await;
             let Some(_guard) = guard else { return Ok(()) };
             self.floor = Floor::Shared { _guard };
         } else {
-            let guard = self.interrupts.race(Duration::ZERO, floor.write_owned()).await;
+            let guard = self
+                .interrupts
+                .race(Duration::ZERO, floor.write_owned())
+                .await;
             let Some(guard) = guard else { return Ok(()) };
             self.floor = Floor::Alone(guard);
             let crashes = self.row.crashes;
-            self.commit(Some(Record::Isolated { crashes }), Vec::new()).await?;
+            self.commit(Some(Record::Isolated { crashes }), Vec::new())
+                .await?;
         }
         if let Err(error) = self.ready_workspace().await? {
             self.decide(Ending::failed(format!("{error:#}")));
@@ -46,28 +58,52 @@ impl Session {
         if self.state.arrival.mode != Mode::Live {
             return Ok(true);
         }
-        let mut targets = vec![Target::All, Target::Trigger(self.row.trigger.clone()), Target::Agent(self.row.agent.clone())];
+        let mut targets = vec![
+            Target::All,
+            Target::Trigger(self.row.trigger.clone()),
+            Target::Agent(self.row.agent.clone()),
+        ];
         // A run that hands its thread off still has to finish.
-        targets.extend(self.row.thread.clone().filter(|_| self.state.setup.is_none()).map(Target::Thread));
+        targets.extend(
+            self.row
+                .thread
+                .clone()
+                .filter(|_| self.state.setup.is_none())
+                .map(Target::Thread),
+        );
         let keys: Vec<_> = targets.iter().map(Target::key).collect();
         let found = self.desk.store.get(&keys).await?;
-        let Some((target, value)) = targets.iter().zip(found).find(|(_, value)| value.is_some()) else {
+        let Some((target, value)) = targets.iter().zip(found).find(|(_, value)| value.is_some())
+        else {
             return Ok(true);
         };
-        let still_paused = Op::Expect { key: target.key(), value };
-        self.park(None, Some(target.key()), format!("{target} is paused"), [still_paused]).await?;
+        let still_paused = Op::Expect {
+            key: target.key(),
+            value,
+        };
+        self.park(
+            None,
+            Some(target.key()),
+            format!("{target} is paused"),
+            [still_paused],
+        )
+        .await?;
         Ok(false)
     }
 
     async fn has_lock(&mut self) -> Flow<bool> {
         let wanted = self.agent_config().and_then(|agent| agent.powers.lock());
-        let Some(name) = wanted.filter(|_| self.state.attempt.lock.is_none() && !self.is_dry()) else {
+        let Some(name) = wanted.filter(|_| self.state.attempt.lock.is_none() && !self.is_dry())
+        else {
             return Ok(true);
         };
         let key = keys::lock(&name);
         let Some(held) = self.desk.store.raw_document(&key).await? else {
             let take = Op::insert(key, &self.row.id, None);
-            return match self.commit(Some(Record::Locked { name }), take.into()).await {
+            return match self
+                .commit(Some(Record::Locked { name }), take.into())
+                .await
+            {
                 Err(StoreError::Conflict(_)) => Ok(false),
                 taken => Ok(taken.map(|()| true)?),
             };
@@ -80,7 +116,13 @@ impl Session {
             key: key.clone(),
             value: Some(held),
         };
-        self.park(None, Some(key), format!("run {holder} has the lock `{name}`"), [still_held]).await?;
+        self.park(
+            None,
+            Some(key),
+            format!("run {holder} has the lock `{name}`"),
+            [still_held],
+        )
+        .await?;
         Ok(false)
     }
 }

@@ -60,7 +60,10 @@ pub async fn spent(store: &dyn Store, day: Date, agent: &str) -> Result<(u64, Us
 
 async fn counters(store: &dyn Store, keys: &[Key]) -> Result<Vec<i64>, StoreError> {
     let found = store.get(keys).await?;
-    found.iter().map(|count| count.as_ref().map_or(Ok(0), Json::parse)).collect()
+    found
+        .iter()
+        .map(|count| count.as_ref().map_or(Ok(0), Json::parse))
+        .collect()
 }
 
 /// The agents that pay for a run's calls on one day.
@@ -80,12 +83,19 @@ pub(super) struct Shortfall {
 
 impl Purse<'_> {
     fn accounts(&self) -> impl Iterator<Item = (&str, Unit)> {
-        let above = self.above.iter().map(String::as_str).filter(|payer| *payer != self.agent);
-        above.chain([self.agent]).flat_map(|payer| Unit::VARIANTS.iter().map(move |unit| (payer, *unit)))
+        let above = self
+            .above
+            .iter()
+            .map(String::as_str)
+            .filter(|payer| *payer != self.agent);
+        above
+            .chain([self.agent])
+            .flat_map(|payer| Unit::VARIANTS.iter().map(move |unit| (payer, *unit)))
     }
 
     fn count(&self, key: Key, by: i64, limit: Option<i64>) -> Option<Op> {
-        let day_start = Timestamp::from_second(self.at.as_second() / 86_400 * 86_400).unwrap_or(self.at);
+        let day_start =
+            Timestamp::from_second(self.at.as_second() / 86_400 * 86_400).unwrap_or(self.at);
         (by != 0).then(|| Op::Count {
             key,
             by,
@@ -96,8 +106,15 @@ impl Purse<'_> {
 
     pub fn reserve(&self, config: &Config, usage: Usage) -> Vec<Op> {
         let reserve = |(payer, unit): (&str, Unit)| {
-            let limit = config.agents.get(payer).and_then(|agent| unit.daily_limit(&agent.powers.limits));
-            self.count(keys::committed(day_of(self.at), payer, unit), unit.of(usage), limit)
+            let limit = config
+                .agents
+                .get(payer)
+                .and_then(|agent| unit.daily_limit(&agent.powers.limits));
+            self.count(
+                keys::committed(day_of(self.at), payer, unit),
+                unit.of(usage),
+                limit,
+            )
         };
         self.accounts().filter_map(reserve).collect()
     }
@@ -105,20 +122,48 @@ impl Purse<'_> {
     pub fn settle(&self, reserved: Usage, used: Usage) -> Vec<Op> {
         let day = day_of(self.at);
         let settle = |(payer, unit): (&str, Unit)| {
-            let spent = if payer == self.agent { keys::spent(day, payer, unit) } else { keys::spent_below(day, payer, unit) };
-            let correction = self.count(keys::committed(day, payer, unit), unit.of(used) - unit.of(reserved), None);
-            correction.into_iter().chain(self.count(spent, unit.of(used), None))
+            let spent = if payer == self.agent {
+                keys::spent(day, payer, unit)
+            } else {
+                keys::spent_below(day, payer, unit)
+            };
+            let correction = self.count(
+                keys::committed(day, payer, unit),
+                unit.of(used) - unit.of(reserved),
+                None,
+            );
+            correction
+                .into_iter()
+                .chain(self.count(spent, unit.of(used), None))
         };
         self.accounts().flat_map(settle).collect()
     }
 
-    pub async fn shortfall(&self, store: &dyn Store, config: &Config, full: &Key) -> Result<Option<Shortfall>, StoreError> {
+    pub async fn shortfall(
+        &self,
+        store: &dyn Store,
+        config: &Config,
+        full: &Key,
+    ) -> Result<Option<Shortfall>, StoreError> {
         let day = day_of(self.at);
-        let Some((agent, unit)) = self.accounts().find(|(payer, unit)| keys::committed(day, payer, unit) == *full) else {
+        let Some((agent, unit)) = self
+            .accounts()
+            .find(|(payer, unit)| keys::committed(day, payer, unit) == *full)
+        else {
             return Ok(None);
         };
-        let spent = counters(store, &[keys::spent(day, agent, unit), keys::spent_below(day, agent, unit)]).await?;
-        let limit = config.agents.get(agent).and_then(|agent| unit.daily_limit(&agent.powers.limits));
+        let spent = counters(
+            store,
+            &[
+                keys::spent(day, agent, unit),
+                keys::spent_below(day, agent, unit),
+            ],
+        )
+        .await?;
+        let limit = config
+            .agents
+            .get(agent)
+            .and_then(|agent| unit.daily_limit(&agent.powers.limits));
         Ok(limit.map(|limit| Shortfall {
             agent: agent.to_owned(),
             unit,

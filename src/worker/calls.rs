@@ -18,7 +18,8 @@ use crate::tools::gate::{Callee, is_named};
 use crate::tools::own::Own;
 use crate::tools::{Call, Conduct, Effect, OnUnknown, Tool, ToolError};
 
-pub(super) const DRY_RESULT: &str = "This is a dry run, so the call was not made. Go on as if it had worked.";
+pub(super) const DRY_RESULT: &str =
+    "This is a dry run, so the call was not made. Go on as if it had worked.";
 
 /// What stands between an admitted call and its start.
 enum Hurdle {
@@ -29,32 +30,53 @@ enum Hurdle {
 
 impl Session {
     pub(super) async fn call(&mut self, agent: &Agent) -> Flow {
-        if self.state.attempt.children.values().any(|(errand, _)| matches!(errand, Errand::Veto(_))) {
+        if self
+            .state
+            .attempt
+            .children
+            .values()
+            .any(|(errand, _)| matches!(errand, Errand::Veto(_)))
+        {
             return self.await_children().await;
         }
         let Some(tools) = self.interrupts.race(BRIEF, agent.tools_at_hand()).await else {
             return Ok(());
         };
-        let (records, width) = (self.state.records, self.state.batch.as_ref().map_or(1, |batch| batch.width));
+        let (records, width) = (
+            self.state.records,
+            self.state.batch.as_ref().map_or(1, |batch| batch.width),
+        );
         let unfinished = self.state.batch.iter().flat_map(|batch| batch.unfinished());
-        let waiting: Vec<usize> = unfinished.filter(|(_, slot)| slot.stage != Stage::WithChild).map(|(index, _)| index).collect();
+        let waiting: Vec<usize> = unfinished
+            .filter(|(_, slot)| slot.stage != Stage::WithChild)
+            .map(|(index, _)| index)
+            .collect();
 
         let mut ready = Vec::new();
         for (position, &index) in waiting.iter().enumerate() {
             let under_way = ready.len() + self.state.attempt.children.len();
-            let Some(slot) = self.slot(index).filter(|_| under_way < width && self.state.attempt.verdict.is_none()) else {
+            let Some(slot) = self
+                .slot(index)
+                .filter(|_| under_way < width && self.state.attempt.verdict.is_none())
+            else {
                 break;
             };
             if slot.stage == Stage::Started(Effect::Once) {
-                let conduct = tools.iter().find(|tool| tool.spec().name == slot.target().0).map(|tool| tool.conduct());
+                let conduct = tools
+                    .iter()
+                    .find(|tool| tool.spec().name == slot.target().0)
+                    .map(|tool| tool.conduct());
                 let policy = conduct.map_or(OnUnknown::Tell, |conduct| conduct.on_unknown);
-                return self.settle_unknown(index, policy, "the daemon stopped while it ran", 0).await;
+                return self
+                    .settle_unknown(index, policy, "the daemon stopped while it ran", 0)
+                    .await;
             }
             let Some((slot, callee)) = self.admit_call(agent, index, slot, &tools).await? else {
                 continue;
             };
             let conduct = callee.conduct();
-            let is_parallel = conduct.effect == Effect::Read && matches!(callee, Callee::Tool(_) | Callee::Own(Own::Delegate));
+            let is_parallel = conduct.effect == Effect::Read
+                && matches!(callee, Callee::Tool(_) | Callee::Own(Own::Delegate));
             if !is_parallel && under_way > 0 {
                 break;
             }
@@ -66,7 +88,12 @@ impl Session {
                 (Some(_), _) if under_way > 0 => break,
                 (Some(hurdle), _) => return self.face(hurdle, index, &slot).await,
                 (None, Callee::Own(Own::Delegate)) => {
-                    self.delegate(agent, index, &slot, (waiting.len() - position).min(width - under_way));
+                    self.delegate(
+                        agent,
+                        index,
+                        &slot,
+                        (waiting.len() - position).min(width - under_way),
+                    );
                 }
                 (None, Callee::Own(own)) => return self.use_own(own, index, &slot, &tools).await,
                 (None, Callee::Tool(tool)) => ready.push((index, slot, tool)),
@@ -87,20 +114,43 @@ impl Session {
     }
 
     /// `None` if the call is refused; the model is then told why.
-    async fn admit_call(&mut self, agent: &Agent, index: usize, mut slot: Slot, tools: &[Arc<dyn Tool>]) -> Flow<Option<(Slot, Callee)>> {
+    async fn admit_call(
+        &mut self,
+        agent: &Agent,
+        index: usize,
+        mut slot: Slot,
+        tools: &[Arc<dyn Tool>],
+    ) -> Flow<Option<(Slot, Callee)>> {
         let admit = |session: &Self, slot: &Slot| {
-            let began_with = session.state.setup.as_ref().map_or(&[][..], |setup| &setup.tools);
+            let began_with = session
+                .state
+                .setup
+                .as_ref()
+                .map_or(&[][..], |setup| &setup.tools);
             agent.gate.admit(slot, began_with, tools)
         };
         let mut admitted = admit(self, &slot);
-        if admitted.is_ok() && slot.vetted.is_none() && !self.hook_command(Hook::BeforeTool).is_empty() {
+        if admitted.is_ok()
+            && slot.vetted.is_none()
+            && !self.hook_command(Hook::BeforeTool).is_empty()
+        {
             self.save().await?;
             let (tool, arguments) = slot.target();
-            admitted = match self.hook(Hook::BeforeTool, arguments.clone(), || json!({ "tool": tool })).await {
+            admitted = match self
+                .hook(
+                    Hook::BeforeTool,
+                    arguments.clone(),
+                    || json!({ "tool": tool }),
+                )
+                .await
+            {
                 Err(blocked) => Err(format!("The call did not run, as {blocked}")),
                 Ok(arguments) => {
                     slot.vetted = Some(arguments.clone());
-                    self.record(Record::Vetted { call: index, arguments });
+                    self.record(Record::Vetted {
+                        call: index,
+                        arguments,
+                    });
                     admit(self, &slot)
                 }
             };
@@ -111,15 +161,34 @@ impl Session {
 
     fn hurdle(&self, agent: &Agent, slot: &Slot, conduct: Conduct) -> Option<Hurdle> {
         let name = slot.target().0;
-        let review = agent.config.reviewer.clone().filter(|_| !slot.is_reviewed && is_named(&agent.config.review, name));
+        let review = agent
+            .config
+            .reviewer
+            .clone()
+            .filter(|_| !slot.is_reviewed && is_named(&agent.config.review, name));
         if self.is_dry() {
             return review.map(Hurdle::Review);
         }
-        let objection = || agent.gate.objection(slot, conduct, &self.context(), &self.state.unknown);
-        let window = || self.parts.config.tools.get(name)?.window()?.next_opening(self.desk.now());
+        let objection = || {
+            agent
+                .gate
+                .objection(slot, conduct, &self.context(), &self.state.unknown)
+        };
+        let window = || {
+            self.parts
+                .config
+                .tools
+                .get(name)?
+                .window()?
+                .next_opening(self.desk.now())
+        };
         review
             .map(Hurdle::Review)
-            .or_else(|| objection().filter(|_| !slot.is_approved).map(Hurdle::Approval))
+            .or_else(|| {
+                objection()
+                    .filter(|_| !slot.is_approved)
+                    .map(Hurdle::Approval)
+            })
             .or_else(|| window().map(Hurdle::Window))
     }
 
@@ -132,17 +201,23 @@ impl Session {
             Hurdle::Approval(why) => self.request(Subject::Call(index), why).await,
             Hurdle::Window(opens) => {
                 let reason = format!("the window of `{}` opens at {opens:.0}", slot.target().0);
-                self.park(Some(opens), Some(keys::config_changed()), reason, []).await
+                self.park(Some(opens), Some(keys::config_changed()), reason, [])
+                    .await
             }
         }
     }
 
     async fn run_calls(&mut self, ready: Vec<(usize, Slot, Arc<dyn Tool>)>) -> Flow {
-        let (run, batch) = (self.context(), self.state.batch.as_ref().map_or(0, |batch| batch.number));
+        let (run, batch) = (
+            self.context(),
+            self.state.batch.as_ref().map_or(0, |batch| batch.number),
+        );
         let mut patience = BRIEF;
         let mut running = FuturesUnordered::new();
         for (index, slot, tool) in ready {
-            let Conduct { effect, timeout, .. } = tool.conduct();
+            let Conduct {
+                effect, timeout, ..
+            } = tool.conduct();
             self.record(Record::CallStarted {
                 call: index,
                 tool: tool.spec().name.clone(),
@@ -163,12 +238,19 @@ impl Session {
                     run,
                 };
                 let outcome = tokio::time::timeout(limit, tool.call(call)).await;
-                let outcome = outcome.unwrap_or_else(|_| Err(ToolError::Unknown(format!("it timed out after {}", Period(limit)))));
+                let outcome = outcome.unwrap_or_else(|_| {
+                    Err(ToolError::Unknown(format!(
+                        "it timed out after {}",
+                        Period(limit)
+                    )))
+                });
                 (index, tool.conduct(), outcome, millis_since(started))
             });
         }
         self.save().await?;
-        while let Some(Some((index, conduct, outcome, millis))) = self.interrupts.race(patience, running.next()).await {
+        while let Some(Some((index, conduct, outcome, millis))) =
+            self.interrupts.race(patience, running.next()).await
+        {
             self.take_result(index, conduct, outcome, millis).await?;
             if !running.is_empty() {
                 self.save().await?;

@@ -12,7 +12,9 @@ use super::session::{Flow, Session};
 use crate::desk::{Agent, keys};
 use crate::id::RunId;
 use crate::model::Message;
-use crate::run::{Allowance, Arrival, Ending, Errand, Fate, Lineage, Note, Place, Record, Slot, Voice};
+use crate::run::{
+    Allowance, Arrival, Ending, Errand, Fate, Lineage, Note, Place, Record, Slot, Voice,
+};
 use crate::store::{Key, NewRun, Op};
 
 const EVIDENCE_BYTES: usize = 2_000;
@@ -28,38 +30,65 @@ impl Session {
         } else if self.state.lineage.ancestors.len() >= attempt.limits.depth as usize {
             "Sub-agents cannot be nested any deeper. Do the task yourself.".to_owned()
         } else if self.state.is_workflow() && attempt.steps >= attempt.limits.steps {
-            format!("The workflow reached its limit of {} steps.", attempt.limits.steps)
+            format!(
+                "The workflow reached its limit of {} steps.",
+                attempt.limits.steps
+            )
         } else {
             let mut arrival = self.offspring(arguments["task"].as_str().unwrap_or_default());
             if self.state.is_workflow() {
                 arrival.files.clone_from(&self.state.arrival.files);
             }
-            return self.start_child(name, arrival, Errand::Call(call), self.state.allowance().shared_by(launching));
+            return self.start_child(
+                name,
+                arrival,
+                Errand::Call(call),
+                self.state.allowance().shared_by(launching),
+            );
         };
         self.finish_call(call, Fate::Failed, &refusal);
     }
 
     pub(super) fn review_answer(&mut self, answer: &str) {
-        let reviewer = self.state.setup.as_ref().and_then(|setup| setup.reviewer.clone());
-        let question = format!("Its result:\n{answer}\n\nApprove the result only if the evidence shows that it does the task.");
+        let reviewer = self
+            .state
+            .setup
+            .as_ref()
+            .and_then(|setup| setup.reviewer.clone());
+        let question = format!(
+            "Its result:\n{answer}\n\nApprove the result only if the evidence shows that it does the task."
+        );
         self.start_reviewer(&reviewer.unwrap_or_default(), &question, Errand::Review);
     }
 
     pub(super) fn review_call(&mut self, reviewer: &str, call: usize, slot: &Slot) {
         let (tool, arguments) = slot.target();
-        let question = format!("It now wants to call `{tool}` with {arguments}\n\nApprove the call only if it is safe and the task needs it.");
+        let question = format!(
+            "It now wants to call `{tool}` with {arguments}\n\nApprove the call only if it is safe and the task needs it."
+        );
         self.start_reviewer(reviewer, &question, Errand::Veto(call));
     }
 
     fn start_reviewer(&mut self, reviewer: &str, question: &str, errand: Errand) {
         if !self.parts.config.agents.contains_key(reviewer) {
-            return self.decide(Ending::failed(format!("its reviewer `{reviewer}` is no longer in the config")));
+            return self.decide(Ending::failed(format!(
+                "its reviewer `{reviewer}` is no longer in the config"
+            )));
         }
         if self.state.lineage.ancestors.len() > self.state.attempt.limits.depth as usize {
-            return self.decide(Ending::failed("reviewers are nested deeper than `limits.depth`"));
+            return self.decide(Ending::failed(
+                "reviewers are nested deeper than `limits.depth`",
+            ));
         }
-        let task = self.state.setup.as_ref().map_or("", |setup| &setup.opening.text);
-        let brief = format!("Review another agent's work.\n\nIts task:\n{task}\n\nIts calls so far:\n{}\n{question}", self.evidence());
+        let task = self
+            .state
+            .setup
+            .as_ref()
+            .map_or("", |setup| &setup.opening.text);
+        let brief = format!(
+            "Review another agent's work.\n\nIts task:\n{task}\n\nIts calls so far:\n{}\n{question}",
+            self.evidence()
+        );
         let verdict = json!({
             "type": "object",
             "properties": {
@@ -83,7 +112,8 @@ impl Session {
             if let [Message::Assistant(turn), Message::Results(results)] = pair {
                 for (call, result) in turn.calls.iter().zip(results) {
                     let arguments = call.arguments.to_string();
-                    let [arguments, result] = [&arguments, &result.content.text].map(|text| cut_middle(text, EVIDENCE_BYTES));
+                    let [arguments, result] = [&arguments, &result.content.text]
+                        .map(|text| cut_middle(text, EVIDENCE_BYTES));
                     let _ = writeln!(evidence, "- {}({arguments}) gave: {result}", call.name);
                 }
             }
@@ -109,7 +139,12 @@ impl Session {
             ..self.new_run(child, None, arrival, lineage)
         };
         self.stage([Op::Enqueue(run)]);
-        self.record(Record::Delegated { child, agent, errand, allowance });
+        self.record(Record::Delegated {
+            child,
+            agent,
+            errand,
+            allowance,
+        });
     }
 
     pub(super) async fn await_children(&mut self) -> Flow {
@@ -129,22 +164,35 @@ impl Session {
         };
         let arrival = Arrival {
             not_before: Some(due),
-            ..self.offspring(&format!("It is time for the follow-up that you set: {note}"))
+            ..self.offspring(&format!(
+                "It is time for the follow-up that you set: {note}"
+            ))
         };
-        self.stage([Op::Enqueue(self.new_run(run, Some(thread), arrival, lineage))]);
+        self.stage([Op::Enqueue(self.new_run(
+            run,
+            Some(thread),
+            arrival,
+            lineage,
+        ))]);
         self.record(Record::FollowUpSet { run, due });
     }
 
     /// The thread that keeps this run's history, if a later run wants it.
     pub(super) fn history_thread(&self) -> Key {
-        self.row.thread.clone().unwrap_or_else(|| keys::own_thread(&self.row.agent, self.row.id))
+        self.row
+            .thread
+            .clone()
+            .unwrap_or_else(|| keys::own_thread(&self.row.agent, self.row.id))
     }
 
     /// A limit is reached. An unfinished plan goes on in a fresh run.
     pub(super) fn exhaust(&mut self, ending: Ending) {
         let (state, mine) = (&self.state, &self.state.lineage);
         let has_work = state.plan.iter().any(|item| !item.done);
-        if !has_work || mine.continuations >= state.attempt.limits.continuations || !state.attempt.children.is_empty() {
+        if !has_work
+            || mine.continuations >= state.attempt.limits.continuations
+            || !state.attempt.children.is_empty()
+        {
             return self.decide(ending);
         }
         let left = state.allowance();
@@ -152,23 +200,39 @@ impl Session {
             first: mine.first.or(Some(self.row.id)),
             continuations: mine.continuations + 1,
             allowance: Some(Allowance {
-                tokens: mine.allowance.map_or(u64::MAX, |given| given.less(state.attempt.usage).tokens),
+                tokens: mine
+                    .allowance
+                    .map_or(u64::MAX, |given| given.less(state.attempt.usage).tokens),
                 usd: left.usd,
             }),
             used_before: mine.used_before + state.usage,
             ..mine.clone()
         };
-        let task = state.arrival.task.as_ref().or(state.setup.as_ref().map(|setup| &setup.opening.text));
+        let task = state
+            .arrival
+            .task
+            .as_ref()
+            .or(state.setup.as_ref().map(|setup| &setup.opening.text));
         let arrival = Arrival {
             output: state.arrival.output.clone(),
             ..self.offspring(task.map_or("", String::as_str))
         };
-        let notes = format!("An earlier run began this task and reached a limit. Go on from where it stopped.\n{}\n{}", ending.text, state.plan_text());
+        let notes = format!(
+            "An earlier run began this task and reached a limit. Go on from where it stopped.\n{}\n{}",
+            ending.text,
+            state.plan_text()
+        );
         let (id, now) = (self.desk.new_id(), self.desk.now());
         let mut run = self.new_run(id, self.row.thread.clone(), arrival, lineage);
         run.parent = self.row.parent;
-        run.records.push(Record::Planned { plan: state.plan.clone() }.stored(now));
-        run.records.push(Record::Noted(Note::new(Voice::Predecessor, notes)).stored(now));
+        run.records.push(
+            Record::Planned {
+                plan: state.plan.clone(),
+            }
+            .stored(now),
+        );
+        run.records
+            .push(Record::Noted(Note::new(Voice::Predecessor, notes)).stored(now));
         if let Place::Run(owner) = self.place() {
             let until = now + self.parts.config.daemon.retention.0 + Duration::from_hours(7 * 24);
             self.stage([Op::put(keys::kept_workspace(owner), &id, Some(until))]);
@@ -190,19 +254,37 @@ impl Session {
             workspace: self.place(),
             ..Lineage::of_root(self.row.id)
         };
-        let mut run = self.new_run(id, self.row.thread.clone(), self.offspring(&first.text), lineage);
-        run.records.extend(rest.iter().map(|note| Record::Noted(note.clone()).stored(now)));
+        let mut run = self.new_run(
+            id,
+            self.row.thread.clone(),
+            self.offspring(&first.text),
+            lineage,
+        );
+        run.records.extend(
+            rest.iter()
+                .map(|note| Record::Noted(note.clone()).stored(now)),
+        );
         Some(Op::Enqueue(run))
     }
 
     fn offspring(&self, task: &str) -> Arrival {
         Arrival {
             mode: self.state.arrival.mode,
-            ..Arrival::new(self.state.arrival.event.clone(), Some(task.to_owned()), self.state.untrusted)
+            ..Arrival::new(
+                self.state.arrival.event.clone(),
+                Some(task.to_owned()),
+                self.state.untrusted,
+            )
         }
     }
 
-    fn new_run(&self, id: RunId, thread: Option<Key>, mut arrival: Arrival, lineage: Lineage) -> NewRun {
+    fn new_run(
+        &self,
+        id: RunId,
+        thread: Option<Key>,
+        mut arrival: Arrival,
+        lineage: Lineage,
+    ) -> NewRun {
         arrival.lineage = Some(lineage);
         NewRun {
             id,

@@ -48,7 +48,10 @@ impl Session {
         let (outcome, reason) = (ending.outcome, ending.reason.clone());
         let is_continued = ending.continued_in.is_some() || !self.state.unheard.is_empty();
         ops.push(Op::Progress(self.state.usage));
-        ops.push(Op::Finish { outcome, reason: reason.clone() });
+        ops.push(Op::Finish {
+            outcome,
+            reason: reason.clone(),
+        });
 
         match self.commit(Some(Record::Ended(ending)), ops).await {
             Err(StoreError::InboxNotEmpty) => return self.read_inbox().await,
@@ -70,25 +73,46 @@ impl Session {
         }
         let mut messages = self.state.history();
         let answer = self.state.answer_text();
-        messages.extend(self.state.attempt.drafts.values().filter_map(|sent| match sent {
-            None => Some(Message::user("A person dropped that answer, and it was not sent.")),
-            Some(text) if Some(text.trim()) != answer.map(str::trim) => Some(Message::user(format!("What was sent in the end:\n{text}"))),
-            Some(_) => None,
-        }));
+        messages.extend(
+            self.state
+                .attempt
+                .drafts
+                .values()
+                .filter_map(|sent| match sent {
+                    None => Some(Message::user(
+                        "A person dropped that answer, and it was not sent.",
+                    )),
+                    Some(text) if Some(text.trim()) != answer.map(str::trim) => {
+                        Some(Message::user(format!("What was sent in the end:\n{text}")))
+                    }
+                    Some(_) => None,
+                }),
+        );
         let history = History {
             messages,
             untrusted: self.state.untrusted,
         };
-        let until = self.state.follow_up_due.unwrap_or(self.desk.now()).max(self.desk.now());
+        let until = self
+            .state
+            .follow_up_due
+            .unwrap_or(self.desk.now())
+            .max(self.desk.now());
         let expires = until + self.parts.config.daemon.retention.0;
-        Some(Op::put(keys::history(&self.history_thread()), &history, Some(expires)))
+        Some(Op::put(
+            keys::history(&self.history_thread()),
+            &history,
+            Some(expires),
+        ))
     }
 
     fn report_to_parent(&self, ending: &Ending) -> Option<Op> {
         let parent = self.row.parent.filter(|_| ending.continued_in.is_none())?;
         let report = Report {
             child: self.state.lineage.first.unwrap_or(self.row.id),
-            ending: Ending { diff: None, ..ending.clone() },
+            ending: Ending {
+                diff: None,
+                ..ending.clone()
+            },
             usage: self.state.lineage.used_before + self.state.attempt.usage,
         };
         Some(Post::Report(report).to(parent))
@@ -107,7 +131,9 @@ impl Session {
         };
         let children = self.desk.store.runs(&filter).await?;
         let live = children.iter().filter(|child| !child.status.has_ended());
-        Ok(live.map(|child| Post::Cancel(format!("its parent {} ended", self.row.id)).to(child.id)).collect())
+        Ok(live
+            .map(|child| Post::Cancel(format!("its parent {} ended", self.row.id)).to(child.id))
+            .collect())
     }
 
     /// For a mailbox that flags or moves each mail by its run's outcome.
@@ -115,10 +141,20 @@ impl Session {
         let files = matches!(&self.trigger_config()?.kind, TriggerKind::Mail(mail) if mail.files_by_outcome());
         let ended = Ended {
             run: self.row.id.to_string(),
-            origin: self.state.arrival.event.origin.clone().filter(|_| files && self.state.lineage.follow_ups == 0)?,
+            origin: self
+                .state
+                .arrival
+                .event
+                .origin
+                .clone()
+                .filter(|_| files && self.state.lineage.follow_ups == 0)?,
             outcome,
         };
         let expires = self.desk.now() + self.parts.config.daemon.retention.0;
-        Some(Op::put(keys::endings(&self.row.trigger).and(&ended.run), &ended, Some(expires)))
+        Some(Op::put(
+            keys::endings(&self.row.trigger).and(&ended.run),
+            &ended,
+            Some(expires),
+        ))
     }
 }

@@ -74,7 +74,12 @@ impl Session {
     }
 
     /// Gives the subject back, perhaps rewritten. `details` makes the further fields of the input.
-    pub(super) async fn hook<T>(&self, hook: Hook, subject: T, details: impl FnOnce() -> Value) -> Result<T, Blocked>
+    pub(super) async fn hook<T>(
+        &self,
+        hook: Hook,
+        subject: T,
+        details: impl FnOnce() -> Value,
+    ) -> Result<T, Blocked>
     where
         T: Into<Value> + DeserializeOwned + Clone,
     {
@@ -101,7 +106,8 @@ impl Session {
         if finished.stdout.bytes.trim_ascii().is_empty() {
             return Ok(subject);
         }
-        let mut ruling: Ruling = serde_json::from_slice(&finished.stdout.bytes).map_err(|error| broken(error.to_string()))?;
+        let mut ruling: Ruling = serde_json::from_slice(&finished.stdout.bytes)
+            .map_err(|error| broken(error.to_string()))?;
         match (ruling.decision, ruling.rest.remove(hook.subject())) {
             (Some(Decision::Block), _) => Err(Blocked::OnPurpose {
                 hook: hook.to_string(),
@@ -112,7 +118,10 @@ impl Session {
                 T::deserialize(rewritten).map_err(|error| broken(error.to_string()))
             }
             (Some(Decision::Allow), None) => Ok(subject),
-            (_, None) => Err(broken(format!("it printed neither \"allow\", \"block\" nor `{}`", hook.subject()))),
+            (_, None) => Err(broken(format!(
+                "it printed neither \"allow\", \"block\" nor `{}`",
+                hook.subject()
+            ))),
         }
     }
 }

@@ -47,7 +47,8 @@ impl Interrupts {
     pub async fn race<T>(&self, patience: Duration, work: impl Future<Output = T>) -> Option<T> {
         let shutdown = async {
             self.crew.stop.cancelled().await;
-            tokio::time::sleep_until(*self.stopping_since.get_or_init(Instant::now) + patience).await;
+            tokio::time::sleep_until(*self.stopping_since.get_or_init(Instant::now) + patience)
+                .await;
         };
         tokio::select! {
             biased;
@@ -66,7 +67,15 @@ impl Interrupts {
     }
 
     async fn has_cancel(&self) -> bool {
-        let inbox = self.crew.desk.store.inbox(self.run).await.unwrap_or_default();
-        inbox.iter().any(|post| matches!(post.parse(), Ok(Post::Cancel(_))))
+        let inbox = self
+            .crew
+            .desk
+            .store
+            .inbox(self.run)
+            .await
+            .unwrap_or_default();
+        inbox
+            .iter()
+            .any(|post| matches!(post.parse(), Ok(Post::Cancel(_))))
     }
 }

@@ -49,7 +49,12 @@ impl Outage {
 impl Outages {
     /// Refuses while the model is paused, but for a probe now and then.
     pub(super) fn admit(&self, model: &str, now: Timestamp) -> Result<(), Outage> {
-        match self.known().get_mut(model).and_then(Option::as_mut).filter(|outage| outage.is_paused()) {
+        match self
+            .known()
+            .get_mut(model)
+            .and_then(Option::as_mut)
+            .filter(|outage| outage.is_paused())
+        {
             Some(outage) if now < outage.probe_at => Err(outage.clone()),
             Some(outage) => {
                 outage.probe_at = now + outage.gap();
@@ -61,13 +66,16 @@ impl Outages {
 
     pub(super) fn failed(&self, model: &str, failure: &Failure, now: Timestamp) -> Outage {
         let mut known = self.known();
-        let outage = known.entry(model.to_owned()).or_default().get_or_insert(Outage {
-            since: now,
-            error: String::new(),
-            probe_at: now,
-            rounds: 0,
-            failed_at: failure.began,
-        });
+        let outage = known
+            .entry(model.to_owned())
+            .or_default()
+            .get_or_insert(Outage {
+                since: now,
+                error: String::new(),
+                probe_at: now,
+                rounds: 0,
+                failed_at: failure.began,
+            });
         outage.rounds += u32::from(failure.began >= outage.failed_at);
         if failure.needs_person {
             outage.rounds = outage.rounds.max(ROUNDS_BEFORE_ALERT + 2);

@@ -18,7 +18,9 @@ use crate::recall::Ranking;
 use crate::run::{Ending, Fate, Record, Slot, Subject};
 use crate::store::Op;
 use crate::tools::Tool;
-use crate::tools::own::{AskUser, Attach, FindTools, Finish, FollowUp, HandOff, Notify, Own, Plan, Unfinished};
+use crate::tools::own::{
+    AskUser, Attach, FindTools, Finish, FollowUp, HandOff, Notify, Own, Plan, Unfinished,
+};
 
 const MAX_ATTACHED_FILES: usize = 10;
 const MAX_ATTACHMENT_BYTES: u64 = 10 << 20;
@@ -29,9 +31,17 @@ const TOOLS_PER_SEARCH: usize = 5;
 type Told = Result<String, String>;
 
 impl Session {
-    pub(super) async fn use_own(&mut self, own: Own, call: usize, slot: &Slot, tools: &[Arc<dyn Tool>]) -> Flow {
+    pub(super) async fn use_own(
+        &mut self,
+        own: Own,
+        call: usize,
+        slot: &Slot,
+        tools: &[Arc<dyn Tool>],
+    ) -> Flow {
         let told = match own {
-            Own::Notify | Own::AskUser | Own::HandOff | Own::FollowUp if self.is_dry() => Ok(DRY_RESULT.to_owned()),
+            Own::Notify | Own::AskUser | Own::HandOff | Own::FollowUp if self.is_dry() => {
+                Ok(DRY_RESULT.to_owned())
+            }
             Own::Finish => parse(slot).map(|finish| self.finish(finish)),
             Own::Plan => parse(slot).map(|plan| self.plan(plan)),
             Own::FollowUp => parse(slot).and_then(|follow_up| self.follow_up(&follow_up)),
@@ -39,11 +49,17 @@ impl Session {
             Own::Notify => self.notify(slot).await,
             Own::Attach => self.attach(slot).await,
             Own::AskUser => match parse::<AskUser>(slot) {
-                Ok(asked) => return self.request(Subject::Question(call), self.mask(&asked.question)).await,
+                Ok(asked) => {
+                    return self
+                        .request(Subject::Question(call), self.mask(&asked.question))
+                        .await;
+                }
                 Err(error) => Err(error),
             },
             Own::FindTools => parse(slot).map(|search| find_tools(&search, tools)),
-            Own::UseTool | Own::Delegate => Err("Give the `name` of a tool that `find_tools` showed you.".to_owned()),
+            Own::UseTool | Own::Delegate => {
+                Err("Give the `name` of a tool that `find_tools` showed you.".to_owned())
+            }
         };
         match told {
             Ok(text) => self.finish_call(call, Fate::Worked, &text),
@@ -58,12 +74,19 @@ impl Session {
             Unfinished::Failed => Outcome::Failed,
         };
         let reason = Some(excerpt(&reason, 1_000)).filter(|reason| !reason.is_empty());
-        self.decide(Ending::new(outcome, reason.unwrap_or_else(|| "the agent gave no reason".to_owned())));
+        self.decide(Ending::new(
+            outcome,
+            reason.unwrap_or_else(|| "the agent gave no reason".to_owned()),
+        ));
         "The run has ended.".to_owned()
     }
 
     fn plan(&mut self, Plan { items }: Plan) -> String {
-        let told = format!("The plan is saved: {} of {} done.", items.iter().filter(|item| item.done).count(), items.len());
+        let told = format!(
+            "The plan is saved: {} of {} done.",
+            items.iter().filter(|item| item.done).count(),
+            items.len()
+        );
         self.record(Record::Planned { plan: items });
         told
     }
@@ -71,11 +94,16 @@ impl Session {
     fn follow_up(&mut self, FollowUp { after, note }: &FollowUp) -> Told {
         let limit = self.state.attempt.limits.follow_ups;
         if self.row.parent.is_some() {
-            Err("A sub-agent cannot set a follow-up. Say in your answer that one is needed.".to_owned())
+            Err(
+                "A sub-agent cannot set a follow-up. Say in your answer that one is needed."
+                    .to_owned(),
+            )
         } else if self.state.follow_up_due.is_some() {
             Err("This run has set its one follow-up. That run can set the next.".to_owned())
         } else if self.state.lineage.follow_ups >= limit {
-            Err(format!("The limit of {limit} follow-ups is reached. Say in your answer what is still open."))
+            Err(format!(
+                "The limit of {limit} follow-ups is reached. Say in your answer what is still open."
+            ))
         } else if after.0 > LONGEST_FOLLOW_UP {
             Err("A follow-up must be within a year.".to_owned())
         } else {
@@ -103,9 +131,14 @@ impl Session {
 
     async fn notify(&mut self, slot: &Slot) -> Told {
         let Notify { text } = parse(slot)?;
-        let notices = self.notices(&text).await.map_err(|blocked| format!("It was not sent, as {blocked}"))?;
+        let notices = self
+            .notices(&text)
+            .await
+            .map_err(|blocked| format!("It was not sent, as {blocked}"))?;
         if notices.is_empty() {
-            return Err("No channel takes notices from this run. Put it in your answer.".to_owned());
+            return Err(
+                "No channel takes notices from this run. Put it in your answer.".to_owned(),
+            );
         }
         self.stage(notices);
         Ok("It is on its way.".to_owned())
@@ -114,15 +147,28 @@ impl Session {
     async fn attach(&mut self, slot: &Slot) -> Told {
         let Attach { path } = parse(slot)?;
         if self.state.attached.len() >= MAX_ATTACHED_FILES {
-            return Err(format!("No more than {MAX_ATTACHED_FILES} files can be attached."));
+            return Err(format!(
+                "No more than {MAX_ATTACHED_FILES} files can be attached."
+            ));
         }
-        let name = Path::new(&path).file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = Path::new(&path)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         let workspace = self.workspace();
         let content = blocking(move || Ok(workspace.read(path, MAX_ATTACHMENT_BYTES)?)).await;
-        let content = content.map_err(|error| format!("Cannot read the file: {error}. Name a file in the workspace."))?;
-        let content = String::from_utf8(content).map_or_else(|binary| binary.into_bytes(), |text| self.mask(&text).into_bytes());
+        let content = content.map_err(|error| {
+            format!("Cannot read the file: {error}. Name a file in the workspace.")
+        })?;
+        let content = String::from_utf8(content).map_or_else(
+            |binary| binary.into_bytes(),
+            |text| self.mask(&text).into_bytes(),
+        );
         let file = Media {
-            media_type: mime_guess::from_path(&name).first_or_octet_stream().to_string(),
+            media_type: mime_guess::from_path(&name)
+                .first_or_octet_stream()
+                .to_string(),
             blob: format!("attached/{}", self.state.records),
             name,
         };
@@ -137,16 +183,36 @@ impl Session {
 }
 
 fn parse<T: DeserializeOwned>(slot: &Slot) -> Result<T, String> {
-    T::deserialize(slot.target().1).map_err(|error| format!("Bad arguments: {error}. Mend them and call again."))
+    T::deserialize(slot.target().1)
+        .map_err(|error| format!("Bad arguments: {error}. Mend them and call again."))
 }
 
 fn find_tools(FindTools { query }: &FindTools, tools: &[Arc<dyn Tool>]) -> String {
-    let specs: Vec<_> = tools.iter().filter(|tool| tool.is_deferred()).map(|tool| tool.spec()).collect();
-    let texts: Vec<String> = specs.iter().map(|spec| format!("{} {}", spec.name.replace(['_', '-'], " "), spec.description)).collect();
+    let specs: Vec<_> = tools
+        .iter()
+        .filter(|tool| tool.is_deferred())
+        .map(|tool| tool.spec())
+        .collect();
+    let texts: Vec<String> = specs
+        .iter()
+        .map(|spec| {
+            format!(
+                "{} {}",
+                spec.name.replace(['_', '-'], " "),
+                spec.description
+            )
+        })
+        .collect();
     let found = Ranking::of(&texts).search(query);
     if found.is_empty() {
         return "No tool matches. Try other words.".to_owned();
     }
-    let lines = found.into_iter().take(TOOLS_PER_SEARCH).map(|index| json!(specs[index]).to_string());
-    format!("Call these through `use_tool`:\n{}", lines.collect::<Vec<_>>().join("\n"))
+    let lines = found
+        .into_iter()
+        .take(TOOLS_PER_SEARCH)
+        .map(|index| json!(specs[index]).to_string());
+    format!(
+        "Call these through `use_tool`:\n{}",
+        lines.collect::<Vec<_>>().join("\n")
+    )
 }

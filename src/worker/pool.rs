@@ -88,7 +88,9 @@ impl Crew {
         if let Ok(halt) = self.attempt(&claim, Some(Ending::failed(&reason))).await {
             return halt;
         }
-        self.abandon(&claim, reason).await.map_or_else(Halt::Store, |()| Halt::Ended)
+        self.abandon(&claim, reason)
+            .await
+            .map_or_else(Halt::Store, |()| Halt::Ended)
     }
 
     async fn attempt(&self, claim: &Claim, verdict: Option<Ending>) -> Result<Halt, String> {
@@ -98,14 +100,23 @@ impl Crew {
             Ok(halt) => Ok(halt),
             Err(panic) => {
                 let text = panic.downcast_ref::<String>().map(String::as_str);
-                let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
-                Err(format!("the worker panicked: {}", self.desk.site.secrets.mask(text)))
+                let text = text
+                    .or(panic.downcast_ref::<&str>().copied())
+                    .unwrap_or_default();
+                Err(format!(
+                    "the worker panicked: {}",
+                    self.desk.site.secrets.mask(text)
+                ))
             }
         }
     }
 
     /// Ends a run whose journal cannot even be read.
-    async fn abandon(&self, Claim { lease, row }: &Claim, reason: String) -> Result<(), StoreError> {
+    async fn abandon(
+        &self,
+        Claim { lease, row }: &Claim,
+        reason: String,
+    ) -> Result<(), StoreError> {
         let ending = Ending::failed(&reason);
         let ops = [
             Op::Consume(self.desk.store.inbox(row.id).await?.len()),

@@ -15,16 +15,29 @@ impl Session {
     /// `why` is the reason for an approval, or the text of a question.
     pub(super) async fn request(&mut self, subject: Subject, mut why: String) -> Flow {
         if let Subject::Question(call) = subject {
-            match self.hook(Hook::BeforeDeliver, why, || json!({ "kind": Kind::Question })).await {
+            match self
+                .hook(
+                    Hook::BeforeDeliver,
+                    why,
+                    || json!({ "kind": Kind::Question }),
+                )
+                .await
+            {
                 Ok(text) => why = text,
                 Err(blocked) => {
-                    self.finish_call(call, Fate::Failed, &format!("The question was not sent, as {blocked}"));
+                    self.finish_call(
+                        call,
+                        Fate::Failed,
+                        &format!("The question was not sent, as {blocked}"),
+                    );
                     return Ok(());
                 }
             }
         }
         let now = self.desk.now();
-        let wait = self.agent_config().map(|agent| agent.powers.wait_for_people().0);
+        let wait = self
+            .agent_config()
+            .map(|agent| agent.powers.wait_for_people().0);
         let pending = Pending {
             id: format!("{}-{}", self.row.id, self.state.records),
             subject,
@@ -33,7 +46,12 @@ impl Session {
         };
         let request = self.describe(&pending);
         self.stage([Op::put(Request::key(&request.id), &request, None)]);
-        self.stage(request.awaits_reply.clone().map(|key| Op::put(key, &request.id, Some(request.expires))));
+        self.stage(
+            request
+                .awaits_reply
+                .clone()
+                .map(|key| Op::put(key, &request.id, Some(request.expires))),
+        );
         self.send(&request, "").await?;
         self.record(Record::Requested(pending));
         Ok(())
@@ -41,14 +59,23 @@ impl Session {
 
     fn describe(&self, pending: &Pending) -> Request {
         let (kind, call, text) = match &pending.subject {
-            Subject::Call(call) | Subject::Repeat(call) => (RequestKind::Approval, self.slot(*call), None),
+            Subject::Call(call) | Subject::Repeat(call) => {
+                (RequestKind::Approval, self.slot(*call), None)
+            }
             Subject::Question(_) => (RequestKind::Question, None, Some(pending.why.clone())),
             Subject::Draft { text, .. } => (RequestKind::Draft, None, Some(text.clone())),
         };
         let event = &self.state.arrival.event;
         let asks_sender = kind == RequestKind::Question && !self.sender_channels().is_empty();
-        let conversation = event.conversation.as_ref().zip(event.sender.as_ref()).filter(|_| asks_sender);
-        let approvers = self.approvers().iter().filter_map(|name| self.parts.config.channel(name));
+        let conversation = event
+            .conversation
+            .as_ref()
+            .zip(event.sender.as_ref())
+            .filter(|_| asks_sender);
+        let approvers = self
+            .approvers()
+            .iter()
+            .filter_map(|name| self.parts.config.channel(name));
         Request {
             id: pending.id.clone(),
             kind,
@@ -60,8 +87,12 @@ impl Session {
             arguments: call.as_ref().map(|slot| slot.target().1.clone()),
             why: (kind != RequestKind::Question).then(|| pending.why.clone()),
             text,
-            asked: approvers.filter(|_| conversation.is_none()).flat_map(|channel| channel.responders()).collect(),
-            awaits_reply: conversation.map(|(conversation, sender)| keys::question(conversation, sender)),
+            asked: approvers
+                .filter(|_| conversation.is_none())
+                .flat_map(|channel| channel.responders())
+                .collect(),
+            awaits_reply: conversation
+                .map(|(conversation, sender)| keys::question(conversation, sender)),
             created: self.desk.now(),
             expires: pending.expires,
         }
@@ -75,9 +106,19 @@ impl Session {
             (self.approvers().to_vec(), request.message(link))
         };
         message.text.insert_str(0, preface);
-        message.origin = self.state.arrival.event.origin.clone().filter(|_| request.awaits_reply.is_some());
+        message.origin = self
+            .state
+            .arrival
+            .event
+            .origin
+            .clone()
+            .filter(|_| request.awaits_reply.is_some());
         if channels.is_empty() {
-            let alert = Alert::new(format!("requests {}", request.agent), &message.subject, preface.to_owned() + &request.message(None).text);
+            let alert = Alert::new(
+                format!("requests {}", request.agent),
+                &message.subject,
+                preface.to_owned() + &request.message(None).text,
+            );
             self.stage([alert.raise(&self.desk)]);
         }
         self.stage(self.post_to(&channels, &message));
@@ -86,21 +127,40 @@ impl Session {
 
     fn approvers(&self) -> &[String] {
         // A sub-agent with none of its own asks those of the nearest agent above it.
-        let mut agents = self.state.lineage.payers.iter().chain([&self.row.agent]).rev();
-        let found = agents.find_map(|name| Some(&self.parts.config.agents.get(name)?.powers.approvers).filter(|list| !list.is_empty()));
+        let mut agents = self
+            .state
+            .lineage
+            .payers
+            .iter()
+            .chain([&self.row.agent])
+            .rev();
+        let found = agents.find_map(|name| {
+            Some(&self.parts.config.agents.get(name)?.powers.approvers)
+                .filter(|list| !list.is_empty())
+        });
         found.map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn tell_approvers(&self, text: &str) -> Vec<Op> {
         let subject = format!("{} needs a person", self.row.agent);
         match self.approvers() {
-            [] => vec![Alert::new(format!("hand-off {}", self.row.id), subject, text).raise(&self.desk)],
+            [] => vec![
+                Alert::new(format!("hand-off {}", self.row.id), subject, text).raise(&self.desk),
+            ],
             channels => self.post_to(channels, &Message::new(Kind::Notice, subject, text)),
         }
     }
 
     pub(super) fn post_to(&self, channels: &[String], message: &Message) -> Vec<Op> {
-        let one = |(index, channel): (usize, &String)| post(&self.desk, self.delivery_id(index), Some(self.row.id), channel, message.clone());
+        let one = |(index, channel): (usize, &String)| {
+            post(
+                &self.desk,
+                self.delivery_id(index),
+                Some(self.row.id),
+                channel,
+                message.clone(),
+            )
+        };
         channels.iter().enumerate().map(one).collect()
     }
 
@@ -112,14 +172,21 @@ impl Session {
         if now >= *expires {
             self.close_request("Nobody answered in time, so the request expired.");
         } else if open.remind_at.is_some_and(|due| due <= now) {
-            self.send(&self.describe(&open.pending), "Reminder: ").await?;
+            self.send(&self.describe(&open.pending), "Reminder: ")
+                .await?;
             self.record(Record::Reminded);
         } else {
             let what = match open.pending.subject {
                 Subject::Question(_) => "an answer to question",
                 _ => "approval",
             };
-            self.park(open.remind_at.or(Some(*expires)), None, format!("it waits for {what} {id}"), []).await?;
+            self.park(
+                open.remind_at.or(Some(*expires)),
+                None,
+                format!("it waits for {what} {id}"),
+                [],
+            )
+            .await?;
         }
         Ok(())
     }
@@ -130,12 +197,18 @@ impl Session {
             return;
         };
         self.stage(self.describe(&open.pending).close());
-        let answer = Answer::new(open.pending.id, Decision::Denied, Some(why.to_owned()), "nightdesk");
+        let answer = Answer::new(
+            open.pending.id,
+            Decision::Denied,
+            Some(why.to_owned()),
+            "nightdesk",
+        );
         self.record(Record::Answered(answer));
     }
 
     pub(super) fn forget_request(&self) -> Vec<Op> {
         let open = self.state.attempt.question.as_ref();
-        open.map(|open| self.describe(&open.pending).close()).unwrap_or_default()
+        open.map(|open| self.describe(&open.pending).close())
+            .unwrap_or_default()
     }
 }

@@ -18,34 +18,58 @@ use crate::tools::{Conduct, Effect, OnUnknown, Output, ToolError};
 const MAX_DIFF_BYTES: usize = 64 << 10;
 
 impl Session {
-    pub(super) async fn take_result(&mut self, call: usize, conduct: Conduct, outcome: Result<Output, ToolError>, millis: u64) -> Flow {
+    pub(super) async fn take_result(
+        &mut self,
+        call: usize,
+        conduct: Conduct,
+        outcome: Result<Output, ToolError>,
+        millis: u64,
+    ) -> Flow {
         let (mut fate, output) = match outcome {
             Ok(output) => (Fate::Worked, output),
             Err(ToolError::Failed(output)) => (Fate::Failed, output),
             Err(ToolError::Unknown(why)) if conduct.effect == Effect::Once => {
-                return self.settle_unknown(call, conduct.on_unknown, &why, millis).await;
+                return self
+                    .settle_unknown(call, conduct.on_unknown, &why, millis)
+                    .await;
             }
             Err(ToolError::Unknown(why)) => {
-                let text = format!("The call failed: {why}. It is safe to try it again, or go on without it.");
+                let text = format!(
+                    "The call failed: {why}. It is safe to try it again, or go on without it."
+                );
                 (Fate::Failed, Output::trusted(text))
             }
         };
-        let (Some(slot), Some(batch)) = (self.slot(call), self.state.batch.as_ref().map(|batch| batch.number)) else {
+        let (Some(slot), Some(batch)) = (
+            self.slot(call),
+            self.state.batch.as_ref().map(|batch| batch.number),
+        ) else {
             return Ok(());
         };
         let (tool, arguments) = slot.target();
-        let details = || json!({ "tool": tool, "arguments": arguments, "is_error": fate != Fate::Worked });
-        let (text, files) = match self.hook(Hook::AfterTool, self.mask(&output.text), details).await {
+        let details =
+            || json!({ "tool": tool, "arguments": arguments, "is_error": fate != Fate::Worked });
+        let (text, files) = match self
+            .hook(Hook::AfterTool, self.mask(&output.text), details)
+            .await
+        {
             Ok(text) => (text, output.media),
             Err(blocked) => {
                 fate = Fate::Failed;
-                (format!("The call was made, but its result is withheld, as {blocked}"), Vec::new())
+                (
+                    format!("The call was made, but its result is withheld, as {blocked}"),
+                    Vec::new(),
+                )
             }
         };
         let is_spilled = text.len() > self.state.conversation.window().result_bytes();
-        let mut content = Content::text(self.fit(text, result_file(self.row.id, batch, call)).await);
+        let mut content =
+            Content::text(self.fit(text, result_file(self.row.id, batch, call)).await);
         for (index, file) in files.into_iter().enumerate() {
-            let (run, blob) = (self.row.id, format!("result/{}-{batch}-{call}-{index}", self.row.id));
+            let (run, blob) = (
+                self.row.id,
+                format!("result/{}-{batch}-{call}-{index}", self.row.id),
+            );
             self.stage([Op::PutBlob {
                 run,
                 name: blob.clone(),
@@ -65,7 +89,9 @@ impl Session {
             fate,
             content,
             untrusted,
-            diff: output.diff.map(|diff| cut_middle(&self.mask(&diff), MAX_DIFF_BYTES).into_owned()),
+            diff: output
+                .diff
+                .map(|diff| cut_middle(&self.mask(&diff), MAX_DIFF_BYTES).into_owned()),
             millis,
         }));
         if conduct.effect != Effect::Read || is_spilled {
@@ -97,19 +123,32 @@ impl Session {
         let text = self.mask(text);
         Finished {
             call,
-            tool: self.slot(call).map(|slot| slot.target().0.to_owned()).unwrap_or_default(),
+            tool: self
+                .slot(call)
+                .map(|slot| slot.target().0.to_owned())
+                .unwrap_or_default(),
             fate,
-            content: Content::text(cut_middle(&text, self.state.conversation.window().result_bytes())),
+            content: Content::text(cut_middle(
+                &text,
+                self.state.conversation.window().result_bytes(),
+            )),
             untrusted: false,
             diff: None,
             millis: 0,
         }
     }
 
-    pub(super) async fn settle_unknown(&mut self, call: usize, policy: OnUnknown, why: &str, millis: u64) -> Flow {
+    pub(super) async fn settle_unknown(
+        &mut self,
+        call: usize,
+        policy: OnUnknown,
+        why: &str,
+        millis: u64,
+    ) -> Flow {
         let why = why.trim_end_matches('.');
         if policy == OnUnknown::Ask {
-            let why = format!("the outcome of this call is unknown ({why}); approving makes it again");
+            let why =
+                format!("the outcome of this call is unknown ({why}); approving makes it again");
             return self.request(Subject::Repeat(call), self.mask(&why)).await;
         }
         let text = format!(
@@ -124,7 +163,9 @@ impl Session {
     pub(super) async fn compact(&mut self, compaction: Compaction) {
         if let Compaction::Clear { before } = compaction {
             let results = self.state.conversation.clearable(before);
-            let files: Vec<_> = results.map(|(file, result)| (file, result.content.text.clone())).collect();
+            let files: Vec<_> = results
+                .map(|(file, result)| (file, result.content.text.clone()))
+                .collect();
             for (file, text) in files {
                 // The file of a result that was cut already holds more than the model saw.
                 if !text.ends_with(&format!("{file}]"))
@@ -142,7 +183,12 @@ impl Session {
     pub(super) async fn check(&mut self, agent: &Agent) -> Flow {
         let started = Instant::now();
         self.save().await?;
-        let command = self.state.setup.as_ref().map(|setup| setup.check.clone()).unwrap_or_default();
+        let command = self
+            .state
+            .setup
+            .as_ref()
+            .map(|setup| setup.check.clone())
+            .unwrap_or_default();
         let grants = Grants {
             time: Some(self.state.time_left()),
             ..Grants::default()
@@ -151,7 +197,14 @@ impl Session {
         let failure = if self.is_dry() {
             None
         } else {
-            match self.interrupts.race(BRIEF, agent.sandbox.run(&command, &self.workspace(), &grants)).await {
+            match self
+                .interrupts
+                .race(
+                    BRIEF,
+                    agent.sandbox.run(&command, &self.workspace(), &grants),
+                )
+                .await
+            {
                 None => return Ok(()),
                 Some(Ok(finished)) if finished.status.success() => None,
                 Some(Ok(finished)) => Some(format!(

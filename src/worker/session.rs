@@ -60,7 +60,9 @@ impl Session {
         let interrupts = Interrupts::new(crew.clone(), claim.row.id);
         let state = loop {
             match crew.desk.store.journal(claim.row.id, 0).await {
-                Err(StoreError::Failing(_)) if !crew.stop.is_cancelled() => tokio::time::sleep(STORE_RETRY).await,
+                Err(StoreError::Failing(_)) if !crew.stop.is_cancelled() => {
+                    tokio::time::sleep(STORE_RETRY).await
+                }
                 journal => match journal.and_then(|journal| State::read(claim.row.id, &journal)) {
                     Ok(state) => break state,
                     Err(error) => return error.into(),
@@ -110,10 +112,16 @@ impl Session {
             (Action::Withdraw, _) => self.close_request("a further message came"),
             (Action::Exhaust(ending), _) => self.exhaust(ending),
             (Action::End(ending), _) => self.end(ending).await?,
-            (Action::Sleep { until, reason }, _) => self.park(Some(until), None, reason, []).await?,
+            (Action::Sleep { until, reason }, _) => {
+                self.park(Some(until), None, reason, []).await?
+            }
             (Action::AwaitPerson, _) => self.await_person().await?,
             (Action::AwaitChildren, _) => self.await_children().await?,
-            (Action::Rest, _) => return Err(StoreError::Unreadable("the run's journal has ended".to_owned()).into()),
+            (Action::Rest, _) => {
+                return Err(
+                    StoreError::Unreadable("the run's journal has ended".to_owned()).into(),
+                );
+            }
             (_, None) => return Err(self.release().await),
             _ if matches!(self.floor, Floor::Unclaimed) => self.admit().await?,
             (Action::Begin, Some(agent)) => self.begin(&agent).await?,
@@ -143,7 +151,10 @@ impl Session {
     }
 
     pub fn record(&mut self, record: Record) {
-        self.has_progressed |= matches!(record, Record::Replied { .. } | Record::CallFinished(_) | Record::Returned(_));
+        self.has_progressed |= matches!(
+            record,
+            Record::Replied { .. } | Record::CallFinished(_) | Record::Returned(_)
+        );
         let entry = Entry {
             at: self.desk.now(),
             record,
@@ -183,23 +194,38 @@ impl Session {
 
     /// Saves what has gathered, with one more record and writes that the store may refuse. If it
     /// does, those are dropped and the rest is kept for the next commit.
-    pub async fn commit(&mut self, record: Option<Record>, more: Vec<Op>) -> Result<(), StoreError> {
+    pub async fn commit(
+        &mut self,
+        record: Option<Record>,
+        more: Vec<Op>,
+    ) -> Result<(), StoreError> {
         self.commit_at(self.desk.now(), record, more).await
     }
 
-    pub async fn commit_at(&mut self, at: Timestamp, record: Option<Record>, more: Vec<Op>) -> Result<(), StoreError> {
+    pub async fn commit_at(
+        &mut self,
+        at: Timestamp,
+        record: Option<Record>,
+        more: Vec<Op>,
+    ) -> Result<(), StoreError> {
         let entry = record.map(|record| Entry { at, record });
         let mut ops = self.unsaved.clone();
         ops.extend(entry.iter().map(|entry| Op::Append(Json::of(entry))));
-        ops.extend(self.has_progressed.then_some(Op::Progress(self.state.usage)));
+        ops.extend(
+            self.has_progressed
+                .then_some(Op::Progress(self.state.usage)),
+        );
         ops.extend(more);
-        self.write(ops, self.state.records + u32::from(entry.is_some())).await?;
+        self.write(ops, self.state.records + u32::from(entry.is_some()))
+            .await?;
 
         (self.unsaved, self.unsaved_posts) = (Vec::new(), 0);
         entry.into_iter().for_each(|entry| self.state.apply(entry));
         if std::mem::take(&mut self.has_progressed) {
             self.floor = match std::mem::replace(&mut self.floor, Floor::Unclaimed) {
-                Floor::Alone(guard) => Floor::Shared { _guard: guard.downgrade() },
+                Floor::Alone(guard) => Floor::Shared {
+                    _guard: guard.downgrade(),
+                },
                 other => other,
             };
         }
@@ -210,8 +236,14 @@ impl Session {
     async fn write(&self, mut ops: Vec<Op>, length_after: u32) -> Result<(), StoreError> {
         let appends = ops.iter().any(|op| matches!(op, Op::Append(_)));
         loop {
-            match self.desk.write(Commit::under(self.lease, ops.clone())).await {
-                Err(StoreError::Ended(gone) | StoreError::NoSuchRun(gone)) if ops.iter().any(|op| is_for(op, gone)) => {
+            match self
+                .desk
+                .write(Commit::under(self.lease, ops.clone()))
+                .await
+            {
+                Err(StoreError::Ended(gone) | StoreError::NoSuchRun(gone))
+                    if ops.iter().any(|op| is_for(op, gone)) =>
+                {
                     ops.retain(|op| !is_for(op, gone));
                 }
                 Err(error @ StoreError::Failing(_)) => loop {
@@ -245,9 +277,22 @@ impl Session {
     }
 
     /// Returns `Ok` if there is more to do after all: a message came, or `condition` no longer holds.
-    pub async fn park<const N: usize>(&mut self, until: Option<Timestamp>, signal: Option<Key>, reason: String, condition: [Op; N]) -> Flow {
-        let park = Op::Park { until, signal, reason };
-        match self.commit(None, condition.into_iter().chain([park]).collect()).await {
+    pub async fn park<const N: usize>(
+        &mut self,
+        until: Option<Timestamp>,
+        signal: Option<Key>,
+        reason: String,
+        condition: [Op; N],
+    ) -> Flow {
+        let park = Op::Park {
+            until,
+            signal,
+            reason,
+        };
+        match self
+            .commit(None, condition.into_iter().chain([park]).collect())
+            .await
+        {
             Ok(()) => Err(Halt::Parked(until)),
             Err(StoreError::InboxNotEmpty) => self.read_inbox().await,
             Err(StoreError::Conflict(_)) => Ok(()),
@@ -256,7 +301,9 @@ impl Session {
     }
 
     async fn release(&mut self) -> Halt {
-        self.commit(None, vec![Op::Release]).await.map_or_else(Halt::Store, |()| Halt::Released)
+        self.commit(None, vec![Op::Release])
+            .await
+            .map_or_else(Halt::Store, |()| Halt::Released)
     }
 }
 

@@ -34,7 +34,10 @@ fn folder(config: &Config, place: &Place) -> PathBuf {
     match place {
         Place::Run(owner) => workspaces.join(owner.to_string()),
         Place::Agent(name) => {
-            let lasting = config.agents.get(name).and_then(|agent| agent.powers.workspace.as_ref());
+            let lasting = config
+                .agents
+                .get(name)
+                .and_then(|agent| agent.powers.workspace.as_ref());
             lasting.map_or_else(|| workspaces.join(name), |path| config.dir().join(path))
         }
     }
@@ -42,7 +45,10 @@ fn folder(config: &Config, place: &Place) -> PathBuf {
 
 impl Session {
     pub(super) fn place(&self) -> Place {
-        match self.agent_config().and_then(|agent| agent.powers.workspace.as_ref()) {
+        match self
+            .agent_config()
+            .and_then(|agent| agent.powers.workspace.as_ref())
+        {
             Some(_) => Place::Agent(self.row.agent.clone()),
             None => self.state.lineage.workspace.clone(),
         }
@@ -74,7 +80,8 @@ impl Session {
     }
 
     pub(super) fn taint_workspace(&self) -> Option<Op> {
-        let expires = matches!(self.place(), Place::Run(_)).then(|| self.desk.now() + self.parts.config.daemon.retention.0);
+        let expires = matches!(self.place(), Place::Run(_))
+            .then(|| self.desk.now() + self.parts.config.daemon.retention.0);
         Some(Op::put(self.shared_taint_key()?, &self.row.id, expires))
     }
 
@@ -96,7 +103,12 @@ impl Session {
     pub(super) fn path_of(&self, file: &Media) -> String {
         match self.workspace().tenure {
             Tenure::PerRun => file.name.clone(),
-            Tenure::Lasting => format!("{}/{}/{}", Workspace::OWN, self.state.lineage.root, file.name),
+            Tenure::Lasting => format!(
+                "{}/{}/{}",
+                Workspace::OWN,
+                self.state.lineage.root,
+                file.name
+            ),
         }
     }
 
@@ -115,7 +127,9 @@ impl Session {
             if path.starts_with(Workspace::OWN) && !workspace.open()?.exists(&ignore) {
                 workspace.write(&ignore, b"*\n")?;
             }
-            workspace.write(&path, &content).with_context(|| format!("cannot write {path} to the workspace"))
+            workspace
+                .write(&path, &content)
+                .with_context(|| format!("cannot write {path} to the workspace"))
         })
         .await
     }
@@ -128,15 +142,21 @@ impl Session {
                 Place::Agent(agent) => self.verify_volume(&agent).await,
             };
             if let Err(error) = outcome {
-                return error.downcast::<StoreError>().map_or_else(|error| Ok(Err(error)), |error| Err(error.into()));
+                return error
+                    .downcast::<StoreError>()
+                    .map_or_else(|error| Ok(Err(error)), |error| Err(error.into()));
             }
         }
-        let wants_snapshot = self.agent_config().is_some_and(|agent| agent.powers.rollback) && !self.is_dry();
+        let wants_snapshot = self
+            .agent_config()
+            .is_some_and(|agent| agent.powers.rollback)
+            && !self.is_dry();
         if wants_snapshot && !self.state.attempt.has_snapshot {
             let (workspace, file) = (self.workspace(), self.snapshot_file());
             let taken = blocking(move || {
                 std::fs::create_dir_all(file.parent().unwrap_or(&file))?;
-                snapshot::take(&workspace, &file).context("cannot copy the workspace for a rollback")
+                snapshot::take(&workspace, &file)
+                    .context("cannot copy the workspace for a rollback")
             });
             if let Err(error) = taken.await {
                 return Ok(Err(error));
@@ -147,7 +167,11 @@ impl Session {
     }
 
     pub(super) fn snapshot_file(&self) -> PathBuf {
-        self.desk.site.data_dir.join("snapshots").join(format!("{}.tar", self.row.id))
+        self.desk
+            .site
+            .data_dir
+            .join("snapshots")
+            .join(format!("{}.tar", self.row.id))
     }
 
     /// Notes what the run changed, and undoes it unless the run went well.
@@ -162,7 +186,8 @@ impl Session {
             ending.diff = diff.ok().map(|diff| self.mask(&diff));
         }
         if matches!(ending.outcome, Outcome::Failed | Outcome::Cancelled) {
-            self.commit(Some(Record::Decided(ending.clone())), Vec::new()).await?;
+            self.commit(Some(Record::Decided(ending.clone())), Vec::new())
+                .await?;
             if let Err(error) = blocking(move || snapshot::restore(&workspace, &file)).await {
                 ending.outcome = Outcome::Failed;
                 ending.reason += &format!("; the workspace could not be rolled back: {error:#}");
@@ -173,8 +198,15 @@ impl Session {
 
     /// A checkout can be gigabytes, so it stays only while a retry or a later run may want it.
     pub(super) async fn drop_checkout(&self, outcome: Outcome, is_continued: bool) {
-        let checks_out = self.agent_config().is_some_and(|agent| agent.powers.repository.checks_out());
-        if checks_out && outcome == Outcome::Done && !is_continued && self.row.parent.is_none() && matches!(self.place(), Place::Run(_)) {
+        let checks_out = self
+            .agent_config()
+            .is_some_and(|agent| agent.powers.repository.checks_out());
+        if checks_out
+            && outcome == Outcome::Done
+            && !is_continued
+            && self.row.parent.is_none()
+            && matches!(self.place(), Place::Run(_))
+        {
             let workspace = self.workspace();
             let _ = blocking(move || Ok(workspace.remove()?)).await;
         }
@@ -188,7 +220,10 @@ impl Session {
         if !self.desk.store.is_shared() || !workspace.exists() {
             return;
         }
-        let (marker, limit) = (self.version_file(run), self.parts.config.daemon.max_workspace.0);
+        let (marker, limit) = (
+            self.version_file(run),
+            self.parts.config.daemon.max_workspace.0,
+        );
         let only_here = format!("{UNPACKED}{}", self.desk.new_id());
         let packing = blocking(move || {
             let before = std::fs::read_to_string(&marker).unwrap_or_default();
@@ -203,10 +238,19 @@ impl Session {
         });
         match packing.await {
             Ok((packed, version)) => {
-                let blobs = packed.map(|packed| (PACKED, packed)).into_iter().chain([(VERSION, version.into())]);
-                self.stage(blobs.map(|(name, content)| Op::PutBlob { run, name: name.to_owned(), content }));
+                let blobs = packed
+                    .map(|packed| (PACKED, packed))
+                    .into_iter()
+                    .chain([(VERSION, version.into())]);
+                self.stage(blobs.map(|(name, content)| Op::PutBlob {
+                    run,
+                    name: name.to_owned(),
+                    content,
+                }));
             }
-            Err(error) => self.decide(Ending::failed(format!("cannot save the workspace: {error:#}"))),
+            Err(error) => self.decide(Ending::failed(format!(
+                "cannot save the workspace: {error:#}"
+            ))),
         }
     }
 
@@ -216,17 +260,31 @@ impl Session {
 
     async fn fetch_workspace(&self, owner: RunId) -> Result<()> {
         let is_fresh = owner == self.row.id && self.state.setup.is_none();
-        let Some(version) = (if is_fresh { None } else { self.desk.store.blob(owner, VERSION).await? }) else {
+        let Some(version) = (if is_fresh {
+            None
+        } else {
+            self.desk.store.blob(owner, VERSION).await?
+        }) else {
             return Ok(());
         };
         let (marker, workspace) = (self.version_file(owner), self.workspace());
-        if tokio::fs::read(&marker).await.is_ok_and(|local| local == version) {
+        if tokio::fs::read(&marker)
+            .await
+            .is_ok_and(|local| local == version)
+        {
             return Ok(());
         }
         if version.starts_with(UNPACKED.as_bytes()) {
-            bail!("its workspace is on another node and larger than `max_workspace`; raise that, or put `data_dir/workspaces` on shared storage");
+            bail!(
+                "its workspace is on another node and larger than `max_workspace`; raise that, or put `data_dir/workspaces` on shared storage"
+            );
         }
-        let packed = self.desk.store.blob(owner, PACKED).await?.unwrap_or_default();
+        let packed = self
+            .desk
+            .store
+            .blob(owner, PACKED)
+            .await?
+            .unwrap_or_default();
         blocking(move || {
             snapshot::unpack(&workspace, &packed).context("cannot unpack the workspace")?;
             Ok(std::fs::write(marker, version)?)
@@ -239,10 +297,19 @@ impl Session {
         let workspace = self.workspace();
         let read = move || Ok(String::from_utf8(workspace.read(VOLUME_MARKER, 64)?)?);
         let here = blocking(read).await.ok();
-        let Some(known) = self.desk.store.document::<String>(&keys::volume(agent)).await? else {
+        let Some(known) = self
+            .desk
+            .store
+            .document::<String>(&keys::volume(agent))
+            .await?
+        else {
             let mark = here.unwrap_or_else(|| agent.to_owned());
-            self.write_file(VOLUME_MARKER.to_owned(), mark.clone().into()).await?;
-            return Ok(self.desk.commit([Op::put(keys::volume(agent), &mark, None)]).await?);
+            self.write_file(VOLUME_MARKER.to_owned(), mark.clone().into())
+                .await?;
+            return Ok(self
+                .desk
+                .commit([Op::put(keys::volume(agent), &mark, None)])
+                .await?);
         };
         ensure!(
             here.as_ref() == Some(&known),
@@ -258,10 +325,17 @@ pub async fn remove_pruned_workspaces(desk: &Arc<Desk>, before: Timestamp) -> Re
         return Ok(());
     };
     while let Some(entry) = entries.next_entry().await? {
-        let run = entry.file_name().to_str().and_then(|name| name.parse::<RunId>().ok());
+        let run = entry
+            .file_name()
+            .to_str()
+            .and_then(|name| name.parse::<RunId>().ok());
         if let Some(run) = run.filter(|run| run.time() < before)
             && desk.store.run(run).await?.is_none()
-            && desk.store.raw_document(&keys::kept_workspace(run)).await?.is_none()
+            && desk
+                .store
+                .raw_document(&keys::kept_workspace(run))
+                .await?
+                .is_none()
         {
             let _ = tokio::fs::remove_file(entry.path().with_extension("version")).await;
             blocking(move || Ok(Workspace::new(entry.path(), Tenure::PerRun).remove()?)).await?;
@@ -270,6 +344,8 @@ pub async fn remove_pruned_workspaces(desk: &Arc<Desk>, before: Timestamp) -> Re
     Ok(())
 }
 
-pub(super) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     spawn_blocking(work).await?
 }

@@ -44,15 +44,27 @@ impl Project {
         Self::new(&Self::basic_config(model, receiver, trigger, agent))
     }
 
-    pub fn basic_config(model: &FakeModel, receiver: &Server, trigger: &str, agent: &str) -> String {
+    pub fn basic_config(
+        model: &FakeModel,
+        receiver: &Server,
+        trigger: &str,
+        agent: &str,
+    ) -> String {
         let mut defaults = vec![
             ("agent", "'worker'"),
             ("prompt", "'{{ event.payload.text }}'"),
             ("deliver", "['ops']"),
         ];
-        let sets = |key: &str| trigger.lines().any(|line| line.trim_start().starts_with(&format!("{key} =")));
+        let sets = |key: &str| {
+            trigger
+                .lines()
+                .any(|line| line.trim_start().starts_with(&format!("{key} =")))
+        };
         defaults.retain(|(key, _)| !(sets(key) || (*key == "agent" && sets("workflow"))));
-        let defaults: String = defaults.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
+        let defaults: String = defaults
+            .iter()
+            .map(|(key, value)| format!("{key} = {value}\n"))
+            .collect();
         format!(
             "[daemon]\nalerts = ['ops']\n\n\
              [channels.ops]\ntype = 'webhook'\nurl = '{}'\n\n\
@@ -67,7 +79,10 @@ impl Project {
     /// A copy of `examples/NAME`. `edit` points its config at the test's servers.
     pub fn example(name: &str, edit: impl FnOnce(&mut toml::Table)) -> Self {
         let (project, source) = (Self::new(""), repository().join("examples").join(name));
-        for entry in walkdir::WalkDir::new(&source).into_iter().filter_entry(|entry| entry.file_name() != "data") {
+        for entry in walkdir::WalkDir::new(&source)
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != "data")
+        {
             let entry = entry.unwrap();
             let target = project.path(entry.path().strip_prefix(&source).unwrap());
             match entry.file_type().is_dir() {
@@ -100,7 +115,10 @@ impl Project {
     pub fn with(self, table: &str, lines: &str) -> Self {
         let (config, header) = (self.read("agent.toml"), format!("[{table}]\n"));
         assert!(config.contains(&header), "there is no {header}");
-        self.write("agent.toml", config.replacen(&header, &format!("{header}{lines}\n"), 1));
+        self.write(
+            "agent.toml",
+            config.replacen(&header, &format!("{header}{lines}\n"), 1),
+        );
         self
     }
 
@@ -126,8 +144,15 @@ impl Project {
     /// A program in this folder, with nothing of the test's environment but `PATH`.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.dir.path()).env_clear().stdin(Stdio::null()).kill_on_drop(true);
-        command.env("PATH", std::env::var_os("PATH").unwrap()).env("USER", "tester").envs(self.env.clone());
+        command
+            .current_dir(self.dir.path())
+            .env_clear()
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
+        command
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("USER", "tester")
+            .envs(self.env.clone());
         command
     }
 
@@ -157,7 +182,11 @@ impl Project {
             child: None,
             project: self,
             url: String::new(),
-            http: reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap(),
+            http: reqwest::Client::builder()
+                .no_proxy()
+                .tls_certs_only([])
+                .build()
+                .unwrap(),
             control: None,
         };
         daemon.start_under(wrapper).await;
@@ -189,26 +218,54 @@ impl Daemon {
     }
 
     async fn start_under(&mut self, wrapper: &[&str]) {
-        let log = File::options().create(true).append(true).open(self.path("daemon.log")).unwrap();
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path("daemon.log"))
+            .unwrap();
         let from = log.metadata().unwrap().len() as usize;
         let words = [wrapper, &[BINARY, "serve"]].concat();
-        let mut child = self.program(words[0]).args(&words[1..]).stderr(log).spawn().unwrap();
+        let mut child = self
+            .program(words[0])
+            .args(&words[1..])
+            .stderr(log)
+            .spawn()
+            .unwrap();
         let address = eventually("the daemon to start", async || {
             let log = self.log().split_off(from);
-            assert!(child.try_wait().unwrap().is_none(), "the daemon has exited:\n{log}");
-            let line = log.split_inclusive('\n').find(|line| line.contains("nightdesk is ready") && line.ends_with('\n'))?;
+            assert!(
+                child.try_wait().unwrap().is_none(),
+                "the daemon has exited:\n{log}"
+            );
+            let line = log
+                .split_inclusive('\n')
+                .find(|line| line.contains("nightdesk is ready") && line.ends_with('\n'))?;
             let address = &line[line.find("127.0.0.1:")?..];
             address.split([' ', '"', '\n']).next().map(str::to_owned)
         })
         .await;
-        let data_dir = nightdesk::config::load(&self.path("agent.toml")).unwrap().config.data_dir();
+        let data_dir = nightdesk::config::load(&self.path("agent.toml"))
+            .unwrap()
+            .config
+            .data_dir();
         let socket = ControlSocket::in_folder(&data_dir).unwrap();
-        let client = reqwest::Client::builder().unix_socket(socket.path()).tls_certs_only([]).build().unwrap();
-        (self.child, self.url, self.control) = (Some(child), format!("http://{address}"), Some((client, socket)));
+        let client = reqwest::Client::builder()
+            .unix_socket(socket.path())
+            .tls_certs_only([])
+            .build()
+            .unwrap();
+        (self.child, self.url, self.control) = (
+            Some(child),
+            format!("http://{address}"),
+            Some((client, socket)),
+        );
     }
 
     pub fn pid(&self) -> u32 {
-        self.child.as_ref().and_then(Child::id).expect("the daemon is not running")
+        self.child
+            .as_ref()
+            .and_then(Child::id)
+            .expect("the daemon is not running")
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -252,7 +309,10 @@ impl Daemon {
 
     pub fn resident_kb(&self) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let line = status.lines().find(|line| line.starts_with("VmRSS")).unwrap();
+        let line = status
+            .lines()
+            .find(|line| line.starts_with("VmRSS"))
+            .unwrap();
         line.split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
@@ -265,7 +325,10 @@ impl Daemon {
     pub async fn post(&self, name: &str, body: Value) -> String {
         let response = self.hook(name).json(&body).send().await.unwrap();
         assert_eq!(response.status(), 202, "{:?}", response.text().await);
-        response.json::<Value>().await.unwrap()["runs"][0].as_str().unwrap().to_owned()
+        response.json::<Value>().await.unwrap()["runs"][0]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// Gives a task to a [`Project::basic`].
@@ -276,7 +339,14 @@ impl Daemon {
     /// A GET of the control API, which is much cheaper than a command. `path` follows `/api/`.
     pub async fn api(&self, path: &str) -> Value {
         let (client, _) = self.control.as_ref().unwrap();
-        client.get(format!("http://nightdesk/api/{path}")).send().await.unwrap().json().await.unwrap()
+        client
+            .get(format!("http://nightdesk/api/{path}"))
+            .send()
+            .await
+            .unwrap()
+            .json()
+            .await
+            .unwrap()
     }
 
     /// As `runs show --json` prints it.
@@ -285,13 +355,21 @@ impl Daemon {
     }
 
     pub async fn run_when(&self, id: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        eventually(&format!("run {id}"), async || Some(self.run(id).await).filter(&holds)).await
+        eventually(&format!("run {id}"), async || {
+            Some(self.run(id).await).filter(&holds)
+        })
+        .await
     }
 
     /// Waits for the run to end, which must be with this status.
     pub async fn ended(&self, id: &str, status: &str) -> Value {
         let run = self.run_when(id, |run| run["ended"].is_string()).await;
-        assert_eq!(run["status"], status, "{}", self.cli(&["runs", "show", id]).await.stdout);
+        assert_eq!(
+            run["status"],
+            status,
+            "{}",
+            self.cli(&["runs", "show", id]).await.stdout
+        );
         run
     }
 
@@ -299,9 +377,18 @@ impl Daemon {
     pub async fn request_of(&self, id: &str) -> Value {
         eventually(&format!("a request of run {id}"), async || {
             let run = self.run(id).await;
-            assert!(run["ended"].is_null(), "the run has ended: {} {}", run["status"], run["reason"]);
+            assert!(
+                run["ended"].is_null(),
+                "the run has ended: {} {}",
+                run["status"],
+                run["reason"]
+            );
             let all = self.api("approvals").await;
-            all.as_array().unwrap().iter().find(|request| request["run"] == id).cloned()
+            all.as_array()
+                .unwrap()
+                .iter()
+                .find(|request| request["run"] == id)
+                .cloned()
         })
         .await
     }
@@ -312,12 +399,20 @@ impl Drop for Daemon {
         if std::thread::panicking() {
             let log = fs::read_to_string(self.path("daemon.log")).unwrap_or_default();
             let lines: Vec<&str> = log.lines().collect();
-            eprintln!("the daemon's log:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
+            eprintln!(
+                "the daemon's log:\n{}",
+                lines[lines.len().saturating_sub(15)..].join("\n")
+            );
         }
     }
 }
 
 /// A run's journal records of one type, such as `replied`.
 pub fn records<'a>(run: &'a Value, kind: &str) -> Vec<&'a Value> {
-    run["journal"].as_array().unwrap().iter().filter(|record| record["type"] == kind).collect()
+    run["journal"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|record| record["type"] == kind)
+        .collect()
 }

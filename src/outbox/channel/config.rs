@@ -33,7 +33,10 @@ pub enum ChannelConfig {
 
 impl ChannelConfig {
     /// `None` for a GitHub channel without a `[github]` table.
-    pub fn settings<'a>(&'a self, github: Option<&'a GitHubConfig>) -> Option<&'a dyn ChannelSettings> {
+    pub fn settings<'a>(
+        &'a self,
+        github: Option<&'a GitHubConfig>,
+    ) -> Option<&'a dyn ChannelSettings> {
         Some(match self {
             Self::Log(settings) => settings,
             Self::Webhook(settings) => settings,

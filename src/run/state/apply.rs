@@ -21,7 +21,10 @@ impl State {
         self.records += 1;
         if let Some(millis) = working_millis(&record) {
             // Calls that overlap count once.
-            let since_last = at.duration_since(self.worked_until).try_into().unwrap_or_default();
+            let since_last = at
+                .duration_since(self.worked_until)
+                .try_into()
+                .unwrap_or_default();
             self.attempt.worked += Duration::from_millis(millis).min(since_last);
             self.worked_until = at;
         }
@@ -31,18 +34,43 @@ impl State {
             Record::Snapshotted => self.attempt.has_snapshot = true,
             Record::Began(setup) => self.begin(*setup),
             Record::Noted(note) => self.note(note),
-            Record::Asking { purpose, reserved, .. } => {
+            Record::Asking {
+                purpose, reserved, ..
+            } => {
                 self.unheard.clear();
                 self.attempt.drafts.clear();
-                self.asking = Some(Reservation { purpose, usage: reserved, at });
+                self.asking = Some(Reservation {
+                    purpose,
+                    usage: reserved,
+                    at,
+                });
             }
-            Record::Replied { turn, stop, usage, read_web, .. } => {
+            Record::Replied {
+                turn,
+                stop,
+                usage,
+                read_web,
+                ..
+            } => {
                 self.untrusted |= read_web;
                 self.reply(turn, stop, usage);
             }
-            Record::ModelFailed { setback, error, usage, retry_at, .. } => {
+            Record::ModelFailed {
+                setback,
+                error,
+                usage,
+                retry_at,
+                ..
+            } => {
                 self.spend(usage);
-                self.set_back(setback, Outage { since: at, error, retry_at });
+                self.set_back(
+                    setback,
+                    Outage {
+                        since: at,
+                        error,
+                        retry_at,
+                    },
+                );
             }
             Record::Compacted(compaction) => self.conversation.compact(compaction),
             Record::Stepped { step, calls, .. } => {
@@ -51,7 +79,9 @@ impl State {
                 let width = steps.get(step).and_then(|step| step.parallel);
                 self.open_batch(calls, width.unwrap_or(Batch::WIDTH));
             }
-            Record::Vetted { call, arguments } => self.edit_slot(call, |slot| slot.vetted = Some(arguments)),
+            Record::Vetted { call, arguments } => {
+                self.edit_slot(call, |slot| slot.vetted = Some(arguments))
+            }
             Record::CallStarted { call, effect, .. } => {
                 self.edit_slot(call, |slot| slot.stage = Stage::Started(effect));
             }
@@ -63,9 +93,18 @@ impl State {
                 let remind_at = at.checked_add(pending.expires.duration_since(at) / 2).ok();
                 self.attempt.question = Some(Question { pending, remind_at });
             }
-            Record::Reminded => self.attempt.question.iter_mut().for_each(|open| open.remind_at = None),
+            Record::Reminded => self
+                .attempt
+                .question
+                .iter_mut()
+                .for_each(|open| open.remind_at = None),
             Record::Answered(answer) => self.answer(answer),
-            Record::Delegated { child, errand, allowance, .. } => {
+            Record::Delegated {
+                child,
+                errand,
+                allowance,
+                ..
+            } => {
                 self.attempt.steps += u32::from(self.is_workflow());
                 self.attempt.children.insert(child, (errand, allowance));
                 if let Errand::Call(call) | Errand::Veto(call) = errand {
@@ -79,9 +118,15 @@ impl State {
                 self.attached.push(file);
             }
             Record::FollowUpSet { due, .. } => self.follow_up_due = Some(due),
-            Record::Checked { failure: Some(failure), .. } => self.reject_answer("check", &failure),
+            Record::Checked {
+                failure: Some(failure),
+                ..
+            } => self.reject_answer("check", &failure),
             Record::Checked { failure: None, .. } => {
-                self.attempt.answer.iter_mut().for_each(|answer| answer.is_checked = true);
+                self.attempt
+                    .answer
+                    .iter_mut()
+                    .for_each(|answer| answer.is_checked = true);
             }
             Record::Isolated { crashes } => self.attempt.isolated_at = Some(crashes),
             Record::Decided(ending) => self.attempt.verdict = Some(ending),
@@ -92,10 +137,12 @@ impl State {
 
     fn begin(&mut self, mut setup: Setup) {
         let tools = setup.tools.iter();
-        let tool_bytes = tools.map(|tool| 60 + tool.description.len() + tool.parameters.to_string().len());
+        let tool_bytes =
+            tools.map(|tool| 60 + tool.description.len() + tool.parameters.to_string().len());
         let prefix_bytes = setup.instructions.len() + tool_bytes.sum::<usize>();
         self.conversation = Conversation::new(self.id, setup.window, prefix_bytes);
-        self.conversation.open(take(&mut setup.history), setup.opening.clone());
+        self.conversation
+            .open(take(&mut setup.history), setup.opening.clone());
         self.untrusted |= setup.untrusted;
         self.attempt.limits = setup.limits;
         self.setup = Some(setup);
@@ -108,7 +155,11 @@ impl State {
         let text = match &note.voice {
             Voice::Operator(_) => format!("An instruction from the operator:\n{}", note.text),
             Voice::Event if files.is_empty() => format!("A further event has come:\n{}", note.text),
-            Voice::Event => format!("A further event has come, with the files {}:\n{}", files.join(", "), note.text),
+            Voice::Event => format!(
+                "A further event has come, with the files {}:\n{}",
+                files.join(", "),
+                note.text
+            ),
             Voice::Harness(_) | Voice::Predecessor => note.text.clone(),
         };
         match note.voice {
@@ -124,7 +175,12 @@ impl State {
 
     /// Whatever the model had answered is no longer its last word.
     fn tell(&mut self, text: String) {
-        if self.attempt.answer.as_ref().is_some_and(|answer| answer.purpose == Purpose::LastWords) {
+        if self
+            .attempt
+            .answer
+            .as_ref()
+            .is_some_and(|answer| answer.purpose == Purpose::LastWords)
+        {
             return;
         }
         self.attempt.answer = None;
@@ -137,7 +193,8 @@ impl State {
             let most = self.conversation.window().task_bytes();
             for text in take(&mut self.held_notes) {
                 self.attempt.answer = None;
-                self.conversation.push(Message::user(cut_middle(&text, most)), 0);
+                self.conversation
+                    .push(Message::user(cut_middle(&text, most)), 0);
             }
         }
     }
@@ -149,7 +206,10 @@ impl State {
 
     fn reply(&mut self, mut turn: Turn, stop: Stop, usage: Usage) {
         self.spend(usage);
-        let purpose = self.asking.take().map_or(Purpose::Turn, |asking| asking.purpose);
+        let purpose = self
+            .asking
+            .take()
+            .map_or(Purpose::Turn, |asking| asking.purpose);
         let attempt = &mut self.attempt;
         (attempt.outage, attempt.outages, attempt.isolated_at) = (None, 0, None);
         match purpose {
@@ -158,12 +218,21 @@ impl State {
                 self.conversation.summarise(end, &turn.text, &plan);
                 return self.release_notes();
             }
-            Purpose::LastWords => turn = Turn { text: turn.text, ..Turn::default() },
+            Purpose::LastWords => {
+                turn = Turn {
+                    text: turn.text,
+                    ..Turn::default()
+                }
+            }
             Purpose::Turn => self.conversation.calibrate(usage.input_tokens),
         }
         (attempt.steps, attempt.too_long, attempt.is_warned) = (attempt.steps + 1, 0, false);
         let is_broken = turn.calls.iter().any(|call| call.fault.is_some());
-        attempt.broken_turns = if is_broken { attempt.broken_turns + 1 } else { 0 };
+        attempt.broken_turns = if is_broken {
+            attempt.broken_turns + 1
+        } else {
+            0
+        };
         let calls = turn.calls.clone();
         if calls.is_empty() && stop != Stop::Paused {
             attempt.answer = Some(Answered {
@@ -189,7 +258,11 @@ impl State {
         let purpose = self.asking.take().map(|asking| asking.purpose);
         match setback {
             Setback::Outage => {
-                outage.since = self.attempt.outage.take().map_or(outage.since, |old| old.since);
+                outage.since = self
+                    .attempt
+                    .outage
+                    .take()
+                    .map_or(outage.since, |old| old.since);
                 self.attempt.outage = Some(outage);
                 self.attempt.outages += 1;
                 self.attempt.isolated_at = None;
@@ -218,7 +291,11 @@ impl State {
     }
 
     fn edit_slot(&mut self, call: usize, edit: impl FnOnce(&mut Slot)) {
-        if let Some(slot) = self.batch.as_mut().and_then(|batch| batch.slots.get_mut(call)) {
+        if let Some(slot) = self
+            .batch
+            .as_mut()
+            .and_then(|batch| batch.slots.get_mut(call))
+        {
             edit(slot);
         }
     }
@@ -228,7 +305,11 @@ impl State {
         self.edit_slot(call, |slot| {
             let (tool, arguments) = slot.target();
             unknown = (fate == Fate::Unknown).then(|| (tool.to_owned(), arguments.clone()));
-            slot.stage = Stage::Over { fate, content, output };
+            slot.stage = Stage::Over {
+                fate,
+                content,
+                output,
+            };
         });
         self.unknown.extend(unknown);
         self.attempt.isolated_at = None;
@@ -249,7 +330,8 @@ impl State {
             _ => {
                 self.attempt.repeats.add(&batch);
                 let number = batch.number;
-                self.conversation.push(Message::Results(batch.into_results()), number);
+                self.conversation
+                    .push(Message::Results(batch.into_results()), number);
             }
         }
         self.release_notes();
@@ -271,39 +353,62 @@ impl State {
                 return;
             }
             Subject::Call(call) | Subject::Repeat(call) if !is_denied => {
-                return self.edit_slot(call, |slot| (slot.stage, slot.is_approved) = (Stage::Ready, true));
+                return self.edit_slot(call, |slot| {
+                    (slot.stage, slot.is_approved) = (Stage::Ready, true)
+                });
             }
             Subject::Call(call) => {
-                let text = format!("This call was denied, and did not run. Do not try it again. {said}");
+                let text =
+                    format!("This call was denied, and did not run. Do not try it again. {said}");
                 (call, Fate::Failed, text)
             }
             Subject::Repeat(call) => {
-                let text = format!("The outcome of this call is unknown, and a repeat was denied. {said}");
+                let text =
+                    format!("The outcome of this call is unknown, and a repeat was denied. {said}");
                 (call, Fate::Unknown, text)
             }
-            Subject::Question(call) if is_denied => {
-                (call, Fate::Failed, format!("No answer was given. Go on without one. {said}"))
-            }
+            Subject::Question(call) if is_denied => (
+                call,
+                Fate::Failed,
+                format!("No answer was given. Go on without one. {said}"),
+            ),
             Subject::Question(call) => {
-                let files = answer.files.iter().map(|file| format!("\nAttached: {}", file.name));
-                (call, Fate::Worked, format!("{said}{}", files.collect::<String>()))
+                let files = answer
+                    .files
+                    .iter()
+                    .map(|file| format!("\nAttached: {}", file.name));
+                (
+                    call,
+                    Fate::Worked,
+                    format!("{said}{}", files.collect::<String>()),
+                )
             }
         };
         self.finish_call(call, fate, Content::text(text.trim_end()), None);
     }
 
-    fn take_report(&mut self, Report { child, ending, usage }: Report) {
+    fn take_report(
+        &mut self,
+        Report {
+            child,
+            ending,
+            usage,
+        }: Report,
+    ) {
         self.spend(usage);
         let Some((errand, _)) = self.attempt.children.remove(&child) else {
             return;
         };
         let objection = objection(&ending);
-        self.untrusted |= ending.untrusted && (objection.is_some() || matches!(errand, Errand::Call(_)));
+        self.untrusted |=
+            ending.untrusted && (objection.is_some() || matches!(errand, Errand::Call(_)));
         let most = self.conversation.window().result_bytes();
         let content = |text: &str| Content::text(cut_middle(text, most));
         match (errand, objection) {
             (Errand::Call(call), _) => match ending.outcome {
-                Outcome::Done => self.finish_call(call, Fate::Worked, content(&ending.text), ending.output),
+                Outcome::Done => {
+                    self.finish_call(call, Fate::Worked, content(&ending.text), ending.output)
+                }
                 Outcome::Skipped => {
                     let text = format!("It found nothing to do: {}", ending.reason);
                     self.finish_call(call, Fate::Worked, content(&text), None);
@@ -314,13 +419,20 @@ impl State {
                 }
             },
             (Errand::Veto(call), None) => {
-                self.edit_slot(call, |slot| (slot.stage, slot.is_reviewed) = (Stage::Ready, true));
+                self.edit_slot(call, |slot| {
+                    (slot.stage, slot.is_reviewed) = (Stage::Ready, true)
+                });
             }
             (Errand::Veto(call), Some(objection)) => {
-                let text = format!("The reviewer vetoed this call, and it did not run: {objection}");
+                let text =
+                    format!("The reviewer vetoed this call, and it did not run: {objection}");
                 self.finish_call(call, Fate::Failed, content(&text), None);
             }
-            (Errand::Review, None) => self.attempt.answer.iter_mut().for_each(|answer| answer.is_reviewed = true),
+            (Errand::Review, None) => self
+                .attempt
+                .answer
+                .iter_mut()
+                .for_each(|answer| answer.is_reviewed = true),
             (Errand::Review, Some(objection)) => self.reject_answer("review", &objection),
         }
     }
@@ -329,15 +441,26 @@ impl State {
         self.attempt.failed_checks += 1;
         let count = self.attempt.failed_checks;
         if count >= self.attempt.limits.checks {
-            let reason = format!("the {judge} did not pass in {count} tries: {}", excerpt(failure, 500));
+            let reason = format!(
+                "the {judge} did not pass in {count} tries: {}",
+                excerpt(failure, 500)
+            );
             self.attempt.verdict.get_or_insert(Ending::failed(reason));
         }
-        self.tell(format!("The {judge} of your work failed. Mend this, then answer again.\n{failure}"));
+        self.tell(format!(
+            "The {judge} of your work failed. Mend this, then answer again.\n{failure}"
+        ));
     }
 
     fn retry(&mut self, limits: Limits) {
         let limits = limits.within(self.lineage.allowance);
-        let before = std::mem::replace(&mut self.attempt, Attempt { limits, ..Attempt::default() });
+        let before = std::mem::replace(
+            &mut self.attempt,
+            Attempt {
+                limits,
+                ..Attempt::default()
+            },
+        );
         self.course.rounds.clear();
         self.unheard.clear();
         let is_workflow = self.is_workflow();
@@ -349,16 +472,24 @@ impl State {
         }
         let has_answered = matches!(self.conversation.messages().last(), Some(Message::Assistant(turn)) if turn.calls.is_empty());
         if before.has_snapshot {
-            self.tell("The run was stopped, and your changes to the workspace were undone. Start again.".to_owned());
+            self.tell(
+                "The run was stopped, and your changes to the workspace were undone. Start again."
+                    .to_owned(),
+            );
         } else if has_answered || before.is_winding_up {
-            self.tell("The run was stopped, and is now resumed with fresh limits. Go on with the task.".to_owned());
+            self.tell(
+                "The run was stopped, and is now resumed with fresh limits. Go on with the task."
+                    .to_owned(),
+            );
         }
     }
 }
 
 fn working_millis(record: &Record) -> Option<u64> {
     match record {
-        Record::Replied { millis, .. } | Record::ModelFailed { millis, .. } | Record::Checked { millis, .. } => Some(*millis),
+        Record::Replied { millis, .. }
+        | Record::ModelFailed { millis, .. }
+        | Record::Checked { millis, .. } => Some(*millis),
         Record::CallFinished(finished) => Some(finished.millis),
         _ => None,
     }

@@ -1,0 +1,1 @@
+//! Replay, fork, export and eval.
