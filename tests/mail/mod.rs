@@ -3,10 +3,13 @@
 mod admission;
 mod content;
 mod corpus;
+mod daemon;
+mod example;
 mod faults;
 mod inbox;
 pub mod letter;
 mod mailbox;
+pub mod office;
 mod quotes;
 mod sending;
 pub mod servers;

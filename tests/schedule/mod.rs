@@ -1,5 +1,6 @@
 //! Schedules: their times, what becomes of each slot, and `discover`.
 
+mod daemon;
 mod discover;
 pub mod ledger;
 mod slots;

@@ -70,7 +70,11 @@ impl Dovecot {
 
     /// Delivers over LMTP, as a mail server would.
     pub async fn deliver(&self, letter: &Letter) {
-        let data = letter.text().replace("\r\n.", "\r\n..") + ".";
+        self.deliver_text(&letter.text()).await;
+    }
+
+    pub async fn deliver_text(&self, mail: &str) {
+        let data = mail.replace("\r\n.", "\r\n..") + ".";
         let to = format!("RCPT TO:<{DESK}>");
         let lines = [
             "LHLO test",

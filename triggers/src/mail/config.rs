@@ -71,10 +71,6 @@ impl MailConfig {
         for (index, pattern) in self.allow.iter().enumerate() {
             check_pattern(pattern, &mut problems.at("allow").at(index));
         }
-        if self.allow.is_empty() {
-            let mut at = problems.at("allow");
-            at.warning("nobody may start a run; only answers to approvals and questions are read");
-        }
         let server = self.authserv_id.as_deref().unwrap_or_default();
         match (self.authenticate, server.trim().is_empty()) {
             (true, true) => problems.error(

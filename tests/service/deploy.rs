@@ -1,0 +1,199 @@
+//! The files in `deploy/`, each read by the program that it is for.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::plain;
+use crate::mail::servers::{Process, make_certificate};
+use crate::support::{BINARY, free_port, repository};
+
+fn shipped(name: &str) -> String {
+    fs::read_to_string(repository().join("deploy").join(name)).unwrap()
+}
+
+/// What it printed, or if it failed, what it complained of.
+fn run(command: &mut Command) -> Result<String, String> {
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}; run tests/setup/systemd"));
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    if output.status.success() {
+        Ok(said)
+    } else {
+        Err(said)
+    }
+}
+
+#[test]
+fn the_unit_is_valid_and_hardened() {
+    let dir = TempDir::new().unwrap();
+    let file = dir.path().join("nightdesk.service");
+    let unit = shipped("nightdesk.service").replace("/usr/local/bin/nightdesk", BINARY);
+    let analyze = |unit: &str, arguments: &str| {
+        fs::write(&file, unit).unwrap();
+        run(Command::new("systemd-analyze")
+            .args(arguments.split(' '))
+            .arg(&file))
+    };
+    let (verify, security) = (
+        "verify --recursive-errors=no",
+        "security --offline=true --threshold=25",
+    );
+    assert_eq!(analyze(&unit, verify), Ok(String::new()));
+    analyze(&unit.replace("ProtectHome", "ProtectHom"), verify).unwrap_err();
+    analyze(&unit, security).unwrap();
+    analyze(&unit.replace("\nCapabilityBoundingSet=", ""), security).unwrap_err();
+}
+
+#[test]
+fn the_installer_lays_out_a_working_service_and_keeps_the_config() {
+    let root = TempDir::new().unwrap();
+    let at = |path: &str| root.path().join(path);
+    let install = || {
+        run(Command::new(repository().join("deploy/install"))
+            .arg(BINARY)
+            .env("DESTDIR", root.path()))
+    };
+    install().unwrap();
+    let config = at("etc/nightdesk/agent.toml");
+    run(Command::new(at("usr/local/bin/nightdesk"))
+        .arg("--config")
+        .arg(&config)
+        .arg("status"))
+    .unwrap();
+    assert!(
+        fs::read_dir(at("var/lib/nightdesk"))
+            .unwrap()
+            .next()
+            .is_some()
+    );
+    run(Command::new("systemd-sysusers")
+        .arg("--dry-run")
+        .arg("--root")
+        .arg(root.path()))
+    .unwrap();
+
+    let edited = fs::read_to_string(&config).unwrap() + "# mine\n";
+    fs::write(&config, &edited).unwrap();
+    install().unwrap();
+    assert_eq!(fs::read_to_string(&config).unwrap(), edited);
+    fs::write(&config, "nonsense = 1").unwrap();
+    assert!(install().unwrap_err().contains("nothing was changed"));
+}
+
+/// The rule's verdict, from the JavaScript engine that polkit uses.
+pub fn polkit_verdict(user: &str, action: &str, verb: &str, unit: &str) -> String {
+    let (details, subject) = (json!({"verb": verb, "unit": unit}), json!({"user": user}));
+    let script = format!(
+        "var polkit = {{
+            Result: {{ YES: 'yes', NO: 'no', NOT_HANDLED: 'not handled' }},
+            addRule: function (rule) {{
+                print(rule({{ id: 'org.freedesktop.systemd1.{action}', lookup: function (key) {{ return {details}[key]; }} }}, {subject}));
+            }}
+        }};\n{}",
+        shipped("nightdesk.rules")
+    );
+    run(Command::new("duk").args(["-e", &script]))
+        .unwrap()
+        .trim()
+        .to_owned()
+}
+
+#[test]
+fn the_polkit_rule_lets_the_service_start_its_units_and_nothing_else() {
+    for (user, action, verb, unit, verdict) in [
+        (
+            "nightdesk",
+            "manage-units",
+            "start",
+            "logrotate.service",
+            "yes",
+        ),
+        (
+            "nightdesk",
+            "manage-units",
+            "stop",
+            "logrotate.service",
+            "no",
+        ),
+        ("nightdesk", "manage-units", "start", "ssh.service", "no"),
+        (
+            "nightdesk",
+            "manage-unit-files",
+            "start",
+            "logrotate.service",
+            "no",
+        ),
+        (
+            "someone",
+            "manage-units",
+            "start",
+            "logrotate.service",
+            "not handled",
+        ),
+    ] {
+        assert_eq!(
+            polkit_verdict(user, action, verb, unit),
+            verdict,
+            "{user} {verb} {unit}"
+        );
+    }
+}
+
+fn nginx_config(dir: &Path, port: u16, upstream: &str) -> String {
+    let site = shipped("nginx.conf")
+        .replace("listen 443", &format!("listen 127.0.0.1:{port}"))
+        .replace("/etc/ssl/nightdesk", dir.to_str().unwrap())
+        .replace("http://127.0.0.1:8080", upstream);
+    let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|name| format!("{name}_temp_path {name};"));
+    let folders = folders.concat();
+    format!(
+        "daemon off; master_process off; pid nginx.pid; events {{}}\nhttp {{ access_log access.log; {folders}\n{site} }}"
+    )
+}
+
+#[tokio::test]
+async fn nginx_forwards_the_public_paths_over_tls() {
+    let (project, _model, _receiver) = plain("", "").await;
+    let (daemon, port) = (project.serve().await, free_port());
+    let dir = daemon.path("");
+    make_certificate(&dir);
+    daemon.write("nginx.conf", nginx_config(&dir, port, &daemon.url));
+    let mut nginx = Command::new("/usr/sbin/nginx");
+    nginx
+        .arg("-p")
+        .arg(&dir)
+        .args(["-c", "nginx.conf", "-e", "error.log"]);
+    let _nginx = Process::listening(&mut nginx, &[port]).await;
+
+    let root = reqwest::Certificate::from_pem(daemon.read("cert.pem").as_bytes()).unwrap();
+    let client = nightdesk::http::client()
+        .no_proxy()
+        .tls_certs_only([root])
+        .build()
+        .unwrap();
+    let url = |path| format!("https://127.0.0.1:{port}{path}");
+    let hook = client.post(url("/hooks/hook")).json(&json!({"text": "Go"}));
+    assert_eq!(hook.send().await.unwrap().status(), 202);
+    for (path, is_forwarded) in [
+        ("/approvals/token", true),
+        ("/healthz", true),
+        ("/api/status", false),
+    ] {
+        let page = client
+            .get(url(path))
+            .send()
+            .await
+            .unwrap()
+            .text()
+            .await
+            .unwrap();
+        assert_eq!(!page.contains("nginx"), is_forwarded, "{path}");
+    }
+    assert!(!daemon.read("access.log").contains("token"));
+}
