@@ -303,11 +303,7 @@ async fn what_chat_leaves_out_is_named() {
 #[tokio::test]
 async fn text_that_grows_as_it_is_rewritten_cannot_flood_a_room() {
     let fake = Fake::start(SlackWebhook).await;
-    let text = format!(
-        "{}\n\n[r]: https://example.test/{}",
-        "[r] ".repeat(2000),
-        "x".repeat(500)
-    );
+    let text = "&".repeat(100_000);
     let last = channel(SlackWebhook, &fake, json!({}))
         .send(&parcel(&result(&text)), 99)
         .await;

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::support::{Received, Server};
+use crate::support::{Received, Server, eventually};
 
 /// The credential of every service, in its URL or as its token.
 pub const TOKEN: &str = "123456:a-token-of-some-length";
@@ -88,6 +88,12 @@ impl Fake {
 
     pub fn posts(&self) -> Vec<Post> {
         self.posts.lock().unwrap().clone()
+    }
+
+    /// All posts, once there are at least `count`.
+    pub async fn wait_for(&self, count: usize) -> Vec<Post> {
+        let enough = async || Some(self.posts()).filter(|posts| posts.len() >= count);
+        eventually(&format!("{count} posts"), enough).await
     }
 
     pub fn texts(&self) -> Vec<String> {

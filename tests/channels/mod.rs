@@ -2,6 +2,7 @@ mod chat;
 mod config;
 mod dialects;
 pub mod fakes;
+mod outbox;
 mod real_ntfy;
 mod safety;
 mod sending;

@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use bytes::Bytes;
 use nightdesk_triggers::webhook::{GITHUB_MARKER, WebhookConfig};
 use nightdesk_triggers::{Origin, Sample};
@@ -22,6 +24,29 @@ fn comment(sender_type: &str, text: &str) -> Value {
     })
 }
 
+/// Each of the corpus's bodies, with its event's name.
+pub fn payloads(folder: &Path) -> impl Iterator<Item = (String, String)> {
+    let files = walkdir::WalkDir::new(folder)
+        .min_depth(2)
+        .sort_by_file_name();
+    files.into_iter().map(|file| {
+        let path = file.unwrap().into_path();
+        let name = path
+            .parent()
+            .unwrap()
+            .file_name()
+            .unwrap()
+            .display()
+            .to_string();
+        (name, std::fs::read_to_string(path).unwrap())
+    })
+}
+
+pub fn kind(name: &str, payload: &Value) -> String {
+    let action = payload["action"].as_str();
+    action.map_or(name.to_owned(), |action| format!("{name}.{action}"))
+}
+
 #[tokio::test]
 async fn every_octokit_payload_is_accepted_as_json_and_as_a_form() {
     let Some(folder) = corpus("octokit-webhooks") else {
@@ -29,16 +54,7 @@ async fn every_octokit_payload_is_accepted_as_json_and_as_a_form() {
     };
     let rig = Rig::new(config()).await;
     let mut count = 0;
-    for file in walkdir::WalkDir::new(folder).min_depth(2) {
-        let path = file.unwrap().into_path();
-        let name = path
-            .parent()
-            .unwrap()
-            .file_name()
-            .unwrap()
-            .to_str()
-            .unwrap();
-        let text = std::fs::read_to_string(&path).unwrap();
+    for (name, text) in payloads(&folder) {
         let payload: Value = serde_json::from_str(&text).unwrap();
         let form = form_urlencoded::Serializer::new(String::new())
             .append_pair("payload", &text)
@@ -47,23 +63,19 @@ async fn every_octokit_payload_is_accepted_as_json_and_as_a_form() {
             count += 1;
             let request = rig.post().header("Content-Type", content_type);
             let answer = request
-                .github(name, &count.to_string(), body)
+                .github(&name, &count.to_string(), body)
                 .answer()
                 .await;
             if name == "ping" {
                 assert_eq!(answer, (200, json!({ "runs": [] })));
                 continue;
             }
-            assert_eq!(answer.0, 202, "{path:?}");
+            assert_eq!(answer.0, 202, "{name}");
             let event = rig.last();
-            let action = payload["action"].as_str();
-            assert_eq!(
-                event.kind,
-                action.map_or(name.to_owned(), |a| format!("{name}.{a}"))
-            );
+            assert_eq!(event.kind, kind(&name, &payload));
             assert_eq!((event.id, &event.payload), (count.to_string(), &payload));
             if name.starts_with("issue") || name.starts_with("pull_request") {
-                assert!(event.origin.unwrap().is_answerable(), "{path:?}");
+                assert!(event.origin.unwrap().is_answerable(), "{name}");
             }
         }
     }

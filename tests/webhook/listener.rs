@@ -124,3 +124,18 @@ async fn connections_past_the_cap_wait_their_turn() {
         assert!(rest_of(stream).await.ends_with("released"));
     }
 }
+
+#[tokio::test]
+async fn a_client_that_never_reads_is_cut_off() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut stream = TcpStream::connect(listener.local_addr().unwrap())
+        .await
+        .unwrap();
+    let router = Router::new().fallback(async || vec![0_u8; 64 << 20]);
+    tokio::spawn(serve(listener, router, CancellationToken::new()));
+    stream
+        .write_all(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n")
+        .await
+        .unwrap();
+    eventually("a reset", async || stream.write_all(b"\r\n").await.err()).await;
+}

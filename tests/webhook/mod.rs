@@ -1,6 +1,10 @@
+mod alert_triage;
 mod bodies;
+mod bursts;
 mod chat;
 mod config;
+mod conversations;
+pub mod daemon;
 mod github;
 mod limits;
 mod listener;

@@ -24,6 +24,10 @@ pub fn optional(name: &str) -> Option<PathBuf> {
     program
 }
 
+pub fn alertmanager() -> Command {
+    Command::new(installed("alertmanager/usr/bin/prometheus-alertmanager"))
+}
+
 /// What a script prints, given the vendors' libraries and `arguments` as `args`.
 pub async fn python(script: &str, arguments: &[&str]) -> String {
     let mut command = Command::new(installed("python/bin/python"));

@@ -14,7 +14,7 @@ use crate::outbox::channel::{Channel, Parcel, SendError, Sent};
 
 /// Keeps one runaway answer from burying a room.
 const MAX_TEXT_BYTES: usize = 100_000;
-/// For text that grows as it is rewritten, as many references to one long link do.
+/// For text that grows as it is rewritten, as one full of characters to escape does.
 const MAX_PARTS: usize = 100;
 /// A longer wait goes back to the outbox, where it is stored and can be seen.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
