@@ -2,13 +2,12 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, ensure};
 use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
 use serde::Deserialize;
 
-use super::GitHub;
 use super::api::{Repository, Request, Result, patiently};
+use super::{GitHub, GitHubError};
 
 /// Allows for our clock being ahead of GitHub's, and for a delivery that was under way.
 const MARGIN: SignedDuration = SignedDuration::from_mins(5);
@@ -32,20 +31,25 @@ enum Webhook<'a> {
 
 impl GitHub {
     /// Asks for each delivery that failed since then, oldest first, and counts them. A repeated
-    /// delivery keeps its id, so asking twice starts nothing twice.
+    /// delivery keeps its id, so asking twice starts nothing twice. A failure is a [`GitHubError`].
     pub async fn redeliver(&self, since: Timestamp) -> anyhow::Result<usize> {
         let oldest = self.site().clock.now().checked_sub(KEPT)?;
         let since = since.checked_sub(MARGIN)?.max(oldest);
-        let (mut asked, mut failures) = (0, Vec::new());
+        let (mut asked, mut failures, mut may_pass) = (0, Vec::new(), false);
         for (name, webhook) in self.webhooks()? {
-            let outcome = webhook.redeliver(since).await;
-            match outcome.with_context(|| format!("the webhook of {name}")) {
+            match webhook.redeliver(since).await {
                 Ok(count) => asked += count,
-                Err(error) => failures.push(format!("{error:#}")),
+                Err(error) => {
+                    may_pass |= error.is_temporary();
+                    failures.push(format!("the webhook of {name}: {error}"));
+                }
             }
         }
-        ensure!(failures.is_empty(), failures.join("; "));
-        Ok(asked)
+        match failures.join("; ") {
+            reasons if reasons.is_empty() => Ok(asked),
+            reasons if may_pass => Err(GitHubError::Unavailable(reasons).into()),
+            reasons => Err(GitHubError::Failed(reasons).into()),
+        }
     }
 
     fn webhooks(&self) -> Result<Vec<(&str, Webhook<'_>)>> {
@@ -73,7 +77,7 @@ impl Webhook<'_> {
         }
     }
 
-    async fn redeliver(&self, since: Timestamp) -> anyhow::Result<usize> {
+    async fn redeliver(&self, since: Timestamp) -> Result<usize> {
         let recent = |mut page: Vec<Attempt>| {
             page.retain(|attempt| attempt.delivered_at >= since);
             page
@@ -92,16 +96,16 @@ impl Webhook<'_> {
             let request = self.at(&format!("deliveries/{}/attempts", attempt.id));
             match patiently(|| request.apply(Method::POST, None)).await {
                 Ok(()) => asked += 1,
-                Err(error) if error.is_temporary() => return Err(error.into()),
+                Err(error) if error.is_temporary() => return Err(error),
                 Err(error) => refusals.push(format!("delivery {}: {error}", attempt.guid)),
             }
         }
-        ensure!(
-            refusals.is_empty(),
-            "{} deliveries were not repeated, such as {}",
-            refusals.len(),
-            refusals[0]
-        );
-        Ok(asked)
+        match refusals.first() {
+            None => Ok(asked),
+            Some(first) => Err(GitHubError::Failed(format!(
+                "GitHub would not repeat {} of the deliveries, such as {first}",
+                refusals.len()
+            ))),
+        }
     }
 }

@@ -192,10 +192,9 @@ async fn a_finished_checkout_is_kept_until_its_workspace_goes() {
     }
     let folder = fs::File::open(&abandoned).unwrap();
     folder.set_modified(std::time::UNIX_EPOCH).unwrap();
-    agent.prepare(&bench.run_on_new_issue()).await;
+    agent.prepare(&run).await;
+    assert_eq!(read(&run, "README.md"), "# Widgets\n");
     assert!(!abandoned.exists() && in_use.exists());
-    let records = fs::read_dir(bench.site.site.data_dir.join("github/checkouts"));
-    assert_eq!(records.unwrap().count(), 1);
 }
 
 #[tokio::test]

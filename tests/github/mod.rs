@@ -2,6 +2,7 @@
 
 mod auth;
 mod bench;
+mod bot;
 mod channel;
 mod checkout;
 mod config;

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use axum::http::Method;
-use nightdesk::tools::RunContext;
+use nightdesk::tools::{RunContext, Tenure, Workspace};
 use nightdesk_triggers::webhook::GITHUB_MARKER;
 use serde_json::{Value, json};
 
@@ -207,4 +207,21 @@ async fn a_later_run_adds_to_the_bot_s_pull_request_and_undoes_nobody_s_work() {
     bench.fake.state().issues.get_mut(&2).unwrap().closed_as = Some("completed".into());
     agent.refuses(&later, PUSH, pushing(), "#2 is closed").await;
     agent.refuses(&first, OPEN, opening(), "#2 is closed").await;
+}
+
+#[tokio::test]
+async fn a_workspace_that_has_moved_to_another_node_still_opens_its_pull_request() {
+    let mut bench = Bench::with_token().await;
+    let mut run = bench.run_on_new_issue();
+    edited(&bench, &run, "echo a > a").await;
+
+    let other_node = bench.site.site.path("other-node");
+    fs::create_dir(&other_node).unwrap();
+    let moved = other_node.join(run.id.to_string());
+    fs::rename(file(&run, ""), &moved).unwrap();
+    run.workspace = Workspace::new(moved, Tenure::PerRun);
+    bench.site.site.data_dir = other_node;
+    let agent = bench.agent(json!({ "checkout": true }));
+    agent.text(&run, OPEN, opening()).await;
+    assert_eq!(changes(&bench, 2), "A\ta");
 }

@@ -1,5 +1,6 @@
 use axum::http::Method;
 use jiff::SignedDuration;
+use nightdesk::github::GitHubError;
 use nightdesk_triggers::support::Clock;
 use serde_json::json;
 
@@ -45,7 +46,9 @@ async fn with_a_token_one_broken_webhook_or_delivery_does_not_hold_up_the_rest()
     let too_old = refusal(422, "Delivery is too old");
     bench.fake.refuse(Method::POST, "/attempts", too_old);
 
-    let error = bench.github.redeliver(now).await.unwrap_err().to_string();
+    let error = bench.github.redeliver(now).await.unwrap_err();
+    assert!(!error.downcast_ref::<GitHubError>().unwrap().is_temporary());
+    let error = error.to_string();
     assert!(
         error.contains("acme/gone") && error.contains("too old"),
         "{error}"

@@ -1,26 +1,27 @@
 //! Puts a repository in a run's workspace, and makes commits of what the agent leaves there.
 //!
 //! The workspace gets a `.git` for the agent's own use, and the daemon never reads it again. What
-//! the daemon must remember is in a record outside.
+//! the daemon must remember is in the store.
 
 mod git;
 mod publish;
 mod scratch;
 mod setup;
 
-use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use nightdesk_triggers::support::Site;
+use nightdesk_triggers::support::{Site, Vault};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use self::git::Git;
 use self::scratch::Scratch;
 use self::setup::Setup;
 use super::GitHubError;
 use super::api::{Repository, Result, patiently};
-use super::comment::fingerprint;
 use super::revision::Revision;
 use crate::tools::sandbox::Sandbox;
 use crate::tools::{RunContext, Tenure, Workspace};
@@ -28,14 +29,13 @@ use crate::tools::{RunContext, Tenure, Workspace};
 pub const BRANCH_PREFIX: &str = "nightdesk/";
 
 pub struct Checkouts {
-    records: PathBuf,
+    vault: Arc<dyn Vault>,
     scratch: Scratch,
     setup: Option<Setup>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Checkout {
-    workspace: PathBuf,
     pub revision: Revision,
     /// Where a new pull request's commits go.
     pub new_branch: String,
@@ -47,7 +47,7 @@ impl Checkouts {
     pub fn new(setup: &[String], sandbox: &Sandbox, site: &Site) -> Self {
         let folder = site.data_dir.join("github");
         Self {
-            records: folder.join("checkouts"),
+            vault: site.vault.clone(),
             scratch: Scratch::below(&folder),
             setup: (!setup.is_empty()).then(|| Setup::new(setup, sandbox, &folder)),
         }
@@ -67,11 +67,11 @@ impl Checkouts {
             run.workspace.tenure == Tenure::PerRun,
             "`checkout` needs a fresh folder for each run; remove the agent's `workspace`"
         );
-        self.forget_removed_workspaces()?;
         self.scratch.sweep().await;
-        if let Ok(checkout) = self.find(&run.workspace) {
+        if let Some(checkout) = self.load(&run.workspace).await? {
             return Ok(checkout);
         }
+        self.save(&run.workspace, None).await?;
         let revision = patiently(|| Revision::of(repository, &run.event)).await?;
         patiently(|| fill(&run.workspace, repository, &revision.commit))
             .await
@@ -80,50 +80,42 @@ impl Checkouts {
             setup.run(run, &repository.name, &revision).await?;
         }
         let checkout = Checkout {
-            workspace: run.workspace.path()?.to_owned(),
             revision,
             new_branch: format!("{BRANCH_PREFIX}{}", run.id).to_lowercase(),
             commits: Vec::new(),
         };
-        self.save(&checkout)?;
+        self.save(&run.workspace, Some(&checkout)).await?;
         Ok(checkout)
     }
 
-    pub fn find(&self, workspace: &Workspace) -> Result<Checkout> {
+    pub async fn find(&self, workspace: &Workspace) -> Result<Checkout> {
+        let checkout = self.load(workspace).await?;
+        checkout.ok_or_else(|| GitHubError::failed("this workspace holds no checkout"))
+    }
+
+    async fn load(&self, workspace: &Workspace) -> Result<Option<Checkout>> {
         // In a workspace that was lost and made anew, every file would look deleted.
-        let root = workspace.path()?;
-        read(&self.record_of(root))
-            .filter(|_| root.join(".git").symlink_metadata().is_ok())
-            .ok_or_else(|| GitHubError::failed("this workspace holds no checkout"))
-    }
-
-    fn save(&self, checkout: &Checkout) -> std::io::Result<()> {
-        let mut file = self.scratch.file()?;
-        file.write_all(&serde_json::to_vec(checkout)?)?;
-        file.as_file().sync_data()?;
-        file.persist(self.record_of(&checkout.workspace))?;
-        Ok(())
-    }
-
-    fn record_of(&self, workspace: &Path) -> PathBuf {
-        let name = fingerprint(workspace.as_os_str().as_encoded_bytes());
-        self.records.join(name)
-    }
-
-    fn forget_removed_workspaces(&self) -> std::io::Result<()> {
-        std::fs::create_dir_all(&self.records)?;
-        for entry in std::fs::read_dir(&self.records)? {
-            let record = entry?.path();
-            if read(&record).is_some_and(|checkout| !checkout.workspace.exists()) {
-                unless_absent(std::fs::remove_file(record))?;
-            }
+        if workspace.path()?.join(".git").symlink_metadata().is_err() {
+            return Ok(None);
         }
-        Ok(())
+        let record = self.vault.load(&record_name(workspace)?).await;
+        let record = record.map_err(GitHubError::failed)?;
+        serde_json::from_str(record.as_deref().unwrap_or("null")).map_err(GitHubError::failed)
+    }
+
+    async fn save(&self, workspace: &Workspace, checkout: Option<&Checkout>) -> Result<()> {
+        let (name, record) = (record_name(workspace)?, json!(checkout).to_string());
+        self.vault
+            .save(&name, &record)
+            .await
+            .map_err(GitHubError::failed)
     }
 }
 
-fn read(record: &Path) -> Option<Checkout> {
-    serde_json::from_slice(&std::fs::read(record).ok()?).ok()
+/// A workspace's folder is named after the run that owns it, on every node alike.
+fn record_name(workspace: &Workspace) -> Result<String> {
+    let folder = workspace.path()?.file_name().unwrap_or_default();
+    Ok(format!("checkout/{}", folder.display()))
 }
 
 async fn fill(workspace: &Workspace, repository: &Repository, commit: &str) -> Result<()> {

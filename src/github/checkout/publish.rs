@@ -1,9 +1,10 @@
 //! Commits the workspace's files and pushes them, from a git folder made for the occasion.
 
 use super::git::Git;
-use super::{Checkout, Checkouts, exclude_our_files};
+use super::{Checkouts, exclude_our_files};
 use crate::github::GitHubError;
 use crate::github::api::{Repository, Result};
+use crate::tools::Workspace;
 
 /// GitHub runs what is pushed here at once, with the repository's secrets.
 const WORKFLOWS: &str = ".github/workflows";
@@ -15,13 +16,13 @@ impl Checkouts {
     pub async fn publish(
         &self,
         repository: &Repository,
-        mut checkout: Checkout,
+        workspace: &Workspace,
         branch: &str,
         message: &str,
     ) -> Result<()> {
         let git_dir = self.scratch.folder()?;
-        let work_tree = checkout.workspace.clone();
-        let git = Git::init(repository, git_dir.path(), &work_tree).await?;
+        let mut checkout = self.find(workspace).await?;
+        let git = Git::init(repository, git_dir.path(), workspace.path()?).await?;
         exclude_our_files(git_dir.path())?;
 
         let start = checkout.revision.commit.clone();
@@ -51,7 +52,7 @@ impl Checkouts {
         let login = repository.github.login().await?;
         let commit = commit(&git, login, &tree, &parent, message).await?;
         checkout.commits.push(commit.clone());
-        self.save(&checkout)?;
+        self.save(workspace, Some(&checkout)).await?;
         git.push(&commit, branch).await
     }
 }

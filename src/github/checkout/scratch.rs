@@ -1,10 +1,10 @@
-//! Temporary files beside their final place, and the removal of those that a crash left behind.
+//! Temporary folders beside their final place, and the removal of those that a crash left behind.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
 /// Far longer than any time limit on the work done here.
 const ABANDONED_AFTER: Duration = Duration::from_hours(6);
@@ -14,11 +14,6 @@ pub struct Scratch(PathBuf);
 impl Scratch {
     pub fn below(folder: &Path) -> Self {
         Self(folder.join("scratch"))
-    }
-
-    pub fn file(&self) -> io::Result<NamedTempFile> {
-        fs::create_dir_all(&self.0)?;
-        NamedTempFile::new_in(&self.0)
     }
 
     pub fn folder(&self) -> io::Result<TempDir> {
@@ -32,7 +27,6 @@ impl Scratch {
             let made = entry.metadata().and_then(|metadata| metadata.modified());
             if made.is_ok_and(|made| made.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)) {
                 let _ = tokio::fs::remove_dir_all(entry.path()).await;
-                let _ = fs::remove_file(entry.path());
             }
         }
     }

@@ -32,20 +32,21 @@ impl Action for OpenPullRequest {
 
     async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
         let (repository, checkouts) = (&scene.repository, &scene.kit.checkouts);
-        let checkout = checkouts.find(&scene.call.run.workspace)?;
-        let Some(base) = checkout.revision.branch.clone() else {
+        let workspace = &scene.call.run.workspace;
+        let checkout = checkouts.find(workspace).await?;
+        let Some(base) = checkout.revision.branch else {
             return Err(GitHubError::failed(
                 "the checkout is not from a branch of this repository, and a fork's code on a \
                  branch here would run with the repository's secrets; describe the change instead",
             ));
         };
-        let branch = checkout.new_branch.clone();
+        let branch = checkout.new_branch;
         let earlier = pull_from(repository, &branch).await?;
         earlier.as_ref().map(require_open).transpose()?;
 
         let title = scene.fit_to_post(&self.title);
         checkouts
-            .publish(repository, checkout, &branch, &title)
+            .publish(repository, workspace, &branch, &title)
             .await?;
         let pull = match earlier {
             Some(pull) => pull,
@@ -80,7 +81,8 @@ impl Action for Push {
 
     async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
         let (repository, checkouts) = (&scene.repository, &scene.kit.checkouts);
-        let checkout = checkouts.find(&scene.call.run.workspace)?;
+        let workspace = &scene.call.run.workspace;
+        let checkout = checkouts.find(workspace).await?;
         let opened = pull_from(repository, &checkout.new_branch).await?;
         let pull = match (opened, checkout.revision.pull) {
             (Some(pull), _) => pull,
@@ -100,7 +102,7 @@ impl Action for Push {
         require_open(&pull)?;
         let message = scene.fit_to_post(&self.message);
         checkouts
-            .publish(repository, checkout, &pull.head.branch, &message)
+            .publish(repository, workspace, &pull.head.branch, &message)
             .await?;
         Ok(holds_the_changes(&pull))
     }
