@@ -34,6 +34,7 @@ pub fn take(workspace: &Workspace, file: &Path) -> Result<()> {
 
 /// Makes the workspace what it was at [`take`]. Files that have not changed are not touched.
 pub fn restore(workspace: &Workspace, file: &Path) -> Result<()> {
+    workspace.await_quiet()?;
     Saved::open(file)?.apply(workspace)
 }
 

@@ -1,12 +1,16 @@
 //! The folder that a run works in.
 
 use std::ffi::OsString;
+use std::fs::TryLockError;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, File, Metadata, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
+
+const WINDING_DOWN: Duration = Duration::from_secs(30);
 
 /// It is made on first use, so a run that touches no file costs no folder.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +59,7 @@ impl Workspace {
 
     /// Makes or replaces a file, and its folders, atomically and durably.
     pub fn write(&self, path: impl AsRef<Path>, content: &[u8]) -> io::Result<()> {
+        let _busy = self.occupy()?;
         let (root, path) = (self.open()?, self.relative(path.as_ref()));
         let path = match root.canonicalize(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => path.to_owned(),
@@ -93,6 +98,26 @@ impl Workspace {
             remove_tree(&root, &name)?;
         }
         std::fs::remove_dir(&self.root)
+    }
+
+    /// Marks the workspace as being changed, until the handle is dropped.
+    pub(super) fn occupy(&self) -> io::Result<std::fs::File> {
+        let folder = std::fs::File::open(self.path()?)?;
+        // Not every file system has locks, and nothing but `await_quiet` depends on them.
+        let _ = folder.try_lock_shared();
+        Ok(folder)
+    }
+
+    /// Gives cancelled calls, which end in the background, the time to stop changing files.
+    pub(super) fn await_quiet(&self) -> io::Result<()> {
+        self.open_unlocked()?;
+        let (folder, began) = (std::fs::File::open(&self.root)?, Instant::now());
+        while matches!(folder.try_lock(), Err(TryLockError::WouldBlock))
+            && began.elapsed() < WINDING_DOWN
+        {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(())
     }
 
     /// Like [`Self::open`], after taking back the rights that a command may have removed.

@@ -220,6 +220,17 @@ async fn documents_become_text() {
 }
 
 #[tokio::test]
+async fn text_saved_on_windows_reads_like_any_other() {
+    let utf16: Vec<u8> = "\u{feff}Größe;3\r\n"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for content in [utf16, "\u{feff}Größe;3\r\n".into()] {
+        assert_eq!(read("a.csv", content).await.unwrap().text, "Größe;3\r\n");
+    }
+}
+
+#[tokio::test]
 async fn images_and_scans_go_to_the_model_as_what_they_are() {
     for (name, media_type) in [("dot.png", "image/png"), ("scan.pdf", "application/pdf")] {
         let media = read("misnamed.jpg", sample(name)).await.unwrap().media;

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use nightdesk::tools::{Call, Output, RunContext, Tool, ToolError, Toolset, helper};
+use nightdesk::tools::{Call, Output, RunContext, Tool, ToolError, Toolset};
 use nightdesk_triggers::support::{Problems, Site};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::support::{BINARY, TestSite, eventually, problems, repository};
+use crate::support::{TestSite, eventually, problems, repository};
 
 pub type Outcome = Result<Output, ToolError>;
 
@@ -23,7 +23,6 @@ pub struct Kit {
 
 impl Kit {
     pub fn new(connect: impl FnOnce(&Site) -> Arc<dyn Toolset>) -> Self {
-        helper::use_program(BINARY);
         let folder = TestSite::new();
         Self {
             site: folder.site.clone(),

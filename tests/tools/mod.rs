@@ -1,10 +1,17 @@
 //! The tools: each family as a library, then all of them behind the gate, through the binary.
 
+mod coding;
 mod declared;
 mod files;
+mod hooks;
+mod hostile;
+mod kernels;
 mod kit;
 mod mcp;
+mod puppet;
+mod runs;
 mod sandbox;
+mod secrets;
 mod snapshot;
 mod web;
 mod window;

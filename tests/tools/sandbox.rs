@@ -33,7 +33,7 @@ impl Kit {
     }
 }
 
-fn python(code: &str) -> String {
+pub fn python(code: &str) -> String {
     format!("python3 - <<'END'\nimport ctypes, os, resource, socket\n{code}\nEND")
 }
 
@@ -88,6 +88,18 @@ async fn secrets_stay_hidden_in_a_readable_folder() {
         "Permission denied",
     );
     assert_eq!(open.succeeds("cat ../../../notes/public").await, "hello");
+}
+
+#[tokio::test]
+async fn a_granted_path_cannot_be_turned_into_a_link_to_elsewhere() {
+    let kit = sandbox("sandbox = { writable = ['cache'], readable = ['cache/tools'] }");
+    put(kit.site.path("cache/file"), "");
+    put(kit.site.path("private/file"), "hunter2");
+    kit.succeeds("ln -s ../private ../../../cache/tools").await;
+    assert_has(
+        &kit.fails("cat ../../../private/file").await,
+        "Permission denied",
+    );
 }
 
 #[tokio::test]
@@ -225,7 +237,7 @@ async fn the_environment_is_clean_and_the_temporary_folder_goes() {
 }
 
 /// Leaves a child in a session of its own, whose parent has gone.
-const RUNAWAY: &str =
+pub const RUNAWAY: &str =
     "(setsid sh -c 'echo $$ > pid; exec sleep 100' &); until [ -s pid ]; do sleep 0.01; done";
 
 #[tokio::test]

@@ -92,6 +92,7 @@ async fn pages_come_as_markdown_and_documents_as_text() {
         (page.text.as_str(), page.untrusted),
         ("# Prices\n\nSee [this](/a).", true)
     );
+    assert_eq!(kit.text("fetch", at("latin")).await, "café");
     assert_has(&kit.text("fetch", at("pdf")).await, "Invoice 1042");
     for (path, expected) in [
         ("image", "not text"),

@@ -81,6 +81,15 @@ impl ToolConfig {
         Offer::new(name, self.terms().effect, Reach::Outside)
     }
 
+    /// What the model is told. Unlike [`Self::connect`], this reads no secret.
+    pub fn spec(&self, name: &str) -> ToolSpec {
+        ToolSpec {
+            name: name.to_owned(),
+            description: self.terms().description.clone(),
+            parameters: self.terms().visible_parameters(),
+        }
+    }
+
     pub fn window(&self) -> Option<&Window> {
         self.terms().window.as_ref()
     }
@@ -99,11 +108,7 @@ impl ToolConfig {
             Self::Command(tool) => Box::new(tool.action.connect(conduct.timeout, site)?),
         };
         Ok(Arc::new(Declared {
-            spec: ToolSpec {
-                name: name.to_owned(),
-                description: terms.description.clone(),
-                parameters: terms.visible_parameters(),
-            },
+            spec: self.spec(name),
             conduct,
             names,
             bind: terms.bind.clone(),

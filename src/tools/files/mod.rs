@@ -99,7 +99,7 @@ fn trouble(path: &str, error: &io::Error) -> ToolError {
 
 /// The text of a file, unless it is binary.
 fn decode(content: &[u8]) -> Option<String> {
-    let text = String::from_utf8_lossy(content);
+    let (text, ..) = encoding_rs::UTF_8.decode(content);
     (!text.contains('\0')).then(|| text.into_owned())
 }
 

@@ -159,9 +159,13 @@ impl Tool for Remote {
             Err(Fault::Unreachable(error)) => Err(ToolError::Failed(theirs(Output::trusted(
                 format!("Nothing was done: {error:#}. Try later, or report it."),
             )))),
-            Err(Fault::Lost(why)) => Err(ToolError::Unknown(format!(
-                "the MCP server gave no answer: {why}"
-            ))),
+            Err(Fault::Lost(why)) => {
+                // It may quote the server, so it is not for the model.
+                tracing::warn!(tool = self.spec.name, "an MCP call was lost: {why}");
+                Err(ToolError::Unknown(
+                    "the MCP server gave no usable answer".to_owned(),
+                ))
+            }
         }
     }
 }

@@ -74,10 +74,20 @@ impl Paths {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             IN_ETC.iter().any(|start| name.starts_with(start))
         });
+        let open = || plan.grants.writable.iter().chain([&plan.workspace]);
+        // A command could turn such a path into a link to anywhere, and needs no grant for it.
+        let is_fixed = |path: &PathBuf| !open().any(|root| path != root && path.starts_with(root));
         let readable = SYSTEM.iter().map(PathBuf::from).chain(in_etc);
-        let readable = readable.chain(plan.grants.readable.iter().cloned());
-        let writable = [&plan.workspace, scratch].into_iter().map(Path::to_owned);
-        let writable = writable.chain(plan.grants.writable.iter().cloned());
+        let readable = readable
+            .chain(plan.grants.readable.iter().cloned())
+            .filter(is_fixed);
+        let writable = plan
+            .grants
+            .writable
+            .iter()
+            .filter(|path| is_fixed(path))
+            .cloned();
+        let writable = writable.chain([plan.workspace.clone(), scratch.to_owned()]);
 
         let (hidden, mut listable) = (real(plan.hidden.iter().cloned()), Vec::new());
         Self {

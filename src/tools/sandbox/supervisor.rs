@@ -46,6 +46,7 @@ pub fn supervise() -> Result<i32> {
     let line = io::stdin().lock().lines().next().context("no plan")??;
     let plan: Plan = serde_json::from_str(&line)?;
     family::adopt_orphans()?;
+    let _busy = Workspace::new(plan.workspace.clone(), Tenure::Lasting).occupy();
     let scratch = tempfile::Builder::new()
         .prefix("nightdesk-")
         .tempdir()?

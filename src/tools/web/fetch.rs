@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
+use encoding_rs::{Encoding, UTF_8};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Client, Response};
@@ -107,7 +108,12 @@ async fn text_of(response: Response) -> Result<String> {
     if body.bytes.starts_with(b"%PDF-") {
         return convert::to_text(Format::Pdf, &body.bytes).await;
     }
-    let text = String::from_utf8_lossy(&body.bytes);
+    let charset = declared
+        .split_once("charset=")
+        .map_or("", |(_, label)| label.trim_matches('"'));
+    let (text, ..) = Encoding::for_label(charset.as_bytes())
+        .unwrap_or(UTF_8)
+        .decode(&body.bytes);
     ensure!(!text.contains('\0'), "it is not text but `{declared}`");
     match declared.contains("html") {
         true => convert::to_text(Format::Html, text.as_bytes()).await,
