@@ -29,12 +29,12 @@ need_llama_server() {
     fi
 }
 
-# A Python environment with the converter's libraries, and any further ones that are named.
+# A Python environment with the converter's libraries.
 need_converter() {
     need_packages python3-venv
     python3 -m venv "$LOCAL_MODEL_CACHE/venv"
     "$LOCAL_MODEL_CACHE/venv/bin/pip" install --quiet --disable-pip-version-check \
-        --requirement "$LOCAL_MODEL_SOURCE/requirements.txt" "$@"
+        --requirement "$LOCAL_MODEL_SOURCE/requirements.txt"
 }
 
 need_local_model() {

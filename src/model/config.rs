@@ -100,6 +100,15 @@ impl ModelConfig {
         }
     }
 
+    /// For traces. An unknown server goes by the provider whose protocol it speaks.
+    pub fn provider_name(&self) -> &'static str {
+        let imitated = match self.api() {
+            Api::Anthropic => Provider::Anthropic,
+            Api::Chat | Api::Responses => Provider::OpenAi,
+        };
+        self.provider.unwrap_or(imitated).telemetry_name()
+    }
+
     /// Whether the provider can turn texts into vectors.
     pub fn can_embed(&self) -> bool {
         self.api() != Api::Anthropic

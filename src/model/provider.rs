@@ -142,6 +142,21 @@ impl Provider {
         })
     }
 
+    /// As OpenTelemetry's conventions spell it.
+    pub fn telemetry_name(self) -> &'static str {
+        match self {
+            Self::OpenAi => "openai",
+            Self::Anthropic => "anthropic",
+            Self::Gemini => "gcp.gemini",
+            Self::OpenRouter => "openrouter",
+            Self::DeepSeek => "deepseek",
+            Self::Kimi => "moonshot_ai",
+            Self::Ollama => "ollama",
+            Self::LlamaCpp => "llama.cpp",
+            Self::Vllm => "vllm",
+        }
+    }
+
     pub fn preset(self) -> Preset {
         use MediaKind::{Image, Pdf};
         match self {

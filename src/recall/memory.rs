@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::id::RunId;
@@ -12,7 +13,7 @@ use crate::store::{Commit, Key, Op, Store, StoreError};
 const KIND: &str = "memory";
 const MAX_LISTED: usize = 1_000_000;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Memory {
     pub id: String,
     pub agent: String,
@@ -21,7 +22,9 @@ pub struct Memory {
     pub text: String,
     /// The run that wrote it had read a stranger's text.
     pub untrusted: bool,
+    #[schemars(with = "String")]
     pub run: RunId,
+    #[schemars(with = "String")]
     pub time: Timestamp,
 }
 

@@ -9,8 +9,8 @@ use unicode_segmentation::UnicodeSegmentation;
 const MAX_QUERY_TERMS: usize = 200;
 
 pub struct Ranking {
-    embedder: Embedder<u64, Words>,
-    scorer: Scorer<usize, u64>,
+    embedder: Embedder<u32, Words>,
+    scorer: Scorer<u32>,
 }
 
 impl Ranking {
@@ -18,7 +18,7 @@ impl Ranking {
         let texts: Vec<&str> = texts.iter().map(AsRef::as_ref).collect();
         let embedder = EmbedderBuilder::with_tokenizer_and_fit_to_corpus(Words, &texts).build();
         let mut scorer = Scorer::new();
-        for (index, text) in texts.iter().enumerate() {
+        for (index, text) in (0..).zip(texts) {
             scorer.upsert(&index, distinct(embedder.embed(text)));
         }
         Self { embedder, scorer }
@@ -27,17 +27,17 @@ impl Ranking {
     /// The indexes of the texts that match, best first.
     pub fn search(&self, query: &str) -> Vec<usize> {
         let mut terms = distinct(self.embedder.embed(query));
-        terms.0.truncate(MAX_QUERY_TERMS);
+        terms.truncate(MAX_QUERY_TERMS);
         let mut matches = self.scorer.matches(&terms);
         matches.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.id.cmp(&b.id)));
-        matches.into_iter().map(|found| found.id).collect()
+        matches.into_iter().map(|found| found.id as usize).collect()
     }
 }
 
-fn distinct(mut terms: Embedding<u64>) -> Embedding<u64> {
+fn distinct(mut terms: Embedding) -> Embedding {
     let mut seen = HashSet::new();
-    terms.0.retain(|term| seen.insert(term.index));
-    terms.0.shrink_to_fit();
+    terms.retain(|term| seen.insert(term.index));
+    terms.shrink_to_fit();
     terms
 }
 

@@ -199,7 +199,8 @@ async fn blank_turns_and_results_can_be_sent_on() {
             Message::user("Please."),
         ]);
         assert_eq!(talk.step().await.turn.text, "Done.");
-        assert_eq!(fake.requests()[2].last, "Please.");
+        let seen = fake.requests().remove(2);
+ assert_eq!((seen.turn, seen.last.as_str()), (3, "Please."));
     }
 }
 

@@ -5,8 +5,14 @@ mod chat;
 mod config;
 mod every_protocol;
 mod failures;
+mod inputs;
+mod killed;
 mod llama;
 mod odd_answers;
+mod outages;
+mod quickstart;
 mod responses;
 mod schemas;
 mod talk;
+
+pub use inputs::INBOX;

@@ -4,4 +4,5 @@ mod config;
 mod desk;
 mod knowledge;
 mod memory;
+mod runs;
 mod skills;

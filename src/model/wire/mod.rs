@@ -13,8 +13,8 @@ pub use anthropic::Anthropic;
 pub use chat::Chat;
 pub use responses::Responses;
 
-use super::ModelError;
-use super::exchange::{Draft, Exchange};
+use super::exchange::{BLANK, Draft, Exchange};
+use super::{ModelError, Turn};
 
 pub trait Wire: 'static {
     type Assembler: Assembler;
@@ -35,6 +35,14 @@ pub trait Assembler: Default + Send {
 
     /// `None` unless the provider has said that the reply is whole.
     fn finish(self) -> Option<Value>;
+}
+
+/// The text with which a turn is rebuilt. It may be absent only beside calls.
+fn words(turn: &Turn) -> Option<&str> {
+    match turn.text.trim() {
+        "" => turn.calls.is_empty().then_some(BLANK),
+        _ => Some(&turn.text),
+    }
 }
 
 /// Moves a field out. Unlike indexing, it bears a value of any shape.

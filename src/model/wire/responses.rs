@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Assembler, Wire, count, list, take, text};
+use super::{Assembler, Wire, count, list, take, text, words};
 use crate::model::calls::{Calls, portable_id, result_id};
 use crate::model::exchange::{Draft, Exchange, Parts};
 use crate::model::provider::MediaKind;
@@ -66,12 +66,12 @@ impl Wire for Responses {
         for item in &mut items {
             match text(&item["type"]) {
                 "message" => {
-                    let mut words = String::new();
+                    let mut all = String::new();
                     for part in item["content"].as_array().into_iter().flatten() {
                         if part["type"] == "refusal" {
                             stop = Stop::Refusal;
                         }
-                        words += text(part.get("refusal").unwrap_or(&part["text"]));
+                        all += text(part.get("refusal").unwrap_or(&part["text"]));
                     }
                     let is_answer = item["phase"] != "commentary";
                     if is_answer {
@@ -79,7 +79,7 @@ impl Wire for Responses {
                     } else {
                         &mut commentary
                     }
-                    .push(words);
+                    .push(all);
                 }
                 "function_call" => {
                     let id = item["call_id"].take();
@@ -120,7 +120,7 @@ fn native(mut items: Vec<Value>) -> Option<Value> {
             && text(&item["encrypted_content"]).is_empty()
             && item["content"].get(0).is_none()
     };
-    (!items.iter().any(is_hollow)).then(|| items.into())
+    (!items.is_empty() && !items.iter().any(is_hollow)).then(|| items.into())
 }
 
 fn input(exchange: &Exchange) -> Vec<Value> {
@@ -147,11 +147,11 @@ fn input(exchange: &Exchange) -> Vec<Value> {
 }
 
 fn rebuilt(turn: &Turn) -> impl Iterator<Item = Value> {
-    let message = (!turn.text.is_empty()).then(|| {
+    let message = words(turn).map(|text| {
         json!({
             "type": "message",
             "role": "assistant",
-            "content": [{"type": "output_text", "text": turn.text}],
+            "content": [{"type": "output_text", "text": text}],
         })
     });
     message.into_iter().chain(turn.calls.iter().map(|call| {

@@ -32,7 +32,7 @@ pub struct Knowledge {
     spec: ToolSpec,
     folders: Arc<Folders>,
     /// Built on first use.
-    index: Mutex<Option<Arc<Index>>>,
+    index: Arc<Mutex<Option<Arc<Index>>>>,
     vectors: Option<Vectors>,
 }
 
@@ -53,7 +53,7 @@ impl Knowledge {
                 excluded: site.data_dir.clone(),
                 secrets: site.secrets.clone(),
             }),
-            index: Mutex::default(),
+            index: Arc::default(),
             vectors,
         }
     }
@@ -91,12 +91,14 @@ impl Knowledge {
         }
     }
 
-    /// Built anew if a file has changed.
+    /// Built anew if a file has changed. A long build is kept even if its caller has given up.
     async fn current(&self) -> Result<Arc<Index>> {
-        let mut slot = self.index.lock().await;
-        let (folders, known) = (self.folders.clone(), slot.clone());
-        let index = spawn_blocking(move || folders.refresh(known)).await?;
-        Ok(slot.insert(index).clone())
+        let (mut slot, folders) = (self.index.clone().lock_owned().await, self.folders.clone());
+        let refresh = move || {
+            let index = folders.refresh(slot.take());
+            slot.insert(index).clone()
+        };
+        Ok(spawn_blocking(refresh).await?)
     }
 }
 

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::model::calls::{portable_id, result_id};
 use crate::model::exchange::{BLANK, Exchange, Parts};
 use crate::model::provider::MediaKind;
+use crate::model::wire::words;
 use crate::model::{Message, Turn};
 
 /// Anthropic's limit for one request.
@@ -89,7 +90,7 @@ fn turns(exchange: &Exchange) -> Vec<(&'static str, Vec<Value>)> {
 fn assistant(exchange: &Exchange, turn: &Turn, index: usize) -> Vec<Value> {
     let native = exchange.native(turn).and_then(Value::as_array);
     let mut blocks = native.cloned().unwrap_or_else(|| {
-        let said = (!turn.text.trim().is_empty()).then(|| text(&turn.text));
+        let said = words(turn).map(text);
         let calls = turn.calls.iter().map(|call| {
             json!({"type": "tool_use", "id": portable_id(&call.id), "name": call.name, "input": call.arguments})
         });

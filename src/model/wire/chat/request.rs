@@ -6,8 +6,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::model::calls::{portable_id, result_id};
-use crate::model::exchange::{BLANK, Exchange, File, Parts};
+use crate::model::exchange::{Exchange, File, Parts};
 use crate::model::provider::{MediaKind, StandIn};
+use crate::model::wire::words;
 use crate::model::{Message, ToolSpec, Turn};
 
 #[derive(Serialize)]
@@ -155,10 +156,7 @@ fn assistant(turn: &Turn, stand_in: StandIn) -> Entry<'_> {
             .then(|| json!({"google": {"thought_signature": "skip_thought_signature_validator"}})),
     });
     Entry::Assistant {
-        content: match turn.text.as_str() {
-            "" => turn.calls.is_empty().then_some(BLANK),
-            text => Some(text),
-        },
+        content: words(turn),
         reasoning_content: (stand_in == StandIn::ReasoningContent).then_some(" "),
         tool_calls: calls.collect(),
     }

@@ -37,7 +37,8 @@ impl Assembler for Chunks {
         keep(&mut self.finish_reason, take(&mut choice, "finish_reason"));
         for (field, piece) in fields(take(&mut choice, "delta")) {
             match field.as_str() {
-                "role" => {}
+                // Labels of a piece, not parts of the message.
+                "role" | "channel" | "index" => {}
                 "tool_calls" => list(piece)
                     .into_iter()
                     .for_each(|piece| self.add_call(piece)),
