@@ -200,7 +200,7 @@ async fn blank_turns_and_results_can_be_sent_on() {
         ]);
         assert_eq!(talk.step().await.turn.text, "Done.");
         let seen = fake.requests().remove(2);
- assert_eq!((seen.turn, seen.last.as_str()), (3, "Please."));
+        assert_eq!((seen.turn, seen.last.as_str()), (3, "Please."));
     }
 }
 

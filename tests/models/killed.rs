@@ -176,7 +176,7 @@ async fn broken_cut_off_and_blank_replies_are_mended_by_the_model() {
         let mut scene = Scene::new(protocol, "", "", |seen| match seen.turn {
             0 => Answer::raw_call("ship", r#"{"key":"hel"#).at_limit(),
             1 => Answer::calls([call("no.such.tool", "A7"), ("ship", json!({"key": 7}))]),
-            2 => Answer::text(""),
+            2 if !seen.last.contains("blank") => Answer::text(""),
             _ => Answer::text("Sorry, I could not."),
         })
         .await;
