@@ -1,19 +1,31 @@
-//! Backups of a running daemon's store.
+//! Backups of a running daemon's store. The caller saves them, so the daemon needs no right to.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use axum::routing::post;
-use axum::{Json, Router};
+use axum::Router;
+use axum::body::Body;
+use axum::routing::get;
+use futures_util::stream;
+use tokio::sync::mpsc;
 
-use super::{Reply, Shared};
+use super::Shared;
 use crate::desk::Desk;
-use crate::store::backup::{self, Summary};
+use crate::store::backup;
 
 pub fn routes() -> Router<Arc<Desk>> {
-    Router::new().route("/api/backup", post(write))
+    Router::new().route("/api/backup", get(download))
 }
 
-async fn write(desk: Shared, Json(file): Json<PathBuf>) -> Reply<Summary> {
-    Ok(Json(backup::write(&*desk.store, &file).await?))
+/// If the store fails on the way, the body lacks its last line, and so is no backup.
+async fn download(desk: Shared) -> Body {
+    let (sender, mut chunks) = mpsc::channel(1);
+    tokio::spawn(async move {
+        if let Err(error) = backup::send(&*desk.store, sender).await {
+            tracing::error!("cannot make a backup: {error}");
+        }
+    });
+    let next = move |context: &mut std::task::Context| {
+        chunks.poll_recv(context).map(|chunk| chunk.map(anyhow::Ok))
+    };
+    Body::from_stream(stream::poll_fn(next))
 }

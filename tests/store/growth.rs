@@ -9,9 +9,8 @@ use nightdesk_triggers::Outcome;
 
 use super::kit::*;
 
-/// Of the process with this id, or of `self`.
-pub fn resident_megabytes(process: &str) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+fn resident_megabytes() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let line = status
         .lines()
         .find(|line| line.starts_with("VmRSS:"))
@@ -26,7 +25,7 @@ pub fn resident_megabytes(process: &str) -> u64 {
 
 fn report(kit: &Kit, stage: &str) -> (u64, u64) {
     let disk = kit.dir.path().join("store/db").metadata().unwrap().len() / 1_000_000;
-    let memory = resident_megabytes("self");
+    let memory = resident_megabytes();
     println!("{stage}: {memory} MB of memory, {disk} MB on disk");
     (memory, disk)
 }

@@ -1,5 +1,6 @@
 mod backup;
 mod contract;
+mod daemon;
 mod folder;
 mod growth;
 mod kit;

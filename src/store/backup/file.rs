@@ -1,20 +1,21 @@
 //! The backup file: JSON values, each followed by a line feed. `docs/storage.md` describes them.
 
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::io::{BufReader, Write};
+use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
 use aws_lc_rs::digest::{self, SHA256};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tempfile::NamedTempFile;
-use tokio::sync::mpsc;
 
 use super::Summary;
-use crate::store::Item;
+use crate::store::{Item, Json};
 
 const FORMAT: u32 = 1;
+const CHUNK_BYTES: usize = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -45,47 +46,67 @@ impl Checksum {
     }
 }
 
-/// A backup under a temporary name, readable only by its owner.
-pub struct Draft {
-    file: NamedTempFile,
-    target: PathBuf,
-    summary: Summary,
+/// Turns items into the bytes of a backup.
+pub struct Encoder {
+    text: String,
+    checksum: Checksum,
 }
 
-impl Draft {
-    pub fn write(target: PathBuf, mut items: mpsc::Receiver<Item>) -> anyhow::Result<Self> {
-        // A slip of the hand must not replace the config, or the store itself.
-        let is_empty = |found: std::fs::Metadata| found.is_file() && found.len() == 0;
-        ensure!(
-            target.metadata().map_or(true, is_empty) || Values::open(&target).is_ok(),
-            "it exists and is not a backup; give the name of a new file"
-        );
-        let file = NamedTempFile::with_prefix_in(".nightdesk-backup-", folder_of(&target))?;
-        let (mut summary, mut checksum) = (Summary::default(), Checksum::new());
-        let header = serde_json::to_string(&Header {
+impl Encoder {
+    pub fn new() -> Self {
+        let mut encoder = Self {
+            text: String::new(),
+            checksum: Checksum::new(),
+        };
+        encoder.add(&Header {
             nightdesk_backup: FORMAT,
-        })?;
-        let values = std::iter::from_fn(|| items.blocking_recv()).map(|item| summary.add(&item));
-        let mut output = BufWriter::new(file);
-        for value in std::iter::once(header).chain(values) {
-            checksum.add(&value);
-            writeln!(output, "{value}")?;
-        }
-        let sha256 = checksum.hex();
-        writeln!(output, "{}", serde_json::to_string(&Trailer { sha256 })?)?;
-        Ok(Self {
-            file: output.into_inner().map_err(|error| error.into_error())?,
-            target,
-            summary,
-        })
+        });
+        encoder
     }
 
-    pub fn publish(self) -> anyhow::Result<Summary> {
-        self.file.as_file().sync_all()?;
-        self.file.persist(&self.target)?;
-        File::open(folder_of(&self.target))?.sync_all()?;
-        Ok(self.summary)
+    pub fn add(&mut self, value: &impl Serialize) {
+        let json = Json::of(value);
+        self.checksum.add(json.as_str());
+        self.text.extend([json.as_str(), "\n"]);
     }
+
+    /// What has gathered, once that is worth sending.
+    pub fn chunk(&mut self) -> Option<Bytes> {
+        (self.text.len() >= CHUNK_BYTES).then(|| std::mem::take(&mut self.text).into())
+    }
+
+    pub fn last_chunk(self) -> Bytes {
+        let sha256 = self.checksum.hex();
+        (self.text + Json::of(&Trailer { sha256 }).as_str() + "\n").into()
+    }
+}
+
+/// Writes under a temporary name, readable only by the owner. The file gets its real name once it
+/// has been read back and found whole.
+pub fn save(target: &Path, chunks: impl Iterator<Item = Bytes>) -> anyhow::Result<Summary> {
+    // A slip of the hand must not replace the config, or the store itself.
+    let is_empty = |found: std::fs::Metadata| found.is_file() && found.len() == 0;
+    ensure!(
+        target.metadata().map_or(true, is_empty) || Values::open(target).is_ok(),
+        "it exists and is not a backup; give the name of a new file"
+    );
+    let mut draft = NamedTempFile::with_prefix_in(".nightdesk-backup-", folder_of(target))?;
+    for chunk in chunks {
+        draft.write_all(&chunk)?;
+    }
+    draft.as_file().sync_all()?;
+    let mut summary = Summary::default();
+    let whole = read(draft.path(), |item| {
+        summary.add(&item);
+        Ok(())
+    });
+    ensure!(
+        whole.is_ok(),
+        "the copy broke off; if a daemon is running, its log says why"
+    );
+    draft.persist(target)?;
+    File::open(folder_of(target))?.sync_all()?;
+    Ok(summary)
 }
 
 fn folder_of(file: &Path) -> &Path {

@@ -6,10 +6,11 @@ mod summary;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
+use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
-use super::{Commit, Item, Key, Op, Store};
+use super::{Commit, Item, Key, Op, Store, StoreError};
 pub use summary::Summary;
 
 /// How many items may be on their way; a blob is one item.
@@ -24,16 +25,40 @@ pub(super) fn unfinished() -> Key {
 
 /// Writes what the store held at one instant. The file appears whole or not at all.
 pub async fn write(store: &dyn Store, path: &Path) -> anyhow::Result<Summary> {
-    let (sender, items) = mpsc::channel(IN_FLIGHT);
-    let target = path.to_owned();
-    let writing = spawn_blocking(move || file::Draft::write(target, items));
-    let exported = store.export(sender).await;
-    let cannot_write = || format!("cannot write {}", path.display());
-    let draft = writing.await?.with_context(cannot_write)?;
+    let (sender, chunks) = mpsc::channel(1);
+    let (sent, saved) = tokio::join!(send(store, sender), save(chunks, path));
+    sent?;
+    saved
+}
+
+/// The first half of [`write`]: sends the bytes of a backup, for as long as `chunks` is open.
+pub async fn send(store: &dyn Store, chunks: mpsc::Sender<Bytes>) -> Result<(), StoreError> {
+    let (sender, mut items) = mpsc::channel::<Item>(IN_FLIGHT);
+    let chunks = &chunks;
+    let encode = async move {
+        let mut encoder = file::Encoder::new();
+        while let Some(item) = items.recv().await {
+            encoder.add(&item);
+            if let Some(chunk) = encoder.chunk() {
+                chunks.send(chunk).await.ok()?;
+            }
+        }
+        Some(encoder)
+    };
+    let (exported, encoder) = tokio::join!(store.export(sender), encode);
     exported?;
-    spawn_blocking(|| draft.publish())
-        .await?
-        .with_context(cannot_write)
+    if let Some(encoder) = encoder {
+        drop(chunks.send(encoder.last_chunk()).await);
+    }
+    Ok(())
+}
+
+/// The second half, which may be in another process.
+pub async fn save(mut chunks: mpsc::Receiver<Bytes>, path: &Path) -> anyhow::Result<Summary> {
+    let target = path.to_owned();
+    let chunks = std::iter::from_fn(move || chunks.blocking_recv());
+    let saved = spawn_blocking(move || file::save(&target, chunks)).await?;
+    saved.with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Checks the whole file, then fills an empty store from it. `extra` is committed with its end.
@@ -102,7 +127,7 @@ async fn fill(
             && bytes < BATCH_BYTES
             && let Some(item) = items.recv().await
         {
-            bytes += summary.add(&item).len();
+            bytes += summary.add(&item);
             batch.push(item);
         }
         if batch.is_empty() {

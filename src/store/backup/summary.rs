@@ -1,12 +1,12 @@
 use std::fmt;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::store::Item;
 
 /// What a copy holds. Two are equal only if their items are, in whatever order.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Summary {
     pub runs: u64,
     pub unfinished_runs: u64,
@@ -24,8 +24,8 @@ impl Summary {
         self.runs + self.records + self.messages + self.blobs + self.deliveries + self.documents
     }
 
-    /// Returns the item as JSON.
-    pub(super) fn add(&mut self, item: &Item) -> String {
+    /// Returns the item's size as JSON.
+    pub(super) fn add(&mut self, item: &Item) -> usize {
         *match item {
             Item::Run(run) => {
                 self.unfinished_runs += u64::from(!run.row.status.has_ended());
@@ -41,7 +41,7 @@ impl Summary {
         let hash = digest(&SHA256, json.as_bytes());
         let half = hash.as_ref().first_chunk().expect("SHA-256 has 32 bytes");
         self.sum_of_hashes = self.sum_of_hashes.wrapping_add(u128::from_be_bytes(*half));
-        json
+        json.len()
     }
 }
 

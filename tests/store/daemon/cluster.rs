@@ -1,0 +1,204 @@
+//! Several daemons on one PostgreSQL.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use rustix::process::Signal;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::shop::{Shop, Step, interrupted, seeded};
+use crate::store::postgres::{Postgres, connect, fresh_database};
+use crate::support::model::{Answer, FakeModel, Protocol};
+use crate::support::{Daemon, Project, records};
+use crate::support::{Server, eventually};
+
+const EVERY_SECOND: &str = "
+    [triggers.tick]\ntype = 'schedule'\ncron = '* * * * * *'\nagent = 'clock'\nprompt = 'Say tick.'
+    [agents.clock]\ninstructions = 'Do the task.'\n";
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn three_nodes_keep_the_promises_through_kills_a_freeze_and_a_database_crash() {
+    const THREADS: u64 = 500;
+    let (shop, mut rng) = (Shop::open(Duration::from_millis(5)).await, seeded());
+    let mut server = Postgres::start(&["fsync=off"]).await;
+    let url = server.database().await;
+    let mut nodes =
+        join_all((0..3).map(|_| shop.project(Some(&url), 8, EVERY_SECOND).serve())).await;
+    nodes
+        .iter()
+        .enumerate()
+        .for_each(|(index, node)| shop.advertise(index, Some(node)));
+
+    let never = CancellationToken::new();
+    let senders = join_all((0..4).map(|first| shop.feed((first..THREADS).step_by(4), &never)));
+    let faults = async {
+        for round in 1..=12 {
+            shop.wait_for_deliveries(round * 130 + rng.usize(..60))
+                .await;
+            let victim = round % 3;
+            shop.advertise(victim, None);
+            match round {
+                4 => freeze_past_its_lease(&nodes[victim], &url).await,
+                8 => crash_database(&mut server, &nodes[victim]).await,
+                _ => nodes[victim].kill_and_restart().await,
+            }
+            shop.advertise(victim, Some(&nodes[victim]));
+        }
+        Timestamp::now()
+    };
+    let (_, calm_since) = tokio::join!(senders, faults);
+
+    let runs = shop.audit(&nodes[0]).await;
+    let (lost_replies, unknown_calls) = interrupted(&runs);
+    println!("{lost_replies} runs lost a reply, {unknown_calls} the outcome of a call");
+    assert_eq!(runs.len(), 2000);
+    assert!(lost_replies > 0, "the faults should hit work in flight");
+
+    let slots = eventually("the schedule to outlive its nodes", async || {
+        let slots = slots(&nodes[1]).await;
+        slots.iter().any(|slot| *slot > calm_since).then_some(slots)
+    })
+    .await;
+    assert_eq!(BTreeSet::from_iter(&slots).len(), slots.len(), "{slots:?}");
+}
+
+async fn freeze_past_its_lease(node: &Daemon, url: &str) {
+    let client = connect(url).await.unwrap();
+    let has_nodes = async |count: i64| {
+        let row = client
+            .query_one("SELECT count(*) FROM nightdesk.nodes", &[])
+            .await
+            .unwrap();
+        (row.get::<_, i64>(0) == count).then_some(())
+    };
+    eventually("the killed nodes to be forgotten", async || {
+        has_nodes(3).await
+    })
+    .await;
+    node.signal(Signal::STOP);
+    eventually("the lease to run out", async || has_nodes(2).await).await;
+    let held = "SELECT FROM nightdesk.runs WHERE holder NOT IN (SELECT id FROM nightdesk.nodes)";
+    eventually("its runs to move", async || {
+        client
+            .query(held, &[])
+            .await
+            .unwrap()
+            .is_empty()
+            .then_some(())
+    })
+    .await;
+    node.signal(Signal::CONT);
+    eventually("the node to come back", async || has_nodes(3).await).await;
+}
+
+async fn crash_database(server: &mut Postgres, node: &Daemon) {
+    server.crash().await;
+    let refused = node
+        .hook("hook")
+        .json(&Shop::event(9999, 9999))
+        .send()
+        .await
+        .unwrap();
+    assert_eq!(refused.status(), 503);
+    assert!(refused.headers().contains_key("retry-after"));
+    server.resume().await;
+}
+
+/// The slot of each run of the schedule.
+async fn slots(node: &Daemon) -> Vec<Timestamp> {
+    let mut slots = Vec::new();
+    for listed in node
+        .api("runs?trigger=tick&limit=100000")
+        .await
+        .as_array()
+        .unwrap()
+    {
+        let run = node.run(listed["id"].as_str().unwrap()).await;
+        let time = &records(&run, "arrived")[0]["event"]["time"];
+        slots.push(time.as_str().unwrap().parse().unwrap());
+    }
+    slots
+}
+
+#[tokio::test]
+async fn any_node_takes_an_approval_and_knows_a_duplicate() {
+    let (shop, url) = (Shop::open(Duration::ZERO).await, fresh_database().await);
+    let node = || shop.project(Some(&url), 2, "").serve();
+    let (mut first, second) = tokio::join!(node(), node());
+    let post = async |node: &Daemon| {
+        let post = node.hook("careful").header("Idempotency-Key", "once");
+        let response = post.json(&Shop::event(1, 1)).send().await.unwrap();
+        (
+            response.status().as_u16(),
+            response.json::<serde_json::Value>().await.unwrap(),
+        )
+    };
+    let (status, stored) = post(&first).await;
+    assert_eq!((status, post(&second).await), (202, (200, stored.clone())));
+
+    let id = stored["runs"][0].as_str().unwrap();
+    let request = second.request_of(id).await;
+    first.stop().await;
+    first
+        .json(&["approve", request["id"].as_str().unwrap()])
+        .await;
+    second.ended(id, "done").await;
+    assert!(shop.steps(1).contains(&Step::Charge));
+}
+
+#[tokio::test]
+async fn a_workspace_follows_its_run_to_another_node() {
+    let gate = CancellationToken::new();
+    let held = gate.clone();
+    let model = FakeModel::start(Protocol::Chat, move |seen| match seen.turn {
+        0 => Answer::call(
+            "write_file",
+            json!({ "path": "notes.txt", "content": "made on the first" }),
+        ),
+        1 => Answer::call("read_file", json!({ "path": "notes.txt" })).after(held.clone()),
+        _ => Answer::text(seen.last.clone()),
+    })
+    .await;
+    let (receiver, url) = (Server::answering("ok").await, fresh_database().await);
+    let node = || {
+        Project::basic(&model, &receiver, "", "tools = ['write_file', 'read_file']")
+            .with("daemon", &format!("database = '{url}'"))
+            .serve()
+    };
+    let mut first = node().await;
+    let id = first.task("Keep notes.").await;
+    model.wait_for(2).await;
+    first.kill().await;
+    gate.cancel();
+
+    let run = node().await.ended(&id, "done").await;
+    assert!(
+        run["text"].as_str().unwrap().contains("made on the first"),
+        "{run:#}"
+    );
+}
+
+#[tokio::test]
+async fn an_old_node_leaves_a_new_agents_runs_to_the_new_nodes() {
+    let (shop, url) = (Shop::open(Duration::ZERO).await, fresh_database().await);
+    let added = "[agents.novice]\ninstructions = 'Do the task.'
+        [triggers.fresh]\ntype = 'webhook'\nverify = 'none'\nagent = 'novice'\nprompt = 'Say tick.'\n";
+    let (old, mut new) = tokio::join!(
+        shop.project(Some(&url), 2, "").serve(),
+        shop.project(Some(&url), 2, added).serve()
+    );
+    new.json(&["pause", "agent", "novice"]).await;
+    let id = new.post("fresh", json!({})).await;
+    new.run_when(&id, |run| run["status"] == "waiting").await;
+    new.stop().await;
+    new.json(&["resume", "agent", "novice"]).await;
+
+    old.ended(&old.post("hook", Shop::event(1, 1)).await, "done")
+        .await;
+    assert_eq!(old.run(&id).await["status"], "queued");
+    new.start().await;
+    old.ended(&id, "done").await;
+}
