@@ -8,6 +8,7 @@ mod harness;
 mod mail;
 mod models;
 mod recall;
+mod reference;
 mod schedule;
 mod service;
 mod store;

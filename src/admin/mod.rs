@@ -58,6 +58,7 @@ pub fn router(desk: Arc<Desk>) -> Router {
         .route("/api/outbox", get(outbox::list))
         .route("/api/outbox/retry", post(outbox::retry))
         .merge(keep::routes())
+        .merge(crate::eval::routes())
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(desk)
 }

@@ -4,8 +4,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::eval::EvalOptions;
 use super::keep::KeepCommand;
+use super::reference::Reference;
 use crate::admin::{DeliveryQuery, FireOptions, MemoryQuery, Resend, RunQuery};
+use crate::eval::ForkOrder;
 use crate::id::RunId;
 
 #[derive(Debug, Parser)]
@@ -44,6 +47,8 @@ pub enum Command {
     /// Look at runs, and step in
     #[command(subcommand)]
     Runs(RunsCommand),
+    /// Run cases against the model, with no side effects, and score them
+    Eval(EvalOptions),
     /// See what waits for a person
     #[command(subcommand)]
     Approvals(ApprovalsCommand),
@@ -88,6 +93,9 @@ pub enum Command {
     Memory(MemoryCommand),
     #[command(flatten)]
     Keep(KeepCommand),
+    /// Print a document that is made from the code
+    #[command(subcommand, hide = true)]
+    Reference(Reference),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -152,6 +160,23 @@ pub enum RunsCommand {
     Cancel(OneRun),
     /// Resume an ended run from its journal, with fresh limits
     Retry(OneRun),
+    /// Walk a run's journal through today's code, and report the first difference
+    Replay(OneRun),
+    /// Go on from one of a run's steps in a new run, with today's instructions
+    Fork {
+        /// The run's id
+        id: RunId,
+        #[command(flatten)]
+        order: ForkOrder,
+    },
+    /// Turn a run into a case for `eval`
+    Export {
+        /// The run's id
+        id: RunId,
+        /// Write the case to this new file; to standard output if not given
+        #[arg(long, value_name = "FILE")]
+        to: Option<PathBuf>,
+    },
 }
 
 #[derive(Debug, Subcommand)]

@@ -9,6 +9,7 @@ use super::client::{Client, segment};
 use super::{Invocation, offline, runs};
 use crate::admin::{ApiError, Fired};
 use crate::desk::Need;
+use crate::id::RunId;
 
 pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
     let (config, name) = (cli.config()?, &options.trigger);
@@ -48,9 +49,13 @@ pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
             .either(&fired, || format!("No run started: {reason}."));
         return Ok(());
     }
+    follow(cli, &client, fired.runs).await
+}
 
+/// Shows each run to its end, and works on it here if no daemon does.
+pub async fn follow(cli: &Invocation, client: &Client, runs: Vec<RunId>) -> Result<()> {
     let mut details = Vec::new();
-    for id in fired.runs {
+    for id in runs {
         cli.out.progress(&format!("Run {id}"));
         let over = CancellationToken::new();
         let work = async {
@@ -61,7 +66,7 @@ pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
         };
         let ((), detail) = tokio::try_join!(
             work,
-            runs::watch(&client, cli.out, id, || over.is_cancelled())
+            runs::watch(client, cli.out, id, || over.is_cancelled())
         )?;
         if !detail.run.status.has_ended() {
             cli.out

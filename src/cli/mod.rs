@@ -2,12 +2,17 @@
 
 mod args;
 mod client;
+mod eval;
+mod eval_report;
 mod fire;
 mod keep;
 mod logs;
 mod offline;
 mod people;
 mod print;
+mod reference;
+mod reference_config;
+mod replay;
 mod runs;
 mod setup;
 mod status;
@@ -129,6 +134,7 @@ async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
         Command::Status => status::show(cli).await,
         Command::Run(options) => fire::run(cli, options).await,
         Command::Runs(command) => runs::run(cli, command).await,
+        Command::Eval(options) => eval::run(cli, options).await,
         Command::Outbox(command) => runs::outbox(cli, command).await,
         Command::Approvals(ApprovalsCommand::List) => people::list(cli).await,
         Command::Approve { id } => people::decide(cli, &id, Decision::Approved, None).await,
@@ -142,6 +148,7 @@ async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
         Command::Resume(target) => people::resume(cli, target).await,
         Command::TrustWorkspace { agent } => people::trust_workspace(cli, &agent).await,
         Command::Memory(command) => people::memory(cli, command).await,
+        Command::Reference(document) => reference::print(document),
         Command::Keep(command) => keep::run(cli, command).await,
     }
 }

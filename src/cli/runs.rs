@@ -10,7 +10,7 @@ use super::args::{OneRun, OutboxCommand, RunsCommand};
 use super::client::Client;
 use super::print::{self, Printer};
 use super::timeline::Timeline;
-use super::{Failed, Invocation};
+use super::{Failed, Invocation, replay};
 use crate::admin::{DeliveryView, RunDetail, Words};
 use crate::id::RunId;
 use crate::outbox::RunView;
@@ -38,6 +38,9 @@ pub async fn run(cli: &Invocation, command: RunsCommand) -> Result<()> {
             let is_alone = client.desk().is_some_and(|desk| !desk.store.is_shared());
             return conclude(cli.out, &[watch(&client, cli.out, id, || is_alone).await?]);
         }
+        RunsCommand::Replay(OneRun { id }) => return replay::replay(cli, &client, id).await,
+        RunsCommand::Fork { id, order } => return replay::fork(cli, client, id, &order).await,
+        RunsCommand::Export { id, to } => return replay::export(cli, &client, id, to).await,
         RunsCommand::Steer { id, text } => (
             client
                 .post(&format!("runs/{id}/steer"), &Words { text })

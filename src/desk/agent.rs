@@ -22,6 +22,8 @@ pub struct Agent {
     pub gate: Gate,
     pub sandbox: Sandbox,
     pub toolsets: Vec<Arc<dyn Toolset>>,
+    /// Among the `toolsets`: memory, knowledge and skills.
+    pub recall: Arc<dyn Toolset>,
     own_specs: Vec<ToolSpec>,
 }
 
@@ -42,13 +44,14 @@ impl Agent {
             tool.connect(name, site)
                 .with_context(|| format!("tools.{name}"))
         });
+        let recall = powers
+            .recall
+            .connect(name, &listed, site, store.clone(), &all.models)?;
         let mut toolsets: Vec<Arc<dyn Toolset>> = vec![
             Arc::new(declared.collect::<Result<Vec<_>>>()?),
             files::toolset(),
             powers.web.connect(&listed, all.search.as_ref(), site)?,
-            powers
-                .recall
-                .connect(name, &listed, site, store.clone(), &all.models)?,
+            recall.clone(),
         ];
         if powers
             .sandbox
@@ -96,7 +99,22 @@ impl Agent {
             gate,
             sandbox,
             toolsets,
+            recall,
         })
+    }
+
+    /// The same agent with other tools, which may stand in for the harness's own.
+    #[must_use]
+    pub fn with_tools(&self, tools: Arc<dyn Toolset>) -> Self {
+        Self {
+            config: self.config.clone(),
+            instructions: self.instructions.clone(),
+            gate: Gate::new(&self.config),
+            sandbox: self.sandbox.clone(),
+            toolsets: vec![tools],
+            recall: self.recall.clone(),
+            own_specs: self.own_specs.clone(),
+        }
     }
 
     /// Without those of a family that is out of reach, and without the harness's own.
@@ -138,6 +156,7 @@ impl Agent {
         let specs = shown
             .iter()
             .map(|tool| tool.spec())
+            .filter(|spec| !self.own_specs.contains(spec))
             .chain(catalogue.map(|own| own.spec()));
         Ok(specs.chain(&self.own_specs).cloned().collect())
     }

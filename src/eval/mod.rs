@@ -1,1 +1,26 @@
-//! Past runs as tests.
+//! Past runs put to use: replayed, forked, and turned into cases that score a config.
+
+mod ablation;
+mod bench;
+mod case;
+mod expect;
+mod export;
+mod fork;
+mod judge;
+mod junit;
+mod replay;
+mod routes;
+mod score;
+mod stand_in;
+mod trace;
+mod trial;
+
+pub use ablation::Ablation;
+pub use bench::Bench;
+pub use case::{Case, Cases};
+pub use fork::ForkOrder;
+pub use junit::junit;
+pub use replay::{Difference, replay};
+pub use routes::{Recent, routes};
+pub use score::{Marks, Score, Sheet};
+pub use trial::Trial;

@@ -7,7 +7,7 @@ use nightdesk_triggers::Event;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Allowance;
+use super::{Allowance, Fork};
 use crate::id::RunId;
 use crate::model::Media;
 use crate::usage::Usage;
@@ -30,6 +30,8 @@ pub struct Arrival {
     /// `None` for a run that an event started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lineage: Option<Lineage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fork: Option<Fork>,
 }
 
 impl Arrival {
@@ -43,6 +45,7 @@ impl Arrival {
             not_before: None,
             output: None,
             lineage: None,
+            fork: None,
         }
     }
 }

@@ -97,13 +97,23 @@ impl Conversation {
     }
 
     pub(super) fn open(&mut self, history: Vec<Message>, opening: Content) {
-        for (index, message) in history.into_iter().enumerate() {
+        let task = history.len();
+        self.take_over(history, task);
+        self.push(Message::User(opening), 0);
+    }
+
+    /// Goes on from another run's messages, of which the one at `opening` is the task.
+    pub(super) fn take_over(&mut self, messages: Vec<Message>, opening: usize) {
+        for (index, message) in messages.into_iter().enumerate() {
             // Numbered from the far end, so that their files do not collide with this run's.
             self.push(message, u32::MAX - index as u32);
         }
-        self.opening = self.messages.len();
-        self.stable_from = self.opening;
-        self.push(Message::User(opening), 0);
+        (self.opening, self.stable_from) = (opening, self.messages.len());
+    }
+
+    /// The index of the task.
+    pub fn opening(&self) -> usize {
+        self.opening
     }
 
     pub(super) fn push(&mut self, message: Message, batch: u32) {

@@ -11,7 +11,7 @@ use super::budget::{Purse, day_of};
 use super::interrupt::BRIEF;
 use super::outage::{Failure, Outage};
 use super::session::{Flow, Halt, Session, millis_since};
-use crate::desk::{Agent, keys};
+use crate::desk::keys;
 use crate::model::{Message, ModelConfig, ModelError, Reply, Request};
 use crate::outbox::alerts::Alert;
 use crate::run::{Ending, Purpose, Record, Setback};
@@ -22,11 +22,10 @@ const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
 const LONGEST_PAUSE_CHECK: Duration = Duration::from_mins(5);
 
 impl Session {
-    pub(super) async fn ask(&mut self, agent: &Agent, purpose: Purpose) -> Flow {
+    pub(super) async fn ask(&mut self, purpose: Purpose) -> Flow {
         let (parts, now) = (self.parts.clone(), self.desk.now());
-        let chain = parts
-            .config
-            .model_chain(agent.config.model().unwrap_or_default());
+        let first = self.model_name().unwrap_or_default().to_owned();
+        let chain = parts.config.model_chain(&first);
         let mut paused = Vec::new();
         let is_open = |name: &&&str| {
             self.desk
@@ -38,8 +37,11 @@ impl Session {
         let Some(name) = chain.iter().find(is_open).copied() else {
             return self.await_model(chain[0], &paused).await;
         };
-        let (Some(config), Some(model)) = (parts.config.models.get(name), parts.models.get(name))
-        else {
+        let config = parts.config.models.get(name);
+        // A fork may ask a model that no agent uses.
+        let connect = || config?.connect(&self.desk.site).ok();
+        let model = parts.models.get(name).cloned().or_else(connect);
+        let (Some(config), Some(model)) = (config, model) else {
             self.decide(Ending::failed("its agent no longer has a model"));
             return Ok(());
         };

@@ -37,7 +37,7 @@ const WORKFLOW_WINDOW: Window = Window {
 
 /// What a thread's runs hand on to each other.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct History {
+pub struct History {
     pub messages: Vec<Message>,
     pub untrusted: bool,
 }
@@ -95,10 +95,7 @@ impl Session {
                 return Err(Ending::failed("its trigger is no longer in the config").into());
             }
         };
-        let model = agent
-            .config
-            .model()
-            .and_then(|name| self.parts.config.models.get(name));
+        let model = self.model_config();
         let window = model.map_or(WORKFLOW_WINDOW, |model| Window {
             context: model.context(),
             max_output: model.max_output(),
@@ -301,10 +298,8 @@ impl Session {
 
     /// Whether the agent's model takes such a file.
     pub(super) fn is_shown(&self, media_type: &str) -> bool {
-        let model = self
-            .agent_config()
-            .and_then(|agent| self.parts.config.models.get(agent.model()?));
-        model.is_some_and(|model| model.takes(media_type))
+        self.model_config()
+            .is_some_and(|model| model.takes(media_type))
     }
 }
 

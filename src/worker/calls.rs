@@ -81,7 +81,7 @@ impl Session {
                 break;
             }
             if self.is_dry() && conduct.effect != Effect::Read {
-                self.finish_call(index, Fate::Worked, DRY_RESULT);
+                self.stub_call(index, &slot);
                 continue;
             }
             match (self.hurdle(agent, &slot, conduct), callee) {
@@ -106,6 +106,18 @@ impl Session {
             false => self.run_calls(ready).await,
             true if self.state.records > records => Ok(()),
             true => self.await_children().await,
+        }
+    }
+
+    /// A fork answers from the record where it can.
+    fn stub_call(&mut self, index: usize, slot: &Slot) {
+        let (tool, arguments) = slot.target();
+        let forks = self.state.arrival.fork.iter();
+        let mut recorded = forks.flat_map(|fork| &fork.recorded);
+        match recorded.find(|one| one.answers(tool, arguments)).cloned() {
+            Some(one) if one.failed => self.finish_call(index, Fate::Failed, &one.result),
+            Some(one) => self.finish_call(index, Fate::Worked, &one.result),
+            None => self.finish_call(index, Fate::Worked, DRY_RESULT),
         }
     }
 

@@ -18,6 +18,7 @@ mod results;
 mod session;
 mod workspace;
 
+pub use begin::History;
 pub use outage::Outages;
 pub use pool::Crew;
 pub use session::Halt;

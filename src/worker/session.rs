@@ -14,6 +14,7 @@ use super::pool::STORE_RETRY;
 use crate::config::{AgentConfig, TriggerConfig};
 use crate::desk::{Desk, Parts};
 use crate::id::RunId;
+use crate::model::ModelConfig;
 use crate::run::{Action, Ending, Entry, Mode, Post, Record, State, next};
 use crate::store::{Claim, Commit, DeliveryId, Json, Key, Lease, Op, RunRow, StoreError};
 
@@ -125,7 +126,7 @@ impl Session {
             (_, None) => return Err(self.release().await),
             _ if matches!(self.floor, Floor::Unclaimed) => self.admit().await?,
             (Action::Begin, Some(agent)) => self.begin(&agent).await?,
-            (Action::Ask(purpose), Some(agent)) => self.ask(&agent, purpose).await?,
+            (Action::Ask(purpose), Some(_)) => self.ask(purpose).await?,
             (Action::Compact(compaction), _) => self.compact(compaction).await,
             (Action::Call, Some(agent)) => self.call(&agent).await?,
             (Action::Check, Some(agent)) => self.check(&agent).await?,
@@ -136,6 +137,17 @@ impl Session {
 
     pub fn agent_config(&self) -> Option<&AgentConfig> {
         self.parts.config.agents.get(&self.row.agent)
+    }
+
+    /// The agent's model, unless the run is a fork with another.
+    pub fn model_name(&self) -> Option<&str> {
+        let fork = self.state.arrival.fork.as_ref();
+        fork.and_then(|fork| fork.model.as_deref())
+            .or_else(|| self.agent_config()?.model())
+    }
+
+    pub fn model_config(&self) -> Option<&ModelConfig> {
+        self.parts.config.models.get(self.model_name()?)
     }
 
     pub fn trigger_config(&self) -> Option<&TriggerConfig> {

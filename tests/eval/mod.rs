@@ -1,1 +1,9 @@
-//! Replay, fork, export and eval.
+//! Replay, fork, export and eval, through the binary.
+
+mod cases;
+mod comparing;
+mod forking;
+mod isolation;
+mod replaying;
+mod scoring;
+mod shop;

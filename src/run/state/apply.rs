@@ -141,8 +141,11 @@ impl State {
             tools.map(|tool| 60 + tool.description.len() + tool.parameters.to_string().len());
         let prefix_bytes = setup.instructions.len() + tool_bytes.sum::<usize>();
         self.conversation = Conversation::new(self.id, setup.window, prefix_bytes);
-        self.conversation
-            .open(take(&mut setup.history), setup.opening.clone());
+        let conversation = &mut self.conversation;
+        match &mut self.arrival.fork {
+            Some(fork) => conversation.take_over(take(&mut fork.messages), fork.task),
+            None => conversation.open(take(&mut setup.history), setup.opening.clone()),
+        }
         self.untrusted |= setup.untrusted;
         self.attempt.limits = setup.limits;
         self.setup = Some(setup);

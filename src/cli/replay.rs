@@ -1,0 +1,78 @@
+//! `runs replay`, `runs fork` and `runs export`
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use nightdesk_triggers::support::text::excerpt;
+use serde_json::json;
+
+use super::client::Client;
+use super::{Failed, Invocation, fire};
+use crate::admin::RunDetail;
+use crate::desk::Need;
+use crate::eval::{self, Case, ForkOrder};
+use crate::id::RunId;
+
+pub async fn replay(cli: &Invocation, client: &Client, id: RunId) -> Result<()> {
+    let RunDetail { journal, .. } = client.get(&format!("runs/{id}"), &()).await?;
+    let (records, difference) = (journal.len(), eval::replay(id, &journal));
+    let report = json!({ "id": id, "records": records, "difference": difference });
+    cli.out.either(&report, || match &difference {
+        None => format!("Today's code agrees with all {records} records of run {id}."),
+        Some(found) => format!(
+            "Run {id} differs at step {}.\nRecorded:    {}\nToday would: {}",
+            found.step,
+            excerpt(&json!(found.recorded).to_string(), 400),
+            excerpt(&found.today, 400)
+        ),
+    });
+    difference.map_or(Ok(()), |_| Err(Failed.into()))
+}
+
+pub async fn fork(
+    cli: &Invocation,
+    mut client: Client,
+    id: RunId,
+    order: &ForkOrder,
+) -> Result<()> {
+    // Without a daemon the work is done here, and only the run can say which secrets that takes.
+    if let Some(desk) = client.desk() {
+        let RunDetail { run, .. } = client.get(&format!("runs/{id}"), &()).await?;
+        desk.store.close().await;
+        let need = match order.live {
+            true => Need::Trigger(&run.trigger),
+            false => Need::Agent(&run.agent),
+        };
+        client = Client::open(cli.config()?, need, cli.secrets.clone()).await?;
+    }
+    let fork = client.post(&format!("runs/{id}/fork"), order).await?;
+    fire::follow(cli, &client, vec![fork]).await
+}
+
+pub async fn export(
+    cli: &Invocation,
+    client: &Client,
+    id: RunId,
+    to: Option<PathBuf>,
+) -> Result<()> {
+    let case: Case = client.get(&format!("runs/{id}/case"), &()).await?;
+    let yaml = case.to_yaml()?;
+    let Some(file) = to else {
+        cli.out.either(&case, || yaml);
+        return Ok(());
+    };
+    // A case that exists may have been edited by hand.
+    file.parent()
+        .map_or(Ok(()), std::fs::create_dir_all)
+        .and_then(|()| File::create_new(&file)?.write_all(yaml.as_bytes()))
+        .with_context(|| format!("cannot write {}", file.display()))?;
+    cli.out.either(&json!({ "file": file }), || {
+        format!(
+            "Wrote {}. Edit its `expect` to say what matters.",
+            file.display()
+        )
+    });
+    Ok(())
+}

@@ -1,0 +1,191 @@
+//! Runs an agent through the real loop, on a store and in a folder that are thrown away.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use jiff::{SignedDuration, Timestamp};
+use nightdesk_triggers::support::{Clock, Secrets, Setting, Site, SystemClock};
+use serde_json::json;
+use tempfile::TempDir;
+use tokio_util::sync::CancellationToken;
+
+use super::Ablation;
+use super::ablation::Ablated;
+use super::trace::Trace;
+use crate::config::{Config, Hooks};
+use crate::desk::{self, Desk, Need, Parts};
+use crate::id::{Ids, RunId};
+use crate::model::{Model, ModelError, Reply, Request};
+use crate::store::{self, Location, Op};
+use crate::worker::Crew;
+
+const POLL: Duration = Duration::from_millis(10);
+/// With the waits between them, these take a quarter of a minute.
+const FAILURES_IN_A_ROW: u32 = 5;
+
+/// A config under test.
+pub struct Bench {
+    /// As it is written.
+    pub config: Config,
+    site: Site,
+    /// Trials share them, so that a model's `concurrency` holds.
+    models: std::sync::Mutex<BTreeMap<String, Arc<dyn Model>>>,
+}
+
+/// Where one run takes place.
+pub(super) struct Stage {
+    pub desk: Arc<Desk>,
+    /// Why a model is out of service. That says nothing about the agent, so it stops the eval.
+    outage: Arc<OnceLock<String>>,
+    _folder: TempDir,
+}
+
+impl Bench {
+    pub fn new(config: Config, secrets: Secrets) -> Result<Self> {
+        Ok(Self {
+            site: desk::site(&config, secrets, Arc::new(SystemClock))?,
+            config,
+            models: std::sync::Mutex::default(),
+        })
+    }
+
+    /// The config without what reaches beyond the run, and so without the secrets for that.
+    pub(super) fn harmless_config(&self) -> Result<Config> {
+        let mut config = self.config.clone();
+        let store = Setting::File {
+            file: config.data_dir(),
+        };
+        // This keeps it among the paths that a sandbox must not read.
+        config.references.push((Vec::new(), store));
+        config.tools.clear();
+        config.mcp.clear();
+        // These two only supply their tools' definitions.
+        config.github = serde_json::from_value(json!({ "token": "never-sent-to-github" }))?;
+        config.search =
+            serde_json::from_value(json!({ "type": "searxng", "url": "http://search.invalid" }))?;
+        for model in config.models.values_mut() {
+            model.fallback = None;
+        }
+        for powers in config.agents.values_mut().map(|agent| &mut agent.powers) {
+            (powers.workspace, powers.hooks) = (None, Hooks::default());
+            (powers.limits.tokens_per_day, powers.limits.usd_per_day) = (u64::MAX >> 2, None);
+        }
+        Ok(config)
+    }
+
+    /// Its clock starts at `time`.
+    pub(super) async fn stage(
+        &self,
+        mut config: Config,
+        agent: &str,
+        time: Option<Timestamp>,
+        ablation: Option<Ablation>,
+    ) -> Result<(Stage, Parts)> {
+        let folder = TempDir::with_prefix("nightdesk-eval-").context("cannot make a folder")?;
+        folder.path().clone_into(&mut config.daemon.data_dir);
+        let shift = time.map(|time| time.duration_since(Timestamp::now()));
+        let site = Site {
+            data_dir: folder.path().to_owned(),
+            clock: Arc::new(Shifted(shift.unwrap_or_default())),
+            ..self.site.clone()
+        };
+        let location = Location::Folder(folder.path().join("store"));
+        let store = store::open(&location, site.clock.clone()).await?;
+        let ids = Ids::seeded(fastrand::u64(..));
+        let desk = Desk::on(store, config.clone(), Need::Nothing, site, ids)?;
+
+        let mut parts = Parts::connect(config, Need::Agent(agent), &desk.site, &desk.store)?;
+        let outage = Arc::new(OnceLock::new());
+        let mut shared = self.models.lock().unwrap_or_else(PoisonError::into_inner);
+        for (name, connected) in &mut parts.models {
+            let mut model = shared
+                .entry(name.clone())
+                .or_insert(connected.clone())
+                .clone();
+            if let Some(ablation) = ablation {
+                model = Arc::new(Ablated { model, ablation });
+            }
+            *connected = Arc::new(Watched {
+                name: name.clone(),
+                model,
+                failures: AtomicU32::new(0),
+                outage: outage.clone(),
+            });
+        }
+        let stage = Stage {
+            desk,
+            outage,
+            _folder: folder,
+        };
+        Ok((stage, parts))
+    }
+}
+
+impl Stage {
+    /// Commits the writes that start the run, and works until it and all that it starts have ended.
+    pub async fn perform(self, parts: Parts, run: RunId, start: Vec<Op>) -> Result<Trace> {
+        let desk = &self.desk;
+        desk.replace_parts(Arc::new(parts));
+        desk.commit(start).await?;
+        let end = async {
+            while desk.store.unfinished(None).await? > 0 {
+                if let Some(outage) = self.outage.get() {
+                    bail!("{outage}");
+                }
+                tokio::time::sleep(POLL).await;
+            }
+            Ok(Trace::read(&*desk.store, run).await?)
+        };
+        let trace = tokio::select! {
+            trace = end => trace,
+            () = Crew::new(desk.clone(), CancellationToken::new()).work() => bail!("the workers stopped"),
+        };
+        desk.store.close().await;
+        trace
+    }
+}
+
+struct Shifted(SignedDuration);
+
+impl Clock for Shifted {
+    fn now(&self) -> Timestamp {
+        let now = Timestamp::now();
+        now.checked_add(self.0).unwrap_or(now)
+    }
+}
+
+/// A run would wait a day for its model. An eval does not.
+struct Watched {
+    name: String,
+    model: Arc<dyn Model>,
+    failures: AtomicU32,
+    outage: Arc<OnceLock<String>>,
+}
+
+#[async_trait]
+impl Model for Watched {
+    async fn reply(&self, request: &Request<'_>) -> Result<Reply, ModelError> {
+        let reply = self.model.reply(request).await;
+        match &reply {
+            Ok(_) | Err(ModelError::TooLong(_) | ModelError::Rejected(_)) => {
+                self.failures.store(0, Ordering::Relaxed);
+            }
+            Err(error) => {
+                let failures = 1 + self.failures.fetch_add(1, Ordering::Relaxed);
+                if failures >= FAILURES_IN_A_ROW || matches!(error, ModelError::Account(_)) {
+                    let why = || format!("the model `{}` is out of service: {error}", self.name);
+                    self.outage.get_or_init(why);
+                }
+            }
+        }
+        reply
+    }
+
+    async fn probe(&self) -> anyhow::Result<()> {
+        self.model.probe().await
+    }
+}

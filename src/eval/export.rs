@@ -1,0 +1,168 @@
+//! From a stored run to a case that expects the same again.
+
+use nightdesk_triggers::Outcome;
+use serde_json::Value;
+
+use super::case::{CaseEvent, File};
+use super::expect::{CallPattern, Expect};
+use super::stand_in::runs_for_real;
+use super::trace::{Trace, read_journal};
+use super::{Case, Cases, Recent};
+use crate::config::Config;
+use crate::desk::Desk;
+use crate::model::{Message, ToolSpec};
+use crate::run::{Arrival, Mode, Record, Setup, Voice};
+use crate::store::{RunFilter, RunRow, StoreError};
+
+const PAGE: usize = 200;
+
+/// Why a run makes no case.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    #[error("another run started this one; export the run that the event started")]
+    Offspring,
+    #[error("the run has not ended, or was cancelled, so there is nothing to expect")]
+    Unfinished,
+    #[error("the run ended before its agent began")]
+    NeverBegan,
+}
+
+/// Of the newest real events, by the ids of their runs.
+pub async fn recent(desk: &Desk, wanted: Recent) -> Result<Cases, StoreError> {
+    let (mut cases, parts) = (Cases::new(), desk.parts());
+    let mut filter = RunFilter {
+        trigger: wanted.trigger,
+        limit: PAGE,
+        ..RunFilter::default()
+    };
+    loop {
+        let page = desk.store.runs(&filter).await?;
+        for row in &page {
+            if cases.len() == usize::from(wanted.last) {
+                return Ok(cases);
+            }
+            if row.parent.is_none()
+                && parts.config.triggers.contains_key(&row.trigger)
+                && read_journal(&*desk.store, row.id).await?.0.arrival.mode != Mode::Dry
+                && let Ok(case) = case(desk, row).await?
+            {
+                cases.insert(row.id.to_string(), case);
+            }
+        }
+        filter.before = match page.last() {
+            Some(oldest) => Some(oldest.id),
+            None => return Ok(cases),
+        };
+    }
+}
+
+pub async fn case(desk: &Desk, row: &RunRow) -> Result<Result<Case, Unfit>, StoreError> {
+    let (state, journal) = read_journal(&*desk.store, row.id).await?;
+    let arrival = state.arrival;
+    if arrival.lineage.is_some() {
+        return Ok(Err(Unfit::Offspring));
+    }
+    let trace = Trace::read(&*desk.store, row.id).await?;
+    let Some(ending) = trace
+        .ending
+        .as_ref()
+        .filter(|ending| ending.outcome != Outcome::Cancelled)
+    else {
+        return Ok(Err(Unfit::Unfinished));
+    };
+    let (mut setup, mut further, mut media) = (None, Vec::new(), arrival.files.clone());
+    for entry in journal {
+        match entry.record {
+            Record::Began(began) => setup = Some(began),
+            Record::Noted(note) if note.voice == Voice::Event => {
+                further.push(note.text);
+                media.extend(note.files);
+            }
+            _ => {}
+        }
+    }
+    let Some(setup) = setup else {
+        return Ok(Err(Unfit::NeverBegan));
+    };
+    let mut files = Vec::new();
+    for file in media {
+        let content = desk.store.blob(row.id, &file.blob).await?;
+        files.push(File::new(
+            file.name,
+            file.media_type,
+            &content.unwrap_or_default(),
+        ));
+    }
+
+    let config = &desk.parts().config;
+    let real = runs_for_real(config, &row.agent);
+    let recorded = trace.recordings().filter(|one| !real.contains(&one.tool));
+    Ok(Ok(Case {
+        about: Some(format!("{} (run {})", row.title, row.id)),
+        trigger: row.trigger.clone(),
+        reserved: false,
+        expect: Expect {
+            status: ending.outcome,
+            calls: tools_called(&trace),
+            output: ending.output.as_ref().and_then(without_prose),
+            ..Expect::default()
+        },
+        recorded: recorded.cloned().collect(),
+        event: CaseEvent::from(&*arrival.event),
+        further,
+        notes: notes(&arrival, &setup),
+        history: setup.history.into_iter().map(without_reasoning).collect(),
+        files,
+        mcp_tools: of_servers(config, &trace.tools),
+        mcp_catalogue: of_servers(config, &trace.found_tools),
+    }))
+}
+
+fn tools_called(trace: &Trace) -> Vec<CallPattern> {
+    let mut patterns = Vec::new();
+    for call in trace.calls.iter().filter(|call| !call.is_refused) {
+        let pattern = CallPattern::Tool(call.tool.clone());
+        if !patterns.contains(&pattern) {
+            patterns.push(pattern);
+        }
+    }
+    patterns
+}
+
+/// Labels, numbers and flags should come out the same again; sentences will not.
+fn without_prose(output: &Value) -> Option<Value> {
+    match output {
+        Value::String(text) if text.contains(char::is_whitespace) => None,
+        Value::Array(items) => items.iter().map(without_prose).collect(),
+        Value::Object(fields) => {
+            let keep = |(key, value): (&String, _)| Some((key.clone(), without_prose(value)?));
+            Some(Value::Object(fields.iter().filter_map(keep).collect()))
+        }
+        other => Some(other.clone()),
+    }
+}
+
+/// An opening is the task, a paragraph on its files if it has any, the notes, and the date.
+fn notes(arrival: &Arrival, setup: &Setup) -> Option<String> {
+    let after_task = setup.opening.text.strip_prefix(arrival.task.as_ref()?)?;
+    let (mut notes, _date) = after_task.trim_start().rsplit_once("\n\n")?;
+    if !arrival.files.is_empty() {
+        (_, notes) = notes.split_once("\n\n")?;
+    }
+    Some(notes.to_owned())
+}
+
+fn without_reasoning(mut message: Message) -> Message {
+    if let Message::Assistant(turn) = &mut message {
+        turn.native = None;
+    }
+    message
+}
+
+fn of_servers(config: &Config, specs: &[ToolSpec]) -> Vec<ToolSpec> {
+    let is_served = |spec: &&ToolSpec| {
+        let server = spec.name.split_once("__");
+        server.is_some_and(|(server, _)| config.mcp.contains_key(server))
+    };
+    specs.iter().filter(is_served).cloned().collect()
+}

@@ -1,0 +1,143 @@
+//! Holds each record of a journal against what the loop would do in its place today.
+
+use nightdesk_triggers::Outcome;
+use nightdesk_triggers::support::text::excerpt;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::id::RunId;
+use crate::run::{Action, Ending, Entry, Record, Setback, State, Subject, Voice, next};
+use crate::store::Status;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Difference {
+    /// The record's index.
+    pub step: usize,
+    pub recorded: Record,
+    /// What today's code would do there.
+    pub today: String,
+}
+
+/// The first record that today's code would not have written.
+pub fn replay(id: RunId, journal: &[Entry]) -> Option<Difference> {
+    let (first, rest) = journal.split_first()?;
+    let difference = |step, entry: &Entry, today| Difference {
+        step,
+        recorded: entry.record.clone(),
+        today,
+    };
+    let Some(mut state) = State::new(id, first.clone()) else {
+        return Some(difference(0, first, "start with an event".to_owned()));
+    };
+    for (step, entry) in (1..).zip(rest) {
+        let action = next(&state, entry.at);
+        if !follows(&entry.record, &action, &state) {
+            return Some(difference(step, entry, describe(&action, &state)));
+        }
+        state.apply(entry.clone());
+    }
+    None
+}
+
+fn follows(record: &Record, action: &Action, state: &State) -> bool {
+    let open_call = |call: usize| {
+        let mut slots = state.batch.iter().flat_map(|batch| batch.unfinished());
+        slots.find_map(|(index, slot)| (index == call).then(|| slot.target().0))
+    };
+    match (record, action) {
+        (_, Action::Rest) => matches!(record, Record::Retried { .. }),
+
+        // What the loop chooses.
+        (_, Action::Record(own)) if own == record => true,
+        (Record::Began(_), Action::Begin)
+        | (Record::Checked { .. }, Action::Check)
+        | (Record::Reminded, Action::AwaitPerson)
+        | (Record::Delegated { .. }, Action::Call | Action::Review(_))
+        | (
+            Record::Vetted { .. }
+            | Record::Requested(_)
+            | Record::Planned { .. }
+            | Record::Attached(_)
+            | Record::FollowUpSet { .. },
+            Action::Call,
+        ) => true,
+        (Record::Compacted(recorded), Action::Compact(own)) => recorded == own,
+        // The estimate is a sum over the whole request, so it shows a context that is built otherwise.
+        (
+            Record::Asking {
+                purpose, reserved, ..
+            },
+            Action::Ask(own),
+        ) => purpose == own && reserved.input_tokens == state.prompt(*own).estimated_tokens,
+        (Record::CallStarted { call, tool, .. }, Action::Call) => open_call(*call) == Some(tool),
+        (Record::Requested(pending), Action::End(_)) => {
+            matches!(pending.subject, Subject::Draft { .. })
+        }
+        (Record::Ended(recorded), Action::End(own)) => is_same(recorded, own),
+        (Record::Decided(recorded), Action::Exhaust(own)) => {
+            recorded.outcome == Outcome::Cancelled || recorded.reason.starts_with(&own.reason)
+        }
+
+        // The outcome of what it has begun.
+        (Record::Replied { .. } | Record::ModelFailed { .. }, Action::WriteOff) => true,
+        (Record::ModelFailed { setback, .. }, Action::Ask(_)) => *setback == Setback::Outage,
+        (Record::CallFinished(finished), _) => open_call(finished.call) == Some(&finished.tool),
+        (Record::Requested(pending), _) => {
+            matches!(pending.subject, Subject::Repeat(call) if open_call(call).is_some())
+        }
+
+        // What may reach a run at any time.
+        (Record::Noted(note), _) => !matches!(note.voice, Voice::Harness(_)),
+        (Record::Planned { .. }, _) => state.setup.is_none(),
+        (
+            Record::Decided(_)
+            | Record::Answered(_)
+            | Record::Returned(_)
+            | Record::Locked { .. }
+            | Record::Snapshotted
+            | Record::Isolated { .. },
+            _,
+        ) => true,
+        _ => false,
+    }
+}
+
+/// A rollback that fails adds to the reason, and fails the run.
+fn is_same(recorded: &Ending, own: &Ending) -> bool {
+    let has_more = recorded.reason.len() > own.reason.len();
+    recorded.reason.starts_with(&own.reason)
+        && (recorded.outcome == own.outcome || has_more)
+        && (&recorded.text, &recorded.output) == (&own.text, &own.output)
+}
+
+fn describe(action: &Action, state: &State) -> String {
+    match action {
+        Action::Begin => "begin".to_owned(),
+        Action::Record(record) => format!("write down {}", json!(record)),
+        Action::WriteOff => "wait for the model's reply".to_owned(),
+        Action::Ask(purpose) => format!(
+            "ask the model ({}), with a request that it puts at {} input tokens",
+            json!(purpose),
+            state.prompt(*purpose).estimated_tokens
+        ),
+        Action::Compact(compaction) => format!("compact the context: {}", json!(compaction)),
+        Action::Call => {
+            let slots = state.batch.iter().flat_map(|batch| batch.unfinished());
+            let tools: Vec<_> = slots.map(|(_, slot)| slot.target().0).collect();
+            format!("call {}", tools.join(", "))
+        }
+        Action::Check => "run the agent's check".to_owned(),
+        Action::Review(_) => "ask the reviewer".to_owned(),
+        Action::AwaitPerson => "wait for a person".to_owned(),
+        Action::Withdraw => "take the draft back".to_owned(),
+        Action::AwaitChildren => "wait for a sub-agent".to_owned(),
+        Action::Sleep { reason, .. } => format!("wait, as {reason}"),
+        Action::Exhaust(ending) | Action::End(ending) => format!(
+            "end as {} ({}) {}",
+            Status::from(ending.outcome),
+            ending.reason,
+            excerpt(&ending.text, 200)
+        ),
+        Action::Rest => "do nothing, as the run has ended".to_owned(),
+    }
+}

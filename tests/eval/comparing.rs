@@ -1,0 +1,109 @@
+//! `--against`, `--last` and `--ablate`
+
+use serde_json::{Value, json};
+
+use super::shop::{ORDER, RECEIPT, Shop, case, eval, instructed, run};
+use crate::support::Project;
+use crate::support::model::{Answer, FakeModel};
+
+#[tokio::test]
+async fn recent_real_events_run_under_both_configs_side_by_side() {
+    let shop = Shop::start().await;
+    let project = shop.project("", "");
+    let mut ids = Vec::new();
+    for task in ["Oldest", "Refund order 7", "Refund order 8"] {
+        ids.push(run(&project, task).await.0);
+    }
+    project
+        .json(&["run", "hook", "--event", "event.json", "--dry-run"])
+        .await;
+    project.write("other.toml", instructed(&project, "Be lazy."));
+    let (before, daemon) = (shop.touched(), project.serve().await);
+
+    let flags = [
+        "--last",
+        "2",
+        "--trigger",
+        "hook",
+        "--against",
+        "other.toml",
+    ];
+    let (code, sheets) = eval(&daemon, &flags).await;
+    let names = sheets[0]["cases"].as_object().unwrap().keys();
+    assert!(names.eq(&ids[1..]));
+    assert_eq!((code, &sheets[0]["score"]["rate"]), (1, &json!(1.0)));
+    assert_eq!(sheets[1]["score"]["rate"], 0.0);
+
+    let shown = daemon.cli(&[&["eval"], &flags[..]].concat()).await.stdout;
+    let is_beside = |line: &str| line.contains(RECEIPT) && line.ends_with("I cannot help.");
+    assert!(shown.lines().any(is_beside), "{shown}");
+    assert!(shown.contains("other.toml: 2 worse, 0 better"), "{shown}");
+    assert_eq!(shop.touched(), before);
+}
+
+#[tokio::test]
+async fn each_ablation_takes_its_own_part_away_and_fails_nothing() {
+    let shop = Shop::start().await;
+    let project = shop.project("", "");
+    project.write("one.yaml", case("calls: [refund]"));
+
+    for (part, rate) in [
+        ("tools", 0.0),
+        ("results", 0.0),
+        ("reasoning", 1.0),
+        ("history", 1.0),
+    ] {
+        let before = shop.model.requests().len();
+        let (code, sheets) = eval(&project, &["one.yaml", "--ablate", part]).await;
+        assert_eq!((code, &sheets[1]["without"]), (0, &json!(part)));
+        assert_eq!(sheets[0]["score"]["rate"], 1.0);
+        assert_eq!(sheets[1]["score"]["rate"], rate, "{part}");
+
+        let requests = shop.model.requests().split_off(before);
+        let (whole, cut) = (&requests[2], requests.get(5).or(requests.last()).unwrap());
+        assert!(whole.text.contains("Let me look.") && cut.task.starts_with("Refund order 7"));
+        match part {
+            "tools" => assert_eq!(cut.body["tools"], Value::Null),
+            "results" => assert_eq!(cut.results, ["[The result is not shown.]"]),
+            "reasoning" => assert!(!cut.text.contains("Let me") && cut.results == [ORDER, RECEIPT]),
+            _ => assert_eq!(cut.results, [RECEIPT]),
+        }
+    }
+    assert_eq!(shop.model.refusals(), [""; 0]);
+}
+
+#[tokio::test]
+async fn the_currency_examples_cases_pass_with_a_model_that_does_the_job() {
+    let model = FakeModel::start(crate::support::model::Protocol::Chat, |seen| {
+        let lines = seen.task.lines();
+        let quarters = lines.filter_map(|line| line.strip_prefix("- ")?.split_once(' '));
+        let (dollars, others): (Vec<_>, Vec<_>) = quarters.partition(|(_, unit)| *unit == "USD");
+        let number = |text: &str| text.trim().parse::<f64>().unwrap();
+        let convert = |(amount, unit): &(&str, &str)| {
+            (
+                "convert",
+                json!({ "amount": number(amount), "currency": unit }),
+            )
+        };
+        match seen.results.get(others.len()) {
+            Some(total) => Answer::text(format!("The total is {total} USD.")),
+            None if seen.results.len() < others.len() => Answer::calls(others.iter().map(convert)),
+            None => {
+                let amounts = dollars.iter().map(|(amount, _)| number(amount));
+                let amounts = amounts.chain(seen.results.iter().map(|result| number(result)));
+                Answer::call("sum", json!({ "amounts": amounts.collect::<Vec<_>>() }))
+            }
+        }
+    })
+    .await;
+    let project = Project::example("currency", |config| {
+        config["models"]["default"] = toml::Value::Table(model.config().parse().unwrap())
+    });
+
+    let (code, sheets) = eval(&project, &["cases"]).await;
+    assert_eq!(
+        (code, &sheets[0]["score"]["passed"]),
+        (0, &json!(3)),
+        "{sheets:#}"
+    );
+}

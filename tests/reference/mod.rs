@@ -1,0 +1,230 @@
+//! The documents that are made from the code, and the configs that the manual shows.
+
+use std::fs;
+use std::path::PathBuf;
+
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
+use serde_json::{Value, json};
+
+use crate::support::{Project, repository};
+
+async fn reference(words: &[&str]) -> String {
+    let printed = Project::new("")
+        .cli(&[&["reference"], words].concat())
+        .await;
+    assert_eq!(printed.code, 0, "{printed:#?}");
+    printed.stdout
+}
+
+fn files(folder: &str, is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+    let all = walkdir::WalkDir::new(repository().join(folder)).into_iter();
+    all.map(Result::unwrap)
+        .filter(|entry| is_wanted(&entry.file_name().to_string_lossy()))
+        .map(walkdir::DirEntry::into_path)
+        .collect()
+}
+
+/// Each fenced block of the manual in this language, with its place.
+fn blocks(language: &str) -> Vec<(String, String)> {
+    let mut pages = files("docs", |name| name.ends_with(".md"));
+    pages.extend(Some(repository().join("README.md")).filter(|page| page.exists()));
+    let mut found = Vec::new();
+    for page in pages {
+        let text = fs::read_to_string(&page).unwrap();
+        let mut events = Parser::new(&text).into_offset_iter();
+        while let Some((event, span)) = events.next() {
+            if matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(name))) if &*name == language)
+            {
+                let code = events.by_ref().map_while(|(event, _)| match event {
+                    Event::Text(text) => Some(text.to_string()),
+                    _ => None,
+                });
+                let line = 1 + text[..span.start].matches('\n').count();
+                found.push((format!("{}:{line}", page.display()), code.collect()));
+            }
+        }
+    }
+    found
+}
+
+/// The loader's complaints about keys and values. A fragment may lack keys and name what it does not define.
+fn misfits(fragment: &str) -> Vec<String> {
+    let project = Project::new("");
+    project.write("agent.toml", fragment);
+    if let Err(error) = fragment.parse::<toml::Table>() {
+        return vec![error.to_string()];
+    }
+    let is_about_shape = |message: &String| {
+        let starts = [
+            "unknown key",
+            "unknown value",
+            "unknown type",
+            "expected ",
+            "invalid ",
+            "it must be at ",
+        ];
+        starts.iter().any(|start| message.starts_with(start))
+            || [
+                "is not a length of time",
+                "is not a size",
+                "is not an IP address",
+            ]
+            .iter()
+            .any(|words| message.contains(words))
+    };
+    let findings = nightdesk::config::load(&project.path("agent.toml")).err();
+    let findings = findings.into_iter().flat_map(|findings| findings.list);
+    findings
+        .filter(|finding| is_about_shape(&finding.message))
+        .map(|finding| format!("{}: {}", finding.key, finding.message))
+        .collect()
+}
+
+/// A table that leaves its `type` out must be right for one of them.
+fn misfits_of_any_type(fragment: &str) -> Vec<String> {
+    let (Ok(mut file), schema) = (
+        fragment.parse::<toml::Table>(),
+        nightdesk::config::Config::schema(),
+    ) else {
+        return misfits(fragment);
+    };
+    for section in ["triggers", "channels", "tools"] {
+        let forms = schema["properties"][section]["additionalProperties"]["oneOf"].as_array();
+        let kinds = forms
+            .unwrap()
+            .iter()
+            .map(|form| &form["properties"]["type"]["const"]);
+        let tables = file.get_mut(section).and_then(toml::Value::as_table_mut);
+        for (name, table) in tables
+            .into_iter()
+            .flatten()
+            .filter(|(_, table)| table.get("type").is_none())
+        {
+            let typed = kinds.clone().map(|kind| {
+                let mut typed = json!(table);
+                typed["type"] = kind.clone();
+                toml::Value::try_from(typed).unwrap()
+            });
+            let alone = |typed: &toml::Value| toml::to_string(&json!({ section: { name: typed } }));
+            *table = typed
+                .min_by_key(|typed| misfits(&alone(typed).unwrap()).len())
+                .unwrap();
+        }
+    }
+    misfits(&file.to_string())
+}
+
+#[tokio::test]
+async fn the_generated_pages_are_fresh() {
+    for (document, file) in [
+        ("config", "docs/config.md"),
+        ("schema", "docs/agent.schema.json"),
+    ] {
+        let stored = fs::read_to_string(repository().join(file)).unwrap_or_default();
+        assert!(
+            stored == reference(&[document]).await,
+            "{file} is stale; run `cargo run -q -- reference {document} > {file}`"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_reference_has_every_key_and_says_what_each_means() {
+    fn keys<'a>(schema: &'a Value, found: &mut Vec<&'a String>) {
+        found.extend(
+            schema["properties"]
+                .as_object()
+                .into_iter()
+                .flat_map(|all| all.keys()),
+        );
+        match schema {
+            Value::Object(parts) => parts.values().for_each(|part| keys(part, found)),
+            Value::Array(parts) => parts.iter().for_each(|part| keys(part, found)),
+            _ => {}
+        }
+    }
+    let (schema, page, mut found) = (
+        nightdesk::config::Config::schema(),
+        reference(&["config"]).await,
+        Vec::new(),
+    );
+    keys(&schema, &mut found);
+    let forms = |key| {
+        [
+            format!("`{key}`"),
+            format!(".{key}`"),
+            format!("`[{key}"),
+            format!("{key} = "),
+        ]
+    };
+    found.retain(|key| !forms(*key).iter().any(|form| page.contains(form)));
+    assert_eq!(found, [""; 0]);
+    let unexplained: Vec<_> = page.lines().filter(|line| line.ends_with("|  |")).collect();
+    assert_eq!(unexplained, [""; 0]);
+}
+
+#[tokio::test]
+async fn every_example_passes_check_and_fits_the_schema() {
+    let schema = serde_json::from_str(&reference(&["schema"]).await).unwrap();
+    let validator = jsonschema::validator_for(&schema).unwrap();
+    assert!(!validator.is_valid(&json!({ "daemon": { "workers": "many" } })));
+    let mut configs = files("examples", |name| name == "agent.toml");
+    configs.push(repository().join("agent.toml"));
+    assert!(configs.len() > 3);
+
+    for file in configs {
+        let flags = ["check", "--config", file.to_str().unwrap()];
+        let checked = Project::new("").cli(&flags).await;
+        assert_eq!(checked.code, 0, "{checked:#?}");
+        let config: toml::Table = fs::read_to_string(&file).unwrap().parse().unwrap();
+        let errors = nightdesk::run::schema_errors(&validator, &json!(config));
+        assert_eq!(errors, None, "{}", file.display());
+    }
+}
+
+#[test]
+fn the_manuals_toml_has_real_keys_of_the_right_shape() {
+    let blocks = blocks("toml");
+    assert!(blocks.len() > 10);
+    let wrong = blocks.iter().flat_map(|(place, code)| {
+        let misfits = misfits_of_any_type(code).into_iter();
+        misfits.map(move |misfit| format!("{place}: {misfit}"))
+    });
+    let wrong: Vec<_> = wrong.collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn a_wrong_fragment_would_be_noticed() {
+    for wrong in [
+        "[agents.a]\ntool = ['x']",
+        "[agents.a]\ntools = 'x'",
+        "[daemon]\nretention = 'long'",
+        "[daemon]\nmax_workspace = 'big'",
+        "[daemon]\nlisten = 'here'",
+        "[daemon]\nworkers = 0",
+        "[triggers.a]\ntype = 'cron'",
+        "[triggers.a]\non_new = 'wait'",
+        "[triggers.a]\ncorn = '* * * * *'",
+        "[agents.a",
+    ] {
+        assert!(!misfits_of_any_type(wrong).is_empty(), "{wrong}");
+    }
+    assert_eq!(
+        misfits_of_any_type("[triggers.a]\ntimezone = 'UTC'\nagent = 'b'"),
+        [""; 0]
+    );
+}
+
+#[tokio::test]
+async fn the_man_page_and_the_completions_know_the_nested_commands() {
+    let man = reference(&["man"]).await;
+    assert!(man.contains(".SS \"nightdesk runs fork\"") && man.contains(r"\-\-ablate"));
+    assert!(!man.contains("nightdesk reference"));
+
+    let project = Project::new("");
+    project.write("bash", reference(&["completions", "bash"]).await);
+    let ask = ". ./bash; COMP_WORDS=(nightdesk runs fo); COMP_CWORD=2; _nightdesk nightdesk fo runs; echo $COMPREPLY";
+    let completed = project.program("bash").args(["-c", ask]).output().await;
+    assert_eq!(completed.unwrap().stdout, b"fork\n");
+}
