@@ -9,7 +9,7 @@ use futures_util::future::{BoxFuture, join_all};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Shared;
+use super::{Reply, Shared};
 use crate::config::Config;
 use crate::daemon::triggers::{Connected, connect};
 use crate::desk::{Desk, Need, Parts};
@@ -24,7 +24,7 @@ pub struct Examination {
     pub problem: Option<String>,
 }
 
-pub async fn examine(desk: Shared) -> Json<Vec<Examination>> {
+pub async fn examine(desk: Shared) -> Reply<Vec<Examination>> {
     let (parts, desk) = (desk.parts(), &desk.0);
     let (config, site) = (&parts.config, &desk.site);
     let mut probes: Vec<(String, BoxFuture<Result<()>>)> = Vec::new();
@@ -81,7 +81,7 @@ pub async fn examine(desk: Shared) -> Json<Vec<Examination>> {
             .map(|error| site.secrets.mask(&format!("{error:#}")).into_owned());
         Examination { part, problem }
     };
-    Json(join_all(probes.into_iter().map(examine)).await)
+    Ok(Json(join_all(probes.into_iter().map(examine)).await))
 }
 
 async fn probe_tools(desk: &Desk, config: &Config, name: &str) -> Result<()> {

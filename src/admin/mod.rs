@@ -1,14 +1,17 @@
 //! The one control API. The CLI and the dashboard are its clients.
 
+pub mod access;
 mod doctor;
 mod error;
 mod keep;
-mod outbox;
-mod people;
-mod runs;
+mod openapi;
+pub(crate) mod outbox;
+pub(crate) mod people;
+pub(crate) mod prompt;
+pub(crate) mod runs;
 pub mod socket;
 mod status;
-mod triggers;
+pub(crate) mod triggers;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -16,7 +19,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, FromRequestParts};
 use axum::http::request::Parts;
-use axum::routing::{delete, get, post};
+use axum::routing::{get, post};
 
 pub use doctor::Examination;
 pub use error::ApiError;
@@ -26,44 +29,67 @@ pub use runs::{RunDetail, RunQuery, Words};
 pub use status::{AgentSpend, ModelStatus, Overview, TriggerStatus};
 pub use triggers::{FireOptions, Fired};
 
+use self::openapi::{Route, Verb, route};
 use crate::desk::Desk;
 
 /// Room for a saved mail with its attachments.
-const MAX_BODY_BYTES: usize = 64 << 20;
+pub(crate) const MAX_BODY_BYTES: usize = 64 << 20;
 
-type Shared = axum::extract::State<Arc<Desk>>;
-type Reply<T> = Result<axum::Json<T>, ApiError>;
+pub(crate) type Shared = axum::extract::State<Arc<Desk>>;
+pub(crate) type Reply<T> = Result<axum::Json<T>, ApiError>;
 
-/// It trusts its caller, so whoever serves it must check who that is.
+/// For the control socket. It trusts its caller, and has routes that the network must not reach.
 pub fn router(desk: Arc<Desk>) -> Router {
-    Router::new()
-        .route("/api/status", get(status::overview))
-        .route("/api/doctor", post(doctor::examine))
-        .route("/api/runs", get(runs::list))
-        .route("/api/runs/{id}", get(runs::show))
-        .route("/api/runs/{id}/steer", post(runs::steer))
-        .route("/api/runs/{id}/cancel", post(runs::cancel))
-        .route("/api/runs/{id}/retry", post(runs::retry))
-        .route("/api/triggers/{name}/fire", post(triggers::fire))
-        .route("/api/approvals", get(people::requests))
-        .route("/api/approvals/{id}", post(people::decide))
-        .route("/api/pause", post(people::pause))
-        .route("/api/resume", post(people::resume))
-        .route(
-            "/api/agents/{name}/trust-workspace",
-            post(people::trust_workspace),
-        )
-        .route("/api/memory", get(people::memories))
-        .route("/api/memory/{id}", delete(people::forget))
-        .route("/api/outbox", get(outbox::list))
-        .route("/api/outbox/retry", post(outbox::retry))
+    shared_routes()
         .merge(keep::routes())
         .merge(crate::eval::routes())
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .route("/api/login-link", post(access::login_link))
+        .route("/api/token", get(access::show_token))
         .with_state(desk)
 }
 
+/// They trust their caller, so whoever serves them must check who that is.
+pub fn shared_routes() -> Router<Arc<Desk>> {
+    let add = |router: Router<_>, route: Route| router.route(route.path, route.handler);
+    routes()
+        .into_iter()
+        .fold(Router::new(), add)
+        .route("/api/openapi.json", get(async || axum::Json(openapi())))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+}
+
+pub fn openapi() -> serde_json::Value {
+    openapi::document(&routes())
+}
+
+#[rustfmt::skip]
+fn routes() -> Vec<Route> {
+    use Verb::{Delete, Get, Post};
+    vec![
+        route(Get, "/api/status", status::overview, "Show health, backlog and today's spend"),
+        route(Get, "/api/days", status::days, "List each day's runs and spend, oldest first"),
+        route(Post, "/api/doctor", doctor::examine, "Try each model, source, channel and tool"),
+        route(Get, "/api/runs", runs::list, "List runs, newest first"),
+        route(Get, "/api/runs/{id}", runs::show, "Show a run with its journal, children and deliveries"),
+        route(Get, "/api/runs/{id}/prompts/{index}", prompt::show, "Show what the model was sent at an `asking` record"),
+        route(Post, "/api/runs/{id}/steer", runs::steer, "Give a run an instruction for its next turn"),
+        route(Post, "/api/runs/{id}/cancel", runs::cancel, "Cancel a run and its children"),
+        route(Post, "/api/runs/{id}/retry", runs::retry, "Resume an ended run with fresh limits"),
+        route(Post, "/api/triggers/{name}/fire", triggers::fire, "Fire a trigger now"),
+        route(Get, "/api/approvals", people::requests, "List what waits for a person"),
+        route(Post, "/api/approvals/{id}", people::decide, "Approve, deny or answer"),
+        route(Post, "/api/pause", people::pause, "Hold the runs of a trigger, an agent or a thread"),
+        route(Post, "/api/resume", people::resume, "Let held runs go"),
+        route(Post, "/api/agents/{name}/trust-workspace", people::trust_workspace, "Vouch for an agent's lasting workspace"),
+        route(Get, "/api/memory", people::memories, "List what agents remember"),
+        route(Delete, "/api/memory/{id}", people::forget, "Erase a memory"),
+        route(Get, "/api/outbox", outbox::list, "List deliveries, newest first"),
+        route(Post, "/api/outbox/retry", outbox::retry, "Send a delivery again, or all dead ones"),
+    ]
+}
+
 /// Who acts, for the journal.
+#[derive(Clone)]
 pub struct Caller(pub String);
 
 impl Caller {
@@ -74,6 +100,10 @@ impl<S: Sync> FromRequestParts<S> for Caller {
     type Rejection = Infallible;
 
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        // On the network, the guard has found out who it is, and the header counts for nothing.
+        if let Some(known) = request.extensions.get::<Self>() {
+            return Ok(known.clone());
+        }
         let named = request
             .headers
             .get(Self::HEADER)

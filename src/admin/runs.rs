@@ -48,8 +48,9 @@ pub struct RunDetail {
     pub deliveries: Vec<DeliveryView>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct Since {
+    /// The index of the first journal record to give.
     #[serde(default)]
     from: u32,
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use axum::Json;
+use axum::extract::Query;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,7 @@ use crate::desk::{Addresses, Desk, keys};
 use crate::intake::{Pulse, Rejection};
 use crate::people::Pause;
 use crate::store::{Status, StoreError};
+use crate::telemetry::days::{self, Day};
 use crate::usage::Usd;
 use crate::worker::budget;
 
@@ -75,54 +77,70 @@ pub struct AgentSpend {
     pub usd_per_day: Option<Usd>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Span {
+    /// How many days, today included; 14 if not given, and at most 400.
+    days: Option<u32>,
+}
+
 pub async fn overview(desk: Shared) -> Reply<Overview> {
-    let (config, store) = (&desk.parts().config, &desk.store);
-    let counts = store.counts().await?;
-    let count = |status: &Status| counts.runs.get(status).copied().unwrap_or_default();
-    let (mut triggers, mut spend) = (Vec::new(), Vec::new());
-    for (name, trigger) in &config.triggers {
-        triggers.push(trigger_status(&desk, name, trigger).await?);
-    }
-    for (name, agent) in &config.agents {
-        let (tokens, usd) = budget::spent(&**store, budget::day_of(desk.now()), name).await?;
-        spend.push(AgentSpend {
-            agent: name.clone(),
-            tokens,
-            usd,
-            tokens_per_day: agent.powers.limits.tokens_per_day,
-            usd_per_day: agent.powers.limits.usd_per_day,
-        });
-    }
-    let paused_model = |name: &String| {
-        desk.outages.paused(name).map(|outage| ModelStatus {
-            name: name.clone(),
-            since: outage.since,
-            error: outage.error,
+    Ok(Json(Overview::read(&desk).await?))
+}
+
+pub async fn days(desk: Shared, Query(Span { days }): Query<Span>) -> Reply<Vec<Day>> {
+    Ok(Json(days::latest(&desk, days.unwrap_or(14)).await?))
+}
+
+impl Overview {
+    pub async fn read(desk: &Desk) -> Result<Self, StoreError> {
+        let (config, store) = (&desk.parts().config, &desk.store);
+        let counts = store.counts().await?;
+        let count = |status: &Status| counts.runs.get(status).copied().unwrap_or_default();
+        let (mut triggers, mut spend) = (Vec::new(), Vec::new());
+        for (name, trigger) in &config.triggers {
+            triggers.push(trigger_status(desk, name, trigger).await?);
+        }
+        for (name, agent) in &config.agents {
+            let (tokens, usd) = budget::spent(&**store, budget::day_of(desk.now()), name).await?;
+            spend.push(AgentSpend {
+                agent: name.clone(),
+                tokens,
+                usd,
+                tokens_per_day: agent.powers.limits.tokens_per_day,
+                usd_per_day: agent.powers.limits.usd_per_day,
+            });
+        }
+        let paused_model = |name: &String| {
+            desk.outages.paused(name).map(|outage| ModelStatus {
+                name: name.clone(),
+                since: outage.since,
+                error: outage.error,
+            })
+        };
+        let store_error = desk.store_trouble.borrow().clone();
+        Ok(Self {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            daemon: desk.addresses.get().copied(),
+            store_error,
+            triggers,
+            models: config.models.keys().filter_map(paused_model).collect(),
+            runs: Status::VARIANTS
+                .iter()
+                .map(|status| (*status, count(status)))
+                .collect(),
+            backlog: Status::VARIANTS
+                .iter()
+                .filter(|status| !status.has_ended())
+                .map(count)
+                .sum(),
+            oldest_queued: counts.oldest_queued,
+            approvals: store.scan(&keys::requests(), MOST_REQUESTS).await?.len(),
+            pending_deliveries: counts.pending_deliveries,
+            dead_deliveries: counts.dead_deliveries,
+            paused: store.documents(&keys::pauses(), 1_000).await?,
+            spend,
         })
-    };
-    let store_error = desk.store_trouble.borrow().clone();
-    Ok(Json(Overview {
-        version: env!("CARGO_PKG_VERSION").to_owned(),
-        daemon: desk.addresses.get().copied(),
-        store_error,
-        triggers,
-        models: config.models.keys().filter_map(paused_model).collect(),
-        runs: Status::VARIANTS
-            .iter()
-            .map(|status| (*status, count(status)))
-            .collect(),
-        backlog: Status::VARIANTS
-            .iter()
-            .filter(|status| !status.has_ended())
-            .map(count)
-            .sum(),
-        oldest_queued: counts.oldest_queued,
-        approvals: store.scan(&keys::requests(), MOST_REQUESTS).await?.len(),
-        pending_deliveries: counts.pending_deliveries,
-        dead_deliveries: counts.dead_deliveries,
-        paused: store.documents(&keys::pauses(), 1_000).await?,
-        spend,
-    }))
+    }
 }
 
 async fn trigger_status(

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::dashboard::DashboardOptions;
 use super::eval::EvalOptions;
 use super::keep::KeepCommand;
 use super::reference::Reference;
@@ -40,6 +41,8 @@ pub enum Command {
     },
     /// Show the triggers' health, the backlog, what waits for a person, and today's spend
     Status,
+    /// Print a link that logs you in to the dashboard, once and within ten minutes
+    Dashboard(DashboardOptions),
     /// Fire a trigger now, and show each step
     Run(RunOptions),
     /// List a schedule's next fire times

@@ -2,6 +2,7 @@
 
 mod args;
 mod client;
+mod dashboard;
 mod eval;
 mod eval_report;
 mod fire;
@@ -132,6 +133,7 @@ async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
             crate::daemon::serve(loaded.config, cli.secrets.clone()).await
         }
         Command::Status => status::show(cli).await,
+        Command::Dashboard(options) => dashboard::run(cli, options).await,
         Command::Run(options) => fire::run(cli, options).await,
         Command::Runs(command) => runs::run(cli, command).await,
         Command::Eval(options) => eval::run(cli, options).await,

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::Config;
 use super::names::Names;
+use crate::telemetry::TracesConfig;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -19,6 +20,10 @@ pub struct DaemonConfig {
     /// The address of the dashboard, the API and `/metrics`. Default: off.
     #[schemars(extend("format" = "address"))]
     pub admin: Option<SocketAddr>,
+    /// The URL under which people reach `admin`, if that is by a name or through a proxy. Default: none.
+    pub admin_url: Option<Setting>,
+    /// The token for `admin`, of 16 characters or more. Default: a random one, kept in the store.
+    pub admin_token: Option<Setting>,
     /// The URL under which people reach `listen`. With it, requests for approval carry a link.
     pub public_url: Option<Setting>,
     /// The folder for the store, workspaces and the control socket. Default: "data".
@@ -49,6 +54,8 @@ pub struct DaemonConfig {
     pub shutdown_grace: Period,
     /// With `database`: the largest workspace that follows its run to another node. Default: "16MiB".
     pub max_workspace: Size,
+    /// An OpenTelemetry collector that gets a trace of each run. Default: none.
+    pub traces: Option<TracesConfig>,
 }
 
 impl Default for DaemonConfig {
@@ -56,6 +63,8 @@ impl Default for DaemonConfig {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 8080).into(),
             admin: None,
+            admin_url: None,
+            admin_token: None,
             public_url: None,
             data_dir: "data".into(),
             database: None,
@@ -70,6 +79,7 @@ impl Default for DaemonConfig {
             heartbeat_every: Period::seconds(60),
             shutdown_grace: Period::seconds(25),
             max_workspace: Size(16 << 20),
+            traces: None,
         }
     }
 }
@@ -78,10 +88,12 @@ impl DaemonConfig {
     pub(super) fn check(&self, config: &Config, names: &Names, problems: &mut Problems) {
         names.require_fixed_channels(config, &self.alerts, &mut problems.at("alerts"));
         for (key, url) in [
-            ("public_url", &self.public_url),
-            ("heartbeat", &self.heartbeat),
+            ("admin_url", self.admin_url.as_ref()),
+            ("public_url", self.public_url.as_ref()),
+            ("heartbeat", self.heartbeat.as_ref()),
+            ("traces", self.traces.as_ref().map(|traces| &traces.url)),
         ] {
-            let literal = url.as_ref().and_then(Setting::literal);
+            let literal = url.and_then(Setting::literal);
             if literal
                 .is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://"))
             {

@@ -5,6 +5,7 @@ mod leader;
 pub mod triggers;
 mod vitals;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Router, middleware};
+use futures_util::future::{OptionFuture, join};
 use nightdesk_triggers::support::{Secrets, SystemClock};
 use sd_notify::NotifyState;
 use tokio::net::TcpListener;
@@ -20,13 +22,14 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::triggers::Triggers;
+use crate::admin::access;
 use crate::admin::socket::ControlSocket;
-use crate::config::{self, Config};
-use crate::desk::{Addresses, Desk, Need, Parts, keys};
+use crate::config::{self, Config, DaemonConfig};
+use crate::desk::{Addresses, Desk, Need, Parts, SetupError, keys};
 use crate::outbox::alerts::{self, Alert};
 use crate::store::{Op, OpenError};
 use crate::worker::Crew;
-use crate::{admin, listener, outbox, people};
+use crate::{admin, dashboard, listener, outbox, people, telemetry};
 
 /// On top of `shutdown_grace`, for the last commits.
 const LAST_CALL: Duration = Duration::from_secs(5);
@@ -41,19 +44,25 @@ pub async fn serve(config: Config, secrets: Secrets) -> Result<()> {
     let desk = open(config, secrets).await?;
     let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
     let connected = triggers::connect_all(&desk, &desk.parts().config)?;
-    let address = desk.parts().config.daemon.listen;
-    let public = TcpListener::bind(address)
+    let daemon = desk.parts().config.daemon.clone();
+    check_settings(&desk, &daemon).map_err(SetupError)?;
+    let public = bind(daemon.listen).await?;
+    let private = OptionFuture::from(daemon.admin.map(bind))
         .await
-        .with_context(|| format!("cannot listen on {address}"))?;
+        .transpose()?;
     let socket = ControlSocket::in_folder(&desk.site.data_dir)?;
     let control = socket
         .bind()
         .await
         .context("cannot make the control socket")?;
-    let addresses = *desk.addresses.get_or_init(|| Addresses {
-        listen: public.local_addr().unwrap_or(address),
-        admin: None,
-    });
+    let addresses = Addresses {
+        listen: public.local_addr()?,
+        admin: private.as_ref().map(TcpListener::local_addr).transpose()?,
+    };
+    let _ = desk.addresses.set(addresses);
+    // It stops after the workers, whose last endings it still sends.
+    let stop_tracing = CancellationToken::new();
+    let traces = tokio::spawn(telemetry::export_traces(desk.clone(), stop_tracing.clone()));
 
     let mut triggers = Triggers::start(&desk, connected);
     let crew = Crew::new(desk.clone(), stop.clone());
@@ -62,6 +71,10 @@ pub async fn serve(config: Config, secrets: Secrets) -> Result<()> {
         public_routes(&desk, &triggers),
         stop.clone(),
     ));
+    if let Some(private) = private {
+        let routes = dashboard::router(desk.clone()).await?;
+        tasks.spawn(listener::serve(private, routes, stop.clone()));
+    }
     tasks.spawn(crew.clone().work());
     tasks.spawn(outbox::dispatch(desk.clone(), stop.clone()));
     tasks.spawn(alerts::watch_store(desk.clone(), stop.clone()));
@@ -69,7 +82,8 @@ pub async fn serve(config: Config, secrets: Secrets) -> Result<()> {
     tasks.spawn(vitals::run(desk.clone(), crew, stop.clone()));
     let api = tokio::spawn(axum::serve(control, admin::router(desk.clone())).into_future());
     announce_config(&desk).await;
-    tracing::info!(listen = %addresses.listen, version = env!("CARGO_PKG_VERSION"), "nightdesk is ready");
+    let admin = addresses.admin.map(tracing::field::display);
+    tracing::info!(listen = %addresses.listen, admin, version = env!("CARGO_PKG_VERSION"), "nightdesk is ready");
     tell_systemd(&[NotifyState::Ready]);
 
     loop {
@@ -94,10 +108,28 @@ pub async fn serve(config: Config, secrets: Secrets) -> Result<()> {
     {
         tracing::warn!("some work did not reach a checkpoint in time; the next start takes it up");
     }
-    let _ = tokio::time::timeout(LAST_CALL, chores::sign_off(&desk)).await;
+    stop_tracing.cancel();
+    let _ = tokio::time::timeout(LAST_CALL, join(chores::sign_off(&desk), traces)).await;
     api.abort();
     socket.remove();
     let _ = tokio::time::timeout(LAST_CALL, desk.store.close()).await;
+    Ok(())
+}
+
+async fn bind(address: SocketAddr) -> Result<TcpListener> {
+    let bound = TcpListener::bind(address).await;
+    bound.with_context(|| format!("cannot listen on {address}"))
+}
+
+/// These are read anew at each use, so a mistake in them would otherwise show only then.
+fn check_settings(desk: &Desk, daemon: &DaemonConfig) -> Result<()> {
+    if daemon.admin.is_some() {
+        access::configured_token(&desk.site, daemon)?;
+        access::configured_url(&desk.site, daemon)?;
+    }
+    if let Some(traces) = &daemon.traces {
+        drop(traces.request(&desk.site).context("daemon.traces")?);
+    }
     Ok(())
 }
 
@@ -166,6 +198,7 @@ async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers) {
             fixed(&old.config) == fixed(&new.config),
             "`listen`, `admin`, `data_dir` and `database` change only with a restart"
         );
+        check_settings(desk, &new.config.daemon)?;
         let connected = triggers::connect_all(desk, &new.config)?;
         Ok((
             Parts::connect(new.config, Need::Everything, &desk.site, &desk.store)?,

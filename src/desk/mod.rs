@@ -22,6 +22,7 @@ use crate::config::Config;
 use crate::id::{Ids, RunId};
 use crate::intake::Pulses;
 use crate::store::{self, Commit, Location, Op, Store, StoreError};
+use crate::telemetry::Telemetry;
 use crate::worker::Outages;
 
 pub struct Desk {
@@ -31,6 +32,7 @@ pub struct Desk {
     pub started: Timestamp,
     pub outages: Outages,
     pub pulses: Pulses,
+    pub telemetry: Telemetry,
     /// Why the store is failing, while it is.
     pub store_trouble: watch::Sender<Option<String>>,
     /// Set once a daemon listens.
@@ -89,6 +91,7 @@ impl Desk {
             ids,
             outages: Outages::default(),
             pulses: Pulses::default(),
+            telemetry: Telemetry::default(),
             store_trouble: watch::Sender::new(None),
             addresses: OnceLock::new(),
             parts: RwLock::new(Arc::new(parts)),
@@ -137,6 +140,24 @@ impl Desk {
         });
     }
 
+    /// A secret that is made on first use, and is the same on every node.
+    pub async fn own_secret(&self, name: &str) -> Result<String, StoreError> {
+        let key = keys::vault(name);
+        loop {
+            if let Some(secret) = self.store.document::<String>(&key).await? {
+                self.site.secrets.add(&secret);
+                return Ok(secret);
+            }
+            match self
+                .commit(Op::insert(key.clone(), &fresh_secret()?, None))
+                .await
+            {
+                Ok(()) | Err(StoreError::Conflict(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
     /// Sleeps until `time`, but no more than a minute, as the wall clock may be set meanwhile.
     pub async fn doze(&self, time: Option<Timestamp>) {
         let most = std::time::Duration::from_mins(1);
@@ -147,6 +168,14 @@ impl Desk {
         };
         tokio::time::sleep(time.map_or(most, left).min(most)).await;
     }
+}
+
+/// 256 random bits, in hex.
+pub fn fresh_secret() -> Result<String, StoreError> {
+    let mut bytes = [0; 32];
+    aws_lc_rs::rand::fill(&mut bytes)
+        .map_err(|_| StoreError::Failing("the system gave no random bytes".to_owned()))?;
+    Ok(hex::encode(bytes))
 }
 
 pub fn location(config: &Config, site: &Site) -> Result<Location, SetupError> {

@@ -11,6 +11,7 @@ use crate::model::Message;
 use crate::outbox::alerts::Alert;
 use crate::run::{Ending, Post, Record, Report};
 use crate::store::{Op, RunFilter, Status, StoreError};
+use crate::telemetry::days;
 
 impl Session {
     pub(super) async fn end(&mut self, mut ending: Ending) -> Flow {
@@ -48,6 +49,7 @@ impl Session {
         let (outcome, reason) = (ending.outcome, ending.reason.clone());
         let is_continued = ending.continued_in.is_some() || !self.state.unheard.is_empty();
         ops.push(Op::Progress(self.state.usage));
+        ops.push(days::count_ending(outcome.into(), self.desk.now()));
         ops.push(Op::Finish {
             outcome,
             reason: reason.clone(),

@@ -172,6 +172,11 @@ impl Session {
             record,
         };
         self.unsaved.push(Op::Append(Json::of(&entry)));
+        self.apply(entry);
+    }
+
+    fn apply(&mut self, entry: Entry) {
+        self.desk.telemetry.observe(&self.row, &entry);
         self.state.apply(entry);
     }
 
@@ -232,7 +237,7 @@ impl Session {
             .await?;
 
         (self.unsaved, self.unsaved_posts) = (Vec::new(), 0);
-        entry.into_iter().for_each(|entry| self.state.apply(entry));
+        entry.into_iter().for_each(|entry| self.apply(entry));
         if std::mem::take(&mut self.has_progressed) {
             self.floor = match std::mem::replace(&mut self.floor, Floor::Unclaimed) {
                 Floor::Alone(guard) => Floor::Shared {

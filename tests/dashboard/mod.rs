@@ -1,1 +1,13 @@
-//! The dashboard, metrics and traces.
+//! The dashboard, the API on the network, metrics and traces. `tests/setup/dashboard` installs the
+//! browser and the programs that read them.
+
+mod actions;
+mod api;
+mod browser;
+mod growth;
+mod guards;
+mod metrics;
+mod pages;
+mod programs;
+mod shop;
+mod traces;

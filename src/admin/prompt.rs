@@ -1,0 +1,51 @@
+//! What a model was sent, rebuilt from the journal by the code that built it then.
+
+use axum::Json;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{ApiError, Reply, Shared};
+use crate::id::RunId;
+use crate::model::{Message, ToolSpec, ToolUse};
+use crate::run::{Entry, Record, State};
+use crate::store::StoreError;
+
+/// A request before it is put into its provider's protocol.
+#[derive(Serialize, JsonSchema)]
+pub struct SentPrompt {
+    /// Its name in the config.
+    pub model: String,
+    pub instructions: String,
+    #[schemars(with = "Vec<Value>")]
+    pub tools: Vec<ToolSpec>,
+    pub may_call_tools: bool,
+    #[schemars(with = "Vec<Value>")]
+    pub messages: Vec<Message>,
+    /// The JSON Schema of the answer.
+    pub output: Option<Value>,
+}
+
+pub async fn show(desk: Shared, Path((id, index)): Path<(RunId, usize)>) -> Reply<SentPrompt> {
+    let journal = desk.store.journal(id, 0).await?;
+    if journal.is_empty() {
+        return Err(StoreError::NoSuchRun(id).into());
+    }
+    let entry = journal.get(index).map(|json| json.parse::<Entry>());
+    let Some(Record::Asking { model, purpose, .. }) = entry.transpose()?.map(|it| it.record) else {
+        let why = format!("record {index} of run {id} is not a call of a model");
+        return Err(ApiError::new(StatusCode::NOT_FOUND, why));
+    };
+    let state = State::read(id, &journal[..=index])?;
+    let (prompt, setup) = (state.prompt(purpose), state.setup.as_ref());
+    Ok(Json(SentPrompt {
+        model,
+        instructions: setup.map(|it| it.instructions.clone()).unwrap_or_default(),
+        tools: setup.map(|it| it.tools.clone()).unwrap_or_default(),
+        may_call_tools: prompt.tool_use == ToolUse::Allowed,
+        messages: prompt.messages.into_owned(),
+        output: prompt.output.cloned(),
+    }))
+}

@@ -1,0 +1,62 @@
+//! The first page: what needs a person, what happened, and what it cost. Every read is a counter or
+//! the head of an index, so stored runs do not slow it.
+
+use std::time::Duration;
+
+use axum::extract::Query;
+use minijinja::context;
+use minijinja::value::Serde;
+
+use super::chart::Chart;
+use super::pages::Asked;
+use super::render::{Page, render};
+use crate::admin::{DeliveryQuery, Overview, RunQuery, Shared, outbox, people, runs};
+use crate::store::{DeliveryState, Status};
+use crate::telemetry::days;
+
+const DAYS: u32 = 14;
+const REQUESTS_SHOWN: usize = 10;
+const ROWS_SHOWN: usize = 5;
+/// Long enough to be there after a weekend.
+const FAILURE_IS_NEWS_FOR: Duration = Duration::from_hours(3 * 24);
+
+pub async fn show(desk: Shared) -> Page {
+    let latest = |status| {
+        let query = RunQuery {
+            status,
+            limit: Some(ROWS_SHOWN),
+            ..RunQuery::default()
+        };
+        runs::list(desk.clone(), Query(query))
+    };
+    let dead = DeliveryQuery {
+        state: Some(DeliveryState::Dead),
+        limit: Some(ROWS_SHOWN),
+    };
+    let (mut requests, mut failed, recent, dead) = tokio::try_join!(
+        people::requests(desk.clone()),
+        latest(Some(Status::Failed)),
+        latest(None),
+        outbox::list(desk.clone(), Query(dead)),
+    )?;
+    let (status, days) = tokio::try_join!(Overview::read(&desk), days::latest(&desk, DAYS))?;
+
+    // Oldest first, so that a new one does not push another from under the pointer.
+    requests.sort_by_key(|request| request.created);
+    let requests = requests.0.into_iter().take(REQUESTS_SHOWN);
+    failed.retain(|run| run.ended > Some(desk.now() - FAILURE_IS_NEWS_FOR));
+    let parts = desk.parts();
+    let agents = parts.config.agents.iter();
+    let spend =
+        agents.filter_map(|(name, agent)| Chart::of_spend(&days, name, &agent.powers.limits));
+    let charts: Vec<Chart> = [Chart::of_runs(&days)].into_iter().chain(spend).collect();
+    let values = context! {
+        requests => Serde(requests.map(Asked::from).collect::<Vec<_>>()),
+        failed => Serde(failed.0),
+        recent => Serde(recent.0),
+        dead => Serde(dead.0),
+        status => Serde(status),
+        charts => Serde(charts),
+    };
+    Ok(render("overview.html", values))
+}

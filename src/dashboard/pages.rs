@@ -1,0 +1,142 @@
+//! The pages that list things, and those of one run.
+
+use axum::extract::{Path, Query};
+use minijinja::context;
+use minijinja::value::Serde;
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+use super::render::{Page, render};
+use super::timeline::Timeline;
+use crate::admin::{self, ApiError, DeliveryQuery, Overview, RunQuery, Shared};
+use crate::id::RunId;
+use crate::model::Message;
+use crate::people::Request;
+use crate::store::{DeliveryState, Status};
+
+const PAGE: usize = 50;
+const DELIVERIES_SHOWN: usize = 200;
+
+/// A request, with its arguments as a person must see them to decide.
+#[derive(Serialize)]
+pub struct Asked {
+    exact_arguments: String,
+    #[serde(flatten)]
+    request: Request,
+}
+
+impl From<Request> for Asked {
+    fn from(request: Request) -> Self {
+        Self {
+            exact_arguments: request.exact_arguments(),
+            request,
+        }
+    }
+}
+
+/// As a form sends it, with "any" as an empty text.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Filter {
+    search: String,
+    status: String,
+    trigger: String,
+    before: Option<RunId>,
+}
+
+pub async fn runs(desk: Shared, Query(filter): Query<Filter>) -> Page {
+    let given = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
+    let unknown = |_| ApiError::usage(format!("`{}` is not a run's status", filter.status));
+    let status = given(&filter.status).map(|name| name.parse::<Status>());
+    let query = RunQuery {
+        status: status.transpose().map_err(unknown)?,
+        trigger: given(&filter.trigger),
+        search: given(&filter.search),
+        before: filter.before,
+        limit: Some(PAGE + 1),
+    };
+    if let Ok(id) = filter.search.parse::<RunId>()
+        && desk.store.run(id).await?.is_some()
+    {
+        return Ok(super::actions::to_run(id));
+    }
+    let mut runs = admin::runs::list(desk.clone(), Query(query)).await?.0;
+    let has_more = runs.len() > PAGE;
+    runs.truncate(PAGE);
+    let values = context! {
+        has_more,
+        runs => Serde(runs),
+        filter => Serde(filter),
+        statuses => Serde(Status::VARIANTS),
+        triggers => Serde(desk.parts().config.triggers.keys().collect::<Vec<_>>()),
+    };
+    Ok(render("runs.html", values))
+}
+
+pub async fn run(desk: Shared, Path(id): Path<String>) -> Page {
+    let id = id.parse().map_err(ApiError::usage)?;
+    let detail = admin::runs::show(desk.clone(), Path(id), Query(Default::default()))
+        .await?
+        .0;
+    let timeline = Timeline::of(id, detail.journal)?;
+    let state = &timeline.state;
+    let request = match &state.attempt.question {
+        Some(open) => {
+            desk.store
+                .document::<Request>(&Request::key(&open.pending.id))
+                .await?
+        }
+        None => None,
+    };
+    let is_sending = detail
+        .deliveries
+        .iter()
+        .any(|it| it.state == DeliveryState::Pending);
+    let values = context! {
+        is_live => is_sending || !detail.run.status.has_ended(),
+        is_workflow => state.is_workflow(),
+        untrusted => state.untrusted,
+        steps => state.attempt.steps,
+        limits => Serde(state.setup.as_ref().map(|_| state.attempt.limits)),
+        plan => Serde(&state.plan),
+        moments => Serde(&timeline.moments),
+        request => Serde(request.map(Asked::from)),
+        run => Serde(detail.run),
+        children => Serde(detail.children),
+        deliveries => Serde(detail.deliveries),
+    };
+    Ok(render("run.html", values))
+}
+
+pub async fn prompt(desk: Shared, Path((id, index)): Path<(RunId, usize)>) -> Page {
+    let mut prompt = admin::prompt::show(desk, Path((id, index))).await?.0;
+    // As text, since a template's maps do not keep the order of their keys.
+    let mut values: Vec<_> = prompt.output.iter_mut().collect();
+    values.extend(prompt.tools.iter_mut().map(|tool| &mut tool.parameters));
+    for message in &mut prompt.messages {
+        if let Message::Assistant(turn) = message {
+            values.extend(turn.calls.iter_mut().map(|call| &mut call.arguments));
+            values.extend(turn.native.iter_mut().map(|native| &mut native.message));
+        }
+    }
+    for value in values {
+        *value = format!("{value:#}").into();
+    }
+    let values = context! { id => id.to_string(), index, prompt => Serde(prompt) };
+    Ok(render("prompt.html", values))
+}
+
+pub async fn triggers(desk: Shared) -> Page {
+    let status = Overview::read(&desk).await?;
+    Ok(render(
+        "triggers.html",
+        context! { status => Serde(status) },
+    ))
+}
+
+pub async fn outbox(desk: Shared, Query(mut query): Query<DeliveryQuery>) -> Page {
+    let (state, limit) = (query.state, *query.limit.get_or_insert(DELIVERIES_SHOWN));
+    let deliveries = admin::outbox::list(desk, Query(query)).await?.0;
+    let values = context! { limit, state => Serde(state), deliveries => Serde(deliveries) };
+    Ok(render("outbox.html", values))
+}

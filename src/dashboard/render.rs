@@ -1,0 +1,106 @@
+//! Templates, which escape every value, and the words for numbers.
+
+use std::sync::LazyLock;
+
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Response};
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{Environment, Value, context};
+use nightdesk_triggers::support::text::cut_middle;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::admin::ApiError;
+use crate::usage::Usd;
+
+/// Of one text in a timeline. A prompt's page and the API show texts whole.
+const SHOWN_BYTES: usize = 20_000;
+
+macro_rules! embed {
+    ($($name:literal),+ $(,)?) => { &[$(($name, include_str!(concat!("templates/", $name)))),+] };
+}
+
+/// Their names' ending turns escaping on.
+const TEMPLATES: &[(&str, &str)] = embed![
+    "layout.html",
+    "login.html",
+    "notice.html",
+    "outbox.html",
+    "overview.html",
+    "parts.html",
+    "prompt.html",
+    "run.html",
+    "runs.html",
+    "timeline.html",
+    "triggers.html",
+];
+
+static PAGES: LazyLock<Environment> = LazyLock::new(|| {
+    let mut pages = Environment::new();
+    let mut syntax = SyntaxConfig::builder();
+    let syntax = syntax.trim_blocks(true).lstrip_blocks(true).build();
+    pages.set_syntax(syntax.expect("the delimiters are the default ones"));
+    pages.set_loader(|wanted| {
+        let found = TEMPLATES.iter().find(|(name, _)| *name == wanted);
+        Ok(found.map(|(_, source)| (*source).to_owned()))
+    });
+    pages.add_filter("usd", |dollars: f64| Usd::from(dollars).to_string());
+    pages.add_filter("count", count);
+    pages.add_filter("millis", millis);
+    pages.add_filter("cut", |text: &str| {
+        cut_middle(text, SHOWN_BYTES).into_owned()
+    });
+    pages.add_filter("segment", |text: &str| {
+        utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+    });
+    pages
+});
+
+pub type Page = Result<Response, Refusal>;
+
+/// An [`ApiError`] for a person.
+pub struct Refusal(pub ApiError);
+
+impl<E: Into<ApiError>> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let heading = match self.0.status {
+            StatusCode::NOT_FOUND => "Not found",
+            _ => "That did not work",
+        };
+        let page = render(
+            "notice.html",
+            context! { heading, lines => vec![self.0.message] },
+        );
+        (self.0.status, page).into_response()
+    }
+}
+
+pub fn render(name: &str, values: Value) -> Response {
+    match PAGES.get_template(name).and_then(|it| it.render(values)) {
+        Ok(html) => Html(html).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+pub fn count(count: u64) -> String {
+    let scaled = |unit: f64| (count as f64 / unit * 10.0).round() / 10.0;
+    match count {
+        0..1_000 => count.to_string(),
+        1_000..999_950 => format!("{}k", scaled(1e3)),
+        _ => format!("{}M", scaled(1e6)),
+    }
+}
+
+fn millis(millis: u64) -> String {
+    match millis / 1_000 {
+        0 => format!("{millis} ms"),
+        1..60 => format!("{:.1} s", millis as f64 / 1e3),
+        seconds @ 60..3_600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds => format!("{} h {} min", seconds / 3_600, seconds / 60 % 60),
+    }
+}

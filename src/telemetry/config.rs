@@ -1,0 +1,40 @@
+//! `[daemon.traces]`
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use nightdesk_triggers::support::{Setting, Site};
+use reqwest::RequestBuilder;
+use reqwest::header::{HeaderName, HeaderValue};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct TracesConfig {
+    /// Where traces are posted as OTLP/HTTP JSON, such as `http://127.0.0.1:4318/v1/traces`.
+    pub url: Setting,
+    /// Further HTTP headers, such as a key. Default: none.
+    #[serde(default)]
+    headers: BTreeMap<String, Setting>,
+    /// Whether spans carry prompts, replies, arguments, results and errors' texts. Default: false.
+    #[serde(default)]
+    pub content: bool,
+}
+
+impl TracesConfig {
+    pub fn request(&self, site: &Site) -> Result<RequestBuilder> {
+        let mut request = site.http.post(site.url(&self.url)?);
+        for (name, setting) in &self.headers {
+            let value = match setting.literal() {
+                Some(text) => text.to_owned(),
+                None => site.secret(setting)?,
+            };
+            let invalid = || format!("the header `{name}` is not valid in HTTP");
+            request = request.header(
+                HeaderName::try_from(name).with_context(invalid)?,
+                HeaderValue::try_from(value).with_context(invalid)?,
+            );
+        }
+        Ok(request)
+    }
+}

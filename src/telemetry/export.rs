@@ -1,0 +1,99 @@
+//! Sends each run's trace when the run has ended. The journal is its source, so a trace is whole
+//! even if the run waited for days, crashed or moved between nodes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::TracesConfig;
+use super::spans::{attributes, spans_of};
+use crate::desk::Desk;
+use crate::http;
+use crate::id::RunId;
+use crate::store::{Json, StoreError};
+
+/// With more runs than this waiting for the collector, further traces are dropped.
+const MOST_WAITING: usize = 10_000;
+const BATCH: usize = 64;
+/// Collectors limit a request's size, so a batch is cut once it has this many spans.
+const ENOUGH_SPANS: usize = 256;
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_SECONDS: [u64; 3] = [1, 5, 20];
+
+/// After `stop`, it sends what is left and returns.
+pub fn export_traces(desk: Arc<Desk>, stop: CancellationToken) -> impl Future<Output = ()> {
+    let (sender, mut ended) = mpsc::channel(MOST_WAITING);
+    let _ = desk.telemetry.ended.set(sender);
+    async move {
+        loop {
+            let mut runs = Vec::new();
+            tokio::select! {
+                biased;
+                _ = ended.recv_many(&mut runs, BATCH) => {}
+                () = stop.cancelled() => return,
+            }
+            let traces = desk.parts().config.daemon.traces.clone();
+            let (Some(traces), mut runs) = (traces, runs.into_iter()) else {
+                continue;
+            };
+            while let before @ 1.. = runs.len() {
+                if let Err(error) = export(&desk, &traces, &mut runs).await {
+                    let dropped = (before - runs.len()) as u64;
+                    desk.telemetry.meters.traces_dropped.inc_by(dropped);
+                    tracing::warn!(dropped, "cannot send traces: {error:#}");
+                }
+            }
+        }
+    }
+}
+
+/// Takes as many runs as fit one request.
+async fn export(
+    desk: &Desk,
+    traces: &TracesConfig,
+    runs: &mut impl Iterator<Item = RunId>,
+) -> Result<()> {
+    let mut spans = Vec::new();
+    while spans.len() < ENOUGH_SPANS
+        && let Some(run) = runs.next()
+    {
+        spans.extend(read(desk, run, traces.content).await?);
+    }
+    let scope = json!({ "name": "nightdesk", "version": env!("CARGO_PKG_VERSION") });
+    let service = json!({ "service.name": scope["name"], "service.version": scope["version"] });
+    let body = json!({ "resourceSpans": [{
+        "resource": { "attributes": attributes(service) },
+        "scopeSpans": [{ "scope": scope, "spans": spans }],
+    }] });
+
+    let mut pauses = RETRY_SECONDS.into_iter().map(Duration::from_secs);
+    loop {
+        let request = traces.request(&desk.site)?.timeout(PATIENCE).json(&body);
+        let Err(error) = request.send().await.and_then(|it| it.error_for_status()) else {
+            return Ok(());
+        };
+        match pauses.next() {
+            Some(pause) if error.status().is_none_or(may_pass) => tokio::time::sleep(pause).await,
+            _ => return Err(anyhow!(http::describe(error))),
+        }
+    }
+}
+
+/// The statuses that OTLP says to retry.
+fn may_pass(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 429 | 502..=504)
+}
+
+async fn read(desk: &Desk, run: RunId, content: bool) -> Result<Vec<Value>, StoreError> {
+    let Some(row) = desk.store.run(run).await? else {
+        return Ok(Vec::new());
+    };
+    let journal = desk.store.journal(run, 0).await?;
+    let journal = journal.iter().map(Json::parse).collect::<Result<_, _>>()?;
+    Ok(spans_of(&row, journal, &desk.parts().config, content))
+}
