@@ -263,20 +263,31 @@ impl Session {
                 {
                     ops.retain(|op| !is_for(op, gone));
                 }
-                Err(error @ StoreError::Failing(_)) => loop {
-                    if self.crew.stop.is_cancelled() {
-                        return Err(error);
+                Err(error @ StoreError::Failing(_)) => {
+                    if self.length_after_failure(error).await? == length_after && appends {
+                        return Ok(());
                     }
-                    tokio::time::sleep(STORE_RETRY).await;
-                    match self.desk.store.run(self.row.id).await {
-                        Ok(Some(row)) if appends && row.records == length_after => return Ok(()),
-                        Ok(_) => break,
-                        Err(_) => {}
-                    }
-                },
+                }
                 outcome => return outcome,
             }
         }
+    }
+
+    /// The journal's length, which tells whether a failed commit was made after all.
+    async fn length_after_failure(&self, error: StoreError) -> Result<u32, StoreError> {
+        let store = &self.desk.store;
+        while !self.crew.stop.is_cancelled() {
+            tokio::time::sleep(STORE_RETRY).await;
+            // An empty commit waits for the one in doubt, and shows that nobody else has written since.
+            match store.commit(Commit::under(self.lease, [])).await {
+                Err(StoreError::Failing(_)) => continue,
+                fenced => fenced?,
+            }
+            if let Ok(Some(row)) = store.run(self.row.id).await {
+                return Ok(row.records);
+            }
+        }
+        Err(error)
     }
 
     pub async fn read_inbox(&mut self) -> Flow {

@@ -25,8 +25,16 @@ const VERSION: &str = "workspace-version";
 const UNPACKED: &str = "local ";
 const VOLUME_MARKER: &str = ".nightdesk/volume";
 
+/// The same on every node, and for all agents that name one folder.
 pub fn taint_key(config: &Config, place: &Place) -> Key {
-    keys::taint(folder(config, place).display())
+    let folder = folder(config, place);
+    match place {
+        Place::Run(owner) => keys::taint(owner),
+        Place::Agent(_) => {
+            let written = folder.strip_prefix(config.dir()).unwrap_or(&folder);
+            keys::taint(written.components().collect::<PathBuf>().display())
+        }
+    }
 }
 
 fn folder(config: &Config, place: &Place) -> PathBuf {

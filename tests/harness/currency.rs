@@ -34,9 +34,7 @@ fn accountant(seen: &Seen) -> Answer {
 
 async fn example() -> (FakeModel, Project) {
     let model = FakeModel::start(Protocol::Chat, accountant).await;
-    let project = Project::example("currency", |config| {
-        config["models"]["default"] = toml::Value::Table(model.config().parse().unwrap())
-    });
+    let project = super::example("currency", &model);
     (model, project)
 }
 
