@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::desk::{Desk, keys};
+use crate::github::GitHubError;
 use crate::intake;
 use crate::outbox::alerts::Alert;
 use crate::store::{Op, RunFilter, Status, StoreError};
@@ -100,8 +101,21 @@ async fn catch_up_with_github(desk: &Desk) -> Result<()> {
     };
     let alive = desk.store.document::<Timestamp>(&keys::alive()).await?;
     if let Some(since) = alive.filter(|alive| *alive < desk.started || *alive + 2 * MINUTE < now) {
-        let count = github.redeliver(since).await?;
-        tracing::info!(count, "asked GitHub for missed deliveries");
+        match github.redeliver(since).await {
+            Ok(count) => tracing::info!(count, "asked GitHub for missed deliveries"),
+            Err(error) if error.downcast_ref().is_some_and(GitHubError::is_temporary) => {
+                return Err(error);
+            }
+            Err(error) => {
+                let text = format!(
+                    "What GitHub could not deliver since {since:.0} was not asked for again: {error:#}"
+                );
+                desk.commit([
+                    Alert::new("redelivery", "GitHub events may be missing", text).raise(desk),
+                ])
+                .await?;
+            }
+        }
     }
     Ok(desk.commit([Op::put(keys::alive(), &now, None)]).await?)
 }

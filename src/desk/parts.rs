@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::github::GitHub;
 use crate::model::Model;
 use crate::outbox::alerts;
-use crate::outbox::channel::{Channel, ChannelSettings, log::LogSettings};
+use crate::outbox::channel::{Channel, ChannelConfig, ChannelSettings, log::LogSettings};
 use crate::store::Store;
 use crate::tools::Toolset;
 
@@ -81,6 +81,14 @@ impl Parts {
             ),
             config,
         };
+        for (name, channel) in &mut parts.channels {
+            // One client, so that tools and channel share its tokens and its pace.
+            if let (ChannelConfig::GitHub, Some(github)) =
+                (&parts.config.channels[name], &parts.github)
+            {
+                *channel = Arc::new(github.clone());
+            }
+        }
         if errors.is_empty() {
             let connect = |name: &str| Agent::connect(name, &parts, site, store).map(Arc::new);
             parts.agents = connect_all("agents", &wanted.agents, &mut errors, connect);

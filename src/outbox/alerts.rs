@@ -144,7 +144,7 @@ fn channels(parts: &Parts) -> Vec<String> {
 }
 
 /// Turns queued alerts into messages for the `alerts` channels, or holds them for a digest.
-pub(super) async fn fan_out(desk: Arc<Desk>, rows: Vec<Delivery>) {
+pub async fn fan_out(desk: Arc<Desk>, rows: Vec<Delivery>) {
     let mut topics: BTreeMap<String, Vec<(Delivery, Alert)>> = BTreeMap::new();
     for row in rows {
         let unreadable = |error: StoreError| {

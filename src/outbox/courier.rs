@@ -199,7 +199,7 @@ pub async fn attempt(desk: &Desk, mut delivery: Delivery) -> Delivery {
 /// A claim lasts until its delivery is written again, so this must not give up.
 pub(super) async fn persist(desk: &Desk, ops: &[Op]) {
     while let Err(StoreError::Failing(_)) = desk.commit(ops).await {
-        tokio::time::sleep(STORE_RETRY).await;
+        desk.site.clock.sleep(STORE_RETRY).await;
     }
 }
 

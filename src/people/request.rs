@@ -127,6 +127,14 @@ impl Request {
             let _ = write!(text, "open <{link}>, or use ");
         }
         let _ = write!(text, "{commands}.");
+        if self
+            .text
+            .as_ref()
+            .map_or_else(|| self.exact_arguments().len(), String::len)
+            > SHOWN_BYTES
+        {
+            text += " **Only a part is shown here.** Read all of it first, at the link or with `nightdesk approvals list`.";
+        }
         if !self.asked.is_empty() && self.kind != RequestKind::Question {
             text += " By mail, reply with `approve` or `deny` as the first word.";
         }

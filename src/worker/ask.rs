@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use nightdesk_triggers::support::Secrets;
 
 use super::budget::{Purse, day_of};
 use super::interrupt::BRIEF;
 use super::outage::{Failure, Outage};
 use super::session::{Flow, Halt, Session, millis_since};
 use crate::desk::keys;
-use crate::model::{Message, ModelConfig, ModelError, Reply, Request};
+use crate::model::{Message, ModelConfig, ModelError, Reply, Request, Turn};
 use crate::outbox::alerts::Alert;
 use crate::run::{Ending, Purpose, Record, Setback};
 use crate::store::{Key, Op, StoreError};
@@ -274,7 +275,7 @@ impl Session {
             )
         };
         let usage = reply.usage.unwrap_or_else(estimate);
-        self.desk.site.secrets.mask_in_place(&mut reply.turn.text);
+        mask_turn(&self.desk.site.secrets, &mut reply.turn);
         self.settle(usage);
         self.record(Record::Replied {
             turn: reply.turn,
@@ -404,6 +405,20 @@ impl Session {
             .map(|asking| self.purse(asking.at).settle(asking.usage, used));
         self.stage(ops.unwrap_or_default());
     }
+}
+
+/// A model is never told a secret, but it may have guessed or decoded one.
+fn mask_turn(secrets: &Secrets, turn: &mut Turn) {
+    secrets.mask_in_place(&mut turn.text);
+    for call in &mut turn.calls {
+        secrets.mask_json(&mut call.arguments);
+        call.fault
+            .iter_mut()
+            .for_each(|fault| secrets.mask_in_place(fault));
+    }
+    turn.native
+        .iter_mut()
+        .for_each(|native| secrets.mask_json(&mut native.message));
 }
 
 fn priced(model: &ModelConfig, input_tokens: u64, output_tokens: u64) -> Usage {

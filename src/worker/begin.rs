@@ -19,7 +19,7 @@ use crate::desk::{Agent, keys};
 use crate::github::GitHubError;
 use crate::intake::task;
 use crate::model::{Content, Message};
-use crate::run::{Ending, Mode, Place, Record, Setup, Window};
+use crate::run::{Ending, Mode, Record, Setup, Window};
 use crate::store::StoreError;
 use crate::tools::Workspace;
 
@@ -265,7 +265,9 @@ impl Session {
         }
         let files = &self.state.arrival.files;
         if !files.is_empty() {
-            if self.state.lineage.root == self.row.id || matches!(self.place(), Place::Agent(_)) {
+            if self.state.lineage.root == self.row.id
+                || files.iter().any(|file| self.path_of(file) != file.name)
+            {
                 self.place_files(files).await?;
             }
             let paths: Vec<String> = files.iter().map(|file| self.path_of(file)).collect();

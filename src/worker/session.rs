@@ -62,7 +62,7 @@ impl Session {
         let state = loop {
             match crew.desk.store.journal(claim.row.id, 0).await {
                 Err(StoreError::Failing(_)) if !crew.stop.is_cancelled() => {
-                    tokio::time::sleep(STORE_RETRY).await
+                    crew.desk.site.clock.sleep(STORE_RETRY).await
                 }
                 journal => match journal.and_then(|journal| State::read(claim.row.id, &journal)) {
                     Ok(state) => break state,
@@ -93,7 +93,7 @@ impl Session {
         match flow {
             Err(Halt::Store(error @ StoreError::Failing(_))) => {
                 session.desk.note_store(Some(&error));
-                tokio::time::sleep(STORE_RETRY).await;
+                session.desk.site.clock.sleep(STORE_RETRY).await;
                 session.release().await
             }
             flow => flow.err().unwrap_or(Halt::Released),
@@ -277,7 +277,7 @@ impl Session {
     async fn length_after_failure(&self, error: StoreError) -> Result<u32, StoreError> {
         let store = &self.desk.store;
         while !self.crew.stop.is_cancelled() {
-            tokio::time::sleep(STORE_RETRY).await;
+            self.desk.site.clock.sleep(STORE_RETRY).await;
             // An empty commit waits for the one in doubt, and shows that nobody else has written since.
             match store.commit(Commit::under(self.lease, [])).await {
                 Err(StoreError::Failing(_)) => continue,

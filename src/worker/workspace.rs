@@ -107,17 +107,22 @@ impl Session {
         }
     }
 
-    /// In a lasting workspace a stranger's file must not replace one of the agent's.
+    /// In a lasting workspace or a checkout, a stranger's file must not replace one that is there.
     pub(super) fn path_of(&self, file: &Media) -> String {
         match self.workspace().tenure {
-            Tenure::PerRun => file.name.clone(),
-            Tenure::Lasting => format!(
+            Tenure::PerRun if !self.checks_out() => file.name.clone(),
+            _ => format!(
                 "{}/{}/{}",
                 Workspace::OWN,
                 self.state.lineage.root,
                 file.name
             ),
         }
+    }
+
+    fn checks_out(&self) -> bool {
+        self.agent_config()
+            .is_some_and(|agent| agent.powers.repository.checks_out())
     }
 
     pub(super) async fn place_files(&self, files: &[Media]) -> Result<()> {
@@ -206,10 +211,7 @@ impl Session {
 
     /// A checkout can be gigabytes, so it stays only while a retry or a later run may want it.
     pub(super) async fn drop_checkout(&self, outcome: Outcome, is_continued: bool) {
-        let checks_out = self
-            .agent_config()
-            .is_some_and(|agent| agent.powers.repository.checks_out());
-        if checks_out
+        if self.checks_out()
             && outcome == Outcome::Done
             && !is_continued
             && self.row.parent.is_none()

@@ -49,7 +49,10 @@ async fn all_mistakes_come_at_once_with_line_and_nearest_name() {
     let found = errors(&[
         ("127.0.0.1:0\"\n", "127.0.0.1:0\"\nretention = \"a month\""),
         ("instructions", "instrucions"),
-        ("[\"lookup\"]\n", "[\"lokup\"]\nlimits = { steps = \"many\", usd = 1 }"),
+        (
+            "[\"lookup\"]\n",
+            "[\"lokup\"]\nlimits = { steps = \"many\", usd = 1 }",
+        ),
         ("\"read\"", "\"reed\""),
         ("agent = \"triage\"", "agent = \"triag\""),
         ("{{ event.", "{{ evnt."),
@@ -76,19 +79,47 @@ async fn all_mistakes_come_at_once_with_line_and_nearest_name() {
 
 #[tokio::test]
 async fn each_kind_of_mistake_names_its_cause() {
-    let reply = "type = \"mail\"\nfrom = \"desk@example.com\"\nsmtp = { host = \"smtp.example.com\" }";
+    let reply =
+        "type = \"mail\"\nfrom = \"desk@example.com\"\nsmtp = { host = \"smtp.example.com\" }";
     let cases: [(&[(&str, &str)], &str); 11] = [
         (&[("verify = \"github\"\n", "")], "`verify` is missing"),
-        (&[("type = \"webhook\"\n", "")], "`type` is missing; it is one of `webhook`, `schedule`, `mail`"),
+        (
+            &[("type = \"webhook\"\n", "")],
+            "`type` is missing; it is one of `webhook`, `schedule`, `mail`",
+        ),
         (&[("verify", "verfy")], "did you mean `verify`?"),
         (&[("{ env =", "{ evn =")], "secret.evn: unknown key `evn`"),
-        (&[("[agents.triage]", "[agent.triage]")], "did you mean `agents`?"),
-        (&[("model = \"some-model\"", "model = \"some-model")], "agent.toml:6: error"),
+        (
+            &[("[agents.triage]", "[agent.triage]")],
+            "did you mean `agents`?",
+        ),
+        (
+            &[("model = \"some-model\"", "model = \"some-model")],
+            "agent.toml:6: error",
+        ),
         (&[("127.0.0.1:0", "8080")], "not an IP address and port"),
-        (&[("[channels.ops]", "[channels.\"o/ps\"]")], "a name is 1 to 64"),
-        (&[("tools = [", "workspace = \".\"\ntools = [")], "which tools must not reach"),
-        (&[("[\"ops\"]", "[{ channel = \"ops\", text = \"{{ run.txt }}\" }]")], "did you mean `text`?"),
-        (&[("tools = [", "approvers = [\"ops\"]\ntools = ["), ("type = \"log\"", reply)], "answers the event's sender"),
+        (
+            &[("[channels.ops]", "[channels.\"o/ps\"]")],
+            "a name is 1 to 64",
+        ),
+        (
+            &[("tools = [", "workspace = \".\"\ntools = [")],
+            "which tools must not reach",
+        ),
+        (
+            &[(
+                "[\"ops\"]",
+                "[{ channel = \"ops\", text = \"{{ run.txt }}\" }]",
+            )],
+            "did you mean `text`?",
+        ),
+        (
+            &[
+                ("tools = [", "approvers = [\"ops\"]\ntools = ["),
+                ("type = \"log\"", reply),
+            ],
+            "answers the event's sender",
+        ),
     ];
     for (edits, expected) in cases {
         assert_has(&errors(edits).await, expected);
@@ -98,11 +129,22 @@ async fn each_kind_of_mistake_names_its_cause() {
 #[tokio::test]
 async fn a_file_saved_on_windows_works_like_a_clean_one() {
     let project = Project::new("");
-    project.write("agent.toml", format!("\u{feff}{}", GOOD.replace('\n', "\r\n")));
-    let config = nightdesk::config::load(&project.path("agent.toml")).unwrap().config;
-    assert_eq!(config.agents["triage"].instructions, Some("Label it.\n".into()));
+    project.write(
+        "agent.toml",
+        format!("\u{feff}{}", GOOD.replace('\n', "\r\n")),
+    );
+    let config = nightdesk::config::load(&project.path("agent.toml"))
+        .unwrap()
+        .config;
+    assert_eq!(
+        config.agents["triage"].instructions,
+        Some("Label it.\n".into())
+    );
 
-    let wide: Vec<u8> = format!("\u{feff}{GOOD}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let wide: Vec<u8> = format!("\u{feff}{GOOD}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     project.write("agent.toml", wide);
     assert_has(&project.cli(&["check"]).await.stderr, "not UTF-8");
 }
@@ -113,7 +155,10 @@ async fn a_missing_secret_is_a_warning_for_check_and_an_error_for_serve() {
     let (checked, served) = (project.cli(&["check"]).await, project.cli(&["serve"]).await);
 
     assert_eq!((checked.code, served.code), (0, 2));
-    assert_has(&checked.stdout, "agent.toml:23: warning: triggers.issues.secret: cannot read the environment variable HOOK_SECRET");
+    assert_has(
+        &checked.stdout,
+        "agent.toml:23: warning: triggers.issues.secret: cannot read the environment variable HOOK_SECRET",
+    );
     assert_has_all(&served.stderr, &["triggers.issues", "HOOK_SECRET"]);
     assert_eq!(project.cli(&["runs", "list"]).await.stdout, "No runs.\n");
 }
@@ -122,10 +167,23 @@ async fn a_missing_secret_is_a_warning_for_check_and_an_error_for_serve() {
 async fn check_points_out_calls_that_will_wait_and_the_line_that_changes_it() {
     let once = GOOD.replace("effect = \"read\"", "");
     let warned = Project::new(&once).cli(&["check"]).await.stdout;
-    assert_has_all(&warned, &["agent.toml:12: warning", "the trigger `issues`", "`allow_untrusted = [\"lookup\"]`"]);
+    assert_has_all(
+        &warned,
+        &[
+            "agent.toml:12: warning",
+            "the trigger `issues`",
+            "`allow_untrusted = [\"lookup\"]`",
+        ],
+    );
 
     let allowed = Project::new(&once).with("agents.triage", "allow_untrusted = [\"lookup\"]");
-    assert!(!allowed.cli(&["check"]).await.stdout.contains("wait for approval"));
+    assert!(
+        !allowed
+            .cli(&["check"])
+            .await
+            .stdout
+            .contains("wait for approval")
+    );
 }
 
 #[tokio::test]
@@ -135,5 +193,8 @@ async fn init_writes_a_valid_config_and_never_over_another() {
     assert_eq!(project.read("agent.toml"), GOOD);
 
     assert_eq!(project.cli(&["init", "--config", "new.toml"]).await.code, 0);
-    assert_eq!(project.json(&["--config", "new.toml", "check"]).await["valid"], true);
+    assert_eq!(
+        project.json(&["--config", "new.toml", "check"]).await["valid"],
+        true
+    );
 }

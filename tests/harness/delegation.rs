@@ -6,7 +6,8 @@ use super::{Rig, assert_has, call, example, text};
 use crate::support::model::{Answer, FakeModel, Protocol, Seen};
 use crate::support::{eventually, records};
 
-const TEAM: &str = "delegates = ['helper']\n[agents.helper]\ninstructions = 'You help.'\ntools = ['look', 'pay']";
+const TEAM: &str =
+    "delegates = ['helper']\n[agents.helper]\ninstructions = 'You help.'\ntools = ['look', 'pay']";
 
 fn delegate<const N: usize>(agent: &str, tasks: [&str; N]) -> Answer {
     Answer::calls(tasks.map(|task| ("delegate", json!({ "agent": agent, "task": task }))))
@@ -14,19 +15,34 @@ fn delegate<const N: usize>(agent: &str, tasks: [&str; N]) -> Answer {
 
 /// The head gives out two tasks and joins the answers.
 async fn team(helper: impl Fn(&Seen) -> Answer + Send + Sync + 'static) -> Rig {
-    Rig::new(move |seen| match (seen.instructions.starts_with("You help"), seen.turn) {
-        (true, _) => helper(seen),
-        (false, 0) => delegate("helper", ["north", "south"]),
-        (false, _) => Answer::text(seen.results.join(" + ")).usage(10, 1),
-    })
+    Rig::new(
+        move |seen| match (seen.instructions.starts_with("You help"), seen.turn) {
+            (true, _) => helper(seen),
+            (false, 0) => delegate("helper", ["north", "south"]),
+            (false, _) => Answer::text(seen.results.join(" + ")).usage(10, 1),
+        },
+    )
     .await
 }
 
 #[tokio::test]
 async fn with_one_worker_only_the_children_s_answers_come_back() {
-    let rig = team(|seen| if seen.turn == 0 { call("look", 1) } else { Answer::text(&seen.task[..5]) }).await;
-    let daemon = rig.project("", TEAM).with("daemon", "workers = 1").serve().await;
-    let run = daemon.ended(&daemon.task("the head's own task").await, "done").await;
+    let rig = team(|seen| {
+        if seen.turn == 0 {
+            call("look", 1)
+        } else {
+            Answer::text(&seen.task[..5])
+        }
+    })
+    .await;
+    let daemon = rig
+        .project("", TEAM)
+        .with("daemon", "workers = 1")
+        .serve()
+        .await;
+    let run = daemon
+        .ended(&daemon.task("the head's own task").await, "done")
+        .await;
 
     assert_eq!(run["text"], "north + south");
     assert!(!rig.last().text.contains("/look ran"));
@@ -57,27 +73,42 @@ async fn children_inherit_distrust() {
     let daemon = rig.project("", TEAM).serve().await;
     daemon.task("go").await;
 
-    let request = eventually("a request", async || daemon.api("approvals").await.get(0).cloned()).await;
+    let request = eventually("a request", async || {
+        daemon.api("approvals").await.get(0).cloned()
+    })
+    .await;
     assert_eq!((text(&request["agent"]), rig.paths().len()), ("helper", 0));
 }
 
 #[tokio::test]
 async fn children_cannot_spend_more_than_their_parent_has() {
-    let rig = team(|seen| call("look", seen.turn).usage(0, 1000)).await;
+    let rig = team(|seen| call("look", seen.turn).usage(10, 1000)).await;
     let project = rig.project("", &format!("limits = {{ usd = 5 }}\n{TEAM}"));
-    let daemon = project.with("models.default", "max_output = 1000\nprice = { input = 0, output = 1000 }").serve().await;
+    let daemon = project
+        .with(
+            "models.default",
+            "max_output = 1000\nprice = { input = 0, output = 1000 }",
+        )
+        .serve()
+        .await;
     let id = daemon.task("go").await;
     let run = daemon.run_when(&id, |run| run["ended"].is_string()).await;
 
     let spent = run["usage"]["usd"].as_f64().unwrap();
     assert!((4.0..=5.0).contains(&spent), "{spent}");
-    assert_has(text(&records(&run, "returned")[0]["ending"]["reason"]), "dollar limit");
+    assert_has(
+        text(&records(&run, "returned")[0]["ending"]["reason"]),
+        "dollar limit",
+    );
 }
 
 #[tokio::test]
 async fn depth_is_capped_and_only_listed_agents_can_be_named() {
     let rig = Rig::new(|seen| match seen.turn {
-        0 => Answer::calls([("delegate", json!({ "agent": "other", "task": "x" })), ("delegate", json!({ "agent": "worker", "task": "deeper" }))]),
+        0 => Answer::calls([
+            ("delegate", json!({ "agent": "other", "task": "x" })),
+            ("delegate", json!({ "agent": "worker", "task": "deeper" })),
+        ]),
         _ => Answer::text(seen.results.join("|")),
     })
     .await;
@@ -86,14 +117,29 @@ async fn depth_is_capped_and_only_listed_agents_can_be_named() {
 
     assert_has(text(&run["text"]), "cannot be nested any deeper");
     let runs = daemon.api("runs").await;
-    assert_eq!(runs.as_array().unwrap().iter().map(|run| text(&run["agent"])).collect::<Vec<_>>(), ["worker"; 4]);
+    assert_eq!(
+        runs.as_array()
+            .unwrap()
+            .iter()
+            .map(|run| text(&run["agent"]))
+            .collect::<Vec<_>>(),
+        ["worker"; 4]
+    );
 }
 
 fn research_team(seen: &Seen) -> Answer {
-    match (seen.instructions.split_whitespace().nth(1).unwrap(), seen.turn) {
-        ("research", 0) => Answer::call("search_knowledge", json!({ "query": seen.task.lines().next() })),
+    match (
+        seen.instructions.split_whitespace().nth(1).unwrap(),
+        seen.turn,
+    ) {
+        ("research", 0) => Answer::call(
+            "search_knowledge",
+            json!({ "query": seen.task.lines().next() }),
+        ),
         ("research", _) => Answer::text(seen.results[0].clone()),
-        ("check", _) if seen.task.contains("Its result:\nSee ") => Answer::text(r#"{"approve": true, "feedback": ""}"#),
+        ("check", _) if seen.task.contains("Its result:\nSee ") => {
+            Answer::text(r#"{"approve": true, "feedback": ""}"#)
+        }
         ("check", _) => Answer::text(r#"{"approve": false, "feedback": "Name your sources."}"#),
         (_, 0) => delegate("researcher", ["sled daemons", "PostgreSQL daemons"]),
         (_, 1) => Answer::text("Take PostgreSQL."),
@@ -104,9 +150,17 @@ fn research_team(seen: &Seen) -> Answer {
 #[tokio::test]
 async fn the_research_example_joins_parallel_findings_and_passes_review() {
     let model = FakeModel::start(Protocol::Chat, research_team).await;
-    let run = example("research", &model).json(&["run", "questions", "--event", "question.json"]).await;
+    let run = example("research", &model)
+        .json(&["run", "questions", "--event", "question.json"])
+        .await;
 
     super::assert_has_all(text(&run["text"]), &["sled.md", "postgresql.md"]);
-    let agents: Vec<&str> = run["children"].as_array().unwrap().iter().rev().map(|child| text(&child["agent"])).collect();
+    let agents: Vec<&str> = run["children"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .rev()
+        .map(|child| text(&child["agent"]))
+        .collect();
     assert_eq!(agents, ["researcher", "researcher", "reviewer", "reviewer"]);
 }

@@ -59,7 +59,12 @@ impl Rig {
                 self.tool.url
             )
         });
-        Project::basic(&self.model, &self.ops, trigger, &format!("{agent}\n{}", tables.concat()))
+        Project::basic(
+            &self.model,
+            &self.ops,
+            trigger,
+            &format!("{agent}\n{}", tables.concat()),
+        )
     }
 
     /// With a trusted trigger.
@@ -72,7 +77,11 @@ impl Rig {
     }
 
     fn paths(&self) -> Vec<String> {
-        self.tool.received().iter().map(|request| request.uri.path().to_owned()).collect()
+        self.tool
+            .received()
+            .iter()
+            .map(|request| request.uri.path().to_owned())
+            .collect()
     }
 }
 
@@ -81,7 +90,9 @@ fn call(tool: &str, n: usize) -> Answer {
 }
 
 fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("{value} is not text"))
 }
 
 #[track_caller]
@@ -96,5 +107,7 @@ fn assert_has_all(whole: &str, parts: &[&str]) {
 
 /// An example, with its default model replaced.
 fn example(name: &str, model: &FakeModel) -> Project {
-    Project::example(name, |config| config["models"]["default"] = toml::Value::Table(model.config().parse().unwrap()))
+    Project::example(name, |config| {
+        config["models"]["default"] = toml::Value::Table(model.config().parse().unwrap())
+    })
 }

@@ -12,7 +12,12 @@ fn shout(seen: &Seen) -> Answer {
 }
 
 async fn serve(rig: &Rig, trigger: &str, flow: &str) -> Daemon {
-    rig.project(&format!("workflow = 'flow'\n{trigger}"), &format!("[workflows.flow]\n{flow}")).serve().await
+    rig.project(
+        &format!("workflow = 'flow'\n{trigger}"),
+        &format!("[workflows.flow]\n{flow}"),
+    )
+    .serve()
+    .await
 }
 
 #[tokio::test]
@@ -25,9 +30,15 @@ async fn steps_chain_and_route_on_earlier_results() {
     ]"#;
     let daemon = serve(&rig, "trusted = true", flow).await;
 
-    assert_eq!(daemon.ended(&daemon.task("bill").await, "done").await["text"], "/put ran");
+    assert_eq!(
+        daemon.ended(&daemon.task("bill").await, "done").await["text"],
+        "/put ran"
+    );
     assert_eq!(rig.tool.received()[0].json(), json!({ "n": 4 }));
-    assert_eq!(daemon.ended(&daemon.task("help").await, "done").await["text"], "ASKED FOR HELP");
+    assert_eq!(
+        daemon.ended(&daemon.task("help").await, "done").await["text"],
+        "ASKED FOR HELP"
+    );
     assert_eq!(rig.model.requests().len(), 3);
 }
 
@@ -39,22 +50,39 @@ async fn for_each_works_in_parallel_within_its_bound_and_keeps_the_order() {
         { name = "join", prompt = "{{ steps.each.results | map(attribute='text') | join('-') }}" },
     ]"#;
     let daemon = serve(&rig, "", flow).await;
-    let run = daemon.ended(&daemon.post("hook", json!({ "text": "", "items": ["a", "b", "c", "d", "e"] })).await, "done").await;
+    let run = daemon
+        .ended(
+            &daemon
+                .post(
+                    "hook",
+                    json!({ "text": "", "items": ["a", "b", "c", "d", "e"] }),
+                )
+                .await,
+            "done",
+        )
+        .await;
 
     assert_eq!(run["text"], "A-B-C-D-E");
-    let under_way = run["journal"].as_array().unwrap().iter().scan(0, |count, record| {
-        *count += i32::from(record["type"] == "delegated") - i32::from(record["type"] == "returned");
-        Some(*count)
-    });
+    let under_way = run["journal"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .scan(0, |count, record| {
+            *count +=
+                i32::from(record["type"] == "delegated") - i32::from(record["type"] == "returned");
+            Some(*count)
+        });
     assert_eq!(under_way.max(), Some(2));
 }
 
 #[tokio::test]
 async fn repeat_until_goes_back_to_a_step_and_is_bounded() {
-    let rig = Rig::new(|seen| match seen.task.lines().next().unwrap().strip_prefix("judge ") {
-        Some(draft) => Answer::text(json!({ "good": draft == "ok!!" }).to_string()),
-        None => Answer::text(format!("{}!", seen.task.lines().next().unwrap())),
-    })
+    let rig = Rig::new(
+        |seen| match seen.task.lines().next().unwrap().strip_prefix("judge ") {
+            Some(draft) => Answer::text(json!({ "good": draft == "ok!!" }).to_string()),
+            None => Answer::text(format!("{}!", seen.task.lines().next().unwrap())),
+        },
+    )
     .await;
     let flow = r#"steps = [
         { name = "draft", prompt = "{% if steps.draft %}{{ steps.draft.text }}{% else %}{{ event.payload.text }}{% endif %}" },
@@ -62,25 +90,54 @@ async fn repeat_until_goes_back_to_a_step_and_is_bounded() {
     ]"#;
     let daemon = serve(&rig, "", flow).await;
 
-    assert_eq!(daemon.ended(&daemon.task("ok").await, "done").await["text"], "ok!!");
-    assert_has(text(&daemon.ended(&daemon.task("bad").await, "failed").await["reason"]), "after 3 rounds");
+    assert_eq!(
+        daemon.ended(&daemon.task("ok").await, "done").await["text"],
+        "ok!!"
+    );
+    assert_has(
+        text(&daemon.ended(&daemon.task("bad").await, "failed").await["reason"]),
+        "after 3 rounds",
+    );
 }
 
 #[tokio::test]
 async fn a_tool_step_passes_the_gate_and_a_retry_does_only_what_failed() {
-    let tool = Server::start(async |request| (if request.index == 0 { StatusCode::FORBIDDEN } else { StatusCode::OK }, "said")).await;
+    let tool = Server::start(async |request| {
+        (
+            if request.index == 0 {
+                StatusCode::FORBIDDEN
+            } else {
+                StatusCode::OK
+            },
+            "said",
+        )
+    })
+    .await;
     let rig = Rig::new(shout).await.with_tool(tool);
-    let mut daemon = serve(&rig, "", "steps = [{ name = 'think', prompt = 'x' }, { name = 'store', tool = 'put' }]").await;
+    let mut daemon = serve(
+        &rig,
+        "",
+        "steps = [{ name = 'think', prompt = 'x' }, { name = 'store', tool = 'put' }]",
+    )
+    .await;
     let id = daemon.task("go").await;
     let request = daemon.request_of(&id).await;
     daemon.kill_and_restart().await;
     daemon.json(&["approve", text(&request["id"])]).await;
-    assert_has_all(text(&daemon.ended(&id, "failed").await["reason"]), &["step `store` failed", "403"]);
+    assert_has_all(
+        text(&daemon.ended(&id, "failed").await["reason"]),
+        &["step `store` failed", "403"],
+    );
 
     daemon.json(&["runs", "retry", &id]).await;
-    daemon.json(&["approve", text(&daemon.request_of(&id).await["id"])]).await;
+    daemon
+        .json(&["approve", text(&daemon.request_of(&id).await["id"])])
+        .await;
     let run = daemon.ended(&id, "done").await;
-    assert_eq!((rig.model.requests().len(), records(&run, "stepped").len()), (1, 2));
+    assert_eq!(
+        (rig.model.requests().len(), records(&run, "stepped").len()),
+        (1, 2)
+    );
 }
 
 #[tokio::test]
@@ -88,11 +145,25 @@ async fn the_invoices_example_stores_five_checked_fields_from_one_model_call() {
     let fields = json!({ "vendor": "Example Supplies Ltd", "number": "INV-2041", "date": "2026-11-03", "total": 1284.5, "currency": "EUR" });
     let model = FakeModel::script_on(Protocol::Chat, vec![Answer::text(fields.to_string())]).await;
     let project = example("invoices", &model);
-    let run = project.json(&["run", "invoices", "--event", "invoice.eml"]).await;
+    let run = project
+        .json(&["run", "invoices", "--event", "invoice.eml"])
+        .await;
 
     assert_eq!(run["status"], "done");
-    assert_eq!(project.read("invoices.jsonl").parse::<serde_json::Value>().unwrap(), fields);
+    assert_eq!(
+        project
+            .read("invoices.jsonl")
+            .parse::<serde_json::Value>()
+            .unwrap(),
+        fields
+    );
     let requests = model.requests();
     assert_eq!(requests.len(), 1);
-    assert_has_all(&requests[0].task, &["Please find our invoice attached", "Total due: 1,284.50 EUR"]);
+    assert_has_all(
+        &requests[0].task,
+        &[
+            "Please find our invoice attached",
+            "Total due: 1,284.50 EUR",
+        ],
+    );
 }
