@@ -68,21 +68,22 @@ impl Guard {
         method: &Method,
         headers: &HeaderMap,
     ) -> Result<Option<Caller>, ApiError> {
-        // No browser adds a bearer token by itself, so no other site can have caused this request.
-        let credentials = text(headers, "authorization").and_then(|it| it.split_once(' '));
-        if let Some((_, token)) = credentials.filter(|it| it.0.eq_ignore_ascii_case("bearer")) {
-            let is_right = self.keyring()?.is_token(token);
-            return Ok(is_right.then(|| Caller("api".to_owned())));
-        }
-        let admin_url = self.admin_url()?;
-        if !is_own_host(headers, admin_url.as_ref()) {
-            let why = "the dashboard is not served under this host name; use its IP address, or set `admin_url`";
-            return Err(ApiError::new(StatusCode::MISDIRECTED_REQUEST, why));
-        }
-        let session = self.session(headers);
+        let (admin_url, session) = (self.admin_url()?, self.session(headers));
         if !method.is_safe() && !is_same_origin(headers, admin_url.as_ref(), session.is_some()) {
             let why = "the request did not come from the dashboard's own pages";
             return Err(ApiError::new(StatusCode::FORBIDDEN, why));
+        }
+        let credentials = text(headers, "authorization").and_then(|it| it.split_once(' '));
+        if let Some((_, token)) = credentials.filter(|it| it.0.eq_ignore_ascii_case("bearer")) {
+            let is_right = self.keyring()?.is_token(token);
+            // With a session beside it, a wrong one is a proxy's own.
+            if is_right || session.is_none() {
+                return Ok(is_right.then(|| Caller("api".to_owned())));
+            }
+        }
+        if !is_own_host(headers, admin_url.as_ref()) {
+            let why = "the dashboard is not served under this host name; use its IP address, or set `admin_url`";
+            return Err(ApiError::new(StatusCode::MISDIRECTED_REQUEST, why));
         }
         let Some(session) = session else {
             return Ok(None);
@@ -114,7 +115,7 @@ fn is_same_origin(headers: &HeaderMap, admin_url: Option<&Url>, has_cookie: bool
             text(headers, "host") == Some(&origin[Position::BeforeHost..Position::AfterPort])
                 || admin_url.is_some_and(|url| url.origin() == origin.origin())
         }),
-        // A script that forgot its token should be told that, and not this.
+        // No browser sent it. A script needs the token, and has no use for a cookie.
         (None, None) => !has_cookie,
     }
 }

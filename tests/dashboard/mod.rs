@@ -9,5 +9,6 @@ mod guards;
 mod metrics;
 mod pages;
 mod programs;
+mod rarities;
 mod shop;
 mod traces;

@@ -73,7 +73,7 @@ async fn html_and_script_in_an_event_stay_text_on_every_page() {
     let browser = shop.browser().await;
     let is_harmless = async |path: &str| {
         shop.visit(&browser, path).await;
-        browser.sees("<img src=x onerror=").await;
+        browser.sees("</textarea>\"'>").await;
         let planted = "[window.hit, document.querySelectorAll('main img, body script').length]";
         assert_eq!(browser.evaluate(planted).await, json!([null, 0]), "{path}");
     };
@@ -91,7 +91,8 @@ async fn html_and_script_in_an_event_stay_text_on_every_page() {
     browser.photograph("run-hostile").await;
     is_harmless(&run).await;
     is_harmless("/outbox").await;
-    is_harmless("/runs?status=%3Cimg+src%3Dx+onerror%3Dwindow.hit%3D1%3E").await;
+    is_harmless("/runs?status=%3C/textarea%3E%22%27%3E%3Cimg+src%3Dx+onerror%3Dwindow.hit%3D1%3E")
+        .await;
     assert_eq!(json!(browser.complaints().await), json!([]));
 }
 
