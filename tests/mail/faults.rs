@@ -100,13 +100,16 @@ async fn a_mail_that_cannot_be_stored_is_fetched_again() {
 
 #[tokio::test]
 async fn reconnections_leave_one_session_and_one_run() {
-    let (server, inbox) = watched().await;
-    server.on("IDLE", Trick::Bye, 20);
+    let server = ScriptedImap::start().await;
+    let inbox = Inbox::open(account(server.port), json!({"poll": "10ms"})).await;
     server.deliver(&letter("a").without("Message-ID"));
-    eventually("20 reconnections", async || {
-        (server.count("LOGIN") > 20).then_some(())
-    })
-    .await;
+    for _ in 0..20 {
+        let waits = server.count("IDLE");
+        server.on("IDLE", Trick::Bye, 1);
+        let is_back = async || (server.count("IDLE") > waits + 2).then_some(());
+        eventually("a new session", is_back).await;
+    }
+    assert_eq!(server.count("LOGIN"), 21);
     server.deliver(&letter("b"));
     assert_eq!(inbox.runs_up_to("b").await, ["a", "b"]);
     assert_eq!(server.count("BODY"), 2);
@@ -176,6 +179,15 @@ async fn a_heavy_or_senseless_mail_is_recorded_and_the_next_runs() {
     ];
     assert_eq!(inbox.ledger.read().rejections, records);
     assert_eq!(server.count("FETCH 1 (UID BODY"), 0);
+}
+
+#[tokio::test]
+async fn a_repeated_count_is_no_news() {
+    let (server, inbox) = watched().await;
+    server.deliver(&letter("a"));
+    inbox.runs_up_to("a").await;
+    let idles = async || (server.script().commands.last()? == "IDLE").then_some(());
+    eventually("the session to rest", idles).await;
 }
 
 #[tokio::test]

@@ -3,13 +3,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
+use axum::Json;
+use axum::http::StatusCode;
+use serde_json::json;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use super::{Process, make_certificate};
 use crate::mail::letter::{DESK, Letter};
-use crate::support::free_port;
+use crate::support::{Server, eventually, free_port};
 
 const PROGRAM: &str = "/usr/sbin/dovecot";
 
@@ -19,16 +22,23 @@ pub struct Dovecot {
     pub tls_port: u16,
     lmtp_port: u16,
     process: Option<Process>,
+    /// Where Dovecot 2.4 asks whose a bearer token is.
+    introspection: Server,
     dir: TempDir,
 }
 
 impl Dovecot {
     pub async fn start() -> Self {
+        let introspection = Server::start(async |request| match request.header("authorization") {
+            "Bearer pass" => Ok(Json(json!({"email": DESK}))),
+            _ => Err(StatusCode::UNAUTHORIZED),
+        });
         let mut dovecot = Self {
             port: free_port(),
             tls_port: free_port(),
             lmtp_port: free_port(),
             process: None,
+            introspection: introspection.await,
             // Short, because it holds sockets.
             dir: TempDir::new_in("/tmp").unwrap(),
         };
@@ -54,7 +64,7 @@ impl Dovecot {
         let ports = [self.port, self.tls_port, self.lmtp_port];
         for port in ports {
             let is_free = async || std::net::TcpListener::bind(("127.0.0.1", port)).ok();
-            crate::support::eventually("the last server to end", is_free).await;
+            eventually("the last server to end", is_free).await;
         }
         let mut command = Command::new(PROGRAM);
         command
@@ -115,6 +125,7 @@ impl Dovecot {
         let config = [of_version, include_str!("dovecot.conf")]
             .concat()
             .replace("@DIR@", dir.to_str().unwrap())
+            .replace("@INTROSPECTION@", &self.introspection.url)
             .replace("@USER@", &user)
             .replace("@GROUP@", &group)
             .replace("@IMAP@", &self.port.to_string())

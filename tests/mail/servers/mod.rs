@@ -11,7 +11,7 @@ use std::process::{Child, Command, Stdio};
 
 pub use dovecot::Dovecot;
 pub use mailpit::{Mailpit, Outgoing};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group, set_parent_process_death_signal};
 pub use scripted_imap::{ScriptedImap, Trick};
 pub use scripted_smtp::ScriptedSmtp;
 use tokio::net::TcpStream;
@@ -23,6 +23,11 @@ pub struct Process(Child);
 
 impl Process {
     pub async fn listening(command: &mut Command, ports: &[u16]) -> Self {
+        // SAFETY: the closure makes one system call and allocates nothing.
+        unsafe {
+            // A test binary that is killed drops nothing.
+            command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?));
+        }
         let child = command.process_group(0).stdout(Stdio::null()).spawn();
         let mut process = Self(child.unwrap_or_else(|error| {
             panic!("cannot start {command:?}: {error}; run the scripts in tests/setup")

@@ -154,7 +154,8 @@ impl Script {
             ["SELECT", "\"INBOX\""] => format!("* OK [UIDVALIDITY {}] valid\r\n", self.validity),
             ["UID", "SEARCH", "UID", set] => {
                 let uids = self.matching(set).map(|uid| format!(" {uid}"));
-                format!("* SEARCH{}\r\n", uids.collect::<String>())
+                let (uids, count) = (uids.collect::<String>(), self.mails.len());
+                format!("* {count} EXISTS\r\n* SEARCH{uids}\r\n")
             }
             ["UID", "FETCH", set, ..] => {
                 let wants_body = command.contains("BODY.PEEK[]");

@@ -61,11 +61,12 @@ impl Watcher {
             reader.read_new(&mut session, &mut cursor).await?;
             config.filing.apply(&mut session, validity, intake).await?;
             intake.report(Health::Good).await;
-            *pause = FIRST_PAUSE;
             let enough = async {
                 let _ = tokio::time::timeout(config.poll.0, self.something_to_file(intake)).await;
             };
             session.wait(enough).await?;
+            // Only now, so that a server which hangs up at every IDLE is not hammered.
+            *pause = FIRST_PAUSE;
         }
     }
 

@@ -1,5 +1,6 @@
 //! IMAP with a deadline on every exchange, and no refusal mistaken for an empty success.
 
+mod commands;
 mod connect;
 mod names;
 mod session;
