@@ -4,6 +4,7 @@ mod agent;
 mod daemon;
 mod load;
 mod names;
+mod powers;
 mod shape;
 mod source;
 mod trigger;
@@ -18,9 +19,10 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
-pub use agent::{AgentConfig, Ask, Hooks, Powers};
+pub use agent::AgentConfig;
 pub use daemon::DaemonConfig;
 pub use load::{Finding, Findings, Loaded, load};
+pub use powers::{Ask, Hooks, Powers};
 pub use trigger::{Deliver, OnNew, RateLimit, TriggerConfig, TriggerKind};
 pub use workflow::WorkflowConfig;
 

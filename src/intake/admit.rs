@@ -1,5 +1,8 @@
 //! Decides what an event becomes: an answer, a part of a run under way, a new run, or nothing.
 
+mod answer;
+mod placing;
+
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -7,17 +10,12 @@ use nightdesk_triggers::support::{Condition, Scope};
 use nightdesk_triggers::{Attachment, Event, Outcome, Receipt, Submission};
 
 use super::task;
-use crate::config::{OnNew, TriggerConfig};
+use crate::config::TriggerConfig;
 use crate::desk::{Desk, keys};
 use crate::id::RunId;
-use crate::model::Media;
 use crate::outbox::alerts::Alert;
-use crate::people::{self, AnswerError, Request};
-use crate::run::{Answer, Arrival, Decision, Ending, Mode, Note, Post, Record, Voice};
-use crate::store::{Json, Key, NewRun, Op, StoreError};
-
-/// How many of a thread's unfinished runs an event can steer or replace.
-const THREAD_REACH: usize = 1_000;
+use crate::run::{Ending, Mode};
+use crate::store::{Key, Op, StoreError};
 
 /// An event that its trigger wants, with the templates worked out.
 struct Wanted {
@@ -175,113 +173,6 @@ impl<'a> Admission<'a> {
         })
     }
 
-    /// The run that the event starts or joins, and the writes that do so.
-    async fn place(&self, wanted: &Wanted) -> Result<(RunId, Vec<Op>), StoreError> {
-        let (fresh, store) = (self.desk.new_id(), &self.desk.store);
-        let mut ops = Vec::new();
-        if wanted.verdict.is_some() {
-            return Ok((fresh, self.start(fresh, wanted, Mode::Live)));
-        }
-        if let Some(debounce) = self.trigger.debounce {
-            let key = keys::burst(&self.event.trigger, wanted.thread.as_ref());
-            let value = store.raw_document(&key).await?;
-            if let Some(run) = value.as_ref().map(Json::parse).transpose()?
-                && self.is_unfinished(run).await?
-            {
-                return Ok((run, self.join(run, wanted)));
-            }
-            ops.extend([
-                Op::Expect {
-                    key: key.clone(),
-                    value,
-                },
-                Op::put(key, &fresh, Some(self.desk.now() + debounce.0)),
-            ]);
-        }
-        if let Some(thread) = wanted
-            .thread
-            .as_ref()
-            .filter(|_| self.trigger.on_new != OnNew::Queue)
-        {
-            for run in store.thread(thread, THREAD_REACH).await? {
-                match self.trigger.on_new {
-                    _ if !self.is_unfinished(run).await? => {}
-                    OnNew::Steer => return Ok((run, self.join(run, wanted))),
-                    _ => ops.push(Post::Cancel(format!("run {fresh} replaced it")).to(run)),
-                }
-            }
-        }
-        ops.extend(self.start(fresh, wanted, Mode::Live));
-        Ok((fresh, ops))
-    }
-
-    /// Another trigger's run may have passed checks that this event has not, so it does not count.
-    async fn is_unfinished(&self, run: RunId) -> Result<bool, StoreError> {
-        let row = self.desk.store.run(run).await?;
-        Ok(row.is_some_and(|row| !row.status.has_ended() && row.trigger == self.event.trigger))
-    }
-
-    fn start(&self, id: RunId, wanted: &Wanted, mode: Mode) -> Vec<Op> {
-        let (now, (files, blobs)) = (self.desk.now(), self.files(id));
-        let debounce = self
-            .trigger
-            .debounce
-            .filter(|_| mode == Mode::Live && wanted.verdict.is_none());
-        let arrival = Arrival {
-            files,
-            mode,
-            not_before: debounce.map(|debounce| now + debounce.0),
-            ..Arrival::new(self.event.clone(), wanted.task.clone(), wanted.untrusted)
-        };
-        let run = NewRun {
-            id,
-            agent: self.trigger.agent().to_owned(),
-            trigger: self.event.trigger.clone(),
-            thread: wanted.thread.clone().filter(|_| mode != Mode::Dry),
-            parent: None,
-            title: task::title(self.trigger, &self.event, wanted.task.as_deref()),
-            not_before: arrival.not_before,
-            records: [Record::Arrived(Box::new(arrival))]
-                .into_iter()
-                .chain(wanted.verdict.clone().map(Record::Decided))
-                .map(|record| record.stored(now))
-                .collect(),
-        };
-        [Op::Enqueue(run)].into_iter().chain(blobs).collect()
-    }
-
-    fn join(&self, run: RunId, wanted: &Wanted) -> Vec<Op> {
-        let (files, mut ops) = self.files(run);
-        let note = Note {
-            untrusted: wanted.untrusted,
-            files,
-            ..Note::new(Voice::Event, wanted.task.clone().unwrap_or_default())
-        };
-        ops.push(Post::Steer(note).to(run));
-        ops
-    }
-
-    fn files(&self, run: RunId) -> (Vec<Media>, Vec<Op>) {
-        let keep = |file: &Attachment| {
-            let blob = format!("event/{}", self.desk.new_id());
-            let put = Op::PutBlob {
-                run,
-                name: blob.clone(),
-                content: file.content.clone(),
-            };
-            let (name, media_type) = (file.name.clone(), file.media_type.clone());
-            (
-                Media {
-                    name,
-                    media_type,
-                    blob,
-                },
-                put,
-            )
-        };
-        self.attachments.iter().map(keep).unzip()
-    }
-
     fn rate_counts(&self, thread: Option<&Key>) -> Vec<Op> {
         let (limit, now) = (self.trigger.rate_limit(), self.desk.now());
         let window = limit.window().0;
@@ -307,62 +198,6 @@ impl<'a> Admission<'a> {
             })
         };
         scopes.into_iter().filter_map(count).collect()
-    }
-
-    /// A run that asked this sender something gets their next words in the conversation.
-    async fn as_answer(&self) -> Result<Option<Receipt>, StoreError> {
-        let event = &*self.event;
-        let (Some(conversation), Some(sender), Some(words)) =
-            (&event.conversation, &event.sender, task::words(event))
-        else {
-            return Ok(None);
-        };
-        let taken = keys::answer(conversation, &event.id);
-        let found = self
-            .desk
-            .store
-            .get(&[taken.clone(), keys::question(conversation, sender)])
-            .await?;
-        if let Some(run) = &found[0] {
-            return self
-                .pass(Receipt::SeenBefore { run: run.parse()? })
-                .await
-                .map(Some);
-        }
-        let Some(id) = found[1].as_ref().map(Json::parse::<String>).transpose()? else {
-            return Ok(None);
-        };
-        let Some(request) = self
-            .desk
-            .store
-            .document::<Request>(&Request::key(&id))
-            .await?
-        else {
-            return Ok(None);
-        };
-        let (files, blobs) = self.files(request.run);
-        let answer = Answer {
-            untrusted: self
-                .trigger
-                .trusted()
-                .holds(&Scope::default().with("event", event))
-                != Ok(true),
-            files,
-            ..Answer::new(id, Decision::Answered, Some(words.to_owned()), sender)
-        };
-        let ops = match people::answer_ops(self.desk, answer).await {
-            Ok((_, ops)) => ops,
-            Err(AnswerError::Store(error)) => return Err(error),
-            Err(_) => return Ok(None),
-        };
-        let mark = Op::put(
-            taken,
-            &request.run,
-            Some(self.desk.now() + Duration::from_hours(24)),
-        );
-        self.commit(request.run, [blobs, ops, vec![mark]].concat())
-            .await
-            .map(Some)
     }
 
     /// The dedupe key and the cursor go in the same commit as the run.

@@ -14,9 +14,9 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{AnswerError, Request, answer};
-use crate::desk::{Desk, keys};
+use crate::desk::Desk;
 use crate::run::{Answer, Decision};
-use crate::store::{Op, StoreError};
+use crate::store::StoreError;
 
 const PAGE: &str = include_str!("link.html");
 const POLICY: &str =
@@ -38,24 +38,9 @@ pub async fn of(
     )))
 }
 
-/// Made on first use, and the same on every node.
 async fn signing_key(desk: &Desk) -> Result<hmac::Key, StoreError> {
-    let key = keys::vault("approval links");
-    loop {
-        if let Some(secret) = desk.store.document::<String>(&key).await? {
-            return Ok(hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()));
-        }
-        let mut fresh = [0; 32];
-        aws_lc_rs::rand::fill(&mut fresh)
-            .map_err(|_| StoreError::Failing("the system gave no random bytes".to_owned()))?;
-        match desk
-            .commit(Op::insert(key.clone(), &hex::encode(fresh), None))
-            .await
-        {
-            Ok(()) | Err(StoreError::Conflict(_)) => {}
-            Err(error) => return Err(error),
-        }
-    }
+    let secret = desk.own_secret("approval links").await?;
+    Ok(hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()))
 }
 
 pub fn router(desk: Arc<Desk>) -> Router {

@@ -1,6 +1,8 @@
 //! Where a run stands: its journal, folded.
 
 mod apply;
+mod calls;
+mod turns;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

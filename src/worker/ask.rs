@@ -1,26 +1,19 @@
 //! One model call: choose the model, reserve the cost, call, and record what came of it.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use nightdesk_triggers::support::Secrets;
 
-use super::budget::{Purse, day_of};
 use super::interrupt::BRIEF;
-use super::outage::{Failure, Outage};
-use super::session::{Flow, Halt, Session, millis_since};
+use super::session::{Flow, Session, millis_since};
 use crate::desk::keys;
-use crate::model::{Message, ModelConfig, ModelError, Reply, Request, Turn};
+use crate::model::{Message, ModelConfig, Reply, Request, Turn};
 use crate::outbox::alerts::Alert;
 use crate::run::{Ending, Purpose, Record, Setback};
-use crate::store::{Key, Op, StoreError};
+use crate::store::{Op, StoreError};
 use crate::usage::Usage;
-
-const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
-const LONGEST_PAUSE_CHECK: Duration = Duration::from_mins(5);
 
 impl Session {
     pub(super) async fn ask(&mut self, purpose: Purpose) -> Flow {
@@ -121,135 +114,6 @@ impl Session {
         Ok(media)
     }
 
-    fn purse(&self, at: Timestamp) -> Purse<'_> {
-        Purse {
-            agent: &self.row.agent,
-            above: &self.state.lineage.payers,
-            at,
-        }
-    }
-
-    /// False if the call cannot be made now.
-    async fn reserve(&mut self, asking: Record, cost: Usage) -> Flow<bool> {
-        let (left, limits) = (self.state.allowance(), self.state.attempt.limits);
-        if let Some(limit) = limits
-            .usd
-            .filter(|_| left.usd.is_some_and(|left| cost.usd > left))
-        {
-            let reason = format!(
-                "it reached its dollar limit of {limit}: the next call could cost {}",
-                cost.usd
-            );
-            self.decide(Ending::failed(reason));
-            return Ok(false);
-        }
-        if cost.tokens() > left.tokens {
-            let reason = format!(
-                "it reached its limit of {} tokens: the next call could take {}",
-                limits.tokens,
-                cost.tokens()
-            );
-            self.exhaust(Ending::failed(reason));
-            return Ok(false);
-        }
-        let now = self.desk.now();
-        let reservation = self.purse(now).reserve(&self.parts.config, cost);
-        match self.commit_at(now, Some(asking), reservation).await {
-            Err(StoreError::OverLimit(budget)) => {
-                self.await_budget(&budget, cost, now).await.map(|()| false)
-            }
-            reserved => Ok(reserved.map(|()| true)?),
-        }
-    }
-
-    async fn await_budget(&mut self, budget: &Key, cost: Usage, now: Timestamp) -> Flow {
-        self.save().await?;
-        let Some(short) = self
-            .purse(now)
-            .shortfall(&*self.desk.store, &self.parts.config, budget)
-            .await?
-        else {
-            return Ok(());
-        };
-        let (needed, agent) = (short.unit.of(cost), &short.agent);
-        let budget = format!(
-            "the daily budget of `{agent}` ({})",
-            short.unit.describe(short.limit)
-        );
-        if needed > short.limit {
-            self.decide(Ending::failed(format!(
-                "one call could take {}, which is more than {budget}",
-                short.unit.describe(needed)
-            )));
-            return Ok(());
-        }
-        if short.spent + needed <= short.limit {
-            let soon = now + Duration::from_secs(2).mul_f64(self.desk.ids.jitter());
-            return self
-                .park(
-                    Some(soon),
-                    None,
-                    format!("other runs have reserved {budget}"),
-                    [],
-                )
-                .await;
-        }
-        let day = day_of(now);
-        let tomorrow = day
-            .tomorrow()
-            .and_then(|day| TimeZone::UTC.to_timestamp(day.into()))
-            .ok();
-        let text = format!(
-            "Runs wait until midnight UTC, as {budget} is spent. Raise it and reload to go on sooner."
-        );
-        Alert::new(
-            format!("budget {agent} {day} {}", short.limit),
-            format!("The budget of {agent} is spent"),
-            text,
-        )
-        .raise_once(&self.desk, tomorrow)
-        .await?;
-        self.park(
-            tomorrow,
-            Some(keys::config_changed()),
-            format!("{budget} is spent"),
-            [],
-        )
-        .await
-    }
-
-    async fn await_model(&mut self, model: &str, paused: &[Outage]) -> Flow {
-        let (Some(first), now) = (paused.first(), self.desk.now()) else {
-            return Ok(());
-        };
-        if self.state.attempt.outages == 0 {
-            self.set_back(Setback::Outage, &first.error, Usage::default(), None, 0);
-        }
-        // The longer the outage, the less often a waiting run looks; recovery wakes them all.
-        let age: Duration = now
-            .duration_since(first.since)
-            .try_into()
-            .unwrap_or_default();
-        let probe_at = paused
-            .iter()
-            .map(|outage| outage.probe_at)
-            .min()
-            .unwrap_or(now);
-        let until =
-            probe_at.max(now + age.min(LONGEST_PAUSE_CHECK).mul_f64(self.desk.ids.jitter()));
-        let (signal, reason) = (
-            keys::model_is_back(model),
-            format!("the model is paused: {}", first.error),
-        );
-        let flow = self
-            .park(Some(until), Some(signal.clone()), reason, [])
-            .await;
-        if matches!(flow, Err(Halt::Parked(_))) && self.desk.outages.paused(model).is_none() {
-            self.desk.commit([Op::Signal(signal)]).await?;
-        }
-        flow
-    }
-
     async fn take_reply(
         &mut self,
         name: &str,
@@ -297,113 +161,6 @@ impl Session {
             .await?;
         }
         Ok(())
-    }
-
-    async fn take_failure(
-        &mut self,
-        name: &str,
-        has_fallback: bool,
-        error: ModelError,
-        began: Timestamp,
-        millis: u64,
-    ) -> Flow {
-        let (text, nothing) = (format!("models.{name}: {error}"), Usage::default());
-        let reserved = self
-            .state
-            .asking
-            .as_ref()
-            .map_or(nothing, |asking| asking.usage);
-        let (billed, retry_after) = match &error {
-            ModelError::TooLong(_) | ModelError::Rejected(_) => {
-                let setback = if matches!(error, ModelError::TooLong(_)) {
-                    Setback::TooLong
-                } else {
-                    Setback::Rejected
-                };
-                self.set_back(setback, &text, nothing, None, millis);
-                return Ok(());
-            }
-            ModelError::Unavailable { retry_after, .. } => (nothing, *retry_after),
-            ModelError::Interrupted(_) => (reserved, None),
-            ModelError::Account(_) => (nothing, None),
-        };
-        let failure = Failure {
-            began,
-            error: text,
-            retry_after,
-            needs_person: matches!(error, ModelError::Account(_)),
-        };
-        let now = self.desk.now();
-        let outage = self.desk.outages.failed(name, &failure, now);
-        let backoff =
-            Duration::from_secs(1 << self.state.attempt.outages.min(6)).min(LONGEST_BACKOFF);
-        let wait = backoff
-            .mul_f64(self.desk.ids.jitter())
-            .max(retry_after.unwrap_or_default());
-        let is_up_to_the_pause = failure.needs_person || (has_fallback && outage.is_paused());
-        // An outage is not the run's working time.
-        self.set_back(
-            Setback::Outage,
-            &failure.error,
-            billed,
-            (!is_up_to_the_pause).then(|| now + wait),
-            0,
-        );
-        if outage.is_lasting() {
-            self.save().await?;
-            let meanwhile = if has_fallback {
-                "Its fallback takes over."
-            } else {
-                "Its runs wait for up to a day."
-            };
-            let text = format!("The model `{name}` is paused: {error}\n\n{meanwhile}");
-            Alert::new(
-                format!("model {name}"),
-                format!("The model {name} is paused"),
-                text,
-            )
-            .raise_once(&self.desk, None)
-            .await?;
-        }
-        Ok(())
-    }
-
-    /// The provider may have billed it, so the reservation counts as spent.
-    pub(super) fn write_off(&mut self) {
-        let reserved = self
-            .state
-            .asking
-            .as_ref()
-            .map(|asking| asking.usage)
-            .unwrap_or_default();
-        self.set_back(Setback::Lost, "the call was broken off", reserved, None, 0);
-    }
-
-    fn set_back(
-        &mut self,
-        setback: Setback,
-        error: &str,
-        usage: Usage,
-        retry_at: Option<Timestamp>,
-        millis: u64,
-    ) {
-        self.settle(usage);
-        self.record(Record::ModelFailed {
-            setback,
-            error: self.mask(error),
-            usage,
-            retry_at,
-            millis,
-        });
-    }
-
-    fn settle(&mut self, used: Usage) {
-        let ops = self
-            .state
-            .asking
-            .as_ref()
-            .map(|asking| self.purse(asking.at).settle(asking.usage, used));
-        self.stage(ops.unwrap_or_default());
     }
 }
 

@@ -14,8 +14,12 @@ mod outage;
 mod own;
 mod pool;
 mod requests;
+mod reserve;
 mod results;
+mod roaming;
+mod rollback;
 mod session;
+mod setback;
 mod workspace;
 
 pub use begin::History;

@@ -1,10 +1,9 @@
-//! Where a run's files are, and how they survive a rollback or a move to another node.
+//! Where a run's files are, and who may have written them.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use aws_lc_rs::digest::{SHA256, digest};
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use jiff::Timestamp;
 use nightdesk_triggers::Outcome;
@@ -15,15 +14,9 @@ use crate::config::Config;
 use crate::desk::{Desk, keys};
 use crate::id::RunId;
 use crate::model::Media;
-use crate::run::{Ending, Place, Record};
+use crate::run::Place;
 use crate::store::{Key, Op, StoreError};
-use crate::tools::{RunContext, Tenure, Workspace, snapshot};
-
-const PACKED: &str = "workspace";
-const VERSION: &str = "workspace-version";
-/// Starts the version of a workspace that was too large to pack.
-const UNPACKED: &str = "local ";
-const VOLUME_MARKER: &str = ".nightdesk/volume";
+use crate::tools::{RunContext, Tenure, Workspace};
 
 /// The same on every node, and for all agents that name one folder.
 pub fn taint_key(config: &Config, place: &Place) -> Key {
@@ -37,7 +30,7 @@ pub fn taint_key(config: &Config, place: &Place) -> Key {
     }
 }
 
-fn folder(config: &Config, place: &Place) -> PathBuf {
+pub(super) fn folder(config: &Config, place: &Place) -> PathBuf {
     let workspaces = config.data_dir().join("workspaces");
     match place {
         Place::Run(owner) => workspaces.join(owner.to_string()),
@@ -120,7 +113,7 @@ impl Session {
         }
     }
 
-    fn checks_out(&self) -> bool {
+    pub(super) fn checks_out(&self) -> bool {
         self.agent_config()
             .is_some_and(|agent| agent.powers.repository.checks_out())
     }
@@ -160,53 +153,7 @@ impl Session {
                     .map_or_else(|error| Ok(Err(error)), |error| Err(error.into()));
             }
         }
-        let wants_snapshot = self
-            .agent_config()
-            .is_some_and(|agent| agent.powers.rollback)
-            && !self.is_dry();
-        if wants_snapshot && !self.state.attempt.has_snapshot {
-            let (workspace, file) = (self.workspace(), self.snapshot_file());
-            let taken = blocking(move || {
-                std::fs::create_dir_all(file.parent().unwrap_or(&file))?;
-                snapshot::take(&workspace, &file)
-                    .context("cannot copy the workspace for a rollback")
-            });
-            if let Err(error) = taken.await {
-                return Ok(Err(error));
-            }
-            self.commit(Some(Record::Snapshotted), Vec::new()).await?;
-        }
-        Ok(Ok(()))
-    }
-
-    pub(super) fn snapshot_file(&self) -> PathBuf {
-        self.desk
-            .site
-            .data_dir
-            .join("snapshots")
-            .join(format!("{}.tar", self.row.id))
-    }
-
-    /// Notes what the run changed, and undoes it unless the run went well.
-    pub(super) async fn settle_snapshot(&mut self, ending: &mut Ending) -> Flow {
-        if !self.state.attempt.has_snapshot {
-            return Ok(());
-        }
-        let (workspace, file) = (self.workspace(), self.snapshot_file());
-        if ending.diff.is_none() {
-            let (workspace, file) = (workspace.clone(), file.clone());
-            let diff = blocking(move || snapshot::diff(&workspace, &file)).await;
-            ending.diff = diff.ok().map(|diff| self.mask(&diff));
-        }
-        if matches!(ending.outcome, Outcome::Failed | Outcome::Cancelled) {
-            self.commit(Some(Record::Decided(ending.clone())), Vec::new())
-                .await?;
-            if let Err(error) = blocking(move || snapshot::restore(&workspace, &file)).await {
-                ending.outcome = Outcome::Failed;
-                ending.reason += &format!("; the workspace could not be rolled back: {error:#}");
-            }
-        }
-        Ok(())
+        self.take_snapshot().await
     }
 
     /// A checkout can be gigabytes, so it stays only while a retry or a later run may want it.
@@ -220,112 +167,6 @@ impl Session {
             let workspace = self.workspace();
             let _ = blocking(move || Ok(workspace.remove()?)).await;
         }
-    }
-
-    /// On a shared store, stages a copy of a per-run workspace for whichever node comes next.
-    pub(super) async fn share_workspace(&mut self) {
-        let (Place::Run(run), workspace) = (self.place(), self.workspace()) else {
-            return;
-        };
-        if !self.desk.store.is_shared() || !workspace.exists() {
-            return;
-        }
-        let (marker, limit) = (
-            self.version_file(run),
-            self.parts.config.daemon.max_workspace.0,
-        );
-        let only_here = format!("{UNPACKED}{}", self.desk.new_id());
-        let packing = blocking(move || {
-            let before = std::fs::read_to_string(&marker).unwrap_or_default();
-            let packed = snapshot::pack(&workspace, limit).ok().flatten();
-            let version = match &packed {
-                Some(packed) => hex::encode(digest(&SHA256, packed)),
-                None if before.starts_with(UNPACKED) => before.clone(),
-                None => only_here,
-            };
-            std::fs::write(&marker, &version)?;
-            Ok((packed.filter(|_| version != before), version))
-        });
-        match packing.await {
-            Ok((packed, version)) => {
-                let blobs = packed
-                    .map(|packed| (PACKED, packed))
-                    .into_iter()
-                    .chain([(VERSION, version.into())]);
-                self.stage(blobs.map(|(name, content)| Op::PutBlob {
-                    run,
-                    name: name.to_owned(),
-                    content,
-                }));
-            }
-            Err(error) => self.decide(Ending::failed(format!(
-                "cannot save the workspace: {error:#}"
-            ))),
-        }
-    }
-
-    fn version_file(&self, owner: RunId) -> PathBuf {
-        folder(&self.parts.config, &Place::Run(owner)).with_extension("version")
-    }
-
-    async fn fetch_workspace(&self, owner: RunId) -> Result<()> {
-        let is_fresh = owner == self.row.id && self.state.setup.is_none();
-        let Some(version) = (if is_fresh {
-            None
-        } else {
-            self.desk.store.blob(owner, VERSION).await?
-        }) else {
-            return Ok(());
-        };
-        let (marker, workspace) = (self.version_file(owner), self.workspace());
-        if tokio::fs::read(&marker)
-            .await
-            .is_ok_and(|local| local == version)
-        {
-            return Ok(());
-        }
-        if version.starts_with(UNPACKED.as_bytes()) {
-            bail!(
-                "its workspace is on another node and larger than `max_workspace`; raise that, or put `data_dir/workspaces` on shared storage"
-            );
-        }
-        let packed = self
-            .desk
-            .store
-            .blob(owner, PACKED)
-            .await?
-            .unwrap_or_default();
-        blocking(move || {
-            snapshot::unpack(&workspace, &packed).context("cannot unpack the workspace")?;
-            Ok(std::fs::write(marker, version)?)
-        })
-        .await
-    }
-
-    /// A marker shows whether this node sees the same folder as the first one that used it.
-    async fn verify_volume(&self, agent: &str) -> Result<()> {
-        let workspace = self.workspace();
-        let read = move || Ok(String::from_utf8(workspace.read(VOLUME_MARKER, 64)?)?);
-        let here = blocking(read).await.ok();
-        let Some(known) = self
-            .desk
-            .store
-            .document::<String>(&keys::volume(agent))
-            .await?
-        else {
-            let mark = here.unwrap_or_else(|| agent.to_owned());
-            self.write_file(VOLUME_MARKER.to_owned(), mark.clone().into())
-                .await?;
-            return Ok(self
-                .desk
-                .commit([Op::put(keys::volume(agent), &mark, None)])
-                .await?);
-        };
-        ensure!(
-            here.as_ref() == Some(&known),
-            "the workspace of `{agent}` is not the folder that other nodes use: put it on shared storage, or, if it has moved, write `{known}` to {VOLUME_MARKER} in it"
-        );
-        Ok(())
     }
 }
 

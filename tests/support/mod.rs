@@ -2,13 +2,15 @@
 
 mod daemon;
 pub mod model;
+mod project;
 mod server;
 mod site;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use daemon::{Daemon, Finished, Project, records};
+pub use daemon::{Daemon, records};
+pub use project::Project;
 pub use server::{Received, Server};
 pub use site::{TestClock, TestSite, problems};
 

@@ -132,6 +132,7 @@ async fn a_secret_that_the_model_says_is_masked_too() {
         .ended(accepted["runs"][0].as_str().unwrap(), "done")
         .await;
     assert_eq!(run["text"], "It is [secret].");
+    assert!(!run.to_string().contains(TELLTALE));
     for message in stage.ops.wait_for(2).await {
         assert_has(message.json()["text"].as_str().unwrap(), "[secret]");
     }

@@ -1,0 +1,71 @@
+//! An event that answers a question.
+
+use std::time::Duration;
+
+use nightdesk_triggers::Receipt;
+use nightdesk_triggers::support::Scope;
+
+use super::Admission;
+use crate::desk::keys;
+use crate::intake::task;
+use crate::people::{self, AnswerError, Request};
+use crate::run::{Answer, Decision};
+use crate::store::{Json, Op, StoreError};
+
+impl Admission<'_> {
+    /// A run that asked this sender something gets their next words in the conversation.
+    pub(super) async fn as_answer(&self) -> Result<Option<Receipt>, StoreError> {
+        let event = &*self.event;
+        let (Some(conversation), Some(sender), Some(words)) =
+            (&event.conversation, &event.sender, task::words(event))
+        else {
+            return Ok(None);
+        };
+        let taken = keys::answer(conversation, &event.id);
+        let found = self
+            .desk
+            .store
+            .get(&[taken.clone(), keys::question(conversation, sender)])
+            .await?;
+        if let Some(run) = &found[0] {
+            return self
+                .pass(Receipt::SeenBefore { run: run.parse()? })
+                .await
+                .map(Some);
+        }
+        let Some(id) = found[1].as_ref().map(Json::parse::<String>).transpose()? else {
+            return Ok(None);
+        };
+        let Some(request) = self
+            .desk
+            .store
+            .document::<Request>(&Request::key(&id))
+            .await?
+        else {
+            return Ok(None);
+        };
+        let (files, blobs) = self.files(request.run);
+        let answer = Answer {
+            untrusted: self
+                .trigger
+                .trusted()
+                .holds(&Scope::default().with("event", event))
+                != Ok(true),
+            files,
+            ..Answer::new(id, Decision::Answered, Some(words.to_owned()), sender)
+        };
+        let ops = match people::answer_ops(self.desk, answer).await {
+            Ok((_, ops)) => ops,
+            Err(AnswerError::Store(error)) => return Err(error),
+            Err(_) => return Ok(None),
+        };
+        let mark = Op::put(
+            taken,
+            &request.run,
+            Some(self.desk.now() + Duration::from_hours(24)),
+        );
+        self.commit(request.run, [blobs, ops, vec![mark]].concat())
+            .await
+            .map(Some)
+    }
+}

@@ -1,0 +1,124 @@
+//! Starts a run for an event, or joins it to one under way.
+
+use nightdesk_triggers::Attachment;
+
+use super::{Admission, Wanted};
+use crate::config::OnNew;
+use crate::desk::keys;
+use crate::id::RunId;
+use crate::intake::task;
+use crate::model::Media;
+use crate::run::{Arrival, Mode, Note, Post, Record, Voice};
+use crate::store::{Json, NewRun, Op, StoreError};
+
+/// How many of a thread's unfinished runs an event can steer or replace.
+const THREAD_REACH: usize = 1_000;
+
+impl Admission<'_> {
+    /// The run that the event starts or joins, and the writes that do so.
+    pub(super) async fn place(&self, wanted: &Wanted) -> Result<(RunId, Vec<Op>), StoreError> {
+        let (fresh, store) = (self.desk.new_id(), &self.desk.store);
+        let mut ops = Vec::new();
+        if wanted.verdict.is_some() {
+            return Ok((fresh, self.start(fresh, wanted, Mode::Live)));
+        }
+        if let Some(debounce) = self.trigger.debounce {
+            let key = keys::burst(&self.event.trigger, wanted.thread.as_ref());
+            let value = store.raw_document(&key).await?;
+            if let Some(run) = value.as_ref().map(Json::parse).transpose()?
+                && self.is_unfinished(run).await?
+            {
+                return Ok((run, self.join(run, wanted)));
+            }
+            ops.extend([
+                Op::Expect {
+                    key: key.clone(),
+                    value,
+                },
+                Op::put(key, &fresh, Some(self.desk.now() + debounce.0)),
+            ]);
+        }
+        if let Some(thread) = wanted
+            .thread
+            .as_ref()
+            .filter(|_| self.trigger.on_new != OnNew::Queue)
+        {
+            for run in store.thread(thread, THREAD_REACH).await? {
+                match self.trigger.on_new {
+                    _ if !self.is_unfinished(run).await? => {}
+                    OnNew::Steer => return Ok((run, self.join(run, wanted))),
+                    _ => ops.push(Post::Cancel(format!("run {fresh} replaced it")).to(run)),
+                }
+            }
+        }
+        ops.extend(self.start(fresh, wanted, Mode::Live));
+        Ok((fresh, ops))
+    }
+
+    /// Another trigger's run may have passed checks that this event has not, so it does not count.
+    async fn is_unfinished(&self, run: RunId) -> Result<bool, StoreError> {
+        let row = self.desk.store.run(run).await?;
+        Ok(row.is_some_and(|row| !row.status.has_ended() && row.trigger == self.event.trigger))
+    }
+
+    pub(super) fn start(&self, id: RunId, wanted: &Wanted, mode: Mode) -> Vec<Op> {
+        let (now, (files, blobs)) = (self.desk.now(), self.files(id));
+        let debounce = self
+            .trigger
+            .debounce
+            .filter(|_| mode == Mode::Live && wanted.verdict.is_none());
+        let arrival = Arrival {
+            files,
+            mode,
+            not_before: debounce.map(|debounce| now + debounce.0),
+            ..Arrival::new(self.event.clone(), wanted.task.clone(), wanted.untrusted)
+        };
+        let run = NewRun {
+            id,
+            agent: self.trigger.agent().to_owned(),
+            trigger: self.event.trigger.clone(),
+            thread: wanted.thread.clone().filter(|_| mode != Mode::Dry),
+            parent: None,
+            title: task::title(self.trigger, &self.event, wanted.task.as_deref()),
+            not_before: arrival.not_before,
+            records: [Record::Arrived(Box::new(arrival))]
+                .into_iter()
+                .chain(wanted.verdict.clone().map(Record::Decided))
+                .map(|record| record.stored(now))
+                .collect(),
+        };
+        [Op::Enqueue(run)].into_iter().chain(blobs).collect()
+    }
+
+    fn join(&self, run: RunId, wanted: &Wanted) -> Vec<Op> {
+        let (files, mut ops) = self.files(run);
+        let note = Note {
+            untrusted: wanted.untrusted,
+            files,
+            ..Note::new(Voice::Event, wanted.task.clone().unwrap_or_default())
+        };
+        ops.push(Post::Steer(note).to(run));
+        ops
+    }
+
+    pub(super) fn files(&self, run: RunId) -> (Vec<Media>, Vec<Op>) {
+        let keep = |file: &Attachment| {
+            let blob = format!("event/{}", self.desk.new_id());
+            let put = Op::PutBlob {
+                run,
+                name: blob.clone(),
+                content: file.content.clone(),
+            };
+            let (name, media_type) = (file.name.clone(), file.media_type.clone());
+            (
+                Media {
+                    name,
+                    media_type,
+                    blob,
+                },
+                put,
+            )
+        };
+        self.attachments.iter().map(keep).unzip()
+    }
+}

@@ -1,0 +1,179 @@
+//! What results, answers and reports do to the open batch.
+
+use nightdesk_triggers::Outcome;
+use nightdesk_triggers::support::text::cut_middle;
+use serde_json::Value;
+
+use super::{Question, State};
+use crate::model::{Content, Message, ToolCall};
+use crate::run::{Answer, Batch, Decision, Ending, Errand, Fate, Report, Slot, Stage, Subject};
+
+impl State {
+    pub(super) fn open_batch(&mut self, calls: Vec<ToolCall>, width: usize) {
+        self.batches += 1;
+        self.batch = Some(Batch::new(self.batches, calls, width));
+        self.close_batch();
+    }
+
+    pub(super) fn edit_slot(&mut self, call: usize, edit: impl FnOnce(&mut Slot)) {
+        if let Some(slot) = self
+            .batch
+            .as_mut()
+            .and_then(|batch| batch.slots.get_mut(call))
+        {
+            edit(slot);
+        }
+    }
+
+    pub(super) fn finish_call(
+        &mut self,
+        call: usize,
+        fate: Fate,
+        content: Content,
+        output: Option<Value>,
+    ) {
+        let mut unknown = None;
+        self.edit_slot(call, |slot| {
+            let (tool, arguments) = slot.target();
+            unknown = (fate == Fate::Unknown).then(|| (tool.to_owned(), arguments.clone()));
+            slot.stage = Stage::Over {
+                fate,
+                content,
+                output,
+            };
+        });
+        self.unknown.extend(unknown);
+        self.attempt.isolated_at = None;
+        self.close_batch();
+    }
+
+    /// A workflow's failed batch stays open, so that a retry does only what is missing.
+    fn close_batch(&mut self) {
+        let is_workflow = self.is_workflow();
+        let is_over = |batch: &mut Batch| {
+            batch.unfinished().next().is_none() && !(is_workflow && batch.first_failure().is_some())
+        };
+        let Some(batch) = self.batch.take_if(is_over) else {
+            return;
+        };
+        match &self.setup {
+            Some(setup) if is_workflow => self.course.complete(&setup.steps, batch),
+            _ => {
+                self.attempt.repeats.add(&batch);
+                let number = batch.number;
+                self.conversation
+                    .push(Message::Results(batch.into_results()), number);
+            }
+        }
+        self.release_notes();
+    }
+
+    pub(super) fn answer(&mut self, answer: Answer) {
+        let is_open = |open: &mut Question| open.pending.id == answer.request;
+        let Some(Question { pending, .. }) = self.attempt.question.take_if(is_open) else {
+            return;
+        };
+        self.untrusted |= answer.untrusted;
+        let is_denied = answer.decision == Decision::Denied;
+        let said = answer.text.clone().unwrap_or_default();
+        let said = cut_middle(&said, self.conversation.window().task_bytes());
+        let (call, fate, text) = match pending.subject {
+            Subject::Draft { entry, text } => {
+                let sent = (!is_denied).then(|| answer.text.unwrap_or(text));
+                self.attempt.drafts.insert(entry, sent);
+                return;
+            }
+            Subject::Call(call) | Subject::Repeat(call) if !is_denied => {
+                return self.edit_slot(call, |slot| {
+                    (slot.stage, slot.is_approved) = (Stage::Ready, true)
+                });
+            }
+            Subject::Call(call) => {
+                let text =
+                    format!("This call was denied, and did not run. Do not try it again. {said}");
+                (call, Fate::Failed, text)
+            }
+            Subject::Repeat(call) => {
+                let text =
+                    format!("The outcome of this call is unknown, and a repeat was denied. {said}");
+                (call, Fate::Unknown, text)
+            }
+            Subject::Question(call) if is_denied => (
+                call,
+                Fate::Failed,
+                format!("No answer was given. Go on without one. {said}"),
+            ),
+            Subject::Question(call) => {
+                let files = answer
+                    .files
+                    .iter()
+                    .map(|file| format!("\nAttached: {}", file.name));
+                (
+                    call,
+                    Fate::Worked,
+                    format!("{said}{}", files.collect::<String>()),
+                )
+            }
+        };
+        self.finish_call(call, fate, Content::text(text.trim_end()), None);
+    }
+
+    pub(super) fn take_report(
+        &mut self,
+        Report {
+            child,
+            ending,
+            usage,
+        }: Report,
+    ) {
+        self.spend(usage);
+        let Some((errand, _)) = self.attempt.children.remove(&child) else {
+            return;
+        };
+        let objection = objection(&ending);
+        self.untrusted |=
+            ending.untrusted && (objection.is_some() || matches!(errand, Errand::Call(_)));
+        let most = self.conversation.window().result_bytes();
+        let content = |text: &str| Content::text(cut_middle(text, most));
+        match (errand, objection) {
+            (Errand::Call(call), _) => match ending.outcome {
+                Outcome::Done => {
+                    self.finish_call(call, Fate::Worked, content(&ending.text), ending.output)
+                }
+                Outcome::Skipped => {
+                    let text = format!("It found nothing to do: {}", ending.reason);
+                    self.finish_call(call, Fate::Worked, content(&text), None);
+                }
+                Outcome::Failed | Outcome::Cancelled => {
+                    let text = format!("It did not finish: {}\n{}", ending.reason, ending.text);
+                    self.finish_call(call, Fate::Failed, content(text.trim_end()), None);
+                }
+            },
+            (Errand::Veto(call), None) => {
+                self.edit_slot(call, |slot| {
+                    (slot.stage, slot.is_reviewed) = (Stage::Ready, true)
+                });
+            }
+            (Errand::Veto(call), Some(objection)) => {
+                let text =
+                    format!("The reviewer vetoed this call, and it did not run: {objection}");
+                self.finish_call(call, Fate::Failed, content(&text), None);
+            }
+            (Errand::Review, None) => self
+                .attempt
+                .answer
+                .iter_mut()
+                .for_each(|answer| answer.is_reviewed = true),
+            (Errand::Review, Some(objection)) => self.reject_answer("review", &objection),
+        }
+    }
+}
+
+/// A reviewer that gives no verdict has not approved.
+fn objection(review: &Ending) -> Option<String> {
+    match &review.output {
+        Some(verdict) if verdict["approve"] == true => None,
+        Some(verdict) => Some(verdict["feedback"].as_str().unwrap_or_default().to_owned()),
+        None => Some(format!("the reviewer gave no verdict: {}", review.reason)),
+    }
+}

@@ -1,0 +1,63 @@
+//! Puts a lasting workspace back as a failed run found it.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use nightdesk_triggers::Outcome;
+
+use super::session::{Flow, Session};
+use super::workspace::blocking;
+use crate::run::{Ending, Record};
+use crate::tools::snapshot;
+
+impl Session {
+    pub(super) async fn take_snapshot(&mut self) -> Flow<Result<()>> {
+        let wants_snapshot = self
+            .agent_config()
+            .is_some_and(|agent| agent.powers.rollback)
+            && !self.is_dry();
+        if wants_snapshot && !self.state.attempt.has_snapshot {
+            let (workspace, file) = (self.workspace(), self.snapshot_file());
+            let taken = blocking(move || {
+                std::fs::create_dir_all(file.parent().unwrap_or(&file))?;
+                snapshot::take(&workspace, &file)
+                    .context("cannot copy the workspace for a rollback")
+            });
+            if let Err(error) = taken.await {
+                return Ok(Err(error));
+            }
+            self.commit(Some(Record::Snapshotted), Vec::new()).await?;
+        }
+        Ok(Ok(()))
+    }
+
+    pub(super) fn snapshot_file(&self) -> PathBuf {
+        self.desk
+            .site
+            .data_dir
+            .join("snapshots")
+            .join(format!("{}.tar", self.row.id))
+    }
+
+    /// Notes what the run changed, and undoes it unless the run went well.
+    pub(super) async fn settle_snapshot(&mut self, ending: &mut Ending) -> Flow {
+        if !self.state.attempt.has_snapshot {
+            return Ok(());
+        }
+        let (workspace, file) = (self.workspace(), self.snapshot_file());
+        if ending.diff.is_none() {
+            let (workspace, file) = (workspace.clone(), file.clone());
+            let diff = blocking(move || snapshot::diff(&workspace, &file)).await;
+            ending.diff = diff.ok().map(|diff| self.mask(&diff));
+        }
+        if matches!(ending.outcome, Outcome::Failed | Outcome::Cancelled) {
+            self.commit(Some(Record::Decided(ending.clone())), Vec::new())
+                .await?;
+            if let Err(error) = blocking(move || snapshot::restore(&workspace, &file)).await {
+                ending.outcome = Outcome::Failed;
+                ending.reason += &format!("; the workspace could not be rolled back: {error:#}");
+            }
+        }
+        Ok(())
+    }
+}
