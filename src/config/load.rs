@@ -293,6 +293,11 @@ fn check(config: &Config, names: &Names, problems: &mut Problems) {
         .iter()
         .for_each(|github| github.check(&mut problems.at("github")));
     trust::warn(config, problems);
+    if names.triggers.is_empty() {
+        problems
+            .at("triggers")
+            .warning("there are none, so nothing will start a run");
+    }
 }
 
 fn each<T>(

@@ -187,6 +187,14 @@ async fn check_points_out_calls_that_will_wait_and_the_line_that_changes_it() {
 }
 
 #[tokio::test]
+async fn an_empty_file_does_not_pass_in_silence() {
+    assert_has(
+        &Project::new("").cli(&["check"]).await.stdout,
+        "nothing will start a run",
+    );
+}
+
+#[tokio::test]
 async fn init_writes_a_valid_config_and_never_over_another() {
     let project = Project::new(GOOD);
     assert_eq!(project.cli(&["init"]).await.code, 1);

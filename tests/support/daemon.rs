@@ -10,9 +10,6 @@ use tokio::process::Child;
 
 use super::{BINARY, Project, eventually};
 
-
-
-
 impl Project {
     pub async fn serve(self) -> Daemon {
         self.serve_under(&[]).await

@@ -38,6 +38,14 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
+/// Where the scripts in `tests/setup` put what they download.
+pub fn cache() -> PathBuf {
+    let folder = |name| std::env::var_os(name).map(PathBuf::from);
+    folder("NIGHTDESK_CACHE")
+        .or_else(|| Some(folder("XDG_CACHE_HOME")?.join("nightdesk")))
+        .unwrap_or_else(|| folder("HOME").unwrap().join(".cache/nightdesk"))
+}
+
 /// A folder of public sample files, if `NIGHTDESK_CORPUS` or its default place has it.
 pub fn corpus(name: &str) -> Option<PathBuf> {
     let root = std::env::var_os("NIGHTDESK_CORPUS")

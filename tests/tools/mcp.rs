@@ -1,7 +1,5 @@
 //! Against the protocol's reference server and its Python SDK, which `tests/setup/tools` installs.
 
-use std::env;
-use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -20,12 +18,7 @@ const LOOPBACK_ONLY: &str = "--import=data:text/javascript,import { Server } fro
     Server.prototype.listen = function (port, done) { return listen.call(this, port, '127.0.0.1', done) }";
 
 fn installed(path: &str) -> String {
-    let variable = |name| env::var_os(name).map(PathBuf::from);
-    let user_cache =
-        variable("XDG_CACHE_HOME").or(variable("HOME").map(|home| home.join(".cache")));
-    let cache =
-        variable("NIGHTDESK_CACHE").unwrap_or_else(|| user_cache.unwrap().join("nightdesk"));
-    let path = cache.join("mcp").join(path);
+    let path = crate::support::cache().join("mcp").join(path);
     assert!(path.exists(), "run tests/setup/tools first");
     path.display().to_string()
 }

@@ -8,11 +8,7 @@ use tokio::process::{Child, Command};
 use crate::support::eventually;
 
 fn installed(path: &str) -> PathBuf {
-    let var = |name| std::env::var_os(name).map(PathBuf::from);
-    let cache = var("NIGHTDESK_CACHE")
-        .or_else(|| Some(var("XDG_CACHE_HOME")?.join("nightdesk")))
-        .unwrap_or_else(|| var("HOME").unwrap().join(".cache/nightdesk"));
-    cache.join("webhooks").join(path)
+    crate::support::cache().join("webhooks").join(path)
 }
 
 /// A program from conda-forge, which not every machine can install.

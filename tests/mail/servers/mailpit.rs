@@ -1,4 +1,3 @@
-use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -94,12 +93,7 @@ impl Mailpit {
 
 /// From where `tests/setup/mail` puts it, or else from the PATH.
 fn program() -> PathBuf {
-    let folder = |name| env::var_os(name).map(PathBuf::from);
-    let cache = folder("NIGHTDESK_CACHE")
-        .or_else(|| Some(folder("XDG_CACHE_HOME")?.join("nightdesk")))
-        .or_else(|| Some(folder("HOME")?.join(".cache/nightdesk")));
-    let fetched = cache.map(|cache| cache.join("mailpit"));
-    fetched
+    Some(crate::support::cache().join("mailpit"))
         .filter(|file| file.exists())
         .unwrap_or("mailpit".into())
 }
