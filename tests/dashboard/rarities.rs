@@ -22,7 +22,7 @@ async fn a_timeline_has_words_for_the_rare_records_too() {
         [{ "type": "model_failed", "setback": "outage", "error": "no route", "usage": {}, "millis": 0 }, "no route"],
         [{ "type": "asking", "model": "spare", "purpose": { "summary": 0 }, "reserved": {}, "fallback": "a 503" }, "Summary by spare"],
         [{ "type": "replied", "turn": {}, "stop": "length", "usage": {}, "millis": 61_000 }, "1 min 1 s"],
-        [{ "type": "compacted", "cut": { "bytes": 9 } }, "context was shortened"],
+        [{ "type": "compacted", "how": "cut", "bytes": 9 }, "context was shortened"],
         [{ "type": "stepped", "step": 0, "name": "tidy", "calls": [{ "id": "1", "name": "edit", "arguments": {} }] }, "Step tidy"],
         [started, "Tool edit"],
         [started, "Tool edit"],
