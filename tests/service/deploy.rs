@@ -9,7 +9,8 @@ use tempfile::TempDir;
 
 use super::plain;
 use crate::mail::servers::{Process, make_certificate};
-use crate::support::{BINARY, free_port, repository};
+use crate::support::model::{Answer, FakeModel};
+use crate::support::{BINARY, Project, Server, free_port, repository};
 
 fn shipped(name: &str) -> String {
     fs::read_to_string(repository().join("deploy").join(name)).unwrap()
@@ -47,6 +48,51 @@ fn the_unit_is_valid_and_hardened() {
     analyze(&unit.replace("ProtectHome", "ProtectHom"), verify).unwrap_err();
     analyze(&unit, security).unwrap();
     analyze(&unit.replace("\nCapabilityBoundingSet=", ""), security).unwrap_err();
+}
+
+#[tokio::test]
+async fn the_debian_package_has_its_extras_and_a_binary_that_does_a_run() {
+    let model = FakeModel::script(vec![Answer::text("Done.")]).await;
+    let receiver = Server::answering("").await;
+    let project = Project::basic(&model, &receiver, "", "");
+    let mut build = Command::new(repository().join("deploy/deb/build"));
+    let package = run(build
+        .arg(BINARY)
+        .arg(project.path(""))
+        .env("DEB_COMPRESSION", "0"))
+    .unwrap();
+    let package = package.lines().find(|line| line.ends_with(".deb")).unwrap();
+    run(Command::new("dpkg-deb")
+        .args(["--extract", package])
+        .arg(project.path("root")))
+    .unwrap();
+
+    assert!(
+        project
+            .read("root/usr/lib/systemd/system/nightdesk.service")
+            .contains("ExecStart=/usr/bin/nightdesk")
+    );
+    assert!(
+        project
+            .read("root/usr/share/bash-completion/completions/nightdesk")
+            .contains("approvals")
+    );
+    let page =
+        run(Command::new("zcat").arg(project.path("root/usr/share/man/man1/nightdesk.1.gz")));
+    assert!(page.unwrap().contains(".TH"));
+
+    project.write("event.json", r#"{"text": "go"}"#);
+    let mut nightdesk = project.program(project.path("root/usr/bin/nightdesk").to_str().unwrap());
+    assert!(
+        nightdesk
+            .args(["run", "hook", "--event", "event.json"])
+            .output()
+            .await
+            .unwrap()
+            .status
+            .success()
+    );
+    assert_eq!(receiver.of_kind("result")[0]["text"], "Done.");
 }
 
 #[test]
