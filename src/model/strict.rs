@@ -69,6 +69,11 @@ fn tightened(
             _ => return None,
         }
     }
+    // An inner object that lists no properties means to allow any.
+    let is_open = schema["properties"] == json!({}) && schema["additionalProperties"] != false;
+    if is_open && levels + 1 < MAX_LEVELS {
+        return None;
+    }
     let mut types = types(schema);
     let lacks = |kind, keyword| types.contains(&kind) && strict.get(keyword).is_none();
     if types.is_empty() || lacks("object", "properties") || lacks("array", "items") {

@@ -52,6 +52,7 @@ async fn only_a_schema_that_the_subset_can_say_is_sent_as_strict() {
     for (schema, is_strict) in [
         (of(json!({"type": "string"})), true),
         (of(json!({"type": "object"})), false),
+        (of(json!({"type": "object", "properties": {}})), false),
         (of(json!({"type": "array"})), false),
         (of(json!({"description": "Anything."})), false),
         (

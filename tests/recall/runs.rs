@@ -211,3 +211,27 @@ async fn a_reviewer_sees_only_the_runs_opened_to_it_and_proposes_a_lesson() {
         "{request}"
     );
 }
+
+#[tokio::test]
+async fn an_approved_edit_to_a_skill_reaches_the_next_run() {
+    let (model, receiver) = (obedient().await, Server::answering("").await);
+    let agent = "workspace = 'skills'\nskills = ['skills']\nask = ['write_file']";
+    let project = Project::basic(&model, &receiver, "trusted = true", agent);
+    let skill = |body| format!("---\nname: refunds\ndescription: How to refund.\n---\n{body}");
+    project.write("skills/refunds/SKILL.md", skill("Pay at once."));
+    let daemon = project.serve().await;
+    let loaded = async || {
+        let id = daemon.task("!load_skill {\"name\": \"refunds\"}").await;
+        daemon.ended(&id, "done").await["text"].take()
+    };
+    assert_eq!(loaded().await, "Pay at once.");
+
+    let edit = json!({"path": "refunds/SKILL.md", "content": skill("Ask for the receipt.")});
+    let id = daemon.task(&format!("!write_file {edit}")).await;
+    let request = daemon.request_of(&id).await;
+    daemon
+        .json(&["approve", request["id"].as_str().unwrap()])
+        .await;
+    daemon.ended(&id, "done").await;
+    assert_eq!(loaded().await, "Ask for the receipt.");
+}
