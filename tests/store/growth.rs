@@ -34,8 +34,11 @@ fn report(kit: &Kit, stage: &str) -> (u64, u64) {
 #[ignore = "a measurement"]
 async fn waiting_runs() {
     let kit = Kit::new(Kind::Sled).await;
-    let (idle, _) = report(&kit, "empty");
+    let mut memory = Vec::new();
     for first in (0..10_000).step_by(25) {
+        if first % 1000 == 0 {
+            memory.push(report(&kit, &format!("{first} runs waiting")).0);
+        }
         let records = vec![json("x".repeat(2000))];
         kit.enqueue((first..first + 25).map(|id| NewRun {
             records: records.clone(),
@@ -47,7 +50,8 @@ async fn waiting_runs() {
             .await;
     }
     let (waiting, _) = report(&kit, "10,000 runs waiting");
-    assert!(waiting - idle < 20);
+    // The first runs also fill sled's cache and buffers, whatever becomes of them.
+    assert!(waiting < memory[1] + 9, "a run should cost under 1 kB");
 }
 
 /// 100,000 runs of 10 kB pass through, and the latest 10,000 are kept.

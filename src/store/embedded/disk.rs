@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use bytes::Bytes;
+use rustix::fs::Dir;
 
 use super::keys;
 use crate::store::StoreError;
@@ -35,13 +35,14 @@ pub struct Disk {
     db: sled::Db,
     /// sled's data file, opened a second time to sync it.
     file: File,
-    blobs: PathBuf,
+    /// Kept open, so that a commit never needs a free file descriptor.
+    blobs: Dir,
     unwritten: Overlay,
     snapshots: Vec<Weak<Mutex<Overlay>>>,
 }
 
 impl Disk {
-    pub fn new(db: sled::Db, file: File, blobs: PathBuf) -> Self {
+    pub fn new(db: sled::Db, file: File, blobs: Dir) -> Self {
         Self {
             db,
             file,
@@ -114,9 +115,11 @@ impl Disk {
     }
 
     /// Makes what is written outlast a power cut.
-    pub fn sync(&self) -> io::Result<()> {
+    pub fn sync(&mut self) -> io::Result<()> {
         // Hundreds of very long keys could still make a page too large.
-        if self.blobs.read_dir()?.next().is_some() {
+        self.blobs.rewind();
+        // Every directory has `.` and `..`.
+        if self.blobs.by_ref().nth(2).is_some() {
             rustix::fs::syncfs(&self.file)?;
         }
         self.file.sync_data()

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nightdesk_triggers::support::Clock;
+use rustix::fs::Dir;
 use serde::{Deserialize, Serialize};
 
 use super::disk::Disk;
@@ -202,7 +203,8 @@ impl Folder {
         let data = File::open(self.path.join(DATA)).map_err(|cause| self.unusable(cause))?;
         // A process that was killed may have left writes that were never synced.
         data.sync_data().map_err(|cause| self.unusable(cause))?;
-        let disk = Disk::new(db, data, self.path.join("blobs"));
+        let blobs = File::open(self.path.join("blobs")).and_then(|blobs| Ok(Dir::new(blobs)?));
+        let disk = Disk::new(db, data, blobs.map_err(|cause| self.unusable(cause))?);
         let reached = disk
             .view()
             .parsed(&[keys::SERIAL])

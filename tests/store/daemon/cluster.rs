@@ -10,6 +10,8 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::shop::{Shop, Step, interrupted, seeded};
+use crate::mail::letter::{ANN, Letter};
+use crate::mail::office::{self, Office};
 use crate::store::postgres::{Postgres, connect, fresh_database};
 use crate::support::model::{Answer, FakeModel, Protocol};
 use crate::support::{Daemon, Project, records};
@@ -149,8 +151,8 @@ async fn any_node_takes_an_approval_and_knows_a_duplicate() {
     assert!(shop.steps(1).contains(&Step::Charge));
 }
 
-#[tokio::test]
-async fn a_workspace_follows_its_run_to_another_node() {
+/// A run writes a file on one node, which dies, and reads it on another, where it ends so.
+async fn moved_run(daemon: &str, agent: &str, status: &str) -> serde_json::Value {
     let gate = CancellationToken::new();
     let held = gate.clone();
     let model = FakeModel::start(Protocol::Chat, move |seen| match seen.turn {
@@ -163,9 +165,12 @@ async fn a_workspace_follows_its_run_to_another_node() {
     })
     .await;
     let (receiver, url) = (Server::answering("ok").await, fresh_database().await);
+    let agent = format!("tools = ['write_file', 'read_file']\n{agent}");
     let node = || {
-        Project::basic(&model, &receiver, "", "tools = ['write_file', 'read_file']")
-            .with("daemon", &format!("database = '{url}'"))
+        let project = Project::basic(&model, &receiver, "trusted = true", &agent);
+        project.write("repo/README", "Each node has a folder of this name.");
+        project
+            .with("daemon", &format!("database = '{url}'\n{daemon}"))
             .serve()
     };
     let mut first = node().await;
@@ -173,11 +178,91 @@ async fn a_workspace_follows_its_run_to_another_node() {
     model.wait_for(2).await;
     first.kill().await;
     gate.cancel();
+    node().await.ended(&id, status).await
+}
 
-    let run = node().await.ended(&id, "done").await;
+#[tokio::test]
+async fn a_workspace_follows_its_run_to_another_node() {
+    let run = moved_run("", "", "done").await;
     assert!(
         run["text"].as_str().unwrap().contains("made on the first"),
         "{run:#}"
+    );
+}
+
+#[tokio::test]
+async fn a_workspace_that_cannot_follow_fails_its_run_clearly() {
+    let (too_large, lasting) = tokio::join!(
+        moved_run("max_workspace = '10B'", "", "failed"),
+        moved_run("", "workspace = 'repo'", "failed")
+    );
+    for run in [too_large, lasting] {
+        assert!(
+            run["reason"].as_str().unwrap().contains("shared storage"),
+            "{run:#}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_mailbox_is_taken_over_when_its_reader_dies() {
+    let (office, url) = tokio::join!(Office::start(), fresh_database());
+    let model = FakeModel::script(vec![Answer::text("Done.")]).await;
+    let project = || {
+        office
+            .project(&model, "", "")
+            .with("daemon", &format!("database = '{url}'"))
+    };
+    let mut reader = office::serve(project()).await;
+    let other = project().serve().await;
+    office.dovecot.deliver(&Letter::from(ANN, "First")).await;
+    office.mailpit.wait_for(1).await;
+
+    reader.kill().await;
+    office.dovecot.deliver(&Letter::from(ANN, "Second")).await;
+    model.wait_for(2).await;
+    let runs = other.api("runs?trigger=inbox").await;
+    assert_eq!(runs.as_array().unwrap().len(), 2, "{runs:#}");
+    assert!(model.requests()[1].last.contains("Second"));
+}
+
+#[tokio::test]
+async fn a_rate_limit_holds_across_nodes() {
+    let (shop, url) = (Shop::open(Duration::ZERO).await, fresh_database().await);
+    let limit = "rate_limit = { runs = 3, window = '3650d' }";
+    let node = || {
+        shop.project(Some(&url), 2, "")
+            .with("triggers.hook", limit)
+            .serve()
+    };
+    let nodes = join_all([node(), node()]).await;
+    let post = async |job: u64| {
+        let post = nodes[job as usize % 2]
+            .hook("hook")
+            .json(&Shop::event(job, job));
+        post.send().await.unwrap()
+    };
+    join_all((0..8).map(post)).await;
+    let count = |runs: serde_json::Value| {
+        let ended = runs
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|run| run["ended"].is_string());
+        ended.then(|| {
+            runs.as_array()
+                .unwrap()
+                .iter()
+                .filter(|run| run["status"] == "done")
+                .count()
+        })
+    };
+    assert_eq!(
+        eventually("the runs to end", async || count(
+            nodes[0].api("runs").await
+        ))
+        .await,
+        3
     );
 }
 

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::fs;
 use std::time::Duration;
 
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
 use super::shop::{Shop, Step};
 use crate::support::Daemon;
 use crate::support::eventually;
@@ -161,4 +163,23 @@ async fn a_failed_sync_gives_503_and_asks_for_a_restart() {
 #[tokio::test]
 async fn a_failed_write_gives_503_and_asks_for_a_restart() {
     nothing_is_lost_when("pwrite64", "EDQUOT").await;
+}
+
+#[tokio::test]
+async fn a_commit_needs_no_free_file_descriptor() {
+    let shop = Shop::open(Duration::ZERO).await;
+    let daemon = shop.project(None, 1, "").serve().await;
+    daemon
+        .ended(&daemon.post("hook", Shop::event(1, 1)).await, "done")
+        .await;
+    let pid = Pid::from_raw(daemon.pid().try_into().unwrap()).unwrap();
+    let none_left = Rlimit {
+        current: Some(3),
+        ..getrlimit(Resource::Nofile)
+    };
+    let before = prlimit(Some(pid), Resource::Nofile, none_left).unwrap();
+    // This goes over the connection of the first post.
+    daemon.post("hook", Shop::event(2, 2)).await;
+    prlimit(Some(pid), Resource::Nofile, before).unwrap();
+    shop.wait_for(2, Step::Delivery).await;
 }
