@@ -47,6 +47,19 @@ async fn a_second_opener_is_told_that_the_store_is_in_use() {
 }
 
 #[tokio::test]
+async fn a_store_that_has_lost_its_last_commit_is_refused() {
+    let kit = Kit::new(Kind::Sled).await.restart().await;
+    let data = folder(&kit).join("db");
+    kit.apply([put("first", 1)]).await;
+    let earlier = fs::read(&data).unwrap();
+    kit.apply([put("last", 2)]).await;
+    kit.close().await;
+    fs::write(data, earlier).unwrap();
+    let opened = store::open(&kit.location, kit.clock.clone()).await;
+    assert!(matches!(opened, Err(OpenError::Damaged { .. })));
+}
+
+#[tokio::test]
 async fn a_newer_format_is_refused() {
     let upgrade =
         |folder: &Path| fs::write(folder.join("nightdesk.json"), r#"{"format":2}"#).unwrap();

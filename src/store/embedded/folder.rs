@@ -43,6 +43,8 @@ pub struct Folder {
     directory: File,
     serial: u64,
     noted: Option<Instant>,
+    /// Whether commits have been made since the serial number was last noted.
+    pub is_behind: bool,
 }
 
 impl Folder {
@@ -83,6 +85,7 @@ impl Folder {
         }
         disk.write()?;
         disk.sync()?;
+        self.is_behind = !will_note;
         if will_note {
             self.noted = Some(Instant::now());
             // An older label is still true, so only the first one has to be written.
@@ -123,6 +126,7 @@ impl Folder {
                 directory,
                 serial: 0,
                 noted: None,
+                is_behind: false,
             }),
             Err(TryLockError::WouldBlock) => Err(OpenError::InUse),
             Err(TryLockError::Error(cause)) => Err(unusable(cause)),

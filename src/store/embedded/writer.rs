@@ -135,7 +135,7 @@ impl Thread {
         }
         let group = std::mem::take(&mut self.state.group);
         let disk = &mut self.state.disk;
-        if disk.is_dirty() {
+        if disk.is_dirty() || (is_last && self.folder.is_behind) {
             if group.needs_sync || is_last {
                 self.folder.write_synced(disk, is_last)?;
             } else {
