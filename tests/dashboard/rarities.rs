@@ -68,6 +68,7 @@ async fn a_timeline_has_words_for_the_rare_records_too() {
         assert!(page.contains(line[1].as_str().unwrap()), "{}", line[1]);
     }
     assert_eq!(page.matches("Tool edit").count(), 1);
+    assert!(page.contains("The output limit cut it off."));
     assert!(page.contains("its outcome is unknown") && page.contains("+ a line"));
 }
 
