@@ -6,5 +6,5 @@ mod outbox;
 mod real_ntfy;
 mod safety;
 mod sending;
-mod splitting;
+pub mod splitting;
 mod webhook;

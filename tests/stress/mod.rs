@@ -1,1 +1,7 @@
 //! The promises under faults and load.
+
+mod configs;
+mod journals;
+mod load;
+mod simulation;
+mod texts;

@@ -1,0 +1,210 @@
+//! The binary under load. `NIGHTDESK_BIN` names another build of it, such as the release build.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::post;
+use axum::{Json, Router};
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use crate::support::{Daemon, Project, eventually};
+
+const SENDERS: usize = 32;
+
+/// A model and a receiver that keep next to nothing, so that they are not the limit.
+#[derive(Default)]
+struct Peers {
+    is_model_down: AtomicBool,
+    refused_calls: AtomicUsize,
+    results: Mutex<BTreeSet<String>>,
+    alerts: Mutex<Vec<String>>,
+}
+
+async fn model(
+    State(peers): State<Arc<Peers>>,
+    _request: bytes::Bytes,
+) -> (StatusCode, Json<Value>) {
+    if peers.is_model_down.load(SeqCst) {
+        peers.refused_calls.fetch_add(1, SeqCst);
+        return (
+            StatusCode::SERVICE_UNAVAILABLE,
+            Json(json!({ "error": { "message": "down" } })),
+        );
+    }
+    let choice =
+        json!({ "finish_reason": "stop", "message": { "role": "assistant", "content": "Done." } });
+    (
+        StatusCode::OK,
+        Json(
+            json!({ "choices": [choice], "usage": { "prompt_tokens": 10, "completion_tokens": 2 } }),
+        ),
+    )
+}
+
+async fn receiver(State(peers): State<Arc<Peers>>, Json(body): Json<Value>) {
+    let text = |key: &str| body[key].as_str().unwrap().to_owned();
+    if body["kind"] == "result" {
+        peers.results.lock().unwrap().insert(text("id"));
+    } else {
+        peers.alerts.lock().unwrap().push(text("text"));
+    }
+}
+
+impl Peers {
+    async fn around(settings: &str) -> (Arc<Self>, Daemon) {
+        let (peers, listener) = (
+            Arc::<Self>::default(),
+            tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        );
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let router = Router::new()
+            .route("/v1/chat/completions", post(model))
+            .route("/", post(receiver));
+        tokio::spawn(axum::serve(listener, router.with_state(peers.clone())).into_future());
+        let project = Project::new(&format!(
+            "[daemon]\nalerts = ['ops']\n{settings}\n\
+             [models.default]\napi = 'openai-chat'\nbase_url = '{url}/v1'\nmodel = 'm'\n\
+             [channels.ops]\ntype = 'webhook'\nurl = '{url}'\n[agents.worker]\ninstructions = 'Work.'\n\
+             [triggers.hook]\ntype = 'webhook'\nverify = 'none'\nagent = 'worker'\ndeliver = ['ops']\n"
+        ));
+        let daemon = match std::env::var("NIGHTDESK_BIN") {
+            Ok(binary) => {
+                let binary = std::path::absolute(binary).unwrap();
+                project
+                    .serve_under(&["sh", "-c", r#"exec "$0" serve"#, binary.to_str().unwrap()])
+                    .await
+            }
+            Err(_) => project.serve().await,
+        };
+        (peers, daemon)
+    }
+
+    /// Fails only if a hundred results take too long, however many there are in all.
+    async fn wait_for_results(&self, count: usize) {
+        for enough in (0..count).step_by(100).chain([count]) {
+            let has_enough = async || (self.results.lock().unwrap().len() >= enough).then_some(());
+            eventually(&format!("{enough} results"), has_enough).await;
+        }
+    }
+
+    async fn wait_for_alert(&self, words: &str) {
+        let find = async || {
+            self.alerts
+                .lock()
+                .unwrap()
+                .iter()
+                .find(|text| text.contains(words))
+                .map(drop)
+        };
+        eventually(words, find).await;
+    }
+}
+
+async fn send(daemon: &Daemon, count: usize, text: &str) -> BTreeSet<String> {
+    stream::iter(0..count)
+        .map(|_| daemon.task(text))
+        .buffer_unordered(SENDERS)
+        .collect()
+        .await
+}
+
+async fn outage_with_backlog(events: usize) {
+    let (peers, mut daemon) = Peers::around("").await;
+    peers.is_model_down.store(true, SeqCst);
+    let started = Instant::now();
+    let accepted = send(&daemon, events, "Go.").await;
+    let took = started.elapsed();
+    peers.wait_for_alert("is paused").await;
+    let (memory, calls) = (
+        daemon.resident_kb() / 1024,
+        peers.refused_calls.load(SeqCst),
+    );
+    assert!(
+        calls < events / 4,
+        "the model was hammered with {calls} calls"
+    );
+
+    daemon.kill().await;
+    peers.is_model_down.store(false, SeqCst);
+    let restarted = Instant::now();
+    daemon.start().await;
+    peers.wait_for_results(events).await;
+    peers.wait_for_alert("answers again").await;
+    assert_eq!(*peers.results.lock().unwrap(), accepted);
+    assert_eq!(peers.alerts.lock().unwrap().len(), 2, "{:?}", peers.alerts);
+    println!(
+        "{events} events accepted in {took:.1?}; {calls} calls to the failing model; {memory} MB resident"
+    );
+    println!(
+        "all delivered {:.1?} after the restart",
+        restarted.elapsed()
+    );
+}
+
+#[tokio::test]
+async fn an_outage_with_a_backlog_loses_nothing_and_raises_one_alert() {
+    outage_with_backlog(1_000).await;
+}
+
+#[tokio::test]
+#[ignore = "a measurement"]
+async fn an_outage_with_a_backlog_of_ten_thousand() {
+    outage_with_backlog(10_000).await;
+}
+
+/// `SOAK_RUNS` changes the number of runs.
+#[tokio::test]
+#[ignore = "a measurement"]
+async fn memory_disk_and_open_files_level_off() {
+    const ROUND: usize = 250;
+    let runs = std::env::var("SOAK_RUNS").map_or(100_000, |runs| runs.parse().unwrap());
+    let (peers, daemon) = Peers::around("retention = '2s'").await;
+    let text: String = std::iter::repeat_with(fastrand::alphanumeric)
+        .take(10_000)
+        .collect();
+    let (started, mut peaks) = (Instant::now(), Vec::new());
+    println!("   runs  seconds  memory MB  disk MB  open files");
+    for tenth in 1..=10 {
+        let mut peak = [0; 3];
+        for _ in 0..runs / 10 / ROUND {
+            let accepted = send(&daemon, ROUND, &text).await;
+            peers.wait_for_results(ROUND).await;
+            assert_eq!(
+                std::mem::take(&mut *peers.results.lock().unwrap()),
+                accepted
+            );
+            let now = footprint(&daemon);
+            peak = std::array::from_fn(|index| peak[index].max(now[index]));
+        }
+        let (done, seconds) = (runs * tenth / 10, started.elapsed().as_secs());
+        println!(
+            "{done:7} {seconds:8} {:10} {:8} {:11}",
+            peak[0], peak[1], peak[2]
+        );
+        peaks.push(peak);
+    }
+    for (index, what) in ["memory", "disk", "open files"].into_iter().enumerate() {
+        let [early, late] =
+            [1..4, 7..10].map(|tenths| peaks[tenths].iter().map(|peak| peak[index]).max().unwrap());
+        assert!(late * 2 <= early * 3, "{what} grew from {early} to {late}");
+    }
+    assert_eq!(*peers.alerts.lock().unwrap(), [""; 0]);
+}
+
+/// Megabytes of memory, megabytes on disk, and open files.
+fn footprint(daemon: &Daemon) -> [u64; 3] {
+    let files = walkdir::WalkDir::new(daemon.path("data"))
+        .into_iter()
+        .flatten();
+    let disk: u64 = files
+        .filter_map(|file| file.metadata().ok())
+        .map(|file| file.len())
+        .sum();
+    let open = std::fs::read_dir(format!("/proc/{}/fd", daemon.pid())).unwrap();
+    [daemon.resident_kb() >> 10, disk >> 20, open.count() as u64]
+}
