@@ -8,7 +8,7 @@ const PREFACE: &str = r#"# Configuration
 
 <!-- Made by `nightdesk reference config` from the doc comments of the config types. -->
 
-Every key of `agent.toml`. A key in **bold** is required. Relative paths start at the file's folder. For completion in an editor, make `#:schema PATH/agent.schema.json` the file's first line, with the path of [the schema](agent.schema.json).
+Every key of `agent.toml`. A key in **bold** is required in its table. Relative paths start at the file's folder. For completion in an editor, make `#:schema PATH/agent.schema.json` the file's first line, with the path of [the schema](agent.schema.json).
 
 | Type | Is written |
 |---|---|
@@ -27,8 +27,11 @@ struct Row {
     meaning: String,
 }
 
+/// The inner tables that the page has shown, each with its own rows.
+type Listed = Vec<(String, Vec<Row>)>;
+
 pub fn page(schema: &Value) -> String {
-    let mut page = PREFACE.to_owned();
+    let (mut page, listed) = (PREFACE.to_owned(), &mut Listed::new());
     let of_both = |name| rows(&schema["properties"][name]["additionalProperties"], "");
     let powers = shared(&[of_both("agents"), of_both("workflows")]);
     for (name, section) in properties(schema) {
@@ -39,31 +42,31 @@ pub fn page(schema: &Value) -> String {
         let _ = write!(page, "\n## `{title}`\n\n{}\n", meaning(section));
         if name == "agents" || name == "workflows" {
             page += "It also takes [the keys that agents and workflows share](#agents-and-workflows).\n";
-            page += &markdown(&rows(table, ""), &powers);
+            page += &markdown(&rows(table, ""), &powers, listed);
         } else {
-            page += &with_variants(table);
+            page += &with_variants(table, listed);
         }
         if name == "workflows" {
             page += "\n## Agents and workflows\n";
-            page += &markdown(&powers, &[]);
+            page += &markdown(&powers, &[], listed);
         }
     }
     page
 }
 
 /// What holds for every `type`, and then each type's own keys.
-fn with_variants(table: &Value) -> String {
+fn with_variants(table: &Value, listed: &mut Listed) -> String {
     let (tagged, plain): (Vec<_>, Vec<_>) = forms(table)
         .into_iter()
         .partition(|form| tag(form).is_some());
     let variants: Vec<_> = tagged.iter().map(|form| own_rows(form, "")).collect();
     let mut common: Vec<Row> = plain.iter().flat_map(|form| own_rows(form, "")).collect();
     common.extend(shared(&variants));
-    let mut text = markdown(&common, &[]);
+    let mut text = markdown(&common, &[], listed);
     for (form, own) in tagged.iter().zip(&variants) {
         let kind = tag(form).unwrap_or_default();
         let _ = write!(text, "\n### `type = \"{kind}\"`\n\n{}\n", meaning(form));
-        text += &markdown(own, &common);
+        text += &markdown(own, &common, listed);
     }
     text
 }
@@ -78,9 +81,25 @@ fn shared(tables: &[Vec<Row>]) -> Vec<Row> {
     rows
 }
 
-fn markdown(rows: &[Row], known: &[Row]) -> String {
-    let mut text = String::new();
-    for row in rows.iter().filter(|row| !known.contains(row)) {
+fn markdown(all: &[Row], known: &[Row], listed: &mut Listed) -> String {
+    let (mut text, mut rows) = (String::new(), all.iter().filter(|row| !known.contains(row)));
+    while let Some(mut row) = rows.next().cloned() {
+        let within = |other: &Row| {
+            let key = other.key.strip_prefix(&row.key)?.strip_prefix('.')?;
+            Some(Row {
+                key: key.to_owned(),
+                ..other.clone()
+            })
+        };
+        let inner: Vec<Row> = all.iter().filter_map(within).collect();
+        match listed.iter().find(|(_, own)| *own == inner) {
+            _ if inner.is_empty() => {}
+            Some((first, _)) => {
+                row.meaning += &format!(" Its keys are those of `{first}`.");
+                rows.nth(inner.len() - 1);
+            }
+            None => listed.push((row.key.clone(), inner)),
+        }
         let bold = if row.is_required { "**" } else { "" };
         let (key, kind, meaning) = (&row.key, &row.kind, row.meaning.replace('|', "\\|"));
         let _ = writeln!(text, "| {bold}`{key}`{bold} | {kind} | {meaning} |");

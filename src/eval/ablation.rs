@@ -63,7 +63,17 @@ impl Model for Ablated {
             _ => {}
         }
         request.messages = &messages;
-        self.model.reply(&request).await
+        // Scored as the agent's failure, a refusal would make the part look priceless.
+        self.model
+            .reply(&request)
+            .await
+            .map_err(|error| match error {
+                ModelError::Rejected(why) => ModelError::Account(format!(
+                    "it refuses requests without {}: {why}",
+                    self.ablation
+                )),
+                other => other,
+            })
     }
 
     async fn probe(&self) -> anyhow::Result<()> {

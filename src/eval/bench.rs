@@ -177,7 +177,7 @@ impl Model for Watched {
             Err(error) => {
                 let failures = 1 + self.failures.fetch_add(1, Ordering::Relaxed);
                 if failures >= FAILURES_IN_A_ROW || matches!(error, ModelError::Account(_)) {
-                    let why = || format!("the model `{}` is out of service: {error}", self.name);
+                    let why = || format!("the model `{}` cannot be used: {error}", self.name);
                     self.outage.get_or_init(why);
                 }
             }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::shop::{ORDER, RECEIPT, Shop, case, eval, instructed, run};
-use crate::support::Project;
-use crate::support::model::{Answer, FakeModel};
+use crate::support::model::{Answer, FakeModel, Protocol};
+use crate::support::{Project, repository};
 
 #[tokio::test]
 async fn recent_real_events_run_under_both_configs_side_by_side() {
@@ -42,9 +42,41 @@ async fn recent_real_events_run_under_both_configs_side_by_side() {
 }
 
 #[tokio::test]
-async fn each_ablation_takes_its_own_part_away_and_fails_nothing() {
+async fn a_provider_that_insists_on_its_reasoning_is_not_scored_without_it() {
     let shop = Shop::start().await;
     let project = shop.project("", "");
+    project.write("one.yaml", case(""));
+
+    let flags = ["eval", "one.yaml", "--ablate", "reasoning"];
+    let stopped = project.cli(&flags).await;
+    let complaint = "refuses requests without reasoning";
+    assert!(stopped.stderr.contains(complaint), "{stopped:#?}");
+}
+
+/// A call from a provider that does not ask for its reasoning back.
+fn lenient_call(tool: &str) -> Answer {
+    let function = json!({ "name": tool, "arguments": r#"{"order":7}"# });
+    let message = json!({
+        "role": "assistant",
+        "content": "Let me look.",
+        "reasoning_content": "Pondering.",
+        "tool_calls": [{ "id": tool, "type": "function", "function": function }],
+    });
+    let choice = json!({ "message": message, "finish_reason": "tool_calls" });
+    Answer::status(200, json!({ "choices": [choice] }))
+}
+
+#[tokio::test]
+async fn each_ablation_takes_its_own_part_away_and_fails_nothing() {
+    let shop = Shop::with(|seen| match seen.turn {
+        0 if seen.tools_allowed => lenient_call("lookup"),
+        1 if seen.last == ORDER => lenient_call("refund"),
+        _ => Answer::text("Over."),
+    })
+    .await;
+    let project = shop
+        .project("", "")
+        .with("models.default", "stream = false");
     project.write("one.yaml", case("calls: [refund]"));
 
     for (part, rate) in [
@@ -62,6 +94,8 @@ async fn each_ablation_takes_its_own_part_away_and_fails_nothing() {
         let requests = shop.model.requests().split_off(before);
         let (whole, cut) = (&requests[2], requests.get(5).or(requests.last()).unwrap());
         assert!(whole.text.contains("Let me look.") && cut.task.starts_with("Refund order 7"));
+        let has_reasoning = cut.body.to_string().contains("Pondering.");
+        assert_eq!(has_reasoning, matches!(part, "results" | "history"));
         match part {
             "tools" => assert_eq!(cut.body["tools"], Value::Null),
             "results" => assert_eq!(cut.results, ["[The result is not shown.]"]),
@@ -74,7 +108,7 @@ async fn each_ablation_takes_its_own_part_away_and_fails_nothing() {
 
 #[tokio::test]
 async fn the_currency_examples_cases_pass_with_a_model_that_does_the_job() {
-    let model = FakeModel::start(crate::support::model::Protocol::Chat, |seen| {
+    let model = FakeModel::start(Protocol::Chat, |seen| {
         let lines = seen.task.lines();
         let quarters = lines.filter_map(|line| line.strip_prefix("- ")?.split_once(' '));
         let (dollars, others): (Vec<_>, Vec<_>) = quarters.partition(|(_, unit)| *unit == "USD");
@@ -106,4 +140,30 @@ async fn the_currency_examples_cases_pass_with_a_model_that_does_the_job() {
         (0, &json!(3)),
         "{sheets:#}"
     );
+}
+
+#[tokio::test]
+async fn the_samples_cases_pass_with_a_model_that_does_the_job() {
+    let model = FakeModel::start(Protocol::Chat, |seen| {
+        let has = |words: [&str; 2]| words.iter().any(|word| seen.task.contains(word));
+        let area = match (has(["documentation", "README"]), has(["build", "Linker"])) {
+            (true, _) => "documentation",
+            (_, true) => "build",
+            _ => "security",
+        };
+        match seen.turn {
+            0 => Answer::call("find_owner", json!({ "area": area })),
+            _ => Answer::text(&seen.last),
+        }
+    })
+    .await;
+    let root = repository();
+    let sample = std::fs::read_to_string(root.join("agent.toml")).unwrap();
+    let mut config: toml::Table = sample.parse().unwrap();
+    config["models"]["default"] = toml::Value::Table(model.config().parse().unwrap());
+
+    let cases = root.join("deploy/sample/cases");
+    let project = Project::new(&config.to_string());
+    let (code, sheets) = eval(&project, &[cases.to_str().unwrap()]).await;
+    assert_eq!((code, &sheets[0]["score"]["passed"]), (0, &json!(6)));
 }

@@ -197,7 +197,7 @@ async fn a_model_that_is_out_of_service_stops_the_eval_and_a_hiccup_does_not() {
     assert_eq!(eval(&project, &["one.yaml"]).await.0, 0);
     let stopped = project.cli(&["eval", "one.yaml"]).await;
     assert!(
-        stopped.stderr.contains("`default` is out of service"),
+        stopped.stderr.contains("`default` cannot be used"),
         "{stopped:#?}"
     );
     assert_eq!((stopped.code, &*stopped.stdout), (1, ""));

@@ -1,0 +1,11 @@
+trigger: issues
+event:
+  type: issues.opened
+  payload: { issue: { title: Typo in the README } }
+expect:
+  calls: [{ tool: find_owner, arguments: { area: documentation } }]
+  contains: [Writers]
+recorded:
+- { tool: find_owner, arguments: { area: documentation }, result: The documentation area is owned by the Writers team. }
+- { tool: find_owner, arguments: { area: build }, result: The build area is owned by the Tooling team. }
+- { tool: find_owner, arguments: { area: security }, result: The security area is owned by the Response team. }
