@@ -91,7 +91,7 @@ impl State {
             0
         };
         let calls = turn.calls.clone();
-        if calls.is_empty() && stop != Stop::Paused {
+        if calls.is_empty() && (stop != Stop::Paused || purpose == Purpose::LastWords) {
             attempt.answer = Some(Answered {
                 text: turn.text.clone(),
                 stop,
@@ -104,10 +104,10 @@ impl State {
         if !calls.is_empty() || !turn.text.trim().is_empty() || stop == Stop::Paused {
             self.conversation.push(Message::Assistant(turn), 0);
         }
-        if calls.is_empty() {
-            self.release_notes();
-        } else {
+        if !calls.is_empty() {
             self.open_batch(calls, Batch::WIDTH);
+        } else if purpose != Purpose::LastWords {
+            self.release_notes();
         }
     }
 

@@ -60,7 +60,9 @@ impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const DAY: u64 = 24 * 60 * 60;
         match self.0.as_secs() {
-            whole if whole >= DAY && whole.is_multiple_of(DAY) => write!(f, "{}d", whole / DAY),
+            whole if whole >= DAY && whole.is_multiple_of(DAY) && self.0.subsec_nanos() == 0 => {
+                write!(f, "{}d", whole / DAY)
+            }
             _ => write!(
                 f,
                 "{:#}",
