@@ -31,7 +31,7 @@ need_node_22() {
 
 # Restate's server, and the compiled service.
 need_restate() {
-    need_node_22
+    command -v npm >/dev/null || need_packages nodejs npm
     mkdir -p "$BENCH_CACHE/restate"
     cp "$BENCH_SOURCE"/peers/{package.json,tsconfig.json,restate.ts} "$BENCH_CACHE/restate"
     (
