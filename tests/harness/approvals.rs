@@ -270,10 +270,8 @@ async fn cancelling_a_waiting_run_takes_its_request_away() {
     let id = daemon.task("go").await;
     daemon.request_of(&id).await;
 
-    assert_eq!(
-        daemon.json(&["runs", "cancel", &id]).await["status"],
-        "cancelled"
-    );
+    daemon.json(&["runs", "cancel", &id]).await;
+    daemon.ended(&id, "cancelled").await;
     assert_eq!(daemon.api("approvals").await, json!([]));
 }
 

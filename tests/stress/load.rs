@@ -1,6 +1,6 @@
 //! The binary under load. `NIGHTDESK_BIN` names another build of it, such as the release build.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -22,7 +22,8 @@ struct Peers {
     is_model_down: AtomicBool,
     refused_calls: AtomicUsize,
     results: Mutex<BTreeSet<String>>,
-    alerts: Mutex<Vec<String>>,
+    /// By id, as a kill can make a delivery come twice.
+    alerts: Mutex<BTreeMap<String, String>>,
 }
 
 async fn model(
@@ -51,7 +52,11 @@ async fn receiver(State(peers): State<Arc<Peers>>, Json(body): Json<Value>) {
     if body["kind"] == "result" {
         peers.results.lock().unwrap().insert(text("id"));
     } else {
-        peers.alerts.lock().unwrap().push(text("text"));
+        peers
+            .alerts
+            .lock()
+            .unwrap()
+            .insert(text("id"), text("text"));
     }
 }
 
@@ -97,7 +102,7 @@ impl Peers {
             self.alerts
                 .lock()
                 .unwrap()
-                .iter()
+                .values()
                 .find(|text| text.contains(words))
                 .map(drop)
         };
@@ -136,7 +141,8 @@ async fn outage_with_backlog(events: usize) {
     peers.wait_for_results(events).await;
     peers.wait_for_alert("answers again").await;
     assert_eq!(*peers.results.lock().unwrap(), accepted);
-    assert_eq!(peers.alerts.lock().unwrap().len(), 2, "{:?}", peers.alerts);
+    let alerts = peers.alerts.lock().unwrap().clone();
+    assert_eq!(alerts.len(), 2, "{alerts:?}");
     println!(
         "{events} events accepted in {took:.1?}; {calls} calls to the failing model; {memory} MB resident"
     );
@@ -193,7 +199,7 @@ async fn memory_disk_and_open_files_level_off() {
             [1..4, 7..10].map(|tenths| peaks[tenths].iter().map(|peak| peak[index]).max().unwrap());
         assert!(late * 2 <= early * 3, "{what} grew from {early} to {late}");
     }
-    assert_eq!(*peers.alerts.lock().unwrap(), [""; 0]);
+    assert_eq!(*peers.alerts.lock().unwrap(), BTreeMap::new());
 }
 
 /// Megabytes of memory, megabytes on disk, and open files.
