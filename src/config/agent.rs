@@ -36,6 +36,9 @@ pub struct AgentConfig {
     /// A workflow is an agent with steps in place of a model.
     #[serde(skip)]
     pub steps: Vec<Step>,
+    /// A workflow's model call. It has not even `finish`, so a provider can enforce its schema.
+    #[serde(skip)]
+    pub is_single_call: bool,
 }
 
 impl AgentConfig {
@@ -44,6 +47,7 @@ impl AgentConfig {
         Self {
             model: step.model.clone(),
             output: step.output.clone(),
+            is_single_call: true,
             ..Self::default()
         }
     }

@@ -62,7 +62,7 @@ impl Gate {
                 .filter(|offer| offer.implied)
                 .map(|offer| offer.name),
         );
-        granted.push(Own::Finish.name().to_owned());
+        granted.extend((!config.is_single_call).then(|| Own::Finish.name().to_owned()));
         granted.retain(|name| name != Own::Delegate.name());
         granted.extend((!config.delegates.is_empty()).then(|| Own::Delegate.name().to_owned()));
         Self {

@@ -159,6 +159,7 @@ async fn the_invoices_example_stores_five_checked_fields_from_one_model_call() {
     );
     let requests = model.requests();
     assert_eq!(requests.len(), 1);
+    assert!(requests[0].tools.is_empty());
     assert_has_all(
         &requests[0].task,
         &[
