@@ -83,13 +83,15 @@ async fn a_body_that_breaks_off_starts_nothing() {
 async fn large_bodies_share_a_bounded_memory_and_cannot_crowd_small_ones_out() {
     let rig = Rig::new(json!({ "verify": "none" })).await;
     let (most, mut stalled) = (vec![b'x'; 24 * MIB], Vec::new());
-    for _ in 0..8 {
+    let large = async || rig.post().body("x".repeat(8 * MIB)).status().await;
+    // Eight fill the memory, but only once the listener has read what the kernel holds for it.
+    while large().await != 503 {
+        assert!(stalled.len() < 16, "the memory has no bound");
         let mut stream = begin(&rig, &format!("Content-Length: {}", 25 * MIB)).await;
         stream.write_all(&most).await.unwrap();
         stalled.push(stream);
     }
-    let large = async || rig.post().body("x".repeat(8 * MIB)).status().await;
-    assert_eq!(large().await, 503);
+    assert!(stalled.len() >= 8, "refused after {}", stalled.len());
     assert_eq!(rig.post().body("x".repeat(30_000)).status().await, 202);
     drop(stalled);
     eventually("the memory to be given back", async || {
