@@ -3,5 +3,7 @@
 mod configs;
 mod journals;
 mod load;
+mod peers;
 mod simulation;
+mod tenfold;
 mod texts;

@@ -147,11 +147,12 @@ impl Daemon {
     }
 
     pub fn resident_kb(&self) -> u64 {
+        self.status_kb("VmRSS")
+    }
+
+    pub fn status_kb(&self, field: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let line = status
-            .lines()
-            .find(|line| line.starts_with("VmRSS"))
-            .unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
         line.split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
