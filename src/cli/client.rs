@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use axum::http::{Method, header};
 use bytes::Bytes;
 use hyper::service::Service;
@@ -26,6 +26,9 @@ use crate::store::OpenError;
 
 /// For a daemon that is starting, or another command that has the store.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// The host is never looked up.
+const API: &str = "http://nightdesk/api";
+const NO_ANSWER: &str = "the daemon did not answer";
 
 pub struct Client {
     http: reqwest::Client,
@@ -106,6 +109,13 @@ impl Client {
             .await
     }
 
+    /// A running daemon's answer, to be read a piece at a time.
+    pub async fn download(&self, path: &str) -> Result<reqwest::Response> {
+        ensure!(self.desk().is_none(), "no daemon is running");
+        let response = self.http.get(format!("{API}/{path}")).send().await;
+        Ok(response.context(NO_ANSWER)?.error_for_status()?)
+    }
+
     /// `path` is what follows `/api/`.
     pub async fn call<T: DeserializeOwned>(
         &self,
@@ -120,7 +130,7 @@ impl Client {
         let user = user.unwrap_or_else(|| format!("uid-{}", rustix::process::getuid().as_raw()));
         let request = self
             .http
-            .request(method, format!("http://nightdesk/api/{path}"))
+            .request(method, format!("{API}/{path}"))
             .query(query)
             .header(header::CONTENT_TYPE, "application/json")
             .header(Caller::HEADER, format!("cli:{}", user.escape_default()))
@@ -128,11 +138,7 @@ impl Client {
             .build()?;
         let (status, body) = match &self.way {
             Way::Daemon { .. } => {
-                let response = self
-                    .http
-                    .execute(request)
-                    .await
-                    .context("the daemon did not answer")?;
+                let response = self.http.execute(request).await.context(NO_ANSWER)?;
                 (response.status(), response.bytes().await?)
             }
             Way::Local(desk) => {

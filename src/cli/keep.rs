@@ -12,7 +12,6 @@ use tokio::sync::mpsc;
 
 use super::Invocation;
 use super::client::{Client, act_as_owner};
-use crate::admin::socket::ControlSocket;
 use crate::config::Config;
 use crate::desk;
 use crate::people::{Pause, Target};
@@ -63,27 +62,17 @@ async fn write_backup(cli: &Invocation, file: &Path) -> Result<(Summary, String)
     if config.daemon.database.is_none() {
         existing_folder(&config)?;
     }
-    let summary = match cli.client().await?.desk() {
+    let client = cli.client().await?;
+    let summary = match client.desk() {
         Some(desk) => backup::write(&*desk.store, file).await?,
-        None => download(&config, file).await?,
+        None => download(&client, file).await?,
     };
     let report = format!("Wrote {} ({summary}).", file.display());
     Ok((summary, report))
 }
 
-async fn download(config: &Config, file: &Path) -> Result<Summary> {
-    let socket = ControlSocket::in_folder(&config.data_dir())?;
-    let http = reqwest::Client::builder()
-        .unix_socket(socket.path())
-        .tls_certs_only([]);
-    let response = http
-        .build()?
-        .get("http://nightdesk/api/backup")
-        .send()
-        .await;
-    let mut response = response
-        .context("the daemon did not answer")?
-        .error_for_status()?;
+async fn download(client: &Client, file: &Path) -> Result<Summary> {
+    let mut response = client.download("backup").await?;
     let (sender, chunks) = mpsc::channel(1);
     // Whatever ends this early, `save` finds the copy incomplete.
     let forward = async move {
