@@ -145,7 +145,7 @@ async fn without_daemon(cli: &Invocation) -> Result<(Config, Site)> {
 }
 
 fn existing_folder(config: &Config) -> Result<PathBuf> {
-    let folder = config.data_dir().join("store");
+    let folder = desk::store_folder(&config.data_dir());
     let found = folder.metadata();
     found.with_context(|| format!("there is no store to copy in {}", folder.display()))?;
     Ok(folder)

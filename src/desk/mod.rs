@@ -5,6 +5,7 @@ pub mod keys;
 mod parts;
 
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use anyhow::Context;
@@ -185,8 +186,13 @@ pub fn location(config: &Config, site: &Site) -> Result<Location, SetupError> {
                 .context("daemon.database")
                 .map_err(SetupError)?,
         ),
-        None => Location::Folder(site.data_dir.join("store")),
+        None => Location::Folder(store_folder(&site.data_dir)),
     })
+}
+
+/// Where the store is, unless it is a database.
+pub fn store_folder(data_dir: &Path) -> PathBuf {
+    data_dir.join("store")
 }
 
 /// A site with no store behind it yet.

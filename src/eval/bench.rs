@@ -93,7 +93,7 @@ impl Bench {
             clock: Arc::new(Shifted(shift.unwrap_or_default())),
             ..self.site.clone()
         };
-        let location = Location::Folder(folder.path().join("store"));
+        let location = Location::Folder(desk::store_folder(folder.path()));
         let store = store::open(&location, site.clock.clone()).await?;
         let ids = Ids::seeded(fastrand::u64(..));
         let desk = Desk::on(store, config.clone(), Need::Nothing, site, ids)?;
