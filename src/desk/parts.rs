@@ -46,29 +46,24 @@ impl Parts {
     ) -> Result<Self, SetupError> {
         let wanted = Wanted::of(&config, need);
         let mut errors = Vec::new();
+        let github = config.github.as_ref().filter(|_| wanted.github);
+        let github = attempt(
+            "github",
+            &mut errors,
+            github.map(|table| table.client(site)),
+        );
         let mut parts = Self {
             agents: BTreeMap::new(),
             models: connect_all("models", &wanted.models, &mut errors, |name| {
                 config.models[name].connect(site)
             }),
             channels: connect_all("channels", &wanted.channels, &mut errors, |name| {
-                config
-                    .channel(name)
-                    .context("it needs a [github] table")?
-                    .connect(site)
+                connect_channel(&config.channels[name], github.as_ref(), site)
             }),
             mcp: connect_all("mcp", &wanted.mcp, &mut errors, |name| {
                 config.mcp[name].connect(name, site)
             }),
-            github: attempt(
-                "github",
-                &mut errors,
-                config
-                    .github
-                    .as_ref()
-                    .filter(|_| wanted.github)
-                    .map(|github| github.client(site)),
-            ),
+            github,
             public_url: attempt(
                 "daemon.public_url",
                 &mut errors,
@@ -81,14 +76,6 @@ impl Parts {
             ),
             config,
         };
-        for (name, channel) in &mut parts.channels {
-            // One client, so that tools and channel share its tokens and its pace.
-            if let (ChannelConfig::GitHub, Some(github)) =
-                (&parts.config.channels[name], &parts.github)
-            {
-                *channel = Arc::new(github.clone());
-            }
-        }
         if errors.is_empty() {
             let connect = |name: &str| Agent::connect(name, &parts, site, store).map(Arc::new);
             parts.agents = connect_all("agents", &wanted.agents, &mut errors, connect);
@@ -162,7 +149,26 @@ impl Wanted {
         if matches!(need, Need::Agent(_)) {
             wanted.channels.clear();
         }
+        wanted.github |= wanted
+            .channels
+            .iter()
+            .any(|name| matches!(config.channels.get(name), Some(ChannelConfig::GitHub)));
         wanted
+    }
+}
+
+fn connect_channel(
+    channel: &ChannelConfig,
+    github: Option<&GitHub>,
+    site: &Site,
+) -> Result<Arc<dyn Channel>> {
+    match (channel, github) {
+        // One client, so that tools and channel share its tokens and its pace.
+        (ChannelConfig::GitHub, Some(github)) => Ok(Arc::new(github.clone())),
+        _ => channel
+            .settings(None)
+            .context("it needs a working [github] table")?
+            .connect(site),
     }
 }
 
