@@ -102,10 +102,20 @@ impl Session {
         let (channels, mut message) = if request.awaits_reply.is_some() {
             (self.sender_channels(), request.message_to_sender())
         } else {
-            let link = link::of(&self.desk, self.parts.public_url.as_ref(), &request.id).await?;
-            (self.approvers().to_vec(), request.message(link))
+            let approvers = self.approvers().to_vec();
+            // Those who read alerts are not approvers, so an alert has no link.
+            let base = self.parts.public_url.as_ref();
+            let base = base.filter(|_| !approvers.is_empty());
+            let link = link::of(&self.desk, base, &request.id).await?;
+            (approvers, request.message(link))
         };
         message.text.insert_str(0, preface);
+        if channels.is_empty() {
+            let topic = format!("requests {}", request.agent);
+            let alert = Alert::new(topic, message.subject, message.text);
+            self.stage([alert.raise(&self.desk)]);
+            return Ok(());
+        }
         message.origin = self
             .state
             .arrival
@@ -113,14 +123,6 @@ impl Session {
             .origin
             .clone()
             .filter(|_| request.awaits_reply.is_some());
-        if channels.is_empty() {
-            let alert = Alert::new(
-                format!("requests {}", request.agent),
-                &message.subject,
-                preface.to_owned() + &request.message(None).text,
-            );
-            self.stage([alert.raise(&self.desk)]);
-        }
         self.stage(self.post_to(&channels, &message));
         Ok(())
     }
