@@ -56,10 +56,11 @@ impl Request {
         keys::requests().and(id.trim().to_uppercase())
     }
 
-    pub fn close(&self) -> Vec<Op> {
-        [Self::key(&self.id)]
+    /// The writes that take a request out of the store.
+    pub fn close(id: &str, awaits_reply: Option<Key>) -> Vec<Op> {
+        [Self::key(id)]
             .into_iter()
-            .chain(self.awaits_reply.clone())
+            .chain(awaits_reply)
             .map(Op::Delete)
             .collect()
     }
@@ -220,7 +221,7 @@ pub async fn answer_ops(
     }
     let ops = [
         vec![Op::Expect { key, value }],
-        request.close(),
+        Request::close(&request.id, request.awaits_reply.clone()),
         vec![Post::Answer(answer).to(request.run)],
     ];
     Ok((request, ops.concat()))

@@ -9,7 +9,7 @@ use crate::outbox::alerts::Alert;
 use crate::outbox::{Kind, Message, post};
 use crate::people::{Request, RequestKind, link};
 use crate::run::{Answer, Decision, Fate, Pending, Record, Subject};
-use crate::store::Op;
+use crate::store::{Key, Op};
 
 impl Session {
     /// `why` is the reason for an approval, or the text of a question.
@@ -65,13 +65,7 @@ impl Session {
             Subject::Question(_) => (RequestKind::Question, None, Some(pending.why.clone())),
             Subject::Draft { text, .. } => (RequestKind::Draft, None, Some(text.clone())),
         };
-        let event = &self.state.arrival.event;
-        let asks_sender = kind == RequestKind::Question && !self.sender_channels().is_empty();
-        let conversation = event
-            .conversation
-            .as_ref()
-            .zip(event.sender.as_ref())
-            .filter(|_| asks_sender);
+        let awaits_reply = self.reply_key(&pending.subject);
         let approvers = self
             .approvers()
             .iter()
@@ -88,14 +82,22 @@ impl Session {
             why: (kind != RequestKind::Question).then(|| pending.why.clone()),
             text,
             asked: approvers
-                .filter(|_| conversation.is_none())
+                .filter(|_| awaits_reply.is_none())
                 .flat_map(|channel| channel.responders())
                 .collect(),
-            awaits_reply: conversation
-                .map(|(conversation, sender)| keys::question(conversation, sender)),
+            awaits_reply,
             created: self.desk.now(),
             expires: pending.expires,
         }
+    }
+
+    /// Set for a question that goes to the event's sender.
+    fn reply_key(&self, subject: &Subject) -> Option<Key> {
+        let event = &self.state.arrival.event;
+        let (conversation, sender) = (event.conversation.as_ref()?, event.sender.as_ref()?);
+        let asks_sender =
+            matches!(subject, Subject::Question(_)) && !self.sender_channels().is_empty();
+        asks_sender.then(|| keys::question(conversation, sender))
     }
 
     async fn send(&mut self, request: &Request, preface: &str) -> Flow {
@@ -195,22 +197,19 @@ impl Session {
 
     /// Denies the open request in the daemon's own name.
     pub(super) fn close_request(&mut self, why: &str) {
-        let Some(open) = self.state.attempt.question.clone() else {
+        let Some(open) = &self.state.attempt.question else {
             return;
         };
-        self.stage(self.describe(&open.pending).close());
-        let answer = Answer::new(
-            open.pending.id,
-            Decision::Denied,
-            Some(why.to_owned()),
-            "nightdesk",
-        );
+        let (id, why) = (open.pending.id.clone(), Some(why.to_owned()));
+        let answer = Answer::new(id, Decision::Denied, why, "nightdesk");
+        self.stage(self.forget_request());
         self.record(Record::Answered(answer));
     }
 
     pub(super) fn forget_request(&self) -> Vec<Op> {
-        let open = self.state.attempt.question.as_ref();
-        open.map(|open| self.describe(&open.pending).close())
-            .unwrap_or_default()
+        let Some(open) = &self.state.attempt.question else {
+            return Vec::new();
+        };
+        Request::close(&open.pending.id, self.reply_key(&open.pending.subject))
     }
 }
