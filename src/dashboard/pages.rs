@@ -81,11 +81,7 @@ pub async fn run(desk: Shared, Path(id): Path<String>) -> Page {
     let timeline = Timeline::of(id, detail.journal)?;
     let state = &timeline.state;
     let request = match &state.attempt.question {
-        Some(open) => {
-            desk.store
-                .document::<Request>(&Request::key(&open.pending.id))
-                .await?
-        }
+        Some(open) => Request::find(&desk, &open.pending.id).await?,
         None => None,
     };
     let is_sending = detail

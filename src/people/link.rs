@@ -61,7 +61,7 @@ async fn show(
     Path((id, signature)): Path<(String, String)>,
 ) -> Result<Response, AnswerError> {
     verify(&desk, &id, &signature).await?;
-    let request = desk.store.document::<Request>(&Request::key(&id)).await?;
+    let request = Request::find(&desk, &id).await?;
     let request = request
         .filter(|request| desk.now() < request.expires)
         .ok_or(AnswerError::NotOpen(id))?;

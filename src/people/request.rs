@@ -56,6 +56,11 @@ impl Request {
         keys::requests().and(id.trim().to_uppercase())
     }
 
+    /// `None` once it is closed. It may have expired.
+    pub async fn find(desk: &Desk, id: &str) -> Result<Option<Self>, StoreError> {
+        desk.store.document(&Self::key(id)).await
+    }
+
     /// The writes that take a request out of the store.
     pub fn close(id: &str, awaits_reply: Option<Key>) -> Vec<Op> {
         [Self::key(id)]
