@@ -1,6 +1,7 @@
 //! An agent, ready to work.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nightdesk_triggers::support::Site;
@@ -8,6 +9,7 @@ use serde_json::json;
 use strum::VariantArray;
 
 use super::Parts;
+use super::vault::StoreVault;
 use crate::config::{AgentConfig, Config};
 use crate::model::ToolSpec;
 use crate::store::Store;
@@ -15,6 +17,10 @@ use crate::tools::gate::Gate;
 use crate::tools::own::Own;
 use crate::tools::sandbox::Sandbox;
 use crate::tools::{Tool, Toolset, files};
+
+/// A checkout's record must outlast its run's waits and continuations, and the `retention` after
+/// them in which the run can be retried.
+const CHECKOUT_IN_USE: Duration = Duration::from_hours(90 * 24);
 
 pub struct Agent {
     pub config: AgentConfig,
@@ -67,7 +73,17 @@ impl Agent {
             .as_ref()
             .filter(|_| powers.repository.is_used(&listed))
         {
-            toolsets.push(powers.repository.connect(&listed, github, &sandbox, site)?);
+            let kept_for = CHECKOUT_IN_USE + all.daemon.retention.0;
+            let vault = StoreVault::on(store.clone()).expiring(kept_for, site.clock.clone());
+            let site = Site {
+                vault: Arc::new(vault),
+                ..site.clone()
+            };
+            toolsets.push(
+                powers
+                    .repository
+                    .connect(&listed, github, &sandbox, &site)?,
+            );
         }
         let is_listed = |server: &str| {
             listed.iter().any(|tool| {

@@ -3,15 +3,15 @@
 mod agent;
 pub mod keys;
 mod parts;
+mod vault;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use anyhow::Context;
-use async_trait::async_trait;
 use jiff::Timestamp;
-use nightdesk_triggers::support::{Clock, Secrets, Site, Vault};
+use nightdesk_triggers::support::{Clock, Secrets, Site};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -19,6 +19,7 @@ use tokio::sync::watch;
 pub use agent::Agent;
 pub use parts::{Need, Parts};
 
+use self::vault::StoreVault;
 use crate::config::Config;
 use crate::id::{Ids, RunId};
 use crate::intake::Pulses;
@@ -83,7 +84,7 @@ impl Desk {
         mut site: Site,
         ids: Ids,
     ) -> Result<Arc<Self>, SetupError> {
-        site.vault = Arc::new(StoreVault(Some(store.clone())));
+        site.vault = Arc::new(StoreVault::on(store.clone()));
         let parts = Parts::connect(config, need, &site, &store)?;
         Ok(Arc::new(Self {
             started: site.clock.now(),
@@ -203,25 +204,6 @@ pub fn site(config: &Config, secrets: Secrets, clock: Arc<dyn Clock>) -> anyhow:
         secrets,
         clock,
         http: crate::http::client().build().context("cannot set up TLS")?,
-        vault: Arc::new(StoreVault(None)),
+        vault: Arc::new(StoreVault::default()),
     })
-}
-
-struct StoreVault(Option<Arc<dyn Store>>);
-
-#[async_trait]
-impl Vault for StoreVault {
-    async fn load(&self, name: &str) -> anyhow::Result<Option<String>> {
-        match &self.0 {
-            Some(store) => Ok(store.document(&keys::vault(name)).await?),
-            None => Ok(None),
-        }
-    }
-
-    async fn save(&self, name: &str, value: &str) -> anyhow::Result<()> {
-        let store = self.0.as_ref().context("the store is not open")?;
-        Ok(store
-            .commit(Commit::of([Op::put(keys::vault(name), &value, None)]))
-            .await?)
-    }
 }

@@ -69,6 +69,8 @@ impl Checkouts {
         );
         self.scratch.sweep().await;
         if let Some(checkout) = self.load(&run.workspace).await? {
+            // The record expires, and a continuation needs it for as long as the first run did.
+            self.save(&run.workspace, Some(&checkout)).await?;
             return Ok(checkout);
         }
         self.save(&run.workspace, None).await?;

@@ -1,0 +1,56 @@
+//! What an edge keeps between starts, as documents in the store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use nightdesk_triggers::support::{Clock, Vault};
+
+use super::keys;
+use crate::store::{Commit, Op, Store};
+
+/// The default has no store behind it: it is empty, and takes nothing.
+#[derive(Default)]
+pub struct StoreVault {
+    store: Option<Arc<dyn Store>>,
+    expiry: Option<(Duration, Arc<dyn Clock>)>,
+}
+
+impl StoreVault {
+    pub fn on(store: Arc<dyn Store>) -> Self {
+        Self {
+            store: Some(store),
+            expiry: None,
+        }
+    }
+
+    /// Each value lasts this long from when it was last saved.
+    #[must_use]
+    pub fn expiring(self, after: Duration, clock: Arc<dyn Clock>) -> Self {
+        Self {
+            expiry: Some((after, clock)),
+            ..self
+        }
+    }
+}
+
+#[async_trait]
+impl Vault for StoreVault {
+    async fn load(&self, name: &str) -> Result<Option<String>> {
+        match &self.store {
+            Some(store) => Ok(store.document(&keys::vault(name)).await?),
+            None => Ok(None),
+        }
+    }
+
+    async fn save(&self, name: &str, value: &str) -> Result<()> {
+        let store = self.store.as_ref().context("the store is not open")?;
+        let expires = self
+            .expiry
+            .as_ref()
+            .map(|(after, clock)| clock.now() + *after);
+        let put = Op::put(keys::vault(name), &value, expires);
+        Ok(store.commit(Commit::of([put])).await?)
+    }
+}
