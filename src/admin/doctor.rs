@@ -13,6 +13,7 @@ use super::{Reply, Shared};
 use crate::config::Config;
 use crate::daemon::triggers::{Connected, connect};
 use crate::desk::{Desk, Need, Parts};
+use crate::tools::mcp;
 
 const PATIENCE: Duration = Duration::from_mins(1);
 
@@ -96,7 +97,7 @@ async fn probe_tools(desk: &Desk, config: &Config, name: &str) -> Result<()> {
     }
     let (at_hand, mut missing) = (agent.tools_at_hand().await, agent.config.powers.listed());
     missing.retain(|tool| {
-        tool.contains("__")
+        mcp::server_of(tool).is_some()
             && !tool.ends_with('*')
             && !at_hand.iter().any(|other| other.spec().name == *tool)
     });

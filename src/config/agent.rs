@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::names::Names;
 use super::{Config, Powers};
 use crate::run::{Limits, Step};
-use crate::tools::Offer;
+use crate::tools::{Offer, mcp};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub struct AgentConfig {
@@ -73,7 +73,7 @@ impl AgentConfig {
         let built_in = self.powers.built_in();
         let offer = |name: &String| {
             let declared = config.tools.get(name).map(|tool| tool.offer(name));
-            let served = || Some(config.mcp.get(name.split_once("__")?.0)?.offer(name));
+            let served = || Some(config.mcp.get(mcp::server_of(name)?)?.offer(name));
             declared
                 .or_else(served)
                 .or_else(|| built_in.iter().find(|offer| offer.name == *name).cloned())

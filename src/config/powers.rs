@@ -14,7 +14,7 @@ use crate::run::Limits;
 use crate::tools::own::Own;
 use crate::tools::sandbox::SandboxConfig;
 use crate::tools::web::WebConfig;
-use crate::tools::{Offer, files};
+use crate::tools::{Offer, files, mcp};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub struct Powers {
@@ -129,10 +129,8 @@ impl Powers {
     }
 
     pub(super) fn require_tool(&self, tool: &str, names: &Names, problems: &mut Problems) {
-        let server = tool
-            .split_once("__")
-            .filter(|_| !names.tools.iter().any(|name| name == tool));
-        if let Some((server, _)) = server {
+        let server = mcp::server_of(tool).filter(|_| !names.tools.iter().any(|name| name == tool));
+        if let Some(server) = server {
             return problems.require_known("MCP server", server, &names.mcp);
         }
         let built_in = self.built_in().into_iter().map(|offer| offer.name);

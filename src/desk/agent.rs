@@ -16,7 +16,7 @@ use crate::store::Store;
 use crate::tools::gate::Gate;
 use crate::tools::own::Own;
 use crate::tools::sandbox::Sandbox;
-use crate::tools::{Tool, Toolset, files};
+use crate::tools::{Tool, Toolset, files, mcp};
 
 /// A checkout's record must outlast its run's waits and continuations, and the `retention` after
 /// them in which the run can be retried.
@@ -86,10 +86,9 @@ impl Agent {
             );
         }
         let is_listed = |server: &str| {
-            listed.iter().any(|tool| {
-                tool.split_once("__")
-                    .is_some_and(|(name, _)| name == server)
-            })
+            listed
+                .iter()
+                .any(|tool| mcp::server_of(tool) == Some(server))
         };
         toolsets.extend(
             parts

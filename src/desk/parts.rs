@@ -14,7 +14,7 @@ use crate::model::Model;
 use crate::outbox::alerts;
 use crate::outbox::channel::{Channel, ChannelConfig, ChannelSettings, log::LogSettings};
 use crate::store::Store;
-use crate::tools::Toolset;
+use crate::tools::{Toolset, mcp};
 
 /// Which parts a command needs. It works without the secrets of the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,7 +137,7 @@ impl Wanted {
             let listed = agent.powers.listed();
             let servers = listed
                 .iter()
-                .filter_map(|tool| Some(tool.split_once("__")?.0.to_owned()));
+                .filter_map(|tool| mcp::server_of(tool).map(str::to_owned));
             wanted
                 .mcp
                 .extend(servers.filter(|server| config.mcp.contains_key(server)));

@@ -13,6 +13,7 @@ use crate::desk::Desk;
 use crate::model::{Message, ToolSpec};
 use crate::run::{Arrival, Mode, Record, Setup, Voice};
 use crate::store::{RunFilter, RunRow, StoreError};
+use crate::tools::mcp;
 
 const PAGE: usize = 200;
 
@@ -161,8 +162,7 @@ fn without_reasoning(mut message: Message) -> Message {
 
 fn of_servers(config: &Config, specs: &[ToolSpec]) -> Vec<ToolSpec> {
     let is_served = |spec: &&ToolSpec| {
-        let server = spec.name.split_once("__");
-        server.is_some_and(|(server, _)| config.mcp.contains_key(server))
+        mcp::server_of(&spec.name).is_some_and(|server| config.mcp.contains_key(server))
     };
     specs.iter().filter(is_served).cloned().collect()
 }

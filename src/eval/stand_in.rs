@@ -13,7 +13,7 @@ use crate::model::ToolSpec;
 use crate::run::Recording;
 use crate::tools::own::Own;
 use crate::tools::{
-    Briefing, Call, Conduct, Effect, Output, Reach, RunContext, Tool, ToolError, Toolset,
+    Briefing, Call, Conduct, Effect, Output, Reach, RunContext, Tool, ToolError, Toolset, mcp,
 };
 
 const STUB: &str = "Done.";
@@ -109,7 +109,7 @@ impl StandIns {
         }
         for (specs, is_deferred) in [(&case.mcp_tools, false), (&case.mcp_catalogue, true)] {
             tools.extend(specs.iter().filter_map(|spec| {
-                let server = config.mcp.get(spec.name.split_once("__")?.0)?;
+                let server = config.mcp.get(mcp::server_of(&spec.name)?)?;
                 Some(StandIn {
                     is_deferred,
                     ..stand_in(spec, server.offer(&spec.name).effect)

@@ -20,6 +20,11 @@ use connection::Endpoint;
 /// Between a server's name and a tool's.
 const SEPARATOR: &str = "__";
 
+/// The server's name in `NAME__TOOL` or `NAME__*`.
+pub fn server_of(tool: &str) -> Option<&str> {
+    tool.split_once(SEPARATOR).map(|(server, _)| server)
+}
+
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct McpConfig {
     /// The program and arguments that start the server, outside the sandbox; give this or `url`.
