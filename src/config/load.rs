@@ -1,21 +1,18 @@
 //! From a file to a checked [`Config`], with every mistake that can be found at once.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use nightdesk_triggers::support::text::without_bom;
 use nightdesk_triggers::support::{Problem, Problems, Severity};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::check::check;
 use super::names::Names;
 use super::shape::Walk;
 use super::source::{Lines, Source};
-use super::{Config, Powers, trust};
-use crate::outbox::RunView;
-use crate::outbox::channel::ChannelSettings;
+use super::{Config, Finding, Findings, trust};
 
 pub struct Loaded {
     pub config: Config,
@@ -31,73 +28,6 @@ impl Loaded {
             message,
         };
         self.warnings.list.push(Finding::of(problem, &self.lines));
-    }
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Finding {
-    pub severity: Severity,
-    pub line: Option<usize>,
-    pub key: String,
-    pub message: String,
-}
-
-impl Finding {
-    fn of(problem: Problem, lines: &Lines) -> Self {
-        Self {
-            severity: problem.severity,
-            line: lines.of(&problem.path),
-            key: problem.path.join("."),
-            message: problem.message,
-        }
-    }
-
-    fn error(line: Option<usize>, message: String) -> Self {
-        Self {
-            severity: Severity::Error,
-            line,
-            key: String::new(),
-            message,
-        }
-    }
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub struct Findings {
-    pub file: PathBuf,
-    pub list: Vec<Finding>,
-}
-
-impl fmt::Display for Findings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let describe = |finding: &Finding| {
-            let line = finding
-                .line
-                .map(|line| format!(":{line}"))
-                .unwrap_or_default();
-            let severity = match finding.severity {
-                Severity::Error => "error",
-                Severity::Warning => "warning",
-            };
-            let key = if finding.key.is_empty() {
-                String::new()
-            } else {
-                format!("{}: ", finding.key)
-            };
-            format!(
-                "{}{line}: {severity}: {key}{}",
-                self.file.display(),
-                finding.message
-            )
-        };
-        f.write_str(
-            &self
-                .list
-                .iter()
-                .map(describe)
-                .collect::<Vec<_>>()
-                .join("\n"),
-        )
     }
 }
 
@@ -131,6 +61,7 @@ pub fn load(file: &Path) -> Result<Loaded, Findings> {
         ..assemble(&value, problems)
     };
     check(&config, &names, problems);
+    trust::warn(&config, problems);
 
     let mut list: Vec<Finding> = found
         .into_iter()
@@ -211,101 +142,4 @@ fn tables<T: DeserializeOwned>(
             ))
         })
         .collect()
-}
-
-fn check(config: &Config, names: &Names, problems: &mut Problems) {
-    config
-        .daemon
-        .check(config, names, &mut problems.at("daemon"));
-    each(
-        &config.models,
-        &mut problems.at("models"),
-        |name, model, problems| {
-            model.check(problems);
-            match &model.fallback {
-                Some(other) if other == name => problems
-                    .at("fallback")
-                    .error("a model cannot be its own fallback"),
-                Some(other) => problems
-                    .at("fallback")
-                    .require_known("model", other, &names.models),
-                None => {}
-            }
-        },
-    );
-    each(
-        &config.agents,
-        &mut problems.at("agents"),
-        |name, agent, problems| {
-            if agent.steps.is_empty() && names.agents.iter().any(|written| written == name) {
-                agent.check(name, config, names, problems);
-            }
-        },
-    );
-    each(
-        &config.workflows,
-        &mut problems.at("workflows"),
-        |name, workflow, problems| {
-            workflow.check(name, config, names, problems);
-        },
-    );
-    let built_in = Powers::default().built_in();
-    each(
-        &config.tools,
-        &mut problems.at("tools"),
-        |name, tool, problems| {
-            tool.check(problems);
-            if built_in.iter().any(|offer| offer.name == name) {
-                problems.error("a built-in tool has the same name");
-            }
-        },
-    );
-    each(
-        &config.mcp,
-        &mut problems.at("mcp"),
-        |_, server, problems| server.check(problems),
-    );
-    each(
-        &config.triggers,
-        &mut problems.at("triggers"),
-        |_, trigger, problems| trigger.check(names, problems),
-    );
-    each(
-        &config.channels,
-        &mut problems.at("channels"),
-        |_, channel, problems| match channel.settings(None) {
-            Some(settings) => {
-                settings.check(problems);
-                settings.subject().iter().for_each(|subject| {
-                    subject.check(RunView::VARIABLES, &mut problems.at("subject"))
-                });
-            }
-            None if names.has_github => {}
-            None => problems.error("it needs a [github] table"),
-        },
-    );
-    config
-        .search
-        .iter()
-        .for_each(|search| search.check(&mut problems.at("search")));
-    config
-        .github
-        .iter()
-        .for_each(|github| github.check(&mut problems.at("github")));
-    trust::warn(config, problems);
-    if names.triggers.is_empty() {
-        problems
-            .at("triggers")
-            .warning("there are none, so nothing will start a run");
-    }
-}
-
-fn each<T>(
-    section: &BTreeMap<String, T>,
-    problems: &mut Problems,
-    check: impl Fn(&str, &T, &mut Problems),
-) {
-    for (name, entry) in section {
-        check(name, entry, &mut problems.at(name));
-    }
 }

@@ -1,7 +1,9 @@
 //! Loads and checks `agent.toml`. Each edge keeps its own config type beside its code.
 
 mod agent;
+mod check;
 mod daemon;
+mod findings;
 mod load;
 mod names;
 mod powers;
@@ -21,7 +23,8 @@ use serde_json::Value;
 
 pub use agent::AgentConfig;
 pub use daemon::DaemonConfig;
-pub use load::{Finding, Findings, Loaded, load};
+pub use findings::{Finding, Findings};
+pub use load::{Loaded, load};
 pub use powers::{Ask, Hooks, Powers};
 pub use trigger::{Deliver, OnNew, RateLimit, TriggerConfig, TriggerKind};
 pub use workflow::WorkflowConfig;

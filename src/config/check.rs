@@ -1,0 +1,106 @@
+//! Has each table check itself, and checks what lies between tables.
+
+use std::collections::BTreeMap;
+
+use nightdesk_triggers::support::Problems;
+
+use super::names::Names;
+use super::{Config, Powers};
+use crate::outbox::RunView;
+use crate::outbox::channel::ChannelSettings;
+
+pub fn check(config: &Config, names: &Names, problems: &mut Problems) {
+    config
+        .daemon
+        .check(config, names, &mut problems.at("daemon"));
+    each(
+        &config.models,
+        &mut problems.at("models"),
+        |name, model, problems| {
+            model.check(problems);
+            match &model.fallback {
+                Some(other) if other == name => problems
+                    .at("fallback")
+                    .error("a model cannot be its own fallback"),
+                Some(other) => problems
+                    .at("fallback")
+                    .require_known("model", other, &names.models),
+                None => {}
+            }
+        },
+    );
+    each(
+        &config.agents,
+        &mut problems.at("agents"),
+        |name, agent, problems| {
+            if agent.steps.is_empty() && names.agents.iter().any(|written| written == name) {
+                agent.check(name, config, names, problems);
+            }
+        },
+    );
+    each(
+        &config.workflows,
+        &mut problems.at("workflows"),
+        |name, workflow, problems| {
+            workflow.check(name, config, names, problems);
+        },
+    );
+    let built_in = Powers::default().built_in();
+    each(
+        &config.tools,
+        &mut problems.at("tools"),
+        |name, tool, problems| {
+            tool.check(problems);
+            if built_in.iter().any(|offer| offer.name == name) {
+                problems.error("a built-in tool has the same name");
+            }
+        },
+    );
+    each(
+        &config.mcp,
+        &mut problems.at("mcp"),
+        |_, server, problems| server.check(problems),
+    );
+    each(
+        &config.triggers,
+        &mut problems.at("triggers"),
+        |_, trigger, problems| trigger.check(names, problems),
+    );
+    each(
+        &config.channels,
+        &mut problems.at("channels"),
+        |_, channel, problems| match channel.settings(None) {
+            Some(settings) => {
+                settings.check(problems);
+                settings.subject().iter().for_each(|subject| {
+                    subject.check(RunView::VARIABLES, &mut problems.at("subject"))
+                });
+            }
+            None if names.has_github => {}
+            None => problems.error("it needs a [github] table"),
+        },
+    );
+    config
+        .search
+        .iter()
+        .for_each(|search| search.check(&mut problems.at("search")));
+    config
+        .github
+        .iter()
+        .for_each(|github| github.check(&mut problems.at("github")));
+    if names.triggers.is_empty() {
+        problems
+            .at("triggers")
+            .warning("there are none, so nothing will start a run");
+    }
+}
+
+fn each<T>(
+    section: &BTreeMap<String, T>,
+    problems: &mut Problems,
+    check: impl Fn(&str, &T, &mut Problems),
+) {
+    for (name, entry) in section {
+        check(name, entry, &mut problems.at(name));
+    }
+}
