@@ -61,7 +61,7 @@ pub fn load(file: &Path) -> Result<Loaded, Findings> {
         ..assemble(&value, problems)
     };
     check(&config, &names, problems);
-    trust::warn(&config, problems);
+    trust::warn(&config, &value, problems);
 
     let mut list: Vec<Finding> = found
         .into_iter()

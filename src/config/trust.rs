@@ -1,46 +1,25 @@
 //! Points out calls that will wait for approval because a stranger's text came first.
 
+use std::collections::BTreeSet;
+
 use nightdesk_triggers::support::{Condition, Problems};
+use serde_json::Value;
 
-use super::Config;
+use super::{AgentConfig, Config, TriggerConfig};
 use crate::tools::gate::{is_harmless, is_named};
+use crate::tools::{Offer, Reach, mcp};
 
-pub fn warn(config: &Config, problems: &mut Problems) {
+/// `file` is the config as it is written.
+pub fn warn(config: &Config, file: &Value, problems: &mut Problems) {
     for (name, agent) in &config.agents {
-        let powers = &agent.powers;
-        let offers = agent.offers(config);
-        let is_held = |tool: &str| {
-            let always_asks = powers
-                .ask
-                .iter()
-                .any(|ask| ask.tool() == tool && ask.when().is_none());
-            !always_asks && !is_named(&powers.allow_untrusted, tool)
-        };
-        let risky = offers
-            .iter()
-            .filter(|offer| !is_harmless(offer.effect, offer.reach, powers.workspace.is_none()));
-        let held: Vec<&String> = risky
-            .map(|offer| &offer.name)
-            .filter(|tool| is_held(tool))
-            .collect();
+        let held = held_tools(agent, config);
         if held.is_empty() {
             continue;
         }
-        let triggers = config
-            .triggers
-            .iter()
-            .filter(|(_, trigger)| config.team(trigger.agent()).contains(&**name));
-        let mut strangers =
-            triggers.filter(|(_, trigger)| trigger.trusted() != Condition::Always(true));
-        let cause = match strangers.next() {
-            Some((trigger, _)) => format!("events of the trigger `{trigger}` can be untrusted, so"),
-            None => "once a run has read untrusted text, such as a tool's output,".to_owned(),
+        let Some(cause) = cause(name, config, file) else {
+            continue;
         };
-        let allowed: Vec<&String> = powers
-            .allow_untrusted
-            .iter()
-            .chain(held.iter().copied())
-            .collect();
+        let allowed: Vec<&String> = agent.powers.allow_untrusted.iter().chain(&held).collect();
         let section = if agent.steps.is_empty() {
             "agents"
         } else {
@@ -50,4 +29,84 @@ pub fn warn(config: &Config, problems: &mut Problems) {
             "{cause} each call of {held:?} will wait for approval; `allow_untrusted = {allowed:?}` would change that"
         ));
     }
+}
+
+/// Those that only an untrusted run has to ask for.
+fn held_tools(agent: &AgentConfig, config: &Config) -> Vec<String> {
+    let powers = &agent.powers;
+    let mut held: Vec<String> = Vec::new();
+    for offer in agent.offers(config) {
+        let always_asked = powers.ask.iter().filter(|ask| ask.when().is_none());
+        let is_held = !is_harmless(offer.effect, offer.reach, powers.workspace.is_none())
+            && !is_named(always_asked.map(|ask| ask.tool()), &offer.name)
+            && !is_named(&powers.allow_untrusted, &offer.name);
+        if is_held && !held.contains(&offer.name) {
+            held.push(offer.name);
+        }
+    }
+    held
+}
+
+/// How a run of the agent can become untrusted, if it can.
+fn cause(agent: &str, config: &Config, file: &Value) -> Option<String> {
+    let mut triggers = config.triggers.iter();
+    let stranger = triggers.find(|(_, trigger)| {
+        trigger.trusted() != Condition::Always(true) && config.team(trigger.agent()).contains(agent)
+    });
+    if let Some((trigger, _)) = stranger {
+        return Some(format!(
+            "events of the trigger `{trigger}` can be untrusted, so"
+        ));
+    }
+    let circle = circle(agent, config);
+    let brings_strangers = |trigger: &TriggerConfig| {
+        // A precheck's output is trusted only if the file says so.
+        let is_trusted = match trigger.precheck.is_empty() {
+            true => trigger.trusted() == Condition::Always(true),
+            false => trigger.trusted == Some(Condition::Always(true)),
+        };
+        !is_trusted && circle.contains(trigger.agent())
+    };
+    let mut members = circle.iter().filter_map(|name| config.agents.get(*name));
+    let is_exposed = config.triggers.values().any(brings_strangers)
+        || members.any(|member| reads_strangers(member, config, file));
+    is_exposed.then(|| "once a run has read untrusted text, such as a tool's output,".to_owned())
+}
+
+/// The agent, and all whose distrust may pass to it: up and down a team, or through a workspace.
+fn circle<'a>(agent: &'a str, config: &'a Config) -> BTreeSet<&'a str> {
+    let (mut circle, mut unseen) = (BTreeSet::new(), vec![agent]);
+    while let Some(name) = unseen.pop() {
+        let Some(own) = config.agents.get(name).filter(|_| circle.insert(name)) else {
+            continue;
+        };
+        unseen.extend(config.team(name));
+        for (head, other) in &config.agents {
+            let folder = &other.powers.workspace;
+            let shares_folder = folder.is_some() && *folder == own.powers.workspace;
+            if shares_folder || config.team(head).contains(name) {
+                unseen.push(head.as_str());
+            }
+        }
+    }
+    circle
+}
+
+/// In doubt, it does.
+fn reads_strangers(agent: &AgentConfig, config: &Config, file: &Value) -> bool {
+    let powers = &agent.powers;
+    let own_words = powers.recall.offers();
+    let is_trusted = |offer: &Offer| {
+        let server = mcp::server_of(&offer.name).and_then(|server| file["mcp"].get(server));
+        match file["tools"].get(offer.name.as_str()).or(server) {
+            Some(table) => table["trusted"] == true,
+            None => offer.reach == Reach::Workspace || own_words.contains(offer),
+        }
+    };
+    let models = agent.model().map(|model| config.model_chain(model));
+    let has_hosted_tools = |model: &str| file["models"][model]["hosted_tools"].get(0).is_some();
+    powers.repository.checks_out()
+        || powers.recall.sees_past_runs()
+        || models.unwrap_or_default().into_iter().any(has_hosted_tools)
+        || !agent.offers(config).iter().all(is_trusted)
 }

@@ -165,6 +165,11 @@ impl RecallConfig {
         Ok(Arc::new(sources))
     }
 
+    /// Whether it may be shown what other agents' runs ended with.
+    pub fn sees_past_runs(&self) -> bool {
+        !self.past_runs.is_empty()
+    }
+
     /// The model that this agent uses for embeddings, and so not for conversation.
     pub fn embedding_model(&self) -> Option<&str> {
         self.embedding.as_deref()
