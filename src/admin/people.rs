@@ -12,7 +12,7 @@ use crate::id::RunId;
 use crate::people::{self, Pause, Request, Target};
 use crate::recall::memory::{self, Memory};
 use crate::run::{Answer, Decision, Place};
-use crate::store::{Key, Op, StoreError};
+use crate::store::{Key, Op};
 use crate::worker::taint_key;
 
 pub(super) const MOST_REQUESTS: usize = 100_000;
@@ -118,11 +118,7 @@ async fn target(desk: &Desk, PauseOrder { kind, name }: PauseOrder) -> Result<Ta
             Ok(Target::Thread(Key::from_stored(name)))
         }
         Ok(run) if may_be(TargetKind::Thread) => {
-            let row = desk
-                .store
-                .run(run)
-                .await?
-                .ok_or(StoreError::NoSuchRun(run))?;
+            let row = desk.row(run).await?;
             row.thread
                 .map(Target::Thread)
                 .ok_or_else(|| ApiError::usage(format!("run {run} is in no thread")))

@@ -12,7 +12,7 @@ use crate::desk::Desk;
 use crate::id::RunId;
 use crate::outbox::RunView;
 use crate::run::{Entry, Note, Post, Record, Voice};
-use crate::store::{self, DeliveryFilter, Op, RunFilter, RunRow, Status, StoreError, Turn};
+use crate::store::{self, DeliveryFilter, Op, RunFilter, Status, StoreError, Turn};
 use crate::worker::Crew;
 
 const MOST_LISTED: usize = 100_000;
@@ -80,13 +80,9 @@ async fn views(desk: &Desk, filter: &RunFilter) -> Result<Vec<RunView>, StoreErr
     Ok(views)
 }
 
-async fn row(desk: &Desk, id: RunId) -> Result<RunRow, StoreError> {
-    desk.store.run(id).await?.ok_or(StoreError::NoSuchRun(id))
-}
-
 async fn view(desk: &Desk, id: RunId) -> Reply<RunView> {
     Ok(Json(
-        RunView::read(&*desk.store, &row(desk, id).await?).await?,
+        RunView::read(&*desk.store, &desk.row(id).await?).await?,
     ))
 }
 
@@ -138,7 +134,7 @@ pub async fn steer(
         .parts()
         .config
         .workflows
-        .contains_key(&row(&desk, id).await?.agent)
+        .contains_key(&desk.row(id).await?.agent)
     {
         return Err(ApiError::usage(
             "a workflow's steps are fixed; steer one of its children",
@@ -166,7 +162,7 @@ pub async fn cancel(desk: Shared, Path(id): Path<RunId>, Caller(by): Caller) -> 
 }
 
 pub async fn retry(desk: Shared, Path(id): Path<RunId>) -> Reply<RunView> {
-    let (row, parts) = (row(&desk, id).await?, desk.parts());
+    let (row, parts) = (desk.row(id).await?, desk.parts());
     if row.status == Status::Done {
         return Err(ApiError::usage(
             "the run is done; `nightdesk outbox retry ID` sends a result again",

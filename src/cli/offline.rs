@@ -65,7 +65,7 @@ pub async fn work(desk: &Arc<Desk>, root: RunId) -> Result<()> {
 async fn unfinished(desk: &Desk, family: &mut BTreeSet<RunId>) -> Result<Vec<RunRow>, StoreError> {
     let (mut live, mut unseen) = (Vec::new(), Vec::from_iter(family.iter().copied()));
     while let Some(id) = unseen.pop() {
-        let row = desk.store.run(id).await?.ok_or(StoreError::NoSuchRun(id))?;
+        let row = desk.row(id).await?;
         let filter = RunFilter {
             parent: Some(id),
             limit: MOST,

@@ -23,7 +23,7 @@ use self::vault::StoreVault;
 use crate::config::Config;
 use crate::id::{Ids, RunId};
 use crate::intake::Pulses;
-use crate::store::{self, Commit, Location, Op, Store, StoreError};
+use crate::store::{self, Commit, Location, Op, RunRow, Store, StoreError};
 use crate::telemetry::Telemetry;
 use crate::worker::Outages;
 
@@ -118,6 +118,11 @@ impl Desk {
 
     pub fn new_id(&self) -> RunId {
         self.ids.next(self.now())
+    }
+
+    /// Of a run that must exist.
+    pub async fn row(&self, id: RunId) -> Result<RunRow, StoreError> {
+        self.store.run(id).await?.ok_or(StoreError::NoSuchRun(id))
     }
 
     pub async fn commit(&self, ops: impl Into<Vec<Op>>) -> Result<(), StoreError> {

@@ -2,19 +2,15 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 
 use super::{Case, Cases, ForkOrder, export, fork};
-use crate::admin::ApiError;
+use crate::admin::{ApiError, Reply, Shared};
 use crate::desk::Desk;
 use crate::id::RunId;
-use crate::store::{RunRow, StoreError};
-
-type Shared = State<Arc<Desk>>;
-type Reply<T> = Result<Json<T>, ApiError>;
 
 /// Which events become cases.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,22 +26,16 @@ pub fn routes() -> Router<Arc<Desk>> {
         .route("/api/cases", get(recent))
 }
 
-async fn row(desk: &Desk, id: RunId) -> Result<RunRow, StoreError> {
-    desk.store.run(id).await?.ok_or(StoreError::NoSuchRun(id))
-}
-
 async fn start_fork(
     desk: Shared,
     Path(id): Path<RunId>,
     Json(order): Json<ForkOrder>,
 ) -> Reply<RunId> {
-    Ok(Json(
-        fork::fork(&desk, &row(&desk, id).await?, order).await?,
-    ))
+    Ok(Json(fork::fork(&desk, &desk.row(id).await?, order).await?))
 }
 
 async fn case(desk: Shared, Path(id): Path<RunId>) -> Reply<Case> {
-    let exported = export::case(&desk, &row(&desk, id).await?).await?;
+    let exported = export::case(&desk, &desk.row(id).await?).await?;
     exported.map(Json).map_err(ApiError::usage)
 }
 
