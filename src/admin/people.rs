@@ -12,7 +12,7 @@ use crate::id::RunId;
 use crate::people::{self, Pause, Request, Target};
 use crate::recall::memory::{self, Memory};
 use crate::run::{Answer, Decision, Place};
-use crate::store::{Key, Op};
+use crate::store::{Key, Op, StoreError};
 use crate::worker::taint_key;
 
 pub(super) const MOST_REQUESTS: usize = 100_000;
@@ -87,7 +87,10 @@ pub async fn pause(
 }
 
 pub async fn resume(desk: Shared, Json(order): Json<PauseOrder>) -> Reply<Target> {
-    let target = target(&desk, order).await?;
+    let target = match target(&desk, order.clone()).await {
+        Ok(target) => target,
+        Err(error) => left_paused(&desk, &order).await?.ok_or(error)?,
+    };
     if desk.store.raw_document(&target.key()).await?.is_none() {
         return Err(ApiError::new(
             StatusCode::CONFLICT,
@@ -96,6 +99,25 @@ pub async fn resume(desk: Shared, Json(order): Json<PauseOrder>) -> Reply<Target
     }
     desk.commit(target.resume()).await?;
     Ok(Json(target))
+}
+
+/// A trigger or agent that left the config while it was paused.
+async fn left_paused(desk: &Desk, order: &PauseOrder) -> Result<Option<Target>, StoreError> {
+    let (parts, name) = (desk.parts(), &order.name);
+    let may_be = |wanted: TargetKind| order.kind.is_none_or(|kind| kind == wanted);
+    let mut gone = Vec::new();
+    if may_be(TargetKind::Trigger) && !parts.config.triggers.contains_key(name) {
+        gone.push(Target::Trigger(name.clone()));
+    }
+    if may_be(TargetKind::Agent) && !parts.config.agents.contains_key(name) {
+        gone.push(Target::Agent(name.clone()));
+    }
+    for target in gone {
+        if desk.store.raw_document(&target.key()).await?.is_some() {
+            return Ok(Some(target));
+        }
+    }
+    Ok(None)
 }
 
 async fn target(desk: &Desk, PauseOrder { kind, name }: PauseOrder) -> Result<Target, ApiError> {
