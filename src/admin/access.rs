@@ -12,7 +12,7 @@ use url::Url;
 
 use super::{ApiError, Caller, Reply, Shared};
 use crate::config::DaemonConfig;
-use crate::desk::{Desk, fresh_secret};
+use crate::desk::{Desk, fresh_secret, keys};
 use crate::store::{Key, Op, StoreError};
 
 const SHORTEST_TOKEN: usize = 16;
@@ -108,7 +108,7 @@ impl<'a> Keyring<'a> {
 
     fn key(&self, pass: Pass, code: &str) -> Key {
         let mac = hmac::sign(&self.mac_key(), code.as_bytes());
-        Key::new("pass").and(pass).and(hex::encode(mac))
+        keys::pass(pass, &hex::encode(mac))
     }
 
     fn mac_key(&self) -> hmac::Key {

@@ -139,6 +139,25 @@ pub fn vault(name: &str) -> Key {
     Key::new("vault").and(name)
 }
 
+/// A login link or a session of the dashboard.
+pub fn pass(kind: impl Display, mac: &str) -> Key {
+    Key::new("pass").and(kind).and(mac)
+}
+
+pub fn memories() -> Key {
+    Key::new("memory")
+}
+
+/// Leads from a bare id to its memory's key.
+pub fn memory_id(id: &str) -> Key {
+    Key::new("memory-id").and(id)
+}
+
+/// The embedding of a passage of knowledge.
+pub fn vector(embedder: impl Display, passage: &str) -> Key {
+    Key::new("vector").and(embedder).and(passage)
+}
+
 /// Signalled when a paused model answers again.
 pub fn model_is_back(model: &str) -> Key {
     Key::new("model").and(model)

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::desk::keys;
 use crate::id::RunId;
 use crate::store::{Commit, Key, Op, Store, StoreError};
 
-const KIND: &str = "memory";
 const MAX_LISTED: usize = 1_000_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,7 +34,7 @@ pub async fn list(
     agent: Option<&str>,
     sender: Option<&str>,
 ) -> Result<Vec<Memory>, StoreError> {
-    let mut memories = under(store, &agent.into_iter().fold(Key::new(KIND), Key::and)).await?;
+    let mut memories = under(store, &agent.into_iter().fold(keys::memories(), Key::and)).await?;
     if let Some(wanted) = sender {
         memories.retain(|memory| {
             let full = memory.sender.as_deref().unwrap_or_default();
@@ -49,7 +49,7 @@ pub async fn list(
 
 /// Says whether there was such a memory.
 pub async fn forget(store: &dyn Store, id: &str) -> Result<bool, StoreError> {
-    let pointer = pointer(id.trim());
+    let pointer = keys::memory_id(id.trim());
     let Some(key) = store
         .get(std::slice::from_ref(&pointer))
         .await?
@@ -69,7 +69,7 @@ pub(super) struct Shelf(Key);
 
 impl Shelf {
     pub fn new(agent: &str, sender: Option<&str>) -> Self {
-        let agent = Key::new(KIND).and(agent);
+        let agent = keys::memories().and(agent);
         Self(match sender {
             Some(sender) => agent.and("sender").and(sender),
             None => agent.and("own"),
@@ -90,19 +90,17 @@ impl Shelf {
     pub fn put(&self, memory: &Memory) -> [Op; 2] {
         let key = self.0.clone().and(&memory.id);
         [
-            Op::put(pointer(&memory.id), &key, None),
+            Op::put(keys::memory_id(&memory.id), &key, None),
             Op::put(key, memory, None),
         ]
     }
 
     pub fn remove(&self, id: &str) -> [Op; 2] {
-        [Op::Delete(pointer(id)), Op::Delete(self.0.clone().and(id))]
+        [
+            Op::Delete(keys::memory_id(id)),
+            Op::Delete(self.0.clone().and(id)),
+        ]
     }
-}
-
-/// Leads from a bare id to its memory's key.
-fn pointer(id: &str) -> Key {
-    Key::new("memory-id").and(id)
 }
 
 async fn under(store: &dyn Store, prefix: &Key) -> Result<Vec<Memory>, StoreError> {

@@ -10,6 +10,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use super::passage::Passage;
+use crate::desk::keys;
 use crate::model::Embedder;
 use crate::store::{Commit, Json, Key, Op, Store};
 
@@ -89,8 +90,8 @@ impl Vectors {
     }
 
     async fn load(&self, passages: &[&Passage]) -> Result<()> {
-        let keys: Vec<_> = passages.iter().map(|passage| self.key(passage)).collect();
-        for (passage, stored) in passages.iter().zip(self.store.get(&keys).await?) {
+        let wanted: Vec<_> = passages.iter().map(|passage| self.key(passage)).collect();
+        for (passage, stored) in passages.iter().zip(self.store.get(&wanted).await?) {
             if let Some(vector) = stored.as_ref().and_then(decode) {
                 passage.vector.get_or_init(|| vector);
             }
@@ -114,9 +115,7 @@ impl Vectors {
     }
 
     fn key(&self, passage: &Passage) -> Key {
-        Key::new("vector")
-            .and(self.embedder.identity())
-            .and(passage.searched())
+        keys::vector(self.embedder.identity(), &passage.searched())
     }
 }
 
