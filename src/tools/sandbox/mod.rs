@@ -54,21 +54,19 @@ pub struct Grants {
     pub time: Option<Duration>,
 }
 
-impl Sandbox {
-    /// Adds grants for every later command.
-    #[must_use]
-    pub fn granting(mut self, more: Grants) -> Self {
-        if more.network {
-            self.reach = Reach::Outside;
+impl Grants {
+    fn and(&self, more: &Self) -> Self {
+        Self {
+            network: self.network || more.network,
+            readable: [&self.readable[..], &more.readable[..]].concat(),
+            writable: [&self.writable[..], &more.writable[..]].concat(),
+            env: [&self.env[..], &more.env[..]].concat(),
+            time: more.time.or(self.time),
         }
-        self.quota.time = more.time.unwrap_or(self.quota.time);
-        self.grants.network |= more.network;
-        self.grants.readable.extend(more.readable);
-        self.grants.writable.extend(more.writable);
-        self.grants.env.extend(more.env);
-        self
     }
+}
 
+impl Sandbox {
     pub fn toolset(&self) -> Arc<dyn Toolset> {
         Arc::new(shell::Shell::new(self.clone()))
     }
@@ -81,17 +79,20 @@ impl Sandbox {
         workspace: &Workspace,
         extra: &Grants,
     ) -> Result<Finished> {
-        let sandbox = self.clone().granting(extra.clone());
+        let grants = self.grants.and(extra);
         let plan = Plan {
             arguments: arguments.to_vec(),
             workspace: workspace
                 .path()
                 .context("cannot make the workspace")?
                 .to_owned(),
-            confinement: sandbox.confinement,
-            grants: sandbox.grants,
-            hidden: sandbox.hidden,
-            quota: sandbox.quota,
+            confinement: self.confinement,
+            hidden: self.hidden.clone(),
+            quota: Quota {
+                time: grants.time.unwrap_or(self.quota.time),
+                ..self.quota
+            },
+            grants,
         };
         let limits = Limits {
             time: plan.quota.time + GRACE,
