@@ -51,11 +51,7 @@ impl Channel for GitHub {
                 .comment(number, &marker, text, parcel.created)
                 .await?;
         }
-        Ok(if part + 1 < parts.len() {
-            Sent::MoreParts
-        } else {
-            Sent::Whole
-        })
+        Ok(Sent::after(part, parts.len()))
     }
 
     async fn probe(&self) -> anyhow::Result<()> {

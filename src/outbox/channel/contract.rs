@@ -69,6 +69,17 @@ pub enum Sent {
     MoreParts,
 }
 
+impl Sent {
+    /// After `part`, counted from zero, of so many `parts`.
+    pub fn after(part: usize, parts: usize) -> Self {
+        if part + 1 < parts {
+            Self::MoreParts
+        } else {
+            Self::Whole
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum SendError {
     #[error("{reason}")]

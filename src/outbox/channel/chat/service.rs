@@ -82,11 +82,7 @@ impl<S: Service> Channel for Chat<S> {
         if let Some(text) = parts.get(part) {
             self.post(text, parcel.message).await?;
         }
-        Ok(if part + 1 < parts.len() {
-            Sent::MoreParts
-        } else {
-            Sent::Whole
-        })
+        Ok(Sent::after(part, parts.len()))
     }
 
     async fn probe(&self) -> anyhow::Result<()> {
