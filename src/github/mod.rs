@@ -7,9 +7,11 @@ mod comment;
 mod config;
 mod permission;
 mod redelivery;
+mod repository_config;
 mod revision;
 mod tools;
 
 pub use api::{GitHub, GitHubError};
-pub use config::{GitHubConfig, RepositoryConfig};
+pub use config::GitHubConfig;
 pub use permission::Permission;
+pub use repository_config::RepositoryConfig;
