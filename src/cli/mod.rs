@@ -8,7 +8,9 @@ mod eval_report;
 mod fire;
 mod keep;
 mod logs;
+mod memory;
 mod offline;
+mod outbox;
 mod people;
 mod print;
 mod reference;
@@ -137,7 +139,7 @@ async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
         Command::Run(options) => fire::run(cli, options).await,
         Command::Runs(command) => runs::run(cli, command).await,
         Command::Eval(options) => eval::run(cli, options).await,
-        Command::Outbox(command) => runs::outbox(cli, command).await,
+        Command::Outbox(command) => outbox::run(cli, command).await,
         Command::Approvals(ApprovalsCommand::List) => people::list(cli).await,
         Command::Approve { id } => people::decide(cli, &id, Decision::Approved, None).await,
         Command::Deny { id, note, text } => {
@@ -149,7 +151,7 @@ async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
         Command::Pause(target) => people::pause(cli, target).await,
         Command::Resume(target) => people::resume(cli, target).await,
         Command::TrustWorkspace { agent } => people::trust_workspace(cli, &agent).await,
-        Command::Memory(command) => people::memory(cli, command).await,
+        Command::Memory(command) => memory::run(cli, command).await,
         Command::Reference(document) => reference::print(document),
         Command::Keep(command) => keep::run(cli, command).await,
     }

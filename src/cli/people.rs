@@ -1,16 +1,12 @@
 //! Commands with which a person decides.
 
 use anyhow::Result;
-use axum::http::Method;
-use bytes::Bytes;
-use nightdesk_triggers::support::text::excerpt;
 
-use super::args::{MemoryCommand, TargetWords};
+use super::args::TargetWords;
 use super::client::segment;
 use super::{Invocation, print};
 use crate::admin::{ApiError, Choice, PauseOrder, TargetKind};
 use crate::people::{Request, Target};
-use crate::recall::memory::Memory;
 use crate::run::Decision;
 
 pub async fn list(cli: &Invocation) -> Result<()> {
@@ -94,49 +90,5 @@ pub async fn trust_workspace(cli: &Invocation, agent: &str) -> Result<()> {
     cli.out.either(&agent, || {
         format!("The workspace of {agent} counts as trusted again.")
     });
-    Ok(())
-}
-
-pub async fn memory(cli: &Invocation, command: MemoryCommand) -> Result<()> {
-    let client = cli.client().await?;
-    match command {
-        MemoryCommand::List(query) => {
-            let memories: Vec<Memory> = client.get("memory", &query).await?;
-            let row = |memory: &Memory| {
-                let trust = if memory.untrusted {
-                    "untrusted"
-                } else {
-                    "trusted"
-                };
-                let sender = memory.sender.clone().unwrap_or_else(|| "-".to_owned());
-                [
-                    memory.id.clone(),
-                    print::time(memory.time),
-                    memory.agent.clone(),
-                    sender,
-                    trust.to_owned(),
-                    excerpt(&memory.text, 200),
-                ]
-            };
-            let header = ["ID", "WRITTEN", "AGENT", "SENDER", "TRUST", "TEXT"];
-            cli.out.either(&memories, || {
-                print::table(header, memories.iter().map(row), "No memories.")
-            });
-        }
-        MemoryCommand::Forget { ids } => {
-            for id in &ids {
-                let () = client
-                    .call(
-                        Method::DELETE,
-                        &format!("memory/{}", segment(id)),
-                        &(),
-                        Bytes::new(),
-                    )
-                    .await?;
-            }
-            cli.out
-                .either(&ids, || format!("Forgot {}.", ids.join(", ")));
-        }
-    }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! `runs` and `outbox`
+//! `runs`
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -6,12 +6,12 @@ use std::time::Duration;
 use anyhow::Result;
 use nightdesk_triggers::support::text::excerpt;
 
-use super::args::{OneRun, OutboxCommand, RunsCommand};
+use super::args::{OneRun, RunsCommand};
 use super::client::Client;
 use super::print::{self, Printer};
 use super::timeline::Timeline;
-use super::{Failed, Invocation, replay};
-use crate::admin::{DeliveryView, RunDetail, Words};
+use super::{Failed, Invocation, outbox, replay};
+use crate::admin::{RunDetail, Words};
 use crate::id::RunId;
 use crate::outbox::RunView;
 use crate::run::Record;
@@ -127,7 +127,7 @@ fn outcome(detail: &RunDetail) -> String {
         let _ = writeln!(text, "\nIts edits:\n{diff}");
     }
     if !detail.deliveries.is_empty() {
-        let _ = writeln!(text, "\n{}", deliveries(&detail.deliveries));
+        let _ = writeln!(text, "\n{}", outbox::table(&detail.deliveries));
     }
     text
 }
@@ -176,39 +176,4 @@ pub fn conclude(out: Printer, runs: &[RunDetail]) -> Result<()> {
         .iter()
         .all(|detail| matches!(detail.run.status, Status::Done | Status::Skipped));
     Ok(went_well.then_some(()).ok_or(Failed)?)
-}
-
-pub async fn outbox(cli: &Invocation, command: OutboxCommand) -> Result<()> {
-    let client = cli.client().await?;
-    let found: Vec<DeliveryView> = match command {
-        OutboxCommand::List(query) => client.get("outbox", &query).await?,
-        OutboxCommand::Retry(resend) => client.post("outbox/retry", &resend).await?,
-    };
-    cli.out.either(&found, || deliveries(&found));
-    Ok(())
-}
-
-fn deliveries(found: &[DeliveryView]) -> String {
-    let row = |one: &DeliveryView| {
-        let (kind, error) = (
-            one.kind.clone().unwrap_or_default(),
-            excerpt(one.error.as_deref().unwrap_or_default(), 80),
-        );
-        [
-            one.id.clone(),
-            one.channel.clone(),
-            kind,
-            one.state.to_string(),
-            one.attempts.to_string(),
-            print::time(one.due),
-            error,
-        ]
-    };
-    print::table(
-        [
-            "DELIVERY", "CHANNEL", "KIND", "STATE", "TRIES", "WHEN", "ERROR",
-        ],
-        found.iter().map(row),
-        "No deliveries.",
-    )
 }
