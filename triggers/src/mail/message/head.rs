@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use mail_parser::{Address, HeaderName, HeaderValue, Message, MessageParser};
 use regex::Regex;
 
-use super::{Content, authentication, automatic};
+use super::{Content, authentication, automatic, pattern};
 use crate::mail::fingerprint;
 use crate::support::text::excerpt;
 
@@ -23,7 +23,7 @@ static REPLY: LazyLock<Regex> =
     LazyLock::new(|| subject_prefix("re|aw|sv|antw|res|r|odp|回复|回覆|答复"));
 
 fn subject_prefix(words: &str) -> Regex {
-    Regex::new(&format!(r"(?i)^(\[[^\]]*\]\s*)?\[?({words})\s*[:：]")).expect("a valid pattern")
+    pattern(&format!(r"(?i)^(\[[^\]]*\]\s*)?\[?({words})\s*[:：]"))
 }
 
 pub struct Head<'a> {

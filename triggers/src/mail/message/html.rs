@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 use mail_parser::decoders::html::html_to_text;
 use regex::{Captures, Regex};
 
+use super::pattern;
+
 const MAX_QUOTE_DEPTH: usize = 8;
 
 static TAG: LazyLock<Regex> =
@@ -13,10 +15,6 @@ static TAG: LazyLock<Regex> =
 static LINK: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?i)\bhref\s*=\s*["']?(https?://[^\s"']+)"#));
 static ENTITY: LazyLock<Regex> = LazyLock::new(|| pattern("&#?[A-Za-z0-9]{1,31};"));
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a valid pattern")
-}
 
 #[derive(Default)]
 struct Page {

@@ -9,5 +9,11 @@ mod head;
 mod html;
 pub mod quotes;
 
+use regex::Regex;
+
 pub use content::Content;
 pub use head::Head;
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("a valid pattern")
+}

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::pattern;
+
 /// Over this many lines a program may wrap "On Monday, Ann wrote:".
 const MAX_ATTRIBUTION_LINES: usize = 4;
 const MAX_ATTRIBUTION_BYTES: usize = 500;
@@ -42,10 +44,6 @@ static POINTS_BELOW: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i)\b(below|in-?line|in (red|blue|green|bold|caps)|unten|ci-dessous|abajo|abaixo|sotto|hieronder)\b",
     )
 });
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a valid pattern")
-}
 
 /// Without the quote at its end. Answers between quoted lines, forwarded mail and signatures stay,
 /// and so does everything if nothing else would.
