@@ -108,9 +108,9 @@ async fn text_of(response: Response) -> Result<String> {
     if body.bytes.starts_with(b"%PDF-") {
         return convert::to_text(Format::Pdf, &body.bytes).await;
     }
-    let charset = declared
-        .split_once("charset=")
-        .map_or("", |(_, label)| label.trim_matches('"'));
+    let mut parameters = declared.split(';').map(str::trim);
+    let charset = parameters.find_map(|parameter| parameter.strip_prefix("charset="));
+    let charset = charset.unwrap_or_default().trim_matches('"');
     let (text, ..) = Encoding::for_label(charset.as_bytes())
         .unwrap_or(UTF_8)
         .decode(&body.bytes);
