@@ -6,8 +6,11 @@ mod project;
 mod server;
 mod site;
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+use tokio::net::TcpSocket;
 
 pub use daemon::{Daemon, records};
 pub use project::Project;
@@ -57,8 +60,20 @@ pub fn corpus(name: &str) -> Option<PathBuf> {
     folder
 }
 
-/// For a program that cannot be told to pick a port itself.
+/// For a program that cannot be told to pick a port itself, or as one that refuses connections.
+/// It stays reserved until the tests end.
 pub fn free_port() -> u16 {
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    listener.local_addr().unwrap().port()
+    let socket = reserve_port(0).unwrap();
+    let port = socket.local_addr().unwrap().port();
+    std::mem::forget(socket);
+    port
+}
+
+/// Bound but not listening: the kernel picks the port for nobody else, yet a server that names it
+/// and sets `SO_REUSEADDR` can have it. Fails while a server listens there.
+pub fn reserve_port(port: u16) -> std::io::Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(SocketAddr::from(([127, 0, 0, 1], port)))?;
+    Ok(socket)
 }

@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 
 use super::{Process, make_certificate};
 use crate::mail::letter::{DESK, Letter};
-use crate::support::{Server, eventually, free_port};
+use crate::support::{Server, eventually, free_port, reserve_port};
 
 const PROGRAM: &str = "/usr/sbin/dovecot";
 
@@ -63,7 +63,7 @@ impl Dovecot {
         }
         let ports = [self.port, self.tls_port, self.lmtp_port];
         for port in ports {
-            let is_free = async || std::net::TcpListener::bind(("127.0.0.1", port)).ok();
+            let is_free = async || reserve_port(port).ok();
             eventually("the last server to end", is_free).await;
         }
         let mut command = Command::new(PROGRAM);
