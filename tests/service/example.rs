@@ -1,7 +1,5 @@
 //! `examples/maintenance`, on a machine whose `df`, `systemctl` and `journalctl` are stand-ins.
 
-use std::os::unix::fs::PermissionsExt;
-
 use serde_json::json;
 
 use super::deploy::polkit_verdict;
@@ -23,9 +21,7 @@ fn machine(project: Project) -> Project {
         ("journalctl", "echo No space left"),
         ("systemctl", &systemctl),
     ] {
-        let file = format!("bin/{name}");
-        project.write(&file, format!("#!/bin/sh\n{script}\n"));
-        std::fs::set_permissions(project.path(file), PermissionsExt::from_mode(0o755)).unwrap();
+        project.write_script(&format!("bin/{name}"), &format!("#!/bin/sh\n{script}\n"));
     }
     project.write(
         "disks",

@@ -1,6 +1,7 @@
 //! A folder with a config, and commands run in it.
 
 use std::fs::{self};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -85,6 +86,9 @@ impl Project {
             let target = project.path(entry.path().strip_prefix(&source).unwrap());
             match entry.file_type().is_dir() {
                 true => fs::create_dir_all(target).unwrap(),
+                false if entry.metadata().unwrap().mode() & 0o100 != 0 => {
+                    install(entry.path(), &target)
+                }
                 false => drop(fs::copy(entry.path(), target).unwrap()),
             }
         }
@@ -135,6 +139,12 @@ impl Project {
         fs::write(self.path(relative), content).unwrap();
     }
 
+    pub fn write_script(&self, relative: &str, content: &str) {
+        let draft = format!("{relative}.txt");
+        self.write(&draft, content);
+        install(&self.path(draft), &self.path(relative));
+    }
+
     pub fn read(&self, relative: &str) -> String {
         fs::read_to_string(self.path(relative)).unwrap()
     }
@@ -169,4 +179,11 @@ impl Project {
         assert_eq!(finished.code, 0, "{arguments:?}: {finished:#?}");
         serde_json::from_str(&finished.stdout).unwrap()
     }
+}
+
+/// By another process: a file that this one writes can stay open in a child that another test
+/// forks meanwhile, and running it then fails with "Text file busy".
+fn install(program: &Path, target: &Path) {
+    let mut command = std::process::Command::new("install");
+    assert!(command.args([program, target]).status().unwrap().success());
 }

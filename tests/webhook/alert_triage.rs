@@ -1,8 +1,5 @@
 //! `examples/alert-triage`, with a real Alertmanager and stand-ins for systemd's commands.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-
 use serde_json::json;
 
 use super::programs::{alertmanager, serve};
@@ -25,12 +22,7 @@ fn example(model: &FakeModel, slack: &Fake) -> Project {
             "#!/bin/sh\necho {name} \"$@\" | tee -a '{}'\n",
             log.display()
         );
-        project.write(&format!("bin/{name}"), script);
-        fs::set_permissions(
-            project.path("bin").join(name),
-            Permissions::from_mode(0o755),
-        )
-        .unwrap();
+        project.write_script(&format!("bin/{name}"), &script);
     }
     let path = format!("{}:/usr/bin:/bin", project.path("bin").display());
     (project.env("PATH", &path).env("PUBLIC_URL", PUBLIC_URL))
