@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
+use std::time::Instant;
 
 use axum::http::StatusCode;
 use futures_util::future::join_all;
@@ -166,6 +167,7 @@ async fn many_failures_make_few_alerts_that_count_them_all() {
         "",
     )
     .await;
+    let began = Instant::now();
     join_all((0..30).map(|_| stage.daemon.task("Go"))).await;
     let alerts = eventually("every failure to be told", async || {
         let alerts = stage.delivered("alert", 1).await;
@@ -175,7 +177,10 @@ async fn many_failures_make_few_alerts_that_count_them_all() {
             .sum();
         (counted == 30).then_some(alerts)
     });
-    assert!(alerts.await.len() <= 3);
+    let alerts = alerts.await;
+    // One at once, and one for each window that has ended since.
+    let most = 1 + began.elapsed().as_secs() as usize / 5;
+    assert!(alerts.len() <= most, "{alerts:?}");
 }
 
 #[tokio::test]

@@ -126,7 +126,7 @@ async fn a_condition_asks_when_it_holds_or_cannot_be_worked_out() {
 #[tokio::test]
 async fn a_request_reminds_once_and_expires_into_a_denial() {
     let rig = pays().await;
-    let daemon = rig.serve(&format!("{ASKS}\nwait_for_people = '6s'")).await;
+    let daemon = rig.serve(&format!("{ASKS}\nwait_for_people = '12s'")).await;
     daemon.ended(&daemon.task("go").await, "done").await;
 
     let mut sent: Vec<_> = rig

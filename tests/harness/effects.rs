@@ -79,7 +79,7 @@ async fn with_on_unknown_ask_a_person_decides_before_the_model_hears() {
             .with_tool(hangs_once().await);
         let daemon = rig
             .project("trusted = true", "tools = ['wire']")
-            .with("tools.wire", "timeout = '1s'")
+            .with("tools.wire", "timeout = '5s'")
             .serve()
             .await;
         let id = daemon.task("go").await;

@@ -86,10 +86,11 @@ async fn a_hand_off_holds_the_thread_until_a_person_resumes_it() {
 #[tokio::test]
 async fn follow_ups_share_the_history_and_stop_at_their_cap() {
     let rig = Rig::new(|seen| match seen.last.contains("(It is") {
-        true => Answer::call(
-            "follow_up",
-            json!({ "after": "200ms", "note": "look again" }),
-        ),
+        true => {
+            // The first run is in no thread, so only time keeps its follow-up behind its end.
+            let after = if seen.index == 0 { "5s" } else { "200ms" };
+            Answer::call("follow_up", json!({ "after": after, "note": "look again" }))
+        }
         false => Answer::text(seen.last.clone()),
     })
     .await;
@@ -98,10 +99,10 @@ async fn follow_ups_share_the_history_and_stop_at_their_cap() {
         .await;
     daemon.task("watch order 17").await;
 
-    assert_has(
-        text(&rig.ops.wait_for_kind("result", 3).await[2]["text"]),
-        "limit of 2 follow-ups",
-    );
+    // Results may overtake each other, but their runs' ids are in order.
+    let mut results = rig.ops.wait_for_kind("result", 3).await;
+    results.sort_by_key(|result| result["id"].to_string());
+    assert_has(text(&results[2]["text"]), "limit of 2 follow-ups");
     assert_has_all(&rig.last().text, &["watch order 17", "look again"]);
     assert_eq!(daemon.api("runs").await.as_array().unwrap().len(), 3);
 }

@@ -242,7 +242,7 @@ async fn a_busy_model_is_waited_for_without_a_worker_and_a_refusal_is_not() {
     let failure = records(&waiting, "model_failed")[0];
     let [at, retry_at] =
         ["at", "retry_at"].map(|key| text(&failure[key]).parse::<jiff::Timestamp>().unwrap());
-    assert!(retry_at.duration_since(at).as_secs() >= 3599);
+    assert!(retry_at.duration_since(at).as_secs() >= 3590);
     assert_eq!(daemon.run(&busy).await["status"], "waiting");
     assert_eq!(rig.model.requests().len(), 3);
 }

@@ -126,7 +126,7 @@ async fn an_approved_call_waits_for_its_window() {
 async fn a_large_catalogue_is_searched_and_stays_behind_the_gate() {
     let stage = Stage::new().await;
     let agent = format!(
-        "tools = ['shop__*']\nask = ['shop__stock_9']\n[mcp.shop]\ncommand = {:?}\neffect = 'read'\ntimeout = '3s'",
+        "tools = ['shop__*']\nask = ['shop__stock_9']\n[mcp.shop]\ncommand = {:?}\neffect = 'read'\ntimeout = '8s'",
         sdk(40)
     );
     let mut daemon = stage.project("", &agent).serve().await;

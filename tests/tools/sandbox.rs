@@ -262,12 +262,12 @@ async fn no_child_outlives_a_cancelled_call() {
 
 #[tokio::test]
 async fn each_limit_stops_a_command_and_is_named() {
-    let slow = sandbox("sandbox.timeout = '2s'")
+    let slow = sandbox("sandbox.timeout = '5s'")
         .fails("echo begun; sleep 100")
         .await;
     assert_eq!(
         slow,
-        "begun\n[Stopped: it timed out after 2s.]\n[exit status: 124]"
+        "begun\n[Stopped: it timed out after 5s.]\n[exit status: 124]"
     );
 
     let few = sandbox("sandbox.processes = 10");

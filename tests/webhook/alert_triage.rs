@@ -11,10 +11,10 @@ use crate::support::{Project, eventually, free_port};
 const PUBLIC_URL: &str = "https://desk.example.test";
 const REPORT: &str = "**nginx** ran out of memory.";
 
-fn example(model: &FakeModel, slack: &Fake) -> Project {
+fn example(model: &FakeModel, slack: &Fake, debounce: &str) -> Project {
     let project = Project::example("alert-triage", |config| {
         config["models"]["default"] = toml::Value::Table(model.config().parse().unwrap());
-        config["triggers"]["alertmanager"]["debounce"] = "4s".into();
+        config["triggers"]["alertmanager"]["debounce"] = debounce.into();
     });
     let log = project.path("commands.log");
     for name in ["systemctl", "journalctl"] {
@@ -38,7 +38,7 @@ fn look() -> Answer {
 async fn a_burst_from_alertmanager_becomes_one_investigation_and_one_message() {
     let model = FakeModel::script(vec![look(), Answer::text(REPORT)]).await;
     let slack = Fake::start(Service::SlackWebhook).await;
-    let daemon = example(&model, &slack).serve().await;
+    let daemon = example(&model, &slack, "10s").serve().await;
 
     let eager = "group_wait: 0s\n  group_interval: 200ms\n  repeat_interval: 200ms";
     let config = daemon
@@ -113,7 +113,7 @@ async fn a_restart_waits_for_the_link_in_slack_even_across_a_kill() {
     ])
     .await;
     let slack = Fake::start(Service::SlackWebhook).await;
-    let mut daemon = example(&model, &slack).serve().await;
+    let mut daemon = example(&model, &slack, "1s").serve().await;
     let firing = daemon
         .hook("alertmanager")
         .bearer_auth(SECRET)
@@ -160,7 +160,7 @@ async fn a_restart_waits_for_the_link_in_slack_even_across_a_kill() {
 async fn the_how_tos_first_answer_needs_no_daemon() {
     let model = FakeModel::script(vec![look(), Answer::text(REPORT)]).await;
     let slack = Fake::start(Service::SlackWebhook).await;
-    let project = example(&model, &slack);
+    let project = example(&model, &slack, "1s");
     let fired = project
         .cli(&["run", "alertmanager", "--event", "firing.json"])
         .await;

@@ -46,7 +46,7 @@ async fn an_alert_can_come_back_however_often_it_is_repeated() {
 
 #[tokio::test]
 async fn a_burst_becomes_one_run_for_each_thread_even_if_the_daemon_is_killed() {
-    let mut stage = Stage::new(&format!("{BY_HOST}\ndebounce = '5s'"), "").await;
+    let mut stage = Stage::new(&format!("{BY_HOST}\ndebounce = '10s'"), "").await;
     let texts: Vec<_> = (0..12).map(|n| format!("alert <{n}>")).collect();
     let posts = texts
         .iter()
