@@ -2,7 +2,7 @@
 
 use super::programs::{filter, promtool};
 use super::shop::Shop;
-use crate::support::{eventually, repository};
+use crate::support::{clear_of_midnight, eventually, repository};
 
 fn value(metrics: &str, series: &str) -> f64 {
     let start = format!("nightdesk_{series} ");
@@ -15,6 +15,7 @@ fn value(metrics: &str, series: &str) -> f64 {
 
 #[tokio::test]
 async fn the_metrics_tell_what_happened_and_promtool_accepts_them() {
+    clear_of_midnight().await;
     let shop = Shop::open("").await;
     let failed = r#"runs_ended_total{status="failed",trigger="tickets"}"#;
     assert_eq!(value(&shop.get("/metrics").await, failed), 0.0);

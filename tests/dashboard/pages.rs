@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::browser::{Browser, ENTER, TAB};
 use super::shop::{Shop, TOKEN, World, store_of};
-use crate::support::{Project, eventually, records};
+use crate::support::{Project, clear_of_midnight, eventually, records};
 
 #[tokio::test]
 async fn a_person_logs_in_watches_a_run_move_and_approves_it_by_keyboard() {
@@ -127,6 +127,7 @@ async fn invent_history(project: &Project) {
 
 #[tokio::test]
 async fn every_page_shows_its_facts_and_fits_a_desktop_and_a_phone() {
+    clear_of_midnight().await;
     let world = World::start().await;
     let project = world.project("");
     invent_history(&project).await;

@@ -7,7 +7,7 @@ use nightdesk::store::{Commit, Json, NewRun, Op};
 use serde_json::{Value, json};
 
 use super::shop::{Shop, World, store_of};
-use crate::support::{eventually, free_port};
+use crate::support::{clear_of_midnight, eventually, free_port};
 
 #[tokio::test]
 async fn a_timeline_has_words_for_the_rare_records_too() {
@@ -74,6 +74,7 @@ async fn a_timeline_has_words_for_the_rare_records_too() {
 
 #[tokio::test]
 async fn a_failing_trigger_and_model_need_a_person_and_are_down_in_the_metrics() {
+    clear_of_midnight().await;
     let world = World::start().await;
     let (project, closed) = (world.project(""), free_port());
     let more = format!(

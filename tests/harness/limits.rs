@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Rig, assert_has, assert_has_all, call, text};
 use crate::support::model::{Answer, Seen};
-use crate::support::{eventually, records};
+use crate::support::{clear_of_midnight, eventually, records};
 
 /// Each call reserves a dollar, and its answer says what it really costs.
 const DEAR: &str = "max_output = 1000\nprice = { input = 0, output = 1000 }";
@@ -108,6 +108,7 @@ async fn no_call_is_made_that_could_pass_the_run_s_tokens_or_dollars() {
 
 #[tokio::test]
 async fn of_twenty_runs_at_once_only_those_with_room_in_the_day_s_budget_call() {
+    clear_of_midnight().await;
     let release = CancellationToken::new();
     let rig = Rig::script([Answer::text("Done.").usage(10, 1000).after(release.clone())]).await;
     let mut daemon = rig
@@ -152,6 +153,7 @@ async fn of_twenty_runs_at_once_only_those_with_room_in_the_day_s_budget_call() 
 
 #[tokio::test]
 async fn a_reservation_lost_in_a_crash_counts_as_spent() {
+    clear_of_midnight().await;
     let rig = Rig::new(|seen| {
         if seen.index == 0 {
             Answer::hang()

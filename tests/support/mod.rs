@@ -37,6 +37,13 @@ pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>)
     found.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
+/// For a test of what is counted by the UTC day: waits out the day's last 100 seconds.
+pub async fn clear_of_midnight() {
+    const DAY: i64 = 24 * 60 * 60;
+    let is_clear = || jiff::Timestamp::now().as_second() % DAY < DAY - 100;
+    eventually("the next day", async || is_clear().then_some(())).await;
+}
+
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
