@@ -95,6 +95,15 @@ impl Browser {
         self.call("/execute/sync", script(expression)).await
     }
 
+    /// Waits until the expression is true. It cannot be evaluated while a page is being left.
+    pub async fn until(&self, expression: &str) {
+        eventually(expression, async || {
+            let value = self.attempt("/execute/sync", script(expression)).await;
+            (value == Ok(Value::Bool(true))).then_some(())
+        })
+        .await;
+    }
+
     pub async fn text(&self) -> String {
         let text = self
             .attempt("/execute/sync", script("document.body.innerText"))

@@ -254,10 +254,7 @@ async fn runs_are_paged_filtered_and_searched_without_javascript() {
     browser
         .fill("search", &format!("r&d report #{ENTER}"))
         .await;
-    eventually("the search", async || {
-        (browser.evaluate("location.search").await != "").then_some(())
-    })
-    .await;
+    browser.until("location.search != ''").await;
     assert_eq!(browser.sees("#52.").await.matches("R&D report").count(), 50);
     browser.click("Older →").await;
     let shown = browser.sees("#1.").await;

@@ -263,10 +263,8 @@ async fn a_fix_goes_on_after_a_crash_with_its_edits_and_without_a_second_setup()
     bot.daemon.ended(&run, "done").await;
     assert!(bot.answer(number).await.body.contains("/pull/2"));
     assert_eq!(bot.github.state().issues.len(), 2);
-    assert!(
-        !bot.daemon.path(installed).exists(),
-        "the checkout is removed"
-    );
+    let is_removed = async || (!bot.daemon.path(&installed).exists()).then_some(());
+    eventually("the checkout's removal", is_removed).await;
 }
 
 #[tokio::test]

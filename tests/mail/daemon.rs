@@ -60,8 +60,7 @@ async fn two_hundred_mails_give_two_hundred_runs_through_kills_and_restarts() {
     let titles: HashSet<_> = all.iter().map(|run| &run["title"]).collect();
     assert_eq!((all.len(), titles.len()), (200, 200));
 
-    let is_sent = async || (daemon.api("status").await["pending_deliveries"] == 0).then_some(());
-    eventually("the replies", is_sent).await;
+    daemon.outbox_settled().await;
     // A kill just after the handover sends a reply again, under the same id.
     let mails = office.mailpit.mails().await;
     let distinct = |name| {

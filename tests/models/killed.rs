@@ -98,6 +98,8 @@ impl Scene {
 
     /// Runs a task to its delivery, and checks that no finished model call was made again.
     async fn play(&mut self, task: &str, status: &str) -> Value {
+        // An earlier result that a kill repeats would be taken for this one.
+        self.daemon.outbox_settled().await;
         let deliveries = self.receiver.received().len();
         let id = self.daemon.task(task).await;
         loop {

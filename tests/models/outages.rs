@@ -139,8 +139,9 @@ async fn an_empty_account_holds_its_runs_with_one_alert_until_it_is_mended() {
     );
 
     daemon.stop().await;
-    daemon.start().await;
+    // The start wakes the waiting runs, whose calls may pause the model before the next task.
     let asked = model.requests().len();
+    daemon.start().await;
     ids.push(daemon.task("Answer.").await);
     model.wait_for(asked + 1).await;
     daemon

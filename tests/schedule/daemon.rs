@@ -80,20 +80,25 @@ async fn a_stuck_run_skips_its_own_slots_and_holds_up_no_other() {
     let stuck = table("stuck", &format!("{EVERY_SECOND}\nprompt = 'hang'"));
     let (project, _model, receiver) = project(&[stuck, table("brisk", EVERY_SECOND)]).await;
     let daemon = project.serve().await;
-    assert!(rejections(&daemon, "stuck", 4).await[0].ends_with("the last run has not ended"));
+    // On a busy machine slots are also missed, and `brisk` may have an alert of its own.
+    eventually("four skipped slots", async || {
+        let mut reasons = rejections(&daemon, "stuck", 4).await;
+        reasons.retain(|reason| reason.ends_with("the last run has not ended"));
+        (reasons.len() >= 4).then_some(())
+    })
+    .await;
     runs_when(&daemon, "brisk", |runs| {
         runs.iter().filter(|run| run["status"] == "done").count() >= 2
     })
     .await;
     assert_eq!(runs(&daemon, "stuck").await.len(), 1);
-    let alerts = crate::service::alerts(&receiver, 1).await;
-    assert_eq!(
-        alerts
-            .iter()
-            .filter(|text| text.contains("`stuck` skipped 3 slots"))
-            .count(),
-        1
-    );
+    let alerts = eventually("its alert", async || {
+        let mut alerts = crate::service::alerts(&receiver, 1).await;
+        alerts.retain(|text| text.contains("`stuck` skipped 3 slots"));
+        Some(alerts).filter(|alerts| !alerts.is_empty())
+    })
+    .await;
+    assert_eq!(alerts.len(), 1);
 }
 
 #[tokio::test]

@@ -20,14 +20,11 @@ async fn a_lasting_failure_is_one_alert_across_a_restart_and_recovery_one_more()
     // Once the alert's delivery is recorded, a restart has no reason to repeat it.
     daemon.stop().await;
     daemon.start().await;
-    let failing = trigger_when(&daemon, "inbox", |inbox| inbox["health"] == "failing").await;
-    assert!(
-        failing["error"]
-            .as_str()
-            .unwrap()
-            .contains("cannot connect"),
-        "{failing}"
-    );
+    // The stored error may still be that of the lost session.
+    let failing = trigger_when(&daemon, "inbox", |inbox| {
+        inbox["health"] == "failing" && inbox["error"].to_string().contains("cannot connect")
+    })
+    .await;
     assert!(failing["last_contact"].is_string(), "{failing}");
 
     office.dovecot.restart().await;

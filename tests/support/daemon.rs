@@ -212,6 +212,14 @@ impl Daemon {
         run
     }
 
+    /// Waits until no delivery is pending. One that a receiver has seen is still pending for a
+    /// moment, and a kill then sends it again.
+    pub async fn outbox_settled(&self) {
+        let is_settled =
+            async || (self.api("status").await["pending_deliveries"] == 0).then_some(());
+        eventually("the outbox to settle", is_settled).await;
+    }
+
     /// Waits for the run to put an approval, question or draft to a person.
     pub async fn request_of(&self, id: &str) -> Value {
         eventually(&format!("a request of run {id}"), async || {

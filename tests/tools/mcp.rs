@@ -9,7 +9,7 @@ use nightdesk_triggers::support::process;
 use serde_json::json;
 use tokio::process::Child;
 
-use super::kit::{Kit, assert_has, complaints, config, wait_for_end};
+use super::kit::{Kit, assert_has, complaints, config, pid_in, wait_for_end};
 use crate::support::{eventually, free_port, repository};
 
 /// The reference server has no setting for its address, and would listen on every one.
@@ -172,12 +172,11 @@ async fn a_dead_or_frozen_server_is_restarted_and_ends_with_its_tools() {
     let second = about(&kit, "from-env").await;
     assert_ne!(second, first);
 
-    let frozen = kit.call("s__freeze", json!({}));
-    assert!(
-        tokio::time::timeout(Duration::from_secs(2), frozen)
-            .await
-            .is_err()
-    );
+    let file = kit.site.path("frozen");
+    tokio::select! {
+        outcome = kit.call("s__freeze", json!({})) => panic!("it ended: {outcome:?}"),
+        pid = pid_in(&file) => assert_eq!(pid.trim(), second),
+    }
     let third = about(&kit, "from-env").await;
     assert_ne!(third, second);
     drop(kit);

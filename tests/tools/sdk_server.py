@@ -6,6 +6,7 @@ Usage: sdk_server.py EXTRA_TOOLS [PORT]
 import os
 import sys
 import time
+from pathlib import Path
 
 from mcp.server.mcpserver import Context, MCPServer
 
@@ -27,7 +28,8 @@ def die() -> str:
 
 @server.tool()
 async def freeze() -> str:
-    """Block the whole server."""
+    """Leave the process id in the file `frozen`, and block the whole server."""
+    Path("frozen").write_text(f"{os.getpid()}\n")
     time.sleep(100)
     return "thawed"
 
