@@ -185,7 +185,7 @@ async fn a_command_gets_its_own_environment_and_the_arguments_on_stdin() {
 #[tokio::test]
 async fn a_time_out_ends_the_whole_group_and_leaves_the_outcome_unknown() {
     let kit = command(
-        r#"["sh", "-c", "sleep 100 & echo $! > pid; wait"]"#,
+        r#"["sh", "-c", "sleep 300 & echo $! > pid; wait"]"#,
         "timeout = '5s'",
     );
     assert!(matches!(

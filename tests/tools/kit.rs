@@ -112,6 +112,7 @@ pub async fn pid_in(file: &Path) -> String {
     eventually("a process id", read).await
 }
 
+/// The process must be one that would outlast the patience of `eventually`.
 pub async fn wait_for_end(pid: &str) {
     eventually("a process to end", async || {
         (!is_running(pid)).then_some(())

@@ -70,7 +70,7 @@ async fn no_child_outlives_a_killed_daemon_and_the_snapshot_does() {
     let give_up = json!(["finish", {"status": "failed", "reason": "lost track"}]);
     let run = daemon
         .order(json!([
-            shell(format!("rm plan; {RUNAWAY}; sleep 100")),
+            shell(format!("rm plan; {RUNAWAY}; sleep 300")),
             give_up
         ]))
         .await;

@@ -238,7 +238,7 @@ async fn the_environment_is_clean_and_the_temporary_folder_goes() {
 
 /// Leaves a child in a session of its own, whose parent has gone.
 pub const RUNAWAY: &str =
-    "(setsid sh -c 'echo $$ > pid; exec sleep 100' &); until [ -s pid ]; do sleep 0.01; done";
+    "(setsid sh -c 'echo $$ > pid; exec sleep 300' &); until [ -s pid ]; do sleep 0.01; done";
 
 #[tokio::test]
 async fn no_child_outlives_its_call() {
@@ -252,7 +252,7 @@ async fn no_child_outlives_its_call() {
 #[tokio::test]
 async fn no_child_outlives_a_cancelled_call() {
     let kit = sandbox("");
-    let (command, file) = (format!("{RUNAWAY}; sleep 100"), kit.inside("pid"));
+    let (command, file) = (format!("{RUNAWAY}; sleep 300"), kit.inside("pid"));
     let pid = tokio::select! {
         output = kit.succeeds(&command) => panic!("it ended: {output}"),
         pid = pid_in(&file) => pid,

@@ -30,7 +30,7 @@ def die() -> str:
 async def freeze() -> str:
     """Leave the process id in the file `frozen`, and block the whole server."""
     Path("frozen").write_text(f"{os.getpid()}\n")
-    time.sleep(100)
+    time.sleep(300)
     return "thawed"
 
 
