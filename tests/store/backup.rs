@@ -133,8 +133,7 @@ async fn half_a_copy_is_refused(kind: Kind) {
         _ = backup::migrate(&*original, &*copy, &progress) => panic!("it should take several steps"),
     }
     copy.close().await;
-    let reopened = store::open(&copy.location, copy.clock.clone()).await;
-    assert!(matches!(reopened, Err(OpenError::HalfFilled)));
+    assert!(matches!(copy.reopen().await, Err(OpenError::HalfFilled)));
 }
 
 #[tokio::test]

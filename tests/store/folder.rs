@@ -32,7 +32,7 @@ async fn refusal_after(harm: impl FnOnce(&Path)) -> OpenError {
     kit.close().await;
     harm(&folder(&kit));
     let before = contents(&folder(&kit));
-    let opened = store::open(&kit.location, kit.clock.clone()).await;
+    let opened = kit.reopen().await;
     assert!(contents(&folder(&kit)) == before, "the folder was changed");
     opened.err().expect("the store should be refused")
 }
@@ -40,10 +40,10 @@ async fn refusal_after(harm: impl FnOnce(&Path)) -> OpenError {
 #[tokio::test]
 async fn a_second_opener_is_told_that_the_store_is_in_use() {
     let kit = Kit::new(Kind::Sled).await;
-    let open = async || store::open(&kit.location, kit.clock.clone()).await;
-    assert!(matches!(open().await, Err(OpenError::InUse)));
+    let second = store::open(&kit.location, kit.clock.clone()).await;
+    assert!(matches!(second, Err(OpenError::InUse)));
     kit.close().await;
-    assert!(open().await.is_ok());
+    assert!(kit.reopen().await.is_ok());
 }
 
 #[tokio::test]
@@ -55,7 +55,7 @@ async fn a_store_that_has_lost_its_last_commit_is_refused() {
     kit.apply([put("last", 2)]).await;
     kit.close().await;
     fs::write(data, earlier).unwrap();
-    let opened = store::open(&kit.location, kit.clock.clone()).await;
+    let opened = kit.reopen().await;
     assert!(matches!(opened, Err(OpenError::Damaged { .. })));
 }
 

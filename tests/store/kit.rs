@@ -99,6 +99,15 @@ impl Kit {
         Self { store, ..self }
     }
 
+    /// Opens a closed store. A child that another test forks can keep its lock for a moment.
+    pub async fn reopen(&self) -> Result<Arc<dyn Store>, OpenError> {
+        eventually("the folder's lock", async || {
+            let opened = store::open(&self.location, self.clock.clone()).await;
+            Some(opened).filter(|opened| !matches!(opened, Err(OpenError::InUse)))
+        })
+        .await
+    }
+
     pub fn after(&self, seconds: u64) -> Timestamp {
         self.clock.now() + Duration::from_secs(seconds)
     }
