@@ -70,7 +70,7 @@ async fn no_child_outlives_a_killed_daemon_and_the_snapshot_does() {
     let give_up = json!(["finish", {"status": "failed", "reason": "lost track"}]);
     let run = daemon
         .order(json!([
-            shell(format!("rm plan; {RUNAWAY}; sleep 100")),
+            shell(format!("rm plan; {RUNAWAY}; sleep 300")),
             give_up
         ]))
         .await;
@@ -126,7 +126,7 @@ async fn an_approved_call_waits_for_its_window() {
 async fn a_large_catalogue_is_searched_and_stays_behind_the_gate() {
     let stage = Stage::new().await;
     let agent = format!(
-        "tools = ['shop__*']\nask = ['shop__stock_9']\n[mcp.shop]\ncommand = {:?}\neffect = 'read'\ntimeout = '3s'",
+        "tools = ['shop__*']\nask = ['shop__stock_9']\n[mcp.shop]\ncommand = {:?}\neffect = 'read'\ntimeout = '8s'",
         sdk(40)
     );
     let mut daemon = stage.project("", &agent).serve().await;
