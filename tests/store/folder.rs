@@ -8,6 +8,7 @@ use nightdesk::store::{self, Op, OpenError};
 use nightdesk_triggers::Outcome;
 
 use super::kit::*;
+use crate::support::eventually;
 
 fn folder(kit: &Kit) -> PathBuf {
     kit.dir.path().join("store")
@@ -97,6 +98,60 @@ async fn a_damaged_store_is_refused_and_left_as_it_is() {
         let refusal = refusal_after(|folder| fs::remove_file(folder.join(name)).unwrap()).await;
         assert!(matches!(refusal, OpenError::Damaged { .. }), "{refusal}");
     }
+}
+
+/// Each value replaces the last, so that a write that comes back out of turn shows.
+#[tokio::test]
+async fn a_crash_at_any_point_between_checkpoints_loses_and_revives_nothing() {
+    let (mut kit, mut dice) = (Kit::new(Kind::Sled).await, fastrand::Rng::with_seed(1));
+    let mut expected = [const { None }; 4];
+    let keys = [0, 1, 2, 3].map(|index| key(&index.to_string()));
+    for round in 0..400 {
+        let (index, size) = (dice.usize(..4), dice.choice([1, 9_000, 90_000, 600_000]));
+        let text = format!("{round}{}", "x".repeat(dice.usize(..=size.unwrap())));
+        expected[index] = (dice.u8(..4) > 0).then(|| json(&text));
+        let write = match expected[index] {
+            Some(_) => Op::put(keys[index].clone(), &text, None),
+            None => Op::Delete(keys[index].clone()),
+        };
+        kit.apply([write]).await;
+        if dice.u8(..20) == 0 {
+            kit = kit.crash().await;
+        }
+        assert!(kit.get(&keys).await.unwrap() == expected, "round {round}");
+    }
+}
+
+#[tokio::test]
+async fn a_commit_that_a_power_cut_tore_is_dropped_whole() {
+    // After a long stall, a commit goes straight into the tree.
+    let kit = eventually("a commit in the log", async || {
+        let kit = Kit::new(Kind::Sled).await;
+        kit.apply([put("whole", 1)]).await;
+        kit.apply([put("torn", 2), put("with it", "the end")]).await;
+        let log = folder(&kit).join("log");
+        let mut bytes = fs::read(&log).unwrap();
+        let end = bytes.windows(7).position(|text| text == b"the end")?;
+        bytes[end] = 0;
+        fs::write(log, bytes).unwrap();
+        Some(kit)
+    })
+    .await;
+    let kit = kit.crash().await;
+    let found = kit.get(&["whole", "torn", "with it"].map(key)).await;
+    assert_eq!(found.unwrap(), [Some(json(1)), None, None]);
+}
+
+#[tokio::test]
+async fn a_new_store_inherits_nothing_from_a_log_that_was_left() {
+    let [old, new] = [Kit::new(Kind::Sled).await, Kit::new(Kind::Sled).await];
+    old.apply([put("old", 1)]).await;
+    new.close().await;
+    fs::remove_dir_all(folder(&new)).unwrap();
+    fs::create_dir(folder(&new)).unwrap();
+    fs::copy(folder(&old).join("log"), folder(&new).join("log")).unwrap();
+    let new = new.crash().await.crash().await;
+    assert_eq!(new.get(&[key("old")]).await.unwrap(), [None]);
 }
 
 /// sled never syncs those files, so a power cut would lose them.

@@ -1,4 +1,5 @@
-//! sled as a map of values of any size, written in batches that survive power loss.
+//! sled as a map of values of any size. Writes go to the log, and wait in memory for a checkpoint,
+//! which moves them into the tree in one batch.
 //!
 //! sled's own `flush` does not reach the disk, and it never syncs the files in `blobs/` where it
 //! puts large pages. So values are cut into chunks, and each batch is followed by `fdatasync`.
@@ -12,7 +13,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use bytes::Bytes;
 use rustix::fs::Dir;
 
-use super::keys;
+use super::log::Log;
+use super::{keys, values};
 use crate::store::StoreError;
 use crate::store::stored::Result;
 
@@ -37,19 +39,32 @@ pub struct Disk {
     file: File,
     /// Kept open, so that a commit never needs a free file descriptor.
     blobs: Dir,
+    pub log: Log,
+    /// What the log has, or is about to get, and the tree has not.
     unwritten: Overlay,
     snapshots: Vec<Weak<Mutex<Overlay>>>,
 }
 
 impl Disk {
-    pub fn new(db: sled::Db, file: File, blobs: Dir) -> Self {
+    pub fn new(db: sled::Db, file: File, blobs: Dir, log: Log) -> Self {
         Self {
             db,
             file,
             blobs,
+            log,
             unwritten: Overlay::new(),
             snapshots: Vec::new(),
         }
+    }
+
+    /// The number of the tree's last checkpoint.
+    pub fn serial(&self) -> Result<u64> {
+        Ok(self.view().parsed(&[keys::SERIAL])?.unwrap_or(0))
+    }
+
+    pub fn replay_log(&mut self, serial: u64) -> io::Result<()> {
+        self.unwritten.extend(self.log.replay(serial)?);
+        Ok(())
     }
 
     pub fn view(&self) -> View<'_> {
@@ -63,18 +78,18 @@ impl Disk {
         }
     }
 
-    /// The instant is that of the last finished `write`.
     pub fn snapshot(&mut self) -> Snapshot {
-        let snapshot = Snapshot::default();
+        let snapshot = Arc::new(Mutex::new(self.unwritten.clone()));
         self.snapshots.push(Arc::downgrade(&snapshot));
         snapshot
     }
 
     pub fn stage(&mut self, key: Vec<u8>, value: Option<Bytes>) {
+        self.log.stage(&key, value.as_deref());
         self.unwritten.insert(key, value);
     }
 
-    pub fn is_dirty(&self) -> bool {
+    pub fn is_ahead_of_tree(&self) -> bool {
         !self.unwritten.is_empty()
     }
 
@@ -87,13 +102,26 @@ impl Disk {
         })
     }
 
-    /// Writes all that is staged, whole or not at all. It then outlasts the process.
-    pub fn write(&mut self) -> anyhow::Result<()> {
+    /// Moves every write into the tree, whole or not at all, so that it outlasts a power cut.
+    pub fn checkpoint(&mut self, serial: u64) -> anyhow::Result<()> {
+        self.stage(vec![keys::SERIAL], Some(values::row(&serial)));
+        self.write()?;
+        self.sync()?;
+        self.log.start_over(serial);
+        Ok(())
+    }
+
+    fn write(&mut self) -> anyhow::Result<()> {
         let unwritten = std::mem::take(&mut self.unwritten);
         self.keep_for_snapshots(&unwritten)?;
         let mut batch = sled::Batch::default();
         for (key, value) in unwritten {
-            let had = self.db.get(&key)?.map_or(0, |head| split(&head).1);
+            let had = match self.db.get(&key)? {
+                Some(head) => split(&head).1,
+                // It came and went between two checkpoints.
+                None if value.is_none() => continue,
+                None => 0,
+            };
             let mut has = 0;
             if let Some(value) = value {
                 let (head, rest) = value.split_at(value.len().min(CHUNK_SIZE));
@@ -114,8 +142,7 @@ impl Disk {
         Ok(())
     }
 
-    /// Makes what is written outlast a power cut.
-    pub fn sync(&mut self) -> io::Result<()> {
+    fn sync(&mut self) -> io::Result<()> {
         // Hundreds of very long keys could still make a page too large.
         self.blobs.rewind();
         // Every directory has `.` and `..`.

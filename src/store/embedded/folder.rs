@@ -15,14 +15,16 @@ use rustix::fs::Dir;
 use serde::{Deserialize, Serialize};
 
 use super::disk::Disk;
+use super::log::Log;
 use super::state::State;
-use super::{keys, values};
+use super::values;
 use crate::store::OpenError;
 use crate::store::edit::Loss;
 
 const FORMAT: u32 = 1;
 const LABEL: &str = "nightdesk.json";
 const DATA: &str = "db";
+const LOG: &str = "log";
 const CACHE_BYTES: u64 = 4 << 20;
 /// sled's own flusher is left on only because it also reclaims space.
 const CLEAN_EVERY_MS: u64 = 5000;
@@ -37,14 +39,26 @@ struct Label {
     serial: u64,
 }
 
+/// What a write must outlast.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Durability {
+    /// The process.
+    #[default]
+    Written,
+    /// A power cut.
+    Synced,
+    /// A power cut; and if damage takes it, the store is refused.
+    Noted,
+}
+
 pub struct Folder {
     path: PathBuf,
     /// The directory itself, locked against other processes.
     directory: File,
     serial: u64,
-    noted: Option<Instant>,
-    /// Whether commits have been made since the serial number was last noted.
-    pub is_behind: bool,
+    noted: Instant,
+    /// Whether the tree has passed the serial number that was last noted.
+    is_behind: bool,
 }
 
 impl Folder {
@@ -70,38 +84,48 @@ impl Folder {
         state
             .revoke_leases(Loss::Crash)
             .map_err(|error| folder.damaged(error))?;
-        if is_new || state.disk.is_dirty() {
-            let written = folder.write_synced(&mut state.disk, true);
+        if is_new || state.disk.is_ahead_of_tree() {
+            let written = folder.checkpoint(&mut state.disk, Durability::Noted);
             written.map_err(|error| folder.unusable(io::Error::other(error)))?;
         }
         Ok((folder, state))
     }
 
-    pub fn write_synced(&mut self, disk: &mut Disk, must_note: bool) -> anyhow::Result<()> {
-        let will_note = must_note || self.noted.is_none_or(|at| at.elapsed() > NOTE_EVERY);
-        if will_note {
-            self.serial += 1;
-            disk.stage(vec![keys::SERIAL], Some(values::row(&self.serial)));
+    /// Stores all that is staged, whole or not at all.
+    pub fn write(&mut self, disk: &mut Disk, mut durability: Durability) -> anyhow::Result<()> {
+        if !self.is_behind && !disk.is_ahead_of_tree() {
+            return Ok(());
         }
-        disk.write()?;
-        disk.sync()?;
-        self.is_behind = !will_note;
-        if will_note {
-            self.noted = Some(Instant::now());
-            // An older label is still true, so only the first one has to be written.
-            if let Err(error) = self.write_label()
-                && !self.path.join(LABEL).exists()
-            {
-                return Err(error.into());
-            }
+        if self.noted.elapsed() > NOTE_EVERY {
+            durability = Durability::Noted;
+        }
+        if durability == Durability::Noted || disk.log.is_full() {
+            return self.checkpoint(disk, durability);
+        }
+        disk.log.append()?;
+        if durability == Durability::Synced {
+            disk.log.sync()?;
+        }
+        Ok(())
+    }
+
+    fn checkpoint(&mut self, disk: &mut Disk, durability: Durability) -> anyhow::Result<()> {
+        self.serial += 1;
+        disk.checkpoint(self.serial)?;
+        self.is_behind = durability < Durability::Noted;
+        if !self.is_behind {
+            self.noted = Instant::now();
+            // An older label is still true, so one that cannot be written is no failure.
+            drop(self.write_label());
         }
         Ok(())
     }
 
     /// sled's threads may hold its lock for a moment after it is dropped.
     pub fn release(self) {
-        let is_free =
-            || File::open(self.path.join(DATA)).map_or(true, |data| data.try_lock().is_ok());
+        // Closing would not end the lock while a child that was just forked shares the file.
+        let is_unlocked = |data: File| data.try_lock().is_ok() && data.unlock().is_ok();
+        let is_free = || File::open(self.path.join(DATA)).map_or(true, is_unlocked);
         for _ in 0..500 {
             if is_free() {
                 break;
@@ -125,7 +149,7 @@ impl Folder {
                 path: path.to_owned(),
                 directory,
                 serial: 0,
-                noted: None,
+                noted: Instant::now(),
                 is_behind: false,
             }),
             Err(TryLockError::WouldBlock) => Err(OpenError::InUse),
@@ -208,17 +232,24 @@ impl Folder {
         // A process that was killed may have left writes that were never synced.
         data.sync_data().map_err(|cause| self.unusable(cause))?;
         let blobs = File::open(self.path.join("blobs")).and_then(|blobs| Ok(Dir::new(blobs)?));
-        let disk = Disk::new(db, data, blobs.map_err(|cause| self.unusable(cause))?);
-        let reached = disk
-            .view()
-            .parsed(&[keys::SERIAL])
-            .map_err(|error| self.damaged(error))?;
-        let reached = reached.unwrap_or(0);
+        let blobs = blobs.map_err(|cause| self.unusable(cause))?;
+        let log = self.open_log().map_err(|cause| self.unusable(cause))?;
+        let mut disk = Disk::new(db, data, blobs, log);
+        let reached = disk.serial().map_err(|error| self.damaged(error))?;
         if reached < self.serial {
             return Err(self.damaged("it has lost commits that were once on the disk"));
         }
         self.serial = reached;
+        disk.replay_log(reached)
+            .map_err(|cause| self.unusable(cause))?;
         State::load(disk, clock).map_err(|error| self.damaged(error))
+    }
+
+    fn open_log(&self) -> io::Result<Log> {
+        let log = Log::open(&self.path.join(LOG))?;
+        // The file may be new.
+        self.directory.sync_all()?;
+        Ok(log)
     }
 
     /// Copies sled's files aside, if they are small enough and there is room.

@@ -5,6 +5,7 @@ mod export;
 mod folder;
 mod keys;
 mod lists;
+mod log;
 mod outbox;
 mod prune;
 mod queue;
@@ -29,7 +30,7 @@ use super::{
     OpenError, RunFilter, RunRow, Store, Turn, Wakeups,
 };
 use crate::id::RunId;
-use folder::Folder;
+use folder::{Durability, Folder};
 use writer::Writer;
 
 pub struct Embedded {
@@ -57,7 +58,7 @@ impl Embedded {
         work: impl FnOnce(&mut Edit) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         let write = self.writer.write(|state| {
-            state.group.needs_sync = true;
+            state.group.durability = Durability::Synced;
             state.edit(work)
         });
         write.await

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use nightdesk_triggers::support::Clock;
 
 use super::disk::Disk;
+use super::folder::Durability;
 use super::outbox::Outbox;
 use super::queue::Queue;
 use super::writes::{Write, writes};
@@ -40,7 +41,7 @@ pub struct State {
 #[derive(Default)]
 pub struct Group {
     pub rings: Vec<Ring>,
-    pub needs_sync: bool,
+    pub durability: Durability,
     /// Bytes of disk that they may still use, once that has been measured.
     room: Option<u64>,
 }
@@ -160,7 +161,10 @@ impl State {
     pub fn make_room(&mut self, bytes: usize, reserve: u64) -> Result<()> {
         let room = match self.group.room {
             Some(room) => room,
-            None => self.disk.free_space().map_err(sled::Error::from)?,
+            None => {
+                let free = self.disk.free_space().map_err(sled::Error::from)?;
+                free.saturating_sub(self.disk.log.length() as u64 * WRITE_AMPLIFICATION)
+            }
         };
         let needed = bytes as u64 * WRITE_AMPLIFICATION;
         if room < needed + reserve {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock, mpsc};
 
 use tokio::sync::oneshot;
 
-use super::folder::Folder;
+use super::folder::{Durability, Folder};
 use super::state::State;
 use crate::store::edit::Loss;
 use crate::store::stored::Result;
@@ -132,16 +132,10 @@ impl Thread {
     fn finish_group(&mut self, is_last: bool) -> anyhow::Result<()> {
         if is_last {
             self.state.revoke_leases(Loss::Orderly)?;
+            self.state.group.durability = Durability::Noted;
         }
         let group = std::mem::take(&mut self.state.group);
-        let disk = &mut self.state.disk;
-        if disk.is_dirty() || (is_last && self.folder.is_behind) {
-            if group.needs_sync || is_last {
-                self.folder.write_synced(disk, is_last)?;
-            } else {
-                disk.write()?;
-            }
-        }
+        self.folder.write(&mut self.state.disk, group.durability)?;
         for ring in group.rings {
             ring.on(&self.wakeups);
         }

@@ -20,7 +20,7 @@ fn is_synced_before_answer(trace: &str, marker: &str) -> bool {
     for line in trace.lines() {
         let (thread, call) = line.split_once(' ').unwrap();
         let begins =
-            |name: &str| call.trim_start().starts_with(name) && call.contains("/store/db>");
+            |name: &str| call.trim_start().starts_with(name) && call.contains("/store/log>");
         if call.contains("HTTP/1.1 202") {
             return is_synced;
         } else if begins("pwrite64(") && call.contains(marker) {
