@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::Context;
+use jiff::Timestamp;
 use nightdesk_triggers::Outcome;
 use nightdesk_triggers::support::Scope;
 use nightdesk_triggers::support::process::{self, Limits};
@@ -20,7 +21,7 @@ use crate::github::GitHubError;
 use crate::intake::task;
 use crate::model::{Content, Message};
 use crate::run::{Ending, Mode, Record, Setup, Window};
-use crate::store::StoreError;
+use crate::store::{Key, Op, StoreError};
 use crate::tools::Workspace;
 
 const GROUND_RULES: &str =
@@ -65,6 +66,16 @@ impl From<anyhow::Error> for Snag {
 
 impl Session {
     pub(super) async fn begin(&mut self, agent: &Agent) -> Flow {
+        if let Some(key) = self.awaited_history().await? {
+            let reason = "it waits for the run that set it to end".to_owned();
+            let still_missing = Op::Expect {
+                key: key.clone(),
+                value: None,
+            };
+            return self
+                .park(Some(self.next_look()), Some(key), reason, [still_missing])
+                .await;
+        }
         match self.interrupts.race(BRIEF, self.prepare(agent)).await {
             None => {}
             Some(Ok(setup)) => {
@@ -74,13 +85,28 @@ impl Session {
             Some(Err(Snag::End(ending))) => self.decide(*ending),
             Some(Err(Snag::Store(error))) => return Err(error.into()),
             Some(Err(Snag::Later(reason))) => {
-                let until =
-                    self.desk.now() + Duration::from_secs(30).mul_f64(self.desk.ids.jitter());
-                self.park(Some(until), Some(keys::config_changed()), reason, [])
+                self.park_until_reload(Some(self.next_look()), reason)
                     .await?;
             }
         }
         Ok(())
+    }
+
+    fn next_look(&self) -> Timestamp {
+        self.desk.now() + Duration::from_secs(30).mul_f64(self.desk.ids.jitter())
+    }
+
+    /// No thread keeps a follow-up behind a run that is in none, yet it needs that run's history.
+    async fn awaited_history(&self) -> Result<Option<Key>, StoreError> {
+        let (lineage, store) = (&self.state.lineage, &self.desk.store);
+        let own = keys::own_thread(&self.row.agent, lineage.root);
+        if lineage.follow_ups != 1 || self.row.thread.as_ref() != Some(&own) {
+            return Ok(None);
+        }
+        let (key, setter) = (keys::history(&own), store.run(lineage.root).await?);
+        let is_coming = setter.is_some_and(|setter| !setter.status.has_ended())
+            && store.raw_document(&key).await?.is_none();
+        Ok(is_coming.then_some(key))
     }
 
     async fn prepare(&self, agent: &Agent) -> Result<Setup, Snag> {

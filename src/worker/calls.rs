@@ -12,7 +12,7 @@ use serde_json::json;
 use super::hooks::Hook;
 use super::interrupt::BRIEF;
 use super::session::{Flow, Session, millis_since};
-use crate::desk::{Agent, keys};
+use crate::desk::Agent;
 use crate::run::{Errand, Fate, Record, Slot, Stage, Subject};
 use crate::tools::gate::{Callee, is_named};
 use crate::tools::own::Own;
@@ -213,8 +213,7 @@ impl Session {
             Hurdle::Approval(why) => self.request(Subject::Call(index), why).await,
             Hurdle::Window(opens) => {
                 let reason = format!("the window of `{}` opens at {opens:.0}", slot.target().0);
-                self.park(Some(opens), Some(keys::config_changed()), reason, [])
-                    .await
+                self.park_until_reload(Some(opens), reason).await
             }
         }
     }

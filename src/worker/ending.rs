@@ -39,7 +39,7 @@ impl Session {
         if ending.outcome != Outcome::Cancelled && self.state.setup.is_some() {
             ops.extend(self.run_for_unheard());
         }
-        ops.extend(self.history_for_thread());
+        ops.extend(self.history_for_thread().into_iter().flatten());
         ops.extend(self.report_to_parent(&ending));
         ops.extend(self.cancel_children().await?);
         ops.extend(self.forget_request());
@@ -68,7 +68,7 @@ impl Session {
         Err(Halt::Ended)
     }
 
-    fn history_for_thread(&self) -> Option<Op> {
+    fn history_for_thread(&self) -> Option<[Op; 2]> {
         let is_wanted = self.row.thread.is_some() || self.state.follow_up_due.is_some();
         if !is_wanted || self.state.setup.is_none() || self.state.is_workflow() {
             return None;
@@ -100,11 +100,11 @@ impl Session {
             .unwrap_or(self.desk.now())
             .max(self.desk.now());
         let expires = until + self.parts.config.daemon.retention.0;
-        Some(Op::put(
-            keys::history(&self.history_thread()),
-            &history,
-            Some(expires),
-        ))
+        let key = keys::history(&self.history_thread());
+        Some([
+            Op::put(key.clone(), &history, Some(expires)),
+            Op::Signal(key),
+        ])
     }
 
     fn report_to_parent(&self, ending: &Ending) -> Option<Op> {

@@ -7,7 +7,6 @@ use jiff::tz::TimeZone;
 
 use super::budget::{Purse, day_of};
 use super::session::{Flow, Session};
-use crate::desk::keys;
 use crate::outbox::alerts::Alert;
 use crate::run::{Ending, Record};
 use crate::store::{Key, StoreError};
@@ -102,13 +101,8 @@ impl Session {
         )
         .raise_once(&self.desk, tomorrow)
         .await?;
-        self.park(
-            tomorrow,
-            Some(keys::config_changed()),
-            format!("{budget} is spent"),
-            [],
-        )
-        .await
+        self.park_until_reload(tomorrow, format!("{budget} is spent"))
+            .await
     }
 
     pub(super) fn settle(&mut self, used: Usage) {

@@ -12,7 +12,7 @@ use super::Crew;
 use super::interrupt::Interrupts;
 use super::pool::STORE_RETRY;
 use crate::config::{AgentConfig, TriggerConfig};
-use crate::desk::{Desk, Parts};
+use crate::desk::{Desk, Parts, keys};
 use crate::id::RunId;
 use crate::model::ModelConfig;
 use crate::run::{Action, Ending, Entry, Mode, Post, Record, State, next};
@@ -326,6 +326,17 @@ impl Session {
             Err(StoreError::Conflict(_)) => Ok(()),
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// For a wait that a new config may cut short.
+    pub async fn park_until_reload(&mut self, until: Option<Timestamp>, reason: String) -> Flow {
+        let signal = keys::config_changed();
+        let flow = self.park(until, Some(signal.clone()), reason, []).await;
+        // A reload during this step gave its signal before anyone listened.
+        if matches!(flow, Err(Halt::Parked(_))) && !Arc::ptr_eq(&self.parts, &self.desk.parts()) {
+            self.desk.commit([Op::Signal(signal)]).await?;
+        }
+        flow
     }
 
     async fn release(&mut self) -> Halt {

@@ -86,11 +86,10 @@ async fn a_hand_off_holds_the_thread_until_a_person_resumes_it() {
 #[tokio::test]
 async fn follow_ups_share_the_history_and_stop_at_their_cap() {
     let rig = Rig::new(|seen| match seen.last.contains("(It is") {
-        true => {
-            // The first run is in no thread, so only time keeps its follow-up behind its end.
-            let after = if seen.index == 0 { "5s" } else { "200ms" };
-            Answer::call("follow_up", json!({ "after": after, "note": "look again" }))
-        }
+        true => Answer::call(
+            "follow_up",
+            json!({ "after": "200ms", "note": "look again" }),
+        ),
         false => Answer::text(seen.last.clone()),
     })
     .await;
@@ -105,6 +104,31 @@ async fn follow_ups_share_the_history_and_stop_at_their_cap() {
     assert_has(text(&results[2]["text"]), "limit of 2 follow-ups");
     assert_has_all(&rig.last().text, &["watch order 17", "look again"]);
     assert_eq!(daemon.api("runs").await.as_array().unwrap().len(), 3);
+}
+
+#[tokio::test]
+async fn a_follow_up_waits_for_the_run_that_set_it() {
+    let release = tokio_util::sync::CancellationToken::new();
+    let rig = Rig::script([
+        Answer::call(
+            "follow_up",
+            json!({ "after": "200ms", "note": "look again" }),
+        ),
+        Answer::text("It has not shipped.").after(release.clone()),
+        Answer::text("It has shipped."),
+    ])
+    .await;
+    let daemon = rig.serve("tools = ['follow_up']").await;
+    daemon.task("watch order 17").await;
+    eventually("the follow-up to be due", async || {
+        let runs = daemon.api("runs").await.to_string();
+        runs.contains("the run that set it").then_some(())
+    })
+    .await;
+    release.cancel();
+
+    rig.ops.wait_for_kind("result", 2).await;
+    assert_has_all(&rig.last().text, &["It has not shipped.", "look again"]);
 }
 
 #[tokio::test]
