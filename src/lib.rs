@@ -20,6 +20,7 @@ pub mod outbox;
 pub mod people;
 pub mod recall;
 pub mod run;
+mod settings;
 pub mod store;
 pub mod telemetry;
 pub mod tools;

@@ -54,11 +54,11 @@ pub struct MemoryQuery {
 }
 
 pub async fn requests(desk: Shared) -> Reply<Vec<Request>> {
-    Ok(Json(
-        desk.store
-            .documents(&keys::requests(), MOST_REQUESTS)
-            .await?,
-    ))
+    let prefix = keys::requests();
+    let mut requests: Vec<Request> = desk.store.documents(&prefix, MOST_REQUESTS).await?;
+    // Oldest first, so that a new one does not push another from under the pointer.
+    requests.sort_by_key(|request| request.created);
+    Ok(Json(requests))
 }
 
 pub async fn decide(

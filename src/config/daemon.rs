@@ -93,13 +93,8 @@ impl DaemonConfig {
             ("heartbeat", self.heartbeat.as_ref()),
             ("traces", self.traces.as_ref().map(|traces| &traces.url)),
         ] {
-            let literal = url.and_then(Setting::literal);
-            if literal
-                .is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://"))
-            {
-                problems
-                    .at(key)
-                    .error("it must start with http:// or https://");
+            if let Some(url) = url {
+                url.check_url(&mut problems.at(key));
             }
         }
         if self.admin == Some(self.listen) && self.listen.port() != 0 {

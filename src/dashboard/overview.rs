@@ -33,7 +33,7 @@ pub async fn show(desk: Shared) -> Page {
         state: Some(DeliveryState::Dead),
         limit: Some(ROWS_SHOWN),
     };
-    let (mut requests, mut failed, recent, dead) = tokio::try_join!(
+    let (requests, mut failed, recent, dead) = tokio::try_join!(
         people::requests(desk.clone()),
         latest(Some(Status::Failed)),
         latest(None),
@@ -41,8 +41,6 @@ pub async fn show(desk: Shared) -> Page {
     )?;
     let (status, days) = tokio::try_join!(Overview::read(&desk), days::latest(&desk, DAYS))?;
 
-    // Oldest first, so that a new one does not push another from under the pointer.
-    requests.sort_by_key(|request| request.created);
     let requests = requests.0.into_iter().take(REQUESTS_SHOWN);
     failed.retain(|run| run.ended > Some(desk.now() - FAILURE_IS_NEWS_FOR));
     let parts = desk.parts();

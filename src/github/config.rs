@@ -92,17 +92,9 @@ impl GitHubConfig {
         if self.token.is_some() == self.app.is_some() {
             problems.error(ONE_CREDENTIAL);
         }
-        for (key, url) in [
-            ("api_url", Some(&self.api_url)),
-            ("git_url", self.git_url.as_ref()),
-        ] {
-            if let Some(url) = url.and_then(Setting::literal)
-                && !Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
-            {
-                problems
-                    .at(key)
-                    .error("expected an http:// or https:// URL");
-            }
+        self.api_url.check_url(&mut problems.at("api_url"));
+        if let Some(url) = &self.git_url {
+            url.check_url(&mut problems.at("git_url"));
         }
         for owner in self.webhooks.keys() {
             let problem = match owner.parse::<RepositoryName>() {

@@ -95,11 +95,7 @@ impl Door {
 
     /// The writes that take the response as an answer.
     async fn accept(&self, response: &Response) -> Result<Vec<Op>, AnswerError> {
-        let request = self
-            .desk
-            .store
-            .document::<Request>(&Request::key(&response.request))
-            .await?;
+        let request = Request::find(&self.desk, &response.request).await?;
         let request = request.ok_or_else(|| AnswerError::NotOpen(response.request.clone()))?;
         if !request
             .asked

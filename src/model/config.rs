@@ -10,7 +10,6 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use url::Url;
 
 use super::adapter::Adapter;
 use super::endpoint::Endpoint;
@@ -115,12 +114,10 @@ impl ModelConfig {
     }
 
     pub fn check(&self, problems: &mut Problems) {
-        match self.base_url.as_ref().map(Setting::literal) {
+        match &self.base_url {
+            Some(url) => url.check_url(&mut problems.at("base_url")),
             None if self.provider.is_none() => problems.error(NO_ADDRESS),
-            Some(Some(text)) if !is_web_address(text) => problems
-                .at("base_url")
-                .error("must be a URL that starts with http:// or https://"),
-            _ => {}
+            None => {}
         }
         if self
             .model
@@ -297,10 +294,6 @@ impl ModelConfig {
         }
         Ok(headers)
     }
-}
-
-fn is_web_address(text: &str) -> bool {
-    Url::parse(text.trim()).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 /// People paste a base URL with a trailing slash, or with some or all of `path` already on it.

@@ -108,3 +108,42 @@ async fn a_pause_and_its_end_outlast_a_kill() {
     daemon.start().await;
     daemon.ended(&id, "done").await;
 }
+
+#[tokio::test]
+async fn a_pause_can_be_ended_after_its_trigger_has_left_the_config() {
+    let (project, _model, _receiver) = plain("", "").await;
+    project.json(&["pause", "hook"]).await;
+    let config = project.read("agent.toml");
+    project.write(
+        "agent.toml",
+        config.replace("triggers.hook", "triggers.other"),
+    );
+    project.json(&["resume", "hook"]).await;
+
+    project.write("agent.toml", config);
+    let daemon = project.serve().await;
+    daemon.ended(&daemon.task("Go").await, "done").await;
+}
+
+#[tokio::test]
+async fn held_calls_are_pointed_out_only_where_a_stranger_can_speak() {
+    for (trigger, tool, is_warned) in [
+        (false, true, true),
+        (true, false, true),
+        (true, true, false),
+    ] {
+        let agent = format!(
+            "tools = ['deploy']\n[tools.deploy]\ntype = 'command'\ndescription = 'Deploys.'\n\
+             command = ['true']\neffect = 'once'\ntrusted = {tool}"
+        );
+        let (project, ..) = plain(&format!("trusted = {trigger}"), &agent).await;
+        let warnings = nightdesk::config::load(&project.path("agent.toml"))
+            .unwrap()
+            .warnings;
+        assert_eq!(
+            warnings.to_string().contains("allow_untrusted"),
+            is_warned,
+            "{warnings}"
+        );
+    }
+}

@@ -76,7 +76,7 @@ async fn pages_come_as_markdown_and_documents_as_text() {
     let server = Server::start(|request| async move {
         match request.uri.path() {
             "/page" => Html("<style>p{}</style><h1>Prices</h1><script>x()</script><p>See <a href='/a'>this</a>.").into_response(),
-            "/latin" => ([("content-type", "text/plain; charset=\"ISO-8859-1\"")], &b"caf\xe9"[..]).into_response(),
+            "/latin" => ([("content-type", "text/plain; charset=\"ISO-8859-1\"; format=flowed")], &b"caf\xe9"[..]).into_response(),
             "/pdf" => sample("invoice.pdf").into_response(),
             "/image" => sample("dot.png").into_response(),
             "/huge" => "x".repeat(11 << 20).into_response(),

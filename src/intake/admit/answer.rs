@@ -36,12 +36,7 @@ impl Admission<'_> {
         let Some(id) = found[1].as_ref().map(Json::parse::<String>).transpose()? else {
             return Ok(None);
         };
-        let Some(request) = self
-            .desk
-            .store
-            .document::<Request>(&Request::key(&id))
-            .await?
-        else {
+        let Some(request) = Request::find(self.desk, &id).await? else {
             return Ok(None);
         };
         let (files, blobs) = self.files(request.run);

@@ -3,6 +3,7 @@
 pub mod chat;
 mod config;
 mod contract;
+mod endpoint;
 pub mod log;
 pub mod mail;
 pub mod markdown;

@@ -1,6 +1,5 @@
 //! POSTs messages as JSON.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -9,13 +8,14 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use nightdesk_triggers::support::{Clock, Problems, Setting, Site};
 use nightdesk_triggers::webhook::StandardKey;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::chat::endpoint::{Endpoint, check_url};
+use super::endpoint::Endpoint;
 use super::{Channel, ChannelSettings, Parcel, SendError, Sent};
+use crate::settings::{self, Settings};
 
 const CONCURRENCY: usize = 32;
 
@@ -27,40 +27,24 @@ pub struct WebhookSettings {
     secret: Option<Setting>,
     /// Further headers, such as Authorization; default: none.
     #[serde(default)]
-    headers: BTreeMap<String, Setting>,
+    headers: Settings,
 }
 
 impl ChannelSettings for WebhookSettings {
     fn check(&self, problems: &mut Problems) {
-        check_url(&self.url, &mut problems.at("url"));
+        self.url.check_url(&mut problems.at("url"));
         if let Some(secret) = self.secret.as_ref().and_then(Setting::literal)
             && let Err(error) = StandardKey::new(secret.trim())
         {
             problems.at("secret").error(error);
         }
-        for name in self.headers.keys() {
-            if HeaderName::try_from(name).is_err() {
-                let message = format!("`{name}` is not a header's name");
-                problems.at("headers").at(name).error(message);
-            }
-        }
+        settings::check_header_names(&self.headers, &mut problems.at("headers"));
     }
 
     fn connect(&self, site: &Site) -> anyhow::Result<Arc<dyn Channel>> {
-        let mut headers = HeaderMap::new();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        for (name, setting) in &self.headers {
-            let is_secret =
-                setting.literal().is_none() || name.eq_ignore_ascii_case("authorization");
-            let text = if is_secret {
-                site.secret(setting)?
-            } else {
-                site.text(setting)?
-            };
-            let value = HeaderValue::try_from(text)
-                .with_context(|| format!("{setting:?} cannot be sent as the header {name}"))?;
-            headers.insert(HeaderName::try_from(name)?, value);
-        }
+        let mut headers = settings::headers(&self.headers, site)?;
+        let json = HeaderValue::from_static("application/json");
+        headers.entry(CONTENT_TYPE).or_insert(json);
         let key = self.secret.as_ref().map(|setting| {
             StandardKey::new(&site.secret(setting)?)
                 .with_context(|| format!("cannot use {setting:?}"))

@@ -11,8 +11,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::settings::{self, Settings};
 use super::{Action, Fault, MAX_OUTPUT, Request};
+use crate::settings::{self, Settings};
 
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
 

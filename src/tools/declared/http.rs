@@ -10,9 +10,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::settings::{self, Settings};
 use super::{Action, Fault, MAX_OUTPUT, Request};
 use crate::http::{describe, read_body};
+use crate::settings::{self, Settings};
 
 const FIXED_HOST: &str = "a template may stand in the path and the query, but not in the host";
 
@@ -46,7 +46,7 @@ impl HttpConfig {
         match self.url.literal() {
             Some(url) if !has_fixed_host(url) => problems.error(FIXED_HOST),
             Some(url) => {
-                settings::check_url(&self.url, &mut problems);
+                self.url.check_url(&mut problems);
                 Template(url.to_owned()).check(variables, &mut problems);
             }
             None => {}

@@ -2,7 +2,6 @@
 
 mod command;
 mod http;
-pub(super) mod settings;
 mod window;
 
 use std::collections::BTreeMap;

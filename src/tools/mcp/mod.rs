@@ -13,8 +13,8 @@ use nightdesk_triggers::support::{Period, Problems, Setting, Site};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::declared::settings::{self, Settings};
 use super::{Conduct, Effect, Offer, OnUnknown, Reach, Toolset};
+use crate::settings::{self, Settings};
 use connection::Endpoint;
 
 /// Between a server's name and a tool's.
@@ -74,7 +74,7 @@ impl McpConfig {
                     .at("url")
                     .error("`env` and `cwd` go with `command`; a `url` takes `headers`");
             }
-            (Some(url), true) => settings::check_url(url, &mut problems.at("url")),
+            (Some(url), true) => url.check_url(&mut problems.at("url")),
             (None, false) => {}
         }
         settings::check_header_names(&self.headers, &mut problems.at("headers"));

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::plan::{Confinement, Quota};
 use super::{Grants, Sandbox, shell};
-use crate::tools::declared::settings::check_variable_names;
+use crate::settings::check_variable_names;
 use crate::tools::{Effect, Offer, Reach};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -13,7 +13,6 @@ use url::Url;
 
 use crate::http::{describe, read_body};
 use crate::model::ToolSpec;
-use crate::tools::declared::settings::check_url;
 use crate::tools::{Call, Conduct, Effect, Output, Reach, Tool, ToolError, spec_for};
 
 pub const NAME: &str = "web_search";
@@ -41,7 +40,7 @@ pub enum SearchConfig {
 impl SearchConfig {
     pub fn check(&self, problems: &mut Problems) {
         if let Self::Searxng { url } | Self::Brave { url: Some(url), .. } = self {
-            check_url(url, &mut problems.at("url"));
+            url.check_url(&mut problems.at("url"));
         }
     }
 

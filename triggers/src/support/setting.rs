@@ -2,6 +2,9 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use url::Url;
+
+use super::Problems;
 
 /// A text written in the config file, or the place to read it from. [`Site`](super::Site) reads it.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
@@ -28,6 +31,14 @@ impl Setting {
         match self {
             Self::Text(text) => Some(text),
             _ => None,
+        }
+    }
+
+    /// As far as that can be told without reading anything.
+    pub fn check_url(&self, problems: &mut Problems) {
+        let is_web = |url: Url| matches!(url.scheme(), "http" | "https");
+        if (self.literal()).is_some_and(|text| !Url::parse(text).is_ok_and(is_web)) {
+            problems.error("it must be a URL that starts with http:// or https://");
         }
     }
 }

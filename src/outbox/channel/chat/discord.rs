@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::endpoint::{Endpoint, check_url};
 use super::service::{Service, channel};
 use crate::outbox::Message;
+use crate::outbox::channel::endpoint::Endpoint;
 use crate::outbox::channel::markdown::{self, Limit, Mentions};
 use crate::outbox::channel::{Channel, ChannelSettings, SendError};
 
@@ -27,7 +27,7 @@ pub struct DiscordSettings {
 
 impl ChannelSettings for DiscordSettings {
     fn check(&self, problems: &mut Problems) {
-        check_url(&self.url, &mut problems.at("url"));
+        self.url.check_url(&mut problems.at("url"));
     }
 
     fn connect(&self, site: &Site) -> anyhow::Result<Arc<dyn Channel>> {

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::endpoint::{Endpoint, check_url};
 use super::service::{Service, channel};
 use crate::outbox::Message;
+use crate::outbox::channel::endpoint::Endpoint;
 use crate::outbox::channel::markdown::{self, Limit, Mentions};
 use crate::outbox::channel::{Channel, ChannelSettings, SendError};
 
@@ -26,7 +26,7 @@ pub struct MattermostSettings {
 
 impl ChannelSettings for MattermostSettings {
     fn check(&self, problems: &mut Problems) {
-        check_url(&self.url, &mut problems.at("url"));
+        self.url.check_url(&mut problems.at("url"));
     }
 
     fn connect(&self, site: &Site) -> anyhow::Result<Arc<dyn Channel>> {

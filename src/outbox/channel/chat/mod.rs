@@ -1,7 +1,6 @@
 //! Chat services. Each one says how its messages are written and how one part is posted.
 
 mod discord;
-pub(super) mod endpoint;
 mod mattermost;
 mod ntfy;
 mod service;

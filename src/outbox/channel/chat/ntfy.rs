@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use super::endpoint::{Endpoint, check_url};
 use super::service::{Service, channel};
+use crate::outbox::channel::endpoint::Endpoint;
 use crate::outbox::channel::markdown::{self, Limit, Mentions};
 use crate::outbox::channel::{Channel, ChannelSettings, SendError};
 use crate::outbox::{Kind, Message};
@@ -31,7 +31,7 @@ pub struct NtfySettings {
 
 impl ChannelSettings for NtfySettings {
     fn check(&self, problems: &mut Problems) {
-        check_url(&self.url, &mut problems.at("url"));
+        self.url.check_url(&mut problems.at("url"));
         if let Some(Ok(url)) = self.url.literal().map(Url::parse)
             && server_of(&url).is_none()
         {

@@ -9,9 +9,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::endpoint::{Endpoint, check_url};
 use super::service::{Service, channel, no_destination};
 use crate::outbox::Message;
+use crate::outbox::channel::endpoint::Endpoint;
 use crate::outbox::channel::markdown::{Dialect, Limit, Mentions};
 use crate::outbox::channel::{Channel, ChannelSettings, SendError};
 
@@ -52,7 +52,7 @@ impl ChannelSettings for SlackSettings {
         }
         for (key, url) in [("url", &self.url), ("base_url", &self.base_url)] {
             if let Some(url) = url {
-                check_url(url, &mut problems.at(key));
+                url.check_url(&mut problems.at(key));
             }
         }
     }

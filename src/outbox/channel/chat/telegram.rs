@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::endpoint::{Answer, Endpoint, check_url};
 use super::service::{Service, channel, no_destination};
 use crate::outbox::Message;
+use crate::outbox::channel::endpoint::{Answer, Endpoint};
 use crate::outbox::channel::markdown::{Dialect, Limit, Mentions, telegram_as_plain};
 use crate::outbox::channel::{Channel, ChannelSettings, SendError};
 
@@ -39,7 +39,7 @@ enum ChatId {
 impl ChannelSettings for TelegramSettings {
     fn check(&self, problems: &mut Problems) {
         if let Some(url) = &self.base_url {
-            check_url(url, &mut problems.at("base_url"));
+            url.check_url(&mut problems.at("base_url"));
         }
     }
 

@@ -1,11 +1,10 @@
-//! Headers and environment variables, as declared tools and MCP servers take them.
+//! Headers and environment variables, as declared tools, MCP servers and the webhook channel take them.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use nightdesk_triggers::support::{Problems, Setting, Site};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use url::Url;
 
 pub type Settings = BTreeMap<String, Setting>;
 
@@ -57,12 +56,5 @@ pub fn check_variable_names<'a>(names: impl Iterator<Item = &'a String>, problem
         problems
             .at(name)
             .error(format!("`{name}` is not a valid name for a variable"));
-    }
-}
-
-pub fn check_url(url: &Setting, problems: &mut Problems) {
-    let is_web = |text| Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-    if url.literal().is_some_and(|text| !is_web(text)) {
-        problems.error("must be a URL that starts with http:// or https://");
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nightdesk_triggers::support::text::excerpt;
-use nightdesk_triggers::support::{Problems, Secrets, Setting, Site};
+use nightdesk_triggers::support::{Secrets, Setting, Site};
 use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::Value;
 use url::{Position, Url};
@@ -16,13 +16,6 @@ const MAX_ANSWER_BYTES: usize = 64 << 10;
 const MAX_REASON_CHARS: usize = 300;
 /// A shorter path holds no token, and masking it would garble ordinary text.
 const SHORTEST_SECRET_PATH: usize = 20;
-
-pub fn check_url(url: &Setting, problems: &mut Problems) {
-    let is_web = |url: Url| matches!(url.scheme(), "http" | "https");
-    if (url.literal()).is_some_and(|url| !Url::parse(url).is_ok_and(is_web)) {
-        problems.error("it must be a URL that starts with http:// or https://");
-    }
-}
 
 pub struct Endpoint {
     pub url: Url,
