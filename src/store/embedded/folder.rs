@@ -2,10 +2,11 @@
 //!
 //! sled takes damage for the torn end of its log: it drops everything after it, in silence. So the
 //! file `nightdesk.json` notes a serial number that the tree is known to have reached, and a tree
-//! that comes up without it is refused, and put back as it was.
+//! that comes up without it is refused, and put back as it was. After a clean stop it also notes a
+//! checksum, as sled may instead skip a damaged stretch and go on.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, BufRead, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -29,14 +30,17 @@ const CACHE_BYTES: u64 = 4 << 20;
 /// sled's own flusher is left on only because it also reclaims space.
 const CLEAN_EVERY_MS: u64 = 5000;
 const NOTE_EVERY: Duration = Duration::from_secs(10);
-/// A larger store is opened without a spare copy, which would delay every start.
-const MAX_SPARE_BYTES: u64 = 256 << 20;
+/// A larger store gets no spare copy and no checksum, which would delay every start and stop.
+const MAX_GUARDED_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Label {
     format: u32,
     #[serde(default)]
     serial: u64,
+    /// Of the data file, while nothing has it open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checksum: Option<u32>,
 }
 
 /// What a write must outlast.
@@ -116,7 +120,7 @@ impl Folder {
         if !self.is_behind {
             self.noted = Instant::now();
             // An older label is still true, so one that cannot be written is no failure.
-            drop(self.write_label());
+            drop(self.write_label(None));
         }
         Ok(())
     }
@@ -128,11 +132,31 @@ impl Folder {
         let is_free = || File::open(self.path.join(DATA)).map_or(true, is_unlocked);
         for _ in 0..500 {
             if is_free() {
+                // Without a checksum, the next start is like one after a crash.
+                drop(self.seal());
                 break;
             }
             std::thread::sleep(Duration::from_millis(10));
         }
         drop(self.directory.unlock());
+    }
+
+    fn seal(&self) -> io::Result<()> {
+        let data = File::open(self.path.join(DATA))?;
+        if data.metadata()?.len() > MAX_GUARDED_BYTES {
+            return Ok(());
+        }
+        data.sync_data()?;
+        self.write_label(Some(checksum_of(data)?))
+    }
+
+    /// Refuses a data file that has changed since a clean stop.
+    fn check_seal(&self, noted: u32) -> Result<(), OpenError> {
+        let found = File::open(self.path.join(DATA)).and_then(checksum_of);
+        if found.map_err(|cause| self.unusable(cause))? != noted {
+            return Err(self.damaged(format!("the file `{DATA}` has changed since the last stop")));
+        }
+        Ok(())
     }
 
     fn lock(path: &Path) -> Result<Self, OpenError> {
@@ -188,12 +212,17 @@ impl Folder {
             return Err(self.damaged(format!("the file `{DATA}` is missing or empty")));
         }
         self.serial = label.serial;
+        if let Some(noted) = label.checksum {
+            self.check_seal(noted)?;
+            self.write_label(None)
+                .map_err(|cause| self.unusable(cause))?;
+        }
         Ok(label.serial == 0)
     }
 
     /// The label comes first, so that a creation that was cut short is simply done again.
     fn create(&self) -> io::Result<()> {
-        self.write_label()?;
+        self.write_label(None)?;
         for above in self.path.canonicalize()?.ancestors().skip(1).take(2) {
             // A directory that cannot be read was not made by us, and so is not new.
             if let Ok(directory) = File::open(above) {
@@ -203,10 +232,11 @@ impl Folder {
         Ok(())
     }
 
-    fn write_label(&self) -> io::Result<()> {
+    fn write_label(&self, checksum: Option<u32>) -> io::Result<()> {
         let label = Label {
             format: FORMAT,
             serial: self.serial,
+            checksum,
         };
         let draft = self.path.join("nightdesk.new");
         let mut file = File::create(&draft)?;
@@ -258,7 +288,7 @@ impl Folder {
         drop(fs::remove_dir_all(&spare));
         let size = self.path.join(DATA).metadata().ok()?.len();
         let stats = rustix::fs::fstatvfs(&self.directory).ok()?;
-        if size > MAX_SPARE_BYTES.min(stats.f_bavail.saturating_mul(stats.f_frsize) / 4) {
+        if size > MAX_GUARDED_BYTES.min(stats.f_bavail.saturating_mul(stats.f_frsize) / 4) {
             return None;
         }
         let copy = || {
@@ -294,6 +324,19 @@ impl Folder {
             cause,
         }
     }
+}
+
+fn checksum_of(file: File) -> io::Result<u32> {
+    let (mut reader, mut hasher) = (
+        io::BufReader::with_capacity(64 << 10, file),
+        crc32fast::Hasher::new(),
+    );
+    while let bytes @ [_, ..] = reader.fill_buf()? {
+        let length = bytes.len();
+        hasher.update(bytes);
+        reader.consume(length);
+    }
+    Ok(hasher.finalize())
 }
 
 fn files(folder: &Path) -> io::Result<Vec<std::ffi::OsString>> {
