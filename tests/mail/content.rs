@@ -131,6 +131,15 @@ async fn an_enclosed_mail_gives_its_text_and_files() {
 }
 
 #[tokio::test]
+async fn an_empty_mail_within_an_enclosed_mail_hides_no_later_file() {
+    let empty = "Content-Type: message/rfc822\n\nContent-Type: message/rfc822\n";
+    let table = file("Content-Type: text/csv; name=table.csv", "1,2");
+    let run = read(letter().parts(&["\nHello", empty, &table])).await;
+    assert!(text(&run).starts_with("Hello"));
+    assert_eq!(run.attachments[0].content, "1,2");
+}
+
+#[tokio::test]
 async fn very_long_text_is_cut_and_attached_whole() {
     let body = "word ".repeat(100_000) + "end";
     let run = read(letter().saying(&body)).await;

@@ -56,6 +56,7 @@ async fn a_store_that_has_lost_its_last_commit_is_refused() {
     kit.apply([put("last", 2)]).await;
     kit.close().await;
     fs::write(data, earlier).unwrap();
+    forget_checksum(&folder(&kit));
     let opened = kit.reopen().await;
     assert!(matches!(opened, Err(OpenError::Damaged { .. })));
 }
@@ -71,22 +72,44 @@ async fn a_newer_format_is_refused() {
     );
 }
 
+fn edit(file: PathBuf, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut bytes = fs::read(&file).unwrap();
+    change(&mut bytes);
+    fs::write(file, bytes).unwrap();
+}
+
+/// Leaves the label as a crash would.
+fn forget_checksum(folder: &Path) {
+    edit(folder.join("nightdesk.json"), |bytes| {
+        let mut label: serde_json::Map<_, _> = serde_json::from_slice(bytes).unwrap();
+        label.remove("checksum").unwrap();
+        *bytes = serde_json::to_vec(&label).unwrap();
+    });
+}
+
+#[tokio::test]
+async fn after_a_clean_stop_one_changed_bit_is_noticed() {
+    for offset in [100, 100_000, 700_000] {
+        let flip = |folder: &Path| edit(folder.join("db"), |data| data[offset] ^= 1);
+        let refusal = refusal_after(flip).await.to_string();
+        assert!(refusal.contains("has changed since"), "{refusal}");
+    }
+}
+
 #[tokio::test]
 async fn a_damaged_store_is_refused_and_left_as_it_is() {
     type Harm = fn(&mut Vec<u8>);
-    let harms: [(&str, Harm); 6] = [
+    let harms: [(&str, Harm); 5] = [
         ("db", |data| data.clear()),
         ("db", |data| data.truncate(data.len() / 3)),
         ("db", |data| *data = noise(data.len())),
         ("db", |data| data[..600_000].fill(0)),
-        ("db", |data| data[100_000..101_000].fill(7)),
         ("nightdesk.json", |label| label.truncate(3)),
     ];
     for (number, (name, harm)) in harms.into_iter().enumerate() {
         let refusal = refusal_after(|folder| {
-            let mut bytes = fs::read(folder.join(name)).unwrap();
-            harm(&mut bytes);
-            fs::write(folder.join(name), bytes).unwrap();
+            forget_checksum(folder);
+            edit(folder.join(name), harm);
         });
         let refusal = refusal.await.to_string();
         assert!(
