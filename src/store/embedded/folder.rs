@@ -1,29 +1,23 @@
-//! Opens the store's folder without ever harming what is in it.
-//!
-//! sled takes damage for the torn end of its log: it drops everything after it, in silence. So the
-//! file `nightdesk.json` notes a serial number that the tree is known to have reached, and a tree
-//! that comes up without it is refused, and put back as it was. After a clean stop it also notes a
-//! checksum, as sled may instead skip a damaged stretch and go on.
+//! Opens, writes and lets go of the store's folder, without ever harming what is in it.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufRead, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nightdesk_triggers::support::Clock;
 use rustix::fs::Dir;
-use serde::{Deserialize, Serialize};
 
 use super::disk::Disk;
+use super::label::{LABEL, Label, checksum_of};
 use super::log::Log;
+use super::spare::Spare;
 use super::state::State;
-use super::values;
 use crate::store::OpenError;
 use crate::store::edit::Loss;
 
 const FORMAT: u32 = 1;
-const LABEL: &str = "nightdesk.json";
 const DATA: &str = "db";
 const LOG: &str = "log";
 const CACHE_BYTES: u64 = 4 << 20;
@@ -32,16 +26,6 @@ const CLEAN_EVERY_MS: u64 = 5000;
 const NOTE_EVERY: Duration = Duration::from_secs(10);
 /// A larger store gets no spare copy and no checksum, which would delay every start and stop.
 const MAX_GUARDED_BYTES: u64 = 256 << 20;
-
-#[derive(Serialize, Deserialize)]
-struct Label {
-    format: u32,
-    #[serde(default)]
-    serial: u64,
-    /// Of the data file, while nothing has it open.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    checksum: Option<u32>,
-}
 
 /// What a write must outlast.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,16 +58,11 @@ impl Folder {
         let recover = std::panic::AssertUnwindSafe(|| folder.recover(clock));
         let recovered = std::panic::catch_unwind(recover);
         let recovered = recovered.unwrap_or_else(|_| Err(folder.damaged("sled cannot read it")));
-        if recovered.is_err()
-            && let Some(spare) = &spare
-        {
-            folder
-                .put_back(spare)
-                .map_err(|cause| folder.unusable(cause))?;
-        }
-        if let Some(spare) = spare {
-            fs::remove_dir_all(spare).map_err(|cause| folder.unusable(cause))?;
-        }
+        let tidied = match recovered {
+            Ok(_) => spare.map_or(Ok(()), Spare::discard),
+            Err(_) => spare.map_or(Ok(()), Spare::put_back),
+        };
+        tidied.map_err(|cause| folder.unusable(cause))?;
         let mut state = recovered?;
         state
             .revoke_leases(Loss::Crash)
@@ -238,12 +217,7 @@ impl Folder {
             serial: self.serial,
             checksum,
         };
-        let draft = self.path.join("nightdesk.new");
-        let mut file = File::create(&draft)?;
-        file.write_all(&values::row(&label))?;
-        file.sync_all()?;
-        fs::rename(draft, self.path.join(LABEL))?;
-        self.directory.sync_all()
+        label.write(&self.path, &self.directory)
     }
 
     fn recover(&mut self, clock: Arc<dyn Clock>) -> Result<State, OpenError> {
@@ -282,33 +256,13 @@ impl Folder {
         Ok(log)
     }
 
-    /// Copies sled's files aside, if they are small enough and there is room.
-    fn spare_copy(&self) -> Option<PathBuf> {
-        let spare = self.path.join("spare");
-        drop(fs::remove_dir_all(&spare));
+    /// If the store is small enough, and there is room.
+    fn spare_copy(&self) -> Option<Spare> {
+        let spare = Spare::of(&self.path);
         let size = self.path.join(DATA).metadata().ok()?.len();
         let stats = rustix::fs::fstatvfs(&self.directory).ok()?;
-        if size > MAX_GUARDED_BYTES.min(stats.f_bavail.saturating_mul(stats.f_frsize) / 4) {
-            return None;
-        }
-        let copy = || {
-            fs::create_dir(&spare)?;
-            let mut names = files(&self.path)?.into_iter();
-            names.try_for_each(|name| fs::copy(self.path.join(&name), spare.join(&name)).map(drop))
-        };
-        copy().ok().map(|()| spare)
-    }
-
-    fn put_back(&self, spare: &Path) -> io::Result<()> {
-        let kept = files(spare)?;
-        for name in &kept {
-            File::open(spare.join(name))?.sync_all()?;
-            fs::rename(spare.join(name), self.path.join(name))?;
-        }
-        let mut added = files(&self.path)?
-            .into_iter()
-            .filter(|name| !kept.contains(name));
-        added.try_for_each(|name| fs::remove_file(self.path.join(name)))
+        let room = stats.f_bavail.saturating_mul(stats.f_frsize) / 4;
+        (size <= MAX_GUARDED_BYTES.min(room) && spare.fill().is_ok()).then_some(spare)
     }
 
     fn damaged(&self, cause: impl ToString) -> OpenError {
@@ -324,28 +278,4 @@ impl Folder {
             cause,
         }
     }
-}
-
-fn checksum_of(file: File) -> io::Result<u32> {
-    let (mut reader, mut hasher) = (
-        io::BufReader::with_capacity(64 << 10, file),
-        crc32fast::Hasher::new(),
-    );
-    while let bytes @ [_, ..] = reader.fill_buf()? {
-        let length = bytes.len();
-        hasher.update(bytes);
-        reader.consume(length);
-    }
-    Ok(hasher.finalize())
-}
-
-fn files(folder: &Path) -> io::Result<Vec<std::ffi::OsString>> {
-    let mut names = Vec::new();
-    for entry in folder.read_dir()? {
-        let entry = entry?;
-        if entry.file_type()?.is_file() {
-            names.push(entry.file_name());
-        }
-    }
-    Ok(names)
 }
