@@ -145,6 +145,9 @@ fn channels(parts: &Parts) -> Vec<String> {
 
 /// Turns queued alerts into messages for the `alerts` channels, or holds them for a digest.
 pub async fn fan_out(desk: Arc<Desk>, rows: Vec<Delivery>) {
+    let Some(first) = rows.first().cloned() else {
+        return;
+    };
     let mut topics: BTreeMap<String, Vec<(Delivery, Alert)>> = BTreeMap::new();
     for row in rows {
         let unreadable = |error: StoreError| {
@@ -166,11 +169,13 @@ pub async fn fan_out(desk: Arc<Desk>, rows: Vec<Delivery>) {
             .ok()
             .flatten();
         if let Some(due) = open_until.filter(|until| *until > now) {
-            ops.extend(
-                group
-                    .into_iter()
-                    .map(|(row, _)| Op::PutDelivery(Delivery { due, ..row })),
-            );
+            // `persist` tells by the change whether its commit was made.
+            let hold = |row: Delivery| Delivery {
+                due,
+                attempts: row.attempts + 1,
+                ..row
+            };
+            ops.extend(group.into_iter().map(|(row, _)| Op::PutDelivery(hold(row))));
             continue;
         }
         let until = now + parts.config.daemon.alert_window.0;
@@ -191,7 +196,7 @@ pub async fn fan_out(desk: Arc<Desk>, rows: Vec<Delivery>) {
             ));
         }
     }
-    persist(&desk, &ops).await;
+    persist(&desk, &first, &ops).await;
 }
 
 fn digest(group: &[(Delivery, Alert)]) -> Message {

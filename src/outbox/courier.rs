@@ -17,7 +17,7 @@ use super::channel::{Parcel, SendError, Sent, markdown};
 use super::{Kind, Message};
 use crate::desk::Desk;
 use crate::id::RunId;
-use crate::store::{Delivery, DeliveryId, DeliveryState, Json, Op, StoreError};
+use crate::store::{Delivery, DeliveryFilter, DeliveryId, DeliveryState, Json, Op, StoreError};
 
 /// Seconds after each failed attempt. The last one repeats.
 const SCHEDULE: [u64; 10] = [1, 2, 5, 15, 30, 60, 300, 900, 1800, 3600];
@@ -151,6 +151,7 @@ pub async fn attempt(desk: &Desk, mut delivery: Delivery) -> Delivery {
         desk.now(),
         desk.parts().config.daemon.retry_deliveries_for.0,
     );
+    let claimed = delivery.clone();
     let waited: Duration = (0..delivery.attempts).map(delay).sum();
     (delivery.state, delivery.due) = match &outcome {
         Ok(()) => (DeliveryState::Sent, now),
@@ -192,14 +193,32 @@ pub async fn attempt(desk: &Desk, mut delivery: Delivery) -> Delivery {
             );
         }
     }
-    persist(desk, &ops).await;
+    persist(desk, &claimed, &ops).await;
     delivery
 }
 
-/// A claim lasts until its delivery is written again, so this must not give up.
-pub(super) async fn persist(desk: &Desk, ops: &[Op]) {
+/// Commits `ops`, which change `claimed`. Its claim lasts until then, so this must not give up.
+pub(super) async fn persist(desk: &Desk, claimed: &Delivery, ops: &[Op]) {
     while let Err(StoreError::Failing(_)) = desk.commit(ops).await {
+        // If the commit was made after all, making it again would undo what has followed.
+        if has_changed(desk, claimed).await {
+            return;
+        }
+    }
+}
+
+async fn has_changed(desk: &Desk, claimed: &Delivery) -> bool {
+    let filter = DeliveryFilter {
+        id: Some(claimed.id.clone()),
+        limit: 1,
+        ..DeliveryFilter::default()
+    };
+    loop {
         desk.site.clock.sleep(STORE_RETRY).await;
+        match desk.store.deliveries(&filter).await {
+            Err(StoreError::Failing(_)) => {}
+            found => return found.is_ok_and(|found| found.first() != Some(claimed)),
+        }
     }
 }
 
@@ -236,9 +255,9 @@ async fn send(desk: &Desk, delivery: &mut Delivery) -> Result<(), SendError> {
         files: &files,
     };
     while channel.send(&parcel, delivery.parts_sent as usize).await? == Sent::MoreParts {
-        delivery.parts_sent += 1;
-        let (id, parts) = (delivery.id.clone(), delivery.parts_sent);
-        persist(desk, &[Op::PartsSent { id, parts }]).await;
+        let (id, parts) = (delivery.id.clone(), delivery.parts_sent + 1);
+        persist(desk, delivery, &[Op::PartsSent { id, parts }]).await;
+        delivery.parts_sent = parts;
     }
     Ok(())
 }

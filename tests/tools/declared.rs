@@ -202,7 +202,10 @@ fn mistakes_are_reported_at_their_keys() {
             "type = 'http'\nurl = 'http://{{ key }}.test/'",
             "url: a template may stand",
         ),
-        ("type = 'http'\nurl = 'ftp://a.test/'", "url: must be a URL"),
+        (
+            "type = 'http'\nurl = 'ftp://a.test/'",
+            "url: it must be a URL",
+        ),
         (
             "type = 'http'\nurl = 'http://a.test/{{ kye }}'",
             "url: unknown variable `kye`",

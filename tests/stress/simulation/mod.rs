@@ -179,6 +179,16 @@ fn the_six_promises_hold() {
     }
 }
 
+/// In these, the outbox's commit is reported as failed, and others act on it before the retry.
+#[test]
+fn a_commit_in_doubt_is_not_made_twice() {
+    for seed in [469, 535, 897, 1237, 1769] {
+        let world = World::new(seed);
+        simulate(&world);
+        assert_eq!(world.seen().broken, [""; 0], "seed {seed}");
+    }
+}
+
 #[test]
 fn a_seed_plays_the_same_way_each_time() {
     for seed in 0..8 {
