@@ -35,8 +35,8 @@ fn report(kit: &Kit, stage: &str) -> (u64, u64) {
 async fn waiting_runs() {
     let kit = Kit::new(Kind::Sled).await;
     let mut memory = Vec::new();
-    for first in (0..10_000).step_by(25) {
-        if first % 1000 == 0 {
+    for first in (0..30_000).step_by(25) {
+        if first % 10_000 == 0 {
             memory.push(report(&kit, &format!("{first} runs waiting")).0);
         }
         let records = vec![json("x".repeat(2000))];
@@ -49,9 +49,9 @@ async fn waiting_runs() {
         join_all(leases.map(|lease| kit.under(lease, [park(Some(kit.after(60)), Some("model"))])))
             .await;
     }
-    let (waiting, _) = report(&kit, "10,000 runs waiting");
+    let (waiting, _) = report(&kit, "30000 runs waiting");
     // The first runs also fill sled's cache and buffers, whatever becomes of them.
-    assert!(waiting < memory[1] + 9, "a run should cost under 1 kB");
+    assert!(waiting < memory[1] + 20, "a run should cost under 1 kB");
 }
 
 /// 100,000 runs of 10 kB pass through, and the latest 10,000 are kept.
