@@ -328,15 +328,27 @@ impl Session {
         }
     }
 
-    /// For a wait that a new config may cut short.
-    pub async fn park_until_reload(&mut self, until: Option<Timestamp>, reason: String) -> Flow {
-        let signal = keys::config_changed();
+    /// For a signal whose cause is in memory, where no commit can check it. If the cause came
+    /// before the run was parked, nobody heard the signal, so it is given again.
+    pub async fn park_for_signal(
+        &mut self,
+        until: Option<Timestamp>,
+        signal: Key,
+        reason: String,
+        has_come: impl FnOnce(&Self) -> bool,
+    ) -> Flow {
         let flow = self.park(until, Some(signal.clone()), reason, []).await;
-        // A reload during this step gave its signal before anyone listened.
-        if matches!(flow, Err(Halt::Parked(_))) && !Arc::ptr_eq(&self.parts, &self.desk.parts()) {
+        if matches!(flow, Err(Halt::Parked(_))) && has_come(self) {
             self.desk.commit([Op::Signal(signal)]).await?;
         }
         flow
+    }
+
+    /// For a wait that a new config may cut short.
+    pub async fn park_until_reload(&mut self, until: Option<Timestamp>, reason: String) -> Flow {
+        let is_reloaded = |session: &Self| !Arc::ptr_eq(&session.parts, &session.desk.parts());
+        self.park_for_signal(until, keys::config_changed(), reason, is_reloaded)
+            .await
     }
 
     async fn release(&mut self) -> Halt {

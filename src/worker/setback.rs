@@ -5,12 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::outage::{Failure, Outage};
-use super::session::{Flow, Halt, Session};
+use super::session::{Flow, Session};
 use crate::desk::keys;
 use crate::model::ModelError;
 use crate::outbox::alerts::Alert;
 use crate::run::{Record, Setback};
-use crate::store::Op;
 use crate::usage::Usage;
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
@@ -40,13 +39,9 @@ impl Session {
             keys::model_is_back(model),
             format!("the model is paused: {}", first.error),
         );
-        let flow = self
-            .park(Some(until), Some(signal.clone()), reason, [])
-            .await;
-        if matches!(flow, Err(Halt::Parked(_))) && self.desk.outages.paused(model).is_none() {
-            self.desk.commit([Op::Signal(signal)]).await?;
-        }
-        flow
+        let is_back = |session: &Self| session.desk.outages.paused(model).is_none();
+        self.park_for_signal(Some(until), signal, reason, is_back)
+            .await
     }
 
     pub(super) async fn take_failure(
