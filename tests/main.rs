@@ -2,6 +2,7 @@
 
 mod channels;
 mod dashboard;
+mod defaults;
 mod eval;
 mod github;
 mod harness;

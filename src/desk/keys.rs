@@ -91,6 +91,11 @@ pub fn pauses() -> Key {
     Key::new("pause")
 }
 
+/// Holds the time at which the store was filled from a backup, if it ever was.
+pub fn restored() -> Key {
+    Key::new("restored")
+}
+
 pub fn lock(name: &str) -> Key {
     Key::new("lock").and(name)
 }

@@ -145,12 +145,23 @@ impl Call<'_> {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Output {
     pub text: String,
+    pub extent: Extent,
     /// It may hold a stranger's text, so the run is untrusted from here on.
     pub untrusted: bool,
     /// Images and PDFs, for models that take them.
     pub media: Vec<Attachment>,
     /// A unified diff of what the call changed in the workspace.
     pub diff: Option<String>,
+}
+
+/// Whether a result is all that was asked for. A model is told what is missing, and a workflow's
+/// step fails.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Extent {
+    #[default]
+    Whole,
+    /// With a clause that says what is missing, such as "only the first 8 MiB were read".
+    Partial(String),
 }
 
 impl Output {
@@ -172,16 +183,21 @@ impl Output {
 /// The model reads these, so each says what to do next.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ToolError {
-    /// It is known to have failed.
+    /// It is known to have changed nothing.
     Failed(Output),
     /// It may or may not have taken effect.
-    Unknown(String),
+    Unknown(Output),
 }
 
 impl ToolError {
     /// A failure told in our own words.
     pub fn failed(text: impl Into<String>) -> Self {
         Self::Failed(Output::trusted(text))
+    }
+
+    /// An unknown outcome told in our own words.
+    pub fn unknown(why: impl Into<String>) -> Self {
+        Self::Unknown(Output::trusted(why))
     }
 }
 

@@ -250,7 +250,7 @@ impl Session {
                 };
                 let outcome = tokio::time::timeout(limit, tool.call(call)).await;
                 let outcome = outcome.unwrap_or_else(|_| {
-                    Err(ToolError::Unknown(format!(
+                    Err(ToolError::unknown(format!(
                         "it timed out after {}",
                         Period(limit)
                     )))

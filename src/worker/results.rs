@@ -28,12 +28,12 @@ impl Session {
         let (mut fate, output) = match outcome {
             Ok(output) => (Fate::Worked, output),
             Err(ToolError::Failed(output)) => (Fate::Failed, output),
-            Err(ToolError::Unknown(why)) if conduct.effect == Effect::Once => {
+            Err(ToolError::Unknown(Output { text: why, .. })) if conduct.effect == Effect::Once => {
                 return self
                     .settle_unknown(call, conduct.on_unknown, &why, millis)
                     .await;
             }
-            Err(ToolError::Unknown(why)) => {
+            Err(ToolError::Unknown(Output { text: why, .. })) => {
                 let text = format!(
                     "The call failed: {why}. It is safe to try it again, or go on without it."
                 );

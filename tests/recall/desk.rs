@@ -83,7 +83,7 @@ impl Agent {
         };
         tool.call(call).await.map_err(|error| match error {
             ToolError::Failed(output) => output.text,
-            ToolError::Unknown(why) => panic!("an unknown outcome: {why}"),
+            ToolError::Unknown(why) => panic!("an unknown outcome: {why:?}"),
         })
     }
 

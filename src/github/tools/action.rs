@@ -117,7 +117,7 @@ impl<A: Action> Tool for Bound<A> {
             (Ok(text), Effect::Read) => Ok(Output::untrusted(text)),
             (Ok(text), _) => Ok(Output::trusted(text)),
             (Err(error @ GitHubError::Unavailable(_)), Effect::Idempotent) => Err(
-                ToolError::Unknown(format!("{error}. It is safe to make the same call again.")),
+                ToolError::unknown(format!("{error}. It is safe to make the same call again.")),
             ),
             (Err(error), _) => Err(ToolError::Failed(Output::untrusted(error.to_string()))),
         }

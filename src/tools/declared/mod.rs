@@ -272,7 +272,7 @@ impl Tool for Declared {
             .map_err(|fault| match fault {
                 Fault::NotTried(why) => ToolError::failed(why),
                 Fault::Refused(said) => ToolError::Failed(output(said)),
-                Fault::Unknown(why) => ToolError::Unknown(why),
+                Fault::Unknown(why) => ToolError::unknown(why),
             })
     }
 }

@@ -81,7 +81,7 @@ async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
 ) -> Result<T, ToolError> {
     let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|error| ToolError::Unknown(error.to_string()))?
+    done.map_err(|error| ToolError::unknown(error.to_string()))?
 }
 
 /// Says why `path` could not be used, and what to try.

@@ -162,7 +162,7 @@ impl Tool for Remote {
             Err(Fault::Lost(why)) => {
                 // It may quote the server, so it is not for the model.
                 tracing::warn!(tool = self.spec.name, "an MCP call was lost: {why}");
-                Err(ToolError::Unknown(
+                Err(ToolError::unknown(
                     "the MCP server gave no usable answer".to_owned(),
                 ))
             }

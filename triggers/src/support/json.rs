@@ -1,6 +1,60 @@
-//! The nesting limit for JSON from outside.
+//! JSON from outside.
 
 use serde_json::Value;
+
+/// Reads JSON without changing a value: a number that 64 bits cannot hold becomes the text of its
+/// digits.
+pub fn parse(text: &str) -> serde_json::Result<Value> {
+    let value = serde_json::from_str(text)?;
+    let (mut quoted, mut copied) = (String::new(), 0);
+    for (start, number) in numbers(text).filter(|(_, number)| is_long_number(number)) {
+        quoted.extend([&text[copied..start], "\"", number, "\""]);
+        copied = start + number.len();
+    }
+    if copied == 0 {
+        return Ok(value);
+    }
+    drop(value);
+    serde_json::from_str(&(quoted + &text[copied..]))
+}
+
+/// Whether `text` is a number that [`parse`] keeps as text.
+pub fn is_long_number(text: &str) -> bool {
+    let digits = |number: &str| {
+        let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+        mantissa
+            .replace(['-', '.'], "")
+            .trim_matches('0')
+            .to_owned()
+    };
+    // Any 15 digits survive a float.
+    let number = Some(text).filter(|text| text.len() > 15 && text.trim() == *text);
+    let number = number.and_then(|text| text.parse::<serde_json::Number>().ok());
+    let Some(float) = number.filter(|n| n.is_f64()).and_then(|n| n.as_f64()) else {
+        return false;
+    };
+    let spellings = [format!("{float:e}"), format!("{float:.16e}")];
+    !text.contains(['.', 'e', 'E']) || spellings.iter().all(|own| digits(own) != digits(text))
+}
+
+/// Each number in valid JSON, with its offset.
+fn numbers(json: &str) -> impl Iterator<Item = (usize, &str)> {
+    let (mut bytes, mut in_string) = (json.bytes().enumerate().peekable(), false);
+    std::iter::from_fn(move || {
+        loop {
+            match bytes.next()? {
+                (_, b'"') => in_string = !in_string,
+                (_, b'\\') => _ = bytes.next(),
+                (start, b'-' | b'0'..=b'9') if !in_string => {
+                    let is_part = |(_, byte): &(usize, u8)| b"0123456789+-.eE".contains(byte);
+                    let rest = std::iter::from_fn(|| bytes.next_if(is_part)).count();
+                    return Some((start, &json[start..=start + rest]));
+                }
+                _ => {}
+            }
+        }
+    })
+}
 
 /// serde_json reads 128 levels. Outside JSON gets half, so that a record holding it can be read back.
 pub const MAX_DEPTH: usize = 64;

@@ -30,6 +30,12 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
     line
 }
 
+/// Text in UTF-8, or in UTF-16 with a byte-order mark. `None` if the bytes are anything else.
+pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then_some(text)
+}
+
 pub fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }

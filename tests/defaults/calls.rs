@@ -1,0 +1,1 @@
+//! What declared tools and MCP servers are sent, and what their answers mean.

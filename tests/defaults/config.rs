@@ -1,0 +1,1 @@
+//! Mistakes in a config that would give a wrong result or a leak.

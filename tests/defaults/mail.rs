@@ -1,0 +1,1 @@
+//! Mail is read whole, and none is dropped unseen.

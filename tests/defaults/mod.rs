@@ -1,0 +1,9 @@
+//! What must go right under default settings, through the binary.
+
+mod calls;
+mod config;
+mod mail;
+mod requests;
+mod restores;
+mod schedules;
+mod webhooks;

@@ -1,0 +1,1 @@
+//! What approvers are shown, and which of their replies decide.

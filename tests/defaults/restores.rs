@@ -1,0 +1,1 @@
+//! A copy of a store, or another config, does no work twice.

@@ -1,0 +1,1 @@
+//! No slot or item is dropped unseen.

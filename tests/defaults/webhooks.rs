@@ -1,0 +1,1 @@
+//! A body's values arrive unchanged, and once.
