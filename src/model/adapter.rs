@@ -5,9 +5,11 @@ use std::marker::PhantomData;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
+use futures_util::TryStreamExt;
+use nightdesk_triggers::support::json;
 use serde_json::{Map, Value, json};
 
-use super::endpoint::{self, Endpoint, Incoming};
+use super::endpoint::{self, Endpoint};
 use super::events::Events;
 use super::exchange::{Exchange, Profile};
 use super::wire::{Assembler, Wire};
@@ -28,34 +30,26 @@ impl<W: Wire> Adapter<W> {
         }
     }
 
-    async fn assemble(&self, mut incoming: Incoming<'_>) -> Result<Value, ModelError> {
-        let (mut events, mut assembler) = (Events::default(), W::Assembler::default());
-        let mut has_begun = false;
-        let broken = 'stream: loop {
-            let (chunk, is_last) = match incoming.chunk().await {
-                Ok(Some(chunk)) => (chunk, false),
-                // Some servers leave out the blank line after their last event.
-                Ok(None) => ("\n\n".into(), true),
-                Err(error) => break Some(error),
+    async fn assemble(&self, mut events: Events<'_>) -> Result<Value, ModelError> {
+        let (mut assembler, mut has_begun) = (W::Assembler::default(), false);
+        let broken = loop {
+            let data = match events.try_next().await {
+                Ok(Some(data)) => data,
+                ended => break ended.err(),
             };
-            for data in events.push(&chunk) {
-                let is_end = data == b"[DONE]"
-                    || match self.endpoint.parse(&data) {
-                        Ok(event) => assembler.add(event).is_break(),
-                        Err(ModelError::Unavailable { message, .. }) if has_begun => {
-                            return Err(ModelError::Interrupted(message));
-                        }
-                        Err(error) => return Err(error),
-                    };
-                if is_end {
-                    incoming.close().await;
-                    break 'stream None;
-                }
-                has_begun = true;
-            }
-            if is_last {
+            let is_end = data.trim() == "[DONE]"
+                || match self.endpoint.parse(&data, json::parse) {
+                    Ok(event) => assembler.add(event).is_break(),
+                    Err(ModelError::Unavailable { message, .. }) if has_begun => {
+                        return Err(ModelError::Interrupted(message));
+                    }
+                    Err(error) => return Err(error),
+                };
+            if is_end {
+                endpoint::drain(events).await;
                 break None;
             }
+            has_begun = true;
         };
         assembler
             .finish()
@@ -75,9 +69,9 @@ impl<W: Wire> Model for Adapter<W> {
         let body = endpoint::body(W::conversation(&exchange), options)?;
         let incoming = self.endpoint.post(body).await?;
         let answer = if incoming.is_stream() {
-            self.assemble(incoming).await?
+            self.assemble(incoming.events()).await?
         } else {
-            incoming.json().await?
+            incoming.json(json::parse).await?
         };
         W::read(&exchange, answer).map(|draft| exchange.conclude(draft))
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use nightdesk_triggers::support::json::{MAX_DEPTH, is_too_deep};
+use nightdesk_triggers::support::json::{self, MAX_DEPTH, is_too_deep};
 use serde_json::{Value, json};
 
 use super::exchange::Exchange;
@@ -65,7 +65,7 @@ impl<'a> Calls<'a> {
     fn arguments(&self, name: &str, sent: &Value) -> Result<Value, String> {
         let mut arguments = match sent {
             Value::String(text) if text.trim().is_empty() => Value::Null,
-            Value::String(text) => serde_json::from_str(text)
+            Value::String(text) => json::parse(text)
                 .map_err(|error| format!("the arguments are not valid JSON: {error}"))?,
             other => other.clone(),
         };

@@ -28,7 +28,9 @@ impl Embedder {
     /// One vector of length 1 for each text, in one attempt.
     pub async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {
         let body = endpoint::body(json!({"model": self.model, "input": texts}), &self.request)?;
-        let answer = self.endpoint.post(body).await?.json().await?;
+        let incoming = self.endpoint.post(body).await?;
+        // A vector's numbers may be rounded, however many digits they come with.
+        let answer = incoming.json(|text| serde_json::from_str(text)).await?;
         let mut items = Vec::<Item>::deserialize(&answer["data"])
             .ok()
             .filter(|items| items.len() == texts.len())

@@ -4,6 +4,7 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use nightdesk_triggers::support::text::excerpt;
 use nightdesk_triggers::support::{Period, Secrets, Site};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -14,6 +15,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 use url::Url;
 
+use super::events::{self, Events};
 use super::{ModelError, failure};
 use crate::http;
 
@@ -22,6 +24,8 @@ const MAX_REPLY_BYTES: usize = 128 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// Reading a stream to its very end lets the connection be used again.
 const LINGER: Duration = Duration::from_millis(200);
+
+type Reader = fn(&str) -> serde_json::Result<Value>;
 
 pub struct Endpoint {
     pub url: Url,
@@ -89,13 +93,12 @@ impl Endpoint {
     }
 
     /// Parses a body or an event. Providers also report errors there, under status 200.
-    pub fn parse(&self, json: &[u8]) -> Result<Value, ModelError> {
-        let mut value: Value = serde_json::from_slice(json).map_err(|error| {
+    pub fn parse(&self, text: &str, read: Reader) -> Result<Value, ModelError> {
+        let mut value = read(text).map_err(|error| {
             if error.is_eof() {
                 return failure::cut_short();
             }
-            let text = String::from_utf8_lossy(json);
-            let start = excerpt(&self.secrets.mask(&text), 120);
+            let start = excerpt(&self.secrets.mask(text), 120);
             failure::unexpected(&format!("is not JSON ({start})"))
         })?;
         if failure::embedded(&value).is_some() {
@@ -131,13 +134,13 @@ impl Endpoint {
     }
 }
 
-impl Incoming<'_> {
+impl<'a> Incoming<'a> {
     pub fn is_stream(&self) -> bool {
         let media_type = self.response.headers().get(CONTENT_TYPE);
         media_type.is_some_and(|value| value.as_bytes().starts_with(b"text/event-stream"))
     }
 
-    pub async fn chunk(&mut self) -> Result<Option<Bytes>, ModelError> {
+    async fn chunk(&mut self) -> Result<Option<Bytes>, ModelError> {
         let chunk = self.endpoint.patiently(self.response.chunk()).await?;
         self.received += chunk.as_ref().map_or(0, Bytes::len);
         if self.received > MAX_REPLY_BYTES {
@@ -149,18 +152,29 @@ impl Incoming<'_> {
         Ok(chunk)
     }
 
-    pub async fn json(mut self) -> Result<Value, ModelError> {
+    pub async fn json(mut self, read: Reader) -> Result<Value, ModelError> {
         let mut body = Vec::new();
         while let Some(chunk) = self.chunk().await? {
             body.extend_from_slice(&chunk);
         }
-        self.endpoint.parse(&body)
+        let text = str::from_utf8(&body).map_err(|error| match error.error_len() {
+            None => failure::cut_short(),
+            Some(_) => failure::unexpected("is not UTF-8"),
+        })?;
+        self.endpoint.parse(text, read)
     }
 
-    pub async fn close(mut self) {
-        let drain = async { while let Ok(Some(_)) = self.chunk().await {} };
-        let _ = timeout(LINGER, drain).await;
+    pub fn events(self) -> Events<'a> {
+        let chunks = stream::try_unfold(self, |mut incoming| async move {
+            Ok(incoming.chunk().await?.map(|chunk| (chunk, incoming)))
+        });
+        events::of(chunks.boxed())
     }
+}
+
+pub async fn drain(mut events: Events<'_>) {
+    let rest = async { while let Some(Ok(_)) = events.next().await {} };
+    let _ = timeout(LINGER, rest).await;
 }
 
 /// One JSON object with the fields of both.

@@ -1,32 +1,36 @@
-//! Splits a stream of server-sent events into their data.
+//! The data of a stream of server-sent events.
 
-use std::mem;
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt, future};
+use sse_stream::{Error, Sse, SseStream};
 
-#[derive(Default)]
-pub struct Events {
-    line: Vec<u8>,
-    data: Vec<u8>,
+use super::{ModelError, failure};
+
+pub type Events<'a> = BoxStream<'a, Result<String, ModelError>>;
+
+pub fn of(body: BoxStream<'_, Result<Bytes, ModelError>>) -> Events<'_> {
+    // Some servers leave out the blank line after their last event.
+    let body = body.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
+    SseStream::from_bytes_stream(body.map_ok(lines).try_flatten())
+        .filter_map(|event| future::ready(data(event)))
+        .boxed()
 }
 
-impl Events {
-    /// The data of each event that `chunk` completes.
-    pub fn push(&mut self, chunk: &[u8]) -> Vec<Vec<u8>> {
-        let mut complete = Vec::new();
-        for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
-            self.line.extend_from_slice(piece);
-            if !piece.ends_with(b"\n") {
-                break;
-            }
-            let line = self.line.trim_ascii_end();
-            let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-            if let Some(data) = line.strip_prefix(b"data:") {
-                // Data is JSON here, which needs no line breaks between its lines.
-                self.data.extend_from_slice(data.trim_ascii_start());
-            } else if line.is_empty() && !self.data.is_empty() {
-                complete.push(mem::take(&mut self.data));
-            }
-            self.line.clear();
-        }
-        complete
+/// At a line that it does not know, the parser drops the rest of its chunk.
+fn lines(chunk: Bytes) -> stream::Iter<std::vec::IntoIter<Result<Bytes, ModelError>>> {
+    let lines = chunk.split_inclusive(|byte| *byte == b'\n');
+    stream::iter(Vec::from_iter(lines.map(|line| Ok(chunk.slice_ref(line)))))
+}
+
+fn data(event: Result<Sse, Error>) -> Option<Result<String, ModelError>> {
+    match event {
+        Ok(event) => event.data.filter(|data| !data.trim().is_empty()).map(Ok),
+        Err(Error::Body(error)) => Some(Err(error
+            .downcast()
+            .map_or_else(|_| failure::cut_short(), |error| *error))),
+        Err(Error::Utf8Parse(_)) => Some(Err(failure::cut_short())),
+        // The standard has a client skip such lines.
+        Err(_) => None,
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use nightdesk_triggers::support::json::is_too_deep;
+use nightdesk_triggers::support::json::{self, is_too_deep};
 use serde_json::{Map, Value};
 
 use super::provider::{MediaKind, Schemas, StandIn};
@@ -146,7 +146,7 @@ impl<'a> Exchange<'a> {
 
     pub fn conclude(&self, mut draft: Draft) -> Reply {
         if let Some(schema) = self.output().filter(|schema| self.strict(schema).is_some())
-            && let Ok(mut answer) = serde_json::from_str(&draft.text)
+            && let Ok(mut answer) = json::parse(&draft.text)
             && strict::loosen(&mut answer, schema)
         {
             draft.text = answer.to_string();

@@ -245,6 +245,7 @@ async fn a_stream_is_read_in_any_pieces_and_need_not_be_closed() {
     let server = dripping(concat!(
         "\u{feff}data:{\"choices\":[{\"delta\":{\"content\":\"Grüße \"}}]}\r\n\r\n",
         ": keep-alive\r\n\r\n",
+        "novel: field\r\nping\r\ndata:\r\n\r\n",
         "data: {\"choices\":[{\"delta\":{\"content\":\"🌙\"},\r\ndata: \"finish_reason\":\"stop\"}]}\r\n\r\n",
         "data: [DONE]\r\n\r\n",
     ))

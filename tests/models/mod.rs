@@ -8,6 +8,7 @@ mod failures;
 mod inputs;
 mod killed;
 mod llama;
+mod numbers;
 mod odd_answers;
 mod outages;
 mod quickstart;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
+use nightdesk_triggers::support::json;
 use serde_json::{Map, Value};
 
 use crate::model::wire::{Assembler, count, extend, fields, take, text};
@@ -50,7 +51,7 @@ impl Assembler for Blocks {
         let blocks = self.blocks.into_values().map(|(mut block, input)| {
             if !input.is_empty() {
                 // Input that does not parse stays text, so that its call is known to be broken.
-                let input = serde_json::from_str(&input).unwrap_or(Value::String(input));
+                let input = json::parse(&input).unwrap_or(Value::String(input));
                 block.insert("input".to_owned(), input);
             }
             block

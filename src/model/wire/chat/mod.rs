@@ -94,11 +94,17 @@ impl Wire for Chat {
                 // Gemini counts its thinking in the total alone.
                 output_tokens: completion
                     .max(count(&usage["total_tokens"]).saturating_sub(input_tokens)),
-                usd: usage["cost"].as_f64().unwrap_or_default().into(),
+                usd: dollars(&usage["cost"]).into(),
             },
             cache_writes: count(&details["cache_write_tokens"]),
         })
     }
+}
+
+/// An amount with more digits than a float holds arrives as text.
+fn dollars(amount: &Value) -> f64 {
+    let number = amount.as_f64().or_else(|| text(amount).parse().ok());
+    number.unwrap_or_default()
 }
 
 /// Without the reasoning that a server with no parser for it leaves in front.
