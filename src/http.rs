@@ -2,7 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use reqwest::header::{HeaderMap, RETRY_AFTER};
+use encoding_rs::{Encoding, UTF_8};
+use mime_guess::Mime;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use reqwest::{Client, ClientBuilder, Response, redirect};
 
 /// A longer `Retry-After` is more likely a mistake than a plan.
@@ -36,6 +38,23 @@ pub async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<
     }
     body.is_whole = true;
     Ok(body)
+}
+
+/// Whether a status shows that the request was not acted on. A 499 says that the client hung up, a
+/// 303 often follows a success, and a 500 can come after any part of the work.
+pub fn is_refusal(status: u16) -> bool {
+    matches!(status, 307 | 308 | 400..499 | 501 | 505 | 511)
+}
+
+pub fn media_type(headers: &HeaderMap) -> Option<Mime> {
+    headers.get(CONTENT_TYPE)?.to_str().ok()?.parse().ok()
+}
+
+/// The charset that the headers declare, or else UTF-8.
+pub fn charset(headers: &HeaderMap) -> &'static Encoding {
+    let declared =
+        |media: Mime| Encoding::for_label(media.get_param("charset")?.as_str().as_bytes());
+    media_type(headers).and_then(declared).unwrap_or(UTF_8)
 }
 
 /// Reads `Retry-After` as seconds or as a date, and prefers `Retry-After-Ms`.

@@ -8,19 +8,13 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 pub type Settings = BTreeMap<String, Setting>;
 
-/// A value written in the config file counts as a secret if its name has one of these in it.
-const SENSITIVE: [&str; 6] = ["auth", "cookie", "key", "pass", "secret", "token"];
-
 pub fn variables(settings: &Settings, site: &Site) -> Result<Vec<(String, String)>> {
     let read = |(name, setting): (&String, &Setting)| {
-        let lower = name.to_lowercase();
-        let value = match setting.literal() {
-            Some(text) if !SENSITIVE.iter().any(|word| lower.contains(word)) => text.to_owned(),
-            _ => site
-                .secret(setting)
-                .with_context(|| format!("cannot set {name}"))?,
-        };
-        Ok((name.clone(), value))
+        let value = site.named(name, setting);
+        Ok((
+            name.clone(),
+            value.with_context(|| format!("cannot set {name}"))?,
+        ))
     };
     settings.iter().map(read).collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use nightdesk_triggers::support::text::without_bom;
+use nightdesk_triggers::support::text::decode;
 use nightdesk_triggers::support::{Problem, Problems, Severity};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -12,7 +12,7 @@ use super::check::check;
 use super::names::Names;
 use super::shape::Walk;
 use super::source::{Lines, Source};
-use super::{Config, Finding, Findings, trust};
+use super::{Config, Finding, Findings, placeholders, trust, unconfined};
 
 pub struct Loaded {
     pub config: Config,
@@ -42,7 +42,7 @@ pub fn load(file: &Path) -> Result<Loaded, Findings> {
         mut value,
         lines,
         errors,
-    } = Source::parse(without_bom(&text));
+    } = Source::parse(&text);
     if !errors.is_empty() {
         let errors = errors
             .into_iter()
@@ -61,6 +61,8 @@ pub fn load(file: &Path) -> Result<Loaded, Findings> {
         ..assemble(&value, problems)
     };
     check(&config, &names, problems);
+    placeholders::check(&walk.texts, config.dir(), problems);
+    unconfined::check(&config, &value, problems);
     trust::warn(&config, &value, problems);
 
     let mut list: Vec<Finding> = found
@@ -83,19 +85,22 @@ pub fn load(file: &Path) -> Result<Loaded, Findings> {
 }
 
 fn read(file: &Path) -> Result<(String, PathBuf), String> {
-    let text = std::fs::read_to_string(file).map_err(|error| match error.kind() {
+    let bytes = std::fs::read(file).map_err(|error| match error.kind() {
         std::io::ErrorKind::NotFound => {
             "there is no such file; `nightdesk init` writes one".to_owned()
         }
-        std::io::ErrorKind::InvalidData => "it is not UTF-8; save it in that encoding".to_owned(),
         _ => format!("cannot read it: {error}"),
     })?;
+    let text = decode(&bytes).ok_or("it is not UTF-8; save it in that encoding")?;
     let folder = file
         .parent()
         .filter(|folder| !folder.as_os_str().is_empty())
         .unwrap_or(Path::new("."));
     let folder = folder.canonicalize().map_err(|error| error.to_string())?;
-    Ok((text, folder.join(file.file_name().unwrap_or_default())))
+    Ok((
+        text.into_owned(),
+        folder.join(file.file_name().unwrap_or_default()),
+    ))
 }
 
 fn assemble(file: &Value, problems: &mut Problems) -> Config {

@@ -6,11 +6,13 @@ mod daemon;
 mod findings;
 mod load;
 mod names;
+mod placeholders;
 mod powers;
 mod shape;
 mod source;
 mod trigger;
 mod trust;
+mod unconfined;
 mod workflow;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -141,9 +143,11 @@ impl Config {
                 _ => None,
             });
         let credentials = std::env::var_os("CREDENTIALS_DIRECTORY").map(PathBuf::from);
+        let environment = ["environment", ".env"].map(|name| self.dir().join(name));
         files
             .chain(credentials)
             .chain([self.file.clone(), self.data_dir()])
+            .chain(environment.into_iter().filter(|path| path.is_file()))
             .collect()
     }
 }

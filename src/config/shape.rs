@@ -73,6 +73,8 @@ pub struct Walk {
     path: Vec<String>,
     /// The `{ env }`, `{ file }` and `{ credential }` values that it met.
     pub references: Vec<(Vec<String>, Setting)>,
+    /// The texts that stood where such a value could have, and the prompts.
+    pub texts: Vec<(Vec<String>, String)>,
 }
 
 impl Walk {
@@ -105,7 +107,14 @@ impl Walk {
                 }
                 is_whole
             }
-            Value::String(text) => check_text(&forms, text, problems),
+            Value::String(text) => {
+                let is_setting = (others.iter()).any(|form| form.words("required").eq(["env"]));
+                let is_prompt = matches!(&self.path[..], [section, _, key] if section == "triggers" && key == "prompt");
+                if is_setting || is_prompt {
+                    self.texts.push((self.path.clone(), text.clone()));
+                }
+                check_text(&forms, text, problems)
+            }
             Value::Number(number) => {
                 check_range(first, number.as_f64().unwrap_or_default(), problems)
             }

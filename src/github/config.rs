@@ -9,7 +9,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::GitHub;
-use super::api::{App, Credentials, RepositoryName, Settings};
+use super::api::{App, Credentials, RepositoryName, Settings, git_login};
 use crate::outbox::channel::markdown::Mentions;
 
 const ONE_CREDENTIAL: &str = "set either `token` or `app`";
@@ -59,7 +59,11 @@ impl GitHubConfig {
     /// Reads the secrets, and does not use the network.
     pub fn client(&self, site: &Site) -> Result<GitHub> {
         let credentials = match (&self.token, &self.app) {
-            (Some(token), None) => Credentials::Token(site.secret(token).context("github.token")?),
+            (Some(token), None) => {
+                let token = site.secret(token).context("github.token")?;
+                site.secrets.add(&git_login(&token));
+                Credentials::Token(token)
+            }
             (None, Some(app)) => {
                 let id = site.text(&app.id).context("github.app.id")?;
                 site.secret(&app.private_key)

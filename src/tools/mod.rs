@@ -2,6 +2,7 @@
 
 mod contract;
 pub mod declared;
+pub mod decode;
 pub mod files;
 pub mod gate;
 pub mod helper;
@@ -13,7 +14,7 @@ pub mod web;
 mod workspace;
 
 pub use contract::{
-    Briefing, Call, Conduct, Effect, Offer, OnUnknown, Output, Reach, RunContext, Tool, ToolError,
-    Toolset, spec_for,
+    Briefing, Call, Conduct, Effect, Extent, Offer, OnUnknown, Output, Reach, RunContext, Tool,
+    ToolError, Toolset, spec_for,
 };
 pub use workspace::{Tenure, Workspace};

@@ -39,6 +39,12 @@ impl Session {
             .join(format!("{}.tar", self.row.id))
     }
 
+    /// Nothing empties it but a person, as it may hold the only copy of their work.
+    fn aside_folder(&self) -> PathBuf {
+        let all = self.desk.site.data_dir.join("rolled-back");
+        all.join(self.row.id.to_string())
+    }
+
     /// Notes what the run changed, and undoes it unless the run went well.
     pub(super) async fn settle_snapshot(&mut self, ending: &mut Ending) -> Flow {
         if !self.state.attempt.has_snapshot {
@@ -53,7 +59,16 @@ impl Session {
         if matches!(ending.outcome, Outcome::Failed | Outcome::Cancelled) {
             self.commit(Some(Record::Decided(ending.clone())), Vec::new())
                 .await?;
-            if let Err(error) = blocking(move || snapshot::restore(&workspace, &file)).await {
+            let aside = self.aside_folder();
+            let folder = aside.clone();
+            let restored = blocking(move || snapshot::restore(&workspace, &file, &folder)).await;
+            if aside.exists() {
+                ending.reason += &format!(
+                    "; what the rollback removed or replaced is in {}",
+                    aside.display()
+                );
+            }
+            if let Err(error) = restored {
                 ending.outcome = Outcome::Failed;
                 ending.reason += &format!("; the workspace could not be rolled back: {error:#}");
             }

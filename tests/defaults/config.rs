@@ -1,1 +1,307 @@
 //! Mistakes in a config that would give a wrong result or a leak.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::support::model::{Answer, FakeModel};
+use crate::support::{Project, Server};
+
+const MODEL: &str =
+    "[models.default]\napi = 'openai-chat'\nbase_url = 'http://127.0.0.1:1'\nmodel = 'm'\n";
+
+/// What `check` says with this severity, by the name of the table.
+async fn findings(project: &Project, severity: &str) -> BTreeMap<String, String> {
+    let checked = project.cli(&["--json", "check"]).await;
+    let report: Value = serde_json::from_str(&checked.stdout).unwrap();
+    let mut found = BTreeMap::<String, String>::new();
+    for problem in report["problems"].as_array().unwrap() {
+        if let Some(table) = problem["key"].as_str().unwrap().split('.').nth(1)
+            && problem["severity"] == severity
+        {
+            assert!(problem["line"].is_u64(), "{problem}");
+            *found.entry(table.to_owned()).or_default() += problem["message"].as_str().unwrap();
+        }
+    }
+    found
+}
+
+/// Each case is a table's keys, and words of its error, or nothing if it is sound.
+async fn assert_errors(project: Project, section: &str, cases: &[(String, &str)]) {
+    let tables = (cases.iter().enumerate())
+        .map(|(index, (keys, _))| format!("[{section}.case{index}]\n{keys}\n"));
+    let config = project.read("agent.toml") + &tables.collect::<String>();
+    project.write("agent.toml", config);
+    let mut errors = findings(&project, "error").await;
+    let mut wrong = Vec::new();
+    for (index, (keys, expected)) in cases.iter().enumerate() {
+        let error = errors.remove(&format!("case{index}")).unwrap_or_default();
+        if !error.contains(expected) || error.is_empty() != expected.is_empty() {
+            wrong.push(format!("{keys}\nexpected `{expected}`, got `{error}`"));
+        }
+    }
+    assert!(
+        wrong.is_empty() && errors.is_empty(),
+        "{}\n{errors:#?}",
+        wrong.join("\n\n")
+    );
+}
+
+fn project() -> Project {
+    Project::new(&format!(
+        "{MODEL}[agents.worker]\nworkspace = 'desk'\nsandbox.writable = ['shared']\n"
+    ))
+}
+
+fn hook(keys: &str) -> String {
+    format!("type = 'webhook'\nagent = 'worker'\n{keys}")
+}
+
+#[tokio::test]
+async fn a_placeholder_is_no_secret() {
+    const ENV: &str = r#"{ env = "HOOK_TOKEN" }"#;
+    let cases = [
+        ("${HOOK_TOKEN}", ENV),
+        ("$HOOK_TOKEN", ENV),
+        ("${HOOK_TOKEN:-none}", ENV),
+        ("{{ env.HOOK_TOKEN }}", ENV),
+        ("${{ secrets.HOOK_TOKEN }}", ENV),
+        ("{{HOOK_TOKEN}}", ENV),
+        ("env:HOOK_TOKEN", ENV),
+        ("$env:HOOK_TOKEN", ENV),
+        ("%HOOK_TOKEN%", ENV),
+        ("os.environ/HOOK_TOKEN", ENV),
+        ("Bearer ${HOOK_TOKEN}", ENV),
+        ("Bearer $HOOK_TOKEN", ENV),
+        ("HOOK_TOKEN", ENV),
+        (ENV, ENV),
+        ("$(cat keys/hook)", r#"{ file = "keys/hook" }"#),
+        ("/run/secrets/hook", r#"{ file = "/run/secrets/hook" }"#),
+        ("hook-key", r#"{ file = "hook-key" }"#),
+        ("$(pass show hook)", "no command is run"),
+        ("$Xk9fQ2$LmP0", ""),
+        ("pa$WORD%AB%$(x9", ""),
+        ("$2b$12$K7Q2ZP9XAB", ""),
+        ("/k3Jx+9/Qw==", ""),
+    ];
+    let cases = cases.map(|(secret, error)| {
+        (
+            hook(&format!("verify = 'bearer'\nsecret = '{secret}'")),
+            error,
+        )
+    });
+    let project = project().env("HOOK_TOKEN", "open-sesame");
+    project.write("hook-key", "open-sesame");
+    assert_errors(project, "triggers", &cases).await;
+}
+
+#[tokio::test]
+async fn a_path_is_no_prompt() {
+    let texts = [
+        ("prompts/triage.md", r#"{ file = "prompts/triage.md" }"#),
+        ("./triage", r#"{ file = "./triage" }"#),
+        ("my rules", r#"{ file = "my rules" }"#),
+        ("${RULES}", r#"{ env = "RULES" }"#),
+        ("Never print ${HOME} or $(pwd).", ""),
+        ("Follow prompts/triage.md", ""),
+        ("/fix", ""),
+    ];
+    let with_rules = || {
+        let project = project();
+        project.write("my rules", "Be kind.");
+        project
+    };
+    let agents = texts.map(|(text, error)| (format!("instructions = '{text}'"), error));
+    assert_errors(with_rules(), "agents", &agents).await;
+    let prompts =
+        texts.map(|(text, error)| (hook(&format!("verify = 'none'\nprompt = '{text}'")), error));
+    assert_errors(with_rules(), "triggers", &prompts).await;
+}
+
+#[tokio::test]
+async fn placeholders_are_found_in_urls_headers_and_variables() {
+    let cases = [
+        (
+            "url = 'https://a.test/?key=${KEY}&v=1'",
+            r#"{ env = "KEY" }"#,
+        ),
+        (
+            "url = 'https://a.test'\nheaders.Authorization = 'Bearer ${TOKEN}'",
+            r#"{ env = "TOKEN" }"#,
+        ),
+        (
+            "command = ['x']\nenv.PATH = '/opt/bin:$PATH'",
+            r#"{ env = "PATH" }"#,
+        ),
+        ("command = ['x']\nenv.TLS_KEY = '/etc/tls/key.pem'", ""),
+        ("url = 'https://a.test/$metadata?$top=1&q=%C3%A9%20'", ""),
+    ];
+    assert_errors(
+        project(),
+        "mcp",
+        &cases.map(|(keys, error)| (keys.to_owned(), error)),
+    )
+    .await;
+}
+
+/// `X` stands for free text, and words are separated by two spaces.
+fn command(line: &str) -> String {
+    let words: Vec<String> = line
+        .split("  ")
+        .map(|word| word.replace('X', "{{ text }}"))
+        .collect();
+    format!(
+        "type = 'command'\ndescription = 'Does it.'\neffect = 'read'\ncommand = {}\n\
+         parameters = {{ type = 'object', required = ['unit'], properties = {{ text = {{ type = 'string' }}, \
+         unit = {{ enum = ['a', 'b'] }}, maybe = {{ enum = ['a'] }}, n = {{ type = 'integer' }} }} }}",
+        json!(words)
+    )
+}
+
+#[tokio::test]
+async fn free_text_is_allowed_only_where_it_stays_data() {
+    let code = [
+        "bash  -e  -c  echo X",
+        "/bin/bash  -euo  pipefail  -c  X",
+        "bash  -c  -e  X",
+        "bash  --norc  -lc  --  X",
+        "sh  X",
+        "sh  {{ maybe }}  X",
+        "sh  -c  echo {% for word in [text] %}{{ word }}{% endfor %}",
+        "sh  -c  echo {{ event.payload.name }}",
+        "/usr/bin/python3.12  -W  ignore  -c  print('X')",
+        "python3  -cX",
+        "perl  -ne  X",
+        "perl  -e  1;  -e  X",
+        "node  -pe  X",
+        "node  --eval=X",
+        "awk  /X/  log",
+        "sed  s/a/b/  file  -e  X",
+        "sed  -i.before  X  file",
+        "ssh  -p  22  host  grep  X",
+        "su  bob  -c  X",
+        "psql  shop  -Atc  select X",
+        "sqlite3  shop.db  X",
+        "env  A=1  sudo  -u  bob  timeout  5  bash  -c  X",
+        "sudo  -u  bob  X",
+        "sudo  -i  echo  X",
+        "timeout  5  X",
+        "xargs  -n  1  sh  -c  X",
+        "busybox  sh  -c  X",
+        "docker  exec  -i  web  sh  -c  X",
+        "docker  compose  exec  web  X",
+        "kubectl  -n  shop  exec  web  --  python  -c  X",
+        "find  .  -exec  sh  -c  X  ;",
+        "./wrap  bash  -lc  X",
+        "./db  --execute=X",
+        "git  -c  X  log",
+        "./db  select * from orders where id = X",
+        "jq  .[] | select(.name == \"X\")",
+        "curl  -d  {\"text\": \"X\"}",
+    ];
+    let data = [
+        "bash  -euo  pipefail  -c  echo \"$1\"  --  X",
+        "sh  -c  systemctl restart {{ unit }}; sleep {{ n }}",
+        "sh  -c  ls {% if text %}-l{% endif %}",
+        "python3  -u  tool.py  --name=X  -c  X",
+        "python3  {{ unit }}  X",
+        "node  --no-warnings  tool.js  X",
+        "perl  -e  print $ARGV[0]  --  X",
+        "awk  -v  name=X  $1 == name  log",
+        "sed  -n  1p  X",
+        "psql  -v  name=X  -f  query.sql",
+        "su  -c  echo \"$1\"  --  bob  sh  X",
+        "ssh  host  systemctl  restart  {{ unit }}",
+        "sudo  -n  -u  bob  timeout  5  ./tool  X",
+        "docker  exec  web  cat  X",
+        "docker  logs  X",
+        "kubectl  get  node  X",
+        "grep  -e  X  log",
+        "journalctl  --unit=X",
+        "logger  Ticket (X) is late, and it's urgent",
+        "curl  -d  {\"text\": {{ text | tojson }} }",
+    ];
+    let input = [
+        "bash",
+        "python3  -",
+        "sh  -s  a",
+        "sqlite3  shop.db",
+        "ssh  host",
+    ];
+    let cases: Vec<_> = (code
+        .map(|line| (command(line), "could run as code"))
+        .into_iter())
+    .chain(data.map(|line| (command(line), "")))
+    .chain(input.map(|line| (command(line), "would run its input")))
+    .chain([(
+        command("zsh  -c  X"),
+        r#"["sh", "-c", "echo \"$1\"", "--", "{{ text }}"]"#,
+    )])
+    .collect();
+    assert_errors(project(), "tools", &cases).await;
+}
+
+#[tokio::test]
+async fn a_command_without_an_effect_is_pointed_out() {
+    let tool = |name, keys| {
+        format!("[tools.{name}]\ntype = 'command'\ncommand = ['true']\ndescription = 'x'\n{keys}\n")
+    };
+    let project = Project::new(&(tool("vague", "") + &tool("plain", "effect = 'once'")));
+    let warnings = findings(&project, "warning").await;
+    assert_eq!(Vec::from_iter(warnings.keys()), ["vague"]);
+    assert!(warnings["vague"].contains("`effect`"));
+}
+
+#[tokio::test]
+async fn a_program_that_an_agent_could_rewrite_is_an_error() {
+    let commands = [
+        ("['desk/look']", "agents.worker.workspace"),
+        (
+            "['python3', '-u', './desk/look.py']",
+            "agents.worker.workspace",
+        ),
+        (
+            "['sh', '-c', 'shared/look --all']",
+            "agents.worker.sandbox.writable",
+        ),
+        ("['./link']", "agents.worker.workspace"),
+        ("['./look', 'desk/list']", ""),
+        ("['desk-tools/look']", ""),
+    ];
+    let places = [
+        ("agents", "hooks.before_tool"),
+        (
+            "triggers",
+            "type = 'schedule'\ncron = '@daily'\nagent = 'worker'\nprecheck",
+        ),
+        (
+            "triggers",
+            "type = 'schedule'\ncron = '@daily'\nagent = 'worker'\ndiscover",
+        ),
+        ("tools", "type = 'command'\ndescription = 'x'\ncommand"),
+        ("mcp", "command"),
+    ];
+    for (section, key) in places {
+        let project = project();
+        project.write("desk/look", "");
+        std::os::unix::fs::symlink("desk/look", project.path("link")).unwrap();
+        let cases = commands.map(|(command, error)| (format!("{key} = {command}"), error));
+        assert_errors(project, section, &cases).await;
+    }
+}
+
+#[tokio::test]
+async fn an_environment_file_beside_the_config_is_hidden_from_commands() {
+    let read = json!({ "command": "cat ../.env ../environment ../notes/open" });
+    let model = FakeModel::script(vec![Answer::call("shell", read), Answer::text("Done.")]).await;
+    let ops = Server::answering("").await;
+    let agent = "tools = ['shell']\nworkspace = 'desk'\nsandbox.readable = ['.']";
+    let project = Project::basic(&model, &ops, "trusted = true", agent);
+    project.write(".env", "KEY=hush");
+    project.write("environment", "KEY=hush");
+    project.write("notes/open", "for all");
+    let daemon = project.serve().await;
+    daemon.ended(&daemon.task("Go.").await, "done").await;
+    let seen = &model.requests()[1].results[0];
+    assert!(seen.contains("for all") && !seen.contains("hush"), "{seen}");
+}

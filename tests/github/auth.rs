@@ -32,6 +32,24 @@ async fn an_installation_token_is_shared_narrowed_and_renewed() {
 }
 
 #[tokio::test]
+async fn an_installation_token_is_masked_for_as_long_as_it_lives() {
+    let bench = Bench::with_app().await;
+    let (agent, run) = (bench.agent(json!({})), bench.run_on_new_issue());
+    let is_masked = |index: usize| {
+        let token = bench.fake.state().grants[index].token.clone();
+        bench.site.site.secrets.mask(&token) == "[secret]"
+    };
+    for minutes in [55, 10] {
+        agent.text(&run, "github_issue", json!({})).await;
+        assert!(is_masked(0));
+        bench.clock.advance(Duration::from_mins(minutes));
+    }
+    bench.clock.advance(Duration::from_mins(42));
+    agent.text(&run, "github_issue", json!({})).await;
+    assert_eq!([0, 1, 2].map(is_masked), [false, true, true]);
+}
+
+#[tokio::test]
 async fn a_key_works_in_each_form_that_people_keep_it_in() {
     let pkcs8 = openssl(&["pkcs8", "-topk8", "-nocrypt"], &PRIVATE_KEY);
     for key in [

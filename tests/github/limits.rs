@@ -94,6 +94,20 @@ async fn a_write_that_an_outage_hides_is_unknown_and_safe_to_repeat() {
 }
 
 #[tokio::test]
+async fn a_refusal_after_a_lost_answer_does_not_make_the_write_a_plain_failure() {
+    let bench = Bench::with_token().await;
+    let (agent, run) = (bench.agent(json!({})), bench.run_on_new_issue());
+    bench.fake.lose_answer(Method::POST, "/comments");
+    let forbidden = axum::http::StatusCode::FORBIDDEN.into_response();
+    bench.fake.refuse(Method::PATCH, "/comments/0", forbidden);
+    let outcome = agent
+        .call(&run, "github_comment", json!({ "body": "Thanks." }))
+        .await;
+    assert!(matches!(outcome, Err(ToolError::Unknown(_))), "{outcome:?}");
+    assert_eq!(bench.fake.posts(1, Kind::Comment).len(), 1);
+}
+
+#[tokio::test]
 async fn a_renamed_repository_is_followed_but_a_write_never_leaves_the_api() {
     let bench = Bench::with_token().await;
     bench.fake.open_issue("stranger", "Old", "");

@@ -144,6 +144,10 @@ async fn a_file_is_read_at_the_event_s_commit_and_a_path_stays_a_path() {
     assert_eq!(read(json!({ "path": odd })).await, "[]");
     let root = "README.md (file)\ndocs (dir)\nlogo.png (file)\n";
     assert_eq!(read(json!({ "path": "" })).await, root);
+    let image = axum::response::IntoResponse::into_response(&b"\x89PNG\r\n"[..]);
+    bench
+        .fake
+        .refuse(axum::http::Method::GET, "/logo.png", image);
     agent
         .refuses(
             &run,

@@ -1,7 +1,7 @@
 //! The tools that change an issue or review a pull request.
 
 use axum::http::Method;
-use nightdesk::tools::RunContext;
+use nightdesk::tools::{Extent, RunContext};
 use nightdesk_triggers::webhook::GITHUB_MARKER;
 use serde_json::json;
 
@@ -103,8 +103,11 @@ async fn an_assignment_that_github_quietly_drops_is_reported() {
     let bench = Bench::with_token().await;
     let (agent, run) = (bench.agent(json!({})), bench.run_on_new_issue());
     let both = json!({ "assignees": ["@maintainer", "stranger"] });
+    let output = agent.call(&run, "github_assign", both).await.unwrap();
+    assert!(matches!(output.extent, Extent::Partial(why) if why.ends_with(": stranger")));
+    let alone = json!({ "assignees": ["stranger"] });
     agent
-        .refuses(&run, "github_assign", both, "repository: stranger")
+        .refuses(&run, "github_assign", alone, "repository: stranger")
         .await;
     assert_eq!(bench.fake.issue(1).assignees, ["maintainer"]);
 }

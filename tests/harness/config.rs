@@ -146,6 +146,9 @@ async fn a_file_saved_on_windows_works_like_a_clean_one() {
         .flat_map(u16::to_le_bytes)
         .collect();
     project.write("agent.toml", wide);
+    assert_eq!(project.cli(&["check"]).await.code, 0);
+
+    project.write("agent.toml", b"# M\xfcller");
     assert_has(&project.cli(&["check"]).await.stderr, "not UTF-8");
 }
 

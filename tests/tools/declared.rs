@@ -1,13 +1,13 @@
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use nightdesk::tools::ToolError;
 use nightdesk::tools::declared::ToolConfig;
+use nightdesk::tools::{Extent, ToolError};
 use serde_json::json;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::kit::{Kit, assert_has, complaints, config, pid_in, put, wait_for_end};
-use crate::support::{Server, free_port};
+use crate::support::{Server, TestSite, free_port};
 
 const TERMS: &str = r#"
     description = "Does it."
@@ -28,7 +28,9 @@ fn http(url: &str, keys: &str) -> Kit {
 }
 
 fn command(words: &str, keys: &str) -> Kit {
-    declare(&format!("type = 'command'\ncommand = {words}\n{keys}"))
+    declare(&format!(
+        "type = 'command'\neffect = 'read'\ncommand = {words}\n{keys}"
+    ))
 }
 
 #[tokio::test]
@@ -128,10 +130,74 @@ async fn http_tells_a_refusal_from_an_unknown_outcome() {
 }
 
 #[tokio::test]
-async fn a_huge_response_is_cut() {
-    let server = Server::start(|_| async { "x".repeat(9 << 20) }).await;
-    let text = http(&server.url, "").text("it", json!({})).await;
-    assert!(text.len() < (8 << 20) + 100 && text.ends_with("not read ...]"));
+async fn a_result_that_is_cut_or_garbled_says_so() {
+    let huge = Server::start(|_| async { "x".repeat(9 << 20) }).await;
+    let latin = Server::start(|_| async { &b"M\xfcller"[..] }).await;
+    for (kit, clause) in [
+        (http(&huge.url, ""), "first 8 MiB"),
+        (http(&latin.url, ""), "not valid UTF-8"),
+        (
+            command("['head', '-c', '9M', '/dev/zero']", ""),
+            "first 8 MiB",
+        ),
+        (command(r"['printf', 'M\374ller']", ""), "not valid UTF-8"),
+    ] {
+        let output = kit.call("it", json!({})).await.unwrap();
+        assert!(output.text.len() <= 8 << 20);
+        assert!(matches!(output.extent, Extent::Partial(why) if why.contains(clause)));
+    }
+}
+
+#[tokio::test]
+async fn a_success_whose_body_is_lost_is_still_a_success() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let kit = http(&format!("http://{}", listener.local_addr().unwrap()), "");
+    let break_off = async {
+        let mut stream = listener.accept().await.unwrap().0;
+        while stream.read_u8().await.unwrap() != b'}' {}
+        let start = b"HTTP/1.1 201 Created\r\ncontent-length: 99\r\n\r\n{";
+        stream.write_all(start).await.unwrap();
+    };
+    let output = tokio::join!(kit.call("it", json!({})), break_off)
+        .0
+        .unwrap();
+    assert_eq!(output.text, "HTTP 201 Created");
+    assert!(matches!(output.extent, Extent::Partial(why) if why.contains("lost")));
+}
+
+#[tokio::test]
+async fn a_template_may_provide_for_a_blank_value() {
+    let kit = command(
+        r#"["echo", "{{ note }}", "{% if event.payload.team %}{{ event.payload.team }}{% endif %}"]"#,
+        r#"bind.note = "{{ event.payload.lang | default('en') }}""#,
+    );
+    assert_eq!(kit.text("it", json!({})).await, "en");
+}
+
+#[test]
+fn a_binding_is_all_that_a_call_takes_from_its_event() {
+    let site = TestSite::new();
+    put(
+        site.site.path("url"),
+        "http://a.test/{{ event.payload.user }}",
+    );
+    let binding = |keys: &str, user: &str, text: &str| {
+        let tool: ToolConfig = config(&format!("{keys}\n{TERMS}"));
+        tool.connect("it", &site.site).unwrap();
+        tool.binding(&site.run(1, json!({"user": user, "text": text})).event)
+    };
+    for keys in [
+        "type = 'http'\nurl = 'http://a.test'\nbind.of = 'cus_{{ event.payload.user }}'",
+        "type = 'http'\nurl = 'http://a.test/{{ event.payload[\"user\"] }}/{{ key }}'",
+        "type = 'http'\nurl = { file = 'url' }",
+        "type = 'command'\ncommand = ['echo', '{% if event.payload.user == \"ann\" %}a{% endif %}']",
+    ] {
+        assert_eq!(binding(keys, "ann", "a"), binding(keys, "ann", "b"));
+        assert_ne!(binding(keys, "ann", "a"), binding(keys, "bob", "a"));
+        assert_ne!(binding(keys, "ann", "a"), binding(keys, "", "a"));
+    }
+    let fixed = "type = 'command'\ncommand = ['echo', '{{ key }}']\nbind.max = '5'";
+    assert!(binding(fixed, "ann", "a").is_null());
 }
 
 #[tokio::test]
@@ -140,10 +206,10 @@ async fn each_argument_of_a_command_is_one_word() {
         r#"["printf", "<%s>", "{{ key }}", "{{ note }}", "{{ tags }}", "n={{ note }}"]"#,
         "",
     );
-    let arguments = json!({"key": "a b; $(echo c)", "tags": ["d", -1]});
+    let arguments = json!({"key": "a b; $(echo c)", "tags": ["d", 1]});
     assert_eq!(
         kit.text("it", arguments).await,
-        "<a b; $(echo c)><d><-1><n=>"
+        "<a b; $(echo c)><d><1><n=>"
     );
     assert_has(
         &kit.failure("it", json!({"key": "--help"})).await,
@@ -221,7 +287,7 @@ fn mistakes_are_reported_at_their_keys() {
         ("type = 'command'\ncommand = ['{{ key }}']", "command.0:"),
         (
             "type = 'command'\ncommand = ['/bin/sh', '-c', 'echo {{ key }}']",
-            "command.2: the shell",
+            "command.2: the model's",
         ),
         (
             "type = 'command'\ncommand = ['true']\nbind = { a = '{{ key }}' }",

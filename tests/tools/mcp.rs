@@ -90,9 +90,9 @@ async fn try_reference_tools(kit: &Kit) {
         (output.text.as_str(), output.untrusted),
         ("The sum of 2 and 40 is 42.", true)
     );
-    assert_has(
-        &kit.failure("s__get-sum", json!({"a": "two"})).await,
-        "expected number",
+    let outcome = kit.call("s__get-sum", json!({"a": "two"})).await;
+    assert!(
+        matches!(outcome, Err(ToolError::Unknown(said)) if said.text.contains("expected number"))
     );
     let image = kit
         .call("s__get-tiny-image", json!({}))

@@ -83,7 +83,14 @@ proptest! {
             change(&here.root, step);
             change(&there.root, step);
         }
-        snapshot::restore(&here.workspace, &here.saved).unwrap();
+        let (changed, aside) = (state(&here.root), here.folder.path().join("aside"));
+        snapshot::restore(&here.workspace, &here.saved, &aside).unwrap();
+        for (path, (mode, content)) in changed {
+            let is_lost = original.get(&path).is_none_or(|(_, old)| *old != content);
+            if is_lost && mode & libc::S_IFMT == libc::S_IFREG {
+                prop_assert_eq!(&state(&aside.join("1"))[&path].1, &content);
+            }
+        }
         snapshot::unpack(&there.workspace, &packed).unwrap();
         prop_assert_eq!(&state(&here.root), &original);
         prop_assert_eq!(&state(&there.root), &original);
@@ -116,11 +123,34 @@ fn restoring_follows_no_link_and_leaves_untouched_files_alone() {
         chmod(root.join(locked), 0);
     }
     for _ in 0..2 {
-        snapshot::restore(&workspace, &saved).unwrap();
+        snapshot::restore(&workspace, &saved, &folder.path().join("aside")).unwrap();
         assert_eq!(state(&root), original);
     }
     assert_eq!(fs::read_to_string(outside).unwrap(), "theirs");
     assert_eq!(untouched.metadata().unwrap().ino(), inode);
+}
+
+#[test]
+fn a_second_restore_replaces_nothing_that_was_kept_even_on_another_file_system() {
+    let (here, elsewhere) = (place(), TempDir::new_in("/dev/shm").unwrap());
+    let aside = elsewhere.path().join("aside");
+    let restore = || snapshot::restore(&here.workspace, &here.saved, &aside).unwrap();
+    put(here.root.join("plan"), "old");
+    snapshot::take(&here.workspace, &here.saved).unwrap();
+    restore();
+    assert!(!aside.exists());
+
+    put(here.root.join("plan"), "a person's");
+    chmod(put(here.root.join("new/deep/file"), "locked"), 0);
+    symlink("/nowhere", here.root.join("new/link")).unwrap();
+    chmod(here.root.join("new/deep"), 0);
+    restore();
+    put(here.root.join("plan"), "ol");
+    restore();
+    let kept = ["1/plan", "1/new/deep/file", "2/plan"]
+        .map(|path| fs::read_to_string(aside.join(path)).unwrap());
+    assert_eq!(kept, ["a person's", "locked", "ol"]);
+    assert!(aside.join("1/new/link").is_symlink() && !here.root.join("new").exists());
 }
 
 #[test]

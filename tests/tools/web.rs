@@ -93,10 +93,11 @@ async fn pages_come_as_markdown_and_documents_as_text() {
         ("# Prices\n\nSee [this](/a).", true)
     );
     assert_eq!(kit.text("fetch", at("latin")).await, "café");
+    let huge = kit.call("fetch", at("huge")).await.unwrap().extent;
+    assert!(matches!(huge, nightdesk::tools::Extent::Partial(why) if why.contains("10 MiB")));
     assert_has(&kit.text("fetch", at("pdf")).await, "Invoice 1042");
     for (path, expected) in [
         ("image", "not text"),
-        ("huge", "larger than 10 MiB"),
         ("loop", "more than 10"),
         ("gone", "404"),
     ] {

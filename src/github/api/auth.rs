@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow};
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use jiff::{SignedDuration, Timestamp};
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
@@ -19,6 +19,9 @@ use super::{GitHub, GitHubError, Repository, RepositoryName, Result};
 
 /// Long enough for the slowest use of a token, a fetch.
 const RENEW_BEFORE: SignedDuration = SignedDuration::from_mins(10);
+
+/// The longest that GitHub accepts.
+const JWT_LIFE: SignedDuration = SignedDuration::from_mins(10);
 
 pub enum Credentials {
     Token(String),
@@ -78,11 +81,21 @@ impl App {
     }
 }
 
+/// The token as git sends it, after `Authorization: Basic`.
+pub fn git_login(token: &str) -> String {
+    STANDARD.encode(format!("x-access-token:{token}"))
+}
+
 impl GitHub {
     pub(super) fn own_token(&self) -> Result<String> {
         match &self.settings().credentials {
             Credentials::Token(token) => Ok(token.clone()),
-            Credentials::App(app) => app.jwt(self.site().clock.now()),
+            Credentials::App(app) => {
+                let now = self.site().clock.now();
+                let jwt = app.jwt(now)?;
+                self.site().secrets.add_token(&jwt, now + JWT_LIFE, now);
+                Ok(jwt)
+            }
         }
     }
 }
@@ -100,6 +113,9 @@ impl Repository {
         }
         let grant = self.new_grant().await?;
         let token = grant.token.clone();
+        let secrets = &self.github.site().secrets;
+        secrets.add_token(&token, grant.expires_at, now);
+        secrets.add_token(&git_login(&token), grant.expires_at, now);
         grants.insert(self.name.clone(), grant);
         Ok(token)
     }

@@ -28,6 +28,9 @@ pub enum GitHubError {
     Unavailable(String),
     #[error("GitHub answered {status}: {message}")]
     Refused { status: StatusCode, message: String },
+    /// GitHub accepted a write, and did none of it.
+    #[error("{0}")]
+    Ignored(String),
     #[error("{0}")]
     Failed(String),
 }
@@ -41,6 +44,15 @@ impl GitHubError {
         match self {
             Self::RateLimited(wait) => Some(*wait),
             _ => None,
+        }
+    }
+
+    /// Whether the request that met this error is known to have changed nothing.
+    pub(super) fn is_refusal(&self) -> bool {
+        match self {
+            Self::Unavailable(_) => false,
+            Self::Refused { status, .. } => http::is_refusal(status.as_u16()),
+            Self::RateLimited(_) | Self::Ignored(_) | Self::Failed(_) => true,
         }
     }
 

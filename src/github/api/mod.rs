@@ -19,7 +19,7 @@ use url::Url;
 
 use crate::outbox::channel::markdown::Mentions;
 
-pub(super) use auth::{App, Credentials};
+pub(super) use auth::{App, Credentials, git_login};
 pub use error::GitHubError;
 pub(super) use error::{Result, patiently};
 pub(super) use repository::{Account, Pull, Repository, RepositoryName};

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use nightdesk_triggers::Origin;
 use schemars::JsonSchema;
@@ -75,6 +76,7 @@ pub struct Repository {
     pub name: RepositoryName,
     /// The issue or pull request that the event is about.
     pub subject: Option<u64>,
+    has_written: AtomicBool,
 }
 
 impl Repository {
@@ -83,7 +85,17 @@ impl Repository {
             github: github.clone(),
             name,
             subject: None,
+            has_written: AtomicBool::new(false),
         }
+    }
+
+    /// Whether a write through this handle took effect, or may have.
+    pub fn may_have_changed(&self) -> bool {
+        self.has_written.load(Ordering::Relaxed)
+    }
+
+    pub fn note_write(&self) {
+        self.has_written.store(true, Ordering::Relaxed);
     }
 
     /// None if the event did not come from GitHub.

@@ -130,7 +130,13 @@ impl<'a> Request<'a> {
         let mut next_write = self.github.0.next_write.lock().await;
         tokio::time::sleep_until(*next_write).await;
         *next_write = Instant::now() + BETWEEN_WRITES;
-        self.send(method, body).await
+        let outcome = self.send(method, body).await;
+        if let Some(repository) = self.repository
+            && !outcome.as_ref().is_err_and(GitHubError::is_refusal)
+        {
+            repository.note_write();
+        }
+        outcome
     }
 
     async fn send(&self, method: Method, body: Option<&Value>) -> Result<Response> {

@@ -3,13 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use nightdesk_triggers::support::process::{self, Limits};
 use tokio::process::Command;
 
 use crate::github::GitHubError;
-use crate::github::api::{Repository, Result};
+use crate::github::api::{Repository, Result, git_login};
 
 const LIMITS: Limits = Limits {
     time: Duration::from_mins(10),
@@ -55,7 +53,11 @@ impl<'a> Git<'a> {
     /// Never by force.
     pub async fn push(&self, commit: &str, branch: &str) -> Result<()> {
         let refspec = format!("{commit}:refs/heads/{branch}");
-        self.remote("push", &["--quiet"], &refspec).await.map(drop)
+        let pushed = self.remote("push", &["--quiet"], &refspec).await;
+        if !matches!(&pushed, Err(GitHubError::Failed(why)) if is_refusal(why)) {
+            self.repository.note_write();
+        }
+        pushed.map(drop)
     }
 
     /// The commit at the tip of the remote's branch, if it has that branch.
@@ -82,7 +84,7 @@ impl<'a> Git<'a> {
     async fn remote(&self, verb: &str, options: &[&str], reference: &str) -> Result<Vec<u8>> {
         let url = self.repository.git_url();
         let arguments = [&[verb], options, &["--", url.as_str(), reference]].concat();
-        let login = STANDARD.encode(format!("x-access-token:{}", self.repository.token().await?));
+        let login = git_login(&self.repository.token().await?);
         let network = NETWORK_VARIABLES
             .into_iter()
             .filter_map(|name| Some((name, std::env::var_os(name)?)));
@@ -130,6 +132,17 @@ async fn finish(command: Command, input: &[u8]) -> std::result::Result<Vec<u8>, 
         Ok(finished) => Ok(finished.stdout.bytes),
         Err(error) => Err(error.to_string()),
     }
+}
+
+/// Whether a failed push is known to have changed nothing.
+fn is_refusal(complaint: &str) -> bool {
+    let signs = [
+        "rejected]",
+        "returned error: 40",
+        "Authentication failed",
+        "could not read Username",
+    ];
+    signs.iter().any(|sign| complaint.contains(sign))
 }
 
 /// Git exits with the same status for a refusal and an outage.

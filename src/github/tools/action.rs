@@ -1,7 +1,7 @@
 //! What the GitHub tools have in common.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -15,7 +15,7 @@ use crate::github::comment::Marker;
 use crate::github::revision::Revision;
 use crate::github::{GitHubError, RepositoryConfig};
 use crate::model::ToolSpec;
-use crate::tools::{Call, Conduct, Effect, Output, Reach, Tool, ToolError, spec_for};
+use crate::tools::{Call, Conduct, Effect, Extent, Output, Reach, Tool, ToolError, spec_for};
 
 /// Leaves room to sit out two short rate limits.
 const TIMEOUT: Duration = Duration::from_mins(5);
@@ -38,9 +38,15 @@ pub(super) struct Scene<'a> {
     pub kit: &'a Kit,
     pub call: Call<'a>,
     pub repository: Repository,
+    missing: OnceLock<String>,
 }
 
 impl Scene<'_> {
+    /// Marks the result as partial, with a clause that says what it lacks.
+    pub fn lacks(&self, clause: impl Into<String>) {
+        self.missing.get_or_init(|| clause.into());
+    }
+
     pub fn number_to_read(&self, asked: Option<u64>) -> Result<u64> {
         asked.or(self.repository.subject).ok_or_else(|| {
             GitHubError::failed("this run is not about one issue or pull request; give a `number`")
@@ -105,21 +111,28 @@ impl<A: Action> Tool for Bound<A> {
 
     async fn call(&self, call: Call<'_>) -> std::result::Result<Output, ToolError> {
         let action: A = call.parse()?;
-        let outcome = async {
-            let scene = Scene {
-                kit: &self.kit,
-                call,
-                repository: self.kit.repository_for(&call.run.event)?,
-            };
-            patiently(|| action.perform(&scene)).await
+        let failed = |error: GitHubError| ToolError::Failed(Output::untrusted(error.to_string()));
+        let scene = Scene {
+            kit: &self.kit,
+            call,
+            repository: self.kit.repository_for(&call.run.event).map_err(failed)?,
+            missing: OnceLock::new(),
         };
-        match (outcome.await, A::EFFECT) {
-            (Ok(text), Effect::Read) => Ok(Output::untrusted(text)),
-            (Ok(text), _) => Ok(Output::trusted(text)),
-            (Err(error @ GitHubError::Unavailable(_)), Effect::Idempotent) => Err(
-                ToolError::unknown(format!("{error}. It is safe to make the same call again.")),
-            ),
-            (Err(error), _) => Err(ToolError::Failed(Output::untrusted(error.to_string()))),
+        match patiently(|| action.perform(&scene)).await {
+            Ok(text) => Ok(Output {
+                untrusted: A::EFFECT == Effect::Read,
+                extent: scene
+                    .missing
+                    .into_inner()
+                    .map_or(Extent::Whole, Extent::Partial),
+                ..Output::trusted(text)
+            }),
+            Err(error @ GitHubError::Ignored(_)) => Err(failed(error)),
+            // The last request may have been refused after an earlier one went through.
+            Err(error) if scene.repository.may_have_changed() => {
+                Err(ToolError::Unknown(Output::untrusted(error.to_string())))
+            }
+            Err(error) => Err(failed(error)),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Reading diffs and files without a checkout.
 
 use nightdesk_triggers::support::Size;
+use nightdesk_triggers::support::text::decode;
 use reqwest::header::CONTENT_TYPE;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,6 +13,9 @@ use crate::http;
 use crate::tools::Effect;
 
 const MAX_FILE: Size = Size(4 << 20);
+/// GitHub lists no more than these, and does not say when there are more.
+const MAX_CHANGES: usize = 3000;
+const MAX_ENTRIES: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ReadDiff {
@@ -43,6 +47,9 @@ impl Action for ReadDiff {
         let number = scene.number_to_read(self.number)?;
         let request = scene.repository.at(&format!("pulls/{number}/files"));
         let mut changes: Vec<Change> = request.list().await?;
+        if changes.len() >= MAX_CHANGES {
+            scene.lacks(format!("GitHub lists only the first {MAX_CHANGES} files"));
+        }
         changes.retain(|change| change.filename.starts_with(&self.path));
 
         // The list comes first, so that it survives when a long diff is cut.
@@ -52,6 +59,10 @@ impl Action for ReadDiff {
             lines.push(format!("\n=== {}", change.filename));
             match &change.patch {
                 Some(patch) => lines.extend(numbered(patch)),
+                None if change.additions + change.deletions > 0 => {
+                    scene.lacks("GitHub gives no diff for a file with too many changes");
+                    lines.push("(no diff: too large)".to_owned());
+                }
                 None => lines.push("(no diff: binary, too large, or only moved)".to_owned()),
             }
         }
@@ -132,14 +143,15 @@ impl Action for ReadFile {
             )));
         }
         if is_json && let Ok(entries) = serde_json::from_slice::<Vec<FolderEntry>>(&body.bytes) {
+            if entries.len() >= MAX_ENTRIES {
+                scene.lacks(format!("GitHub lists only the first {MAX_ENTRIES} entries"));
+            }
             let line = |entry: &FolderEntry| format!("{} ({})\n", entry.path, entry.kind);
             return Ok(entries.iter().map(line).collect());
         }
-        if body.bytes.contains(&0) {
-            return Err(GitHubError::failed("the file is not text"));
-        }
+        let text = decode(&body.bytes)
+            .ok_or_else(|| GitHubError::failed("the file is not text in UTF-8"))?;
         let skipped = self.from_line.unwrap_or(1).saturating_sub(1);
-        let text = String::from_utf8_lossy(&body.bytes);
         Ok(text.split_inclusive('\n').skip(skipped).collect())
     }
 }

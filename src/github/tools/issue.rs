@@ -129,6 +129,8 @@ impl Action for Search {
         #[derive(Deserialize)]
         struct Matches {
             items: Vec<Issue>,
+            #[serde(default)]
+            incomplete_results: bool,
         }
 
         let name = &scene.repository.name;
@@ -143,6 +145,9 @@ impl Action for Search {
             home.is_some_and(|(_, home)| name.is(home))
         };
         let matches: Matches = request.get().await?;
+        if matches.incomplete_results {
+            scene.lacks("GitHub's search ran out of time, so more may match");
+        }
         let ours = matches.items.iter().filter(is_ours);
         let mut lines: Vec<String> = ours.map(Issue::headline).collect();
         if lines.is_empty() {

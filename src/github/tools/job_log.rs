@@ -2,20 +2,22 @@
 
 use std::sync::LazyLock;
 
+use encoding_rs::UTF_8;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::action::{Action, Scene};
 use crate::github::api::{Repository, Result};
-use crate::tools::Effect;
+use crate::tools::decode::decode;
+use crate::tools::{Effect, Extent};
 
 const MAX_TAIL: usize = 1 << 20;
 const LINES: usize = 150;
 
 /// Each line's time stamp, and colours.
 static NOISE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^\x{feff}?[0-9-]{10}T[0-9:.]+Z |\x1b\[[0-9;]*m").expect("it is valid")
+    Regex::new(r"(?m)^[0-9-]{10}T[0-9:.]+Z |\x1b\[[0-9;]*m").expect("it is valid")
 });
 
 #[derive(Deserialize, JsonSchema)]
@@ -55,7 +57,7 @@ impl Action for ReadJobLog {
     async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
         let repository = &scene.repository;
         if let Some(job) = self.job {
-            return log(repository, job).await;
+            return log(scene, job).await;
         }
         let commit = match self.number {
             Some(number) => repository.pull(number).await?.head.sha,
@@ -70,7 +72,7 @@ impl Action for ReadJobLog {
             format!("Job {} failed: {name}\n", job.id)
         };
         let list: String = jobs.iter().map(line).collect();
-        let log = log(repository, first.id).await?;
+        let log = log(scene, first.id).await?;
         Ok(format!("{list}\nThe log of job {}:\n{log}", first.id))
     }
 }
@@ -91,18 +93,19 @@ async fn failed_jobs(repository: &Repository, commit: &str) -> Result<Vec<Build>
 }
 
 /// The lines that lead up to the last error. What follows it is the runner cleaning up.
-async fn log(repository: &Repository, job: u64) -> Result<String> {
-    let request = repository.at(&format!("actions/jobs/{job}/logs"));
+async fn log(scene: &Scene<'_>, job: u64) -> Result<String> {
+    let request = scene.repository.at(&format!("actions/jobs/{job}/logs"));
     let mut response = request.open().await?;
-    let mut tail = Vec::new();
+    let (mut tail, mut is_cut) = (Vec::new(), false);
     while let Some(chunk) = response.chunk().await? {
         tail.extend_from_slice(&chunk);
         if tail.len() > 2 * MAX_TAIL {
             tail.drain(..tail.len() - MAX_TAIL);
+            is_cut = true;
         }
     }
-    let text = String::from_utf8_lossy(&tail);
-    let lines: Vec<&str> = text.lines().collect();
+    let decoded = decode(&tail, UTF_8);
+    let lines: Vec<&str> = decoded.text.lines().collect();
     let error = lines.iter().rposition(|line| line.contains("##[error]"));
     let end = error.map_or(lines.len(), |index| index + 1);
     let start = end.saturating_sub(LINES);
@@ -112,5 +115,14 @@ async fn log(repository: &Repository, job: u64) -> Result<String> {
         ""
     };
     let shown = lines[start..end].join("\n");
+    match decoded.extent {
+        _ if is_cut && (error.is_none() || start == 0) => {
+            scene.lacks("only the end of the log was read, and its error may come earlier");
+        }
+        Extent::Partial(clause) if shown.contains(char::REPLACEMENT_CHARACTER) => {
+            scene.lacks(clause)
+        }
+        _ => {}
+    }
     Ok(format!("{cut}{}", NOISE.replace_all(&shown, "")))
 }

@@ -108,14 +108,18 @@ impl Action for Assign {
         let body = json!({ "assignees": logins });
         let issue: Issue = request.write(Method::POST, &body).await?;
         // GitHub reports success even for those whom it did not assign.
+        let asked = logins.len();
         for assignee in &issue.assignees {
             logins.retain(|login| !login.eq_ignore_ascii_case(&assignee.login));
         }
-        if !logins.is_empty() {
-            return Err(GitHubError::Failed(format!(
-                "these cannot be assigned in this repository: {}",
-                logins.join(", ")
-            )));
+        let left_out = format!(
+            "these cannot be assigned in this repository: {}",
+            logins.join(", ")
+        );
+        match logins.len() {
+            0 => {}
+            all if all == asked => return Err(GitHubError::Ignored(left_out)),
+            _ => scene.lacks(left_out),
         }
         Ok(format!("#{number} is assigned."))
     }

@@ -3,18 +3,19 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use async_trait::async_trait;
-use nightdesk_triggers::support::process::{self, Limits, ProcessError};
+use encoding_rs::UTF_8;
+use nightdesk_triggers::support::process::{self, Captured, Limits, ProcessError};
 use nightdesk_triggers::support::{Problems, Site, Template};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::{Action, Fault, MAX_OUTPUT, Request};
+use super::line::{Content, Reading, Word};
+use super::{Action, Fault, MAX_OUTPUT, Request, Terms};
 use crate::settings::{self, Settings};
-
-const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
+use crate::tools::decode::{cut_at, decode};
+use crate::tools::{Extent, Output};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct CommandConfig {
@@ -28,37 +29,51 @@ pub struct CommandConfig {
 }
 
 impl CommandConfig {
-    pub(super) fn check(&self, variables: &[String], problems: &mut Problems) {
+    pub(super) fn check(&self, terms: &Terms, problems: &mut Problems) {
         settings::check_variable_names(self.env.keys(), &mut problems.at("env"));
         let mut problems = problems.at("command");
         let Some(program) = self.command.first() else {
             return problems.error("name the program to run");
         };
-        if is_variable(program) {
+        if program.outline() != program.0 {
             problems.at(0).error("the program cannot be a template");
         }
         for (index, word) in self.command.iter().enumerate() {
-            word.check(variables, &mut problems.at(index));
+            word.check(&terms.variables(), &mut problems.at(index));
         }
-        if let [_, option, script, ..] = self.command.as_slice()
-            && program
-                .0
-                .rsplit('/')
-                .next()
-                .is_some_and(|name| SHELLS.contains(&name))
-            && option.0.starts_with('-')
-            && option.0.ends_with('c')
-            && is_variable(script)
+        let words: Vec<Word> = self.command.iter().map(|it| word(it, terms)).collect();
+        let reading = Reading::of(&words);
+        for (index, advice) in &reading.dangers {
+            problems.at(index).error(format!(
+                "the model's or the event's text could run as code here; limit it with an `enum`, or else {advice}"
+            ));
+        }
+        let has_free_input =
+            || (terms.argument_names().iter()).any(|it| terms.is_free(std::slice::from_ref(it)));
+        if let Some(index) = reading.runs_input
+            && reading.dangers.is_empty()
+            && has_free_input()
         {
-            problems.at(2).error(
-                r#"the shell would run the model's text as code; pass it as an argument: ["sh", "-c", "echo \"$1\"", "--", "{{ text }}"]"#,
+            problems.at(index).error(
+                "it has no script, so it would run its input, which is the call's arguments; give it a fixed script",
+            );
+        }
+        if terms.effect.is_none() {
+            problems.warning(
+                r#"it has no `effect`, so it counts as "once": after most failures the same call needs approval; add `effect = "read"`, "idempotent" or "once""#,
             );
         }
     }
 
-    pub(super) fn connect(&self, time: Duration, site: &Site) -> Result<Program> {
+    pub(super) fn templates(&self) -> &[Template] {
+        &self.command
+    }
+
+    pub(super) fn connect(&self, terms: &Terms, time: Duration, site: &Site) -> Result<Program> {
+        let words: Vec<Word> = self.command.iter().map(|it| word(it, terms)).collect();
         Ok(Program {
             words: self.command.clone(),
+            last_program: Reading::of(&words).program,
             env: settings::variables(&self.env, site)?,
             dir: site.path(self.cwd.clone().unwrap_or_default()),
             limits: Limits {
@@ -69,40 +84,56 @@ impl CommandConfig {
     }
 }
 
-fn is_variable(word: &Template) -> bool {
-    word.0.contains("{{") || word.0.contains("{%")
+fn word(template: &Template, terms: &Terms) -> Word {
+    let (text, references) = (template.outline(), template.references());
+    let is_free = (references.iter()).any(|used| used.is_printed && terms.is_free(&used.path));
+    let is_json = text.starts_with(['{', '['])
+        && template.0.matches("tojson").count() == text.matches(Template::HOLE).count();
+    let is_certain = !text.starts_with(Template::HOLE)
+        || (!template.0.contains(['\'', '"'])
+            && references
+                .iter()
+                .all(|used| terms.is_always_given(&used.path[0])));
+    let content = match is_free {
+        true if is_json => Content::Json,
+        true => Content::Free,
+        false if is_certain => Content::Fixed,
+        false => Content::Uncertain,
+    };
+    Word { text, content }
+}
+
+/// The statuses of `sysexits.h` with which a program declines: its usage, data, input, user or host
+/// is wrong, it should be tried later, or it lacks a permission or a setting. After any other
+/// failure it may have done part of its work.
+fn is_refusal(status: Option<i32>) -> bool {
+    matches!(status, Some(64..=68 | 75 | 77 | 78))
 }
 
 pub struct Program {
     words: Vec<Template>,
+    /// The index of the program that gets the last words. An earlier `--` is its wrapper's.
+    last_program: usize,
     env: Vec<(String, String)>,
     dir: PathBuf,
     limits: Limits,
 }
 
 impl Program {
-    /// A word that is one `{{ argument }}` is left out if that is absent, and repeated if it is a list.
-    fn line(&self, request: &Request) -> Result<Vec<String>> {
-        let (scope, mut line, mut takes_options) = (request.scope(), Vec::new(), true);
-        for word in &self.words {
-            let values = match word.render_value(&scope)? {
-                Value::Null => Vec::new(),
-                Value::Array(items) => items,
-                single => vec![single],
-            };
-            for value in values {
-                let Value::String(text) = value else {
-                    line.push(value.to_string());
-                    continue;
-                };
-                let looks_like_option = text.starts_with('-') && word.0.starts_with("{{");
-                ensure!(
-                    !(takes_options && looks_like_option),
-                    "`{text}` starts with `-`, so the program would take it for an option"
-                );
-                line.push(text);
+    fn line(&self, request: &Request) -> Result<Vec<String>, Fault> {
+        let (mut line, mut takes_options) = (Vec::new(), true);
+        for (index, template) in self.words.iter().enumerate() {
+            let words = request.fill(template, Template::render_words)?;
+            for word in words {
+                if takes_options && word.starts_with_value && word.text.starts_with('-') {
+                    return Err(Fault::NotTried(format!(
+                        "Bad arguments: `{}` starts with `-`, so the program would take it for an option. Mend them and call again.",
+                        word.text
+                    )));
+                }
+                takes_options &= word.text != "--" || index < self.last_program;
+                line.push(word.text);
             }
-            takes_options &= word.0 != "--";
         }
         Ok(line)
     }
@@ -110,35 +141,50 @@ impl Program {
 
 #[async_trait]
 impl Action for Program {
-    async fn perform(&self, request: Request<'_>) -> Result<String, Fault> {
-        let line = self.line(&request).map_err(|error| {
-            Fault::NotTried(format!("Bad arguments: {error}. Mend them and call again."))
-        })?;
-        let mut command = process::command(&line, &self.dir);
+    async fn perform(&self, request: Request<'_>) -> Result<Output, Fault> {
+        let mut command = process::command(&self.line(&request)?, &self.dir);
         command
             .envs(self.env.iter().cloned())
             .env("NIGHTDESK_IDEMPOTENCY_KEY", request.call.idempotency_key);
-        let input = Value::Object(request.arguments).to_string();
-        let finished = match process::run(command, input.as_bytes(), self.limits).await {
+        let finished = match process::run(command, request.json().as_bytes(), self.limits).await {
             Ok(finished) => finished,
             Err(error @ ProcessError::NotStarted { .. }) => {
                 return Err(Fault::NotTried(format!("Nothing was done: {error}.")));
             }
-            Err(error) => return Err(Fault::Unknown(error.to_string())),
+            Err(error) => return Err(Fault::Lost(error.to_string())),
         };
-        let (stdout, stderr) = (finished.stdout.text(), finished.stderr.text());
-        let text = match (stdout.trim_end(), stderr.trim_end()) {
-            ("", "") => "[No output.]".to_owned(),
-            (only, "") | ("", only) => only.to_owned(),
-            (stdout, stderr) => format!("{stdout}\n[stderr]\n{stderr}"),
-        };
-        match finished.status.code() {
-            Some(0) => Ok(text),
-            Some(_) => Err(Fault::Refused(format!("{text}\n[{}]", finished.status))),
-            None => Err(Fault::Unknown(format!(
-                "it was ended by {}",
-                finished.status
-            ))),
+        let mut output = both(stream(&finished.stdout), stream(&finished.stderr));
+        if finished.status.success() {
+            return Ok(output);
         }
+        output.text += &format!("\n[{}]", finished.status);
+        Err(match is_refusal(finished.status.code()) {
+            true => Fault::Refused(output),
+            false => Fault::Broke(output),
+        })
+    }
+}
+
+fn stream(captured: &Captured) -> Output {
+    let mut output = decode(&captured.bytes, UTF_8);
+    if captured.dropped > 0 {
+        output.extent = cut_at(MAX_OUTPUT);
+    }
+    output
+}
+
+fn both(stdout: Output, stderr: Output) -> Output {
+    let text = match (stdout.text.trim_end(), stderr.text.trim_end()) {
+        ("", "") => "[No output.]".to_owned(),
+        (only, "") | ("", only) => only.to_owned(),
+        (stdout, stderr) => format!("{stdout}\n[stderr]\n{stderr}"),
+    };
+    let extent = match stdout.extent {
+        Extent::Whole => stderr.extent,
+        partial => partial,
+    };
+    Output {
+        extent,
+        ..Output::untrusted(text)
     }
 }

@@ -1,22 +1,26 @@
 //! The `http` tool.
 
+use std::sync::{Arc, OnceLock};
+
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use nightdesk_triggers::support::{Problems, Setting, Site, Template};
-use reqwest::header::HeaderMap;
-use reqwest::{Client, StatusCode};
+use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::{Client, Response};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
 use super::{Action, Fault, MAX_OUTPUT, Request};
-use crate::http::{describe, read_body};
+use crate::http::{charset, describe, is_refusal, read_body};
 use crate::settings::{self, Settings};
+use crate::tools::decode::{cut_at, decode};
+use crate::tools::{Extent, Output};
 
 const FIXED_HOST: &str = "a template may stand in the path and the query, but not in the host";
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 pub struct HttpConfig {
     /// Where to send the request; a `{{ argument }}` in its path or query is inserted escaped.
     url: Setting,
@@ -26,6 +30,9 @@ pub struct HttpConfig {
     /// Headers to send, whose values may be secrets; default none.
     #[serde(default)]
     headers: Settings,
+    /// The text of `url`, once it has been read.
+    #[serde(skip)]
+    read_url: Arc<OnceLock<Template>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
@@ -37,6 +44,13 @@ enum Method {
     Put,
     Patch,
     Delete,
+}
+
+/// Leaves out `read_url`, which may hold a key.
+impl std::fmt::Debug for HttpConfig {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?} to {:?}", self.method, self.url)
+    }
 }
 
 impl HttpConfig {
@@ -53,15 +67,21 @@ impl HttpConfig {
         }
     }
 
+    pub(super) fn templates(&self) -> Vec<Template> {
+        let written = self.url.literal().map(|url| Template(url.to_owned()));
+        Vec::from_iter(written.or_else(|| self.read_url.get().cloned()))
+    }
+
     pub(super) fn connect(&self, names: &[String], site: &Site) -> Result<Http> {
         let source = site.text(&self.url)?;
         ensure!(has_fixed_host(&source), FIXED_HOST);
-        let fixed = site.url(&self.url)?;
-        let in_url = names
-            .iter()
-            .filter(|name| mentions(&source, name))
-            .cloned()
-            .collect();
+        let fixed = site.keyed_url(&self.url)?;
+        let references = self
+            .read_url
+            .get_or_init(|| Template(source.clone()))
+            .references();
+        let mut in_url = names.to_vec();
+        in_url.retain(|name| references.iter().any(|used| used.path[0] == *name));
         Ok(Http {
             target: match source.contains('{') {
                 true => Target::Templated(Template(source)),
@@ -83,15 +103,6 @@ fn has_fixed_host(url: &str) -> bool {
         .is_some_and(|host| host.contains('{'))
 }
 
-fn mentions(template: &str, name: &str) -> bool {
-    let tags = template
-        .split('{')
-        .skip(1)
-        .filter_map(|tag| Some(tag.split_once('}')?.0));
-    tags.flat_map(|tag| tag.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '.'))
-        .any(|word| word.split('.').next() == Some(name))
-}
-
 enum Target {
     Fixed(Url),
     Templated(Template),
@@ -107,18 +118,34 @@ pub struct Http {
 }
 
 impl Http {
-    fn url(&self, request: &Request) -> Result<Url> {
-        let text = match &self.target {
+    fn url(&self, request: &Request) -> Result<Url, Fault> {
+        let template = match &self.target {
             Target::Fixed(url) => return Ok(url.clone()),
-            Target::Templated(template) => template.render_url(&request.scope())?,
+            Target::Templated(template) => template,
         };
+        let invalid = |why: &str| {
+            Fault::NotTried(format!(
+                "These arguments make no valid URL: {why}. Mend them."
+            ))
+        };
+        let text = request.fill(template, Template::render_url)?;
+        // `/orders/` is another resource than `/orders/7`, and often a list of everyone's.
+        let scope = (request.variables(template)).scope_without_blanks(&template.references());
+        if let Some(gap) = template
+            .first_gap(&scope)
+            .filter(|gap| !gap.before.contains('?'))
+        {
+            return Err(invalid(&format!(
+                "its path cannot have a blank part ({})",
+                gap.error
+            )));
+        }
         // No escaping keeps these from moving up the path.
         let mut segments = text.split('?').next().unwrap_or_default().split('/');
-        ensure!(
-            !segments.any(|segment| matches!(segment, "." | "..")),
-            "`.` and `..` cannot be used in its path"
-        );
-        Ok(text.parse()?)
+        if segments.any(|segment| matches!(segment, "." | "..")) {
+            return Err(invalid("`.` and `..` cannot be used in its path"));
+        }
+        Url::parse(&text).map_err(|error| invalid(&error.to_string()))
     }
 
     fn query<'a>(&self, request: &'a Request) -> Vec<(&'a str, String)> {
@@ -147,38 +174,53 @@ impl Http {
 
 #[async_trait]
 impl Action for Http {
-    async fn perform(&self, request: Request<'_>) -> Result<String, Fault> {
-        let url = self.url(&request).map_err(|error| {
-            Fault::NotTried(format!(
-                "These arguments make no valid URL: {error}. Mend them."
-            ))
-        })?;
+    async fn perform(&self, request: Request<'_>) -> Result<Output, Fault> {
+        let url = self.url(&request)?;
+        let with_json = |method| {
+            let builder = self.client.request(method, url.clone());
+            builder
+                .header(CONTENT_TYPE, "application/json")
+                .body(request.json())
+        };
         let builder = match self.method {
             Method::Get => self.client.get(url).query(&self.query(&request)),
             Method::Delete => self.client.delete(url).query(&self.query(&request)),
-            Method::Post => self.client.post(url).json(&request.arguments),
-            Method::Put => self.client.put(url).json(&request.arguments),
-            Method::Patch => self.client.patch(url).json(&request.arguments),
+            Method::Post => with_json(reqwest::Method::POST),
+            Method::Put => with_json(reqwest::Method::PUT),
+            Method::Patch => with_json(reqwest::Method::PATCH),
         };
         let builder = builder
             .header("idempotency-key", request.call.idempotency_key)
             .headers(self.headers.clone());
         let response = builder.send().await.map_err(lost)?;
         let status = response.status();
-        let body = read_body(response, MAX_OUTPUT).await.map_err(lost)?;
-        let mut text = String::from_utf8_lossy(&body.bytes).into_owned();
-        if !body.is_whole {
-            text += "\n[... truncated: the rest was not read ...]";
+        let mut output = body(response).await;
+        if output.text.is_empty() {
+            output.text = format!("HTTP {status}");
+        } else if !status.is_success() {
+            output.text.insert_str(0, &format!("HTTP {status}\n"));
         }
         match status {
-            _ if status.is_success() && text.is_empty() => Ok(format!("HTTP {status}")),
-            _ if status.is_success() => Ok(text),
-            // A gateway says so when it has passed the request on and heard nothing back.
-            StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => {
-                Err(Fault::Unknown(format!("a gateway answered HTTP {status}")))
-            }
-            _ => Err(Fault::Refused(format!("HTTP {status}\n{text}"))),
+            _ if status.is_success() => Ok(output),
+            _ if is_refusal(status.as_u16()) => Err(Fault::Refused(output)),
+            _ => Err(Fault::Broke(output)),
         }
+    }
+}
+
+/// The status has told the outcome already, so a body that is lost changes only the extent.
+async fn body(response: Response) -> Output {
+    let charset = charset(response.headers());
+    match read_body(response, MAX_OUTPUT).await {
+        Ok(body) if body.is_whole => decode(&body.bytes, charset),
+        Ok(body) => Output {
+            extent: cut_at(MAX_OUTPUT),
+            ..decode(&body.bytes, charset)
+        },
+        Err(error) => Output {
+            extent: Extent::Partial(format!("the answer's body was lost: {}", describe(error))),
+            ..Output::default()
+        },
     }
 }
 
@@ -189,6 +231,6 @@ fn lost(error: reqwest::Error) -> Fault {
             "The service cannot be reached, so nothing was done: {why}. Try later, or report it."
         ))
     } else {
-        Fault::Unknown(format!("the connection was lost: {}", describe(error)))
+        Fault::Lost(format!("the connection was lost: {}", describe(error)))
     }
 }

@@ -1,7 +1,11 @@
 //! Tools that the config file declares: an HTTP request or a command.
 
+mod bind;
 mod command;
 mod http;
+mod line;
+mod programs;
+mod schema;
 mod window;
 
 use std::collections::BTreeMap;
@@ -9,7 +13,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use nightdesk_triggers::support::{Period, Problems, Scope, Site, Template};
+use nightdesk_triggers::Event;
+use nightdesk_triggers::support::{Period, Problems, Scope, Site, Template, TemplateError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -18,6 +23,9 @@ pub use window::Window;
 
 use super::{Call, Conduct, Effect, Offer, OnUnknown, Output, Reach, Tool, ToolError};
 use crate::model::ToolSpec;
+use bind::Variables;
+use line::{Reading, Word};
+use schema::Schema;
 
 /// Bytes kept of a response, or of each of a command's streams.
 const MAX_OUTPUT: usize = 8 << 20;
@@ -47,8 +55,7 @@ struct Terms {
     /// A JSON Schema of the arguments; by default there are none.
     parameters: Option<Map<String, Value>>,
     /// What a second call would do: "read", "idempotent" or "once", the default.
-    #[serde(default)]
-    effect: Effect,
+    effect: Option<Effect>,
     /// Arguments that the model neither sees nor sets, as values or templates over `event`; default none.
     #[serde(default)]
     bind: BTreeMap<String, Value>,
@@ -68,16 +75,18 @@ impl ToolConfig {
     pub fn check(&self, problems: &mut Problems) {
         let terms = self.terms();
         terms.check(problems);
-        let mut variables = terms.argument_names();
-        variables.push("event".to_owned());
         match self {
-            Self::Http(tool) => tool.action.check(&variables, problems),
-            Self::Command(tool) => tool.action.check(&variables, problems),
+            Self::Http(tool) => tool.action.check(&terms.variables(), problems),
+            Self::Command(tool) => tool.action.check(terms, problems),
         }
     }
 
     pub fn offer(&self, name: &str) -> Offer {
-        Offer::new(name, self.terms().effect, Reach::Outside)
+        Offer::new(
+            name,
+            self.terms().effect.unwrap_or_default(),
+            Reach::Outside,
+        )
     }
 
     /// What the model is told. Unlike [`Self::connect`], this reads no secret.
@@ -93,9 +102,26 @@ impl ToolConfig {
         self.terms().window.as_ref()
     }
 
+    /// All that a call takes from `event`, or null if it takes nothing. Events that differ in this
+    /// must not share a run.
+    pub fn binding(&self, event: &Event) -> Value {
+        let own = match self {
+            Self::Http(tool) => tool.action.templates(),
+            Self::Command(tool) => tool.action.templates().to_vec(),
+        };
+        let bound = (self.terms().bind.iter())
+            .filter_map(|(name, value)| Some((name, Template(value.as_str()?.to_owned()))));
+        let (variables, mut taken) = (Variables::of(event), Map::new());
+        for (name, template) in bound.filter(|(_, it)| bind::from_event(it).next().is_some()) {
+            taken.insert(name.clone(), variables.bound(&template).unwrap_or_default());
+        }
+        taken.extend(own.iter().flat_map(|template| variables.used_by(template)));
+        Some(taken).filter(|taken| !taken.is_empty()).into()
+    }
+
     pub fn connect(&self, name: &str, site: &Site) -> Result<Arc<dyn Tool>> {
         let terms = self.terms();
-        let usual = Conduct::new(terms.effect, Reach::Outside);
+        let usual = Conduct::new(terms.effect.unwrap_or_default(), Reach::Outside);
         let conduct = Conduct {
             timeout: terms.timeout.map_or(usual.timeout, |period| period.0),
             on_unknown: terms.on_unknown,
@@ -104,12 +130,13 @@ impl ToolConfig {
         let names = terms.argument_names();
         let action: Box<dyn Action> = match self {
             Self::Http(tool) => Box::new(tool.action.connect(&names, site)?),
-            Self::Command(tool) => Box::new(tool.action.connect(conduct.timeout, site)?),
+            Self::Command(tool) => Box::new(tool.action.connect(terms, conduct.timeout, site)?),
         };
         Ok(Arc::new(Declared {
             spec: self.spec(name),
             conduct,
             names,
+            schema: terms.parameters.clone().into(),
             bind: terms.bind.clone(),
             trusted: terms.trusted,
             action,
@@ -122,6 +149,16 @@ impl ToolConfig {
             Self::Command(tool) => &tool.terms,
         }
     }
+}
+
+/// The words of a command that are programs or scripts, and the first word of each, as a script may
+/// be written in place.
+pub fn code_in<'a>(command: &[&'a str]) -> Vec<&'a str> {
+    let words: Vec<Word> = command.iter().map(|word| Word::fixed(word)).collect();
+    let code = Reading::of(&words).code.into_iter().map(|at| command[at]);
+    let first_word = |text: &'a str| text.split_whitespace().find(|word| *word != "exec");
+    code.flat_map(|text| first_word(text).into_iter().chain([text]))
+        .collect()
 }
 
 impl Terms {
@@ -168,6 +205,33 @@ impl Terms {
         schema.into()
     }
 
+    /// What its URL or command may use.
+    fn variables(&self) -> Vec<String> {
+        [self.argument_names(), vec!["event".to_owned()]].concat()
+    }
+
+    /// Whether the variable, or the field of one, can hold any text.
+    fn is_free(&self, path: &[String]) -> bool {
+        if let Some(bound) = path.first().and_then(|name| self.bind.get(name)) {
+            let template = bound.as_str().map(|source| Template(source.to_owned()));
+            return template.is_some_and(|it| it.references().iter().any(|used| used.is_printed));
+        }
+        let parameters = self.visible_parameters();
+        let mut schema = Schema::new(&parameters);
+        let is_declared = path
+            .first()
+            .is_some_and(|it| self.argument_names().contains(it));
+        !is_declared
+            || !path.iter().any(|step| {
+                schema = schema.field(step);
+                schema.is_closed()
+            })
+    }
+
+    fn is_always_given(&self, name: &str) -> bool {
+        self.bind.contains_key(name) || Schema::new(&self.visible_parameters()).requires(name)
+    }
+
     fn argument_names(&self) -> Vec<String> {
         let schema = self.visible_parameters();
         let visible = schema["properties"]
@@ -180,37 +244,70 @@ impl Terms {
 
 #[async_trait]
 trait Action: Send + Sync {
-    async fn perform(&self, request: Request<'_>) -> Result<String, Fault>;
+    async fn perform(&self, request: Request<'_>) -> Result<Output, Fault>;
 }
 
 struct Request<'a> {
     /// The model's, and the bound ones.
     arguments: Map<String, Value>,
     names: &'a [String],
+    schema: Schema<'a>,
     call: Call<'a>,
 }
 
 impl Request<'_> {
-    /// An argument that was left out is `none`, and one that was not declared is absent.
-    fn scope(&self) -> Scope {
-        let add = |scope: Scope, name: &String| scope.with(name, &self.arguments.get(name));
-        let scope = Scope::default().with("event", &self.call.run.event);
-        self.names.iter().fold(scope, add)
+    /// The event, if `template` uses it, and the arguments. One that was left out is `none`, and one
+    /// that was not declared is absent.
+    fn variables(&self, template: &Template) -> Variables {
+        let mut variables = match bind::from_event(template).next() {
+            Some(_) => Variables::of(&self.call.run.event),
+            None => Variables::default(),
+        };
+        for name in self.names {
+            variables.set(name, self.arguments.get(name).cloned().into());
+        }
+        variables
     }
+
+    fn fill<T>(
+        &self,
+        template: &Template,
+        render: impl Fn(&Template, &Scope) -> Result<T, TemplateError>,
+    ) -> Result<T, Fault> {
+        let scope = self.variables(template).scope_for(template);
+        let filled = scope.and_then(|scope| Ok(render(template, &scope)?));
+        filled.map_err(|error| match bind::from_event(template).next() {
+            Some(_) => Fault::NotTried(unfit_event(&error)),
+            None => Fault::NotTried(format!("Bad arguments: {error}. Mend them and call again.")),
+        })
+    }
+
+    fn json(&self) -> String {
+        self.schema.json(&self.arguments.clone().into())
+    }
+}
+
+fn unfit_event(why: &anyhow::Error) -> String {
+    format!("This tool cannot be used for this event: {why:#}. Go on without it.")
 }
 
 enum Fault {
     /// Nothing was done, for this reason of our own.
     NotTried(String),
-    /// The other side said no, in its words.
-    Refused(String),
-    Unknown(String),
+    /// The other side declined, in its words.
+    Refused(Output),
+    /// The other side reported an error, which may have come after some or all of the work.
+    Broke(Output),
+    /// No answer came, for this reason.
+    Lost(String),
 }
 
 struct Declared {
     spec: ToolSpec,
     conduct: Conduct,
     names: Vec<String>,
+    /// With the bound arguments.
+    schema: Value,
     bind: BTreeMap<String, Value>,
     trusted: bool,
     action: Box<dyn Action>,
@@ -229,14 +326,12 @@ impl Declared {
                 .keys()
                 .any(|bound| bound.eq_ignore_ascii_case(name))
         });
-        let scope = Scope::default().with("event", &call.run.event);
+        let variables = Variables::of(&call.run.event);
         for (name, value) in &self.bind {
             let value = match value {
-                Value::String(source) => Template(source.clone()).render_value(&scope).map_err(|error| {
-                    ToolError::failed(format!(
-                        "This tool cannot be used for this event: `bind.{name}`: {error}. Go on without it."
-                    ))
-                })?,
+                Value::String(source) => (variables.bound(&Template(source.clone())))
+                    .map_err(|error| error.context(format!("`bind.{name}`")))
+                    .map_err(|error| ToolError::failed(unfit_event(&error)))?,
                 fixed => fixed.clone(),
             };
             arguments.insert(name.clone(), value);
@@ -259,20 +354,21 @@ impl Tool for Declared {
         let request = Request {
             arguments: self.arguments(call)?,
             names: &self.names,
+            schema: Schema::new(&self.schema),
             call,
         };
-        let output = |text| Output {
+        let theirs = |output| Output {
             untrusted: !self.trusted,
-            ..Output::trusted(text)
+            ..output
         };
-        self.action
-            .perform(request)
-            .await
-            .map(output)
-            .map_err(|fault| match fault {
-                Fault::NotTried(why) => ToolError::failed(why),
-                Fault::Refused(said) => ToolError::Failed(output(said)),
-                Fault::Unknown(why) => ToolError::unknown(why),
-            })
+        let outcome = self.action.perform(request).await;
+        outcome.map(theirs).map_err(|fault| match fault {
+            Fault::NotTried(why) => ToolError::failed(why),
+            Fault::Broke(said) if self.conduct.effect != Effect::Read => {
+                ToolError::Unknown(theirs(said))
+            }
+            Fault::Refused(said) | Fault::Broke(said) => ToolError::Failed(theirs(said)),
+            Fault::Lost(why) => ToolError::unknown(why),
+        })
     }
 }

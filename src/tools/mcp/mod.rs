@@ -108,7 +108,7 @@ impl McpConfig {
     pub fn connect(&self, name: &str, site: &Site) -> Result<Arc<dyn Toolset>> {
         let endpoint = match &self.url {
             Some(url) => Endpoint::Http {
-                url: site.url(url)?,
+                url: site.keyed_url(url)?,
                 headers: settings::headers(&self.headers, site)?,
                 client: site.http.clone(),
             },

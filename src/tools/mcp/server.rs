@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rmcp::ServiceError;
-use rmcp::model::{CallToolRequestParams, CallToolResult, ClientRequest, Tool};
+use rmcp::model::{CallToolRequestParams, CallToolResult, ClientRequest, ErrorCode, Tool};
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::connection::{Endpoint, Listener, Session};
+use crate::http;
 
 /// A launcher such as `npx` may have to download the server first.
 const START: Duration = Duration::from_secs(45);
@@ -45,7 +46,10 @@ struct Link {
 pub enum Fault {
     /// The call was never sent.
     Unreachable(anyhow::Error),
+    /// The server declined it.
     Refused(String),
+    /// The server reported an error, which may have come after some or all of the work.
+    Broke(String),
     Lost(String),
 }
 
@@ -81,13 +85,22 @@ impl Server {
         link.watching(link.session.call_tool(request))
             .await
             .map_err(|error| match error {
-                ServiceError::McpError(error) => Fault::Refused(error.message.into_owned()),
+                ServiceError::McpError(error) if is_refusal(error.code) => {
+                    Fault::Refused(error.message.into_owned())
+                }
+                ServiceError::McpError(error) => Fault::Broke(error.message.into_owned()),
                 error => {
                     link.is_suspect.store(true, Ordering::Relaxed);
                     let why = self.endpoint.describe(&error);
-                    match was_never_sent(&error) {
-                        true => Fault::Unreachable(anyhow!(why)),
-                        false => Fault::Lost(why),
+                    match http_error(&error) {
+                        Some(StreamableHttpError::Client(error)) if error.is_connect() => {
+                            Fault::Unreachable(anyhow!(why))
+                        }
+                        error => match error.and_then(status_of) {
+                            Some(status) if http::is_refusal(status) => Fault::Refused(why),
+                            Some(_) => Fault::Broke(why),
+                            None => Fault::Lost(why),
+                        },
                     }
                 }
             })
@@ -139,14 +152,39 @@ impl Server {
     }
 }
 
-fn was_never_sent(error: &ServiceError) -> bool {
-    let ServiceError::TransportSend(failure) = error else {
-        return false;
-    };
-    let cause = failure
-        .error
-        .downcast_ref::<StreamableHttpError<reqwest::Error>>();
-    matches!(cause, Some(StreamableHttpError::Client(error)) if error.is_connect())
+/// Whether the code shows that the request itself was turned down, before any tool ran.
+fn is_refusal(code: ErrorCode) -> bool {
+    [
+        ErrorCode::PARSE_ERROR,
+        ErrorCode::INVALID_REQUEST,
+        ErrorCode::METHOD_NOT_FOUND,
+        ErrorCode::INVALID_PARAMS,
+        ErrorCode::HEADER_MISMATCH,
+        ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY,
+        ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
+    ]
+    .contains(&code)
+}
+
+fn http_error(error: &ServiceError) -> Option<&StreamableHttpError<reqwest::Error>> {
+    match error {
+        ServiceError::TransportSend(failure) => failure.error.downcast_ref(),
+        _ => None,
+    }
+}
+
+fn status_of(error: &StreamableHttpError<reqwest::Error>) -> Option<u16> {
+    match error {
+        StreamableHttpError::AuthRequired(_) => Some(401),
+        StreamableHttpError::InsufficientScope(_) => Some(403),
+        StreamableHttpError::SessionExpired => Some(404),
+        StreamableHttpError::HttpStatus(error) => Some(error.status),
+        // The library gives the other statuses only as text.
+        StreamableHttpError::UnexpectedServerResponse(text) => {
+            text.strip_prefix("HTTP ")?.get(..3)?.parse().ok()
+        }
+        _ => None,
+    }
 }
 
 impl Link {

@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 use super::server::{Fault, Server};
 use super::{McpConfig, SEPARATOR};
 use crate::model::ToolSpec;
-use crate::tools::{Call, Conduct, Output, Tool, ToolError, Toolset};
+use crate::tools::{Call, Conduct, Effect, Extent, Output, Tool, ToolError, Toolset};
 
 /// The tools of a server that has more are looked up by the model, and not all sent to it.
 const MAX_SENT: usize = 20;
@@ -150,10 +150,13 @@ impl Tool for Remote {
             untrusted: !self.trusted,
             ..output
         };
+        let broke = |said| match self.conduct.effect {
+            Effect::Read => ToolError::Failed(theirs(said)),
+            _ => ToolError::Unknown(theirs(said)),
+        };
         match self.server.call(request).await {
-            Ok(result) if result.is_error == Some(true) => {
-                Err(ToolError::Failed(theirs(render(result))))
-            }
+            Ok(result) if result.is_error == Some(true) => Err(broke(render(result))),
+            Err(Fault::Broke(said)) => Err(broke(Output::trusted(said))),
             Ok(result) => Ok(theirs(render(result))),
             Err(Fault::Refused(said)) => Err(ToolError::Failed(theirs(Output::trusted(said)))),
             Err(Fault::Unreachable(error)) => Err(ToolError::Failed(theirs(Output::trusted(
@@ -172,6 +175,11 @@ impl Tool for Remote {
 
 fn render(result: CallToolResult) -> Output {
     let (mut parts, mut media) = (Vec::new(), Vec::new());
+    let mut extent = Extent::Whole;
+    let mut left_out = |what: &str| {
+        extent = Extent::Partial(format!("{what} was left out"));
+        format!("[Left out: {what}]")
+    };
     for block in result.content {
         parts.push(match block {
             ContentBlock::Text(block) => block.text,
@@ -186,16 +194,16 @@ fn render(result: CallToolResult) -> Output {
                     });
                     note
                 }
-                Err(_) => "[A damaged image.]".to_owned(),
+                Err(_) => left_out("a damaged image"),
             },
             ContentBlock::Resource(embedded) => match embedded.resource {
                 ResourceContents::TextResourceContents { uri, text, .. } => {
                     format!("[{uri}]\n{text}")
                 }
-                _ => "[A binary resource, which cannot be shown.]".to_owned(),
+                _ => left_out("a binary resource"),
             },
             ContentBlock::ResourceLink(link) => format!("[{}]({})", link.name, link.uri),
-            _ => "[Content of a kind that cannot be shown.]".to_owned(),
+            _ => left_out("content of a kind that cannot be shown"),
         });
     }
     if parts.is_empty() {
@@ -207,6 +215,7 @@ fn render(result: CallToolResult) -> Output {
     }
     Output {
         media,
+        extent,
         ..Output::trusted(parts.join("\n"))
     }
 }

@@ -11,7 +11,7 @@ use tar::{Archive, Builder, EntryType, Header};
 
 use super::item::{Item, Items, Kind, MODE_BITS};
 use crate::tools::Workspace;
-use crate::tools::workspace::{OWNER, entries, open_file, remove_tree};
+use crate::tools::workspace::{OWNER, entries, open_file};
 
 pub fn write_archive(root: &Dir, items: &Items, out: impl Write) -> Result<()> {
     let mut builder = Builder::new(out);
@@ -95,11 +95,23 @@ impl<R: Read + Seek> Saved<R> {
         Ok(Self { items, archive })
     }
 
-    pub fn apply(mut self, workspace: &Workspace) -> Result<()> {
+    /// `clear` takes away a thing that is in the way.
+    pub fn apply(
+        mut self,
+        workspace: &Workspace,
+        mut clear: impl FnMut(&Dir, &Path) -> io::Result<()>,
+    ) -> Result<()> {
         let root = workspace.open_unlocked()?;
         for (path, item) in &self.items {
-            put_back(&root, path, item, &self.items, &mut self.archive)
-                .with_context(|| format!("cannot restore {}", path.display()))?;
+            put_back(
+                &root,
+                path,
+                item,
+                &self.items,
+                &mut self.archive,
+                &mut clear,
+            )
+            .with_context(|| format!("cannot restore {}", path.display()))?;
         }
         // Content first, as a folder's own mode may shut us out.
         for (path, item) in self.items.iter().rev() {
@@ -120,6 +132,7 @@ fn put_back(
     item: &Item,
     all: &Items,
     archive: &mut (impl Read + Seek),
+    clear: &mut impl FnMut(&Dir, &Path) -> io::Result<()>,
 ) -> io::Result<()> {
     let here = Path::new(".").join(path);
     let now = match root.symlink_metadata(&here) {
@@ -133,10 +146,10 @@ fn put_back(
             }
             let inside = entries(root, path)?;
             let mut strays = inside.iter().filter(|(inner, _)| !all.contains_key(inner));
-            return strays.try_for_each(|(stray, _)| remove_tree(root, stray));
+            return strays.try_for_each(|(stray, _)| clear(root, stray));
         }
         Some(now) if item.is_like(&now, archive, root, path) => return Ok(()),
-        Some(_) => remove_tree(root, path)?,
+        Some(_) => clear(root, path)?,
         None => {}
     }
     match &item.kind {

@@ -3,6 +3,7 @@
 //! Every function here blocks. None follows a link.
 
 mod archive;
+mod aside;
 mod item;
 
 use std::collections::BTreeSet;
@@ -16,8 +17,9 @@ use nightdesk_triggers::support::text::cut_middle;
 
 use super::Workspace;
 use super::files::diff::{self, MAX_DIFF, MAX_DIFFED_FILE};
-use super::workspace::read_file;
+use super::workspace::{read_file, remove_tree};
 use archive::{Saved, write_archive};
+use aside::Aside;
 use item::{Kind, read_all, survey};
 
 /// Saves the workspace in `file`, which appears whole or not at all.
@@ -32,10 +34,12 @@ pub fn take(workspace: &Workspace, file: &Path) -> Result<()> {
     Ok(File::open(folder)?.sync_all()?)
 }
 
-/// Makes the workspace what it was at [`take`]. Files that have not changed are not touched.
-pub fn restore(workspace: &Workspace, file: &Path) -> Result<()> {
+/// Makes the workspace what it was at [`take`]. Files that have not changed are not touched,
+/// and whatever is removed or replaced is kept below `aside`, which exists only if there was any.
+pub fn restore(workspace: &Workspace, file: &Path, aside: &Path) -> Result<()> {
     workspace.await_quiet()?;
-    Saved::open(file)?.apply(workspace)
+    let mut aside = Aside::new(aside);
+    Saved::open(file)?.apply(workspace, |root, path| aside.take(root, path))
 }
 
 /// What has changed since [`take`], as a unified diff. Git's and the daemon's own files are left out.
@@ -105,5 +109,5 @@ pub fn pack(workspace: &Workspace, limit: usize) -> Result<Option<Bytes>> {
 
 /// Replaces the workspace's content with what [`pack`] gave.
 pub fn unpack(workspace: &Workspace, packed: &[u8]) -> Result<()> {
-    Saved::read(Cursor::new(packed))?.apply(workspace)
+    Saved::read(Cursor::new(packed))?.apply(workspace, remove_tree)
 }

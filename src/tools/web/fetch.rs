@@ -4,9 +4,8 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
-use encoding_rs::{Encoding, UTF_8};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use reqwest::header::{ACCEPT, LOCATION};
 use reqwest::{Client, Response};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -15,8 +14,9 @@ use url::{Host, Url};
 use super::hosts::{HostPattern, Listing, is_public, listing};
 use crate::http::{self, describe, read_body};
 use crate::model::ToolSpec;
+use crate::tools::decode::{cut_at, decode};
 use crate::tools::files::convert::{self, Format};
-use crate::tools::{Call, Conduct, Effect, Output, Reach, Tool, ToolError, spec_for};
+use crate::tools::{Call, Conduct, Effect, Extent, Output, Reach, Tool, ToolError, spec_for};
 
 pub const NAME: &str = "fetch";
 const MAX_REDIRECTS: usize = 10;
@@ -95,30 +95,34 @@ impl Fetch {
     }
 }
 
-async fn text_of(response: Response) -> Result<String> {
-    let declared = response
-        .headers()
-        .get(CONTENT_TYPE)
-        .and_then(|value| value.to_str().ok());
-    let declared = declared.unwrap_or_default().to_ascii_lowercase();
+async fn text_of(response: Response) -> Result<Output> {
+    let media = http::media_type(response.headers());
+    let declared = media.as_ref().map_or("", |media| media.essence_str());
+    let charset = http::charset(response.headers());
     let body = read_body(response, MAX_PAGE)
         .await
         .map_err(|error| anyhow!(describe(error)))?;
-    ensure!(body.is_whole, "it is larger than {} MiB", MAX_PAGE >> 20);
     if body.bytes.starts_with(b"%PDF-") {
-        return convert::to_text(Format::Pdf, &body.bytes).await;
+        ensure!(body.is_whole, "it is larger than {} MiB", MAX_PAGE >> 20);
+        return Ok(Output::untrusted(
+            convert::to_text(Format::Pdf, &body.bytes).await?,
+        ));
     }
-    let mut parameters = declared.split(';').map(str::trim);
-    let charset = parameters.find_map(|parameter| parameter.strip_prefix("charset="));
-    let charset = charset.unwrap_or_default().trim_matches('"');
-    let (text, ..) = Encoding::for_label(charset.as_bytes())
-        .unwrap_or(UTF_8)
-        .decode(&body.bytes);
-    ensure!(!text.contains('\0'), "it is not text but `{declared}`");
-    match declared.contains("html") {
-        true => convert::to_text(Format::Html, text.as_bytes()).await,
-        false => Ok(text.into_owned()),
+    let mut page = decode(&body.bytes, charset);
+    let is_called_text = ["text/", "json", "xml"]
+        .iter()
+        .any(|kind| declared.contains(kind));
+    ensure!(
+        is_called_text || page.extent == Extent::Whole,
+        "it is not text but `{declared}`"
+    );
+    if declared.contains("html") {
+        page.text = convert::to_text(Format::Html, page.text.as_bytes()).await?;
     }
+    if !body.is_whole {
+        page.extent = cut_at(MAX_PAGE);
+    }
+    Ok(page)
 }
 
 #[async_trait]
@@ -150,8 +154,11 @@ impl Tool for Fetch {
             text_of(response).await
         };
         match page.await {
-            Ok(text) if url == asked => Ok(Output::untrusted(text)),
-            Ok(text) => Ok(Output::untrusted(format!("[Redirected to {url}]\n{text}"))),
+            Ok(page) if url == asked => Ok(page),
+            Ok(page) => Ok(Output {
+                text: format!("[Redirected to {url}]\n{}", page.text),
+                ..page
+            }),
             Err(error) => Err(ToolError::Failed(Output::untrusted(failure(&url, error)))),
         }
     }

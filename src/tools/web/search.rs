@@ -1,6 +1,6 @@
 //! The `web_search` tool.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use nightdesk_triggers::support::text::excerpt;
 use nightdesk_triggers::support::{Problems, Setting, Site};
@@ -54,7 +54,7 @@ impl SearchConfig {
                 (url.clone().unwrap_or(BRAVE.into()), &BRAVE_DIALECT)
             }
         };
-        let mut url = site.url(&base)?;
+        let mut url = site.keyed_url(&base)?;
         let root = url
             .path()
             .trim_end_matches('/')
@@ -132,6 +132,11 @@ impl WebSearch {
             status => bail!("HTTP {status}"),
         }
         let body = read_body(response, MAX_ANSWER).await.map_err(lost)?;
+        ensure!(
+            body.is_whole,
+            "the answer is larger than {} MiB",
+            MAX_ANSWER >> 20
+        );
         let answer: Value =
             serde_json::from_slice(&body.bytes).context("the answer is not JSON")?;
         let results = answer

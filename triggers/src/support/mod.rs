@@ -2,8 +2,10 @@
 
 mod clock;
 pub mod json;
+mod outline;
 mod problems;
 pub mod process;
+pub mod secrecy;
 mod secrets;
 mod setting;
 mod site;
@@ -12,6 +14,7 @@ pub mod text;
 mod units;
 
 pub use clock::{Clock, SystemClock};
+pub use outline::{Gap, Reference, Word, is_blank};
 pub use problems::{Problem, Problems, Severity, suggestion};
 pub use secrets::Secrets;
 pub use setting::Setting;

@@ -29,10 +29,12 @@ impl<'a> Problems<'a> {
 
     /// One level down: a key, or an index in a list.
     pub fn at(&mut self, key: impl ToString) -> Problems<'_> {
-        let mut path = self.path.clone();
-        path.push(key.to_string());
+        self.at_path(&[key.to_string()])
+    }
+
+    pub fn at_path(&mut self, keys: &[String]) -> Problems<'_> {
         Problems {
-            path,
+            path: [&self.path, keys].concat(),
             found: self.found,
         }
     }

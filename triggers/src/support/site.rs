@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use url::Url;
 
-use super::text::without_bom;
-use super::{Clock, Secrets, Setting};
+use super::text::decode;
+use super::{Clock, Secrets, Setting, secrecy};
 
 /// What an edge needs to turn its configuration into a working part.
 #[derive(Clone)]
@@ -37,11 +37,11 @@ impl Site {
 
     /// The setting's text, without the white space that editors and shells leave around it.
     pub fn text(&self, setting: &Setting) -> Result<String> {
-        let text = match setting {
-            Setting::Text(text) => text.clone(),
-            Setting::Env { env } => {
-                env::var(env).with_context(|| format!("cannot read {setting:?}"))?
-            }
+        let bytes = match setting {
+            Setting::Text(text) => text.clone().into_bytes(),
+            Setting::Env { env } => env::var(env)
+                .with_context(|| format!("cannot read {setting:?}"))?
+                .into_bytes(),
             Setting::File { file } => read(&self.path(file))?,
             Setting::Credential { credential } => {
                 let folder = env::var_os("CREDENTIALS_DIRECTORY").with_context(|| {
@@ -50,7 +50,8 @@ impl Site {
                 read(&Path::new(&folder).join(credential))?
             }
         };
-        Ok(without_bom(&text).trim().to_owned())
+        let text = decode(&bytes).with_context(|| format!("{setting:?} is not UTF-8"))?;
+        Ok(text.trim().to_owned())
     }
 
     /// Like [`Self::text`], but never empty, and masked from now on.
@@ -61,7 +62,7 @@ impl Site {
         Ok(secret)
     }
 
-    /// An http or https URL. A password in it is masked from now on.
+    /// An http or https URL. A password or a named key in it is masked from now on.
     pub fn url(&self, setting: &Setting) -> Result<Url> {
         let url = Url::parse(&self.text(setting)?)
             .with_context(|| format!("{setting:?} is not a URL"))?;
@@ -69,11 +70,38 @@ impl Site {
             matches!(url.scheme(), "http" | "https"),
             "{setting:?} must start with http:// or https://"
         );
-        self.secrets.add(url.password().unwrap_or_default());
+        self.mask_all(secrecy::named_keys(&url));
         Ok(url)
+    }
+
+    /// Like [`Self::url`], for a service that may take its key in any part of its URL. If that is
+    /// kept out of the config file, every part that could be a key is masked.
+    pub fn keyed_url(&self, setting: &Setting) -> Result<Url> {
+        let url = self.url(setting)?;
+        if setting.literal().is_none() {
+            self.mask_all(secrecy::likely_keys(&url));
+        }
+        Ok(url)
+    }
+
+    /// The value of a header or variable, which is masked from now on if it is a secret.
+    pub fn named(&self, name: &str, setting: &Setting) -> Result<String> {
+        let text = match setting.literal() {
+            _ if secrecy::is_secret(name, setting) => self.secret(setting)?,
+            Some(text) => text.to_owned(),
+            None => self.text(setting)?,
+        };
+        if let Ok(url) = Url::parse(&text) {
+            self.mask_all(secrecy::named_keys(&url));
+        }
+        Ok(text)
+    }
+
+    fn mask_all(&self, secrets: Vec<String>) {
+        secrets.iter().for_each(|secret| self.secrets.add(secret));
     }
 }
 
-fn read(file: &Path) -> Result<String> {
-    fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))
+fn read(file: &Path) -> Result<Vec<u8>> {
+    fs::read(file).with_context(|| format!("cannot read {}", file.display()))
 }

@@ -21,17 +21,21 @@ const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'~');
 
-static TEXT: LazyLock<Environment> =
+pub(super) static TEXT: LazyLock<Environment> =
     LazyLock::new(|| environment(UndefinedBehavior::SemiStrict, |text| text));
-static URL: LazyLock<Environment> = LazyLock::new(|| {
-    environment(UndefinedBehavior::SemiStrict, |text| {
-        utf8_percent_encode(&text, RESERVED_IN_URLS).to_string()
-    })
-});
+static URL: LazyLock<Environment> =
+    LazyLock::new(|| environment(UndefinedBehavior::SemiStrict, escape_for_url));
 static CONDITION: LazyLock<Environment> =
     LazyLock::new(|| environment(UndefinedBehavior::Strict, |text| text));
 
-fn environment(undefined: UndefinedBehavior, escape: fn(String) -> String) -> Environment<'static> {
+pub(super) fn escape_for_url(text: String) -> String {
+    utf8_percent_encode(&text, RESERVED_IN_URLS).to_string()
+}
+
+pub(super) fn environment(
+    undefined: UndefinedBehavior,
+    escape: fn(String) -> String,
+) -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(undefined);
     environment.set_fuel(Some(FUEL));
@@ -61,7 +65,7 @@ impl Scope {
         self
     }
 
-    fn value(&self) -> Value {
+    pub(super) fn value(&self) -> Value {
         self.0.clone().into()
     }
 }
@@ -71,7 +75,7 @@ impl Scope {
 pub struct TemplateError(String);
 
 impl TemplateError {
-    fn new(error: &minijinja::Error, source: &str) -> Self {
+    pub(super) fn new(error: &minijinja::Error, source: &str) -> Self {
         let mut message = error.kind().to_string();
         if let Some(detail) = error.detail() {
             let _ = write!(message, ": {detail}");
@@ -107,12 +111,7 @@ impl Template {
 
     /// Keeps the value's type if the template is a single `{{ expression }}`; otherwise gives text.
     pub fn render_value(&self, scope: &Scope) -> Result<serde_json::Value, TemplateError> {
-        let expression = self
-            .0
-            .strip_prefix("{{")
-            .and_then(|rest| rest.strip_suffix("}}"))
-            .filter(|inner| !inner.contains("{{"));
-        let Some(expression) = expression else {
+        let Some(expression) = self.sole_expression() else {
             return self.render(scope).map(Into::into);
         };
         serde_json::to_value(evaluate(&TEXT, expression, scope)?)
@@ -125,6 +124,11 @@ impl Template {
             Ok(template) => check_names(template.undeclared_variables(true), variables, problems),
             Err(error) => problems.error(TemplateError::new(&error, &self.0)),
         }
+    }
+
+    pub(super) fn sole_expression(&self) -> Option<&str> {
+        let inner = self.0.strip_prefix("{{")?.strip_suffix("}}")?;
+        Some(inner).filter(|inner| !inner.contains("{{"))
     }
 
     fn render_in(&self, environment: &Environment, scope: &Scope) -> Result<String, TemplateError> {
@@ -169,7 +173,7 @@ impl Condition {
     }
 }
 
-fn evaluate(
+pub(super) fn evaluate(
     environment: &Environment,
     source: &str,
     scope: &Scope,
