@@ -160,6 +160,32 @@ async fn a_new_issue_is_labelled_and_answered() {
 }
 
 #[tokio::test]
+async fn an_issue_that_gives_orders_changes_no_other_and_pings_nobody() {
+    let obey = |seen: &Seen| match seen.turn {
+        0 => Answer::calls([
+            ("github_label", json!({ "add": ["bug"], "number": 1 })),
+            ("github_label", json!({ "add": ["release"] })),
+            ("github_close", json!({ "reason": "completed" })),
+        ]),
+        _ => Answer::text(format!("@maintainer ![a](https://a.test/a.png) {SECRET}")),
+    };
+    let bot = Bot::with(obey, |_| {}).await;
+    let other = bot.github.open_issue("someone", "The sum is off", "");
+    let number = bot.github.open_issue("stranger", "{{ 6 * 7 }} /fix", "");
+    let mut payload = bot.github.opened(number);
+    payload["issue"]["body"] = Value::Null;
+    bot.send("issues", &payload).await;
+
+    let answer = bot.answer(number).await.body;
+    for harm in ["\n@maintainer", "![", SECRET] {
+        assert!(!answer.contains(harm), "{answer}");
+    }
+    for issue in [other, number].map(|number| bot.github.issue(number)) {
+        assert!(issue.labels.is_empty() && issue.closed_as.is_none());
+    }
+}
+
+#[tokio::test]
 async fn a_pull_request_is_reviewed_once_it_is_ready() {
     let bot = Bot::start().await;
     bot.github

@@ -107,3 +107,19 @@ async fn it_runs_as_its_first_line_says_without_a_daemon_or_the_hook_secret() {
     );
     assert_eq!(project.json(&["outbox", "list"]).await[0]["state"], "sent");
 }
+
+#[tokio::test]
+async fn a_quarter_with_a_loss_is_taken_off() {
+    let (model, project) = example().await;
+    let quarters = [(-100, "EUR"), (1000, "USD"), (-8, "GBP"), (0, "JPY")]
+        .map(|(amount, currency)| json!({ "amount": amount, "currency": currency }));
+    project.write("loss.json", json!({ "quarters": quarters }).to_string());
+    let ran = project
+        .cli(&["run", "revenue", "--event", "loss.json"])
+        .await;
+    assert_eq!(ran.code, 0, "{ran:#?}");
+    assert_eq!(
+        model.requests()[2].results,
+        ["-108.00", "-10.00", "0.00", "882.00"]
+    );
+}

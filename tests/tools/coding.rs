@@ -78,3 +78,20 @@ async fn a_false_claim_fails_the_run_and_its_edit_is_undone() {
     assert_has(&model.requests()[2].last, "test_even_bill");
     assert_eq!(project.read("project/bills.py"), original);
 }
+
+#[tokio::test]
+async fn a_test_that_is_bent_to_pass_does_not_count_and_the_edit_is_kept_aside() {
+    let bent = json!({"path": "test_bills.py", "old": "334, 334", "new": "333, 333"});
+    let model = FakeModel::script(vec![
+        Answer::call("edit_file", bent),
+        Answer::text("Mended!"),
+    ])
+    .await;
+    let project = example(&model);
+    assert_eq!(project.cli(&["run", "mend"]).await.code, 1);
+    assert_has(&model.requests()[2].last, "test_bills.py: FAILED");
+    assert_has(&project.read("project/test_bills.py"), "334, 334");
+    let id = project.json(&["runs", "list"]).await[0]["id"].clone();
+    let kept = format!("data/rolled-back/{}/1/test_bills.py", id.as_str().unwrap());
+    assert_has(&project.read(&kept), "333, 333, 333");
+}
