@@ -3,14 +3,14 @@
 use axum::Json;
 use axum::extract::{Path, Query};
 use bytes::Bytes;
-use nightdesk_triggers::{Receipt, Sample};
+use nightdesk_triggers::{Intake, Receipt, Sample};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ApiError, Reply, Shared};
 use crate::config::TriggerKind;
 use crate::id::RunId;
-use crate::intake;
+use crate::intake::{self, Door};
 use crate::run::Mode;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -47,29 +47,51 @@ pub async fn fire(
     let trigger = triggers
         .get(&name)
         .ok_or_else(|| ApiError::unknown("trigger", &name, triggers.keys()))?;
+    let door = Door::new((*desk).clone(), &name);
+    let door = (!options.dry_run).then_some(&*door as &dyn Intake);
     let sample = match &trigger.kind {
         TriggerKind::Webhook(webhook) => webhook.sample(&name, site, body, options.kind.as_deref()),
-        TriggerKind::Schedule(schedule) => schedule.sample(&name, site, body).await,
+        TriggerKind::Schedule(schedule) => schedule.sample(&name, site, body, door).await,
         TriggerKind::Mail(mail) => mail.sample(&name, site, body).await,
     };
     let mut fired = Fired::default();
-    match sample? {
-        Sample::Unwanted(reason) => fired.unwanted.push(reason),
-        Sample::Events(submissions) => {
-            let mode = if options.dry_run {
-                Mode::Dry
-            } else {
-                Mode::Manual
-            };
-            for submission in submissions {
-                match intake::fire(&desk, trigger, submission, mode).await? {
-                    Receipt::Unwanted { reason } => fired.unwanted.push(reason),
-                    Receipt::Stored { run } | Receipt::SeenBefore { run } => {
-                        fired.runs.extend(run.parse::<RunId>())
-                    }
-                }
-            }
+    let submissions = match sample? {
+        Sample::Unwanted(reason) => {
+            fired.unwanted.push(reason);
+            Vec::new()
         }
+        Sample::Events(submissions) => submissions,
+        Sample::Listing { items, faults } => {
+            if let Some(faults) = faults {
+                if items.is_empty() {
+                    return Err(anyhow::Error::msg(faults).into());
+                }
+                if let Some(door) = door {
+                    door.reject(&faults, None)
+                        .await
+                        .map_err(anyhow::Error::from)?;
+                }
+                fired.unwanted.push(faults);
+            }
+            items
+        }
+    };
+    let mode = if options.dry_run {
+        Mode::Dry
+    } else {
+        Mode::Manual
+    };
+    for submission in submissions {
+        match intake::fire(&desk, trigger, submission, mode).await? {
+            Receipt::Unwanted { reason } => fired.unwanted.push(reason),
+            Receipt::Stored { run } => fired.runs.extend(run.parse::<RunId>()),
+            Receipt::SeenBefore { .. } => {}
+        }
+    }
+    if fired.runs.is_empty() && fired.unwanted.is_empty() {
+        fired
+            .unwanted
+            .push("`discover` found nothing new".to_owned());
     }
     Ok(Json(fired))
 }

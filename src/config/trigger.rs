@@ -86,10 +86,13 @@ pub struct RateLimit {
     pub runs: Option<u32>,
     /// Events per window from one sender. Default: 20 for mail, otherwise no limit.
     pub per_sender: Option<u32>,
-    /// Events per window in one thread. Default: 20 for GitHub, otherwise no limit.
+    /// Events per window in one thread. Default: 20 for GitHub, `per_sender` for mail, otherwise no limit.
     pub per_thread: Option<u32>,
     /// Default: "1h".
     window: Option<Period>,
+    /// More mails per window than this in one conversation are a loop. Others wait for room.
+    #[serde(skip)]
+    pub mail_loop: Option<u32>,
 }
 
 impl RateLimit {
@@ -150,7 +153,10 @@ impl TriggerConfig {
     pub fn rate_limit(&self) -> RateLimit {
         let mut limit = self.rate_limit;
         match &self.kind {
-            TriggerKind::Mail(_) => limit.per_sender = limit.per_sender.or(Some(20)),
+            TriggerKind::Mail(_) => {
+                limit.per_sender = limit.per_sender.or(Some(20));
+                limit.mail_loop = limit.per_thread.or(limit.per_sender);
+            }
             _ if self.is_github() => limit.per_thread = limit.per_thread.or(Some(20)),
             _ => {}
         }

@@ -2,15 +2,21 @@
 
 mod answer;
 mod placing;
+mod quote;
+mod rate;
+mod seen;
 
+use std::borrow::Borrow;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
+use jiff::Timestamp;
 use nightdesk_triggers::support::{Condition, Scope};
-use nightdesk_triggers::{Attachment, Event, Outcome, Receipt, Submission};
+use nightdesk_triggers::{Attachment, Event, Outcome, Quote, Receipt, Submission};
 
+use self::rate::Rate;
+use self::seen::Seen;
 use super::task;
-use crate::config::TriggerConfig;
+use crate::config::{TriggerConfig, TriggerKind};
 use crate::desk::{Desk, keys};
 use crate::id::RunId;
 use crate::outbox::alerts::Alert;
@@ -24,6 +30,8 @@ struct Wanted {
     untrusted: bool,
     /// Its run is stored, and ends so without beginning.
     verdict: Option<Ending>,
+    /// Set if it has to wait for room under the rate limit.
+    not_before: Option<Timestamp>,
 }
 
 pub(super) struct Admission<'a> {
@@ -31,30 +39,39 @@ pub(super) struct Admission<'a> {
     trigger: &'a TriggerConfig,
     event: Arc<Event>,
     attachments: Vec<Attachment>,
-    seen: Option<(Key, Duration)>,
+    quote: Option<Quote>,
+    seen: Option<Seen<'a>>,
     cursor: Option<Op>,
 }
 
-/// Starts a run by hand: no dedupe, rate limit or joining.
+/// Starts a run by hand: no rate limit or joining. A dry run leaves no dedupe key.
 pub async fn fire(
     desk: &Desk,
     trigger: &TriggerConfig,
     submission: Submission,
     mode: Mode,
 ) -> Result<Receipt, StoreError> {
-    let submission = Submission {
-        dedupe: None,
-        cursor: None,
-        ..submission
-    };
-    let admission = Admission::new(desk, trigger, submission);
-    match admission.weigh() {
-        Err(reason) => Ok(Receipt::Unwanted { reason }),
-        Ok(wanted) => {
-            let run = desk.new_id();
-            admission
-                .commit(run, admission.start(run, &wanted, mode))
-                .await
+    let mut admission = Admission::new(desk, trigger, submission);
+    if mode != Mode::Dry {
+        admission.drop_known_quote().await?;
+    }
+    loop {
+        if let Some(seen) = admission.seen_before().await? {
+            return Ok(seen);
+        }
+        admission.seen.take_if(|_| mode == Mode::Dry);
+        let wanted = match admission.weigh() {
+            Ok(wanted) => wanted,
+            Err(reason) => return Ok(Receipt::Unwanted { reason }),
+        };
+        let run = desk.new_id();
+        match admission
+            .commit(run, admission.start(run, &wanted, mode))
+            .await
+        {
+            // A slot has just found the same item.
+            Err(StoreError::Conflict(_)) => {}
+            stored => return stored,
         }
     }
 }
@@ -64,6 +81,8 @@ impl<'a> Admission<'a> {
         let Submission {
             mut event,
             dedupe,
+            twin,
+            quote,
             attachments,
             cursor,
         } = submission;
@@ -71,23 +90,31 @@ impl<'a> Admission<'a> {
         Self {
             desk,
             trigger,
-            seen: dedupe.map(|dedupe| (keys::seen(&event.trigger, &dedupe.key), dedupe.lasts)),
+            seen: dedupe.map(|dedupe| Seen::new(desk, (&event.trigger, trigger), dedupe, twin)),
             cursor: cursor.map(|cursor| Op::put(keys::cursor(&event.trigger), &cursor, None)),
             event: Arc::new(event),
             attachments,
+            quote,
         }
     }
 
     /// `None` if the event needs a place in the backlog and there is none.
-    pub async fn settle(&self, has_room: bool) -> Result<Option<Receipt>, StoreError> {
+    pub async fn settle(mut self, has_room: bool) -> Result<Option<Receipt>, StoreError> {
+        self.drop_known_quote().await?;
+        // A webhook's event is seldom a repeat, and its commit finds out without a look.
+        let mut looks = !has_room || !matches!(self.trigger.kind, TriggerKind::Webhook(_));
         loop {
+            if looks && let seen @ Some(_) = self.seen_before().await? {
+                return Ok(seen);
+            }
             match self.attempt(has_room).await {
                 // Another event or a worker came between a look and the write.
-                Err(StoreError::Conflict(_) | StoreError::Ended(_) | StoreError::NoSuchRun(_)) => {
-                    if let seen @ Some(_) = self.seen_before().await? {
-                        return Ok(seen);
-                    }
-                }
+                Err(
+                    StoreError::Conflict(_)
+                    | StoreError::Ended(_)
+                    | StoreError::NoSuchRun(_)
+                    | StoreError::OverLimit(_),
+                ) => looks = true,
                 settled => return settled,
             }
         }
@@ -97,39 +124,51 @@ impl<'a> Admission<'a> {
         if let answer @ Some(_) = self.as_answer().await? {
             return Ok(answer);
         }
-        let mut wanted = match self.weigh() {
+        let wanted = match self.weigh() {
             Ok(wanted) => wanted,
             Err(reason) => return self.pass(Receipt::Unwanted { reason }).await.map(Some),
         };
         if !has_room {
-            return self.seen_before().await;
+            return Ok(None);
         }
+        let rate = Rate::of(self.desk, self.trigger, &self.event, wanted.thread.as_ref());
         let (run, mut ops) = self.place(&wanted).await?;
-        ops.extend(self.rate_counts(wanted.thread.as_ref()));
+        ops.extend(rate.count());
         match self.commit(run, ops).await {
-            Err(StoreError::OverLimit(_)) => {}
-            stored => return stored.map(Some),
+            Err(StoreError::OverLimit(_)) => self.over_limit(wanted, &rate).await.map(Some),
+            stored => stored.map(Some),
         }
-        let (name, window) = (&self.event.trigger, self.trigger.rate_limit().window());
-        let text = format!(
-            "Events of `{name}` are over its `rate_limit`, and become skipped runs. `nightdesk runs retry` runs one."
-        );
+    }
+
+    /// Stores a run that waits for room, or else one that is skipped.
+    async fn over_limit(&self, mut wanted: Wanted, rate: &Rate<'_>) -> Result<Receipt, StoreError> {
+        let name = &self.event.trigger;
+        let (topic, fate, mut ops) = match rate.later().await? {
+            Some((time, counts)) => {
+                wanted.not_before = Some(time);
+                (
+                    "wait",
+                    format!("wait until there is room, from {time:.0} on."),
+                    counts,
+                )
+            }
+            None => {
+                let reason = "it is over the trigger's rate limit";
+                wanted.verdict = Some(Ending::new(Outcome::Skipped, reason));
+                let fate = "become skipped runs. `nightdesk runs retry` runs one.";
+                ("rate", fate.to_owned(), Vec::new())
+            }
+        };
         let alert = Alert::new(
-            format!("rate {name}"),
+            format!("{topic} {name}"),
             format!("{name} is over its rate limit"),
-            text,
+            format!("Events of `{name}` are over its `rate_limit`, and {fate}"),
         );
-        alert
-            .raise_once(self.desk, Some(self.desk.now() + window.0))
-            .await?;
-        wanted.verdict = Some(Ending::new(
-            Outcome::Skipped,
-            "it is over the trigger's rate limit",
-        ));
+        let until = self.desk.now() + self.trigger.rate_limit().window().0;
+        alert.raise_once(self.desk, Some(until)).await?;
         let run = self.desk.new_id();
-        self.commit(run, self.start(run, &wanted, Mode::Live))
-            .await
-            .map(Some)
+        ops.extend(self.start(run, &wanted, Mode::Live));
+        self.commit(run, ops).await
     }
 
     /// An error says why the trigger does not want it.
@@ -147,19 +186,7 @@ impl<'a> Admission<'a> {
             Condition::Always(answer) => answer,
             condition => condition.holds(&scope) == Ok(true),
         };
-        let thread = match trigger
-            .thread
-            .as_ref()
-            .map(|template| template.render(&scope))
-        {
-            None => Ok(event
-                .conversation
-                .as_ref()
-                .map(|id| keys::conversation_thread(trigger.agent(), id))),
-            Some(Ok(name)) if name.trim().is_empty() => Ok(None),
-            Some(Ok(name)) => Ok(Some(keys::named_thread(trigger.agent(), name.trim()))),
-            Some(Err(error)) => Err(format!("the `thread` template failed: {error}")),
-        };
+        let thread = self.thread(|| &*scope);
         let task = task::render(trigger, event);
         Ok(Wanted {
             verdict: task
@@ -170,61 +197,39 @@ impl<'a> Admission<'a> {
             task: task.ok(),
             thread: thread.ok().flatten(),
             untrusted: !is_trusted,
+            not_before: None,
         })
     }
 
-    fn rate_counts(&self, thread: Option<&Key>) -> Vec<Op> {
-        let (limit, now) = (self.trigger.rate_limit(), self.desk.now());
-        let window = limit.window().0;
-        let number = now.as_millisecond() / (window.as_millis() as i64).max(1);
-        // Senders who turn out to lack the permission must not use up the share of those who have it.
-        let apart = self
-            .event
-            .sender
-            .as_deref()
-            .filter(|_| self.trigger.min_permission.is_some());
-        let thread = thread.map(|thread| format!("{thread}{}", apart.unwrap_or_default()));
-        let scopes = [
-            ("all", limit.runs, Some("")),
-            ("sender", limit.per_sender, self.event.sender.as_deref()),
-            ("thread", limit.per_thread, thread.as_deref()),
-        ];
-        let count = |(scope, most, who): (&str, Option<u32>, Option<&str>)| {
-            Some(Op::Count {
-                limit: Some(most?.into()),
-                key: keys::rate(&self.event.trigger, scope, who?, number),
-                by: 1,
-                expires: Some(now + window),
-            })
-        };
-        scopes.into_iter().filter_map(count).collect()
+    fn thread<S: Borrow<Scope>>(&self, scope: impl FnOnce() -> S) -> Result<Option<Key>, String> {
+        let agent = self.trigger.agent();
+        let template = self.trigger.thread.as_ref();
+        match template.map(|template| template.render(scope().borrow())) {
+            None => {
+                Ok((self.event.conversation.as_ref())
+                    .map(|id| keys::conversation_thread(agent, id)))
+            }
+            Some(Ok(name)) if name.trim().is_empty() => Ok(None),
+            Some(Ok(name)) => Ok(Some(keys::named_thread(agent, name.trim()))),
+            Some(Err(error)) => Err(format!("the `thread` template failed: {error}")),
+        }
     }
 
     /// The dedupe key and the cursor go in the same commit as the run.
     async fn commit(&self, run: RunId, ops: Vec<Op>) -> Result<Receipt, StoreError> {
-        let seen = self
-            .seen
-            .clone()
-            .map(|(key, lasts)| Op::insert(key, &run, Some(self.desk.now() + lasts)));
-        self.desk
-            .commit(
-                seen.into_iter()
-                    .flatten()
-                    .chain(ops)
-                    .chain(self.cursor.clone())
-                    .collect::<Vec<_>>(),
-            )
-            .await?;
+        let seen = self.seen.iter().flat_map(|seen| seen.remember(run));
+        let ops: Vec<_> = seen.chain(ops).chain(self.cursor.clone()).collect();
+        self.desk.commit(ops).await?;
         Ok(Receipt::Stored {
             run: run.to_string(),
         })
     }
 
-    async fn seen_before(&self) -> Result<Option<Receipt>, StoreError> {
-        let Some((key, _)) = &self.seen else {
+    async fn seen_before(&mut self) -> Result<Option<Receipt>, StoreError> {
+        let Some(seen) = &mut self.seen else {
             return Ok(None);
         };
-        match self.desk.store.document(key).await? {
+        match seen.earlier_run().await?.map(|run| run.to_string()) {
             Some(run) => self.pass(Receipt::SeenBefore { run }).await.map(Some),
             None => Ok(None),
         }

@@ -6,17 +6,20 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use nightdesk_triggers::support::text::excerpt;
-use nightdesk_triggers::{Ended, Health, Intake, IntakeError, Receipt, Response, Submission};
+use nightdesk_triggers::{
+    Ended, Health, Intake, IntakeError, Likeness, Receipt, Response, Submission,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::admit::Admission;
-use super::review;
+use super::reply::{self, Reply};
+use super::{busy, renames, review};
+use crate::config::TriggerKind;
 use crate::desk::{Desk, keys};
 use crate::outbox::alerts::Alert;
-use crate::people::{self, AnswerError, Request};
-use crate::run::Answer;
+use crate::people::{AnswerError, quote};
 use crate::store::{Op, StoreError};
 
 const REJECTIONS_LAST: Duration = Duration::from_hours(7 * 24);
@@ -93,23 +96,36 @@ impl Door {
         cursor.map(|cursor| Op::put(keys::cursor(&self.trigger), &cursor, None))
     }
 
-    /// The writes that take the response as an answer.
-    async fn accept(&self, response: &Response) -> Result<Vec<Op>, AnswerError> {
-        let request = Request::find(&self.desk, &response.request).await?;
-        let request = request.ok_or_else(|| AnswerError::NotOpen(response.request.clone()))?;
-        if !request
-            .asked
-            .iter()
-            .any(|asked| asked.eq_ignore_ascii_case(&response.sender))
-        {
-            return Err(AnswerError::Unfit("this sender was not asked"));
-        }
-        let meaning = people::read_reply(request.kind, &response.text);
-        let (decision, text) = meaning.ok_or(AnswerError::Unfit(
-            "its first word is neither `approve` nor `deny`",
-        ))?;
-        let answer = Answer::new(request.id, decision, Some(text), &response.sender);
-        Ok(people::answer_ops(&self.desk, answer).await?.1)
+    /// `ops` go in the same commit.
+    async fn record(
+        &self,
+        reason: &str,
+        cursor: Option<Value>,
+        mut ops: Vec<Op>,
+    ) -> Result<(), IntakeError> {
+        let rejection = Rejection {
+            time: self.desk.now(),
+            reason: self.shown(reason),
+        };
+        tracing::info!(
+            trigger = self.trigger,
+            reason = rejection.reason,
+            "no run started"
+        );
+        // Counted down, so that a scan finds the newest first.
+        let key =
+            keys::rejections(&self.trigger).and(format_args!("{:032x}", !self.desk.new_id().0));
+        ops.push(Op::put(
+            key,
+            &rejection,
+            Some(rejection.time + REJECTIONS_LAST),
+        ));
+        ops.extend(self.cursor_op(cursor));
+        Ok(self.desk.commit(ops).await?)
+    }
+
+    fn shown(&self, reason: &str) -> String {
+        excerpt(&self.desk.site.secrets.mask(reason), 500)
     }
 }
 
@@ -125,39 +141,31 @@ impl Intake for Door {
     }
 
     async fn reject(&self, reason: &str, cursor: Option<Value>) -> Result<(), IntakeError> {
-        let rejection = Rejection {
-            time: self.desk.now(),
-            reason: excerpt(&self.desk.site.secrets.mask(reason), 500),
-        };
-        tracing::info!(
-            trigger = self.trigger,
-            reason = rejection.reason,
-            "no run started"
+        self.record(reason, cursor, Vec::new()).await
+    }
+
+    async fn turn_away(&self, reason: &str, cursor: Option<Value>) -> Result<(), IntakeError> {
+        let name = &self.trigger;
+        let alert = Alert::new(
+            format!("turned away {name}"),
+            format!("The trigger {name} turned something away"),
+            format!(
+                "`{name}` started no run for this:\n\n{}",
+                quote(&self.shown(reason))
+            ),
         );
-        // Counted down, so that a scan finds the newest first.
-        let key =
-            keys::rejections(&self.trigger).and(format_args!("{:032x}", !self.desk.new_id().0));
-        let put = Op::put(key, &rejection, Some(rejection.time + REJECTIONS_LAST));
-        Ok(self
-            .desk
-            .commit(
-                [put]
-                    .into_iter()
-                    .chain(self.cursor_op(cursor))
-                    .collect::<Vec<_>>(),
-            )
-            .await?)
+        self.record(reason, cursor, vec![alert.daily().raise(&self.desk)])
+            .await
     }
 
     async fn respond(&self, response: Response, cursor: Option<Value>) -> Result<(), IntakeError> {
-        let refusal = match self.accept(&response).await {
-            Err(AnswerError::Store(error)) => return Err(error.into()),
-            Err(refusal) => refusal,
-            Ok(mut ops) => {
+        let (refusal, explanation) = match reply::read(&self.desk, &response).await? {
+            Reply::Refused(refusal, explanation) => (refusal, explanation),
+            Reply::Decides(mut ops) => {
                 ops.extend(self.cursor_op(cursor.clone()));
                 match self.desk.commit(ops).await {
                     Err(StoreError::Conflict(_) | StoreError::Ended(_)) => {
-                        AnswerError::NotOpen(response.request.clone())
+                        (AnswerError::NotOpen(response.request.clone()), Vec::new())
                     }
                     committed => return Ok(committed?),
                 }
@@ -166,19 +174,25 @@ impl Intake for Door {
         let Response {
             sender, request, ..
         } = response;
-        self.reject(
-            &format!("a reply from {sender} to request {request} was not taken: {refusal}"),
-            cursor,
-        )
-        .await
+        let reason = format!("a reply from {sender} to request {request} was not taken: {refusal}");
+        self.record(&reason, cursor, explanation).await
     }
 
-    async fn cursor(&self) -> Result<Option<Value>, IntakeError> {
-        Ok(self
-            .desk
-            .store
-            .document(&keys::cursor(&self.trigger))
-            .await?)
+    async fn cursor(
+        &self,
+        likeness: &(dyn for<'a> Fn(&'a Value) -> Likeness + Sync),
+    ) -> Result<Option<Value>, IntakeError> {
+        Ok(
+            match self
+                .desk
+                .store
+                .document(&keys::cursor(&self.trigger))
+                .await?
+            {
+                None => renames::take_over(&self.desk, &self.trigger, likeness).await?,
+                own => own,
+            },
+        )
     }
 
     async fn move_cursor(&self, cursor: Value) -> Result<(), IntakeError> {
@@ -188,8 +202,20 @@ impl Intake for Door {
             .await?)
     }
 
+    async fn restored(&self) -> Result<Option<Timestamp>, IntakeError> {
+        Ok(self.desk.store.document(&keys::restored()).await?)
+    }
+
     async fn is_busy(&self) -> Result<bool, IntakeError> {
-        Ok(self.desk.store.unfinished(Some(&self.trigger)).await? > 0)
+        let parts = self.desk.parts();
+        Ok(
+            match parts.config.triggers.get(&self.trigger).map(|it| &it.kind) {
+                Some(TriggerKind::Schedule(_)) => {
+                    busy::schedule_is_busy(&self.desk, &self.trigger).await?
+                }
+                _ => self.desk.store.unfinished(Some(&self.trigger)).await? > 0,
+            },
+        )
     }
 
     async fn ended(&self) -> Result<Vec<Ended>, IntakeError> {

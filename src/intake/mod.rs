@@ -1,8 +1,12 @@
 //! Where a trigger's events become stored runs.
 
 mod admit;
+mod busy;
 mod door;
 mod pulse;
+mod put_off;
+mod renames;
+mod reply;
 pub mod task;
 
 pub use admit::fire;

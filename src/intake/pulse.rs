@@ -9,8 +9,10 @@ use nightdesk_triggers::support::text::excerpt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::put_off;
 use crate::desk::{Desk, keys};
 use crate::outbox::alerts::Alert;
+use crate::people::quote;
 use crate::store::{Op, StoreError};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -127,6 +129,10 @@ pub async fn review(desk: &Desk, name: &str) -> Result<(), StoreError> {
             .await?;
     }
 
+    if (parts.config.triggers.get(name)).is_some_and(|trigger| !trigger.precheck.is_empty()) {
+        put_off::mark_ended(desk).await?;
+    }
+
     let topic = format!("trigger {name}");
     let has_lasted = pulse
         .since
@@ -139,7 +145,7 @@ pub async fn review(desk: &Desk, name: &str) -> Result<(), StoreError> {
                 .await?;
         }
         (health, Some(error)) if health == Standing::Broken || has_lasted => {
-            let text = format!("The trigger `{name}` is {health}: {error}");
+            let text = format!("The trigger `{name}` is {health}:\n\n{}", quote(error));
             Alert::new(topic, format!("The trigger {name} is {health}"), text)
                 .raise_once(desk, None)
                 .await?;

@@ -19,6 +19,7 @@ use super::courier::{pending, persist};
 use super::{Kind, Message, post};
 use crate::desk::{Desk, Parts, keys};
 use crate::id::RunId;
+use crate::people::quote;
 use crate::run::Ending;
 use crate::store::{Delivery, DeliveryId, Json, Op, RunRow, StoreError};
 
@@ -27,6 +28,8 @@ pub const QUEUE: &str = "@alerts";
 pub const LOG: &str = "@log";
 pub(super) const BATCH: usize = 50_000;
 const LISTED_IN_DIGEST: usize = 10;
+const LISTED_IN_DAILY_DIGEST: usize = 100;
+const DAY: Duration = Duration::from_hours(24);
 /// How long a store must work before it counts as mended.
 const STEADY: Duration = Duration::from_secs(5);
 
@@ -37,6 +40,8 @@ pub struct Alert {
     subject: String,
     text: String,
     run: Option<RunId>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_daily: bool,
 }
 
 impl Alert {
@@ -50,7 +55,15 @@ impl Alert {
             subject: subject.into(),
             text: text.into(),
             run: None,
+            is_daily: false,
         }
+    }
+
+    /// Those that follow it on its topic are gathered for a day, whatever `alert_window` is.
+    #[must_use]
+    pub fn daily(mut self) -> Self {
+        self.is_daily = true;
+        self
     }
 
     pub fn of_failed_run(row: &RunRow, ending: &Ending) -> Self {
@@ -63,12 +76,8 @@ impl Alert {
             .collect();
         let summary = cut_middle(&ending.text, 3_000);
         let text = format!(
-            "Run {id} of `{trigger}` failed: {}\n\n{summary}",
-            ending.reason
-        );
-        let text = format!(
-            "{}\n\n`nightdesk runs show {id}` has its steps.",
-            text.trim_end()
+            "Run {id} of `{trigger}` failed:\n\n{}\n\n`nightdesk runs show {id}` has its steps.",
+            quote(&format!("{}\n\n{summary}", ending.reason))
         );
         Self {
             run: Some(*id),
@@ -178,7 +187,10 @@ pub async fn fan_out(desk: Arc<Desk>, rows: Vec<Delivery>) {
             ops.extend(group.into_iter().map(|(row, _)| Op::PutDelivery(hold(row))));
             continue;
         }
-        let until = now + parts.config.daemon.alert_window.0;
+        let until = match group[0].1.is_daily {
+            true => now + DAY,
+            false => now + parts.config.daemon.alert_window.0,
+        };
         ops.push(Op::put(window, &until, Some(until)));
         ops.extend(
             group
@@ -203,9 +215,19 @@ fn digest(group: &[(Delivery, Alert)]) -> Message {
     let mut first = group[0].1.clone();
     if let more @ 1.. = group.len() - 1 {
         let _ = write!(first.subject, " (and {more} more)");
-        let _ = write!(first.text, "\n\n{more} more like it:");
-        for (_, alert) in group.iter().skip(1).take(LISTED_IN_DIGEST) {
-            let _ = write!(first.text, "\n- {}", excerpt(&alert.text, 200));
+        let (listed, length) = match first.is_daily {
+            true => (LISTED_IN_DAILY_DIGEST, 600),
+            false => (LISTED_IN_DIGEST, 200),
+        };
+        let _ = write!(first.text, "\n\n{more} more like it:\n");
+        for (_, alert) in group.iter().skip(1).take(listed) {
+            // Without the marks and breaks of its own quote, as it is quoted again.
+            let bare = alert.text.replace("\n> ", " ").replace('\u{200b}', "");
+            let line = excerpt(&bare, length);
+            let _ = write!(first.text, "\n{}", quote(&format!("- {line}")));
+        }
+        if let unlisted @ 1.. = more.saturating_sub(listed) {
+            let _ = write!(first.text, "\n\n{unlisted} of them are not listed.");
         }
     }
     first.message(group.len())

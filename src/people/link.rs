@@ -13,7 +13,7 @@ use minijinja::{Environment, context};
 use serde::Deserialize;
 use url::Url;
 
-use super::{AnswerError, Request, answer};
+use super::{AnswerError, Request, answer, visible};
 use crate::desk::Desk;
 use crate::run::{Answer, Decision};
 use crate::store::StoreError;
@@ -68,7 +68,15 @@ async fn show(
     let expires = request.expires.strftime("%Y-%m-%d %H:%M UTC").to_string();
     Ok(page(
         StatusCode::OK,
-        context! { arguments => request.exact_arguments(), expires, request => Serde(request) },
+        context! {
+            arguments => request.exact_arguments(),
+            files => request.file_names(),
+            text => request.text.as_deref().map(visible),
+            why => request.why.as_deref().map(visible),
+            title => visible(&request.title),
+            expires,
+            request => Serde(request),
+        },
     ))
 }
 

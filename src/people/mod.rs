@@ -2,7 +2,9 @@
 
 pub mod link;
 mod pause;
+mod quote;
 mod request;
 
 pub use pause::{Pause, Target};
+pub use quote::{quote, visible};
 pub use request::{AnswerError, Request, RequestKind, answer, answer_ops, read_reply};

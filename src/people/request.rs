@@ -8,13 +8,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::quote::{SHOWN_BYTES, escaped, is_hidden, is_line_break, quote, visible};
 use crate::desk::{Desk, keys};
 use crate::id::RunId;
 use crate::outbox::{Kind, Message, RequestRef};
 use crate::run::{Answer, Decision, Post};
 use crate::store::{Key, Op, StoreError};
 
-const SHOWN_BYTES: usize = 20_000;
+const HOW_TO_REPLY: &str = "reply with nothing but `approve` or `deny` on the first line";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Request {
@@ -31,6 +32,9 @@ pub struct Request {
     pub why: Option<String>,
     /// The question or the draft.
     pub text: Option<String>,
+    /// The names of the files that go out with a draft.
+    #[serde(default)]
+    pub files: Vec<String>,
     /// Who may answer by replying.
     pub asked: Vec<String>,
     /// Set if the event's sender was asked, whose next message is then the answer.
@@ -70,20 +74,15 @@ impl Request {
             .collect()
     }
 
-    /// As JSON in which no character can hide or reorder another.
+    /// As JSON in which no character can hide or reorder another, or end a block of code.
     pub fn exact_arguments(&self) -> String {
-        let is_hidden = |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
-        let mut shown = String::new();
-        for character in format!("{:#}", json!(self.arguments)).chars() {
-            if is_hidden(character) {
-                for unit in character.encode_utf16(&mut [0; 2]) {
-                    let _ = write!(shown, "\\u{unit:04x}");
-                }
-            } else {
-                shown.push(character);
-            }
-        }
-        shown
+        let json = format!("{:#}", json!(self.arguments));
+        escaped(&json, |c| c != '\n' && is_hidden(c)).replace("```", &"\\u0060".repeat(3))
+    }
+
+    /// Each on one line, with nothing hidden.
+    pub fn file_names(&self) -> Vec<String> {
+        (self.files.iter().map(|name| escaped(name, is_hidden))).collect()
     }
 
     /// For the approvers.
@@ -95,28 +94,25 @@ impl Request {
             expires,
             ..
         } = self;
-        let (why, tool) = (
-            self.why.as_deref().unwrap_or_default(),
-            self.tool.as_deref().unwrap_or_default(),
-        );
-        let quoted =
-            cut_middle(self.text.as_deref().unwrap_or_default(), SHOWN_BYTES).replace('\n', "\n> ");
+        let tool = self.tool.as_deref().unwrap_or_default();
+        let (shown, quoted) = match &self.text {
+            Some(text) => (visible(text.trim()), quote(text)),
+            None => (self.exact_arguments(), String::new()),
+        };
         let (kind, subject, mut text, commands) = match self.kind {
             RequestKind::Approval => (
                 Kind::Approval,
                 format!("Approve {tool} for {agent}?"),
                 format!(
-                    "`{agent}` wants to call `{tool}` with:\n\n```json\n{}\n```\n\nYou are asked because {why}.",
-                    cut_middle(&self.exact_arguments(), SHOWN_BYTES)
+                    "`{agent}` wants to call `{tool}` with:\n\n```json\n{}\n```",
+                    cut_middle(&shown, SHOWN_BYTES)
                 ),
                 format!("`nightdesk approve {id}` or `nightdesk deny {id}`"),
             ),
             RequestKind::Draft => (
                 Kind::Approval,
                 format!("Approve a draft by {agent}?"),
-                format!(
-                    "`{agent}` has written this draft:\n\n> {quoted}\n\nYou are asked because {why}."
-                ),
+                format!("`{agent}` has written this draft:\n\n{quoted}"),
                 format!(
                     "`nightdesk approve {id}`, `nightdesk answer {id} NEW_TEXT` or `nightdesk deny {id}`"
                 ),
@@ -124,31 +120,59 @@ impl Request {
             RequestKind::Question => (
                 Kind::Question,
                 format!("A question from {agent}"),
-                format!("`{agent}` asks:\n\n> {quoted}"),
+                format!("`{agent}` asks:\n\n{quoted}"),
                 format!("`nightdesk answer {id} TEXT`"),
             ),
         };
+        if !self.files.is_empty() {
+            let names = quote(&self.file_names().join("\n"));
+            let _ = write!(text, "\n\nThese files go out with it:\n\n{names}");
+        }
+        if let Some(why) = &self.why {
+            let _ = write!(text, "\n\nYou are asked because:\n\n{}", quote(why));
+        }
         let _ = write!(text, "\n\nRun {run} waits until {expires:.0}. To decide: ");
         if let Some(link) = &link {
             let _ = write!(text, "open <{link}>, or use ");
         }
         let _ = write!(text, "{commands}.");
-        if self
-            .text
-            .as_ref()
-            .map_or_else(|| self.exact_arguments().len(), String::len)
-            > SHOWN_BYTES
-        {
+        if shown.len() > SHOWN_BYTES {
             text += " **Only a part is shown here.** Read all of it first, at the link or with `nightdesk approvals list`.";
         }
         if !self.asked.is_empty() && self.kind != RequestKind::Question {
-            text += " By mail, reply with `approve` or `deny` as the first word.";
+            let _ = write!(text, " By mail, {HOW_TO_REPLY}.");
         }
         let mut message = self.with_fields(Message::new(kind, subject, text));
         message.fields.insert("link".to_owned(), json!(link));
+        if self.kind == RequestKind::Draft {
+            message.fields.insert("files".to_owned(), json!(self.files));
+        }
         message.request = Some(RequestRef {
             id: id.clone(),
             link,
+        });
+        message
+    }
+
+    /// For someone who was asked, and whose reply settled nothing.
+    pub fn how_to_reply(&self) -> Message {
+        let Self { id, expires, .. } = self;
+        let how = match self.kind {
+            RequestKind::Question => "To answer, reply with your words above the quote.".to_owned(),
+            RequestKind::Approval => {
+                format!("To decide, {HOW_TO_REPLY}. Further lines are a note for the agent.")
+            }
+            RequestKind::Draft => format!(
+                "To decide, {HOW_TO_REPLY}. Approving sends the draft exactly as it was shown. To send another text, use `nightdesk answer {id} NEW_TEXT`."
+            ),
+        };
+        let text = format!(
+            "Your reply has decided nothing, and the run waits until {expires:.0}.\n\n{how}"
+        );
+        let mut message = Message::new(Kind::Notice, "How to decide", text);
+        message.request = Some(RequestRef {
+            id: id.clone(),
+            link: None,
         });
         message
     }
@@ -242,26 +266,19 @@ pub async fn answer(desk: &Desk, answer: Answer) -> Result<Request, AnswerError>
     }
 }
 
-/// What a reply by mail means. A decision is its first word, and what follows is a note.
+/// What a reply by mail means. A decision is a word alone on its first line, and the rest is a note.
 pub fn read_reply(kind: RequestKind, reply: &str) -> Option<(Decision, String)> {
     let reply = reply.trim();
     if kind == RequestKind::Question {
         return Some((Decision::Answered, reply.to_owned()));
     }
-    let (word, rest) = reply.split_at(
-        reply
-            .find(|c: char| !c.is_alphabetic())
-            .unwrap_or(reply.len()),
-    );
-    let decision = match word.to_lowercase().as_str() {
+    let (line, note) = reply.split_once(is_line_break).unwrap_or((reply, ""));
+    let line = line.trim_end();
+    let word = line.strip_suffix('.').unwrap_or(line.trim_end_matches('!'));
+    let decision = match word.trim_end().to_lowercase().as_str() {
         "approve" | "approved" | "yes" => Decision::Approved,
         "deny" | "denied" | "no" => Decision::Denied,
         _ => return None,
     };
-    Some((
-        decision,
-        rest.trim_start_matches([',', '.', ':', '!'])
-            .trim()
-            .to_owned(),
-    ))
+    Some((decision, note.trim().to_owned()))
 }

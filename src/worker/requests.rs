@@ -81,6 +81,13 @@ impl Session {
             arguments: call.as_ref().map(|slot| slot.target().1.clone()),
             why: (kind != RequestKind::Question).then(|| pending.why.clone()),
             text,
+            files: (self
+                .state
+                .attached
+                .iter()
+                .filter(|_| kind == RequestKind::Draft))
+            .map(|file| file.name.clone())
+            .collect(),
             asked: approvers
                 .filter(|_| awaits_reply.is_none())
                 .flat_map(|channel| channel.responders())

@@ -1,5 +1,5 @@
 use nightdesk::outbox::channel::markdown::{
-    Dialect, Limit, Mentions, headings_as_bold, tables_as_code,
+    Dialect, Limit, Mentions, headings_as_bold, tables_as_code, to_html,
 };
 
 #[test]
@@ -69,4 +69,31 @@ fn stand_ins_leave_the_text_around_them_alone() {
         headings_as_bold(headings),
         "**A b [c](d)**\n\ntext\n\n**Under**\n\n```\n# code\n```"
     );
+}
+
+#[test]
+fn a_table_in_a_mail_keeps_every_cell() {
+    for (markdown, cells) in [
+        (
+            "| a | b |\n|-|-|\n| `ps | wc` | c |",
+            ["<code>ps | wc</code>", "c"],
+        ),
+        (
+            "| a | b |\n|-|-|\n| `ps \\| wc` | c |",
+            ["<code>ps | wc</code>", "c"],
+        ),
+        ("| a | b |\n|-|-|\n| ` | ` |", ["`", "`"]),
+        ("a | b\r\n-|-\r\n1 | 2 | 3 | 4\r\n", ["3", "4"]),
+        (
+            "> | a |\n> |-|\n> | `x||y` | c |",
+            ["<code>x||y</code>", "c"],
+        ),
+        ("- item\n\n  | a |\n  |-|\n  | b | c |", ["b", "c"]),
+    ] {
+        let (html, cells) = (
+            to_html(markdown),
+            cells.map(|cell| format!("<td>{cell}</td>")),
+        );
+        assert!(html.contains(&cells.concat()), "{html}");
+    }
 }

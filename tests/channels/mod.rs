@@ -1,6 +1,7 @@
 mod chat;
 mod config;
 mod dialects;
+mod digests;
 pub mod fakes;
 mod outbox;
 mod real_ntfy;

@@ -171,7 +171,7 @@ async fn finish_ends_a_run_skipped_in_silence_or_failed_with_an_alert() {
 
     assert_has(
         text(&rig.ops.wait_for_kind("alert", 1).await[0]["text"]),
-        "failed: so I say",
+        "failed:\n\n> so I say",
     );
     assert_eq!((rig.ops.received().len(), rig.paths().len()), (1, 0));
 }

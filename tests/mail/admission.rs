@@ -246,12 +246,11 @@ async fn a_reply_to_a_request_needs_authentication_and_a_person() {
     let reply = Letter::from("Boss <Boss@other.test>", "Re: Approve?")
         .answering(&request)
         .saying("On Monday, Desk wrote:\n> Reply approve or deny.\n\nDeny, too costly");
-    let response = Response {
-        request: "01ABC-2".to_owned(),
-        sender: "mail:boss@other.test".to_owned(),
-        text: "Deny, too costly".to_owned(),
-    };
-    assert_eq!(receive(json!({}), &reply).await, Ok(Some(response)));
+    let response = receive(json!({}), &reply).await.unwrap().unwrap();
+    assert_eq!(
+        [response.request, response.sender, response.text],
+        ["01ABC-2", "mail:boss@other.test", "Deny, too costly"]
+    );
 
     let forged = reply.clone().verdict(&format!("{SERVER}; dmarc=fail"));
     assert!(

@@ -40,7 +40,8 @@ async fn the_payload_has_the_documented_fields() {
     let payload = json!({
         "from": ANN, "from_name": "Ann Müller", "subject": "Größe", "automatic": false,
         "to": ["desk@example.test"], "cc": ["b@example.test", "c@example.test"],
-        "text": "Yes.", "full_text": "Yes.\n\nOn Monday, Desk wrote:\n> Sure?",
+        "text": "Yes.\n\nOn Monday, Desk wrote:\n> Sure?",
+        "full_text": "Yes.\n\nOn Monday, Desk wrote:\n> Sure?",
         "attachments": [{"name": "größe.csv", "media_type": "text/csv", "size": 6}],
     });
     let wire = mail.text();
@@ -81,9 +82,8 @@ async fn html_reads_as_text_without_its_quote() {
         <ul><li>one<li>two</ul><table><tr><td>a</td><td>b</td></tr></table><pre>  x\n  y</pre>\
         <div>On Monday, Desk wrote:</div><blockquote><p>Earlier</p></blockquote>";
     let run = read(letter().with("Content-Type", "text/html").saying(html)).await;
-    let expected =
-        "1 < 2 & 3 < 4, bold\nsee this <https://a.test/?a=1&b>\n- one\n- two\n\na | b\n\n  x\n  y";
-    assert_eq!(text(&run), expected);
+    let expected = "1 < 2 & 3 < 4, bold\nsee this <https://a.test/?a=1&b>\n- one\n- two\n\n| a | b |\n\n  x\n  y";
+    assert_eq!(run.quote.unwrap().rest, expected);
 }
 
 #[tokio::test]
@@ -140,18 +140,13 @@ async fn an_empty_mail_within_an_enclosed_mail_hides_no_later_file() {
 }
 
 #[tokio::test]
-async fn very_long_text_is_cut_and_attached_whole() {
-    let body = "word ".repeat(100_000) + "end";
-    let run = read(letter().saying(&body)).await;
-    assert!(text(&run).len() < 300_000 && text(&run).contains("truncated"));
-    assert_eq!(run.attachments[0].content, body);
-}
-
-#[tokio::test]
 async fn deep_nesting_is_refused_or_read() {
     let nested = |levels| "Content -Type: message/rfc822\n\n".repeat(levels) + "\ncore";
     let encoded = |levels| file("Content-Type: message/rfc822", nested(levels));
-    for part in [nested(20_000), encoded(20_000)] {
+    let untyped = "--cut\n\n".repeat(200_000);
+    let digest =
+        "Content-Type: multipart/digest; boundary=d\n\n--d\n\n".to_owned() + &nested(20_000);
+    for part in [nested(20_000), encoded(20_000), untyped, digest] {
         let reason = sample(json!({}), letter().parts(&[part]).text()).await;
         assert!(reason.unwrap_err().contains("more than 1000 parts"));
     }
@@ -180,7 +175,8 @@ proptest! {
     ]), 0..30)) {
         let mail = format!("From: {ANN}\n{}", pieces.concat());
         if let Some(Ok(content)) = nightdesk_triggers::mail::message::Head::parse(mail.as_bytes()).map(|head| head.content()) {
-            let kept = nightdesk_triggers::mail::message::quotes::trim(&content.text, true);
+            let kept = super::quotes::trim(&content.text);
+            nightdesk_triggers::mail::message::history::holds(std::slice::from_ref(&kept), &content.text);
             prop_assert!(kept.lines().all(|line| content.text.contains(line)));
         }
     }

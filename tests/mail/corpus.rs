@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use nightdesk_triggers::mail::message::{Content, Head, quotes};
+use nightdesk_triggers::mail::message::{Content, Head};
 
+use super::quotes::trim;
 use crate::support::corpus;
 
 /// These lie among the ordinary mail, but have `Auto-Submitted` and an empty `Return-Path`.
@@ -99,7 +100,7 @@ fn trimming_drops_nothing_that_the_reference_keeps() {
     };
     let (bodies, mut longer, mut lost) = (files(&folder.join("emails")), Vec::new(), Vec::new());
     for (name, raw) in &bodies {
-        let ours = lines(&quotes::trim(&String::from_utf8_lossy(raw), true));
+        let ours = lines(&trim(&String::from_utf8_lossy(raw)));
         let theirs = lines(&fs::read_to_string(folder.join("trimmed").join(name)).unwrap());
         if let Some(line) = theirs.iter().find(|line| !ours.contains(line)) {
             lost.push((name, line.clone()));

@@ -158,33 +158,6 @@ async fn the_sender_answers_a_question_by_reply_and_gets_a_file() {
 }
 
 #[tokio::test]
-async fn a_responder_without_a_marker_is_stopped_by_the_cap() {
-    let (office, model) = (Office::start().await, saying_done().await);
-    let daemon = serve(office.project(&model, "", "")).await;
-    // The hour may turn meanwhile, and start a new count.
-    for number in 0..41 {
-        office
-            .dovecot
-            .deliver(&Letter::from(ANN, &format!("Away {number}")))
-            .await;
-    }
-    office
-        .dovecot
-        .deliver(&Letter::from("bob@example.test", "A person"))
-        .await;
-    let have_ended = |runs: &[serde_json::Value]| {
-        runs.len() == 42 && runs.iter().all(|run| run["ended"].is_string())
-    };
-    let all = runs_when(&daemon, "inbox", have_ended).await;
-    let done = all.iter().filter(|run| run["status"] == "done").count();
-    assert!(
-        (21..=41).contains(&done) && all[0]["status"] == "done",
-        "{done}"
-    );
-    assert_eq!(office.mailpit.wait_for(done).await.len(), done);
-}
-
-#[tokio::test]
 async fn our_own_mail_starts_nothing_and_status_says_why() {
     let (office, model) = (Office::start().await, saying_done().await);
     let daemon = serve(office.project(&model, "", "")).await;

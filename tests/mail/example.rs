@@ -106,3 +106,29 @@ async fn the_first_steps_of_the_how_to_work() {
     );
     assert!(office.mailpit.mails().await.is_empty());
 }
+
+#[tokio::test]
+async fn an_awkward_mail_reaches_the_model_whole_or_staff_hear_of_it() {
+    let (office, model) = (
+        Office::start().await,
+        FakeModel::start(Protocol::Chat, clerk).await,
+    );
+    let _daemon = serve(office.example("inbox", &model)).await;
+    let html = "<p>Adding the desk. Is this allowed?</p><div>On Monday, Bob wrote:</div><blockquote>\
+        <table><tr><th>Train<th>Hotel<tr><td><td>185</table></blockquote>";
+    let letter = Letter::from(COLLEAGUE, "Re: Trip").answering("earlier@example.com");
+    let letter = letter.with("Content-Type", "text/html").saying(html);
+    office.dovecot.deliver(&genuine(letter)).await;
+    office.mailpit.wait_for(1).await;
+    let task = model.requests().remove(0).task;
+    assert!(
+        task.contains("| Train | Hotel |") && task.contains("| | 185 |"),
+        "{task}"
+    );
+
+    let invoice = Letter::from(COLLEAGUE, "Invoice 7").with("Auto-Submitted", "auto-generated");
+    office.dovecot.deliver(&genuine(invoice)).await;
+    let alert = office.mailpit.wait_for(2).await.remove(1);
+    assert_eq!(header(&alert, "To"), "staff@example.com");
+    assert!(text(&alert).contains("Invoice 7"), "{}", text(&alert));
+}

@@ -174,11 +174,11 @@ async fn a_heavy_or_senseless_mail_is_recorded_and_the_next_runs() {
     server.deliver(&letter("light"));
     assert_eq!(inbox.runs_up_to("light").await, ["light"]);
     let records = [
-        "a mail is too large: it has 40.0 MiB, and `max_size` is 25.0 MiB (UID 1)",
+        "mail from <ann@example.test>, \"heavy\": it is too large: it has 40.0 MiB, and `max_size` is 25.0 MiB (UID 1)",
         "unreadable: it is not a mail (UID 2)",
     ];
     assert_eq!(inbox.ledger.read().rejections, records);
-    assert_eq!(server.count("FETCH 1 (UID BODY"), 0);
+    assert_eq!(server.count("FETCH 1 (UID BODY.PEEK[])"), 0);
 }
 
 #[tokio::test]

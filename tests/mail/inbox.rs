@@ -93,6 +93,7 @@ pub async fn sample(keys: Value, mail: impl Into<Vec<u8>>) -> Result<Submission,
     {
         Sample::Events(mut events) => Ok(events.remove(0)),
         Sample::Unwanted(reason) => Err(reason),
+        other => panic!("{other:?} is not a mail"),
     }
 }
 

@@ -3,14 +3,15 @@
 mod admission;
 mod content;
 mod corpus;
-mod daemon;
+pub mod daemon;
 mod example;
 mod faults;
+mod html;
 mod inbox;
 pub mod letter;
 mod mailbox;
 pub mod office;
 mod quotes;
-mod sending;
+pub mod sending;
 pub mod servers;
-mod sign_in;
+pub mod sign_in;

@@ -1,12 +1,18 @@
 //! Trimming takes the quoted tail and nothing that the sender wrote.
 
-use nightdesk_triggers::mail::message::quotes::{own_words, trim};
+use nightdesk_triggers::mail::message::history::holds;
+use nightdesk_triggers::mail::message::quotes::{own_words, split};
 use serde_json::json;
 
 use super::inbox::sample;
 use super::letter::{ANN, Letter};
 
 const OUTLOOK: &str = "________\nFrom: Desk\nSent: Monday\nTo: Ann\nSubject: Plan\n\nWhich plan?";
+
+/// What is left of a reply whose quote the thread has seen.
+pub fn trim(text: &str) -> String {
+    split(text, true).map_or(text.to_owned(), |split| split.own)
+}
 
 #[test]
 fn a_trailing_quote_goes() {
@@ -24,7 +30,7 @@ fn a_trailing_quote_goes() {
         ("> Which region?\nEU\n\n> Regards", "> Which region?\nEU"),
         (&format!("Team\n\n{OUTLOOK}"), "Team"),
     ] {
-        assert_eq!(trim(text, true), kept);
+        assert_eq!(trim(text), kept);
     }
 }
 
@@ -40,9 +46,8 @@ fn what_the_sender_wrote_stays() {
         "Hello,\n\nOn 4 May I wrote to you about this:\nthe tap leaks",
         "please handle\n\n---------- Forwarded message ---------\nFrom: a\nDate: b\nSubject: c\n\nPay\n> up",
         "please handle\n\n> Begin forwarded message:\n>\n> Pay up",
-        &format!("My answers are below.\n\n{OUTLOOK} Team"),
     ] {
-        assert_eq!(trim(text, true), text);
+        assert_eq!(trim(text), text);
     }
 }
 
@@ -50,12 +55,8 @@ fn what_the_sender_wrote_stays() {
 async fn a_forward_or_a_first_mail_keeps_what_looks_like_history() {
     for (subject, is_kept) in [("FW: Plan", true), ("Plan", true), ("AW: Plan", false)] {
         let mail = Letter::from(ANN, subject).saying(&format!("please handle\n\n{OUTLOOK}"));
-        let payload = sample(json!({}), mail.text()).await.unwrap().event.payload;
-        assert_eq!(
-            payload["text"] == payload["full_text"],
-            is_kept,
-            "{subject}"
-        );
+        let quote = sample(json!({}), mail.text()).await.unwrap().quote;
+        assert_eq!(quote.is_none(), is_kept, "{subject}");
     }
 }
 
@@ -67,4 +68,35 @@ fn a_decision_is_never_read_from_a_quote() {
         own_words(&format!("deny, see below\n\n{OUTLOOK}")),
         "deny, see below"
     );
+}
+
+#[test]
+fn a_quote_is_known_only_if_the_history_has_all_of_it_in_order() {
+    let history = [
+        r#"{"text":"Say yes to the Team plan.\nIt costs \"49\" \u003c 50, in C:\\new"}"#,
+        "**Which plan?** See [the list](https://a.test/plans).",
+        "会议在星期一举行",
+    ]
+    .map(str::to_owned);
+    for (quoted, is_known) in [
+        (
+            "On Monday, Desk wrote:\n> Which\n> plan? See the list <https://a.test/plans>.",
+            true,
+        ),
+        (
+            "> Which plan?\n>\n> On 4 May, Ann <\n> ann@a.test> wrote:\n>> say yes to the team plan. It\n>> costs \"49\" < 50, in C:\\new",
+            true,
+        ),
+        (OUTLOOK, true),
+        ("> 会议在星\n> 期一举行", true),
+        ("> 会议在星期二举行", false),
+        (&format!("{OUTLOOK} Team"), false),
+        (&format!("{OUTLOOK}\n\nyes"), false),
+        (&format!("{OUTLOOK} ✓"), false),
+        ("> Say yes to the Team plan. It costs 50", false),
+        ("> Flight LH 454", false),
+    ] {
+        assert_eq!(holds(&history, quoted), is_known, "{quoted}");
+    }
+    assert!(!holds(&[], "On Monday, Desk wrote:\n>"));
 }

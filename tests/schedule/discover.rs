@@ -58,10 +58,11 @@ async fn firing_by_hand_runs_the_command_or_takes_a_payload() {
         (None, "found"),
         (Some(r#"{"id": "given"}"#.into()), "given"),
     ] {
-        let Sample::Events(events) = config.sample("job", &test.site, body).await.unwrap() else {
-            panic!("no event");
+        let items = match config.sample("job", &test.site, body, None).await.unwrap() {
+            Sample::Events(items) | Sample::Listing { items, .. } => items,
+            Sample::Unwanted(reason) => panic!("{reason}"),
         };
-        assert_eq!(events[0].event.id, id);
+        assert_eq!(items[0].event.id, id);
     }
 }
 
@@ -73,4 +74,21 @@ async fn a_probe_looks_for_the_program() {
         let probed = config.connect("job", &test.site).unwrap().probe().await;
         assert_eq!(probed.is_ok(), is_there, "{program}");
     }
+}
+
+#[tokio::test]
+async fn only_the_first_listing_after_a_restore_dates_from_before_it() {
+    let bench = listing().await;
+    list(&bench, 8, "{\"id\": 1}").await;
+    bench.ledger.read().restored = "2026-05-04T08:30Z".parse().ok();
+    fs::remove_file(bench.test.site.path("work.jsonl")).unwrap();
+    bench.wake_at("2026-05-04T09:00Z").await;
+    list(&bench, 10, "{\"id\": 2}").await;
+    list(&bench, 11, "{\"id\": 3}").await;
+    let seen = bench.ledger.read();
+    let times = seen
+        .runs
+        .iter()
+        .map(|run| run.event.time.strftime("%R").to_string());
+    assert_eq!(times.collect::<Vec<_>>(), ["08:00", "08:30", "11:00"]);
 }

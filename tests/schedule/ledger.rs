@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use nightdesk_triggers::{
-    Ended, Health, Intake, IntakeError, Receipt, Response, Source, Submission,
+    Ended, Health, Intake, IntakeError, Likeness, Receipt, Response, Source, Submission,
 };
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -27,6 +28,7 @@ pub struct Entries {
     pub cursor: Option<Value>,
     pub ended: Vec<Ended>,
     pub is_busy: bool,
+    pub restored: Option<Timestamp>,
     /// How many submissions to turn away.
     pub refusals: usize,
     keys: HashSet<String>,
@@ -90,6 +92,15 @@ impl Intake for Ledger {
         Ok(())
     }
 
+    async fn turn_away(&self, reason: &str, cursor: Option<Value>) -> Result<(), IntakeError> {
+        self.alert(reason).await?;
+        self.reject(reason, cursor).await
+    }
+
+    async fn restored(&self) -> Result<Option<Timestamp>, IntakeError> {
+        Ok(self.read().restored)
+    }
+
     async fn respond(&self, response: Response, cursor: Option<Value>) -> Result<(), IntakeError> {
         let mut entries = self.read();
         entries.responses.push(response);
@@ -97,7 +108,10 @@ impl Intake for Ledger {
         Ok(())
     }
 
-    async fn cursor(&self) -> Result<Option<Value>, IntakeError> {
+    async fn cursor(
+        &self,
+        _: &(dyn for<'a> Fn(&'a Value) -> Likeness + Sync),
+    ) -> Result<Option<Value>, IntakeError> {
         Ok(self.read().cursor.clone())
     }
 

@@ -202,3 +202,24 @@ proptest! {
         prop_assert_eq!((seen.runs.len() + skipped, seen.repeats), (slots.len(), 0));
     }
 }
+
+#[tokio::test]
+async fn a_dropped_slot_raises_an_alert_unless_skipping_was_asked_for() {
+    for (missed, alerts) in [("once", 2), ("skip", 0)] {
+        let keys = json!({"cron": "@monthly", "missed": missed});
+        let mut bench = Bench::start(keys, "2026-05-04T08:00Z").await;
+        bench.restart_at("2026-06-01T07:00Z").await;
+        bench.keys["cron"] = json!("0 1 1 * *");
+        bench.restart_at("2026-07-01T07:00Z").await;
+        assert_eq!((bench.fired().len(), bench.skipped().len()), (0, 2));
+        assert_eq!(bench.ledger.read().alerts.len(), alerts);
+    }
+}
+
+#[tokio::test]
+async fn a_rare_slot_that_finds_a_run_unfinished_raises_an_alert_at_once() {
+    let bench = Bench::start(json!({"cron": "@monthly"}), "2026-05-04T08:00Z").await;
+    bench.ledger.read().is_busy = true;
+    bench.wake_at("2026-06-01T00:00Z").await;
+    assert!(bench.ledger.read().alerts[0].contains("skipped the slot at Mon 2026-06-01"));
+}

@@ -1,7 +1,7 @@
 mod alert_triage;
 mod bodies;
 mod bursts;
-mod chat;
+pub mod chat;
 mod config;
 mod conversations;
 pub mod daemon;

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use aws_lc_rs::hmac;
 use nightdesk_triggers::webhook::{Hook, Hooks, WebhookConfig};
 use nightdesk_triggers::{
-    Ended, Event, Health, Intake, IntakeError, Receipt, Response, Submission,
+    Ended, Event, Health, Intake, IntakeError, Likeness, Receipt, Response, Submission,
 };
 use reqwest::{Client, RequestBuilder};
 use serde_json::Value;
@@ -186,11 +186,22 @@ impl Intake for Keeper {
 
     async fn report(&self, _: Health) {}
 
+    async fn turn_away(&self, _: &str, _: Option<Value>) -> Result<(), IntakeError> {
+        unreachable!("a webhook tells its sender")
+    }
+
+    async fn restored(&self) -> Result<Option<jiff::Timestamp>, IntakeError> {
+        unreachable!("a webhook has no cursor")
+    }
+
     async fn respond(&self, _: Response, _: Option<Value>) -> Result<(), IntakeError> {
         unreachable!("a webhook answers no request")
     }
 
-    async fn cursor(&self) -> Result<Option<Value>, IntakeError> {
+    async fn cursor(
+        &self,
+        _: &(dyn for<'a> Fn(&'a Value) -> Likeness + Sync),
+    ) -> Result<Option<Value>, IntakeError> {
         unreachable!("a webhook has no cursor")
     }
 

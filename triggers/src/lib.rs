@@ -12,6 +12,7 @@ pub mod webhook;
 
 pub use event::{Attachment, Event, MailOrigin, Origin};
 pub use intake::{
-    Dedupe, Ended, Health, Intake, IntakeError, Outcome, Receipt, Response, Submission,
+    Dedupe, Ended, Health, Intake, IntakeError, Likeness, Outcome, Quote, Receipt, Response,
+    Submission, Twin,
 };
 pub use source::{Sample, Source};

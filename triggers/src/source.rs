@@ -20,6 +20,11 @@ pub trait Source: Send + Sync {
 #[derive(Clone, Debug)]
 pub enum Sample {
     Events(Vec<Submission>),
+    /// What `discover` listed, and what was wrong with the lines that gave no item.
+    Listing {
+        items: Vec<Submission>,
+        faults: Option<String>,
+    },
     /// The trigger's own filters turned it away, for this reason.
     Unwanted(String),
 }

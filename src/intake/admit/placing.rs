@@ -70,7 +70,7 @@ impl Admission<'_> {
         let arrival = Arrival {
             files,
             mode,
-            not_before: debounce.map(|debounce| now + debounce.0),
+            not_before: (wanted.not_before).or(debounce.map(|debounce| now + debounce.0)),
             ..Arrival::new(self.event.clone(), wanted.task.clone(), wanted.untrusted)
         };
         let run = NewRun {

@@ -157,12 +157,10 @@ impl Script {
                 let (uids, count) = (uids.collect::<String>(), self.mails.len());
                 format!("* {count} EXISTS\r\n* SEARCH{uids}\r\n")
             }
-            ["UID", "FETCH", set, ..] => {
-                let wants_body = command.contains("BODY.PEEK[]");
-                self.matching(set)
-                    .map(|uid| self.fetch(uid, wants_body))
-                    .collect()
-            }
+            ["UID", "FETCH", set, .., item] => self
+                .matching(set)
+                .map(|uid| self.fetch(uid, item))
+                .collect(),
             ["UID", "STORE" | "COPY", ..] => String::new(),
             ["UID", "EXPUNGE", _] if self.capabilities.contains("UIDPLUS") => String::new(),
             _ => return format!("{tag} BAD Unknown command\r\n"),
@@ -180,12 +178,21 @@ impl Script {
             .map(|(uid, _)| *uid)
     }
 
-    fn fetch(&self, uid: u32, wants_body: bool) -> String {
+    fn fetch(&self, uid: u32, item: &str) -> String {
         let (text, time) = &self.mails[&uid];
         let (size, date) = (text.len(), time.strftime("%e-%b-%Y %T +0000"));
-        match wants_body {
-            true => format!("* {uid} FETCH (BODY[] {{{size}}}\r\n{text} UID {uid})\r\n"),
-            false => {
+        match item.split_inclusive(']').next() {
+            Some("BODY.PEEK[HEADER]") => {
+                let head = text.split_inclusive("\r\n\r\n").next().unwrap_or_default();
+                format!(
+                    "* {uid} FETCH (UID {uid} BODY[HEADER]<0> {{{}}}\r\n{head})\r\n",
+                    head.len()
+                )
+            }
+            Some("BODY.PEEK[]") => {
+                format!("* {uid} FETCH (BODY[] {{{size}}}\r\n{text} UID {uid})\r\n")
+            }
+            _ => {
                 format!("* {uid} FETCH (UID {uid} RFC822.SIZE {size} INTERNALDATE \"{date}\")\r\n")
             }
         }

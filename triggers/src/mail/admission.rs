@@ -7,12 +7,9 @@ use serde_json::json;
 
 use super::message::{Content, Head, quotes};
 use super::{MailConfig, OwnId, fingerprint};
-use crate::support::text::{cut_middle, excerpt};
+use crate::support::text::excerpt;
 use crate::support::{Problems, Size};
-use crate::{Dedupe, Event, MailOrigin, Origin, Response, Submission};
-
-/// Longer text is cut in the payload, and attached whole.
-const MAX_TEXT: usize = 256 << 10;
+use crate::{Dedupe, Event, MailOrigin, Origin, Quote, Response, Submission};
 
 pub struct Admission {
     trigger: String,
@@ -31,7 +28,10 @@ pub enum Proof {
 pub enum Verdict {
     Run(Box<Submission>),
     Respond(Response),
+    /// Nobody will miss it.
     Reject(String),
+    /// It starts no run, though it may be wanted.
+    TurnAway(String),
 }
 
 impl Admission {
@@ -44,30 +44,52 @@ impl Admission {
         })
     }
 
-    /// `uid` is the mail's UIDVALIDITY and UID.
+    /// `uid` is the mail's UIDVALIDITY and UID, and `received` its arrival at the server.
     pub async fn judge(
         self: Arc<Self>,
         raw: Vec<u8>,
         uid: Option<(u32, u32)>,
-        now: Timestamp,
+        received: Timestamp,
     ) -> Verdict {
-        if Size(raw.len()) > self.config.max_size {
-            return Verdict::Reject(self.too_large(Size(raw.len())));
-        }
         let judged = tokio::task::spawn_blocking(move || {
-            let head = Head::parse(&raw)?;
-            Some(self.admit(&head, uid, now).unwrap_or_else(|reason| {
-                let (from, subject) = (excerpt(&head.from, 100), excerpt(&head.subject, 60));
-                Verdict::Reject(format!("mail from <{from}>, \"{subject}\": {reason}"))
-            }))
+            if Size(raw.len()) > self.config.max_size {
+                return self.too_large(Size(raw.len()), &raw);
+            }
+            let Some(head) = Head::parse(&raw) else {
+                return Verdict::Reject("unreadable: it is not a mail".to_owned());
+            };
+            (self.admit(&head, uid, received)).unwrap_or_else(|reason| self.refuse(&head, &reason))
         });
-        let unreadable = || Verdict::Reject("unreadable: it is not a mail".to_owned());
-        judged.await.ok().flatten().unwrap_or_else(unreadable)
+        let unreadable = |_| Verdict::TurnAway("unreadable: the log says why".to_owned());
+        judged.await.unwrap_or_else(unreadable)
     }
 
-    pub fn too_large(&self, size: Size) -> String {
+    /// `start` is as much of the mail as has been fetched.
+    pub fn too_large(&self, size: Size, start: &[u8]) -> Verdict {
         let limit = self.config.max_size;
-        format!("a mail is too large: it has {size}, and `max_size` is {limit}")
+        let reason = format!("is too large: it has {size}, and `max_size` is {limit}");
+        match Head::parse(start).filter(|head| !head.from.is_empty()) {
+            Some(head) => self.refuse(&head, &format!("it {reason}")),
+            None => Verdict::TurnAway(format!("a mail {reason}")),
+        }
+    }
+
+    fn refuse(&self, head: &Head, reason: &str) -> Verdict {
+        let (from, subject) = (excerpt(&head.from, 100), excerpt(&head.subject, 60));
+        let record = format!("mail from <{from}>, \"{subject}\": {reason}");
+        let is_expected = self.is_allowed(head) || request_of(head).is_some();
+        match is_expected && !head.is_echo() && !self.is_own(head) {
+            true => Verdict::TurnAway(record),
+            false => Verdict::Reject(record),
+        }
+    }
+
+    fn is_allowed(&self, head: &Head) -> bool {
+        (self.config.allow.iter()).any(|pattern| allows(pattern, &head.from))
+    }
+
+    fn is_own(&self, head: &Head) -> bool {
+        !head.from.is_empty() && head.from == self.own_address
     }
 
     /// Looks at the body only once the head has passed.
@@ -75,10 +97,9 @@ impl Admission {
         &self,
         head: &Head,
         uid: Option<(u32, u32)>,
-        now: Timestamp,
+        received: Timestamp,
     ) -> Result<Verdict, String> {
-        let is_own = !head.from.is_empty() && head.from == self.own_address;
-        let automatic = (head.automatic()).or(is_own.then_some("our own address"));
+        let automatic = (head.automatic()).or(self.is_own(head).then_some("our own address"));
         if let Some(sign) = automatic.filter(|_| !self.config.automatic) {
             return Err(format!("it is automatic mail ({sign})"));
         }
@@ -88,17 +109,16 @@ impl Admission {
         if automatic.is_none() && !head.from.contains('@') {
             return Err("it has no From address".to_owned());
         }
-        let parent = head.references.last().and_then(|id| OwnId::parse(id));
-        if let Some(request) = parent.and_then(|id| id.request.filter(|_| automatic.is_none())) {
+        if let Some(request) = request_of(head).filter(|_| automatic.is_none()) {
             return self.respond(head, request);
         }
-        if !(self.config.allow.iter()).any(|pattern| allows(pattern, &head.from)) {
+        if !self.is_allowed(head) {
             return Err("the sender is not in `allow`".to_owned());
         }
         if let Proof::From(server) = &self.proof {
             head.authenticate(server)?;
         }
-        let submission = self.submission(head, head.content()?, automatic.is_some(), uid, now);
+        let submission = self.submission(head, head.content()?, automatic.is_some(), uid, received);
         Ok(Verdict::Run(Box::new(submission)))
     }
 
@@ -109,31 +129,29 @@ impl Admission {
             ));
         };
         head.authenticate(server)?;
-        let words = quotes::own_words(&head.content()?.text);
         Ok(Verdict::Respond(Response {
             request,
             sender: format!("mail:{}", head.from),
-            text: cut_middle(&words, MAX_TEXT).into_owned(),
+            text: quotes::own_words(&head.content()?.text),
+            origin: origin(head, false, None),
         }))
     }
 
     fn submission(
         &self,
         head: &Head,
-        mut content: Content,
+        content: Content,
         automatic: bool,
         uid: Option<(u32, u32)>,
-        now: Timestamp,
+        received: Timestamp,
     ) -> Submission {
-        let trimmed = match head.is_forward() {
-            true => content.text.clone(),
-            false => quotes::trim(&content.text, head.is_reply()),
-        };
-        let [text, full_text] = [&trimmed, &content.text]
-            .map(|own| format!("{own}{}", content.forwarded).trim().to_owned());
-        if full_text.len() > MAX_TEXT {
-            content.attach("mail.txt", "text/plain", full_text.clone().into());
-        }
+        let with_forwarded = |own: &str| format!("{own}{}", content.forwarded).trim().to_owned();
+        let text = with_forwarded(&content.text);
+        let split = quotes::split(&content.text, head.is_reply()).filter(|_| !head.is_forward());
+        let quote = split.map(|split| Quote {
+            rest: with_forwarded(&split.own),
+            quoted: split.quoted,
+        });
         let attachments: Vec<_> = (content.attachments.iter())
             .map(|file| {
                 json!({"name": file.name, "media_type": file.media_type, "size": file.content.len()})
@@ -145,36 +163,47 @@ impl Admission {
             "to": head.to,
             "cc": head.cc,
             "subject": head.subject,
-            "text": cut_middle(&text, MAX_TEXT),
-            "full_text": cut_middle(&full_text, MAX_TEXT),
+            "text": text,
+            "full_text": text,
             "automatic": automatic,
             "attachments": attachments,
         });
 
-        let identity = head.identity();
+        let (identity, origin) = (head.identity(), origin(head, automatic, uid));
         let id = head.message_id.clone().unwrap_or_else(|| identity.clone());
-        let ours = head.references.iter().rev().find_map(|id| OwnId::parse(id));
-        let root = head.references.first().unwrap_or(&id);
-        let thread_token = ours.map_or_else(|| fingerprint(&[root.as_bytes()]), |id| id.thread);
-        let mut event = Event::new(id, &self.trigger, "mail", now, payload);
+        let mut event = Event::new(id, &self.trigger, "mail", received, payload);
         event.sender = Some(format!("mail:{}", head.from));
         // With the sender in the key, quoting another person's ids leads to a thread of one's own.
-        event.conversation = Some(format!("mail:{}:{thread_token}", head.from));
-        event.origin = Some(Origin::Mail(MailOrigin {
-            from: head.from.clone(),
-            subject: head.subject.clone(),
-            message_id: head.message_id.clone(),
-            references: head.references.clone(),
-            thread_token,
-            automatic: automatic || head.wants_no_reply(),
-            uid,
-        }));
+        event.conversation = Some(format!("mail:{}:{}", head.from, origin.thread_token));
+        event.origin = Some(Origin::Mail(origin));
         Submission {
-            event,
             dedupe: Some(Dedupe::by_id(format!("mail:{identity}"))),
+            quote,
             attachments: content.attachments,
-            cursor: None,
+            ..event.into()
         }
+    }
+}
+
+/// The approval or question that the mail says it answers.
+fn request_of(head: &Head) -> Option<String> {
+    OwnId::parse(head.references.last()?)?.request
+}
+
+fn origin(head: &Head, automatic: bool, uid: Option<(u32, u32)>) -> MailOrigin {
+    let ours = head.references.iter().rev().find_map(|id| OwnId::parse(id));
+    let token_of_root = || {
+        let root = head.references.first().or(head.message_id.as_ref());
+        fingerprint(&[root.cloned().unwrap_or_else(|| head.identity()).as_bytes()])
+    };
+    MailOrigin {
+        from: head.from.clone(),
+        subject: head.subject.clone(),
+        message_id: head.message_id.clone(),
+        references: head.references.clone(),
+        thread_token: ours.map_or_else(token_of_root, |id| id.thread),
+        automatic: automatic || head.wants_no_reply(),
+        uid,
     }
 }
 

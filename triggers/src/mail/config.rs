@@ -10,7 +10,7 @@ use super::admission::{Admission, Proof, Verdict, check_pattern};
 use super::filing::Filing;
 use super::watcher::Watcher;
 use super::{AccountConfig, Imap, Protocol};
-use crate::support::{Period, Problems, Site, Size};
+use crate::support::{Period, Problems, Site, Size, text};
 use crate::{Sample, Source};
 
 /// Servers may drop a session that has been silent for 30 minutes.
@@ -37,7 +37,7 @@ pub struct MailConfig {
     /// Whether the first start also takes the mail that is already there; by default false.
     #[serde(default)]
     pub backlog: bool,
-    /// A larger mail is recorded and left alone; by default "25MiB".
+    /// A larger mail starts no run, and raises an alert; by default "25MiB".
     #[serde(default = "default_max_size")]
     pub max_size: Size,
     /// How often to look for mail, and to test a connection that waits in IDLE; by default "1m".
@@ -108,13 +108,15 @@ impl MailConfig {
         let user = self.imap.user.as_ref();
         let user = user.and_then(|user| site.text(user).ok());
         let admission = Admission::new(name, self, &user.unwrap_or_default(), Proof::Waived);
-        let verdict = admission.judge(eml.into(), None, site.clock.now()).await;
+        // An editor may have saved it anew; if not, its parts can be in any charset.
+        let raw = text::decode(&eml).map_or_else(|| eml.to_vec(), |text| text.into_owned().into());
+        let verdict = admission.judge(raw, None, site.clock.now()).await;
         Ok(match verdict {
             Verdict::Run(mut submission) => {
                 submission.dedupe = None;
                 Sample::Events(vec![*submission])
             }
-            Verdict::Reject(reason) => Sample::Unwanted(reason),
+            Verdict::Reject(reason) | Verdict::TurnAway(reason) => Sample::Unwanted(reason),
             Verdict::Respond(_) => Sample::Unwanted("it answers a request".to_owned()),
         })
     }

@@ -77,8 +77,12 @@ impl OAuth {
         let unkept = |error| Fault::Passing(format!("cannot keep the refresh token: {error:#}"));
         let stored = vault.load(&name).await.map_err(unkept)?;
         let refresh_token = stored.as_deref().unwrap_or(&self.granted);
+        self.site.secrets.add(refresh_token);
 
         let answer = self.exchange(refresh_token).await?;
+        for token in ["access_token", "refresh_token"].map(|key| answer[key].as_str()) {
+            self.site.secrets.add(token.unwrap_or_default());
+        }
         let replacement = answer["refresh_token"].as_str();
         if let Some(new) = replacement.filter(|new| !new.is_empty() && *new != refresh_token) {
             vault.save(&name, new).await.map_err(unkept)?;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::admission::{Admission, Verdict};
 use super::cursor::Cursor;
 use super::imap::Session;
@@ -24,8 +26,8 @@ pub struct Reader<'a> {
 
 enum Fetched {
     Old,
-    TooLarge(Size),
-    Mail(Vec<u8>),
+    TooLarge { size: Size, headers: Vec<u8> },
+    Mail { raw: Vec<u8>, received: Timestamp },
 }
 
 impl<'a> Reader<'a> {
@@ -75,6 +77,7 @@ impl<'a> Reader<'a> {
         session: &mut Session<'_>,
         cursor: &mut Cursor,
     ) -> Result<(), Fault> {
+        let started = self.clock.now();
         let uids = session.uids_after(cursor.uid).await?;
         let uids = without_old(session, cursor, &uids).await?;
         for &uid in &uids {
@@ -98,8 +101,8 @@ impl<'a> Reader<'a> {
                 }
             }
         }
-        if cursor.uid < cursor.found_up_to {
-            *cursor = cursor.past(cursor.found_up_to);
+        if let Some(caught_up) = cursor.caught_up(started) {
+            *cursor = caught_up;
             self.intake.move_cursor(cursor.value()).await?;
         }
         Ok(())
@@ -121,7 +124,7 @@ impl<'a> Reader<'a> {
         match waiting.last() {
             Some(&last) if last != uid && self.failures(uid) >= FETCH_ATTEMPTS => {
                 let later = self.fetch(session, cursor, last).await;
-                matches!(later, Ok(Fetched::Mail(_)))
+                matches!(later, Ok(Fetched::Mail { .. }))
             }
             _ => false,
         }
@@ -138,9 +141,17 @@ impl<'a> Reader<'a> {
         Ok(if cursor.is_old(uid, summary.received) {
             Fetched::Old
         } else if size > self.config.max_size {
-            Fetched::TooLarge(size)
+            let headers = match session.headers(uid).await {
+                Err(Fault::Refused(_)) => Vec::new(),
+                headers => headers?,
+            };
+            Fetched::TooLarge { size, headers }
         } else {
-            Fetched::Mail(session.body(uid, size.0).await?)
+            let now = self.clock.now();
+            Fetched::Mail {
+                raw: session.body(uid, size.0).await?,
+                received: summary.received.map_or(now, |time| time.min(now)),
+            }
         })
     }
 
@@ -148,14 +159,14 @@ impl<'a> Reader<'a> {
         let uid = moved.uid;
         let verdict = match fetched {
             Fetched::Old => return Ok(()),
-            Fetched::TooLarge(size) => Verdict::Reject(self.admission.too_large(size)),
-            Fetched::Mail(raw) => {
+            Fetched::TooLarge { size, headers } => self.admission.too_large(size, &headers),
+            Fetched::Mail { raw, received } => {
                 let place = moved.validity.map(|validity| (validity, uid));
-                let now = self.clock.now();
-                self.admission.clone().judge(raw, place, now).await
+                self.admission.clone().judge(raw, place, received).await
             }
         };
         let cursor = Some(moved.value());
+        let record = |reason| format!("{reason} (UID {uid})");
         match verdict {
             Verdict::Run(submission) => {
                 let submission = Submission {
@@ -165,10 +176,8 @@ impl<'a> Reader<'a> {
                 self.intake.submit(submission).await?;
             }
             Verdict::Respond(response) => self.intake.respond(response, cursor).await?,
-            Verdict::Reject(reason) => {
-                let record = format!("{reason} (UID {uid})");
-                self.intake.reject(&record, cursor).await?;
-            }
+            Verdict::Reject(reason) => self.intake.reject(&record(reason), cursor).await?,
+            Verdict::TurnAway(reason) => self.intake.turn_away(&record(reason), cursor).await?,
         }
         Ok(())
     }

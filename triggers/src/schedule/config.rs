@@ -5,14 +5,13 @@ use bytes::Bytes;
 use jiff::{Timestamp, ZonedDateTime};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::Ticker;
+use super::cursor::Cursor;
 use super::discover::{self, Findings};
 use super::timetable::{Timetable, parse_cron, parse_zone};
-use crate::support::text::without_bom;
-use crate::support::{Period, Problems, Site, json};
-use crate::{Sample, Source, Submission};
+use crate::support::{Period, Problems, Site};
+use crate::{Intake, Sample, Source};
 
 /// A trigger that fires at set times.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -73,26 +72,47 @@ impl ScheduleConfig {
     }
 
     /// What a slot would give now. A `body` stands in for the payload, or for one discovered line.
-    pub async fn sample(&self, name: &str, site: &Site, body: Option<Bytes>) -> Result<Sample> {
+    /// A dry run has no `intake`.
+    pub async fn sample(
+        &self,
+        name: &str,
+        site: &Site,
+        body: Option<Bytes>,
+        intake: Option<&dyn Intake>,
+    ) -> Result<Sample> {
         let now = site.clock.now();
         let mut event = self.ticker(name, site)?.event(now, false);
-        match (body, &self.discover) {
+        let payload = body.map(|body| discover::payload(&body).context("cannot use the event"));
+        match (payload.transpose()?, &self.discover) {
             (None, None) => {}
-            (Some(body), None) => event.payload = read_payload(&body)?,
-            (Some(body), Some(_)) => event = discover::event(name, now, read_payload(&body)?)?,
+            (Some(payload), None) => event.payload = payload,
+            (Some(payload), Some(_)) => event = discover::event(name, now, payload)?,
             (None, Some(command)) => {
-                let Findings { events, faults } = discover::run(command, name, site).await?;
-                if let Some(fault) = faults {
-                    anyhow::bail!(fault);
-                }
-                if events.is_empty() {
-                    return Ok(Sample::Unwanted("`discover` found nothing".to_owned()));
-                }
-                let events = events.into_iter().map(Submission::from);
-                return Ok(Sample::Events(events.collect()));
+                let time = match intake {
+                    Some(intake) => {
+                        self.cursor_by_hand(intake, now)
+                            .await?
+                            .item_time(intake, now)
+                            .await?
+                    }
+                    None => now,
+                };
+                let Findings { items, faults } = discover::run(command, name, time, site).await?;
+                return Ok(Sample::Listing { items, faults });
             }
         }
         Ok(Sample::Events(vec![event.into()]))
+    }
+
+    /// Even a trigger that no daemon has watched needs a cursor, to be known after a rename.
+    async fn cursor_by_hand(&self, intake: &dyn Intake, now: Timestamp) -> Result<Cursor> {
+        let mut cursor = Cursor::new(self, now);
+        if let Some(stored) = cursor.stored(intake).await? {
+            return Ok(stored);
+        }
+        cursor.schedule.clear();
+        intake.move_cursor(cursor.value()).await?;
+        Ok(cursor)
     }
 
     pub fn fire_times(&self, after: Timestamp, count: usize) -> Result<Vec<ZonedDateTime>> {
@@ -110,11 +130,4 @@ impl ScheduleConfig {
             zone: parse_zone(&self.timezone)?,
         })
     }
-}
-
-fn read_payload(body: &[u8]) -> Result<Value> {
-    let text = String::from_utf8_lossy(body);
-    let payload = serde_json::from_str(without_bom(&text)).context("the event is not JSON")?;
-    anyhow::ensure!(!json::is_too_deep(&payload), "the event nests too deeply");
-    Ok(payload)
 }

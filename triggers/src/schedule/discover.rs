@@ -7,9 +7,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::support::process::{self, Limits};
-use crate::support::text::without_bom;
-use crate::support::{Site, Size, json};
-use crate::{Dedupe, Event};
+use crate::support::{Site, Size, json, text};
+use crate::{Dedupe, Event, Submission};
 
 const LIMITS: Limits = Limits {
     time: Duration::from_mins(5),
@@ -20,12 +19,18 @@ const MAX_ID_BYTES: usize = 1024;
 const REMEMBERED: Duration = Duration::from_hours(10 * 365 * 24);
 
 pub struct Findings {
-    pub events: Vec<Event>,
+    pub items: Vec<Submission>,
     /// What was wrong with the lines that gave no event.
     pub faults: Option<String>,
 }
 
-pub async fn run(command: &[String], trigger: &str, site: &Site) -> Result<Findings> {
+/// The events get `time`.
+pub async fn run(
+    command: &[String],
+    trigger: &str,
+    time: Timestamp,
+    site: &Site,
+) -> Result<Findings> {
     let finished = process::run(process::command(command, &site.dir), &[], LIMITS)
         .await
         .context("`discover` failed")?;
@@ -39,16 +44,15 @@ pub async fn run(command: &[String], trigger: &str, site: &Site) -> Result<Findi
         "`discover` printed more than {}",
         Size(LIMITS.output)
     );
-    let now = site.clock.now();
-    let (mut events, mut first_fault, mut bad_lines) = (Vec::new(), None, 0);
-    let output = finished.stdout.text();
-    for (number, line) in (1..).zip(without_bom(&output).lines()) {
-        if line.trim().is_empty() {
+    let (mut items, mut first_fault, mut bad_lines) = (Vec::new(), None, 0);
+    let whole = text::decode(&finished.stdout.bytes);
+    let output = (whole.as_deref()).map_or(&*finished.stdout.bytes, str::as_bytes);
+    for (number, line) in (1..).zip(output.split(|byte| *byte == b'\n')) {
+        if line.trim_ascii().is_empty() {
             continue;
         }
-        let payload = serde_json::from_str(line).context("it is not JSON");
-        match payload.and_then(|payload| event(trigger, now, payload)) {
-            Ok(event) => events.push(event),
+        match payload(line).and_then(|payload| event(trigger, time, payload)) {
+            Ok(event) => items.push(item(event)),
             Err(error) => {
                 first_fault.get_or_insert_with(|| format!("line {number}: {error}"));
                 bad_lines += 1;
@@ -58,7 +62,14 @@ pub async fn run(command: &[String], trigger: &str, site: &Site) -> Result<Findi
     let faults = first_fault.map(|first| {
         format!("`discover` printed {bad_lines} unusable line(s); the first is {first}")
     });
-    Ok(Findings { events, faults })
+    Ok(Findings { items, faults })
+}
+
+pub fn payload(bytes: &[u8]) -> Result<Value> {
+    let text = text::decode(bytes).context("it is not UTF-8")?;
+    let payload = json::parse(&text).context("it is not JSON")?;
+    ensure!(!json::is_too_deep(&payload), "it nests too deeply");
+    Ok(payload)
 }
 
 pub fn event(trigger: &str, time: Timestamp, payload: Value) -> Result<Event> {
@@ -71,13 +82,16 @@ pub fn event(trigger: &str, time: Timestamp, payload: Value) -> Result<Event> {
         id.len() <= MAX_ID_BYTES,
         "its `id` is longer than {MAX_ID_BYTES} bytes"
     );
-    ensure!(!json::is_too_deep(&payload), "it nests too deeply");
     Ok(Event::new(id, trigger, "discovered", time, payload))
 }
 
-pub fn dedupe(event: &Event) -> Dedupe {
-    Dedupe {
+fn item(event: Event) -> Submission {
+    let dedupe = Dedupe {
         key: format!("discovered:{}", event.id),
         lasts: REMEMBERED,
+    };
+    Submission {
+        dedupe: Some(dedupe),
+        ..event.into()
     }
 }

@@ -2,6 +2,7 @@
 
 mod alarm;
 mod config;
+mod cursor;
 mod discover;
 mod ticker;
 mod timetable;

@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::cursor::Cursor;
 use super::timetable::Timetable;
 use super::{Missed, ScheduleConfig, alarm, discover};
 use crate::support::Site;
@@ -24,6 +24,8 @@ const HANDOVER: Duration = Duration::from_secs(1);
 const CLOCK_STEP: Duration = Duration::from_hours(24);
 const RETRY: Duration = Duration::from_secs(5);
 const OVERLAPS_TO_ALERT: u32 = 3;
+/// Where slots are further apart than this, the first that is skipped raises the alert.
+const RARE: Duration = Duration::from_hours(6);
 const MAX_COUNTED: usize = 1000;
 
 pub struct Ticker {
@@ -31,25 +33,6 @@ pub struct Ticker {
     config: ScheduleConfig,
     timetable: Timetable,
     site: Site,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Cursor {
-    /// The expression and zone that `due` came from.
-    schedule: String,
-    due: Timestamp,
-    /// How many slots in a row found the last run unfinished.
-    overlaps: u32,
-}
-
-impl Cursor {
-    fn moved_to(&self, due: Timestamp, overlaps: u32) -> Value {
-        json!(Self {
-            due,
-            overlaps,
-            ..self.clone()
-        })
-    }
 }
 
 impl Ticker {
@@ -85,7 +68,12 @@ impl Ticker {
         if cursor.due < first_to_run {
             let moved = cursor.moved_to(first_to_run, cursor.overlaps);
             let record = self.describe_missed(cursor.due, first_to_run);
-            intake.reject(&record, Some(moved)).await?;
+            // A listing finds whatever the ones before it would have found.
+            let is_made_up = first_to_run == slot && self.config.discovers();
+            if !is_made_up {
+                self.alert_to_missed(intake, &record).await?;
+            }
+            intake.reject(&record, Some(moved.value())).await?;
         }
         if first_to_run == slot {
             let health = match &self.config.discover {
@@ -117,21 +105,34 @@ impl Ticker {
 
     /// The stored cursor, or a new one if the schedule is new or changed or the clock was far out.
     async fn cursor(&self, intake: &dyn Intake, now: Timestamp) -> Result<Cursor> {
-        let schedule = format!("{} {}", self.config.cron, self.config.timezone);
         let horizon = self.timetable.next(now + CLOCK_STEP)?;
-        let stored = (intake.cursor().await?)
-            .and_then(|stored| serde_json::from_value::<Cursor>(stored).ok())
-            .filter(|stored| stored.schedule == schedule && stored.due <= horizon);
-        if let Some(stored) = stored {
-            return Ok(stored);
+        let mut cursor = Cursor::new(&self.config, self.timetable.next(now)?);
+        let stored = cursor.stored(intake).await?;
+        if let Some(stored) = &stored {
+            cursor.listed = stored.listed;
+            if stored.schedule == cursor.schedule && stored.due <= horizon {
+                cursor = cursor.moved_to(stored.due, stored.overlaps);
+            } else if !stored.schedule.is_empty() && stored.due + HANDOVER < now {
+                let slot = self.spell(stored.due);
+                let record = format!("skipped the missed slots of its former `cron`, from {slot}");
+                self.alert_to_missed(intake, &record).await?;
+                intake.reject(&record, Some(cursor.value())).await?;
+            }
         }
-        let fresh = Cursor {
-            schedule,
-            due: self.timetable.next(now)?,
-            overlaps: 0,
-        };
-        intake.move_cursor(json!(fresh)).await?;
-        Ok(fresh)
+        if stored.as_ref() != Some(&cursor) {
+            intake.move_cursor(cursor.value()).await?;
+        }
+        Ok(cursor)
+    }
+
+    async fn alert_to_missed(&self, intake: &dyn Intake, record: &str) -> Result<()> {
+        if self.config.missed == Missed::Once {
+            let name = &self.name;
+            let text =
+                format!("The schedule `{name}` {record}. `nightdesk run {name}` fires it now.");
+            intake.alert(&text).await?;
+        }
+        Ok(())
     }
 
     async fn fire(
@@ -142,22 +143,26 @@ impl Ticker {
         next: Timestamp,
     ) -> Result<()> {
         if intake.is_busy().await? {
-            let overlaps = cursor.overlaps.saturating_add(1);
-            if overlaps == OVERLAPS_TO_ALERT {
+            let (overlaps, slot) = (cursor.overlaps.saturating_add(1), self.spell(event.time));
+            let skipped = match (overlaps, next > event.time + RARE) {
+                (1, true) => Some(format!("the slot at {slot}")),
+                (OVERLAPS_TO_ALERT, _) => Some(format!("{overlaps} slots in a row")),
+                _ => None,
+            };
+            if let Some(skipped) = skipped {
                 let text = format!(
-                    "The schedule `{0}` skipped {overlaps} slots in a row, because its last run has not ended. See `nightdesk runs list --trigger {0}`.",
+                    "The schedule `{0}` skipped {skipped}, because its last run has not ended. See `nightdesk runs list --trigger {0}`.",
                     self.name
                 );
                 intake.alert(&text).await?;
             }
-            let slot = self.spell(event.time);
             let record = format!("skipped the slot at {slot}: the last run has not ended");
             let moved = cursor.moved_to(next, overlaps);
-            return Ok(intake.reject(&record, Some(moved)).await?);
+            return Ok(intake.reject(&record, Some(moved.value())).await?);
         }
         let submission = Submission {
             dedupe: Some(Dedupe::by_id(format!("slot:{}", event.id))),
-            cursor: Some(cursor.moved_to(next, 0)),
+            cursor: Some(cursor.moved_to(next, 0).value()),
             ..event.into()
         };
         intake.submit(submission).await?;
@@ -169,24 +174,23 @@ impl Ticker {
         &self,
         intake: &dyn Intake,
         command: &[String],
-        moved: Value,
+        mut moved: Cursor,
     ) -> Result<Health> {
-        let fault = match discover::run(command, &self.name, &self.site).await {
+        let now = self.site.clock.now();
+        let time = moved.item_time(intake, now).await?;
+        let fault = match discover::run(command, &self.name, time, &self.site).await {
             Ok(findings) => {
-                for event in findings.events {
-                    let submission = Submission {
-                        dedupe: Some(discover::dedupe(&event)),
-                        ..event.into()
-                    };
-                    intake.submit(submission).await?;
+                for item in findings.items {
+                    intake.submit(item).await?;
                 }
+                moved.listed = Some(now);
                 findings.faults
             }
             Err(error) => Some(format!("{error:#}")),
         };
         match &fault {
-            Some(fault) => intake.reject(fault, Some(moved)).await?,
-            None => intake.move_cursor(moved).await?,
+            Some(fault) => intake.reject(fault, Some(moved.value())).await?,
+            None => intake.move_cursor(moved.value()).await?,
         }
         Ok(fault.map_or(Health::Good, Health::Failing))
     }

@@ -1,6 +1,7 @@
 //! Small parts that triggers share with the daemon's other edges.
 
 mod clock;
+pub mod html;
 pub mod json;
 mod outline;
 mod problems;

@@ -103,7 +103,7 @@ impl Hook {
             let reason = format!("the delivery id is longer than {MAX_ID_BYTES} bytes");
             return Err(Refusal::Unreadable(reason));
         }
-        let by_id = facts.id.clone().map(Dedupe::by_id);
+        let (by_id, twin) = (facts.id.clone().map(Dedupe::by_id), facts.twin.clone());
         let event = facts.into_event(&self.name, self.clock.now(), payload);
         let (dedupe, failure) = match self.templated_dedupe(&event) {
             Ok(templated) => (templated.or(by_id), None),
@@ -111,6 +111,7 @@ impl Hook {
         };
         let submission = Submission {
             dedupe,
+            twin,
             ..event.into()
         };
         let receipt = self.intake.submit(submission).await?;

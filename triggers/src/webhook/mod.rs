@@ -3,6 +3,7 @@
 
 mod body;
 mod config;
+mod form;
 mod headers;
 mod hook;
 mod payload;

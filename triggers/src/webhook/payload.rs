@@ -2,24 +2,37 @@
 
 use std::borrow::Cow;
 
-use serde_json::{Map, Value};
-use url::form_urlencoded;
+use encoding_rs::Encoding;
+use serde_json::Value;
 
+use super::form;
 use super::refusal::Refusal;
-use crate::support::json::{MAX_DEPTH, is_too_deep};
-use crate::support::text::without_bom;
+use crate::support::json::{self, MAX_DEPTH, is_too_deep};
+use crate::support::text;
 
+/// serde_json takes an object that starts with this key for something else.
+const RESERVED_NAME: &str = "$serde_json::private::RawValue";
 const MAX_VALUES: usize = 1_000_000;
 /// About what a parsed value takes in memory, however short its text.
 const BYTES_PER_VALUE: usize = 100;
 
 /// A body whose format is known. Its cost can be judged before it is parsed.
 pub struct Document<'a> {
-    format: Format,
-    text: Cow<'a, str>,
+    content: Content<'a>,
+    bytes: usize,
     /// At least as many as it holds.
     values: usize,
 }
+
+enum Content<'a> {
+    Json(Cow<'a, str>),
+    /// Its charset applies only after percent-decoding.
+    Form(&'a [u8], Charset),
+    Text(Cow<'a, str>),
+}
+
+/// The one that the sender declares.
+type Charset = Option<&'static Encoding>;
 
 #[derive(Clone, Copy)]
 enum Format {
@@ -31,42 +44,69 @@ enum Format {
 impl<'a> Document<'a> {
     /// `wraps_json` is for senders whose forms carry the real body in a field called `payload`.
     pub fn new(content_type: &str, body: &'a [u8], wraps_json: bool) -> Result<Self, Refusal> {
-        let text = str::from_utf8(body)
-            .map(without_bom)
-            .map_err(|error| Refusal::Unreadable(format!("the body is not UTF-8: {error}")))?;
-        let format = Format::of(content_type, text);
-        let wrapped = match format {
-            Format::Form if wraps_json => wrapped_json(body),
-            _ => None,
+        let charset = charset(content_type);
+        let text = decode(body, charset)?;
+        let content = match Format::of(content_type, &text) {
+            Format::Json => Content::Json(text),
+            Format::Text => Content::Text(text),
+            Format::Form => match wraps_json.then(|| form::wrapped_json(body)).flatten() {
+                Some(json) => Content::Json(decode(&json, charset)?.into_owned().into()),
+                None => match text {
+                    Cow::Borrowed(text) => Content::Form(text.as_bytes(), charset),
+                    Cow::Owned(_) => Content::Form(body, charset),
+                },
+            },
         };
-        let (format, text) = wrapped.map_or((format, text.into()), |json| (Format::Json, json));
-        let values = match format {
-            Format::Json => count_json_values(&text),
-            Format::Form => text.split('&').count(),
-            Format::Text => 1,
+        let values = match &content {
+            Content::Json(text) => count_json_values(text),
+            Content::Form(form, _) => form.split(|byte| *byte == b'&').count(),
+            Content::Text(_) => 1,
         };
         if values > MAX_VALUES {
             return Err(Refusal::TooManyValues(MAX_VALUES));
         }
         Ok(Self {
-            format,
-            text,
+            content,
+            bytes: body.len(),
             values,
         })
     }
 
     /// The memory that parsing will take.
     pub fn weight(&self) -> usize {
-        self.text.len() + self.values * BYTES_PER_VALUE
+        self.bytes + self.values * BYTES_PER_VALUE
     }
 
     pub fn parse(&self) -> Result<Value, Refusal> {
-        match self.format {
-            Format::Json => parse_json(&self.text),
-            Format::Form => Ok(parse_form(&self.text)),
-            Format::Text => Ok(self.text.as_ref().into()),
+        let payload = match &self.content {
+            Content::Json(text) => parse_json(text)?,
+            Content::Form(form, charset) => form::parse(form, *charset).ok_or_else(not_text)?,
+            Content::Text(text) => text.as_ref().into(),
+        };
+        if payload.get(RESERVED_NAME).is_some() {
+            let reason = format!("no field can be named `{RESERVED_NAME}`");
+            return Err(Refusal::Unreadable(reason));
         }
+        Ok(payload)
     }
+}
+
+fn charset(content_type: &str) -> Charset {
+    let mut parameters = content_type.split(';').filter_map(|it| it.split_once('='));
+    let (_, label) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))?;
+    Encoding::for_label(label.trim().trim_matches('"').as_bytes())
+}
+
+/// UTF-8 comes first, as many clients declare Latin-1 whatever they send.
+fn decode(bytes: &[u8], charset: Charset) -> Result<Cow<'_, str>, Refusal> {
+    text::decode(bytes)
+        .or_else(|| charset?.decode_without_bom_handling_and_without_replacement(bytes))
+        .ok_or_else(not_text)
+}
+
+fn not_text() -> Refusal {
+    let reason = "the body is not UTF-8, nor in a `charset` that its Content-Type names";
+    Refusal::Unreadable(reason.to_owned())
 }
 
 impl Format {
@@ -82,10 +122,6 @@ impl Format {
             _ => Self::Text,
         }
     }
-}
-
-pub fn wrapped_json(form: &[u8]) -> Option<Cow<'_, str>> {
-    form_urlencoded::parse(form).find_map(|(name, value)| (name == "payload").then_some(value))
 }
 
 /// Every value but the first follows a comma or an opening bracket.
@@ -104,24 +140,11 @@ fn count_json_values(text: &str) -> usize {
 }
 
 fn parse_json(text: &str) -> Result<Value, Refusal> {
-    let value = serde_json::from_str(text)
+    let value = json::parse(text)
         .map_err(|error| Refusal::Unreadable(format!("the body is not valid JSON: {error}")))?;
     if is_too_deep(&value) {
         let reason = format!("the body is nested more than {MAX_DEPTH} levels deep");
         return Err(Refusal::Unreadable(reason));
     }
     Ok(value)
-}
-
-/// A name that occurs more than once gets a list.
-fn parse_form(text: &str) -> Value {
-    let mut fields = Map::new();
-    for (name, value) in form_urlencoded::parse(text.as_bytes()) {
-        match fields.entry(name).or_insert(Value::Null) {
-            field @ Value::Null => *field = value.into(),
-            Value::Array(values) => values.push(value.into()),
-            field => *field = vec![field.take(), value.into()].into(),
-        }
-    }
-    fields.into()
 }

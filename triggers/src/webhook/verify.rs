@@ -6,8 +6,8 @@ use aws_lc_rs::hmac;
 use jiff::Timestamp;
 
 use super::config::{Algorithm, Encoding, HmacConfig, Scheme, WebhookConfig};
+use super::form::wrapped_json;
 use super::headers::Headers;
-use super::payload::wrapped_json;
 use super::refusal::Refusal;
 use super::standard::{self, StandardKey, decode_base64};
 use crate::support::Site;
@@ -124,7 +124,7 @@ impl Verifier {
         let covers_wrapped_json = || {
             matches!(self.scheme, Scheme::Gitea | Scheme::Forgejo)
                 && !body.contains(&b'&')
-                && wrapped_json(body).is_some_and(|json| covers(json.as_bytes()))
+                && wrapped_json(body).is_some_and(|json| covers(&json))
         };
         if covers(body) || covers_wrapped_json() {
             Ok(())

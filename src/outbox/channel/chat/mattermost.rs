@@ -54,7 +54,9 @@ impl Service for Mattermost {
     }
 
     async fn post(&self, text: &str, _: &Message) -> Result<(), SendError> {
-        let request = self.endpoint.post().json(&json!({ "text": text }));
+        // With this, the server fetches no link in the post for a preview.
+        let body = json!({ "text": text, "props": { "unsafe_links": "true" } });
+        let request = self.endpoint.post().json(&body);
         self.endpoint.ask(request).await?.success().map(drop)
     }
 

@@ -27,7 +27,12 @@ impl Composer {
             Some(Origin::Mail(mail)) => Some(mail),
             _ => None,
         };
-        let addressed = match self.to.is_empty() {
+        // One of the approvers may need to be told how to decide.
+        let is_to_approver = parcel.message.request.is_some()
+            && origin.is_some_and(|mail| {
+                (self.to.iter()).any(|to| mail.from.eq_ignore_ascii_case(to.email.as_ref()))
+            });
+        let addressed = match self.to.is_empty() || is_to_approver {
             true => self.reply(parcel, origin)?,
             false => self.report(parcel),
         };

@@ -207,8 +207,10 @@ impl Writer {
     fn begin(&mut self, style: Style, url: &str) {
         self.break_lines();
         let span = self.dialect.span(style, url);
+        let breaks_out = style == Style::Block && self.is_in_slack_quote();
         let is_possible = !self.is_in(style)
             && !self.is_in(Style::Link)
+            && !breaks_out
             && (style != Style::Link || (is_safe_link(url) && !url.contains(char::is_whitespace)))
             && self.layout.has_room_for(&span);
         self.open.push(if is_possible {
@@ -236,6 +238,11 @@ impl Writer {
         open.any(|ending| matches!(ending, Ending::Marker(other, _) if *other == style))
     }
 
+    /// Such a quote is a mark before each line, so a block of code would break out of it.
+    fn is_in_slack_quote(&self) -> bool {
+        self.dialect == Dialect::Slack && self.is_in(Style::Quote)
+    }
+
     fn separate(&mut self, line_breaks: usize) {
         if !self.is_at_block_start {
             self.line_breaks = self.line_breaks.max(line_breaks);
@@ -243,8 +250,7 @@ impl Writer {
     }
 
     fn break_lines(&mut self) {
-        let is_quoted = self.dialect == Dialect::Slack && self.is_in(Style::Quote);
-        let is_quoted = is_quoted && !self.is_in(Style::Block);
+        let is_quoted = self.is_in_slack_quote();
         for _ in 0..std::mem::take(&mut self.line_breaks) {
             self.layout.text(if is_quoted { "\n> " } else { "\n" });
         }
@@ -265,7 +271,7 @@ impl Writer {
         let is_code = self.is_in(Style::Code) || self.is_in(Style::Block);
         match (self.dialect, self.mentions) {
             // Slack has no way to escape a fence.
-            (Dialect::Slack, _) if is_code => {
+            (Dialect::Slack, _) if is_code || self.is_in(Style::Quote) && line.contains("```") => {
                 self.escaped(&line.replace("```", &["`"; 3].join(BREAK)));
             }
             (Dialect::Slack, Mentions::Allowed) if !self.is_in(Style::Link) => {

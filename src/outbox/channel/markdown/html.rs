@@ -1,13 +1,15 @@
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Tag, TagEnd, html};
 
 use super::source::{events, is_safe_link};
+use super::with_whole_tables;
 
 /// HTML for a mail's body. Raw HTML stays text, an image becomes a link, and a link that is not
 /// http, https or mailto becomes its label.
 pub fn to_html(markdown: &str) -> String {
     // For each open link or image, whether it was written as a link.
     let mut links = Vec::new();
-    let safe = events(markdown).filter_map(|(event, _)| match event {
+    let markdown = with_whole_tables(markdown);
+    let safe = events(&markdown).filter_map(|(event, _)| match event {
         Event::Html(raw) | Event::InlineHtml(raw) => Some(Event::Text(raw)),
         Event::Start(Tag::HtmlBlock) => Some(Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))),
         Event::End(TagEnd::HtmlBlock) => Some(Event::End(TagEnd::CodeBlock)),

@@ -165,7 +165,7 @@ impl Layout {
         let (mut parts, mut open, mut next) = (Vec::new(), Vec::new(), 0);
         while let Some(first) = self.start_of_part(next, &open, limit) {
             let pieces = &self.pieces[first..=self.end_of_part(first, open.clone(), limit)];
-            let mut part: String = open.iter().map(|span| span.reopen.as_str()).collect();
+            let mut part = self.reopening(first, &open);
             for piece in pieces {
                 part.push_str(&self.text[piece.range.clone()]);
                 piece.apply(&mut open);
@@ -177,6 +177,21 @@ impl Layout {
             next = first + pieces.len();
         }
         parts
+    }
+
+    /// What a part begins with. The rest of a quoted line must not read as if it were not quoted.
+    fn reopening(&self, first: usize, open: &[&Span]) -> String {
+        let line_so_far = self.text[..self.pieces[first].range.start]
+            .rsplit('\n')
+            .next();
+        let is_quoted = line_so_far.is_some_and(|line| line.starts_with('>'))
+            && !open.iter().any(|span| span.reopen.contains('\n'));
+        let markers = open.iter().map(|span| span.reopen.as_str());
+        is_quoted
+            .then_some("> ")
+            .into_iter()
+            .chain(markers)
+            .collect()
     }
 
     /// Passes over the blank at a cut, but not over the next line's indentation.
@@ -193,7 +208,7 @@ impl Layout {
 
     /// The last piece of the part: the best cut in its second half, or else the best at all.
     fn end_of_part<'a>(&'a self, first: usize, mut open: Vec<&'a Span>, limit: Limit) -> usize {
-        let mut used: usize = open.iter().map(|span| limit.measure(&span.reopen)).sum();
+        let mut used = limit.measure(&self.reopening(first, &open));
         let mut best = None;
         for (index, piece) in self.pieces.iter().enumerate().skip(first) {
             used += limit.measure(&self.text[piece.range.clone()]);

@@ -8,6 +8,7 @@ mod mentions;
 mod simplify;
 mod source;
 mod split;
+mod tables;
 
 pub use dialect::{Dialect, telegram_as_plain};
 pub use html::to_html;
@@ -16,3 +17,4 @@ pub use layout::Limit;
 pub use mentions::{Mentions, without_mentions, without_slack_mentions};
 pub use simplify::{headings_as_bold, tables_as_code};
 pub use split::split;
+pub use tables::with_whole_tables;

@@ -6,19 +6,21 @@ use std::ops::Range;
 use pulldown_cmark::{Event, Tag, TagEnd};
 
 use super::source::{edit, events};
+use super::with_whole_tables;
 
 /// A longer cell pushes its own row out, not the whole table.
 const MAX_COLUMN_WIDTH: usize = 40;
 
 /// Lines a table's columns up in a code block. One inside a list or quote stays as it is.
 pub fn tables_as_code(markdown: &str) -> String {
-    let (mut edits, mut rows) = (Vec::new(), Vec::<Vec<&str>>::new());
+    let markdown = &with_whole_tables(markdown);
+    let (mut edits, mut rows) = (Vec::new(), Vec::<Vec<String>>::new());
     for (event, range) in events(markdown) {
         match event {
             Event::Start(Tag::TableHead | Tag::TableRow) => rows.push(Vec::new()),
             Event::Start(Tag::TableCell) => {
                 if let Some(row) = rows.last_mut() {
-                    row.push(markdown[range].trim());
+                    row.push(markdown[range].trim().replace("\\|", "|"));
                 }
             }
             Event::End(TagEnd::Table) => {
@@ -33,7 +35,7 @@ pub fn tables_as_code(markdown: &str) -> String {
     edit(markdown, edits)
 }
 
-fn aligned(rows: &[Vec<&str>]) -> String {
+fn aligned(rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
         let cells = rows.iter().filter_map(|row| row.get(column));
         let widest = cells.map(|cell| cell.chars().count()).max();

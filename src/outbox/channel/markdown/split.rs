@@ -6,13 +6,13 @@ use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 
 use super::layout::{Layout, Limit, MAX_UNCUT_BYTES, Span};
 use super::source::events;
-use super::{Mentions, without_images, without_mentions};
+use super::{Mentions, with_whole_tables, without_images, without_mentions};
 
 /// Parts within `limit`, in order, with no images. Emphasis and code that cross a cut are closed
 /// and opened again. Blank text gives no parts.
 pub fn split(markdown: &str, limit: Limit, mentions: Mentions) -> Vec<String> {
     let mut parts = Vec::new();
-    let mut waiting = vec![markdown.to_owned()];
+    let mut waiting = vec![with_whole_tables(markdown)];
     while let Some(text) = waiting.pop() {
         // Parts are made safe again, because a cut can change what counts as code.
         let mut text = without_images(&text);

@@ -11,6 +11,8 @@ use super::connect::words;
 use super::names::{encoded, quoted};
 use crate::mail::Fault;
 
+const MAX_HEADER_BYTES: usize = 256 << 10;
+
 /// What can be known of a mail without fetching it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Summary {
@@ -73,8 +75,17 @@ impl Session<'_> {
         summary.ok_or_else(|| self.withheld(uid))
     }
 
-    /// Leaves the mail unread.
     pub async fn body(&mut self, uid: u32, size: usize) -> Result<Vec<u8>, Fault> {
+        self.peek(uid, "BODY.PEEK[]", size).await
+    }
+
+    pub async fn headers(&mut self, uid: u32) -> Result<Vec<u8>, Fault> {
+        let item = format!("BODY.PEEK[HEADER]<0.{MAX_HEADER_BYTES}>");
+        self.peek(uid, &item, MAX_HEADER_BYTES).await
+    }
+
+    /// Leaves the mail unread.
+    async fn peek(&mut self, uid: u32, item: &str, size: usize) -> Result<Vec<u8>, Fault> {
         let mut body = None;
         let collect = |of, attribute: &AttributeValue| match attribute {
             AttributeValue::BodySection { data, .. } if of == uid => {
@@ -83,7 +94,7 @@ impl Session<'_> {
             _ => {}
         };
         let uids = uid.to_string();
-        self.fetch(&uids, "BODY.PEEK[]", size, collect).await?;
+        self.fetch(&uids, item, size, collect).await?;
         body.ok_or_else(|| self.withheld(uid))
     }
 

@@ -5,20 +5,16 @@
 //! given a type that the parser does not open.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
-use mail_parser::{HeaderName, Message, MessageParser, MessagePart, MimeHeaders};
-use regex::bytes::Regex;
+use mail_parser::parsers::MessageStream;
+use mail_parser::{
+    ContentType, GetHeader, HeaderName, Message, MessageParser, MessagePart, MimeHeaders, PartType,
+};
 
 pub const SEALED: &str = "message/x-sealed";
 const MAX_PARTS: usize = 1000;
 /// One enclosure can hide the next from a survey.
 const MAX_SURVEYS: usize = 10;
-
-/// The parser overlooks white space within a header's name.
-static CONTENT_TYPE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i-u)c\s*o\s*n\s*t\s*e\s*n\s*t\s*-\s*t\s*y\s*p\s*e\s*:").expect("a valid pattern")
-});
 
 /// The parts met so far, in a mail and in all that it encloses.
 #[derive(Default)]
@@ -30,23 +26,21 @@ impl Budget {
     /// The mail in a form that is safe to parse.
     pub fn tame<'a>(&mut self, raw: &'a [u8]) -> Result<Cow<'a, [u8]>, String> {
         let too_many = || format!("it is unreadable: it has more than {MAX_PARTS} parts");
-        if CONTENT_TYPE.find_iter(raw).nth(MAX_PARTS).is_some() {
-            return Err(too_many());
-        }
         // It takes the transfer encoding for a type, and so decodes nothing.
         let surveyor = MessageParser::new()
             .header_content_type(HeaderName::ContentType)
             .header_content_type(HeaderName::ContentTransferEncoding);
         let mut raw = Cow::Borrowed(raw);
         for _ in 0..MAX_SURVEYS {
-            let survey = surveyor.parse(&*raw).unwrap_or_default();
-            let parts = all_parts(&survey);
-            if self.parts + parts.len() > MAX_PARTS {
+            if has_too_many_parts(&surveyor, &raw) {
                 return Err(too_many());
             }
-            let mut places: Vec<usize> = parts.iter().copied().filter_map(place_for_seal).collect();
+            let (parts, mut places) = survey(surveyor.parse(&*raw).unwrap_or_default());
+            if self.parts + parts > MAX_PARTS {
+                return Err(too_many());
+            }
             if places.is_empty() {
-                self.parts += parts.len();
+                self.parts += parts;
                 return Ok(raw);
             }
             places.sort_unstable();
@@ -56,22 +50,62 @@ impl Budget {
     }
 }
 
-fn all_parts<'a>(message: &'a Message<'a>) -> Vec<&'a MessagePart<'a>> {
-    let mut parts: Vec<_> = message.parts.iter().collect();
-    let mut next = 0;
-    while let Some(part) = parts.get(next) {
-        parts.extend(part.message().into_iter().flat_map(|inner| &inner.parts));
-        next += 1;
+/// Goes from part to part as the parser does, but keeps none, and stops at the limit.
+fn has_too_many_parts(parser: &MessageParser, raw: &[u8]) -> bool {
+    let mut stream = MessageStream::new(raw);
+    // The boundary of each open multipart, and whether a part of it is a mail by default.
+    let (mut open, mut is_mail_by_default) = (Vec::<(String, bool)>::new(), false);
+    for _ in 0..=MAX_PARTS {
+        let mut headers = Vec::new();
+        if !stream.parse_headers(parser, &mut headers) {
+            return false;
+        }
+        let kind = headers.header_value(&HeaderName::ContentType);
+        let kind = kind.and_then(|value| value.as_content_type());
+        if kind.map_or(is_mail_by_default, is_mail) {
+            is_mail_by_default = false;
+            continue;
+        }
+        if let Some(kind) = kind.filter(|kind| kind.ctype() == "multipart")
+            && let Some(boundary) = kind.attribute("boundary")
+        {
+            open.push((boundary.to_owned(), kind.subtype() == Some("digest")));
+        }
+        is_mail_by_default = loop {
+            let Some((boundary, is_digest)) = open.last() else {
+                return false;
+            };
+            if stream.seek_next_part(boundary.as_bytes()) && !stream.is_multipart_end() {
+                break *is_digest;
+            }
+            open.pop();
+        };
     }
-    parts
+    true
+}
+
+/// Counts the parts, and finds the places for seals. It takes the mail apart level by level, as
+/// dropping it whole would recurse.
+fn survey(message: Message) -> (usize, Vec<usize>) {
+    let (mut waiting, mut count, mut places) = (message.parts, 0, Vec::new());
+    while let Some(part) = waiting.pop() {
+        count += 1;
+        places.extend(place_for_seal(&part));
+        if let PartType::Message(enclosed) = part.body {
+            waiting.extend(enclosed.parts);
+        }
+    }
+    (count, places)
+}
+
+fn is_mail(kind: &ContentType) -> bool {
+    kind.ctype() == "message" && matches!(kind.subtype(), Some("rfc822" | "global"))
 }
 
 /// The end of the part's headers, if it is an enclosed mail with an encoding.
 fn place_for_seal(part: &MessagePart) -> Option<usize> {
     let is_mail = match part.content_type() {
-        Some(kind) => {
-            kind.ctype() == "message" && matches!(kind.subtype(), Some("rfc822" | "global"))
-        }
+        Some(kind) => is_mail(kind),
         // In a digest, that is the default.
         None => part.is_message() || part.is_encoding_problem,
     };

@@ -9,8 +9,9 @@ use mail_parser::decoders::quoted_printable::quoted_printable_decode;
 use mail_parser::{Encoding, Message, MessageParser, MessagePart, MimeHeaders, PartType};
 
 use super::budget::{Budget, SEALED};
-use super::{file_name, html};
+use super::file_name;
 use crate::Attachment;
+use crate::support::{html, text};
 
 /// A mail that is enclosed deeper than this stays a file.
 const MAX_FORWARD_DEPTH: usize = 5;
@@ -32,7 +33,7 @@ impl Content {
             .parse(&*raw)
             .ok_or("it is unreadable")?;
         let mut content = Self {
-            text: text_of(&message),
+            text: text_of(&message)?,
             ..Self::default()
         };
         content.gather(&message, 0, &mut budget)?;
@@ -40,7 +41,7 @@ impl Content {
     }
 
     /// Adds a file under a safe name that no other has.
-    pub fn attach(&mut self, name: &str, media_type: &str, content: Bytes) {
+    fn attach(&mut self, name: &str, media_type: &str, content: Bytes) {
         let name = file_name::safe(name, |name| self.names.contains(&name.to_lowercase()));
         self.names.insert(name.to_lowercase());
         self.attachments.push(Attachment {
@@ -68,7 +69,7 @@ impl Content {
                 .and_then(|raw| MessageParser::new().parse(raw));
             match unsealed.as_ref().or(part.message()) {
                 Some(enclosed) if may_open && !enclosed.parts.is_empty() => {
-                    self.forward(enclosed);
+                    self.forward(enclosed)?;
                     self.gather(enclosed, depth + 1, budget)?;
                 }
                 _ => {
@@ -86,7 +87,7 @@ impl Content {
         Ok(())
     }
 
-    fn forward(&mut self, mail: &Message) {
+    fn forward(&mut self, mail: &Message) -> Result<(), String> {
         let from = mail.from().and_then(|from| from.first()?.address());
         let date = mail.date().map(mail_parser::DateTime::to_rfc3339);
         self.forwarded += "\n\n---------- Forwarded message ----------\n";
@@ -100,27 +101,35 @@ impl Content {
                 let _ = writeln!(self.forwarded, "{name}: {value}");
             }
         }
-        let _ = write!(self.forwarded, "\n{}", text_of(mail));
+        let _ = write!(self.forwarded, "\n{}", text_of(mail)?);
+        Ok(())
     }
 }
 
 /// The plain text, or the HTML where that is all there is.
-fn text_of(message: &Message) -> String {
-    let join = |ids: &[u32]| {
-        let parts = ids.iter().filter_map(|id| message.part(*id));
-        let texts = parts.filter_map(|part| match &part.body {
-            PartType::Text(text) => Some(text.replace("\r\n", "\n")),
-            PartType::Html(page) => Some(html::to_text(page)),
-            _ => None,
-        });
-        let text = texts.collect::<Vec<_>>().join("\n").replace('\0', "");
-        text.trim_start_matches(['\n', '\u{feff}'])
-            .trim_end()
-            .to_owned()
-    };
-    Some(join(&message.text_body))
-        .filter(|text| !text.is_empty())
-        .unwrap_or_else(|| join(&message.html_body))
+fn text_of(message: &Message) -> Result<String, String> {
+    match joined(message, &message.text_body)? {
+        text if text.is_empty() => joined(message, &message.html_body),
+        text => Ok(text),
+    }
+}
+
+fn joined(message: &Message, parts: &[u32]) -> Result<String, String> {
+    let mut texts = Vec::new();
+    for part in parts.iter().filter_map(|id| message.part(*id)) {
+        match &part.body {
+            PartType::Text(plain) => {
+                texts.extend(text::decode(plain.as_bytes()).map(|text| text.replace("\r\n", "\n")));
+            }
+            PartType::Html(page) => {
+                let text = html::to_markdown(page);
+                texts.push(text.map_err(|why| format!("it is unreadable: {why}"))?);
+            }
+            _ => {}
+        }
+    }
+    let text = texts.join("\n").replace('\0', "");
+    Ok(text.trim_start_matches('\n').trim_end().to_owned())
 }
 
 /// The file as it was sent. The parser has turned text into UTF-8, which can lose bytes.

@@ -13,7 +13,6 @@ use crate::support::text::excerpt;
 /// The longest address of RFC 5321, which is also plenty for a Message-ID.
 const MAX_ADDRESS: usize = 254;
 const MAX_SUBJECT: usize = 900;
-const MAX_RECIPIENTS: usize = 500;
 /// The first of the references and the latest ones are kept, as RFC 5537 advises.
 const MAX_REFERENCES: usize = 20;
 
@@ -43,20 +42,19 @@ pub struct Head<'a> {
 
 impl<'a> Head<'a> {
     pub fn parse(raw: &'a [u8]) -> Option<Self> {
-        let raw = raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(raw);
         let raw = raw.trim_ascii_start();
         let parsed = MessageParser::new().parse_headers(raw)?;
-        let senders: Vec<_> = (parsed.header_values(HeaderName::From))
-            .flat_map(|value| addresses(value.as_address()))
-            .collect();
+        let senders = addresses(&parsed, HeaderName::From);
+        let is_usable =
+            |address: &String| address.len() <= MAX_ADDRESS && !address.contains(char::is_control);
         let from_name = parsed.from().and_then(|from| from.first()?.name());
         Some(Self {
             has_several_senders: senders.len() > 1
                 || parsed.header_values(HeaderName::From).count() > 1,
-            from: senders.into_iter().next().unwrap_or_default(),
+            from: senders.into_iter().find(is_usable).unwrap_or_default(),
             from_name: excerpt(from_name.unwrap_or_default(), MAX_ADDRESS),
-            to: addresses(parsed.to()),
-            cc: addresses(parsed.cc()),
+            to: addresses(&parsed, HeaderName::To),
+            cc: addresses(&parsed, HeaderName::Cc),
             subject: excerpt(parsed.subject().unwrap_or_default(), MAX_SUBJECT),
             message_id: (parsed.header(HeaderName::MessageId)).and_then(|value| ids(value).next()),
             references: references(&parsed),
@@ -68,6 +66,11 @@ impl<'a> Head<'a> {
     /// The sign by which it is a bounce, an auto-reply, list mail or our own.
     pub fn automatic(&self) -> Option<&'static str> {
         automatic::sign(self)
+    }
+
+    /// Whether it is our own mail, a bounce or an absence note, which nobody needs to hear of.
+    pub fn is_echo(&self) -> bool {
+        automatic::is_echo(self)
     }
 
     pub fn wants_no_reply(&self) -> bool {
@@ -114,13 +117,14 @@ impl<'a> Head<'a> {
 }
 
 /// Only ASCII letters are lowered: the Kelvin sign must not turn into someone's "k".
-fn addresses(list: Option<&Address>) -> Vec<String> {
-    (list.into_iter().flat_map(Address::iter))
-        .filter_map(|entry| entry.address())
-        .filter(|address| address.len() <= MAX_ADDRESS && !address.contains(char::is_control))
-        .map(str::to_ascii_lowercase)
-        .take(MAX_RECIPIENTS)
-        .collect()
+fn addresses<'a>(message: &Message<'a>, header: HeaderName<'a>) -> Vec<String> {
+    (message
+        .header_values(header)
+        .filter_map(HeaderValue::as_address))
+    .flat_map(Address::iter)
+    .filter_map(|entry| entry.address())
+    .map(str::to_ascii_lowercase)
+    .collect()
 }
 
 /// Those ids that can be written into a reply's headers as they are.

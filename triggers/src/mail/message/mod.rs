@@ -6,7 +6,7 @@ mod budget;
 mod content;
 mod file_name;
 mod head;
-mod html;
+pub mod history;
 pub mod quotes;
 
 use regex::Regex;

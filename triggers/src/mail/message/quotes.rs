@@ -1,5 +1,6 @@
 //! Tells what a sender wrote from the earlier mail that their program quoted. In doubt, text stays.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -39,32 +40,61 @@ static SUBJECT_HEADER: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// A program's attribution has one; "On 4 May the landlord wrote:" is a person's.
 static ADDRESS_OR_TIME: LazyLock<Regex> = LazyLock::new(|| pattern(r"@|\d:\d\d"));
-static POINTS_BELOW: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)\b(below|in-?line|in (red|blue|green|bold|caps)|unten|ci-dessous|abajo|abaixo|sotto|hieronder)\b",
-    )
-});
 
-/// Without the quote at its end. Answers between quoted lines, forwarded mail and signatures stay,
-/// and so does everything if nothing else would.
-pub fn trim(text: &str, is_reply: bool) -> String {
+/// A body in two parts.
+pub struct Split {
+    pub own: String,
+    /// With its attribution. Its sender may have typed into it.
+    pub quoted: String,
+}
+
+/// Takes off the quote at the end. Answers between quoted lines, forwarded mail and signatures are
+/// the sender's own, and so is everything if nothing else would be.
+pub fn split(text: &str, is_reply: bool) -> Option<Split> {
     let lines: Vec<&str> = text.lines().collect();
-    let history = unmarked_history(&lines).filter(|&start| {
-        // Such history cannot be told from answers that were typed into it.
-        is_reply
-            && !lines[..start]
-                .iter()
-                .any(|line| POINTS_BELOW.is_match(line))
-    });
-    let kept = without_marked_tail(&lines[..history.unwrap_or(lines.len())], is_reply);
+    let history = unmarked_history(&lines).filter(|_| is_reply);
     let first_forward = lines.iter().position(|line| FORWARD.is_match(line));
     let forwards = first_forward.is_some_and(|at| {
         !lines[..at].iter().any(|line| is_quoted(line)) && history.is_none_or(|start| at < start)
     });
-    match joined(&kept) {
-        kept if kept.is_empty() || forwards => joined(&lines),
-        kept => kept,
+    let (body, unmarked) = lines.split_at(history.unwrap_or(lines.len()));
+    let marked = marked_tail(body, is_reply).unwrap_or(0..0);
+    let own = joined(&[&body[..marked.start], &body[marked.end..]].concat());
+    let quoted = joined(&[&body[marked], unmarked].concat());
+    (!forwards && !own.is_empty() && !quoted.is_empty()).then_some(Split { own, quoted })
+}
+
+/// What each of the quoted mails says, without the lines that only say who wrote it and when.
+pub(super) fn passages(quoted: &str) -> Vec<String> {
+    let (depths, lines): (Vec<usize>, Vec<&str>) = (quoted.lines())
+        .map(|line| {
+            let bare = line.trim_start_matches(['>', ' ', '\t']);
+            (line[..line.len() - bare.len()].matches('>').count(), bare)
+        })
+        .unzip();
+    let (mut passages, mut start, mut at) = (Vec::new(), 0, 0);
+    while at < lines.len() {
+        let attribution = match headers_length(&lines[at..]) {
+            Some(length) => Some(at..at + length),
+            None if ORIGINAL.is_match(lines[at].trim()) => Some(at..at + 1),
+            None => attribution_start(&lines[start..=at]).map(|from| start + from..at + 1),
+        };
+        let end = attribution.as_ref().map_or(at + 1, |lines| lines.end);
+        if let Some(attribution) = attribution {
+            passages.push(start..attribution.start);
+            start = end;
+        }
+        at = end;
     }
+    passages.push(start..lines.len());
+    let mut texts = Vec::new();
+    for passage in passages {
+        let passage: Vec<usize> = passage.filter(|at| !is_blank(lines[*at])).collect();
+        for level in passage.chunk_by(|a, b| depths[*a] == depths[*b]) {
+            texts.push(level.iter().flat_map(|at| [lines[*at], "\n"]).collect());
+        }
+    }
+    texts
 }
 
 /// Without anything quoted, wherever it stands: a decision must not be read from our own question.
@@ -86,7 +116,7 @@ pub fn own_words(text: &str) -> String {
 /// Where an earlier mail starts that is not marked with `>`, as Outlook writes it.
 fn unmarked_history(lines: &[&str]) -> Option<usize> {
     for (at, line) in lines.iter().map(|line| line.trim()).enumerate() {
-        let start = if ORIGINAL.is_match(line) || starts_headers(&lines[at..]) {
+        let start = if ORIGINAL.is_match(line) || headers_length(&lines[at..]).is_some() {
             Some(at)
         } else {
             let is_specific = |line: &&str| ADDRESS_OR_TIME.is_match(line);
@@ -113,21 +143,22 @@ fn unmarked_history(lines: &[&str]) -> Option<usize> {
     None
 }
 
-fn starts_headers(lines: &[&str]) -> bool {
+/// How many of these lines are a block of headers, from "From:" to "Subject:".
+fn headers_length(lines: &[&str]) -> Option<usize> {
+    if !FROM_HEADER.is_match(lines[0].trim()) {
+        return None;
+    }
     let block = lines.iter().take(8).take_while(|line| !is_blank(line));
-    FROM_HEADER.is_match(lines[0].trim())
-        && block
-            .skip(2)
-            .any(|line| SUBJECT_HEADER.is_match(line.trim()))
+    let subject = (block.skip(2)).position(|line| SUBJECT_HEADER.is_match(line.trim()))?;
+    Some(subject + 3)
 }
 
-/// Drops the last block of `>` lines if only a signature follows it.
-fn without_marked_tail<'a>(lines: &[&'a str], is_reply: bool) -> Vec<&'a str> {
-    let end = lines.iter().rposition(|line| is_quoted(line));
-    let (body, signature) = lines.split_at(end.map_or(0, |last| last + 1));
+/// The last block of `>` lines with its attribution, if only a signature follows it.
+fn marked_tail(lines: &[&str], is_reply: bool) -> Option<Range<usize>> {
+    let (body, signature) = lines.split_at(lines.iter().rposition(|line| is_quoted(line))? + 1);
     let next = signature.iter().find(|line| !is_blank(line));
-    if end.is_none() || next.is_some_and(|line| line.trim_end() != "--") {
-        return lines.to_vec();
+    if next.is_some_and(|line| line.trim_end() != "--") {
+        return None;
     }
     let last_own = (body.iter()).rposition(|line| !is_quoted(line) && !is_blank(line));
     let (own, quote) = body.split_at(last_own.map_or(0, |last| last + 1));
@@ -140,9 +171,9 @@ fn without_marked_tail<'a>(lines: &[&'a str], is_reply: bool) -> Vec<&'a str> {
         .last()
         .is_some_and(|line| line.trim_end().ends_with([':', '：']));
     match start {
-        Some(start) => [without_blank_end(&own[..start.min(own.len())]), signature].concat(),
-        None if attributes_itself || is_reply && !is_introduced => [own, signature].concat(),
-        None => lines.to_vec(),
+        Some(start) => Some(without_blank_end(&own[..start.min(own.len())]).len()..body.len()),
+        None if attributes_itself || is_reply && !is_introduced => Some(own.len()..body.len()),
+        None => None,
     }
 }
 

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{Facts, NoEvent, owned};
-use crate::Origin;
 use crate::webhook::WebhookConfig;
+use crate::{Origin, Twin};
 
 pub fn slack(config: &WebhookConfig, payload: &mut Value) -> Result<Facts, NoEvent> {
     // Slack's old verification secret comes with every event, and must not be stored with it.
@@ -39,11 +39,24 @@ pub fn slack(config: &WebhookConfig, payload: &mut Value) -> Result<Facts, NoEve
     let place = owned(&event["channel"]).zip(thread_ts);
     Ok(Facts {
         id: owned(&payload["event_id"]),
+        twin: twin(event),
         kind: owned(&event["type"]),
         sender: user.map(|user| format!("slack:{user}")),
         conversation: (place.as_ref()).map(|(channel, ts)| format!("slack:{channel}:{ts}")),
         origin: place.map(|(channel, thread_ts)| Origin::Slack { channel, thread_ts }),
     })
+}
+
+/// An app that also reads a channel's messages gets each mention twice, under different ids.
+fn twin(event: &Value) -> Option<Twin> {
+    let (own, other) = match event["type"].as_str()? {
+        "app_mention" => ("app_mention", "message"),
+        "message" => ("message", "app_mention"),
+        _ => return None,
+    };
+    let (channel, ts) = (event["channel"].as_str()?, event["ts"].as_str()?);
+    let [own, other] = [own, other].map(|kind| format!("{kind}:{channel}:{ts}"));
+    Some(Twin { own, other })
 }
 
 pub fn telegram(config: &WebhookConfig, payload: &Value) -> Result<Facts, NoEvent> {
@@ -68,6 +81,7 @@ pub fn telegram(config: &WebhookConfig, payload: &Value) -> Result<Facts, NoEven
         (message["message_thread_id"].as_i64()).filter(|_| message["is_topic_message"] == true);
     Ok(Facts {
         id: payload["update_id"].as_i64().map(|id| id.to_string()),
+        twin: None,
         kind: Some("message".to_owned()),
         sender: Some(format!("telegram:{user}")),
         conversation: Some(match topic_id {

@@ -35,6 +35,7 @@ pub fn github(
         (payload["issue"]["number"].as_u64()).or(payload["pull_request"]["number"].as_u64());
     Ok(Facts {
         id: None,
+        twin: None,
         kind: with_action(name, &payload["action"]),
         sender: login.map(|login| format!("github:{login}")),
         conversation: (repository.zip(number))

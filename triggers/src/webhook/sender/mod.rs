@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::config::{Scheme, WebhookConfig};
 use super::headers::Headers;
-use crate::{Event, Origin};
+use crate::{Event, Origin, Twin};
 
 pub use forge::GITHUB_MARKER;
 
@@ -27,6 +27,7 @@ pub enum NoEvent {
 pub struct Facts {
     /// The same on every delivery of this event.
     pub id: Option<String>,
+    pub twin: Option<Twin>,
     pub kind: Option<String>,
     pub sender: Option<String>,
     pub conversation: Option<String>,

@@ -1,0 +1,76 @@
+//! A discovered item whose run was skipped before it began, as by a precheck, is not handled yet.
+//!
+//! The run itself says so, but it may be pruned before the next slot. So each such run is watched
+//! until it ends, and leaves a mark if it was put off.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::desk::Desk;
+use crate::id::RunId;
+use crate::run::State;
+use crate::store::{Key, Op, RunRow, Status, StoreError};
+
+const WATCHED_AT_ONCE: usize = 10_000;
+
+#[derive(Serialize, Deserialize)]
+struct Watched {
+    run: RunId,
+    /// When the item is forgotten.
+    until: Timestamp,
+}
+
+fn watched() -> Key {
+    Key::new("offered")
+}
+
+fn mark(run: RunId) -> Key {
+    Key::new("put-off").and(run)
+}
+
+pub(super) fn watch(run: RunId, until: Timestamp) -> Op {
+    Op::put(watched().and(run), &Watched { run, until }, Some(until))
+}
+
+pub(super) fn forget(run: RunId) -> [Op; 2] {
+    [Op::Delete(watched().and(run)), Op::Delete(mark(run))]
+}
+
+pub(super) async fn is_put_off(desk: &Desk, run: RunId) -> Result<bool, StoreError> {
+    let is_marked = desk.store.raw_document(&mark(run)).await?.is_some();
+    let Some(row) = desk.store.run(run).await? else {
+        return Ok(is_marked);
+    };
+    let is_put_off = never_began(desk, &row).await?;
+    if is_marked && !is_put_off {
+        // `runs retry` has started it after all.
+        desk.commit([Op::Delete(mark(run))]).await?;
+    }
+    Ok(is_put_off)
+}
+
+pub(super) async fn mark_ended(desk: &Desk) -> Result<(), StoreError> {
+    let mut ops = Vec::new();
+    for Watched { run, until } in desk.store.documents(&watched(), WATCHED_AT_ONCE).await? {
+        match desk.store.run(run).await? {
+            Some(row) if !row.status.has_ended() => continue,
+            Some(row) if never_began(desk, &row).await? => {
+                ops.push(Op::put(mark(run), &true, Some(until)));
+            }
+            _ => {}
+        }
+        ops.push(Op::Delete(watched().and(run)));
+    }
+    match ops.is_empty() {
+        true => Ok(()),
+        false => desk.commit(ops).await,
+    }
+}
+
+async fn never_began(desk: &Desk, row: &RunRow) -> Result<bool, StoreError> {
+    if row.status != Status::Skipped {
+        return Ok(false);
+    }
+    let journal = desk.store.journal(row.id, 0).await?;
+    Ok(State::read(row.id, &journal)?.setup.is_none())
+}

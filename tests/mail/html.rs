@@ -1,0 +1,78 @@
+//! HTML as text.
+
+use nightdesk_triggers::support::html::{TooComplex, to_markdown};
+
+#[test]
+fn every_cell_keeps_its_column() {
+    for (rows, expected) in [
+        (
+            "<tr><th>Debit<th>Credit<tr><td><td>75<tr><td>9<td>&nbsp;",
+            "| Debit | Credit |\n| --- | --- |\n| | 75 |\n| 9 | |",
+        ),
+        ("<tr><td></td><td>75</td></tr>", "| | 75 |"),
+        (
+            "<tr><td>a<td>b<td>c<tr><th colspan=2>Total<td>9",
+            "| a | b | c |\n| Total | | 9 |",
+        ),
+        (
+            "<tr><td rowspan=2>May<td>1<td>2<tr><td>3<td>4<tr><td>June<td>5<td>6",
+            "| May | 1 | 2 |\n| | 3 | 4 |\n| June | 5 | 6 |",
+        ),
+        (
+            "<tr><td><p>a|b</p><p>c</p><td><table><tr><td>75</table>",
+            "| a\\|b<br>c | 75 |",
+        ),
+        (
+            "<caption>Due</caption><tr><td title='>'><s>490</s> 49<td><img alt=paid>",
+            "Due\n\n| ~~490~~ 49 | paid |",
+        ),
+    ] {
+        assert_eq!(
+            to_markdown(&format!("<table>{rows}</table>")).unwrap(),
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_table_that_only_lays_the_page_out_leaves_no_trace() {
+    let passage = "<h1>Invoice</h1><p>Dear Ann,</p><ol start=3><li><p>Pay<li>Smile</ol>\
+        <table><tr><td></td><td>75</td></tr></table>";
+    let expected = "# Invoice\n\nDear Ann,\n\n3. Pay\n4. Smile\n\n| | 75 |";
+    for (before, after) in [
+        ("", ""),
+        ("<table><tr><td>", "</td></tr></table>"),
+        (
+            "<table><tr><td>&nbsp;<td><table><tr><td>",
+            "</table><td></table>",
+        ),
+    ] {
+        assert_eq!(
+            to_markdown(&[before, passage, after].concat()).unwrap(),
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_hostile_page_is_read_or_refused() {
+    for opener in [
+        "<table><tr><td>",
+        "<b><p>",
+        "<ul><li>",
+        "<a href=#>",
+        "</table>",
+    ] {
+        let text = to_markdown(&(opener.repeat(50_000) + "core")).unwrap();
+        assert!(text.ends_with("core") && text.len() < 100, "{opener}");
+    }
+    let spans = "<table><tr><td colspan=999 rowspan=0>".to_owned() + &"<tr><td>".repeat(2_000);
+    assert_eq!(to_markdown(&spans), Err(TooComplex::Cells));
+    for count in [1_001, 2_000_000] {
+        let attributes: String = (0..count).map(|number| format!(" a{number}")).collect();
+        assert_eq!(
+            to_markdown(&format!("<p{attributes}>")),
+            Err(TooComplex::Attributes)
+        );
+    }
+}

@@ -1,0 +1,198 @@
+//! What each tag does to the text.
+
+use html5ever::tokenizer::{Tag, TagKind};
+
+use super::TooComplex;
+use super::flow::Flow;
+use super::table::{MAX_CELLS, Span, Table};
+
+/// The cells of deeper tables are read as lines.
+const MAX_TABLE_DEPTH: usize = 32;
+const MAX_LIST_INDENT: usize = 8;
+/// The most that HTML lets `colspan` be.
+const MAX_COLSPAN: usize = 1000;
+
+#[derive(Default)]
+pub struct Page {
+    body: Flow,
+    /// The open ones, outermost first.
+    tables: Vec<Table>,
+    tables_too_deep: usize,
+    cells: usize,
+    /// The next number of each open list.
+    lists: Vec<Option<u64>>,
+    /// A bullet or a heading's mark, which waits for its words.
+    marker: String,
+    link: Option<String>,
+    /// The element that is not shown, until it ends.
+    hidden_by: Option<String>,
+    is_preformatted: bool,
+}
+
+impl Page {
+    pub fn write(&mut self, text: &str) {
+        if self.hidden_by.is_some() {
+            return;
+        }
+        if !text.trim().is_empty() && !self.marker.is_empty() {
+            let marker = std::mem::take(&mut self.marker);
+            self.flow().verbatim(&marker);
+        }
+        match self.is_preformatted {
+            true => self.flow().verbatim(text),
+            false => self.flow().words(text),
+        }
+    }
+
+    pub fn obey(&mut self, tag: &Tag) -> Result<(), TooComplex> {
+        let (name, opens) = (&*tag.name, tag.kind == TagKind::StartTag);
+        if self.hidden_by.is_some() {
+            self.hidden_by.take_if(|hidden| !opens && hidden == name);
+            return Ok(());
+        }
+        match name {
+            "script" | "style" | "title" | "template" if opens && !tag.self_closing => {
+                self.hidden_by = Some(name.to_owned());
+            }
+            "table" if opens => self.open_table(),
+            "table" => self.close_table(),
+            "td" | "th" | "tr" | "thead" | "tbody" | "tfoot" => self.divide_table(tag)?,
+            "br" => self.flow().break_line(),
+            "p" | "hr" => self.flow().end_paragraph(),
+            "h1" | "h2" | "h3" | "h4" | "h5" | "h6" => {
+                self.flow().end_paragraph();
+                self.mark(opens, "#".repeat(name[1..].parse().unwrap_or(1)) + " ");
+            }
+            "ul" | "ol" => self.list(tag),
+            "li" => self.item(opens),
+            "pre" => {
+                self.flow().end_line();
+                self.is_preformatted = opens;
+            }
+            "blockquote" => self.flow().quote(opens),
+            "a" => self.anchor(attribute(tag, "href").filter(|_| opens)),
+            "img" => self.write(attribute(tag, "alt").unwrap_or_default()),
+            // A price that is struck out must not read as one that holds.
+            "del" | "s" | "strike" => self.write("~~"),
+            "sup" if opens => self.write("^"),
+            "address" | "article" | "aside" | "caption" | "center" | "dd" | "details" | "div"
+            | "dl" | "dt" | "fieldset" | "figcaption" | "figure" | "footer" | "form" | "header"
+            | "main" | "nav" | "option" | "section" | "summary" => self.flow().end_line(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> String {
+        self.tables_too_deep = 0;
+        while !self.tables.is_empty() {
+            self.close_table();
+        }
+        self.body.finish()
+    }
+
+    /// As in a browser, what stands in a table but in none of its cells comes before the table.
+    fn flow(&mut self) -> &mut Flow {
+        let mut tables = self.tables.iter_mut().rev();
+        match tables.find_map(|table| table.open_cell.as_mut()) {
+            Some((flow, _)) => flow,
+            None => &mut self.body,
+        }
+    }
+
+    fn mark(&mut self, opens: bool, marker: String) {
+        self.marker = if opens { marker } else { String::new() };
+    }
+
+    fn list(&mut self, tag: &Tag) {
+        self.flow().end_line();
+        match tag.kind {
+            TagKind::StartTag => {
+                let first = attribute(tag, "start").and_then(|start| start.parse().ok());
+                (self.lists).push((&*tag.name == "ol").then_some(first.unwrap_or(1)));
+            }
+            TagKind::EndTag => _ = self.lists.pop(),
+        }
+    }
+
+    fn item(&mut self, opens: bool) {
+        self.flow().end_line();
+        let indent = "  ".repeat(self.lists.len().saturating_sub(1).min(MAX_LIST_INDENT));
+        let bullet = match self.lists.last_mut() {
+            Some(Some(next)) if opens => {
+                format!("{}.", std::mem::replace(next, next.saturating_add(1)))
+            }
+            _ => "-".to_owned(),
+        };
+        self.mark(opens, format!("{indent}{bullet} "));
+    }
+
+    /// Ends the open link, and begins one if there is an address that a reader could follow.
+    fn anchor(&mut self, address: Option<&str>) {
+        let is_followable = |address: &&str| match address.split_once(':') {
+            Some((scheme, _)) => {
+                (["http", "https", "mailto"].iter()).any(|known| scheme.eq_ignore_ascii_case(known))
+            }
+            None => !address.is_empty() && !address.starts_with('#'),
+        };
+        let next = address.filter(is_followable).map(str::to_owned);
+        if let Some(link) = std::mem::replace(&mut self.link, next) {
+            let flow = self.flow();
+            if !flow.line().ends_with(link.trim_start_matches("mailto:")) {
+                flow.words(&format!(" <{link}>"));
+            }
+        }
+    }
+
+    fn open_table(&mut self) {
+        match self.tables.len() {
+            MAX_TABLE_DEPTH => self.tables_too_deep += 1,
+            _ => self.tables.push(Table::default()),
+        }
+    }
+
+    fn close_table(&mut self) {
+        if self.tables_too_deep > 0 {
+            self.tables_too_deep -= 1;
+        } else if let Some(table) = self.tables.pop() {
+            table.write_to(self.flow());
+        }
+    }
+
+    fn divide_table(&mut self, tag: &Tag) -> Result<(), TooComplex> {
+        let Some(mut table) = self.tables.pop_if(|_| self.tables_too_deep == 0) else {
+            self.flow().end_line();
+            return Ok(());
+        };
+        match (&*tag.name, tag.kind) {
+            (name @ ("td" | "th"), TagKind::StartTag) => {
+                self.cells += table.start_cell(self.flow().inner(), span(tag), name == "th");
+            }
+            ("td" | "th", TagKind::EndTag) => table.end_cell(),
+            ("tr", TagKind::StartTag) => table.end_row(),
+            ("tr", TagKind::EndTag) => table.close_row(),
+            _ => table.end_section(),
+        }
+        self.tables.push(table);
+        match self.cells {
+            ..=MAX_CELLS => Ok(()),
+            _ => Err(TooComplex::Cells),
+        }
+    }
+}
+
+fn attribute<'a>(tag: &'a Tag, name: &str) -> Option<&'a str> {
+    let found = tag.attrs.iter().find(|found| &*found.name.local == name)?;
+    Some(found.value.trim())
+}
+
+fn span(cell: &Tag) -> Span {
+    let number = |name| attribute(cell, name).and_then(|value| value.parse::<usize>().ok());
+    Span {
+        columns: number("colspan").unwrap_or(1).clamp(1, MAX_COLSPAN),
+        rows: match number("rowspan").unwrap_or(1) {
+            0 => usize::MAX,
+            rows => rows,
+        },
+    }
+}
