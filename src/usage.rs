@@ -77,11 +77,31 @@ pub struct Price {
     pub input: f64,
     /// For input read from the provider's cache. Default: the same as `input`.
     pub cached: Option<f64>,
-    /// For input written to the provider's cache. Default: the same as `input`.
+    /// For input written to the provider's cache. Default: 1.25 times `input`.
+    pub cache_write: Option<f64>,
+    /// For output, reasoning included.
+    pub output: f64,
+    /// The rates of a whole call whose prompt is long. Default: the same rates.
+    pub long: Option<LongPrompt>,
+}
+
+/// US dollars per million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LongPrompt {
+    /// A prompt of more tokens than this is long.
+    pub above: u64,
+    /// For input that the provider had not cached.
+    pub input: f64,
+    /// For input read from the provider's cache. Default: the same as `input`.
+    pub cached: Option<f64>,
+    /// For input written to the provider's cache. Default: 1.25 times `input`.
     pub cache_write: Option<f64>,
     /// For output, reasoning included.
     pub output: f64,
 }
+
+/// What Anthropic and OpenAI charge. Providers that charge nothing for a write do not report it.
+const CACHE_WRITE_FACTOR: f64 = 1.25;
 
 impl Price {
     /// `cache_writes` is the part of the input that the provider put into its cache.
@@ -90,10 +110,25 @@ impl Price {
             .input_tokens
             .saturating_sub(usage.cached_tokens)
             .saturating_sub(cache_writes);
-        let per_million = plain as f64 * self.input
-            + usage.cached_tokens as f64 * self.cached.unwrap_or(self.input)
-            + cache_writes as f64 * self.cache_write.unwrap_or(self.input)
-            + usage.output_tokens as f64 * self.output;
-        Usd::from(per_million / 1e6)
+        let counts = [
+            plain,
+            usage.cached_tokens,
+            cache_writes,
+            usage.output_tokens,
+        ];
+        let costs = counts.iter().zip(self.rates(usage.input_tokens));
+        Usd::from(costs.map(|(count, rate)| *count as f64 * rate).sum::<f64>() / 1e6)
+    }
+
+    /// For plain input, cached input, cache writes and output, in a call with so long a prompt.
+    pub fn rates(&self, prompt_tokens: u64) -> [f64; 4] {
+        let (input, cached, cache_write, output) = match self.long {
+            Some(long) if prompt_tokens > long.above => {
+                (long.input, long.cached, long.cache_write, long.output)
+            }
+            _ => (self.input, self.cached, self.cache_write, self.output),
+        };
+        let cache_write = cache_write.unwrap_or(input * CACHE_WRITE_FACTOR);
+        [input, cached.unwrap_or(input), cache_write, output]
     }
 }

@@ -143,7 +143,7 @@ pub(super) fn check_prices(agent: &str, limits: &Limits, config: &Config, proble
         config
             .models
             .get(*name)
-            .is_some_and(|model| model.price.is_none())
+            .is_some_and(|model| model.lacks_price())
     });
     unpriced.sort_unstable();
     unpriced.dedup();

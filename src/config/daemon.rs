@@ -14,7 +14,7 @@ use crate::telemetry::TracesConfig;
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct DaemonConfig {
-    /// The public address, for `/hooks/*`, `/approvals/*` and `/healthz`. Default: "127.0.0.1:8080".
+    /// The public address, for `/hooks/*`, `/approvals/*` and `/healthz`. Default: "127.0.0.1:8080", or port 8081 if a model's server has that one.
     #[schemars(extend("format" = "address"))]
     pub listen: SocketAddr,
     /// The address of the dashboard, the API and `/metrics`. Default: off.

@@ -55,11 +55,12 @@ pub fn load(file: &Path) -> Result<Loaded, Findings> {
     let names = Names::read(&value, problems);
     let mut walk = Walk::default();
     walk.check(&Config::schema(), &mut value, problems);
-    let config = Config {
+    let mut config = Config {
         file: absolute,
         references: walk.references,
         ..assemble(&value, problems)
     };
+    super::ports::separate(&mut config, &value, problems);
     check(&config, &names, problems);
     placeholders::check(&walk.texts, config.dir(), problems);
     unconfined::check(&config, &value, problems);

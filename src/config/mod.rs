@@ -7,6 +7,7 @@ mod findings;
 mod load;
 mod names;
 mod placeholders;
+mod ports;
 mod powers;
 mod shape;
 mod source;

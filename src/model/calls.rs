@@ -62,6 +62,19 @@ impl<'a> Calls<'a> {
         call
     }
 
+    /// Stands for a call that never arrived as one. It is named after the first tool in `text`.
+    pub fn broken(&self, text: &str, fault: String) -> ToolCall {
+        let names = self.exchange.request.tools.iter().map(|tool| &tool.name);
+        let mut words = text.split(|character| !is_plain(character));
+        let name = words.find(|word| names.clone().any(|name| name == word));
+        ToolCall {
+            id: self.unique(""),
+            name: portable_name(name.unwrap_or_default()),
+            arguments: json!({}),
+            fault: Some(fault),
+        }
+    }
+
     fn arguments(&self, name: &str, sent: &Value) -> Result<Value, String> {
         let mut arguments = match sent {
             Value::String(text) if text.trim().is_empty() => Value::Null,
@@ -116,8 +129,19 @@ pub fn portable_id(id: &str) -> Cow<'_, str> {
     if id.len() <= MAX_ID && id.chars().all(is_plain) {
         return id.into();
     }
-    let hash = digest(&SHA256, id.as_bytes());
-    format!("call_{}", hex::encode(&hash.as_ref()[..12])).into()
+    format!("call_{}", &hashed(id)[..24]).into()
+}
+
+/// Mistral takes nine letters or digits, and nothing else.
+pub fn mistral_id(id: &str) -> Cow<'_, str> {
+    if id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric()) {
+        return id.into();
+    }
+    hashed(id)[..9].to_owned().into()
+}
+
+fn hashed(id: &str) -> String {
+    hex::encode(digest(&SHA256, id.as_bytes()))
 }
 
 /// The id that a result must name.

@@ -1,90 +1,117 @@
-//! A `[models.NAME]` table.
+//! A model's settings: its table, then the catalogue, then its provider's preset.
 
-use std::collections::BTreeMap;
-use std::num::NonZeroU16;
+use std::env;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use nightdesk_triggers::support::{Period, Problems, Setting, Site};
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
+use url::Url;
 
 use super::adapter::Adapter;
+use super::catalogue::{self, Entry};
 use super::endpoint::Endpoint;
 use super::exchange::Profile;
-use super::provider::{Api, MediaKind, Preset, Provider, Schemas};
+use super::key::{Key, Scheme};
+use super::provider::{Api, MediaKind, Preset, Provider};
+use super::retry::MODEST_OUTPUT;
+use super::table::Table;
 use super::wire::{Anthropic, Chat, Responses};
-use super::{Embedder, Model};
-use crate::usage::Price;
+use super::{Embedder, Model, address};
+use crate::usage::{Price, Usage, Usd};
 
 const IDLE_TIMEOUT: Period = Period::seconds(300);
 const MIN_CONTEXT: u64 = 256;
-const NO_ADDRESS: &str = r#"name a `provider`, such as "openai", or give the server's `base_url`"#;
-/// Request fields that the adapters write, and the key that shapes each, if one does.
-const RESERVED_FIELDS: &[(&str, Option<&str>)] = &[
-    ("model", Some("model")),
-    ("stream", Some("stream")),
-    ("tools", Some("hosted_tools")),
-    ("max_tokens", Some("max_output")),
-    ("max_completion_tokens", Some("max_output")),
-    ("max_output_tokens", Some("max_output")),
-    ("messages", None),
-    ("input", None),
-    ("system", None),
-    ("instructions", None),
-    ("tool_choice", None),
+/// Reasoning counts as output, and OpenAI advises room for at least 25,000 tokens of it.
+const HOSTED_OUTPUT: u64 = 32_000;
+/// The fields of `request` that mean the same in both of OpenAI's protocols, or in Responses alone.
+const RESPONSES_FIELDS: &[&str] = &[
+    "metadata",
+    "parallel_tool_calls",
+    "prompt_cache_key",
+    "reasoning",
+    "safety_identifier",
+    "service_tier",
+    "temperature",
+    "text",
+    "top_p",
+    "user",
 ];
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(from = "Table")]
+#[schemars(with = "Table")]
 pub struct ModelConfig {
-    /// A known provider, which gives the defaults of the other keys. Default: none.
-    provider: Option<Provider>,
-    /// The model's name at its provider.
-    model: Setting,
-    /// The wire protocol. Default: the provider's, or else "openai-chat".
-    api: Option<Api>,
-    /// The API's address, such as `http://127.0.0.1:8089/v1`. Default: the provider's.
-    base_url: Option<Setting>,
-    /// The API key. Default: the provider's usual environment variable, or else no key.
-    api_key: Option<Setting>,
-    /// The context window, in tokens. Default: a guess for the provider, or else 128000.
-    context: Option<u64>,
-    /// The most tokens in one reply, reasoning included. Default: 4096, or a quarter of a smaller window.
-    max_output: Option<u64>,
-    /// US dollars per million tokens, which dollar limits need. Default: none.
     pub price: Option<Price>,
-    /// The model that takes over while this one is out of service. Default: none.
     pub fallback: Option<String>,
-    /// The most calls in flight at once. Default: no limit but the number of workers.
-    concurrency: Option<NonZeroU16>,
-    /// Whether replies are streamed. Default: true.
-    stream: Option<bool>,
-    /// How long the provider may send nothing before the call is given up. Default: "5m".
-    idle_timeout: Option<Period>,
-    /// The kinds of file that the model reads. Default: the provider's, or else none.
-    media: Option<Vec<MediaKind>>,
-    /// Which JSON Schemas the provider enforces. Default: the provider's, or else "answer".
-    schemas: Option<Schemas>,
-    /// Tools that the provider runs itself, written as its API defines them. Default: none.
-    #[serde(default)]
-    hosted_tools: Vec<Map<String, Value>>,
-    /// Further fields for each request's body, such as `temperature`. Default: none.
-    #[serde(default)]
-    request: Map<String, Value>,
-    /// Further HTTP headers. Default: none.
-    #[serde(default)]
-    headers: BTreeMap<String, Setting>,
+    table: Table,
+    /// The provider that is named, or else the one whose address is given.
+    provider: Option<Provider>,
+    entry: Option<Entry>,
+}
+
+impl From<Table> for ModelConfig {
+    fn from(table: Table) -> Self {
+        let at_address = || Provider::at(&peek(table.base_url.as_ref()?)?.parse().ok()?);
+        let provider = table.provider.or_else(at_address);
+        let entry = peek(&table.model).and_then(|name| catalogue::find(provider, &name));
+        Self {
+            price: table.price.or(entry.as_ref().and_then(|entry| entry.price)),
+            fallback: table.fallback.clone(),
+            table,
+            provider,
+            entry,
+        }
+    }
 }
 
 impl ModelConfig {
     pub fn context(&self) -> u64 {
-        self.context.unwrap_or(self.preset().context)
+        let listed = self.entry.as_ref().map(|entry| entry.context);
+        let known = self.table.context.or(listed);
+        known.unwrap_or(self.preset().context)
     }
 
     pub fn max_output(&self) -> u64 {
-        self.max_output.unwrap_or(4096.min(self.context() / 4))
+        let most = match &self.entry {
+            Some(entry) => entry.max_output.unwrap_or(u64::MAX).min(HOSTED_OUTPUT),
+            None if self.preset().is_hosted() => HOSTED_OUTPUT,
+            None => MODEST_OUTPUT,
+        };
+        self.table
+            .max_output
+            .unwrap_or(most.min(self.context() / 4))
+    }
+
+    /// The output limit of a call that has so many `tokens` and `usd` to spend. A call reserves its
+    /// whole limit, and a lost call forfeits it, so the default takes a quarter of the room at most.
+    pub fn max_output_within(&self, input_tokens: u64, tokens: u64, usd: Option<Usd>) -> u64 {
+        let affordable = self.price.zip(usd).map(|(price, usd)| {
+            let input = Usage {
+                input_tokens,
+                ..Usage::default()
+            };
+            let [.., output_rate] = price.rates(input_tokens);
+            let dollars = f64::from(usd) - f64::from(price.of(&input, 0));
+            (dollars * 1e6 / output_rate) as u64
+        });
+        let room = tokens.saturating_sub(input_tokens);
+        let share = (room.min(affordable.unwrap_or(room)) / 4).max(MODEST_OUTPUT);
+        self.table
+            .max_output
+            .unwrap_or(self.max_output().min(share))
+    }
+
+    /// False while the model's name is in a variable that this process lacks.
+    pub fn lacks_price(&self) -> bool {
+        let is_unset =
+            matches!(self.table.model, Setting::Env { .. }) && self.peek_name().is_empty();
+        self.price.is_none() && !is_unset
     }
 
     pub fn takes(&self, media_type: &str) -> bool {
@@ -93,7 +120,7 @@ impl ModelConfig {
 
     /// The model's name at its provider, or else where that name is read from.
     pub fn label(&self) -> String {
-        match &self.model {
+        match &self.table.model {
             Setting::Text(name) | Setting::Env { env: name } => name.clone(),
             elsewhere => format!("{elsewhere:?}"),
         }
@@ -113,93 +140,60 @@ impl ModelConfig {
         self.api() != Api::Anthropic
     }
 
+    /// The port of a server on this machine.
+    pub fn local_port(&self) -> Option<u16> {
+        let url = self.peek_url()?;
+        let is_local = matches!(url.host_str()?, "127.0.0.1" | "localhost" | "0.0.0.0");
+        url.port().filter(|_| is_local)
+    }
+
     pub fn check(&self, problems: &mut Problems) {
-        match &self.base_url {
-            Some(url) => url.check_url(&mut problems.at("base_url")),
-            None if self.provider.is_none() => problems.error(NO_ADDRESS),
-            None => {}
-        }
-        if self
-            .model
-            .literal()
-            .is_some_and(|name| name.trim().is_empty())
-        {
-            problems.at("model").error("must not be empty");
-        }
+        self.table.check(problems);
+        let is_window_known = self.table.context.is_some() || !self.peek_name().is_empty();
         if self.context() < MIN_CONTEXT {
             let message = format!("is counted in tokens, and must be at least {MIN_CONTEXT}");
             problems.at("context").error(message);
-        } else if !(1..self.context()).contains(&self.max_output()) {
+        } else if self.max_output() == 0 || (is_window_known && self.max_output() >= self.context())
+        {
             let message = format!("must be above 0 and below `context` ({})", self.context());
             problems.at("max_output").error(message);
         }
-        if self.idle_timeout.is_some_and(|period| period.0.is_zero()) {
-            problems.at("idle_timeout").error("must be longer than 0s");
-        }
-        if let Some(price) = self.price {
-            let rates = [
-                Some(price.input),
-                price.cached,
-                price.cache_write,
-                Some(price.output),
-            ];
-            if rates.into_iter().flatten().any(|rate| rate < 0.0) {
-                problems.at("price").error("must not be negative");
-            }
-        }
-        self.check_additions(problems);
-    }
-
-    fn check_additions(&self, problems: &mut Problems) {
-        for (field, key) in RESERVED_FIELDS {
-            if self.request.contains_key(*field) {
-                let advice =
-                    key.map_or("remove it".to_owned(), |key| format!("use the key `{key}`"));
-                let message = format!("nightdesk writes this field itself; {advice}");
-                problems.at("request").at(field).error(message);
-            }
-        }
-        for (index, tool) in self.hosted_tools.iter().enumerate() {
-            if !tool.get("type").is_some_and(Value::is_string) {
-                let message = r#"needs a `type`, such as "web_search""#;
-                problems.at("hosted_tools").at(index).error(message);
-            }
-        }
-        for name in self.headers.keys() {
-            if HeaderName::try_from(name).is_err() {
-                problems
-                    .at("headers")
-                    .at(name)
-                    .error("is not a valid header name");
-            }
+        let today = TimeZone::UTC.to_datetime(Timestamp::now()).date();
+        let retires = self.entry.as_ref().and_then(|entry| entry.retires);
+        if let Some((day, successor)) = retires.filter(|day| *day <= today).zip(self.preset().model)
+        {
+            let message = format!("was to be shut down on {day}; a current model is `{successor}`");
+            problems.at("model").warning(message);
         }
     }
 
     pub fn connect(&self, site: &Site) -> Result<Arc<dyn Model>> {
-        let api = self.api();
+        let (api, table) = (self.api(), &self.table);
         let endpoint = self.endpoint(site, api.path())?;
         let model = self.name(site)?;
-        // A hosted provider's dialect holds even if only its address was written.
-        let dialect = self.provider.or_else(|| Provider::at(&endpoint.url));
-        let dialect = dialect.map_or(Preset::UNKNOWN, Provider::preset);
+        // An address in a file is known only now.
+        let provider = self.provider.or_else(|| Provider::at(&endpoint.url));
+        let preset = provider.map_or(Preset::UNKNOWN, Provider::preset);
         let host = endpoint.url.host_str().unwrap_or_default();
+        let is_listed = self.entry.is_some() && self.provider.is_some();
         let profile = Profile {
             maker: format!("{api} {model} at {host}"),
             model,
             max_output: self.max_output(),
-            price: self.price,
-            stream: self.stream.unwrap_or(true),
-            media: self.media().to_vec(),
-            schemas: self.schemas.unwrap_or(dialect.schemas),
-            limit_field: dialect.limit_field,
-            stand_in: dialect.stand_in,
-            hosted_tools: self
+            is_max_output_a_guess: table.max_output.is_none() && !is_listed,
+            price: table.price,
+            list_price: self.price,
+            stream: table.stream.unwrap_or(true),
+            media: self.media(),
+            schemas: table.schemas.unwrap_or(preset.schemas),
+            dialect: preset.dialect,
+            hosted_tools: table
                 .hosted_tools
                 .iter()
                 .cloned()
                 .map(Value::Object)
                 .collect(),
-            request: self.request.clone(),
+            request: table.request.clone(),
         };
         Ok(match api {
             Api::Chat => Arc::new(Adapter::<Chat>::new(endpoint, profile)),
@@ -212,97 +206,134 @@ impl ModelConfig {
         Ok(Embedder {
             endpoint: self.endpoint(site, "/embeddings")?,
             model: self.name(site)?,
-            request: self.request.clone(),
+            request: self.table.request.clone(),
         })
     }
 
     fn preset(&self) -> Preset {
-        self.provider.map_or(Preset::UNKNOWN, Provider::preset)
+        let preset = |provider: Provider| provider.preset_for(&self.peek_name());
+        self.provider.map_or(Preset::UNKNOWN, preset)
     }
 
-    fn api(&self) -> Api {
-        self.api.unwrap_or(self.preset().api)
+    pub fn api(&self) -> Api {
+        self.table.api.unwrap_or_else(|| match self.table.provider {
+            Some(_) => self.preset().api,
+            None if self.provider == Some(Provider::OpenAi) && self.suits_responses() => {
+                Api::Responses
+            }
+            None => Api::Chat,
+        })
     }
 
-    fn media(&self) -> &[MediaKind] {
-        self.media.as_deref().unwrap_or(self.preset().media)
+    /// OpenAI's newer models take tools only there, but a table may be written for the other protocol.
+    fn suits_responses(&self) -> bool {
+        let mut fields = self.table.request.keys();
+        fields.all(|field| RESPONSES_FIELDS.contains(&field.as_str()))
+            && self
+                .peek_url()
+                .is_some_and(|url| !url.path().contains("/chat"))
+    }
+
+    fn media(&self) -> Vec<MediaKind> {
+        let usual = self.table.provider.map(|provider| provider.preset().media);
+        let default = || match (usual, &self.entry) {
+            (None, _) => Vec::new(),
+            (Some(usual), None) => usual.to_vec(),
+            // Most providers read a PDF only through an API of their own.
+            (Some(usual), Some(entry)) => {
+                let is_carried =
+                    |kind: &MediaKind| *kind == MediaKind::Image || usual.contains(kind);
+                entry.media.iter().copied().filter(is_carried).collect()
+            }
+        };
+        self.table.media.clone().unwrap_or_else(default)
+    }
+
+    fn peek_name(&self) -> String {
+        peek(&self.table.model).unwrap_or_default()
+    }
+
+    fn peek_url(&self) -> Option<Url> {
+        let written = self.table.base_url.as_ref();
+        let url = written.map_or_else(|| address::usual(self.provider).ok(), peek);
+        url?.parse().ok()
     }
 
     fn name(&self, site: &Site) -> Result<String> {
-        let name = site.text(&self.model).context("cannot read `model`")?;
+        let setting = &self.table.model;
+        let name = site.text(setting).context("cannot read `model`")?;
         ensure!(
             !name.is_empty(),
-            "{:?} is empty, and should name a model",
-            self.model
+            "{setting:?} is empty, and should name a model"
         );
         Ok(name)
     }
 
     fn endpoint(&self, site: &Site, path: &str) -> Result<Endpoint> {
-        let base = self
-            .base_url
-            .clone()
-            .or(self.preset().base_url.map(Setting::from));
-        let mut url = site
-            .url(&base.context(NO_ADDRESS)?)
-            .context("cannot read `base_url`")?;
-        url.set_path(&joined(url.path(), path));
+        let base = match &self.table.base_url {
+            Some(written) => written.clone(),
+            None => Setting::Text(address::usual(self.provider)?),
+        };
+        let mut url = site.url(&base).context("cannot read `base_url`")?;
+        if url.path() == "/" {
+            url.set_path(self.preset().root);
+        }
+        url.set_path(&address::joined(url.path(), path));
         Ok(Endpoint::new(
             site,
             url,
-            self.request_headers(site)?,
-            self.idle_timeout.unwrap_or(IDLE_TIMEOUT),
-            self.concurrency,
+            self.key(site)?,
+            self.headers(site)?,
+            self.table.idle_timeout.unwrap_or(IDLE_TIMEOUT),
+            self.table.concurrency,
         ))
     }
 
-    fn request_headers(&self, site: &Site) -> Result<HeaderMap> {
+    fn key(&self, site: &Site) -> Result<Option<Key>> {
+        let variable = self
+            .table
+            .provider
+            .and_then(|named| named.preset().key_variable);
+        let usual = variable.map(|name| Setting::Env {
+            env: name.to_owned(),
+        });
+        let scheme = match self.api() {
+            Api::Anthropic if self.provider != Some(Provider::Bedrock) => Scheme::ApiKey,
+            _ => Scheme::Bearer,
+        };
+        let setting = self.table.api_key.clone().or(usual);
+        setting
+            .map(|setting| Key::new(site, setting, scheme))
+            .transpose()
+    }
+
+    fn headers(&self, site: &Site) -> Result<HeaderMap> {
         let mut headers = HeaderMap::new();
-        let mut add = |name: &str, value: &str| {
-            let mut value = HeaderValue::try_from(value).with_context(|| {
+        if self.api() == Api::Anthropic {
+            // The older of the two versions, which compatible servers know as well.
+            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        }
+        for (name, setting) in &self.table.headers {
+            let text = match setting {
+                Setting::Text(_) => site.text(setting),
+                _ => site.secret(setting),
+            };
+            let text = text.with_context(|| format!("cannot read the header {name}"))?;
+            let mut value = HeaderValue::try_from(text).with_context(|| {
                 format!("the value for the header {name} is not one plain line")
             })?;
             value.set_sensitive(true);
             headers.insert(HeaderName::try_from(name)?, value);
-            anyhow::Ok(())
-        };
-        let usual = self.preset().key_variable.map(|name| Setting::Env {
-            env: name.to_owned(),
-        });
-        if let Some(key) = self.api_key.as_ref().or(usual.as_ref()) {
-            let key = site.secret(key).context("cannot read `api_key`")?;
-            match self.api() {
-                Api::Anthropic => add("x-api-key", &key)?,
-                Api::Chat | Api::Responses => {
-                    add(AUTHORIZATION.as_str(), &format!("Bearer {key}"))?
-                }
-            }
-        }
-        if self.api() == Api::Anthropic {
-            // The older of the two versions, which compatible servers know as well.
-            add("anthropic-version", "2023-06-01")?;
-        }
-        for (name, setting) in &self.headers {
-            let value = match setting {
-                Setting::Text(_) => site.text(setting),
-                _ => site.secret(setting),
-            };
-            add(
-                name,
-                &value.with_context(|| format!("cannot read the header {name}"))?,
-            )?;
         }
         Ok(headers)
     }
 }
 
-/// People paste a base URL with a trailing slash, or with some or all of `path` already on it.
-fn joined(base: &str, path: &str) -> String {
-    let base = base.trim_end_matches('/');
-    let ends = path
-        .match_indices('/')
-        .map(|(end, _)| end)
-        .chain([path.len()]);
-    let shared = ends.filter(|end| base.ends_with(&path[..*end])).max();
-    format!("{base}{}", &path[shared.unwrap_or(0)..])
+/// A setting's text, if it can be had while the config is read.
+fn peek(setting: &Setting) -> Option<String> {
+    let text = match setting {
+        Setting::Env { env } => env::var(env).ok()?,
+        other => other.literal()?.to_owned(),
+    };
+    Some(text.trim().to_owned())
 }

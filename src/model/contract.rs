@@ -78,7 +78,7 @@ pub enum ModelError {
     /// The reply was lost on its way, and may have been billed: a time-out or a cut stream.
     #[error("{0}")]
     Interrupted(String),
-    /// No request can succeed until a person mends the key or the bill.
+    /// No request can succeed until a person mends the key, the bill or the model's name.
     #[error("{0}")]
     Account(String),
     #[error("{0}")]

@@ -8,20 +8,23 @@ use futures_util::{StreamExt, stream};
 use nightdesk_triggers::support::text::excerpt;
 use nightdesk_triggers::support::{Period, Secrets, Site};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Client, Response};
+use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 use url::Url;
 
+use super::ModelError;
 use super::events::{self, Events};
-use super::{ModelError, failure};
+use super::failure::{self, Failure};
+use super::key::Key;
 use crate::http;
 
 /// A stream spends some 300 bytes on each token.
 const MAX_REPLY_BYTES: usize = 128 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
+const MAX_LISTING_BYTES: usize = 8 << 20;
 /// Reading a stream to its very end lets the connection be used again.
 const LINGER: Duration = Duration::from_millis(200);
 
@@ -30,6 +33,7 @@ type Reader = fn(&str) -> serde_json::Result<Value>;
 pub struct Endpoint {
     pub url: Url,
     client: Client,
+    key: Option<Key>,
     headers: HeaderMap,
     idle_timeout: Period,
     slots: Semaphore,
@@ -48,6 +52,7 @@ impl Endpoint {
     pub fn new(
         site: &Site,
         url: Url,
+        key: Option<Key>,
         mut headers: HeaderMap,
         idle_timeout: Period,
         concurrency: Option<NonZeroU16>,
@@ -57,6 +62,7 @@ impl Endpoint {
         Self {
             url,
             client: site.http.clone(),
+            key,
             headers,
             idle_timeout,
             slots: Semaphore::new(slots),
@@ -64,13 +70,10 @@ impl Endpoint {
         }
     }
 
-    pub async fn post(&self, body: Vec<u8>) -> Result<Incoming<'_>, ModelError> {
-        let slot = self.slots.acquire().await.ok();
-        let request = self
-            .client
-            .post(self.url.clone())
-            .headers(self.headers.clone());
-        let response = self.patiently(request.body(body).send()).await?;
+    pub async fn post(&self, body: Vec<u8>) -> Result<Incoming<'_>, Failure> {
+        let (slot, body) = (self.slots.acquire().await.ok(), Bytes::from(body));
+        let request = || self.client.post(self.url.clone()).body(body.clone());
+        let response = self.send(request).await?;
         if !response.status().is_success() {
             let (status, headers) = (response.status(), response.headers().clone());
             let body = self
@@ -92,8 +95,38 @@ impl Endpoint {
         })
     }
 
+    /// What the server says at a neighbouring path, if anything.
+    pub async fn get(&self, relative: &str) -> Option<Value> {
+        let url = self.url.join(relative).ok()?;
+        let response = self.send(|| self.client.get(url.clone())).await.ok()?;
+        let body = http::read_body(response.error_for_status().ok()?, MAX_LISTING_BYTES);
+        serde_json::from_slice(&self.patiently(body).await.ok()?.bytes).ok()
+    }
+
+    /// Sends the request with the key, and once more if the key has been replaced since.
+    async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, ModelError> {
+        let mut may_renew = true;
+        loop {
+            let key = match &self.key {
+                Some(key) => Some(key.header().await),
+                None => None,
+            };
+            let signed = request().headers(HeaderMap::from_iter(key.clone()));
+            let response = self
+                .patiently(signed.headers(self.headers.clone()).send())
+                .await?;
+            let is_refused = response.status() == StatusCode::UNAUTHORIZED;
+            match self.key.as_ref().zip(key) {
+                Some((key, (_, sent))) if is_refused && may_renew && key.renew(&sent).await => {
+                    may_renew = false;
+                }
+                _ => return Ok(response),
+            }
+        }
+    }
+
     /// Parses a body or an event. Providers also report errors there, under status 200.
-    pub fn parse(&self, text: &str, read: Reader) -> Result<Value, ModelError> {
+    pub fn parse(&self, text: &str, read: Reader) -> Result<Value, Failure> {
         let mut value = read(text).map_err(|error| {
             if error.is_eof() {
                 return failure::cut_short();
@@ -152,7 +185,7 @@ impl<'a> Incoming<'a> {
         Ok(chunk)
     }
 
-    pub async fn json(mut self, read: Reader) -> Result<Value, ModelError> {
+    pub async fn json(mut self, read: Reader) -> Result<Value, Failure> {
         let mut body = Vec::new();
         while let Some(chunk) = self.chunk().await? {
             body.extend_from_slice(&chunk);

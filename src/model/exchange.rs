@@ -4,11 +4,13 @@ use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nightdesk_triggers::support::json::{self, is_too_deep};
+use nightdesk_triggers::support::text::excerpt;
 use serde_json::{Map, Value};
 
-use super::provider::{MediaKind, Schemas, StandIn};
+use super::calls::Calls;
+use super::provider::{Dialect, MediaKind, Schemas};
 use super::strict::{self, Strict};
-use super::{Content, Media, Message, Native, Reply, Request, Stop, ToolCall, ToolUse, Turn};
+use super::{Content, Media, Message, Native, Reply, Request, Stop, ToolCall, ToolUse, Turn, leak};
 use crate::usage::{Price, Usage, Usd};
 
 /// Stands for a blank message, which several providers refuse.
@@ -19,19 +21,58 @@ pub struct Profile {
     pub model: String,
     pub maker: String,
     pub max_output: u64,
+    pub is_max_output_a_guess: bool,
+    /// The operator's, which overrules a cost that the provider reports.
     pub price: Option<Price>,
+    /// For a call whose cost the provider does not report.
+    pub list_price: Option<Price>,
     pub stream: bool,
     pub media: Vec<MediaKind>,
     pub schemas: Schemas,
-    pub limit_field: &'static str,
-    pub stand_in: StandIn,
+    pub dialect: Dialect,
     pub hosted_tools: Vec<Value>,
     pub request: Map<String, Value>,
+}
+
+impl Profile {
+    /// The blob of each file that a request shows the model.
+    pub fn files<'a>(&self, request: &Request<'a>) -> Vec<&'a str> {
+        let contents = request.messages.iter().flat_map(|message| match message {
+            Message::User(content) => vec![content],
+            Message::Assistant(_) => Vec::new(),
+            Message::Results(results) => results.iter().map(|result| &result.content).collect(),
+        });
+        let media = contents.flat_map(|content| &content.media);
+        let shown = media.filter(|media| self.admit(request, media).is_ok());
+        shown.map(|media| media.blob.as_str()).collect()
+    }
+
+    fn admit<'a>(
+        &self,
+        request: &Request<'a>,
+        media: &Media,
+    ) -> Result<(MediaKind, &'a [u8]), &'static str> {
+        let kind = MediaKind::of(&media.media_type)
+            .filter(|kind| self.media.contains(kind))
+            .ok_or("this model does not read such files")?;
+        match request
+            .media
+            .get(&media.blob)
+            .filter(|bytes| !bytes.is_empty())
+        {
+            None => Err("it is empty"),
+            Some(bytes) if bytes.len() > kind.max_bytes() => Err("it is too large"),
+            Some(bytes) => Ok((kind, bytes)),
+        }
+    }
 }
 
 pub struct Exchange<'a> {
     pub profile: &'a Profile,
     pub request: &'a Request<'a>,
+    pub has_newer_limit_field: bool,
+    /// The blobs of files with which the provider has refused this request.
+    pub refused_files: &'a [&'a str],
 }
 
 /// A reply as a protocol reads it.
@@ -39,10 +80,48 @@ pub struct Draft {
     pub text: String,
     pub calls: Vec<ToolCall>,
     pub native: Option<Value>,
-    pub stop: Stop,
+    pub end: End,
     pub usage: Usage,
     pub cache_writes: u64,
     pub read_web: bool,
+}
+
+/// Why a reply has ended, in the provider's view.
+#[derive(Debug, PartialEq, Eq)]
+pub enum End {
+    Stop(Stop),
+    /// It wants the results of its calls.
+    Calls,
+    /// It is neither an answer nor a sound call, for this reason.
+    Broken(String),
+}
+
+impl End {
+    pub fn unknown(reason: &str) -> Self {
+        let reason = excerpt(reason, 80);
+        Self::Broken(format!("the provider ended the reply early ({reason})"))
+    }
+
+    pub fn stop(&self) -> Stop {
+        match self {
+            Self::Stop(stop) => *stop,
+            Self::Calls | Self::Broken(_) => Stop::Complete,
+        }
+    }
+}
+
+impl Draft {
+    pub fn broken(why: String) -> Self {
+        Self {
+            text: String::new(),
+            calls: Vec::new(),
+            native: None,
+            end: End::Broken(why),
+            usage: Usage::default(),
+            cache_writes: 0,
+            read_web: false,
+        }
+    }
 }
 
 /// A message's text and the files that the model can read. The text tells of the others.
@@ -127,15 +206,9 @@ impl<'a> Exchange<'a> {
     }
 
     fn file(&self, media: &'a Media) -> Result<File<'a>, &'static str> {
-        let kind = MediaKind::of(&media.media_type)
-            .filter(|kind| self.profile.media.contains(kind))
-            .ok_or("this model does not read such files")?;
-        let bytes = self.request.media.get(&media.blob);
-        let bytes = bytes
-            .filter(|bytes| !bytes.is_empty())
-            .ok_or("it is empty")?;
-        if bytes.len() > kind.max_bytes() {
-            return Err("it is too large");
+        let (kind, bytes) = self.profile.admit(self.request, media)?;
+        if self.refused_files.contains(&media.blob.as_str()) {
+            return Err("the provider refused the request with this file in it");
         }
         Ok(File {
             kind,
@@ -144,14 +217,45 @@ impl<'a> Exchange<'a> {
         })
     }
 
+    /// Why the reply can be taken neither as an answer nor for its calls.
+    fn flaw(&self, draft: &Draft) -> Option<String> {
+        let Request { tools, output, .. } = *self.request;
+        match &draft.end {
+            End::Broken(why) => Some(why.clone()),
+            _ if !draft.calls.is_empty() => None,
+            End::Calls | End::Stop(Stop::Complete) if leak::is_call(&draft.text, tools, output) => {
+                Some(format!(
+                    "it was written as text ({}), and must be made as a tool call",
+                    excerpt(&draft.text, 300)
+                ))
+            }
+            End::Calls => Some("the provider announced a call, and sent none".to_owned()),
+            End::Stop(_) => None,
+        }
+    }
+
     pub fn conclude(&self, mut draft: Draft) -> Reply {
+        let stop = draft.end.stop();
+        draft.text = leak::without_reasoning(&draft.text);
+        if stop == Stop::Refusal {
+            (draft.calls, draft.native) = (Vec::new(), None);
+        } else if let Some(flaw) = self.flaw(&draft) {
+            // Either a call with a fault or a blank answer has the model asked again.
+            let may_call = !self.request.tools.is_empty() && !self.forbids_tools();
+            let call = may_call.then(|| Calls::new(self, stop).broken(&draft.text, flaw));
+            (draft.text, draft.calls, draft.native) = (String::new(), Vec::from_iter(call), None);
+        }
         if let Some(schema) = self.output().filter(|schema| self.strict(schema).is_some())
             && let Ok(mut answer) = json::parse(&draft.text)
             && strict::loosen(&mut answer, schema)
         {
             draft.text = answer.to_string();
         }
-        if let Some(price) = self.profile.price {
+        let list_price = self
+            .profile
+            .list_price
+            .filter(|_| draft.usage.usd <= Usd(0));
+        if let Some(price) = self.profile.price.or(list_price) {
             draft.usage.usd = price.of(&draft.usage, draft.cache_writes);
         }
         draft.usage.usd = draft.usage.usd.max(Usd(0));
@@ -165,7 +269,7 @@ impl<'a> Exchange<'a> {
                     message,
                 }),
             },
-            stop: draft.stop,
+            stop,
             // No prompt is free: zero means that the server does not count.
             usage: Some(draft.usage).filter(|usage| usage.input_tokens > 0),
             read_web: draft.read_web,

@@ -6,47 +6,45 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::ModelError;
+use super::complaint::Complaint;
 use crate::http;
 
-const ACCOUNT_CODES: &[&str] = &[
-    "insufficient_quota",
-    "credit_balance_exhausted",
-    "organization_spend_limit_exceeded",
-    "project_spend_limit_exceeded",
-    "organization_usage_limit_exceeded",
-    "enforced_spend_limit_reached",
-    "exceeded_current_quota_error",
-    "billing_error",
-    "authentication_error",
-    "invalid_api_key",
-];
-/// Gemini and Anthropic send these as a 400 with no code of their own.
-const ACCOUNT_PHRASES: &[&str] = &[
-    "api key not valid",
-    "api key expired",
-    "pass a valid api key",
-    "credit balance is too low",
-    "reached your specified api usage limits",
-];
-const OVERFLOW_CODES: &[&str] = &[
-    "context_length_exceeded",
-    "exceed_context_size_error",
-    "request_too_large",
-];
-const OVERFLOW_PHRASES: &[&str] = &[
-    "exceeds the context window",
-    "maximum context length",
-    "prompt is too long",
-    "exceed context limit",
-    "exceeds the maximum number of tokens",
-    "exceeded model token limit",
-    "exceeds the available context size",
-];
-/// How OpenAI says, in a 429, that one request is above the account's whole allowance per minute.
-const NEVER_FITS: &str = "request too large for";
-const REJECTION_CODES: &[&str] = &["invalid_request_error", "invalid_prompt"];
+/// An error, with what the adapter needs to know to get around it.
+#[derive(Debug)]
+pub struct Failure {
+    pub error: ModelError,
+    pub cause: Cause,
+}
 
-pub fn of_status(status: StatusCode, headers: &HeaderMap, body: &str) -> ModelError {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The provider does not have the model, or no longer.
+    Model,
+    /// A safety system has stopped the conversation, so it must not be tried in any other way.
+    Policy,
+    /// The server could not parse a call that its model wrote.
+    BrokenCall,
+    /// The output limit goes by another name.
+    LimitField,
+    /// The output limit is more than the model can write.
+    Limit,
+    Other,
+}
+
+impl From<ModelError> for Failure {
+    fn from(error: ModelError) -> Self {
+        let cause = Cause::Other;
+        Self { error, cause }
+    }
+}
+
+impl From<Failure> for ModelError {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+pub fn of_status(status: StatusCode, headers: &HeaderMap, body: &str) -> Failure {
     let json = serde_json::from_str(body).unwrap_or(Value::Null);
     // Gemini wraps its errors in a list.
     let json = json.get(0).unwrap_or(&json);
@@ -56,15 +54,16 @@ pub fn of_status(status: StatusCode, headers: &HeaderMap, body: &str) -> ModelEr
     if !detail.is_empty() {
         message += &format!(": {detail}");
     }
+    let complaint = Complaint::new(error, &detail);
     let request_id = headers.get("x-request-id").or(headers.get("request-id"));
     if let Some(id) = request_id.and_then(|id| id.to_str().ok()) {
         message += &format!(" (request {})", excerpt(id, 80));
     }
-    sort(status.as_u16(), headers, error, message)
+    sort(status.as_u16(), headers, &complaint, message)
 }
 
 /// The error that a body or event holds although the status was 200.
-pub fn embedded(value: &Value) -> Option<ModelError> {
+pub fn embedded(value: &Value) -> Option<Failure> {
     let bare = Some(value).filter(|event| event["type"] == "error");
     let places = [
         &value["error"],
@@ -75,17 +74,16 @@ pub fn embedded(value: &Value) -> Option<ModelError> {
         .into_iter()
         .find(|error| error.is_object() || error.is_string())
         .or(bare)?;
-    let status = match error["code"]
-        .as_u64()
-        .and_then(|code| u16::try_from(code).ok())
-    {
-        Some(status @ 400..600) => status,
-        _ if has_code(error, REJECTION_CODES) => 400,
-        _ => 500,
-    };
     let detail = words(error).map_or_else(|| error.to_string(), str::to_owned);
-    let message = format!("the provider reported an error: {}", excerpt(&detail, 500));
-    Some(sort(status, &HeaderMap::new(), error, message))
+    let detail = excerpt(&detail, 500);
+    let complaint = Complaint::new(error, &detail);
+    let message = format!("the provider reported an error: {detail}");
+    Some(sort(
+        complaint.status(),
+        &HeaderMap::new(),
+        &complaint,
+        message,
+    ))
 }
 
 pub fn cut_short() -> ModelError {
@@ -100,35 +98,42 @@ pub fn unexpected(what: &str) -> ModelError {
     }
 }
 
-/// Codes decide. Words are read only for requests that are refused anyway.
-fn sort(status: u16, headers: &HeaderMap, error: &Value, message: String) -> ModelError {
-    let lower_case = message.to_lowercase();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower_case.contains(phrase));
+fn sort(status: u16, headers: &HeaderMap, complaint: &Complaint, message: String) -> Failure {
+    use ModelError::{Account, Rejected, TooLong};
     let retry_after = http::retry_after(headers);
     let is_final = headers
         .get("x-should-retry")
         .is_some_and(|value| value == "false");
-    // OpenRouter's moderation answers 403, and that concerns one request only.
-    let is_moderation = error["metadata"].get("reasons").is_some();
     let unavailable = |message| ModelError::Unavailable {
         message,
         retry_after,
     };
-    match status {
-        _ if has_code(error, ACCOUNT_CODES) => ModelError::Account(message),
-        _ if has_code(error, OVERFLOW_CODES) => ModelError::TooLong(message),
-        402 if retry_after.is_some() => unavailable(message),
-        401..=403 if !is_moderation => ModelError::Account(message),
-        413 => ModelError::TooLong(message),
-        429 if says(&[NEVER_FITS]) => ModelError::TooLong(message),
-        400 | 422 | 500 if says(OVERFLOW_PHRASES) => ModelError::TooLong(message),
-        400 if says(ACCOUNT_PHRASES) => ModelError::Account(message),
-        408 | 409 | 429 | 500.. if !is_final => unavailable(message),
-        300..400 | 404 | 405 => {
-            ModelError::Rejected(message + "; check `base_url`, `api` and `model`")
+    let because = |cause, error| Failure { error, cause };
+    let error = match status {
+        _ if complaint.is_of_account(status) => Account(message),
+        _ if complaint.is_of_policy(status) => return because(Cause::Policy, Rejected(message)),
+        _ if complaint.is_of_length(status) => TooLong(message),
+        _ if complaint.is_of_model(status) => {
+            let message = message + "; check `model`, `base_url` and `api`";
+            return because(Cause::Model, Account(message));
         }
-        _ => ModelError::Rejected(message),
-    }
+        400 | 422 | 500 if complaint.is_of_a_call() => {
+            return because(Cause::BrokenCall, Rejected(message));
+        }
+        400 | 422 if complaint.is_of_limit_field() => {
+            return because(Cause::LimitField, Rejected(message));
+        }
+        400 | 422 if complaint.is_of_limit() => return because(Cause::Limit, Rejected(message)),
+        400 if complaint.is_of_protocol() => {
+            Rejected(message + r#"; write `api = "openai-responses"`"#)
+        }
+        402 if retry_after.is_some() => unavailable(message),
+        401..=403 => Account(message),
+        408 | 409 | 429 | 500.. if !is_final => unavailable(message),
+        300..400 | 405 => Rejected(message + "; check `base_url` and `api`"),
+        _ => Rejected(message),
+    };
+    error.into()
 }
 
 fn words(error: &Value) -> Option<&str> {
@@ -140,16 +145,4 @@ fn words(error: &Value) -> Option<&str> {
         error,
     ];
     places.into_iter().find_map(Value::as_str)
-}
-
-fn has_code(error: &Value, codes: &[&str]) -> bool {
-    let places = [
-        &error["code"],
-        &error["type"],
-        &error["details"]["error_code"],
-    ];
-    places
-        .into_iter()
-        .filter_map(Value::as_str)
-        .any(|code| codes.contains(&code))
 }

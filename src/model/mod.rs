@@ -1,7 +1,10 @@
 //! One adapter per wire protocol. They know nothing of runs, or of what tools do.
 
 mod adapter;
+mod address;
 mod calls;
+pub mod catalogue;
+mod complaint;
 mod config;
 mod contract;
 mod embedder;
@@ -9,12 +12,21 @@ mod endpoint;
 mod events;
 mod exchange;
 mod failure;
+mod key;
+mod leak;
+mod ollama;
+mod portable;
 mod provider;
+mod rehearsal;
+mod retry;
 mod strict;
+mod table;
 mod transcript;
 mod wire;
 
 pub use config::ModelConfig;
 pub use contract::{Model, ModelError, Reply, Request, Stop, ToolUse};
 pub use embedder::Embedder;
+pub use provider::Provider;
+pub use rehearsal::{Rehearsal, Rehearsed};
 pub use transcript::{Content, Media, Message, Native, ToolCall, ToolResult, ToolSpec, Turn};

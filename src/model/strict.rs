@@ -3,6 +3,8 @@
 
 use serde_json::{Map, Value, json};
 
+use super::portable::type_of;
+
 /// OpenAI's limit.
 const MAX_LEVELS: usize = 10;
 const KEPT: &[&str] = &["type", "description", "enum"];
@@ -82,11 +84,11 @@ fn tightened(
     if is_optional && !types.contains(&"null") {
         types.push("null");
         strict["type"] = types.as_slice().into();
-        if let Some(Value::Array(choices)) = strict.get_mut("enum") {
-            choices.push(Value::Null);
-        }
     }
-    *unions += usize::from(types.len() > 1);
+    if types.len() > 1 {
+        *unions += 1;
+        split_enum(&mut strict, &types);
+    }
     if !notes.is_empty() {
         let description = schema["description"].as_str().unwrap_or_default();
         strict["description"] = format!("{description} ({})", notes.join(", "))
@@ -94,6 +96,30 @@ fn tightened(
             .into();
     }
     Some(strict)
+}
+
+/// Anthropic refuses an `enum` beside a list of types, so each type gets an alternative of its own.
+fn split_enum(strict: &mut Value, types: &[&str]) {
+    let Some(keywords) = strict.as_object_mut() else {
+        return;
+    };
+    let Some(Value::Array(choices)) = keywords.shift_remove("enum") else {
+        return;
+    };
+    let alternative = |kind: &&str| {
+        let fits =
+            |choice: &&Value| type_of(choice) == *kind || (*kind == "number" && choice.is_number());
+        let choices: Vec<_> = choices.iter().filter(fits).collect();
+        match *kind {
+            "null" => Some(json!({"type": "null"})),
+            _ => (!choices.is_empty()).then(|| json!({"type": kind, "enum": choices})),
+        }
+    };
+    keywords.shift_remove("type");
+    keywords.insert(
+        "anyOf".to_owned(),
+        types.iter().filter_map(alternative).collect(),
+    );
 }
 
 /// Removes the nulls that stand for absent properties, and says whether there were any.

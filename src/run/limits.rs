@@ -58,6 +58,15 @@ impl Limits {
         }
     }
 
+    /// What a model call may plan with: what the run has `left`, and no more than a quarter of a day's budget.
+    pub fn room(&self, left: Allowance) -> Allowance {
+        let of_day = self.usd_per_day.map(|usd| Usd(usd.0 / 4));
+        Allowance {
+            tokens: left.tokens.min(self.tokens_per_day / 4),
+            usd: left.usd.into_iter().chain(of_day).min(),
+        }
+    }
+
     #[must_use]
     pub fn within(mut self, allowance: Option<Allowance>) -> Self {
         if let Some(allowance) = allowance {

@@ -39,11 +39,10 @@ impl Session {
             self.decide(Ending::failed("its agent no longer has a model"));
             return Ok(());
         };
-        let reserved = priced(
-            config,
-            self.state.prompt(purpose).estimated_tokens,
-            config.max_output(),
-        );
+        let input = self.state.prompt(purpose).estimated_tokens;
+        let room = self.state.attempt.limits.room(self.state.allowance());
+        let max_output = config.max_output_within(input, room.tokens, room.usd);
+        let reserved = priced(config, input, max_output);
         let asking = Record::Asking {
             model: name.to_owned(),
             purpose,
@@ -63,7 +62,7 @@ impl Session {
             messages: &prompt.messages,
             tool_use: prompt.tool_use,
             output: prompt.output,
-            max_output: config.max_output(),
+            max_output,
             stable_from: prompt.stable_from,
             media: &media,
         };

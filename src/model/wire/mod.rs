@@ -19,6 +19,9 @@ use super::{ModelError, Turn};
 pub trait Wire: 'static {
     type Assembler: Assembler;
 
+    /// Where the provider lists its models, seen from where requests go.
+    const MODELS: &str;
+
     /// The request's fields that hold the instructions, tools and history.
     fn conversation<'a>(exchange: &Exchange<'a>) -> impl Serialize + 'a;
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Assembler, Wire, count, list, take, text, words};
 use crate::model::calls::{Calls, portable_id, result_id};
-use crate::model::exchange::{Draft, Exchange, Parts};
+use crate::model::exchange::{Draft, End, Exchange, Parts};
 use crate::model::provider::MediaKind;
 use crate::model::{Message, ModelError, Stop, ToolSpec, Turn, failure};
 use crate::usage::Usage;
@@ -17,8 +17,12 @@ pub struct Responses;
 impl Wire for Responses {
     type Assembler = Items;
 
+    const MODELS: &str = "models";
+
     fn conversation<'a>(exchange: &Exchange<'a>) -> impl Serialize + 'a {
-        let Exchange { profile, request } = *exchange;
+        let Exchange {
+            profile, request, ..
+        } = *exchange;
         let mut body = json!({"model": profile.model});
         if !request.instructions.is_empty() {
             body["instructions"] = request.instructions.into();
@@ -57,7 +61,9 @@ impl Wire for Responses {
             text(&answer["incomplete_details"]["reason"]),
         ) {
             ("completed" | "", _) => Stop::Complete,
-            ("incomplete", "max_output_tokens" | "") => Stop::Length,
+            ("incomplete", "max_output_tokens" | "reasoning_deadline_exceeded" | "") => {
+                Stop::Length
+            }
             ("incomplete", "content_filter") => Stop::Refusal,
             _ => return Err(failure::cut_short()),
         };
@@ -99,7 +105,7 @@ impl Wire for Responses {
             .join("\n\n"),
             calls: calls.found,
             native: native(items),
-            stop,
+            end: End::Stop(stop),
             usage: Usage {
                 input_tokens: count(&usage["input_tokens"]),
                 cached_tokens: count(&usage["input_tokens_details"]["cached_tokens"]),
@@ -147,13 +153,8 @@ fn input(exchange: &Exchange) -> Vec<Value> {
 }
 
 fn rebuilt(turn: &Turn) -> impl Iterator<Item = Value> {
-    let message = words(turn).map(|text| {
-        json!({
-            "type": "message",
-            "role": "assistant",
-            "content": [{"type": "output_text", "text": text}],
-        })
-    });
+    let message =
+        words(turn).map(|text| json!({"type": "message", "role": "assistant", "content": text}));
     message.into_iter().chain(turn.calls.iter().map(|call| {
         json!({
             "type": "function_call",

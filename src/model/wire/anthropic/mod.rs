@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Wire, count, take, text};
 use crate::model::calls::Calls;
-use crate::model::exchange::{Draft, Exchange};
+use crate::model::exchange::{Draft, End, Exchange};
 use crate::model::{ModelError, Stop, failure};
 use crate::usage::Usage;
 
@@ -19,6 +19,8 @@ pub struct Anthropic;
 
 impl Wire for Anthropic {
     type Assembler = stream::Blocks;
+
+    const MODELS: &str = "models?limit=1000";
 
     fn conversation<'a>(exchange: &Exchange<'a>) -> impl Serialize + 'a {
         request::conversation(exchange)
@@ -44,16 +46,19 @@ impl Wire for Anthropic {
         let Value::Array(mut blocks) = take(&mut answer, "content") else {
             return Err(failure::unexpected("holds no content"));
         };
-        let stop = match text(&answer["stop_reason"]) {
-            "max_tokens" | "model_context_window_exceeded" => Stop::Length,
-            "refusal" => Stop::Refusal,
-            "pause_turn" => Stop::Paused,
+        let end = match text(&answer["stop_reason"]) {
+            "end_turn" | "stop_sequence" | "stop" | "" => End::Stop(Stop::Complete),
+            "tool_use" => End::Calls,
+            "max_tokens" | "model_context_window_exceeded" => End::Stop(Stop::Length),
+            "refusal" => End::Stop(Stop::Refusal),
+            "pause_turn" | "compaction" => End::Stop(Stop::Paused),
             "schema_enforcement_failed" => {
                 let message = "the provider could not keep the reply to its schema";
                 return Err(ModelError::Interrupted(message.to_owned()));
             }
-            _ => Stop::Complete,
+            other => End::unknown(other),
         };
+        let stop = end.stop();
         let mut calls = Calls::new(exchange, stop);
         let (mut said, mut read_web) = (String::new(), false);
         for block in &mut blocks {
@@ -85,7 +90,7 @@ impl Wire for Anthropic {
             text: said,
             calls: calls.found,
             native: Some(blocks.into()),
-            stop,
+            end,
             usage: Usage {
                 input_tokens: count(&usage["input_tokens"])
                     .saturating_add(cached_tokens)

@@ -1,5 +1,6 @@
 //! OpenAI's Chat Completions, which most other servers speak too.
 
+mod finish;
 mod request;
 mod stream;
 
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Wire, count, fields, list, take, text};
 use crate::model::calls::{Calls, portable_id};
-use crate::model::exchange::{BLANK, Draft, Exchange};
+use crate::model::exchange::{BLANK, Draft, End, Exchange, Profile};
 use crate::model::{ModelError, Stop, ToolCall, failure};
 use crate::usage::Usage;
 
@@ -17,15 +18,32 @@ pub struct Chat;
 impl Wire for Chat {
     type Assembler = stream::Chunks;
 
+    const MODELS: &str = "../models";
+
     fn conversation<'a>(exchange: &Exchange<'a>) -> impl Serialize + 'a {
         request::conversation(exchange)
     }
 
     fn options(exchange: &Exchange) -> Value {
-        let mut options = json!({exchange.profile.limit_field: exchange.request.max_output});
-        if exchange.profile.stream {
+        let Profile {
+            model,
+            stream,
+            dialect,
+            ..
+        } = exchange.profile;
+        let limit_field = match dialect.has_newer_limit_field || exchange.has_newer_limit_field {
+            true => "max_completion_tokens",
+            false => "max_tokens",
+        };
+        let mut options = json!({limit_field: exchange.request.max_output});
+        if *stream {
             options["stream"] = true.into();
+        }
+        if *stream && !dialect.always_counts {
             options["stream_options"] = json!({"include_usage": true});
+        }
+        if dialect.relays_cache_control && model.contains("claude") {
+            options["cache_control"] = json!({"type": "ephemeral"});
         }
         if exchange.forbids_tools() {
             options["tool_choice"] = "none".into();
@@ -44,23 +62,15 @@ impl Wire for Chat {
             return Err(failure::unexpected("holds no message"));
         }
         let refusal = text(&message["refusal"]);
-        let stop = match text(&choice["finish_reason"]) {
-            reason @ ("error" | "aborted" | "abort" | "insufficient_system_resource") => {
-                return Err(ModelError::Interrupted(format!(
-                    "the provider gave up on the reply ({reason})"
-                )));
-            }
-            "length" => Stop::Length,
-            reason if reason.starts_with("content_filter") || !refusal.is_empty() => Stop::Refusal,
-            _ => Stop::Complete,
-        };
-        let said = if refusal.is_empty() {
-            said(&message["content"])
+        let (end, said) = if refusal.is_empty() {
+            let native_reason = text(&choice["native_finish_reason"]);
+            let end = finish::of(text(&choice["finish_reason"]), native_reason)?;
+            (end, said(&message["content"]))
         } else {
-            refusal.to_owned()
+            (End::Stop(Stop::Refusal), refusal.to_owned())
         };
 
-        let mut calls = Calls::new(exchange, stop);
+        let mut calls = Calls::new(exchange, end.stop());
         if let Some(Value::Array(sent)) = message.get_mut("tool_calls") {
             sent.retain(Value::is_object);
             for call in sent {
@@ -86,7 +96,7 @@ impl Wire for Chat {
             native: native(message, &said, &calls.found),
             text: said,
             calls: calls.found,
-            stop,
+            end,
             usage: Usage {
                 input_tokens,
                 cached_tokens: count(&details["cached_tokens"])
@@ -107,18 +117,20 @@ fn dollars(amount: &Value) -> f64 {
     number.unwrap_or_default()
 }
 
-/// Without the reasoning that a server with no parser for it leaves in front.
 fn said(content: &Value) -> String {
-    if let Some(parts) = content.as_array() {
-        return parts.iter().map(|part| text(&part["text"])).collect();
+    match content.as_array() {
+        Some(parts) => parts
+            .iter()
+            .filter(|part| is_text(part))
+            .map(|part| text(&part["text"]))
+            .collect(),
+        None => text(content).to_owned(),
     }
-    match text(content).trim_start().strip_prefix("<think>") {
-        Some(rest) => rest
-            .split_once("</think>")
-            .map_or("", |(_, after)| after.trim_start()),
-        None => text(content),
-    }
-    .to_owned()
+}
+
+/// Parts that hold reasoning may have a `text` too.
+fn is_text(part: &Value) -> bool {
+    matches!(text(&part["type"]), "text" | "output_text" | "") && part["thought"] != true
 }
 
 /// The message as it is to be sent back, unless its text and calls say all of it.

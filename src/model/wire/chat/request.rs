@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::calls::{portable_id, result_id};
+use crate::model::calls::{mistral_id, portable_id};
 use crate::model::exchange::{Exchange, File, Parts};
-use crate::model::provider::{MediaKind, StandIn};
+use crate::model::provider::{Dialect, MediaKind, StandIn};
 use crate::model::wire::words;
 use crate::model::{Message, ToolSpec, Turn};
 
@@ -85,7 +85,9 @@ struct Definition<'a> {
 }
 
 pub fn conversation<'a>(exchange: &Exchange<'a>) -> Conversation<'a> {
-    let Exchange { profile, request } = *exchange;
+    let Exchange {
+        profile, request, ..
+    } = *exchange;
     let mut messages = Vec::with_capacity(request.messages.len() + 1);
     if !request.instructions.is_empty() {
         let content = request.instructions;
@@ -96,7 +98,7 @@ pub fn conversation<'a>(exchange: &Exchange<'a>) -> Conversation<'a> {
             Message::User(content) => messages.push(user(exchange.parts(content))),
             Message::Assistant(turn) => messages.push(match exchange.native(turn) {
                 Some(native) => Entry::Native(native),
-                None => assistant(turn, profile.stand_in),
+                None => assistant(turn, profile.dialect),
             }),
             Message::Results(results) => {
                 // A tool message holds text only, so its files follow in a user's message.
@@ -105,7 +107,10 @@ pub fn conversation<'a>(exchange: &Exchange<'a>) -> Conversation<'a> {
                     let parts = exchange.parts(&result.content);
                     files.extend(parts.files);
                     messages.push(Entry::Tool {
-                        tool_call_id: result_id(&result.call_id, exchange.follows_native(index)),
+                        tool_call_id: match exchange.follows_native(index) {
+                            true => result.call_id.as_str().into(),
+                            false => call_id(&result.call_id, profile.dialect),
+                        },
                         content: parts.text,
                     });
                 }
@@ -116,6 +121,9 @@ pub fn conversation<'a>(exchange: &Exchange<'a>) -> Conversation<'a> {
             }
         }
     }
+    if profile.dialect.has_mistral_rules {
+        messages = bridged(messages);
+    }
     let functions = request.tools.iter().map(|spec| function(exchange, spec));
     Conversation {
         model: &profile.model,
@@ -123,6 +131,29 @@ pub fn conversation<'a>(exchange: &Exchange<'a>) -> Conversation<'a> {
             .chain(profile.hosted_tools.iter().map(Tool::Hosted))
             .collect(),
         messages,
+    }
+}
+
+/// Puts an assistant's message between each tool's and a user's that follows it.
+fn bridged(entries: Vec<Entry<'_>>) -> Vec<Entry<'_>> {
+    let mut bridged = Vec::with_capacity(entries.len());
+    for entry in entries {
+        if let (Some(Entry::Tool { .. }), Entry::User { .. }) = (bridged.last(), &entry) {
+            bridged.push(Entry::Assistant {
+                content: Some("I have the results."),
+                reasoning_content: None,
+                tool_calls: Vec::new(),
+            });
+        }
+        bridged.push(entry);
+    }
+    bridged
+}
+
+fn call_id(id: &str, dialect: Dialect) -> Cow<'_, str> {
+    match dialect.has_mistral_rules {
+        true => mistral_id(id),
+        false => portable_id(id),
     }
 }
 
@@ -145,9 +176,10 @@ fn file(file: &File) -> Value {
     }
 }
 
-fn assistant(turn: &Turn, stand_in: StandIn) -> Entry<'_> {
+fn assistant(turn: &Turn, dialect: Dialect) -> Entry<'_> {
+    let stand_in = dialect.stand_in;
     let calls = turn.calls.iter().enumerate().map(|(index, call)| Call {
-        id: portable_id(&call.id),
+        id: call_id(&call.id, dialect),
         function: Invocation {
             name: &call.name,
             arguments: call.arguments.to_string(),

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use serde_json::{Map, Value, json};
 
+use super::is_text;
 use crate::model::wire::{Assembler, extend, fields, list, take, text};
 
 #[derive(Default)]
@@ -13,6 +14,7 @@ pub struct Chunks {
     /// OpenRouter's reasoning, which must go back whole.
     details: Vec<Map<String, Value>>,
     finish_reason: Value,
+    native_finish_reason: Value,
     usage: Value,
     citations: Value,
 }
@@ -33,12 +35,22 @@ impl Assembler for Chunks {
         keep(&mut self.usage, take(&mut chunk, "usage"));
         // Kimi reports it there.
         keep(&mut self.usage, take(&mut choice, "usage"));
+        // Groq reports it there.
+        keep(
+            &mut self.usage,
+            take(&mut take(&mut chunk, "x_groq"), "usage"),
+        );
+        keep(
+            &mut self.native_finish_reason,
+            take(&mut choice, "native_finish_reason"),
+        );
         keep(&mut self.citations, take(&mut chunk, "citations"));
         keep(&mut self.finish_reason, take(&mut choice, "finish_reason"));
         for (field, piece) in fields(take(&mut choice, "delta")) {
             match field.as_str() {
                 // Labels of a piece, not parts of the message.
                 "role" | "channel" | "index" => {}
+                "content" => self.add_content(piece),
                 "tool_calls" => list(piece)
                     .into_iter()
                     .for_each(|piece| self.add_call(piece)),
@@ -65,6 +77,7 @@ impl Assembler for Chunks {
             .insert("reasoning_details".to_owned(), self.details.into());
         let mut answer = json!({"choices": [{"finish_reason": self.finish_reason}]});
         answer["choices"][0]["message"] = self.message.into();
+        answer["choices"][0]["native_finish_reason"] = self.native_finish_reason;
         answer["usage"] = self.usage;
         answer["citations"] = self.citations;
         Some(answer)
@@ -72,6 +85,31 @@ impl Assembler for Chunks {
 }
 
 impl Chunks {
+    /// One stream may send its content now as text, and now as a list of parts.
+    fn add_content(&mut self, piece: Value) {
+        let content = self.message.entry("content").or_insert(Value::Null);
+        match (content, piece) {
+            (_, Value::Null) => {}
+            (Value::String(text), Value::String(more)) => text.push_str(&more),
+            (content @ Value::Null, piece) => *content = piece,
+            (content, piece) => {
+                let mut all = parts(content.take());
+                for part in parts(piece) {
+                    match all
+                        .last_mut()
+                        .filter(|last| is_text(last) && is_text(&part))
+                    {
+                        Some(Value::Object(last)) => {
+                            extend(last, "text".to_owned(), part["text"].clone())
+                        }
+                        _ => all.push(part),
+                    }
+                }
+                *content = all.into();
+            }
+        }
+    }
+
     fn add_call(&mut self, mut piece: Value) {
         let index = take(&mut piece, "index").as_u64();
         let (id, function) = (take(&mut piece, "id"), take(&mut piece, "function"));
@@ -131,6 +169,14 @@ impl Chunks {
             }
             _ => self.details.push(piece),
         }
+    }
+}
+
+fn parts(content: Value) -> Vec<Value> {
+    match content {
+        Value::String(text) if !text.is_empty() => vec![json!({"type": "text", "text": text})],
+        part @ Value::Object(_) => vec![part],
+        other => list(other),
     }
 }
 

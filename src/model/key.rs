@@ -1,0 +1,64 @@
+//! A provider's API key, which may change while the daemon runs.
+
+use anyhow::{Context, Result};
+use nightdesk_triggers::support::{Setting, Site};
+use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use tokio::sync::Mutex;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Scheme {
+    Bearer,
+    /// Anthropic's own header.
+    ApiKey,
+}
+
+pub struct Key {
+    site: Site,
+    setting: Setting,
+    scheme: Scheme,
+    latest: Mutex<HeaderValue>,
+}
+
+impl Key {
+    /// Reads the key at once, so that a missing one stops the start and not a run.
+    pub fn new(site: &Site, setting: Setting, scheme: Scheme) -> Result<Self> {
+        Ok(Self {
+            latest: Mutex::new(read(site, &setting, scheme)?),
+            site: site.clone(),
+            setting,
+            scheme,
+        })
+    }
+
+    /// Asked for at each request.
+    pub async fn header(&self) -> (HeaderName, HeaderValue) {
+        let name = match self.scheme {
+            Scheme::Bearer => AUTHORIZATION,
+            Scheme::ApiKey => HeaderName::from_static("x-api-key"),
+        };
+        (name, self.latest.lock().await.clone())
+    }
+
+    /// The provider has answered `sent` with 401. True if there is now another key to try.
+    pub async fn renew(&self, sent: &HeaderValue) -> bool {
+        let mut latest = self.latest.lock().await;
+        if *latest == *sent {
+            match read(&self.site, &self.setting, self.scheme) {
+                Ok(fresh) => *latest = fresh,
+                Err(error) => tracing::warn!("{error:#}"),
+            }
+        }
+        *latest != *sent
+    }
+}
+
+fn read(site: &Site, setting: &Setting, scheme: Scheme) -> Result<HeaderValue> {
+    let key = site.secret(setting).context("cannot read `api_key`")?;
+    let mut value = HeaderValue::try_from(match scheme {
+        Scheme::Bearer => format!("Bearer {key}"),
+        Scheme::ApiKey => key,
+    })
+    .context("`api_key` is not one plain line")?;
+    value.set_sensitive(true);
+    Ok(value)
+}
