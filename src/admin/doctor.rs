@@ -1,5 +1,6 @@
 //! Tries each model, source, channel and agent's tools, without sending anything.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -12,10 +13,14 @@ use serde::{Deserialize, Serialize};
 use super::{Reply, Shared};
 use crate::config::Config;
 use crate::daemon::triggers::{Connected, connect};
-use crate::desk::{Desk, Need, Parts};
+use crate::desk::{Agent, Desk, Need, Parts};
+use crate::model::{Rehearsal, Rehearsed};
 use crate::tools::mcp;
+use crate::tools::own::Own;
 
 const PATIENCE: Duration = Duration::from_mins(1);
+/// Two calls to each of an agent's models, on a server that may take one at a time.
+const REHEARSAL_PATIENCE: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Examination {
@@ -23,6 +28,9 @@ pub struct Examination {
     pub part: String,
     /// What is wrong and how to mend it; absent if all is well.
     pub problem: Option<String>,
+    /// What may be wrong, although nothing failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<String>,
 }
 
 pub async fn examine(desk: Shared) -> Reply<Vec<Examination>> {
@@ -74,24 +82,104 @@ pub async fn examine(desk: Shared) -> Reply<Vec<Examination>> {
         ));
     }
     let examine = |(part, probe)| async move {
-        let outcome = tokio::time::timeout(PATIENCE, probe).await;
-        let outcome: Result<()> =
-            outcome.unwrap_or_else(|_| Err(anyhow!("it gave no answer within a minute")));
-        let problem = outcome
-            .err()
-            .map(|error| site.secrets.mask(&format!("{error:#}")).into_owned());
-        Examination { part, problem }
+        Examination {
+            part,
+            problem: in_time(desk, PATIENCE, probe).await.err(),
+            doubt: None,
+        }
     };
-    Ok(Json(join_all(probes.into_iter().map(examine)).await))
+    let mut found = join_all(probes.into_iter().map(examine)).await;
+    for (part, outcome) in rehearse_all(desk, config, &found).await {
+        found.retain(|one| one.part != part);
+        found.push(Examination {
+            part,
+            problem: outcome.clone().err(),
+            doubt: outcome.ok().flatten(),
+        });
+    }
+    Ok(Json(found))
+}
+
+async fn in_time<T>(
+    desk: &Desk,
+    patience: Duration,
+    probe: impl Future<Output = Result<T>>,
+) -> Result<T, String> {
+    let outcome = tokio::time::timeout(patience, probe).await;
+    let seconds = patience.as_secs();
+    let outcome =
+        outcome.unwrap_or_else(|_| Err(anyhow!("it gave no answer in {seconds} seconds")));
+    outcome.map_err(|error| desk.site.secrets.mask(&format!("{error:#}")).into_owned())
+}
+
+/// Each agent's part, with its problem or its doubt. What has failed already is left out.
+async fn rehearse_all(
+    desk: &Desk,
+    config: &Config,
+    found: &[Examination],
+) -> Vec<(String, Result<Option<String>, String>)> {
+    let has_failed = |part: &str| {
+        found
+            .iter()
+            .any(|one| one.part == part && one.problem.is_some())
+    };
+    let mut rehearsals = Vec::new();
+    for (name, agent) in &config.agents {
+        let part = format!("agents.{name}");
+        let mut models = agent
+            .model()
+            .map(|model| config.model_chain(model))
+            .unwrap_or_default();
+        models.retain(|model| !has_failed(&format!("models.{model}")));
+        if !models.is_empty() && !has_failed(&part) {
+            let rehearsal = rehearse(desk, config, name, models).boxed();
+            rehearsals.push(async { (part, in_time(desk, REHEARSAL_PATIENCE, rehearsal).await) });
+        }
+    }
+    join_all(rehearsals).await
+}
+
+/// Gives each of the models the agent's own tools and `output`, and returns any doubt.
+async fn rehearse(
+    desk: &Desk,
+    config: &Config,
+    name: &str,
+    models: Vec<&str>,
+) -> Result<Option<String>> {
+    let agent = connected(desk, config, name)?;
+    let (tools, mut doubt) = (agent.specs().await?, None);
+    let tool = tools.iter().find(|tool| tool.name != Own::Finish.name());
+    for model in models {
+        let settings = &config.models[model];
+        let rehearsal = Rehearsal {
+            tools: &tools,
+            tool: tool.or(tools.first()),
+            output: agent.config.output.as_ref(),
+            max_output: settings.max_output(),
+        };
+        let rehearsed = rehearsal.with(&*settings.connect(&desk.site)?).await;
+        let rehearsed =
+            rehearsed.with_context(|| format!("its tools and `output` on models.{model}"))?;
+        if let Some(tool) = tool.filter(|_| rehearsed == Rehearsed::WithoutCall) {
+            let asked = &tool.name;
+            doubt = Some(format!(
+                "models.{model} did not call `{asked}` when asked to; does it support tools?"
+            ));
+        }
+    }
+    Ok(doubt)
+}
+
+fn connected(desk: &Desk, config: &Config, name: &str) -> Result<Arc<Agent>> {
+    if let Some(agent) = desk.parts().agents.get(name) {
+        return Ok(agent.clone());
+    }
+    let parts = Parts::connect(config.clone(), Need::Agent(name), &desk.site, &desk.store)?;
+    Ok(parts.agents[name].clone())
 }
 
 async fn probe_tools(desk: &Desk, config: &Config, name: &str) -> Result<()> {
-    let agent = match desk.parts().agents.get(name) {
-        Some(agent) => agent.clone(),
-        None => Parts::connect(config.clone(), Need::Agent(name), &desk.site, &desk.store)?.agents
-            [name]
-            .clone(),
-    };
+    let agent = connected(desk, config, name)?;
     for toolset in &agent.toolsets {
         toolset.probe().await?;
     }

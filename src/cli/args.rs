@@ -6,6 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::dashboard::DashboardOptions;
 use super::eval::EvalOptions;
+use super::init::InitOptions;
 use super::keep::KeepCommand;
 use super::reference::Reference;
 use crate::admin::{DeliveryQuery, FireOptions, MemoryQuery, Resend, RunQuery};
@@ -27,8 +28,8 @@ pub struct Arguments {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Write a starter config
-    Init,
+    /// Write a starter config, for a use and a model
+    Init(InitOptions),
     /// Validate the config, offline
     Check,
     /// Try each model, mailbox, channel and tool without sending anything

@@ -6,6 +6,7 @@ mod dashboard;
 mod eval;
 mod eval_report;
 mod fire;
+mod init;
 mod keep;
 mod logs;
 mod memory;
@@ -67,7 +68,7 @@ impl Invocation {
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let _ = tokio_rustls::rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let is_init = matches!(arguments.command, Command::Init);
+    let is_init = matches!(arguments.command, Command::Init(_));
     let invocation = Invocation {
         file: arguments.config.unwrap_or_else(|| default_config(is_init)),
         secrets: Secrets::default(),
@@ -121,7 +122,7 @@ fn default_config(is_init: bool) -> PathBuf {
 
 async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
     match command {
-        Command::Init => setup::init(cli),
+        Command::Init(options) => init::run(cli, options).await,
         Command::Check => setup::check(cli),
         Command::Doctor => setup::doctor(cli).await,
         Command::Schedule(options) => setup::schedule(cli, &options),

@@ -1,11 +1,10 @@
-//! Commands for writing a config and trying it out.
+//! Commands for trying a config out.
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
-use std::io::Write as _;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::{Timestamp, ZonedDateTime};
 use nightdesk_triggers::support::SystemClock;
 use serde_json::json;
@@ -15,17 +14,6 @@ use super::{Failed, Invocation};
 use crate::admin::{ApiError, Examination};
 use crate::config::{self, Config, TriggerKind};
 use crate::desk;
-
-const STARTER: &str = include_str!("starter.toml");
-
-pub fn init(cli: &Invocation) -> Result<()> {
-    let name = cli.file.display();
-    let mut file =
-        std::fs::File::create_new(&cli.file).with_context(|| format!("cannot write {name}"))?;
-    file.write_all(STARTER.as_bytes())?;
-    cli.out.either(&json!({ "file": cli.file }), || format!("Wrote {name}. Choose a model in it, then try `nightdesk doctor` and `nightdesk run hello`."));
-    Ok(())
-}
 
 pub fn check(cli: &Invocation) -> Result<()> {
     let mut loaded = config::load(&cli.file).inspect_err(|findings| {
@@ -120,9 +108,14 @@ fn with_weekday(time: &ZonedDateTime) -> String {
 
 pub async fn doctor(cli: &Invocation) -> Result<()> {
     let found: Vec<Examination> = cli.client().await?.post("doctor", &()).await?;
-    let line = |Examination { part, problem }: &Examination| match problem {
-        None => format!("ok      {part}\n"),
-        Some(problem) => format!("FAILED  {part}: {problem}\n"),
+    let line = |Examination {
+                    part,
+                    problem,
+                    doubt,
+                }: &Examination| match (problem, doubt) {
+        (Some(problem), _) => format!("FAILED  {part}: {problem}\n"),
+        (None, Some(doubt)) => format!("unsure  {part}: {doubt}\n"),
+        (None, None) => format!("ok      {part}\n"),
     };
     cli.out.either(&found, || found.iter().map(line).collect());
     Ok(found

@@ -199,7 +199,7 @@ async fn an_empty_file_does_not_pass_in_silence() {
 
 #[tokio::test]
 async fn init_writes_a_valid_config_and_never_over_another() {
-    let project = Project::new(GOOD);
+    let project = Project::new(GOOD).env("OPENAI_API_KEY", "some-key");
     assert_eq!(project.cli(&["init"]).await.code, 1);
     assert_eq!(project.read("agent.toml"), GOOD);
 

@@ -1,0 +1,70 @@
+//! The configs that `init` writes, but for their model.
+
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Use {
+    /// Say what a posted event means
+    Webhook,
+    /// Draft answers to mail
+    Inbox,
+    /// Triage new GitHub issues
+    #[value(alias = "github-bot")]
+    Github,
+    /// Report on this machine's disks and units each night
+    Maintenance,
+}
+
+pub struct Starter {
+    pub tables: &'static str,
+    /// Files in the folder of secrets that get a random one.
+    pub made_up: &'static [&'static str],
+    /// Those that are left empty for the user.
+    pub to_fill: &'static [&'static str],
+    /// What the user must do before it works.
+    pub chores: &'static [&'static str],
+    /// The command that follows `doctor`.
+    pub command: &'static str,
+}
+
+impl Use {
+    pub fn starter(self) -> Starter {
+        match self {
+            Self::Webhook => Starter {
+                tables: include_str!("webhook.toml"),
+                made_up: &["hook-token"],
+                to_fill: &[],
+                chores: &[],
+                command: "run hello",
+            },
+            Self::Inbox => Starter {
+                tables: include_str!("inbox.toml"),
+                made_up: &[],
+                to_fill: &["mail-password"],
+                chores: &[
+                    "Replace each example.com in it with your own hosts and addresses.",
+                    "Put the mailbox's password in secrets/mail-password.",
+                ],
+                command: "serve",
+            },
+            Self::Github => Starter {
+                tables: include_str!("github.toml"),
+                made_up: &["github-webhook"],
+                to_fill: &["github-token"],
+                chores: &[
+                    "Put a token for your repository's issues in secrets/github-token.",
+                    "Point the repository's webhook at /hooks/github, with the secret in secrets/github-webhook.",
+                ],
+                command: "serve",
+            },
+            Self::Maintenance => Starter {
+                tables: include_str!("maintenance.toml"),
+                made_up: &[],
+                to_fill: &[],
+                chores: &[],
+                command: "run nightly",
+            },
+        }
+    }
+}
