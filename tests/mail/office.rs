@@ -41,7 +41,7 @@ impl Office {
     pub fn example(&self, name: &str, model: &FakeModel) -> Project {
         let fake: Table = model.config().parse().unwrap();
         let project = Project::example(name, |config| {
-            config["models"]["default"]["base_url"] = fake["base_url"].clone();
+            config["models"]["default"] = fake.into();
             for (section, key, ours) in [
                 ("triggers", "imap", self.imap()),
                 ("channels", "smtp", self.smtp()),
@@ -56,9 +56,7 @@ impl Office {
                 }
             }
         });
-        (project.env("MAIL_PASSWORD", "pass"))
-            .env("MODEL", fake["model"].as_str().unwrap())
-            .env("OPENAI_API_KEY", fake["api_key"].as_str().unwrap())
+        project.env("MAIL_PASSWORD", "pass")
     }
 
     fn imap(&self) -> Table {

@@ -15,6 +15,11 @@ fn a_provider_and_a_name_are_enough() {
         "openrouter",
         "deepseek",
         "kimi",
+        "groq",
+        "mistral",
+        "azure",
+        "bedrock",
+        "vertex",
         "ollama",
         "llama.cpp",
         "vllm",
@@ -34,7 +39,7 @@ fn a_provider_and_a_name_are_enough() {
     let anthropic = config("provider = 'anthropic'\nmodel = 'm'");
     assert_eq!(
         (anthropic.max_output(), anthropic.label().as_str()),
-        (4096, "m")
+        (32_000, "m")
     );
     assert!(anthropic.takes("application/pdf") && !anthropic.takes("image/tiff"));
 }

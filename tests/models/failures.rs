@@ -6,8 +6,9 @@ use std::time::Duration;
 use axum::body::Body;
 use futures_util::{StreamExt, stream};
 use nightdesk::model::{ModelError, Reply};
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::desk::{error, words};
 use super::talk::{Talk, connect, outcome, streamed};
 use crate::support::model::{API_KEY, Answer, FakeModel, Protocol};
 use crate::support::{Server, free_port};
@@ -21,14 +22,6 @@ fn kind(outcome: &Result<Reply, ModelError>) -> &'static str {
         Err(ModelError::TooLong(_)) => "too long",
         Err(ModelError::Rejected(_)) => "rejected",
     }
-}
-
-fn error(status: u16, error: Value) -> Answer {
-    Answer::status(status, json!({"error": error}))
-}
-
-fn words(status: u16, message: &str) -> Answer {
-    error(status, json!({"message": message}))
 }
 
 fn at(url: &str, keys: &str) -> Talk {
@@ -115,7 +108,8 @@ async fn statuses_and_codes_are_sorted() {
             "rejected",
         ),
         (words(400, "Unknown parameter"), "rejected"),
-        (words(404, "No such model"), "rejected"),
+        (words(404, "No such model"), "account"),
+        (words(404, "Item with id 'rs_1' not found."), "rejected"),
         (
             words(500, "Never").header("x-should-retry", "false"),
             "rejected",

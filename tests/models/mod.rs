@@ -1,17 +1,24 @@
 //! The model adapters: alone against strict fakes, through the binary, and against llama.cpp.
 
 mod anthropic;
+mod catalogue;
 mod chat;
 mod config;
+mod desk;
+mod doctor;
 mod every_protocol;
 mod failures;
+mod init;
 mod inputs;
 mod killed;
 mod llama;
+mod non_answers;
 mod numbers;
 mod odd_answers;
 mod outages;
+mod providers;
 mod quickstart;
+mod refusals;
 mod responses;
 mod schemas;
 mod talk;

@@ -8,9 +8,9 @@ use crate::support::model::{API_KEY, Answer, FakeModel, Protocol};
 use crate::support::{BINARY, Project, repository};
 
 /// Its exit status, and all that it printed.
-async fn quickstart(model: &FakeModel, key: &str) -> (Option<i32>, String) {
+async fn quickstart(model: &FakeModel, variables: &[(&str, &str)]) -> (Option<i32>, String) {
     let config = fs::read_to_string(repository().join("agent.toml")).unwrap();
-    let project = Project::new(&config.replace("127.0.0.1:8080", "127.0.0.1:0"));
+    let project = Project::new(&config);
     let copy = project
         .program("cp")
         .arg("-r")
@@ -26,7 +26,7 @@ async fn quickstart(model: &FakeModel, key: &str) -> (Option<i32>, String) {
         .env("NIGHTDESK_BIN", BINARY);
     command
         .env("MODEL_URL", table["base_url"].as_str().unwrap())
-        .env("MODEL_API_KEY", key);
+        .envs(variables.iter().copied());
     let output = command.output().await.unwrap();
     (
         output.status.code(),
@@ -41,7 +41,7 @@ async fn it_shows_the_steps_and_the_delivered_result() {
         Some(owner) => Answer::text(format!("Routed: {owner}")),
     })
     .await;
-    let (code, shown) = quickstart(&model, API_KEY).await;
+    let (code, shown) = quickstart(&model, &[("MODEL_API_KEY", API_KEY)]).await;
     assert_eq!(code, Some(0), "{shown}");
     let (steps, delivered) = shown.split_once("as delivered").unwrap();
     assert!(
@@ -54,9 +54,22 @@ async fn it_shows_the_steps_and_the_delivered_result() {
 #[tokio::test]
 async fn a_wrong_key_ends_it_with_the_cause() {
     let model = FakeModel::script(vec![Answer::text("Never.")]).await;
-    let (code, shown) = quickstart(&model, "a-wrong-key").await;
+    let (code, shown) = quickstart(&model, &[("MODEL_API_KEY", "a-wrong-key")]).await;
     assert!(
         code == Some(1) && shown.contains("the API key is wrong"),
         "{shown}"
     );
+}
+
+#[tokio::test]
+async fn a_provider_is_reached_through_its_own_preset() {
+    for (provider, protocol, variable) in [
+        ("openai", Protocol::Responses, "OPENAI_API_KEY"),
+        ("anthropic", Protocol::Anthropic, "ANTHROPIC_API_KEY"),
+    ] {
+        let model = FakeModel::of(provider, protocol, |_| Answer::text("Routed.")).await;
+        let variables = [("MODEL_PROVIDER", provider), (variable, API_KEY)];
+        let (code, shown) = quickstart(&model, &variables).await;
+        assert!(code == Some(0) && shown.contains("Routed."), "{shown}");
+    }
 }

@@ -40,7 +40,8 @@ async fn optional_properties_go_out_as_nullable_and_come_back_absent() {
 
         let body = fake.requests()[0].body.to_string();
         assert!(
-            body.contains(r#""enum":["slow","fast",null]"#) && body.contains("(minimum: 1)"),
+            body.contains(r#""enum":["slow","fast"]},{"type":"null"}]"#)
+                && body.contains("(minimum: 1)"),
             "{body}"
         );
     }

@@ -92,11 +92,20 @@ fn reasoning(first_call: &str) -> String {
 }
 
 fn whole(seen: &Seen, said: &Said) -> Value {
-    let id = |number: usize| format!("{OWN_ID}{}_{number}", seen.index);
+    // OpenAI, Groq and Mistral have no `reasoning_content`, and Mistral's ids are short.
+    let is_terse = ["mistral-", "gpt-", "deployment"]
+        .iter()
+        .any(|name| string(&seen.body["model"]).contains(name));
+    let id = |number: usize| match is_terse {
+        true => format!("c{:04}{number:04}", seen.index),
+        false => format!("{OWN_ID}{}_{number}", seen.index),
+    };
     let mut message = json!({"role": "assistant", "content": said.text, "refusal": null});
     if !said.calls.is_empty() {
         let call = |(number, (name, arguments)): (usize, &(String, String))| json!({"id": id(number), "type": "function", "function": {"name": name, "arguments": arguments}});
-        message["reasoning_content"] = reasoning(&id(0)).into();
+        if !is_terse {
+            message["reasoning_content"] = reasoning(&id(0)).into();
+        }
         message["tool_calls"] = said.calls.iter().enumerate().map(call).collect();
     }
     let finish_reason = match (said.hit_limit, said.calls.is_empty()) {
@@ -105,8 +114,9 @@ fn whole(seen: &Seen, said: &Said) -> Value {
         _ => "tool_calls",
     };
     let (input, output) = said.usage(seen);
-    let is_counted =
-        seen.body["stream"] != true || seen.body["stream_options"]["include_usage"] == true;
+    let is_counted = is_terse
+        || seen.body["stream"] != true
+        || seen.body["stream_options"]["include_usage"] == true;
     let usage = is_counted.then(|| {
         json!({"prompt_tokens": input, "completion_tokens": output, "prompt_tokens_details": {"cached_tokens": said.cached}})
     });

@@ -5,6 +5,7 @@ mod anthropic;
 mod chat;
 mod responses;
 mod seen;
+mod vendor;
 
 use std::sync::{Arc, Mutex};
 

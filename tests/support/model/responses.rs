@@ -113,6 +113,7 @@ fn whole(seen: &Seen, said: &Said) -> Value {
             "type": "message",
             "id": format!("msg_{}_0", seen.index + 1),
             "role": "assistant",
+            "status": "completed",
             "content": [{"type": "output_text", "text": said.text, "annotations": []}],
         }));
     }

@@ -59,6 +59,13 @@ impl Transcript {
             schema["type"] == "object",
             &format!("the schema of {name} is not an object's"),
         )?;
+        for keyword in ["anyOf", "oneOf", "allOf"] {
+            demand(
+                schema.get(keyword).is_none(),
+                &format!("the schema of {name} has {keyword} at the top level"),
+            )?;
+        }
+        check_types(schema)?;
         self.seen.tools.push(name);
         if strict == true {
             check_strict(schema)
@@ -174,7 +181,25 @@ impl Transcript {
     }
 }
 
+/// Kimi's rule.
+fn check_types(schema: &Value) -> Result<(), String> {
+    let is_typed = schema["enum"].is_null() || !schema["type"].is_null();
+    demand(is_typed, "type is not defined")?;
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    let mut inner = properties
+        .map(|(_, property)| property)
+        .chain(schema.get("items"));
+    inner.try_for_each(check_types)
+}
+
 pub(super) fn check_strict(schema: &Value) -> Result<(), String> {
+    if let Some(alternatives) = schema["anyOf"].as_array() {
+        return alternatives.iter().try_for_each(check_strict);
+    }
+    demand(
+        schema["enum"].is_null() || !schema["type"].is_array(),
+        "an enum's value does not match declared type",
+    )?;
     for keyword in ["default", "oneOf", "allOf", "minimum", "maxLength"] {
         demand(
             schema.get(keyword).is_none(),
