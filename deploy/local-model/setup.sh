@@ -12,16 +12,26 @@ LLAMA_BUILD=9222
 # One of the user's own comes first.
 PATH=$PATH:$LOCAL_MODEL_CACHE/llama/bin
 
+conda_client() {
+    command -v micromamba || command -v mamba || command -v conda
+}
+
+# The Debian packages that `need_local_model` would install.
+need_model_packages() {
+    [ -f "$LOCAL_MODEL_FILE" ] || need_packages python3-venv
+    command -v llama-server >/dev/null || conda_client >/dev/null ||
+        need_packages build-essential ca-certificates cmake git
+}
+
 need_llama_server() {
     command -v llama-server >/dev/null && return
     local conda target=$LOCAL_MODEL_CACHE/llama
-    if conda=$(command -v micromamba || command -v mamba || command -v conda); then
+    if conda=$(conda_client); then
         echo "Installing llama.cpp from conda-forge (1 GB) in $target" >&2
         "$conda" create --yes --quiet --prefix "$target" --override-channels --channel conda-forge \
             "llama.cpp=$LLAMA_BUILD=cpu*" >/dev/null
     else
         echo "Building llama.cpp from github.com/ggml-org/llama.cpp in $target; this takes some minutes" >&2
-        need_packages build-essential ca-certificates cmake git
         [ -d "$target-source" ] ||
             git clone --quiet --depth 1 --branch "b$LLAMA_BUILD" https://github.com/ggml-org/llama.cpp "$target-source"
         cmake -S "$target-source" -B "$target" -DCMAKE_BUILD_TYPE=Release -DLLAMA_OPENSSL=OFF >/dev/null
@@ -39,6 +49,7 @@ need_converter() {
 
 need_local_model() {
     mkdir -p "$LOCAL_MODEL_CACHE"
+    need_model_packages
     need_llama_server
     [ -f "$LOCAL_MODEL_FILE" ] && return
     echo "Downloading $LOCAL_MODEL (3.4 GB, Apache-2.0) from Hugging Face, and three libraries from PyPI" \
