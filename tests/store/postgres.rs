@@ -40,6 +40,20 @@ pub async fn connect(url: &str) -> Result<Client, tokio_postgres::Error> {
     Ok(client)
 }
 
+/// As plain SQL, without the commands that only `psql` knows.
+pub async fn dump(url: &str) -> String {
+    let mut command = tokio::process::Command::new(program("pg_dump"));
+    let dumped = command
+        .args(["--inserts", "--no-owner", url])
+        .output()
+        .await
+        .unwrap();
+    assert!(dumped.status.success(), "{dumped:?}");
+    let text = String::from_utf8(dumped.stdout).unwrap();
+    let lines = text.split_inclusive('\n');
+    lines.filter(|line| !line.starts_with('\\')).collect()
+}
+
 impl Postgres {
     pub async fn start(settings: &[&str]) -> Self {
         let dir = TempDir::new().unwrap();

@@ -3,6 +3,7 @@
 mod cluster;
 mod disk;
 mod fixtures;
+mod format_1;
 mod keeping;
 mod kills;
 mod scaling;
