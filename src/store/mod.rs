@@ -24,3 +24,7 @@ pub use rows::{
     Claim, Claims, Counts, Delivery, DeliveryFilter, DeliveryId, DeliveryState, DueDeliveries,
     Lease, NewRun, RunFilter, RunRow, Status, Turn,
 };
+
+/// Of the folder, the backup and the database alike. It goes up when a store may hold something
+/// that the last release cannot read.
+const FORMAT: u32 = 2;

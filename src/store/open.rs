@@ -37,6 +37,11 @@ pub enum OpenError {
     )]
     Newer { found: u32, known: u32 },
     #[error(
+        "the database must go from format {found} to {known}, which the nodes that are running \
+         cannot read; stop them all, then start this nightdesk"
+    )]
+    OlderNodes { found: u32, known: u32 },
+    #[error(
         "the store in {} is damaged: {cause}; move the folder aside, then run \
          `nightdesk restore FILE`, or start with an empty store",
         folder.display()

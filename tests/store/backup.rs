@@ -184,7 +184,7 @@ async fn a_damaged_backup_is_refused_before_anything_is_written() {
         ),
         (whole.repeat(2), "damaged"),
         (
-            whole.replace("{\"nightdesk_backup\":1}", "{\"nightdesk_backup\":2}"),
+            whole.replace("{\"nightdesk_backup\":2}", "{\"nightdesk_backup\":3}"),
             "newer nightdesk",
         ),
         (String::new(), "not a nightdesk backup"),

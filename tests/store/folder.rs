@@ -64,10 +64,10 @@ async fn a_store_that_has_lost_its_last_commit_is_refused() {
 #[tokio::test]
 async fn a_newer_format_is_refused() {
     let upgrade =
-        |folder: &Path| fs::write(folder.join("nightdesk.json"), r#"{"format":2}"#).unwrap();
+        |folder: &Path| fs::write(folder.join("nightdesk.json"), r#"{"format":3}"#).unwrap();
     let refusal = refusal_after(upgrade).await;
     assert!(
-        matches!(refusal, OpenError::Newer { found: 2, known: 1 }),
+        matches!(refusal, OpenError::Newer { found: 3, known: 2 }),
         "{refusal}"
     );
 }

@@ -12,9 +12,8 @@ use serde_json::value::RawValue;
 use tempfile::NamedTempFile;
 
 use super::Summary;
-use crate::store::{Item, Json};
+use crate::store::{FORMAT, Item, Json};
 
-const FORMAT: u32 = 1;
 const CHUNK_BYTES: usize = 64 << 10;
 
 #[derive(Serialize, Deserialize)]

@@ -14,10 +14,9 @@ use super::label::{LABEL, Label, checksum_of};
 use super::log::Log;
 use super::spare::Spare;
 use super::state::State;
-use crate::store::OpenError;
 use crate::store::edit::Loss;
+use crate::store::{FORMAT, OpenError};
 
-const FORMAT: u32 = 1;
 const DATA: &str = "db";
 const LOG: &str = "log";
 const CACHE_BYTES: u64 = 4 << 20;
@@ -43,6 +42,7 @@ pub struct Folder {
     path: PathBuf,
     /// The directory itself, locked against other processes.
     directory: File,
+    format: u32,
     serial: u64,
     noted: Instant,
     /// Whether the tree has passed the serial number that was last noted.
@@ -64,6 +64,7 @@ impl Folder {
         };
         tidied.map_err(|cause| folder.unusable(cause))?;
         let mut state = recovered?;
+        folder.upgrade().map_err(|cause| folder.unusable(cause))?;
         state
             .revoke_leases(Loss::Crash)
             .map_err(|error| folder.damaged(error))?;
@@ -72,6 +73,15 @@ impl Folder {
             written.map_err(|error| folder.unusable(io::Error::other(error)))?;
         }
         Ok((folder, state))
+    }
+
+    /// Before any commit, so that an older release never meets what it cannot read.
+    fn upgrade(&mut self) -> io::Result<()> {
+        if self.format < FORMAT {
+            self.format = FORMAT;
+            self.write_label(None)?;
+        }
+        Ok(())
     }
 
     /// Stores all that is staged, whole or not at all.
@@ -151,6 +161,7 @@ impl Folder {
             Ok(()) => Ok(Self {
                 path: path.to_owned(),
                 directory,
+                format: FORMAT,
                 serial: 0,
                 noted: Instant::now(),
                 is_behind: false,
@@ -190,7 +201,7 @@ impl Folder {
         if label.serial > 0 && !has_data {
             return Err(self.damaged(format!("the file `{DATA}` is missing or empty")));
         }
-        self.serial = label.serial;
+        (self.format, self.serial) = (label.format, label.serial);
         if let Some(noted) = label.checksum {
             self.check_seal(noted)?;
             self.write_label(None)
@@ -213,7 +224,7 @@ impl Folder {
 
     fn write_label(&self, checksum: Option<u32>) -> io::Result<()> {
         let label = Label {
-            format: FORMAT,
+            format: self.format,
             serial: self.serial,
             checksum,
         };

@@ -1,10 +1,17 @@
 //! Brings the database's tables to this release's version.
 
 use super::database::{Database, LOCKS, describe};
-use crate::store::OpenError;
+use super::node::SESSION_PREFIX;
+use crate::store::{FORMAT, OpenError};
 
 /// A released script never changes.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: [&str; FORMAT as usize] = [
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+];
+
+const ANY_NODE_RUNS: &str = "
+    SELECT EXISTS (SELECT FROM nodes JOIN pg_stat_activity ON application_name = $1::text || id)";
 
 pub async fn migrate(database: &Database) -> Result<(), OpenError> {
     let failed = |error| OpenError::Database(describe(&error));
@@ -41,7 +48,14 @@ pub async fn migrate(database: &Database) -> Result<(), OpenError> {
     let found = version
         .and_then(|row| row.try_get(0).map(i32::unsigned_abs))
         .map_err(failed)?;
-    let known = MIGRATIONS.len() as u32;
+    let known = FORMAT;
+    // A node of the older release would fail each run whose journal it cannot read.
+    if (1..known).contains(&found) {
+        let answer = client.query_one(ANY_NODE_RUNS, &[&SESSION_PREFIX]).await;
+        if answer.map_err(failed)?.get(0) {
+            return Err(OpenError::OlderNodes { found, known });
+        }
+    }
     let scripts = MIGRATIONS.get(found as usize..);
     for script in scripts.ok_or(OpenError::Newer { found, known })? {
         let step = format!("{script}; UPDATE format SET version = {known}");

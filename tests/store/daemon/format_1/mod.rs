@@ -209,3 +209,46 @@ async fn the_database_opens_whole_and_its_runs_finish() {
     assert_whole(&project, "postgres-shown.jsonl").await;
     assert_finishes(&world, project).await;
 }
+
+#[tokio::test]
+async fn an_opened_folder_and_its_backup_have_the_new_format() {
+    let project = World::start(Era::Today).await.project(None);
+    copy_files(&fixture("store"), &project.path("data/store"));
+    project.json(&["backup", "backup.json"]).await;
+    let label: Value = serde_json::from_str(&project.read("data/store/nightdesk.json")).unwrap();
+    assert_eq!(label["format"], 2);
+    assert!(
+        project
+            .read("backup.json")
+            .starts_with("{\"nightdesk_backup\":2}")
+    );
+}
+
+#[tokio::test]
+async fn a_database_gets_the_new_format_only_once_the_older_nodes_have_stopped() {
+    let url = loaded_dump().await;
+    let project = World::start(Era::Today).await.project(Some(&url));
+    let older_node = connect(&url).await.unwrap();
+    let name_session =
+        "SELECT set_config('application_name', 'nightdesk ' || id, false) FROM nightdesk.nodes";
+    older_node.batch_execute(name_session).await.unwrap();
+    let format = async || {
+        let row = older_node
+            .query_one("SELECT version FROM nightdesk.format", &[])
+            .await;
+        row.unwrap().get::<_, i32>(0)
+    };
+    let refused = project.cli(&["status"]).await;
+    assert!(
+        refused.code == 1 && refused.stderr.contains("stop them all"),
+        "{refused:#?}"
+    );
+    assert_eq!(format().await, 1);
+
+    older_node
+        .batch_execute("RESET application_name")
+        .await
+        .unwrap();
+    project.json(&["status"]).await;
+    assert_eq!(format().await, 2);
+}

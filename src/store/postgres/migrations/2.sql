@@ -1,0 +1,1 @@
+-- The tables stay as they are. Journals and documents may now hold JSON that format 1 lacks.
