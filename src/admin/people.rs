@@ -82,7 +82,10 @@ pub async fn pause(
         by,
         since: desk.now(),
     };
-    desk.commit([pause.begin()]).await?;
+    // It would replace a restore's pause, which holds more.
+    if pause.target != Target::All || !people::is_held(&*desk.store).await? {
+        desk.commit([pause.begin()]).await?;
+    }
     Ok(Json(pause.target))
 }
 

@@ -14,7 +14,7 @@ use super::{Reply, Shared};
 use crate::config::{TriggerConfig, TriggerKind};
 use crate::desk::{Addresses, Desk, keys};
 use crate::intake::{Pulse, Rejection};
-use crate::people::Pause;
+use crate::people::{self, Pause};
 use crate::store::{Status, StoreError};
 use crate::telemetry::days::{self, Day};
 use crate::usage::Usd;
@@ -43,6 +43,9 @@ pub struct Overview {
     pub pending_deliveries: u64,
     pub dead_deliveries: u64,
     pub paused: Vec<Pause>,
+    /// Whether a restore holds runs, deliveries, mailboxes and schedules until everything is resumed.
+    #[serde(default)]
+    pub held: bool,
     /// Since midnight UTC.
     pub spend: Vec<AgentSpend>,
 }
@@ -138,6 +141,7 @@ impl Overview {
             pending_deliveries: counts.pending_deliveries,
             dead_deliveries: counts.dead_deliveries,
             paused: store.documents(&keys::pauses(), 1_000).await?,
+            held: people::is_held(&**store).await?,
             spend,
         })
     }

@@ -13,10 +13,10 @@ use tokio::sync::mpsc;
 use super::Invocation;
 use super::client::{Client, act_as_owner};
 use crate::config::Config;
-use crate::desk;
-use crate::people::{Pause, Target};
+use crate::desk::{self, keys};
+use crate::people::{self, HELD, Pause, Target};
 use crate::store::backup::{self, Summary};
-use crate::store::{self, Location};
+use crate::store::{self, Commit, Location, Op, Store};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum KeepCommand {
@@ -29,8 +29,16 @@ pub enum KeepCommand {
     Restore {
         /// A file that `backup` wrote
         file: PathBuf,
-        /// Hold every run until `nightdesk resume all`
-        #[arg(long)]
+        /// Hold runs, deliveries, mailboxes and schedules until `nightdesk resume all`
+        #[arg(
+            long,
+            value_name = "BOOL",
+            action = clap::ArgAction::Set,
+            num_args = 0..=1,
+            require_equals = true,
+            default_value_t = true,
+            default_missing_value = "true"
+        )]
         paused: bool,
     },
     /// Copy the store in `data_dir` to an empty PostgreSQL database, and verify the copy
@@ -85,37 +93,48 @@ async fn download(client: &Client, file: &Path) -> Result<Summary> {
 
 async fn restore(cli: &Invocation, file: &Path, paused: bool) -> Result<(Summary, String)> {
     let (config, site) = without_daemon(cli).await?;
-    let pause = Pause {
-        target: Target::All,
-        by: "restore".to_owned(),
-        since: Timestamp::now(),
-    };
-    let store = store::open(&desk::location(&config, &site)?, site.clock).await?;
-    let restored =
-        backup::restore(&*store, file, Vec::from_iter(paused.then(|| pause.begin()))).await;
+    let store = store::open(&desk::location(&config, &site)?, site.clock.clone()).await?;
+    let restored = fill(&*store, file, paused, site.clock.now()).await;
     store.close().await;
     let summary = restored?;
     let next = match paused {
-        true => {
-            "Every run is held: look at them with `nightdesk runs list`, cancel any that must not go on, then `nightdesk resume all`."
-        }
-        false => {
-            "To look at the runs before they go on, run `nightdesk pause all` before you start the daemon."
-        }
+        true => format!(
+            "{HELD}\nWhat was done after the backup can be done again. Look at the runs with \
+             `nightdesk runs list`, and cancel any that must not go on."
+        ),
+        false => "Nothing is held: what was done after the backup can be done again as soon as \
+                  the daemon starts."
+            .to_owned(),
     };
     let report = format!(
-        "Restored {} ({summary}).\n\
-         What was done after the backup can be done again: tool calls, even `once` ones, and deliveries.\n{next}",
+        "Restored {} ({summary}).\n{next}\nA restored run's `once` calls need approval.",
         file.display()
     );
     Ok((summary, report))
 }
 
+async fn fill(
+    store: &(dyn Store + 'static),
+    file: &Path,
+    paused: bool,
+    now: Timestamp,
+) -> Result<Summary> {
+    let mut marks = vec![Op::put(keys::restored(), &now, None)];
+    marks.extend(paused.then(|| Pause::after_restore(now).begin()));
+    let summary = backup::restore(store, file, marks).await?;
+    // The backup may be of a store that an earlier restore still held.
+    if !paused && people::is_held(store).await? {
+        store.commit(Commit::of(Target::All.resume())).await?;
+    }
+    Ok(summary)
+}
+
 async fn migrate(cli: &Invocation, url: String) -> Result<(Summary, String)> {
     let (config, site) = without_daemon(cli).await?;
     let folder = existing_folder(&config)?;
-    let from = store::open(&Location::Folder(folder.clone()), site.clock.clone()).await?;
-    let to = store::open(&Location::Database(url), site.clock).await?;
+    let to = store::open(&Location::Database(url.clone()), site.clock.clone()).await?;
+    backup::require_empty(&*to).await?;
+    let from = store::open(&Location::Folder(folder.clone()), site.clock).await?;
     let (began, shown_in) = (Instant::now(), AtomicU64::new(u64::MAX));
     let each_second = |copied| {
         let second = began.elapsed().as_secs();
@@ -123,13 +142,14 @@ async fn migrate(cli: &Invocation, url: String) -> Result<(Summary, String)> {
             cli.out.progress(&format!("Copied {copied} items."));
         }
     };
-    let migrated = backup::migrate(&*from, &*to, &each_second).await;
+    let retire = || store::moved::mark(&folder, &url);
+    let migrated = backup::migrate(&*from, &*to, &each_second, retire).await;
     tokio::join!(from.close(), to.close());
     let summary = migrated?;
     let report = format!(
         "Copied and verified the store ({summary}).\n\
-         Now set `database` under [daemon], and start the daemon. {} is no longer needed: \
-         a daemon that ran on it would do the same work again.",
+         Now set `database` under [daemon], and start the daemon. {} is marked as moved, \
+         and can be deleted.",
         folder.display()
     );
     Ok((summary, report))

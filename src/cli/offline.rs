@@ -13,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::desk::Desk;
 use crate::id::RunId;
 use crate::outbox::{self, RunView};
+use crate::people;
 use crate::store::{DeliveryFilter, DeliveryState, RunFilter, RunRow, Status, StoreError, Turn};
 use crate::worker::{Crew, Halt};
 
@@ -86,6 +87,9 @@ async fn unfinished(desk: &Desk, family: &mut BTreeSet<RunId>) -> Result<Vec<Run
 
 /// One attempt each. Retries are the daemon's.
 async fn deliver(desk: &Desk, family: &BTreeSet<RunId>) -> Result<(), StoreError> {
+    if people::is_held(&*desk.store).await? {
+        return Ok(());
+    }
     for run in family {
         let filter = DeliveryFilter {
             run: Some(*run),

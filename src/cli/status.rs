@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::{Invocation, print};
 use crate::admin::{AgentSpend, Overview, TriggerStatus};
+use crate::people::HELD;
 
 pub async fn show(cli: &Invocation) -> Result<()> {
     let overview: Overview = cli.client().await?.get("status", &()).await?;
@@ -44,8 +45,10 @@ fn summary(overview: &Overview) -> String {
     let oldest = overview
         .oldest_queued
         .map(|since| format!(", the oldest queued since {}", print::time(since)));
+    let held = overview.held.then(|| format!("\n{HELD}"));
+    let held = held.unwrap_or_default();
     format!(
-        "{daemon}\n\n\
+        "{daemon}{held}\n\n\
          Runs:       {}\n\
          Backlog:    {backlog}{}\n\
          Approvals:  {approvals} waiting for a person\n\

@@ -11,10 +11,10 @@ use tokio_util::sync::CancellationToken;
 use crate::config::Config;
 use crate::desk::{Desk, keys};
 use crate::github::GitHubError;
-use crate::intake;
 use crate::outbox::alerts::Alert;
 use crate::store::{Op, RunFilter, Status, StoreError};
 use crate::worker::remove_pruned_workspaces;
+use crate::{intake, people};
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_mins(1);
@@ -68,6 +68,10 @@ fn review_period(config: &Config) -> Duration {
 }
 
 async fn review_triggers(desk: &Desk) -> Result<()> {
+    // A trigger that is held would be taken for one that is silent.
+    if people::is_held(&*desk.store).await? {
+        return Ok(());
+    }
     for name in desk.parts().config.triggers.keys() {
         intake::review(desk, name).await?;
     }

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::desk::{Desk, keys};
 use crate::intake::Door;
+use crate::people;
 use crate::store::{Json, Key, Op, StoreError};
 
 const TERM: Duration = Duration::from_secs(10);
@@ -23,6 +24,10 @@ pub async fn watch(
     source: Arc<dyn Source>,
     stop: CancellationToken,
 ) {
+    let released = people::until_released(&*desk.store);
+    if stop.run_until_cancelled(released).await.is_none() {
+        return;
+    }
     let door = Door::new(desk.clone(), &name);
     if !desk.store.is_shared() {
         return watch_source(&*source, door, stop).await;

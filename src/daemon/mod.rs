@@ -76,12 +76,15 @@ pub async fn serve(config: Config, secrets: Secrets) -> Result<()> {
         tasks.spawn(listener::serve(private, routes, stop.clone()));
     }
     tasks.spawn(crew.clone().work());
-    tasks.spawn(outbox::dispatch(desk.clone(), stop.clone()));
+    tasks.spawn(deliver(desk.clone(), stop.clone()));
     tasks.spawn(alerts::watch_store(desk.clone(), stop.clone()));
     tasks.spawn(chores::run(desk.clone(), stop.clone()));
     tasks.spawn(vitals::run(desk.clone(), crew, stop.clone()));
     let api = tokio::spawn(axum::serve(control, admin::router(desk.clone())).into_future());
     announce_config(&desk).await;
+    if people::is_held(&*desk.store).await == Ok(true) {
+        tracing::warn!("{}", people::HELD);
+    }
     let admin = addresses.admin.map(tracing::field::display);
     tracing::info!(listen = %addresses.listen, admin, version = env!("CARGO_PKG_VERSION"), "nightdesk is ready");
     tell_systemd(&[NotifyState::Ready]);
@@ -114,6 +117,12 @@ pub async fn serve(config: Config, secrets: Secrets) -> Result<()> {
     socket.remove();
     let _ = tokio::time::timeout(LAST_CALL, desk.store.close()).await;
     Ok(())
+}
+
+async fn deliver(desk: Arc<Desk>, stop: CancellationToken) {
+    stop.run_until_cancelled(people::until_released(&*desk.store))
+        .await;
+    outbox::dispatch(desk, stop).await;
 }
 
 async fn bind(address: SocketAddr) -> Result<TcpListener> {

@@ -5,6 +5,6 @@ mod pause;
 mod quote;
 mod request;
 
-pub use pause::{Pause, Target};
+pub use pause::{HELD, Pause, Target, is_held, until_released};
 pub use quote::{quote, visible};
 pub use request::{AnswerError, Request, RequestKind, answer, answer_ops, read_reply};

@@ -1,13 +1,19 @@
 //! Holds runs back. Their events are still stored.
 
 use std::fmt;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::desk::keys;
-use crate::store::{Key, Op};
+use crate::store::{Key, Op, Store, StoreError};
+
+/// The `by` of the pause that a restore leaves.
+const RESTORE: &str = "restore";
+/// Any node may end a pause, so the others have to look.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", content = "name", rename_all = "lowercase")]
@@ -55,7 +61,37 @@ pub struct Pause {
 }
 
 impl Pause {
+    /// Unlike an operator's pause, it also holds deliveries, mailboxes and schedules.
+    pub fn after_restore(since: Timestamp) -> Self {
+        Self {
+            target: Target::All,
+            by: RESTORE.to_owned(),
+            since,
+        }
+    }
+
+    pub fn is_after_restore(&self) -> bool {
+        self.target == Target::All && self.by == RESTORE
+    }
+
     pub fn begin(&self) -> Op {
         Op::put(self.target.key(), self, None)
+    }
+}
+
+/// What an operator is told while [`is_held`].
+pub const HELD: &str = "The store was restored from a backup. Its runs, deliveries, mailboxes and \
+    schedules are held until `nightdesk resume all`; webhooks are still stored.";
+
+/// Whether the store was restored, and has not been resumed since.
+pub async fn is_held(store: &(dyn Store + 'static)) -> Result<bool, StoreError> {
+    let pause = store.document::<Pause>(&Target::All.key()).await?;
+    Ok(pause.is_some_and(|pause| pause.is_after_restore()))
+}
+
+/// A restore needs an empty store, so once this returns it holds for as long as the daemon runs.
+pub async fn until_released(store: &(dyn Store + 'static)) {
+    while is_held(store).await != Ok(false) {
+        tokio::time::sleep(LOOK_EVERY).await;
     }
 }

@@ -10,6 +10,7 @@ mod edit;
 mod embedded;
 mod item;
 mod key;
+pub mod moved;
 mod open;
 mod postgres;
 mod rows;

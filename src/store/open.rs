@@ -62,6 +62,13 @@ pub enum OpenError {
          folder `store` in `data_dir` (on PostgreSQL: `DROP SCHEMA nightdesk CASCADE`) and do it again"
     )]
     HalfFilled,
+    #[error(
+        "the store has moved to the PostgreSQL database {place}; set `database` under [daemon]. \
+         To come back, make a backup of the database and restore it into an empty folder. To use \
+         the store as it was at the move, and so do again what was done since, delete {}",
+        mark.display()
+    )]
+    Moved { place: String, mark: PathBuf },
     #[error(transparent)]
     Unreadable(StoreError),
 }

@@ -95,7 +95,7 @@ async fn a_migration_keeps_waiting_runs_and_the_order_of_threads(kind: Kind) {
     let (original, copy) = (lived_in(Kind::Sled).await, Kit::new(kind).await);
     let shown = AtomicU64::new(0);
     let progress = |copied| assert!(shown.swap(copied, Ordering::Relaxed) < copied);
-    let summary = backup::migrate(&*original, &*copy, &progress)
+    let summary = backup::migrate(&*original, &*copy, &progress, || Ok(()))
         .await
         .unwrap();
     assert_eq!(shown.into_inner(), summary.items());
@@ -111,7 +111,7 @@ async fn a_store_with_data_is_never_overwritten(kind: Kind) {
     let before = target.items().await;
     for refused in [
         backup::restore(&*target, &file, vec![]).await,
-        backup::migrate(&*original, &*target, &|_| {}).await,
+        backup::migrate(&*original, &*target, &|_| {}, || Ok(())).await,
     ] {
         assert!(
             refused
@@ -130,7 +130,7 @@ async fn half_a_copy_is_refused(kind: Kind) {
     tokio::select! {
         biased;
         _ = has_begun.changed() => {}
-        _ = backup::migrate(&*original, &*copy, &progress) => panic!("it should take several steps"),
+        _ = backup::migrate(&*original, &*copy, &progress, || Ok(())) => panic!("it should take several steps"),
     }
     copy.close().await;
     assert!(matches!(copy.reopen().await, Err(OpenError::HalfFilled)));
@@ -152,7 +152,7 @@ async fn a_migration_notices_a_copy_that_differs() {
         .batch_execute(tamper)
         .await
         .unwrap();
-    let refused = backup::migrate(&*original, &*copy, &|_| {}).await;
+    let refused = backup::migrate(&*original, &*copy, &|_| {}, || Ok(())).await;
     assert!(
         refused
             .unwrap_err()

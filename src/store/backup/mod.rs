@@ -79,12 +79,13 @@ pub async fn restore(store: &dyn Store, path: &Path, extra: Vec<Op>) -> anyhow::
     Ok(summary)
 }
 
-/// Fills the empty store `to`, then reads it back and compares. `from` is left as it was.
-/// `progress` is told how many items have been copied.
+/// Fills the empty store `to`, then reads it back and compares. `progress` is told how many items
+/// have been copied. `retire` puts `from` out of use, before `to` can be opened.
 pub async fn migrate(
     from: &dyn Store,
     to: &dyn Store,
     progress: &(dyn Fn(u64) + Sync),
+    retire: impl FnOnce() -> anyhow::Result<()>,
 ) -> anyhow::Result<Summary> {
     begin_filling(to).await?;
     let (sender, items) = mpsc::channel(IN_FLIGHT);
@@ -95,17 +96,23 @@ pub async fn migrate(
         arrived == copied,
         "the copy differs from the original: sent {copied}; found {arrived}"
     );
+    retire()?;
     end_filling(to, Vec::new()).await?;
     Ok(copied)
 }
 
-async fn begin_filling(store: &dyn Store) -> anyhow::Result<()> {
+pub async fn require_empty(store: &dyn Store) -> anyhow::Result<()> {
     if summarise(store, 1).await?.items() > 0 {
         bail!(
             "the store already has data, and is never overwritten; \
              use an empty `data_dir` or an empty database"
         );
     }
+    Ok(())
+}
+
+async fn begin_filling(store: &dyn Store) -> anyhow::Result<()> {
+    require_empty(store).await?;
     let mark = Op::insert(unfinished(), &true, None);
     Ok(store.commit(Commit::of(mark)).await?)
 }

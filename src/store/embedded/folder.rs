@@ -15,7 +15,7 @@ use super::log::Log;
 use super::spare::Spare;
 use super::state::State;
 use crate::store::edit::Loss;
-use crate::store::{FORMAT, OpenError};
+use crate::store::{FORMAT, OpenError, moved};
 
 const DATA: &str = "db";
 const LOG: &str = "log";
@@ -52,6 +52,7 @@ pub struct Folder {
 impl Folder {
     pub fn open(path: &Path, clock: Arc<dyn Clock>) -> Result<(Self, State), OpenError> {
         let mut folder = Self::lock(path)?;
+        moved::refuse_if_marked(path)?;
         let is_new = folder.read_label()?;
         let spare = if is_new { None } else { folder.spare_copy() };
         // sled panics on some kinds of damage.

@@ -59,6 +59,19 @@ pub fn parse(url: &str) -> anyhow::Result<(Config, MakeRustlsConnect)> {
     Ok((config, MakeRustlsConnect::new(tls.with_no_client_auth())))
 }
 
+/// Such as `db.example.com:5432/desk`, with no password.
+pub fn place(url: &str) -> anyhow::Result<String> {
+    let (config, _) = parse(url)?;
+    let host = match config.get_hosts().first() {
+        Some(Host::Tcp(name)) => name.clone(),
+        Some(Host::Unix(folder)) => folder.display().to_string(),
+        None => String::new(),
+    };
+    let port = config.get_ports().first().unwrap_or(&5432);
+    let name = config.get_dbname().or(config.get_user());
+    Ok(format!("{host}:{port}/{}", name.unwrap_or_default()))
+}
+
 fn is_local(config: &Config) -> bool {
     let is_here = |host: &Host| match host {
         Host::Unix(_) => true,

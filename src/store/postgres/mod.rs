@@ -31,6 +31,7 @@ use super::{
     OpenError, RunFilter, RunRow, SavedRun, Store, Turn, Wakeups,
 };
 use crate::id::RunId;
+pub use address::place;
 use columns::each;
 use database::{Database, Query, sql};
 use node::{Node, SESSION_PREFIX};

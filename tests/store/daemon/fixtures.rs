@@ -60,7 +60,9 @@ async fn the_backup_is_restored_and_resumed(kind: Kind) {
     let shop = Shop::open(Duration::ZERO).await;
     let project = shop.project(database_for(kind).await.as_deref(), 2, "");
     let backup = fixture("backup.json");
-    project.json(&["restore", backup.to_str().unwrap()]).await;
+    project
+        .json(&["restore", "--paused=false", backup.to_str().unwrap()])
+        .await;
     assert_resumes(&shop, project).await;
 }
 

@@ -80,6 +80,12 @@ async fn an_approval_asked_on_sled_is_granted_after_migrate() {
         "{migrated:#?}"
     );
     assert_refused(&daemon, &migrate, "already has data").await;
+    assert_refused(
+        &daemon,
+        &["migrate", "--to", &fresh_database().await],
+        "has moved",
+    )
+    .await;
 
     std::fs::remove_dir_all(daemon.path("data/store")).unwrap();
     daemon.write(
