@@ -1,6 +1,7 @@
 //! The one control API. The CLI and the dashboard are its clients.
 
 pub mod access;
+pub mod config_files;
 mod doctor;
 mod error;
 mod keep;

@@ -3,11 +3,11 @@
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use axum::http::{Method, header};
+use axum::http::{Method, StatusCode, header};
 use bytes::Bytes;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
@@ -17,7 +17,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::INSTALLED_CONFIG;
+use super::{INSTALLED_CONFIG, print, same_config};
+use crate::admin::config_files::ConfigInUse;
 use crate::admin::socket::ControlSocket;
 use crate::admin::{self, ApiError, Caller};
 use crate::config::Config;
@@ -33,6 +34,9 @@ const NO_ANSWER: &str = "the daemon did not answer";
 pub struct Client {
     http: reqwest::Client,
     way: Way,
+    /// Says which file has changed since the daemon read it.
+    staleness: Option<String>,
+    warning: Once,
 }
 
 enum Way {
@@ -41,10 +45,19 @@ enum Way {
 }
 
 impl Client {
+    fn new(http: reqwest::Client, way: Way) -> Self {
+        Self {
+            http,
+            way,
+            staleness: None,
+            warning: Once::new(),
+        }
+    }
+
     pub async fn open(config: Config, need: Need<'_>, secrets: Secrets) -> Result<Self> {
-        let (data_dir, began) = (config.data_dir(), Instant::now());
+        let began = Instant::now();
         loop {
-            if let Some(client) = Self::of_daemon(&data_dir).await? {
+            if let Some(client) = Self::of_daemon(&config).await? {
                 return Ok(client);
             }
             act_as_owner(&config)?;
@@ -57,17 +70,15 @@ impl Client {
                 }
                 opened => {
                     let desk = opened?;
-                    return Ok(Self {
-                        http: desk.site.http.clone(),
-                        way: Way::Local(desk),
-                    });
+                    return Ok(Self::new(desk.site.http.clone(), Way::Local(desk)));
                 }
             }
         }
     }
 
-    /// `None` if no daemon is running.
-    pub async fn of_daemon(data_dir: &Path) -> Result<Option<Self>> {
+    /// `None` if no daemon is running. One that runs on another file is an error.
+    pub async fn of_daemon(config: &Config) -> Result<Option<Self>> {
+        let data_dir = &config.data_dir();
         let denied = || {
             format!(
                 "cannot reach the daemon in {}; run this as its user, or with sudo",
@@ -86,10 +97,33 @@ impl Client {
             .unix_socket(socket.path())
             .tls_certs_only([])
             .build()?;
-        Ok(Some(Self {
-            http,
-            way: Way::Daemon { _socket: socket },
-        }))
+        let mut client = Self::new(http, Way::Daemon { _socket: socket });
+        if let Some(in_use) = client.config_in_use().await? {
+            same_config::require_same_file(&config.file, &in_use)?;
+            client.staleness = same_config::staleness(&in_use);
+        }
+        Ok(Some(client))
+    }
+
+    /// `None` from an older daemon, which runs on between an upgrade and its restart.
+    async fn config_in_use(&self) -> Result<Option<ConfigInUse>> {
+        let response = self.http.get(format!("{API}/config")).send().await;
+        let response = response.context(NO_ANSWER)?;
+        if response.status() == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        Ok(response.error_for_status()?.json().await?)
+    }
+
+    fn mind_staleness(&self, path: &str) -> Result<(), ApiError> {
+        match &self.staleness {
+            Some(why) if same_config::depends_on_config(path) => return Err(ApiError::usage(why)),
+            Some(why) => self
+                .warning
+                .call_once(|| print::complain(&format!("warning: {why}"))),
+            None => {}
+        }
+        Ok(())
     }
 
     /// The store's desk, if no daemon is running.
@@ -112,6 +146,7 @@ impl Client {
     /// A running daemon's answer, to be read a piece at a time.
     pub async fn download(&self, path: &str) -> Result<reqwest::Response> {
         ensure!(self.desk().is_none(), "no daemon is running");
+        self.mind_staleness(path)?;
         let response = self.http.get(format!("{API}/{path}")).send().await;
         Ok(response.context(NO_ANSWER)?.error_for_status()?)
     }
@@ -124,6 +159,7 @@ impl Client {
         query: &impl Serialize,
         body: Bytes,
     ) -> Result<T> {
+        self.mind_staleness(path)?;
         let user = ["SUDO_USER", "USER"]
             .iter()
             .find_map(|name| std::env::var(name).ok());

@@ -157,7 +157,7 @@ async fn migrate(cli: &Invocation, url: String) -> Result<(Summary, String)> {
 
 async fn without_daemon(cli: &Invocation) -> Result<(Config, Site)> {
     let config = cli.config()?;
-    let daemon = Client::of_daemon(&config.data_dir()).await?;
+    let daemon = Client::of_daemon(&config).await?;
     ensure!(daemon.is_none(), "the daemon is running; stop it first");
     act_as_owner(&config)?;
     let site = desk::site(&config, cli.secrets.clone(), Arc::new(SystemClock))?;

@@ -18,6 +18,7 @@ mod reference;
 mod reference_config;
 mod replay;
 mod runs;
+mod same_config;
 mod setup;
 mod status;
 mod timeline;
@@ -35,6 +36,7 @@ use self::args::{ApprovalsCommand, Command};
 use self::client::Client;
 use self::print::Printer;
 use crate::admin::ApiError;
+use crate::admin::config_files::ConfigFiles;
 use crate::config::{self, Config, Findings};
 use crate::desk::{Need, SetupError};
 use crate::run::Decision;
@@ -127,13 +129,13 @@ async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
         Command::Doctor => setup::doctor(cli).await,
         Command::Schedule(options) => setup::schedule(cli, &options),
         Command::Serve { .. } => {
-            let loaded = config::load(&cli.file)?;
+            let (loaded, files) = ConfigFiles::load(&cli.file)?;
             loaded
                 .warnings
                 .to_string()
                 .lines()
                 .for_each(|warning| tracing::warn!("{warning}"));
-            crate::daemon::serve(loaded.config, cli.secrets.clone()).await
+            crate::daemon::serve(loaded.config, files, cli.secrets.clone()).await
         }
         Command::Status => status::show(cli).await,
         Command::Dashboard(options) => dashboard::run(cli, options).await,

@@ -18,13 +18,15 @@ use nightdesk_triggers::support::{Secrets, SystemClock};
 use sd_notify::NotifyState;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::triggers::Triggers;
 use crate::admin::access;
+use crate::admin::config_files::{self, ConfigFiles};
 use crate::admin::socket::ControlSocket;
-use crate::config::{self, Config, DaemonConfig};
+use crate::config::{Config, DaemonConfig};
 use crate::desk::{Addresses, Desk, Need, Parts, SetupError, keys};
 use crate::outbox::alerts::{self, Alert};
 use crate::store::{Op, OpenError};
@@ -35,7 +37,7 @@ use crate::{admin, dashboard, listener, outbox, people, telemetry};
 const LAST_CALL: Duration = Duration::from_secs(5);
 const SLOW_CLIENT: Duration = Duration::from_secs(30);
 
-pub async fn serve(config: Config, secrets: Secrets) -> Result<()> {
+pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hang_up = signal(SignalKind::hangup())?;
@@ -80,7 +82,9 @@ pub async fn serve(config: Config, secrets: Secrets) -> Result<()> {
     tasks.spawn(alerts::watch_store(desk.clone(), stop.clone()));
     tasks.spawn(chores::run(desk.clone(), stop.clone()));
     tasks.spawn(vitals::run(desk.clone(), crew, stop.clone()));
-    let api = tokio::spawn(axum::serve(control, admin::router(desk.clone())).into_future());
+    let files = watch::Sender::new(files);
+    let routes = admin::router(desk.clone()).merge(config_files::routes(files.subscribe()));
+    let api = tokio::spawn(axum::serve(control, routes).into_future());
     announce_config(&desk).await;
     if people::is_held(&*desk.store).await == Ok(true) {
         tracing::warn!("{}", people::HELD);
@@ -93,7 +97,7 @@ pub async fn serve(config: Config, secrets: Secrets) -> Result<()> {
         tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            _ = hang_up.recv() => reload(&desk, &mut triggers).await,
+            _ = hang_up.recv() => reload(&desk, &mut triggers, &files).await,
         }
     }
 
@@ -183,7 +187,7 @@ fn public_routes(desk: &Arc<Desk>, triggers: &Triggers) -> Router {
 }
 
 /// Nothing changes unless all of the new config works.
-async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers) {
+async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers, files: &watch::Sender<ConfigFiles>) {
     let now = NotifyState::monotonic_usec_now();
     tell_systemd(
         &[NotifyState::Reloading]
@@ -193,7 +197,7 @@ async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers) {
     );
     let prepare = || -> Result<_> {
         let old = desk.parts();
-        let new = config::load(&old.config.file)?;
+        let (new, read) = ConfigFiles::load(&old.config.file)?;
         let fixed = |config: &Config| {
             let daemon = &config.daemon;
             (
@@ -212,11 +216,13 @@ async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers) {
         Ok((
             Parts::connect(new.config, Need::Everything, &desk.site, &desk.store)?,
             connected,
+            read,
         ))
     };
     match prepare() {
-        Ok((parts, connected)) => {
+        Ok((parts, connected, read)) => {
             desk.replace_parts(Arc::new(parts));
+            files.send_replace(read);
             triggers.replace(desk, connected).await;
             desk.outages.forget();
             announce_config(desk).await;

@@ -227,3 +227,105 @@ async fn a_store_that_was_migrated_refuses_to_work_until_its_mark_is_deleted() {
     original.start().await;
     original.ended(&backup.run, "done").await;
 }
+
+async fn serve_plain() -> (Daemon, FakeModel, Server) {
+    let model = FakeModel::script(vec![Answer::text("Done.")]).await;
+    let receiver = Server::answering("").await;
+    let config = Project::basic_config(&model, &receiver, "", "");
+    let project = Project::new(&config.replace("'Do the task.'", "{ file = 'prompt.md' }"));
+    project.write("prompt.md", "Do the task.");
+    project.write("event.json", r#"{"text": "Go."}"#);
+    (project.serve().await, model, receiver)
+}
+
+async fn command(project: &Project, line: &str) -> (i32, String) {
+    let finished = project.cli(&Vec::from_iter(line.split(' '))).await;
+    (finished.code, finished.stderr)
+}
+
+#[tokio::test]
+async fn no_command_reaches_a_daemon_that_runs_on_another_config() {
+    let (daemon, model, _receiver) = serve_plain().await;
+    daemon.write("staging.toml", daemon.read("agent.toml"));
+    for line in [
+        "run hook --event event.json",
+        "status",
+        "doctor",
+        "pause all",
+        "approve 1",
+        "runs list",
+        "outbox retry",
+        "memory list",
+        "dashboard --token",
+        "eval --last 1",
+        "backup backup.json",
+        "restore backup.json",
+    ] {
+        let (code, said) = command(&daemon, &format!("--config staging.toml {line}")).await;
+        assert!(
+            code == 2 && said.contains("staging.toml") && said.contains("agent.toml"),
+            "{line}: {code} {said}"
+        );
+    }
+    assert!(model.requests().is_empty());
+
+    std::os::unix::fs::symlink("agent.toml", daemon.path("soft.toml")).unwrap();
+    std::fs::hard_link(daemon.path("agent.toml"), daemon.path("hard.toml")).unwrap();
+    for name in ["soft.toml", "hard.toml", "./data/../agent.toml"] {
+        let line = format!("--config {name} run hook --event event.json");
+        assert_eq!(command(&daemon, &line).await, (0, String::new()), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn after_an_edit_commands_that_depend_on_the_config_wait_for_a_reload() {
+    let (daemon, model, _receiver) = serve_plain().await;
+    let id = daemon.task("Go.").await;
+    daemon.ended(&id, "done").await;
+    for file in ["agent.toml", "prompt.md"] {
+        // As editors save: a new file takes the name.
+        daemon.write("draft", daemon.read(file) + "\n# An edit.\n");
+        std::fs::rename(daemon.path("draft"), daemon.path(file)).unwrap();
+        let asks = model.requests().len();
+        for (line, expected) in [
+            ("run hook --event event.json", 2),
+            (&format!("runs fork {id} --at 1"), 2),
+            (&format!("runs retry {id}"), 2),
+            ("outbox retry", 2),
+            ("trust-workspace worker", 2),
+            ("doctor", 2),
+            ("status", 0),
+            (&format!("runs watch {id}"), 0),
+            ("pause hook", 0),
+            ("resume hook", 0),
+            ("backup backup.json", 0),
+        ] {
+            let (code, said) = command(&daemon, line).await;
+            let notes = said.matches(&format!("{file} has changed")).count();
+            assert!(
+                code == expected && notes == 1 && said.contains("reload"),
+                "{line}: {code} {said}"
+            );
+        }
+        assert_eq!(model.requests().len(), asks);
+        daemon.reload().await;
+        assert_eq!(
+            command(&daemon, "run hook --event event.json").await,
+            (0, String::new())
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_reload_that_was_refused_leaves_the_config_counted_as_changed() {
+    let (daemon, _model, _receiver) = serve_plain().await;
+    daemon.write(
+        "agent.toml",
+        daemon
+            .read("agent.toml")
+            .replace("127.0.0.1:0", "127.0.0.2:0"),
+    );
+    daemon.reload().await;
+    let (code, said) = command(&daemon, "run hook --event event.json").await;
+    assert!(code == 2 && said.contains("has changed"), "{code} {said}");
+}
