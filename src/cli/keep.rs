@@ -160,6 +160,7 @@ async fn without_daemon(cli: &Invocation) -> Result<(Config, Site)> {
     let daemon = Client::of_daemon(&config).await?;
     ensure!(daemon.is_none(), "the daemon is running; stop it first");
     act_as_owner(&config)?;
+    desk::data_dir::prepare(&config)?;
     let site = desk::site(&config, cli.secrets.clone(), Arc::new(SystemClock))?;
     Ok((config, site))
 }

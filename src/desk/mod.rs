@@ -1,6 +1,7 @@
 //! What every part of a running daemon shares.
 
 mod agent;
+pub mod data_dir;
 pub mod keys;
 mod parts;
 mod vault;
@@ -63,10 +64,7 @@ impl Desk {
     ) -> anyhow::Result<Arc<Self>> {
         let site = site(&config, secrets, clock)?;
         let location = location(&config, &site)?;
-        let mut folder = std::fs::DirBuilder::new();
-        std::os::unix::fs::DirBuilderExt::mode(folder.recursive(true), 0o700)
-            .create(&site.data_dir)
-            .with_context(|| format!("cannot make {}", site.data_dir.display()))?;
+        data_dir::prepare(&config)?;
         let store = store::open(&location, site.clock.clone()).await?;
         Ok(Self::on(
             store,

@@ -6,5 +6,6 @@ mod fixtures;
 mod format_1;
 mod keeping;
 mod kills;
+mod privacy;
 mod scaling;
 mod shop;
