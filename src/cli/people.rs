@@ -29,15 +29,16 @@ fn describe(request: &Request) -> String {
     } = request;
     let what = match &request.tool {
         Some(tool) => format!("{tool} {}", request.exact_arguments()),
-        None => request.text.clone().unwrap_or_default(),
+        None => print::quoted(request.text.as_deref().unwrap_or_default()),
     };
     let why = request
         .why
         .as_ref()
-        .map(|why| format!("Asked because {why}. "))
+        .map(|why| format!("Asked because {}. ", print::inline(why)))
         .unwrap_or_default();
     let body = format!("{what}\n{why}It expires {}.", print::time(request.expires))
         .replace('\n', "\n    ");
+    let title = print::inline(title);
     format!("{id}  {kind} for {agent}: {title}\n    {body}\n\n")
 }
 

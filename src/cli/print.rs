@@ -25,7 +25,7 @@ impl Printer {
     /// The command's result.
     pub fn either(self, value: &impl Serialize, for_people: impl FnOnce() -> String) {
         let text = match self.json {
-            true => serde_json::to_string_pretty(value).unwrap_or_default(),
+            true => harmless_json(&serde_json::to_string_pretty(value).unwrap_or_default()),
             false => harmless(for_people().trim_end()),
         };
         // A reader such as `head` may have left.
@@ -45,12 +45,38 @@ pub fn complain(text: &str) {
     let _ = writeln!(io::stderr(), "{}", harmless(text));
 }
 
-/// A stranger's text must not drive the terminal.
+/// Whether a terminal would obey it: by moving the cursor, breaking the line or reordering the text.
+fn drives_terminal(c: char) -> bool {
+    let is_layout = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    is_layout || (c.is_control() && c != '\n' && c != '\t')
+}
+
 fn harmless(text: &str) -> String {
-    text.replace("\r\n", "\n").replace(
-        |c: char| c.is_control() && c != '\n' && c != '\t',
-        "\u{fffd}",
-    )
+    text.replace("\r\n", "\n")
+        .replace(drives_terminal, "\u{fffd}")
+}
+
+/// The same values. JSON itself escapes only the controls below the space.
+fn harmless_json(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match drives_terminal(c) {
+            true => escaped += &format!("\\u{:04x}", u32::from(c)),
+            false => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+/// A model's or a stranger's text, marked so that none of its lines passes for one of ours.
+pub fn quoted(text: &str) -> String {
+    let lines = text.lines().map(|line| format!("> {line}"));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// For such text within a line of ours.
+pub fn inline(text: &str) -> String {
+    text.lines().collect::<Vec<_>>().join(" ")
 }
 
 pub fn table<const N: usize>(

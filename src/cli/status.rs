@@ -127,7 +127,8 @@ fn troubles(overview: &Overview) -> String {
             )
         }));
     }
-    lines.join("\n")
+    let lines = lines.iter().map(|line| print::inline(line));
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 fn spend(agents: &[AgentSpend]) -> String {

@@ -6,4 +6,5 @@ mod mail;
 mod requests;
 mod restores;
 mod schedules;
+mod terminal;
 mod webhooks;
