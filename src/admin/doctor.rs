@@ -15,6 +15,7 @@ use crate::config::Config;
 use crate::daemon::triggers::{Connected, connect};
 use crate::desk::{Agent, Desk, Need, Parts};
 use crate::model::{Rehearsal, Rehearsed};
+use crate::run::skip;
 use crate::tools::mcp;
 use crate::tools::own::Own;
 
@@ -147,14 +148,19 @@ async fn rehearse(
     models: Vec<&str>,
 ) -> Result<Option<String>> {
     let agent = connected(desk, config, name)?;
-    let (tools, mut doubt) = (agent.specs().await?, None);
+    let (mut tools, mut doubt) = (agent.specs().await?, None);
+    let mut output = agent.config.output.clone();
+    if output.is_some() && skip::has_no_tools(&tools) {
+        tools.clear();
+        output = output.as_ref().map(skip::widened);
+    }
     let tool = tools.iter().find(|tool| tool.name != Own::Finish.name());
     for model in models {
         let settings = &config.models[model];
         let rehearsal = Rehearsal {
             tools: &tools,
             tool: tool.or(tools.first()),
-            output: agent.config.output.as_ref(),
+            output: output.as_ref(),
             max_output: settings.max_output(),
         };
         let rehearsed = rehearsal.with(&*settings.connect(&desk.site)?).await;

@@ -1,5 +1,7 @@
 //! What a model was sent, rebuilt from the journal by the code that built it then.
 
+use std::borrow::Cow;
+
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
@@ -46,6 +48,6 @@ pub async fn show(desk: Shared, Path((id, index)): Path<(RunId, usize)>) -> Repl
         tools: setup.map(|it| it.tools.clone()).unwrap_or_default(),
         may_call_tools: prompt.tool_use == ToolUse::Allowed,
         messages: prompt.messages.into_owned(),
-        output: prompt.output.cloned(),
+        output: prompt.output.map(Cow::into_owned),
     }))
 }

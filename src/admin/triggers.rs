@@ -23,6 +23,9 @@ pub struct FireOptions {
     /// Use the real model and reads, stub other calls, and deliver nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// Really answer the saved event's sender, and do not only show what would be sent
+    #[arg(long, conflicts_with = "dry_run")]
+    pub live: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -76,12 +79,12 @@ pub async fn fire(
             items
         }
     };
-    let mode = if options.dry_run {
-        Mode::Dry
-    } else {
-        Mode::Manual
-    };
     for submission in submissions {
+        let mode = match &submission.event.origin {
+            _ if options.dry_run => Mode::Dry,
+            Some(origin) if origin.is_answerable() && !options.live => Mode::Trial,
+            _ => Mode::Manual,
+        };
         match intake::fire(&desk, trigger, submission, mode).await? {
             Receipt::Unwanted { reason } => fired.unwanted.push(reason),
             Receipt::Stored { run } => fired.runs.extend(run.parse::<RunId>()),

@@ -7,7 +7,7 @@ use nightdesk_triggers::support::text::excerpt;
 use serde_json::json;
 
 use crate::model::ToolCall;
-use crate::run::{Compaction, Entry, Errand, Fate, Purpose, Record, Subject, Voice};
+use crate::run::{Compaction, Entry, Errand, Fate, Omission, Purpose, Record, Subject, Voice};
 use crate::store::Status;
 
 const WIDTH: usize = 200;
@@ -161,6 +161,19 @@ impl Timeline {
                 ("context", format!("texts were cut to {bytes} bytes"))
             }
             Record::FollowUpSet { run, due } => ("follow-up", format!("{run} at {due:.0}")),
+            Record::Spent { usage } => (
+                "search",
+                format!("{} tokens for embeddings", usage.tokens()),
+            ),
+            Record::LeftOut(Omission {
+                part,
+                name,
+                why,
+                text,
+            }) => {
+                let text = text.as_deref().unwrap_or_default();
+                ("left out", format!("{part} `{name}`: {why}\n{text}"))
+            }
             Record::Isolated { crashes } => ("alone", format!("after {crashes} crashes")),
             Record::Reminded => ("reminded", String::new()),
             Record::Retried { .. } => ("retried", String::new()),

@@ -137,7 +137,13 @@ pub(super) fn check_prices(agent: &str, limits: &Limits, config: &Config, proble
     let models = config
         .team(agent)
         .into_iter()
-        .filter_map(|name| config.agents.get(name)?.model());
+        .filter_map(|name| config.agents.get(name))
+        .flat_map(|agent| {
+            agent
+                .model()
+                .into_iter()
+                .chain(agent.powers.recall.embedding_model())
+        });
     let mut unpriced: Vec<&str> = models.flat_map(|model| config.model_chain(model)).collect();
     unpriced.retain(|name| {
         config

@@ -64,7 +64,7 @@ pub fn check(config: &Config, names: &Names, problems: &mut Problems) {
     each(
         &config.triggers,
         &mut problems.at("triggers"),
-        |_, trigger, problems| trigger.check(names, problems),
+        |_, trigger, problems| trigger.check(config, names, problems),
     );
     each(
         &config.channels,

@@ -6,6 +6,7 @@ mod daemon;
 mod findings;
 mod load;
 mod names;
+mod outputs;
 mod placeholders;
 mod ports;
 mod powers;

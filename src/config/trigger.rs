@@ -7,7 +7,9 @@ use nightdesk_triggers::webhook::WebhookConfig;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Config;
 use super::names::Names;
+use super::outputs::check_fields;
 use crate::github::Permission;
 use crate::outbox::RunView;
 
@@ -25,6 +27,8 @@ pub struct TriggerConfig {
     pub prompt: Option<Template>,
     /// Whether no stranger wrote the event. Default: true for a plain schedule, otherwise false.
     pub trusted: Option<Condition>,
+    /// Whose memories and past runs these are, for events that name no sender themselves.
+    pub sender: Option<Template>,
     /// Runs with the same text here share history and go in order. Default: the event's conversation.
     pub thread: Option<Template>,
     /// What a new event in a busy thread does. Default: "queue".
@@ -37,7 +41,7 @@ pub struct TriggerConfig {
     pub precheck: Vec<String>,
     /// The least permission that the sender needs on the event's GitHub repository.
     pub min_permission: Option<Permission>,
-    /// Events beyond these numbers are recorded as skipped runs.
+    /// Events beyond these numbers are recorded as skipped runs. Mail waits for room, unless it is a loop.
     #[serde(default)]
     rate_limit: RateLimit,
     /// An alert is raised when no event has come for this long.
@@ -167,7 +171,7 @@ impl TriggerConfig {
         matches!(&self.kind, TriggerKind::Webhook(webhook) if webhook.is_github())
     }
 
-    pub(super) fn check(&self, names: &Names, problems: &mut Problems) {
+    pub(super) fn check(&self, config: &Config, names: &Names, problems: &mut Problems) {
         match &self.kind {
             TriggerKind::Webhook(webhook) => webhook.check(problems),
             TriggerKind::Schedule(schedule) => schedule.check(problems),
@@ -191,7 +195,11 @@ impl TriggerConfig {
                 .iter()
                 .for_each(|condition| condition.check(&["event"], &mut problems.at(key)));
         }
-        for (key, template) in [("prompt", &self.prompt), ("thread", &self.thread)] {
+        for (key, template) in [
+            ("prompt", &self.prompt),
+            ("thread", &self.thread),
+            ("sender", &self.sender),
+        ] {
             template
                 .iter()
                 .for_each(|template| template.check(&["event"], &mut problems.at(key)));
@@ -208,18 +216,65 @@ impl TriggerConfig {
                 problems.error("it is checked when a run starts, so events cannot join or replace runs: drop `on_new` and `debounce`");
             }
         }
+        self.check_owner(config, problems);
+        let schema = config
+            .agents
+            .get(self.agent())
+            .and_then(|agent| config.output_of(agent));
         for (index, entry) in self.deliver().iter().enumerate() {
             let mut problems = problems.at("deliver");
             let mut problems = problems.at(index);
             problems.require_known("channel", &entry.channel, &names.channels);
-            entry
-                .when
-                .iter()
-                .for_each(|when| when.check(RunView::VARIABLES, &mut problems.at("when")));
-            entry
-                .text
-                .iter()
-                .for_each(|text| text.check(RunView::VARIABLES, &mut problems.at("text")));
+            if let Some(when) = &entry.when {
+                when.check(RunView::VARIABLES, &mut problems.at("when"));
+                check_fields(
+                    &when.paths(),
+                    "run.output",
+                    schema,
+                    &mut problems.at("when"),
+                );
+            }
+            if let Some(text) = &entry.text {
+                text.check(RunView::VARIABLES, &mut problems.at("text"));
+                check_fields(
+                    &text.paths(),
+                    "run.output",
+                    schema,
+                    &mut problems.at("text"),
+                );
+            }
+            if let Some(subject) = config
+                .channel(&entry.channel)
+                .and_then(|channel| channel.subject())
+            {
+                check_fields(&subject.paths(), "run.output", schema, &mut problems);
+            }
+        }
+    }
+
+    /// A memory needs an owner, or one person's would be shown to the next.
+    fn check_owner(&self, config: &Config, problems: &mut Problems) {
+        let (names_senders, is_from_outside) = match &self.kind {
+            TriggerKind::Mail(_) => (true, true),
+            TriggerKind::Webhook(webhook) => (webhook.names_senders(), true),
+            TriggerKind::Schedule(schedule) => (false, schedule.discovers()),
+        };
+        if names_senders && self.sender.is_some() {
+            problems
+                .at("sender")
+                .error("these events name their own, verified sender; leave it out");
+        }
+        if names_senders || !is_from_outside || self.sender.is_some() || self.thread.is_some() {
+            return;
+        }
+        for name in config.team(self.agent()) {
+            let powers = &config.agents[name].powers;
+            if powers.recall.keeps_memories_apart(&powers.listed()) {
+                problems.at("agent").error(format!(
+                    "`{name}` remembers things, and nothing says whose they are. Give this trigger a `sender`, such as \
+                     \"{{{{ event.payload.user }}}}\", or a `thread`; or give the agent `memory = \"agent\"` to share them with everyone"
+                ));
+            }
         }
     }
 }

@@ -1,12 +1,13 @@
 //! `[workflows.NAME]`
 
-use nightdesk_triggers::support::{Problems, Template};
+use nightdesk_triggers::support::{Condition, Problems, Template};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::agent::{check_prices, check_schema};
 use super::names::Names;
+use super::outputs::check_fields;
 use super::{AgentConfig, Config, Powers};
 use crate::run::Step;
 
@@ -67,6 +68,7 @@ impl WorkflowConfig {
             let mut problems = problems.at(index);
             self.check_kind(step, names, &mut problems);
             self.check_templates(step, &mut problems);
+            self.check_outputs(step, config, &mut problems);
             let earlier: Vec<&str> = self.steps[..index].iter().map(|step| &*step.name).collect();
             if earlier.contains(&&*step.name) {
                 problems
@@ -140,6 +142,40 @@ impl WorkflowConfig {
         check_schema(step.output.as_ref(), &mut problems.at("output"));
     }
 
+    fn check_outputs(&self, step: &Step, config: &Config, problems: &mut Problems) {
+        let arguments = step.arguments.iter().flat_map(templates);
+        let read = [
+            ("when", step.when.as_ref().map(Condition::paths)),
+            (
+                "repeat_until",
+                step.repeat_until.as_ref().map(Condition::paths),
+            ),
+            (
+                "for_each",
+                step.list_template().as_ref().map(Template::paths),
+            ),
+            ("prompt", step.prompt.as_ref().map(Template::paths)),
+            (
+                "arguments",
+                Some(arguments.flat_map(|one| one.paths()).collect()),
+            ),
+        ];
+        for (key, paths) in read
+            .iter()
+            .filter_map(|(key, paths)| Some((key, paths.as_ref()?)))
+        {
+            for source in &self.steps {
+                let output = format!("steps.{}.output", source.name);
+                check_fields(
+                    paths,
+                    &output,
+                    config.output_of_step(source),
+                    &mut problems.at(key),
+                );
+            }
+        }
+    }
+
     fn check_templates(&self, step: &Step, problems: &mut Problems) {
         let results = self.steps.iter().map(|step| format!("steps.{}", step.name));
         let mut variables: Vec<String> = results.chain(["event".to_owned()]).collect();
@@ -173,5 +209,14 @@ fn check_texts(value: &Value, variables: &[String], problems: &mut Problems) {
                 .for_each(|(key, item)| check_texts(item, variables, &mut problems.at(key)));
         }
         _ => {}
+    }
+}
+
+fn templates(value: &Value) -> Vec<Template> {
+    match value {
+        Value::String(text) => vec![Template(text.clone())],
+        Value::Array(items) => items.iter().flat_map(templates).collect(),
+        Value::Object(fields) => fields.values().flat_map(templates).collect(),
+        _ => Vec::new(),
     }
 }

@@ -69,6 +69,7 @@ pub async fn fire(desk: Shared, name: Path<String>, Form(firing): Form<Firing>) 
     let options = FireOptions {
         kind: Some(firing.kind.trim().to_owned()).filter(|kind| !kind.is_empty()),
         dry_run: firing.dry_run,
+        live: false,
     };
     let event = firing.event.trim().to_owned();
     let fired = triggers::fire(desk, name, Query(options), event.into())

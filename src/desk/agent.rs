@@ -50,9 +50,14 @@ impl Agent {
             tool.connect(name, site)
                 .with_context(|| format!("tools.{name}"))
         });
-        let recall = powers
-            .recall
-            .connect(name, &listed, site, store.clone(), &all.models)?;
+        let recall = powers.recall.connect(
+            name,
+            &listed,
+            site,
+            store.clone(),
+            &all.models,
+            all.private_paths(),
+        )?;
         let mut toolsets: Vec<Arc<dyn Toolset>> = vec![
             Arc::new(declared.collect::<Result<Vec<_>>>()?),
             files::toolset(),

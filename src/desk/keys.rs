@@ -87,6 +87,11 @@ pub fn answer(conversation: &str, event: &str) -> Key {
     Key::new("answer").and(conversation).and(event)
 }
 
+/// A call whose outcome is not known, within one task or one thread.
+pub fn unknown_call(within: impl Display, call: &str) -> Key {
+    Key::new("unknown").and(within).and(call)
+}
+
 pub fn pauses() -> Key {
     Key::new("pause")
 }

@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use nightdesk_triggers::support::json::is_too_deep;
-use nightdesk_triggers::support::text::without_bom;
+use nightdesk_triggers::support::text::decode;
 use nightdesk_triggers::{Event, Origin};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -107,8 +107,12 @@ impl Case {
                 0 => Path::new(entry.file_name()),
                 _ => file.strip_prefix(path)?,
             };
-            let text = std::fs::read_to_string(file).map_err(anyhow::Error::from);
-            match text.and_then(|text| Self::parse(&text)) {
+            let parse =
+                |bytes: Vec<u8>| Self::parse(&decode(&bytes).context("it is not UTF-8 text")?);
+            match std::fs::read(file)
+                .map_err(anyhow::Error::from)
+                .and_then(parse)
+            {
                 Ok(case) => drop(cases.insert(name.display().to_string(), case)),
                 Err(error) => errors.push(format!("{}: {error:#}", file.display())),
             }
@@ -125,7 +129,7 @@ impl Case {
     pub fn parse(yaml: &str) -> Result<Self> {
         // Otherwise a country code `no` would be false.
         let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-        let case: Self = serde_saphyr::from_str_with_options(without_bom(yaml), options)?;
+        let case: Self = serde_saphyr::from_str_with_options(yaml, options)?;
         ensure!(
             !is_too_deep(&case.event.payload),
             "the payload is nested too deeply"

@@ -14,6 +14,7 @@ use crate::model::{Message, ToolSpec};
 use crate::run::{Arrival, Mode, Record, Setup, Voice};
 use crate::store::{RunFilter, RunRow, StoreError};
 use crate::tools::mcp;
+use crate::tools::own::Own;
 
 const PAGE: usize = 200;
 
@@ -121,7 +122,11 @@ pub async fn case(desk: &Desk, row: &RunRow) -> Result<Result<Case, Unfit>, Stor
 
 fn tools_called(trace: &Trace) -> Vec<CallPattern> {
     let mut patterns = Vec::new();
-    for call in trace.calls.iter().filter(|call| !call.is_refused) {
+    for call in trace
+        .calls
+        .iter()
+        .filter(|call| !call.is_refused && call.tool != Own::ReadCutText.name())
+    {
         let pattern = CallPattern::Tool(call.tool.clone());
         if !patterns.contains(&pattern) {
             patterns.push(pattern);

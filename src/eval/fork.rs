@@ -9,6 +9,7 @@ use crate::admin::ApiError;
 use crate::config::Config;
 use crate::desk::Desk;
 use crate::id::RunId;
+use crate::intake;
 use crate::model::{Media, Message};
 use crate::run::{Arrival, Entry, Fork, Lineage, Mode, Record, State};
 use crate::store::{NewRun, Op, RunRow, StoreError};
@@ -48,6 +49,11 @@ pub async fn fork(desk: &Desk, source: &RunRow, order: ForkOrder) -> Result<RunI
             .collect(),
     };
     let opening = state.setup.as_ref().map(|setup| &setup.opening.text);
+    let mut audience = match state.arrival.audience {
+        Some(_) => state.audience.clone(),
+        None => intake::audience(&state.arrival.event, source.thread.as_ref()),
+    };
+    audience.runs.push(source.id);
     let arrival = Arrival {
         task: state.arrival.task.as_ref().or(opening).cloned(),
         untrusted: state.untrusted,
@@ -56,6 +62,8 @@ pub async fn fork(desk: &Desk, source: &RunRow, order: ForkOrder) -> Result<RunI
         // With a lineage, the trigger's precheck is not run again.
         lineage: Some(Lineage::of_root(id)),
         fork: Some(fork),
+        audience: Some(audience),
+        is_rerun: order.live,
         ..state.arrival.clone()
     };
     let plan = Some(state.plan.clone()).filter(|plan| !plan.is_empty());

@@ -95,6 +95,8 @@ fn follows(record: &Record, action: &Action, state: &State) -> bool {
             | Record::Returned(_)
             | Record::Locked { .. }
             | Record::Snapshotted
+            | Record::Spent { .. }
+            | Record::LeftOut(_)
             | Record::Isolated { .. },
             _,
         ) => true,

@@ -20,10 +20,9 @@ use crate::desk::{Desk, keys};
 use crate::id::RunId;
 use crate::intake::task;
 use crate::model::Media;
-use crate::run::{Arrival, Ending, Lineage, Mode, Note, Record, Voice};
+use crate::run::{Arrival, Ending, History, Lineage, Mode, Note, Record, Voice};
 use crate::store::{NewRun, Op};
 use crate::usage::Usage;
-use crate::worker::History;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Trial {
@@ -127,6 +126,7 @@ fn start(
         let history = History {
             messages: case.history.clone(),
             untrusted: true,
+            ..History::default()
         };
         ops.push(Op::put(keys::history(&thread), &history, None));
     }
@@ -155,7 +155,10 @@ fn task_of(trigger: &TriggerConfig, event: &Event) -> Result<String, Box<Ending>
     let scope = Scope::default().with("event", event);
     match trigger.when.as_ref().map(|when| when.holds(&scope)) {
         None | Some(Ok(true)) => task::render(trigger, event).map_err(Ending::failed),
-        Some(_) => Err(Ending::new(
+        Some(Err(error)) => Err(Ending::failed(format!(
+            "the trigger's `when` failed: {error}"
+        ))),
+        Some(Ok(false)) => Err(Ending::new(
             Outcome::Skipped,
             "the trigger's `when` does not hold",
         )),

@@ -52,7 +52,7 @@ pub async fn fire(
     mode: Mode,
 ) -> Result<Receipt, StoreError> {
     let mut admission = Admission::new(desk, trigger, submission);
-    if mode != Mode::Dry {
+    if !mode.is_test() {
         admission.drop_known_quote().await?;
     }
     loop {
@@ -87,6 +87,9 @@ impl<'a> Admission<'a> {
             cursor,
         } = submission;
         desk.site.secrets.mask_json(&mut event.payload);
+        if let Ok(sender @ Some(_)) = named_sender(trigger, &event) {
+            event.sender = sender;
+        }
         Self {
             desk,
             trigger,
@@ -175,25 +178,34 @@ impl<'a> Admission<'a> {
     fn weigh(&self) -> Result<Wanted, String> {
         let (trigger, event) = (self.trigger, &self.event);
         let scope = LazyLock::new(|| Scope::default().with("event", event));
-        match trigger.when.as_ref().map(|when| when.holds(&scope)) {
-            Some(Ok(false)) => return Err("the trigger's `when` is false".to_owned()),
-            Some(Err(error)) => {
-                return Err(format!("the trigger's `when` counts as false: {error}"));
-            }
-            _ => {}
+        let wants = trigger
+            .when
+            .as_ref()
+            .map(|when| when.holds(&scope))
+            .transpose();
+        if wants == Ok(Some(false)) {
+            return Err("the trigger's `when` is false".to_owned());
         }
         let is_trusted = match trigger.trusted() {
             Condition::Always(answer) => answer,
-            condition => condition.holds(&scope) == Ok(true),
+            condition => condition.known(&scope) == Some(true),
         };
         let thread = self.thread(|| &*scope);
         let task = task::render(trigger, event);
-        Ok(Wanted {
-            verdict: task
-                .as_ref()
+        let faults = [
+            wants
                 .err()
-                .or(thread.as_ref().err())
-                .map(Ending::failed),
+                .map(|error| format!("the trigger's `when` failed: {error}")),
+            event
+                .sender
+                .is_none()
+                .then(|| named_sender(trigger, event).err())
+                .flatten(),
+            task.as_ref().err().cloned(),
+            thread.as_ref().err().cloned(),
+        ];
+        Ok(Wanted {
+            verdict: faults.into_iter().flatten().next().map(Ending::failed),
             task: task.ok(),
             thread: thread.ok().flatten(),
             untrusted: !is_trusted,
@@ -241,5 +253,17 @@ impl<'a> Admission<'a> {
             self.desk.commit([cursor]).await?;
         }
         Ok(receipt)
+    }
+}
+
+/// The prefix keeps a name from an event's body apart from every verified sender.
+fn named_sender(trigger: &TriggerConfig, event: &Event) -> Result<Option<String>, String> {
+    let Some(template) = &trigger.sender else {
+        return Ok(None);
+    };
+    match template.render(&Scope::default().with("event", event)) {
+        Ok(name) if name.trim().is_empty() => Err("the `sender` template gave nobody".to_owned()),
+        Ok(name) => Ok(Some(format!("user:{}", name.trim()))),
+        Err(error) => Err(format!("the `sender` template failed: {error}")),
     }
 }

@@ -1,6 +1,7 @@
 //! Where a trigger's events become stored runs.
 
 mod admit;
+mod audience;
 mod busy;
 mod door;
 mod pulse;
@@ -10,5 +11,6 @@ mod reply;
 pub mod task;
 
 pub use admit::fire;
+pub use audience::audience;
 pub use door::{Door, Rejection};
 pub use pulse::{Pulse, Pulses, Standing, review};

@@ -1,23 +1,19 @@
 //! An event in words: the agent's task, and a title for lists.
 
 use nightdesk_triggers::support::Scope;
-use nightdesk_triggers::support::text::{cut_middle, excerpt};
+use nightdesk_triggers::support::text::excerpt;
 use nightdesk_triggers::{Event, Origin};
 use serde_json::Value;
 
 use crate::config::TriggerConfig;
 
-/// The journal has the whole event beside it.
-const MAX_TASK_BYTES: usize = 1 << 20;
-
 pub fn render(trigger: &TriggerConfig, event: &Event) -> Result<String, String> {
-    let task = match &trigger.prompt {
-        None => compactly(event),
+    match &trigger.prompt {
+        None => Ok(compactly(event)),
         Some(prompt) => prompt
             .render(&Scope::default().with("event", event))
-            .map_err(|error| format!("the `prompt` template failed: {error}"))?,
-    };
-    Ok(cut_middle(&task, MAX_TASK_BYTES).into_owned())
+            .map_err(|error| format!("the `prompt` template failed: {error}")),
+    }
 }
 
 fn compactly(event: &Event) -> String {

@@ -207,6 +207,7 @@ impl ModelConfig {
             endpoint: self.endpoint(site, "/embeddings")?,
             model: self.name(site)?,
             request: self.table.request.clone(),
+            price: self.price,
         })
     }
 
@@ -314,10 +315,7 @@ impl ModelConfig {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
         for (name, setting) in &self.table.headers {
-            let text = match setting {
-                Setting::Text(_) => site.text(setting),
-                _ => site.secret(setting),
-            };
+            let text = site.named(name, setting);
             let text = text.with_context(|| format!("cannot read the header {name}"))?;
             let mut value = HeaderValue::try_from(text).with_context(|| {
                 format!("the value for the header {name} is not one plain line")

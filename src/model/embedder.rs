@@ -5,11 +5,20 @@ use serde_json::{Map, Value, json};
 
 use super::endpoint::{self, Endpoint};
 use super::{ModelError, failure};
+use crate::usage::{Price, Usage};
 
 pub struct Embedder {
     pub(super) endpoint: Endpoint,
     pub(super) model: String,
     pub(super) request: Map<String, Value>,
+    pub(super) price: Option<Price>,
+}
+
+pub struct Embeddings {
+    /// One of length 1 for each text.
+    pub vectors: Vec<Vec<f32>>,
+    /// As the provider counted them, if it did.
+    pub tokens: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -25,8 +34,20 @@ impl Embedder {
         json!([self.model, self.request]).to_string()
     }
 
-    /// One vector of length 1 for each text, in one attempt.
-    pub async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {
+    pub fn cost(&self, input_tokens: u64) -> Usage {
+        let usage = Usage {
+            input_tokens,
+            ..Usage::default()
+        };
+        let usd = self.price.map(|price| price.of(&usage, 0));
+        Usage {
+            usd: usd.unwrap_or_default(),
+            ..usage
+        }
+    }
+
+    /// Makes one attempt.
+    pub async fn embed(&self, texts: &[&str]) -> Result<Embeddings, ModelError> {
         let body = endpoint::body(json!({"model": self.model, "input": texts}), &self.request)?;
         let incoming = self.endpoint.post(body).await?;
         // A vector's numbers may be rounded, however many digits they come with.
@@ -36,10 +57,14 @@ impl Embedder {
             .filter(|items| items.len() == texts.len())
             .ok_or_else(|| failure::unexpected("does not hold one embedding for each text"))?;
         items.sort_by_key(|item| item.index);
-        Ok(items
-            .into_iter()
-            .map(|item| normalised(item.embedding))
-            .collect())
+        let counts = ["prompt_tokens", "total_tokens"].map(|name| answer["usage"][name].as_u64());
+        Ok(Embeddings {
+            vectors: items
+                .into_iter()
+                .map(|item| normalised(item.embedding))
+                .collect(),
+            tokens: counts.into_iter().flatten().next(),
+        })
     }
 }
 

@@ -118,6 +118,7 @@ impl RecallConfig {
         site: &Site,
         store: Arc<dyn Store>,
         models: &BTreeMap<String, ModelConfig>,
+        private: Vec<PathBuf>,
     ) -> Result<Arc<dyn Toolset>> {
         for (key, paths) in [("knowledge", &self.knowledge), ("skills", &self.skills)] {
             for path in paths.iter().map(|path| site.path(path)) {
@@ -150,7 +151,12 @@ impl RecallConfig {
         sources.preloaded_memories = self.preload.contains(&Preload::Memory).then_some(memories);
         if !self.knowledge.is_empty() {
             let vectors = self.vectors(site, store, models)?;
-            let knowledge = Arc::new(Knowledge::new(site, self.knowledge.clone(), vectors));
+            let knowledge = Arc::new(Knowledge::new(
+                site,
+                self.knowledge.clone(),
+                private,
+                vectors,
+            ));
             sources.tools.push(knowledge.clone());
             sources.knowledge = Some(knowledge);
             sources.preloads_knowledge = self.preload.contains(&Preload::Knowledge);
@@ -163,6 +169,17 @@ impl RecallConfig {
             sources.skills = Some(skills);
         }
         Ok(Arc::new(sources))
+    }
+
+    /// Whether a new memory belongs to whoever the run works for.
+    pub fn keeps_memories_apart(&self, listed: &[String]) -> bool {
+        self.memory == MemoryScope::Sender
+            && listed.iter().any(|tool| tool == memory_tools::REMEMBER)
+    }
+
+    /// Those of its knowledge and its skills.
+    pub fn folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.knowledge.iter().chain(&self.skills)
     }
 
     /// Whether it may be shown what other agents' runs ended with.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::desk::keys;
 use crate::id::RunId;
+use crate::run::Owner;
 use crate::store::{Commit, Key, Op, Store, StoreError};
 
 const MAX_LISTED: usize = 1_000_000;
@@ -17,8 +18,13 @@ const MAX_LISTED: usize = 1_000_000;
 pub struct Memory {
     pub id: String,
     pub agent: String,
-    /// The one correspondent whose runs see it. Without one, all of the agent's runs do.
+    /// The one correspondent whose runs see it.
     pub sender: Option<String>,
+    /// The thread in which it came up. With no sender, that thread's runs see it; with neither,
+    /// all of the agent's runs do.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub thread: Option<Key>,
     pub text: String,
     /// The run that wrote it had read a stranger's text.
     pub untrusted: bool,
@@ -26,6 +32,15 @@ pub struct Memory {
     pub run: RunId,
     #[schemars(with = "String")]
     pub time: Timestamp,
+}
+
+impl Memory {
+    pub fn owner(&self) -> Owner {
+        Owner {
+            sender: self.sender.clone(),
+            thread: self.thread.clone(),
+        }
+    }
 }
 
 /// Newest first. A sender is named in full, as `mail:ann@example.com`, or without the service.
@@ -64,15 +79,16 @@ pub async fn forget(store: &dyn Store, id: &str) -> Result<bool, StoreError> {
     Ok(true)
 }
 
-/// The place of one sender's memories, or of the agent's own.
+/// The place of one sender's memories, of one thread's, or of the agent's own.
 pub(super) struct Shelf(Key);
 
 impl Shelf {
-    pub fn new(agent: &str, sender: Option<&str>) -> Self {
+    pub fn new(agent: &str, owner: &Owner) -> Self {
         let agent = keys::memories().and(agent);
-        Self(match sender {
-            Some(sender) => agent.and("sender").and(sender),
-            None => agent.and("own"),
+        Self(match (&owner.sender, &owner.thread) {
+            (Some(sender), _) => agent.and("sender").and(sender),
+            (None, Some(thread)) => agent.and("thread").and(thread),
+            (None, None) => agent.and("own"),
         })
     }
 

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use super::memory::{Memory, Shelf};
 use super::ranking::Ranking;
 use crate::model::ToolSpec;
+use crate::run::Owner;
 use crate::store::{Commit, Store, StoreError};
 use crate::tools::{Call, Conduct, Effect, Output, Reach, RunContext, Tool, ToolError, spec_for};
 
@@ -24,7 +25,7 @@ const MAX_SHOWN: usize = 20;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum MemoryScope {
-    /// It belongs to the event's sender, or to the agent if the event has none.
+    /// It belongs to the event's sender, or else to its thread. A schedule's is the agent's own.
     #[default]
     Sender,
     /// All of the agent's runs see it.
@@ -52,27 +53,34 @@ impl Memories {
         let rest: Vec<_> = (0..all.len())
             .filter(|index| !order.contains(index))
             .collect();
-        Ok(show(order.into_iter().chain(rest).map(|index| &all[index])))
+        Ok(show(
+            order.into_iter().chain(rest).map(|index| &all[index]),
+            run,
+        ))
     }
 
-    fn owner<'a>(&self, run: &'a RunContext) -> Option<&'a str> {
-        run.event
-            .sender
-            .as_deref()
-            .filter(|_| self.scope == MemoryScope::Sender)
-    }
-
-    /// The agent's own and those of the run's sender, newest first.
-    async fn visible(&self, run: &RunContext) -> Result<Vec<Memory>, StoreError> {
-        let mut all = Shelf::new(&self.agent, None).read(&*self.store).await?;
-        if let Some(sender) = &run.event.sender {
-            all.extend(
-                Shelf::new(&self.agent, Some(sender))
-                    .read(&*self.store)
-                    .await?,
-            );
-            all.sort_by_key(|memory| Reverse(memory.time));
+    fn owner(&self, run: &RunContext) -> Owner {
+        match self.scope {
+            MemoryScope::Sender => run.audience.owner.clone(),
+            MemoryScope::Agent => Owner::default(),
         }
+    }
+
+    /// Newest first.
+    async fn visible(&self, run: &RunContext) -> Result<Vec<Memory>, StoreError> {
+        let own = &run.audience.owner;
+        let thread = Owner {
+            sender: None,
+            thread: own.thread.clone(),
+        };
+        let mut owners = vec![Owner::default(), thread, own.clone()];
+        owners.dedup();
+        let mut all = Vec::new();
+        for owner in &owners {
+            all.extend(Shelf::new(&self.agent, owner).read(&*self.store).await?);
+        }
+        all.retain(|memory| run.audience.may_see(&memory.owner()));
+        all.sort_by_key(|memory| Reverse(memory.time));
         Ok(all)
     }
 }
@@ -83,7 +91,7 @@ fn ranked(memories: &[Memory], query: &str) -> Vec<usize> {
 }
 
 /// One line each, so that a memory cannot pose as several. `None` if there are none.
-fn show<'a>(memories: impl Iterator<Item = &'a Memory>) -> Option<Output> {
+fn show<'a>(memories: impl Iterator<Item = &'a Memory>, run: &RunContext) -> Option<Output> {
     let mut output = Output::default();
     for memory in memories.take(MAX_SHOWN) {
         let (id, day) = (&memory.id, memory.time.strftime("%F"));
@@ -93,6 +101,7 @@ fn show<'a>(memories: impl Iterator<Item = &'a Memory>) -> Option<Output> {
             excerpt(&memory.text, MAX_CHARS)
         );
         output.untrusted |= memory.untrusted;
+        output.is_private |= run.audience.is_private(&memory.owner());
     }
     output.text.pop().map(|_| output)
 }
@@ -147,8 +156,8 @@ impl Tool for Remember {
             clock,
             ..
         } = &self.memories;
-        let sender = self.memories.owner(call.run);
-        let shelf = Shelf::new(agent, sender);
+        let owner = self.memories.owner(call.run);
+        let shelf = Shelf::new(agent, &owner);
         let stored = shelf.read(&**store).await.map_err(unreachable)?;
         let find = |id: &str| stored.iter().find(|memory| memory.id == id);
         let id = shelf.id_of(text);
@@ -171,13 +180,18 @@ impl Tool for Remember {
             _ => {}
         }
         // Repeating a trusted memory does not make it a stranger's.
-        if same.is_none_or(|same| same.untrusted && !call.run.untrusted) {
+        let untrusted = call.run.untrusted && same.is_none_or(|same| same.untrusted);
+        let is_news = |same: &Memory| {
+            same.untrusted != untrusted || !call.run.audience.may_see(&same.owner())
+        };
+        if same.is_none_or(is_news) {
             ops.extend(shelf.put(&Memory {
                 id: id.clone(),
                 agent: agent.clone(),
-                sender: sender.map(str::to_owned),
+                sender: owner.sender,
+                thread: owner.thread,
                 text: text.to_owned(),
-                untrusted: call.run.untrusted,
+                untrusted,
                 run: call.run.id,
                 time: clock.now(),
             }));
@@ -221,8 +235,11 @@ impl Tool for Recall {
         let Query { query } = call.parse()?;
         let all = self.memories.visible(call.run).await.map_err(unreachable)?;
         let found = match query.filter(|query| !query.trim().is_empty()) {
-            Some(query) => show(ranked(&all, &query).into_iter().map(|index| &all[index])),
-            None => show(all.iter()),
+            Some(query) => show(
+                ranked(&all, &query).into_iter().map(|index| &all[index]),
+                call.run,
+            ),
+            None => show(all.iter(), call.run),
         };
         Ok(found.unwrap_or_else(|| {
             Output::trusted(match all.len() {

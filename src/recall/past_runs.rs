@@ -9,7 +9,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::ranking::Ranking;
+use crate::intake;
 use crate::model::ToolSpec;
+use crate::run::{Audience, Ending, Entry, Record};
 use crate::store::{RunFilter, RunRow, Status, Store, StoreError};
 use crate::tools::{Call, Conduct, Effect, Output, Reach, Tool, ToolError, spec_for};
 
@@ -35,17 +37,11 @@ struct Query {
     failed: bool,
 }
 
-/// What is read of a run's last record.
-#[derive(Default, Deserialize)]
-struct Ending {
-    text: Option<String>,
-    untrusted: Option<bool>,
-}
-
 struct Past {
     row: RunRow,
     result: String,
     untrusted: bool,
+    is_private: bool,
 }
 
 impl SearchRuns {
@@ -62,7 +58,11 @@ impl SearchRuns {
     }
 
     /// Newest first.
-    async fn ended(&self, status: Option<Status>) -> Result<Vec<Past>, StoreError> {
+    async fn ended(
+        &self,
+        status: Option<Status>,
+        audience: &Audience,
+    ) -> Result<Vec<Past>, StoreError> {
         let mut rows = Vec::new();
         for trigger in &self.triggers {
             let filter = RunFilter {
@@ -77,20 +77,39 @@ impl SearchRuns {
         rows.sort_by_key(|row| Reverse(row.id));
         let mut runs = Vec::new();
         for row in rows.into_iter().take(DEPTH) {
-            let last = self
-                .store
-                .journal(row.id, row.records.saturating_sub(1))
-                .await?
-                .pop();
-            let ending: Ending = last.and_then(|json| json.parse().ok()).unwrap_or_default();
-            runs.push(Past {
-                row,
-                result: cut_middle(&ending.text.unwrap_or_default(), MAX_SEARCHED_BYTES)
-                    .into_owned(),
-                untrusted: ending.untrusted.unwrap_or(true),
-            });
+            let Some(ending) = self.ending(&row).await? else {
+                continue;
+            };
+            let owner = ending.owner.unwrap_or_default();
+            if !ending.was_test && audience.may_review(&owner) {
+                runs.push(Past {
+                    row,
+                    result: cut_middle(&ending.text, MAX_SEARCHED_BYTES).into_owned(),
+                    untrusted: ending.untrusted,
+                    is_private: audience.is_private(&owner),
+                });
+            }
         }
         Ok(runs)
+    }
+
+    async fn ending(&self, row: &RunRow) -> Result<Option<Ending>, StoreError> {
+        let record = async |index| {
+            let journal = self.store.journal(row.id, index).await?;
+            let entry = journal.first().and_then(|json| json.parse::<Entry>().ok());
+            Ok::<_, StoreError>(entry.map(|entry| entry.record))
+        };
+        let Some(Record::Ended(mut ending)) = record(row.records.saturating_sub(1)).await? else {
+            return Ok(None);
+        };
+        if ending.owner.is_none() {
+            let Some(Record::Arrived(arrival)) = record(0).await? else {
+                return Ok(None);
+            };
+            ending.owner = Some(intake::audience(&arrival.event, row.thread.as_ref()).owner);
+            ending.was_test = arrival.mode.is_test();
+        }
+        Ok(Some(ending))
     }
 }
 
@@ -133,7 +152,7 @@ impl Tool for SearchRuns {
     async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
         let Query { query, failed } = call.parse()?;
         let runs = self
-            .ended(failed.then_some(Status::Failed))
+            .ended(failed.then_some(Status::Failed), &call.run.audience)
             .await
             .map_err(|error| {
                 ToolError::failed(format!("The runs cannot be read: {error}. Try again."))
@@ -154,6 +173,7 @@ impl Tool for SearchRuns {
         for run in order.into_iter().take(MAX_SHOWN).map(|index| &runs[index]) {
             output.text += &format!("\n\n{}", run.describe());
             output.untrusted |= run.untrusted;
+            output.is_private |= run.is_private;
         }
         Ok(output)
     }

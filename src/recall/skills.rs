@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use nightdesk_triggers::support::suggestion;
-use nightdesk_triggers::support::text::{excerpt, without_bom};
+use nightdesk_triggers::support::text::{decode, excerpt};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
@@ -20,7 +20,7 @@ use super::knowledge::is_hidden;
 use crate::model::ToolSpec;
 use crate::tools::{Call, Conduct, Effect, Output, Reach, Tool, ToolError, spec_for};
 
-pub const TOOL: &str = "load_skill";
+pub const TOOL: &str = crate::run::LOAD_SKILL;
 const MANIFEST: &str = "SKILL.md";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_NAME_CHARS: usize = 64;
@@ -200,7 +200,11 @@ fn read(folder: &Path, file: &str) -> Result<String> {
         file.metadata()?.len() <= MAX_FILE_BYTES,
         "the file is larger than 1 MiB"
     );
-    Ok(without_bom(&io::read_to_string(file.take(MAX_FILE_BYTES))?).to_owned())
+    let mut content = Vec::new();
+    file.take(MAX_FILE_BYTES).read_to_end(&mut content)?;
+    Ok(decode(&content)
+        .context("the file is not UTF-8 text")?
+        .into_owned())
 }
 
 #[async_trait]

@@ -37,10 +37,12 @@ impl Toolset for Sources {
             && let Some(found) = memories.preload(run, task).await?
         {
             notes.push(format!("Your memories from earlier runs:\n{}", found.text));
-            briefing.untrusted = found.untrusted;
+            (briefing.untrusted, briefing.is_private) = (found.untrusted, found.is_private);
         }
         if let Some(knowledge) = self.knowledge.as_ref().filter(|_| self.preloads_knowledge)
-            && let Some(passages) = knowledge.search(task, PRELOADED_PASSAGES).await?
+            && let Some(passages) = knowledge
+                .search(task, PRELOADED_PASSAGES, &*run.budget)
+                .await?
         {
             notes.push(format!(
                 "Passages from your knowledge that may help:\n\n{passages}"

@@ -7,7 +7,7 @@ use nightdesk_triggers::Event;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Allowance, Fork};
+use super::{Allowance, Audience, Fork};
 use crate::id::RunId;
 use crate::model::Media;
 use crate::usage::Usage;
@@ -32,6 +32,12 @@ pub struct Arrival {
     pub lineage: Option<Lineage>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fork: Option<Fork>,
+    /// `None` in a journal of format 1, where the event and the thread have to tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audience: Option<Audience>,
+    /// Another run has already worked on this event, and may have made the same calls.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_rerun: bool,
 }
 
 impl Arrival {
@@ -46,6 +52,8 @@ impl Arrival {
             output: None,
             lineage: None,
             fork: None,
+            audience: None,
+            is_rerun: false,
         }
     }
 }
@@ -55,10 +63,18 @@ impl Arrival {
 pub enum Mode {
     #[default]
     Live,
-    /// Fired by an operator, so pauses and `min_permission` do not hold it.
+    /// Fired by an operator, so earlier pauses and `min_permission` do not hold it.
     Manual,
+    /// Like `Manual`, on a saved event: what would go to its sender is only shown.
+    Trial,
     /// Like `Manual`, but calls that change something are stubbed, and nothing is delivered.
     Dry,
+}
+
+impl Mode {
+    pub fn is_test(self) -> bool {
+        matches!(self, Self::Trial | Self::Dry)
+    }
 }
 
 /// What a sub-agent, continuation or follow-up inherits.

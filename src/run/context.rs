@@ -13,6 +13,10 @@ const MEDIA_BYTES: usize = 5_000;
 const FRAME_BYTES: usize = 24;
 /// A result no longer than this is not worth a pointer.
 const POINTER_BYTES: usize = 160;
+/// After so many useless summaries in a row, the conversation is shortened in other ways.
+const SUMMARY_TRIES: u32 = 2;
+/// Its results are instructions, which are kept word for word, as the task is.
+pub const LOAD_SKILL: &str = "load_skill";
 
 /// A model's limits, in tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,14 +36,32 @@ impl Window {
         (self.bytes(TOKENS_PER_BYTE) / 5).clamp(500, 50_000)
     }
 
+    /// The most that one request can hold.
+    pub fn request_bytes(self) -> usize {
+        self.bytes(TOKENS_PER_BYTE)
+    }
+
     fn bytes(self, tokens_per_byte: f64) -> usize {
         (self.context.saturating_sub(self.max_output) as f64 / tokens_per_byte) as usize
     }
 }
 
-/// Where a call's whole result is kept, within the workspace.
+/// The path, within the workspace, of a file that belongs to one run.
+pub fn own_file(run: RunId, name: &str) -> String {
+    format!(".nightdesk/{run}/{name}")
+}
+
+/// Where a call's whole result is kept.
 pub fn result_file(run: RunId, batch: u32, call: usize) -> String {
-    format!(".nightdesk/{run}/result-{batch}-{call}.txt")
+    own_file(run, &format!("result-{batch}-{call}.txt"))
+}
+
+/// The start and the end of a text that is too long, and where to read the rest.
+pub fn cut_to_file(what: &str, text: &str, most: usize, file: &str) -> String {
+    format!(
+        "{}\n[The whole {what} is in the file {file}]",
+        cut_middle(text, most)
+    )
 }
 
 /// A way to shrink the conversation without a model.
@@ -79,6 +101,11 @@ pub struct Conversation {
     /// The size of the smallest request that the provider called too long.
     refused_bytes: Option<usize>,
     stable_from: usize,
+    /// Each text that was cut here, with the file that the model is told has all of it.
+    cut_texts: Vec<(String, String)>,
+    /// The skills that the model has loaded, as far as they fit in a third of the window.
+    skills: Vec<String>,
+    failed_summaries: u32,
 }
 
 impl Conversation {
@@ -93,6 +120,9 @@ impl Conversation {
             tokens_per_byte: TOKENS_PER_BYTE,
             refused_bytes: None,
             stable_from: 0,
+            cut_texts: Vec::new(),
+            skills: Vec::new(),
+            failed_summaries: 0,
         }
     }
 
@@ -117,6 +147,25 @@ impl Conversation {
     }
 
     pub(super) fn push(&mut self, message: Message, batch: u32) {
+        if let (Some(Message::Assistant(turn)), Message::Results(results)) =
+            (self.messages.last(), &message)
+        {
+            for (
+                call,
+                ToolResult {
+                    content, is_error, ..
+                },
+            ) in turn.calls.iter().zip(results)
+            {
+                let is_skill =
+                    call.name == LOAD_SKILL && call.arguments["file"].is_null() && !is_error;
+                let fits =
+                    self.skill_bytes() + content.text.len() <= self.window.request_bytes() / 3;
+                if is_skill && fits && !self.skills.contains(&content.text) {
+                    self.skills.push(content.text.clone());
+                }
+            }
+        }
         let bytes = weight(&message);
         self.labels.push(Label { bytes, batch });
         self.messages.push(message);
@@ -124,6 +173,23 @@ impl Conversation {
 
     pub fn messages(&self) -> &[Message] {
         &self.messages
+    }
+
+    /// The files that the worker must have written before the next request, with their texts.
+    pub fn cut_texts(&self) -> &[(String, String)] {
+        &self.cut_texts
+    }
+
+    /// The text as the model is shown it, in about `most` bytes.
+    pub(super) fn fit(&mut self, text: String, most: usize) -> String {
+        // Cutting less than a pointer takes would gain nothing.
+        if text.len() <= most.saturating_add(POINTER_BYTES) {
+            return text;
+        }
+        let file = own_file(self.run, &format!("text-{}.txt", self.cut_texts.len() + 1));
+        let shown = cut_to_file("text", &text, most, &file);
+        self.cut_texts.push((file, text));
+        shown
     }
 
     pub fn window(&self) -> Window {
@@ -184,30 +250,44 @@ impl Conversation {
             };
             let numbered = results.iter().enumerate();
             numbered
-                .filter(|(_, result)| content_weight(&result.content) > POINTER_BYTES)
+                .filter(|(_, result)| self.is_clearable(result))
                 .map(move |(call, result)| (result_file(self.run, label.batch, call), result))
         })
     }
 
+    fn is_clearable(&self, result: &ToolResult) -> bool {
+        content_weight(&result.content) > POINTER_BYTES
+            && !self.skills.contains(&result.content.text)
+    }
+
+    fn skill_bytes(&self) -> usize {
+        self.skills.iter().map(String::len).sum()
+    }
+
+    pub(super) fn summary_failed(&mut self) {
+        self.failed_summaries += 1;
+    }
+
     pub(super) fn compact(&mut self, compaction: Compaction) {
-        for (index, (message, label)) in self.messages.iter_mut().zip(&mut self.labels).enumerate()
-        {
+        let mut messages = std::mem::take(&mut self.messages);
+        for (index, message) in messages.iter_mut().enumerate() {
             match (compaction, &mut *message) {
                 (Compaction::Clear { before }, Message::Results(results)) if index < before => {
                     for (call, result) in results.iter_mut().enumerate() {
-                        if content_weight(&result.content) > POINTER_BYTES {
-                            let file = result_file(self.run, label.batch, call);
+                        if self.is_clearable(result) {
+                            let file = result_file(self.run, self.labels[index].batch, call);
                             result.content = Content::text(format!("[Moved to the file {file}]"));
                         }
                     }
                 }
                 (Compaction::Cut { bytes }, Message::User(content)) => {
-                    *content = Content::text(cut_middle(&content.text, bytes));
+                    *content = Content::text(self.fit(std::mem::take(&mut content.text), bytes));
                 }
                 _ => continue,
             }
-            label.bytes = weight(message);
+            self.labels[index].bytes = weight(message);
         }
+        self.messages = messages;
         self.stable_from = self.messages.len();
     }
 
@@ -215,7 +295,21 @@ impl Conversation {
     pub(super) fn summarise(&mut self, end: usize, summary: &str, plan: &str) {
         let end = end.min(self.messages.len());
         let summary = cut_middle(summary, summary_bytes(self.room()));
-        let summary = Message::user(format!("A summary of what came before:\n{summary}\n{plan}"));
+        let mut summary = format!("A summary of what came before:\n{summary}\n{plan}");
+        let is_in_tail = |skill: &String| {
+            self.messages[end..].iter().any(|message| {
+                matches!(message, Message::Results(results) if results.iter().any(|one| one.content.text == *skill))
+            })
+        };
+        for skill in self.skills.iter().filter(|skill| !is_in_tail(skill)) {
+            summary.extend([
+                "\nA skill that you loaded, which still applies:\n",
+                skill,
+                "\n",
+            ]);
+        }
+        let summary = Message::user(summary);
+        self.failed_summaries = 0;
         let mut kept = Vec::new();
         if self.opening < end {
             kept.push(self.messages[self.opening].clone());
@@ -245,6 +339,9 @@ impl Conversation {
 
     /// Where to cut: between whole turns, leaving a short tail, and with a head that fits a request.
     fn summary_end(&self, room: usize) -> Option<usize> {
+        if self.failed_summaries >= SUMMARY_TRIES {
+            return None;
+        }
         let size = self.bytes(usize::MAX);
         let (mut head, mut removed, mut removed_turns, mut best) = (self.prefix_bytes, 0, 0, None);
         for (index, label) in self.labels.iter().enumerate() {
@@ -257,7 +354,10 @@ impl Conversation {
                 removed_turns += 1;
             }
             let splits_a_turn = matches!(self.messages.get(index + 1), Some(Message::Results(_)));
-            if !splits_a_turn && removed_turns > 1 && removed > 2 * summary_bytes(room) {
+            if !splits_a_turn
+                && removed_turns > 1
+                && removed > 2 * summary_bytes(room) + self.skill_bytes()
+            {
                 best = Some(index + 1);
                 if size - head <= room / 4 {
                     break;

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use nightdesk_triggers::Outcome;
 use nightdesk_triggers::support::text::excerpt;
 
+use super::answer::Accepted;
 use super::context::Relief;
 use super::repeats::Circling;
 use super::state::Answered;
@@ -111,7 +112,7 @@ fn weigh(state: &State, setup: &Setup, answer: &Answered) -> Action {
         );
         return Action::End(Ending::failed(reason.trim_end()));
     }
-    match answer::judge(&answer.text, answer.stop, setup.output.as_ref()) {
+    match answer::judge(&answer.text, answer.stop, setup) {
         Err(flaw) if attempt.bad_answers >= SECOND_CHANCES => {
             Action::End(Ending::failed(flaw.reason))
         }
@@ -119,14 +120,18 @@ fn weigh(state: &State, setup: &Setup, answer: &Answered) -> Action {
             Nudge::BadAnswer,
             format!("That does not count: {}. {}", flaw.reason, flaw.advice),
         ),
+        Ok(Accepted::Skip) => Action::End(Ending::new(
+            Outcome::Skipped,
+            "the agent found nothing to do",
+        )),
         Ok(_) if !attempt.children.is_empty() => Action::AwaitChildren,
         Ok(_) if !setup.check.is_empty() && !answer.is_checked => Action::Check,
         Ok(_) if setup.reviewer.is_some() && !answer.is_reviewed => {
             Action::Review(answer.text.clone())
         }
-        Ok(output) => Action::End(Ending {
+        Ok(Accepted::Result { text, output }) => Action::End(Ending {
             output,
-            ..Ending::new(Outcome::Done, "the agent answered").with_text(answer.text.trim())
+            ..Ending::new(Outcome::Done, "the agent answered").with_text(text)
         }),
     }
 }
@@ -139,7 +144,7 @@ fn go_on(state: &State, now: Timestamp) -> Action {
     }
     if attempt.broken_turns > SECOND_CHANCES {
         return fail(
-            "the model's calls were cut off by its output limit, or were not JSON, three times in a row",
+            "the model's calls were cut off by its output limit, or could not be read, three times in a row",
         );
     }
     if state.batch.is_some() {
@@ -180,7 +185,14 @@ fn go_on(state: &State, now: Timestamp) -> Action {
             return nudge(Nudge::LastWords, text.to_owned());
         }
     };
+    let is_single_call = state
+        .setup
+        .as_ref()
+        .is_some_and(|setup| setup.is_single_call);
     match state.conversation.relief() {
+        Relief::Compact(Compaction::Cut { .. }) if is_single_call => {
+            fail("the prompt is too long for the model, and a part of it would not do")
+        }
         relief if matches!(relief, Relief::Impossible) || attempt.too_long >= MAX_TOO_LONG => fail(
             "the request is too long for the model, and cannot be made short enough; check the model's `context`",
         ),

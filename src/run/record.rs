@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Allowance, Arrival, Compaction, Limits, Step, Window};
+use super::{Allowance, Arrival, Audience, Compaction, Limits, Owner, Step, Window};
 use crate::id::RunId;
 use crate::model::{Content, Media, Message, Stop, ToolCall, ToolSpec, Turn};
 use crate::store::Json;
@@ -63,7 +63,7 @@ pub enum Record {
         name: String,
         calls: Vec<ToolCall>,
     },
-    /// The `before_tool` hook let the call pass, with these arguments.
+    /// The call goes on with these arguments: unquoted, and as the `before_tool` hook let them pass.
     Vetted {
         call: usize,
         arguments: Value,
@@ -97,6 +97,11 @@ pub enum Record {
         failure: Option<String>,
         millis: u64,
     },
+    /// Tools have used a model, as a search does for embeddings.
+    Spent {
+        usage: Usage,
+    },
+    LeftOut(Omission),
     /// It runs alone, having been in flight through this many crashes.
     Isolated {
         crashes: u32,
@@ -136,6 +141,50 @@ pub struct Setup {
     /// If there are any, the run is a workflow.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
+    /// The arrival's, with what the thread's history adds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audience: Option<Audience>,
+    /// A workflow's model call. It has no tool with which to read on, so its task is never cut.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_single_call: bool,
+    /// It has no `finish`, and says within its answer that there is nothing to do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skips_by_answer: bool,
+}
+
+/// Something that the config names, and that this run did not do or send.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Omission {
+    pub part: Part,
+    /// Of the step or the channel.
+    pub name: String,
+    pub why: String,
+    /// What would have been sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    #[strum(to_string = "the step")]
+    Step,
+    #[strum(to_string = "the delivery to")]
+    Delivery,
+    /// Of a delivery that went out without it.
+    #[strum(to_string = "a part of the delivery to")]
+    Field,
+}
+
+impl Omission {
+    pub fn new(part: Part, name: &str, why: impl Into<String>) -> Self {
+        Self {
+            part,
+            name: name.to_owned(),
+            why: why.into(),
+            text: None,
+        }
+    }
 }
 
 /// Words for the model, between two turns.
@@ -210,6 +259,33 @@ pub struct Finished {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
     pub millis: u64,
+    /// `content` is the start and the end of the result, and names the file that has all of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut: bool,
+    /// The mask stands in it where a secret was.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_masked: bool,
+    /// It holds something of the sender's from outside this thread.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_private: bool,
+}
+
+impl Finished {
+    /// In the harness's own words.
+    pub fn new(call: usize, tool: &str, fate: Fate, text: impl Into<String>) -> Self {
+        Self {
+            call,
+            tool: tool.to_owned(),
+            fate,
+            content: Content::text(text),
+            untrusted: false,
+            diff: None,
+            millis: 0,
+            is_cut: false,
+            is_masked: false,
+            is_private: false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -217,7 +293,7 @@ pub struct Finished {
 pub enum Fate {
     Worked,
     Failed,
-    /// A `once` call that may or may not have taken effect.
+    /// It may or may not have taken effect.
     Unknown,
 }
 
@@ -294,6 +370,9 @@ pub struct Report {
     pub child: RunId,
     pub ending: Ending,
     pub usage: Usage,
+    /// It was shown something of the sender's from outside the thread.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_private: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -315,6 +394,12 @@ pub struct Ending {
     /// Of the workspace against its snapshot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+    /// Whose the run was, so that a search need read only a journal's last record. Format 1 lacks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+    /// It was a dry run or a trial.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_test: bool,
 }
 
 impl Ending {
@@ -327,6 +412,8 @@ impl Ending {
             untrusted: false,
             continued_in: None,
             diff: None,
+            owner: None,
+            was_test: false,
         }
     }
 

@@ -14,11 +14,11 @@ use serde_json::Value;
 use super::repeats::Repeats;
 use super::workflow::Course;
 use super::{
-    Allowance, Arrival, Batch, Conversation, Ending, Entry, Errand, Limits, Lineage, Note, Pending,
-    PlanItem, Purpose, Record, Setup, Window,
+    Allowance, Arrival, Audience, Batch, Conversation, Ending, Entry, Errand, Limits, Lineage,
+    Note, Omission, Pending, PlanItem, Purpose, Record, Setup, Window, skip,
 };
 use crate::id::RunId;
-use crate::model::{Media, Message, Stop, ToolUse};
+use crate::model::{Media, Message, Stop, ToolSpec, ToolUse};
 use crate::store::{Json, StoreError};
 use crate::usage::Usage;
 
@@ -35,12 +35,19 @@ pub struct State {
     /// The length of the journal.
     pub records: u32,
     pub untrusted: bool,
+    pub audience: Audience,
+    /// The model has been shown the mask in place of a secret, and may take it for the value.
+    pub has_seen_mask: bool,
+    /// It has passed its thread to a person.
+    pub has_handed_off: bool,
+    /// What it has left out since its latest turn or step.
+    pub left_out: Vec<Omission>,
     /// Over all attempts, sub-agents included.
     pub usage: Usage,
     pub attempt: Attempt,
     pub asking: Option<Reservation>,
     pub batch: Option<Batch>,
-    /// `once` calls whose outcome is unknown.
+    /// Calls whose outcome is unknown.
     pub unknown: Vec<(String, Value)>,
     pub plan: Vec<PlanItem>,
     pub attached: Vec<Media>,
@@ -66,8 +73,8 @@ pub struct Attempt {
     pub isolated_at: Option<u32>,
     pub question: Option<Question>,
     pub children: BTreeMap<RunId, (Errand, Allowance)>,
-    /// By entry of `deliver`: the text that a person let out, or `None` if they dropped it.
-    pub drafts: BTreeMap<usize, Option<String>>,
+    /// By entry of `deliver`.
+    pub drafts: BTreeMap<usize, Draft>,
     /// Model failures since the last reply.
     pub outages: u32,
     pub verdict: Option<Ending>,
@@ -81,6 +88,14 @@ pub struct Attempt {
     pub(super) broken_turns: u32,
     pub(super) too_long: u32,
     pub(super) failed_checks: u32,
+}
+
+/// What a person made of a draft.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Draft {
+    Approved(String),
+    Edited(String),
+    Dropped,
 }
 
 /// The request that a run waits on.
@@ -119,7 +134,7 @@ pub(super) struct Answered {
 pub struct Prompt<'a> {
     pub messages: Cow<'a, [Message]>,
     pub tool_use: ToolUse,
-    pub output: Option<&'a Value>,
+    pub output: Option<Cow<'a, Value>>,
     pub stable_from: usize,
     pub estimated_tokens: u64,
 }
@@ -137,6 +152,10 @@ impl State {
                 .clone()
                 .unwrap_or_else(|| Lineage::of_root(id)),
             untrusted: arrival.untrusted,
+            audience: arrival.audience.clone().unwrap_or_default(),
+            has_seen_mask: false,
+            has_handed_off: false,
+            left_out: Vec::new(),
             arrival: *arrival,
             setup: None,
             conversation: Conversation::new(id, Window::default(), 0),
@@ -175,6 +194,25 @@ impl State {
             .is_some_and(|setup| !setup.steps.is_empty())
     }
 
+    /// Those that the model has been told about.
+    pub fn tools(&self) -> &[ToolSpec] {
+        self.setup.as_ref().map_or(&[], |setup| &setup.tools)
+    }
+
+    /// The most of one result that is shown at once. A workflow's templates take any size.
+    pub fn result_bytes(&self) -> usize {
+        match self.is_workflow() {
+            true => usize::MAX,
+            false => self.conversation.window().result_bytes(),
+        }
+    }
+
+    /// The steps that a workflow passes over on its way to `step`, or to its end.
+    pub fn steps_left_out(&self, step: Option<usize>) -> Vec<Omission> {
+        let steps = self.setup.as_ref().map_or(&[][..], |setup| &setup.steps);
+        self.course.left_out(steps, &self.arrival.event, step)
+    }
+
     pub fn prompt(&self, purpose: Purpose) -> Prompt<'_> {
         let all = self.conversation.messages();
         let messages = match purpose {
@@ -187,7 +225,13 @@ impl State {
         let (tool_use, output) = match purpose {
             Purpose::Turn => (
                 ToolUse::Allowed,
-                self.setup.as_ref().and_then(|setup| setup.output.as_ref()),
+                self.setup.as_ref().and_then(|setup| {
+                    let schema = setup.output.as_ref()?;
+                    Some(match setup.skips_by_answer {
+                        true => Cow::Owned(skip::widened(schema)),
+                        false => Cow::Borrowed(schema),
+                    })
+                }),
             ),
             _ => (ToolUse::Forbidden, None),
         };

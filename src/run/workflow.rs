@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Action, Batch, Ending, Record, Stage};
+use super::{Action, Batch, Ending, Omission, Part, Record, Stage};
 use crate::model::ToolCall;
 
 pub const DELEGATE: &str = "delegate";
@@ -137,7 +137,7 @@ impl Course {
             Stage::Over {
                 content, output, ..
             } => {
-                let parsed = || serde_json::from_str(&content.text).ok();
+                let parsed = || json::parse(&content.text).ok();
                 let output = output
                     .or_else(parsed)
                     .filter(|value| !json::is_too_deep(value));
@@ -165,30 +165,47 @@ impl Course {
     }
 
     pub fn next(&self, steps: &[Step], event: &Event) -> Action {
-        let scope = Scope::default()
-            .with("event", event)
-            .with("steps", &self.results);
+        let scope = self.scope(event);
         let from = match self.resume_at(steps, &scope) {
             Ok(from) => from,
             Err(why) => return self.failure(steps, &why),
         };
-        let is_wanted = |step: &Step| {
-            step.when
-                .as_ref()
-                .is_none_or(|when| when.holds(&scope) == Ok(true))
-        };
-        let mut rest = steps.iter().enumerate().skip(from);
-        let Some((index, step)) = rest.find(|(_, step)| is_wanted(step)) else {
-            return Action::End(self.ending(steps));
-        };
-        match step.calls(&scope) {
-            Ok(calls) => Action::Record(Record::Stepped {
-                step: index,
-                name: step.name.clone(),
-                calls,
-            }),
-            Err(error) => failed(&step.name, &error.to_string()),
+        for (index, step) in steps.iter().enumerate().skip(from) {
+            let calls = match step.when.as_ref().map(|when| when.holds(&scope)) {
+                Some(Ok(false)) => continue,
+                Some(Err(error)) => return failed(&step.name, &format!("when: {error}")),
+                Some(Ok(true)) | None => step.calls(&scope),
+            };
+            return match calls {
+                Ok(calls) => Action::Record(Record::Stepped {
+                    step: index,
+                    name: step.name.clone(),
+                    calls,
+                }),
+                Err(error) => failed(&step.name, &error.to_string()),
+            };
         }
+        Action::End(self.ending(steps))
+    }
+
+    /// Those between the last step and `next`, or the end.
+    pub fn left_out(&self, steps: &[Step], event: &Event, next: Option<usize>) -> Vec<Omission> {
+        if steps.iter().all(|step| step.when.is_none()) {
+            return Vec::new();
+        }
+        let from = self.resume_at(steps, &self.scope(event));
+        let passed = steps.iter().take(next.unwrap_or(steps.len()));
+        let omission = |step: &Step| Omission::new(Part::Step, &step.name, "its `when` is false");
+        passed
+            .skip(from.unwrap_or(usize::MAX))
+            .map(omission)
+            .collect()
+    }
+
+    fn scope(&self, event: &Event) -> Scope {
+        Scope::default()
+            .with("event", event)
+            .with("steps", &self.results)
     }
 
     fn resume_at(&self, steps: &[Step], scope: &Scope) -> Result<usize, String> {

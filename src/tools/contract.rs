@@ -14,6 +14,8 @@ use serde_json::Value;
 use super::Workspace;
 use crate::id::RunId;
 use crate::model::ToolSpec;
+use crate::run::Audience;
+use crate::usage::Usage;
 
 /// The gate checks arguments against the spec, asks for approval, enforces the time-out, masks
 /// secrets and cuts long output. A cancelled call's future is dropped.
@@ -25,6 +27,11 @@ pub trait Tool: Send + Sync {
 
     /// Whether its spec is left out of the prompt, for the model to look up.
     fn is_deferred(&self) -> bool {
+        false
+    }
+
+    /// Whether the event's sender sees what a call does.
+    fn answers_sender(&self) -> bool {
         false
     }
 
@@ -63,6 +70,8 @@ pub struct Briefing {
     pub notes: String,
     /// The notes or the workspace now hold what a stranger may have written.
     pub untrusted: bool,
+    /// The notes hold something of the sender's from outside this thread.
+    pub is_private: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -124,12 +133,34 @@ pub struct RunContext {
     pub event: Arc<Event>,
     pub workspace: Workspace,
     pub untrusted: bool,
+    pub audience: Audience,
+    pub reader: Reader,
+    pub budget: Arc<dyn Budget>,
+}
+
+/// Who gets a call's result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reader {
+    /// It is shown so many bytes at once, and can ask for more.
+    Model { bytes: usize },
+    /// Its templates need all of it at once.
+    Workflow,
+}
+
+/// What a tool may spend on a model, within the run's limits and the day's budgets.
+#[async_trait]
+pub trait Budget: std::fmt::Debug + Send + Sync {
+    /// Counts `estimate` as spent, or says why there is no room for it.
+    async fn reserve(&self, estimate: Usage) -> anyhow::Result<()>;
+
+    /// Puts a reservation right, once the call's real cost is known.
+    async fn correct(&self, estimate: Usage, used: Usage) -> anyhow::Result<()>;
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Call<'a> {
     pub arguments: &'a Value,
-    /// ASCII, unique to this call, and the same if it runs again after a crash.
+    /// ASCII. It is new for each call, unless an identical one before it has an unknown outcome.
     pub idempotency_key: &'a str,
     pub run: &'a RunContext,
 }
@@ -148,6 +179,8 @@ pub struct Output {
     pub extent: Extent,
     /// It may hold a stranger's text, so the run is untrusted from here on.
     pub untrusted: bool,
+    /// It holds something of the sender's from outside this thread.
+    pub is_private: bool,
     /// Images and PDFs, for models that take them.
     pub media: Vec<Attachment>,
     /// A unified diff of what the call changed in the workspace.

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use jsonschema::Validator;
-use nightdesk_triggers::support::{Scope, suggestion};
+use jsonschema::error::ValidationErrorKind as Kind;
+use nightdesk_triggers::support::{Scope, Secrets, json, suggestion};
 use serde_json::Value;
 
 use super::own::Own;
@@ -24,6 +25,22 @@ pub fn is_named<'a>(list: impl IntoIterator<Item = &'a String>, tool: &str) -> b
 /// Whether an untrusted run may make such a call unasked.
 pub fn is_harmless(effect: Effect, reach: Reach, has_own_workspace: bool) -> bool {
     effect == Effect::Read || (reach == Reach::Workspace && has_own_workspace)
+}
+
+/// Whether a call would put the mask of a secret into a file, or send it to a service.
+pub fn passes_mask_on(slot: &Slot, callee: &Callee) -> bool {
+    let Conduct { effect, reach, .. } = callee.conduct();
+    let stays_inside = effect == Effect::Read && reach == Reach::Workspace;
+    !stays_inside && slot.target().1.to_string().contains(Secrets::MASK)
+}
+
+/// Why a call may have been made already.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Earlier {
+    No,
+    UnknownOutcome,
+    Restored,
+    Rerun,
 }
 
 #[derive(Clone)]
@@ -86,7 +103,7 @@ impl Gate {
     ) -> Result<Callee, String> {
         if let Some(fault) = &slot.call.fault {
             return Err(format!(
-                "The call did not run, as its arguments could not be read: {fault}. If they were long, make a smaller call."
+                "The call did not run, as it could not be read: {fault}. If they were long, make a smaller call."
             ));
         }
         let (name, arguments) = slot.target();
@@ -96,6 +113,7 @@ impl Gate {
             .map(|tool| tool.spec());
         let Some(spec) = began_with
             .iter()
+            .chain(self.grants(Own::Finish.name()).then(|| Own::Finish.spec()))
             .find(|spec| spec.name == name)
             .or(deferred)
         else {
@@ -108,7 +126,8 @@ impl Gate {
         let callee = match (tool, name.parse()) {
             (Some(tool), _) => Callee::Tool(tool.clone()),
             (None, Ok(own))
-                if self.grants(name) || matches!(own, Own::FindTools | Own::UseTool) =>
+                if self.grants(name)
+                    || matches!(own, Own::FindTools | Own::UseTool | Own::ReadCutText) =>
             {
                 Callee::Own(own)
             }
@@ -126,13 +145,51 @@ impl Gate {
         }
     }
 
+    /// The call's arguments with their quotes taken off, if the model wrote a list, an object or a
+    /// number as text where the tool takes none, and that is all that is wrong with them.
+    pub fn unquoted(
+        &self,
+        slot: &Slot,
+        began_with: &[ToolSpec],
+        tools: &[Arc<dyn Tool>],
+    ) -> Option<Value> {
+        let (name, given) = slot.target();
+        let mut specs = began_with
+            .iter()
+            .chain(tools.iter().map(|tool| tool.spec()));
+        let validator = self.validator(specs.find(|spec| spec.name == name)?).ok()?;
+        let mut arguments = given.clone();
+        while schema_errors(&validator, &arguments).is_some() {
+            let errors = validator.iter_errors(&arguments);
+            let mended = Vec::from_iter(errors.filter_map(|error| {
+                let is_about_type = matches!(
+                    error.kind(),
+                    Kind::Type { .. }
+                        | Kind::Enum { .. }
+                        | Kind::AnyOf { .. }
+                        | Kind::OneOfNotValid { .. }
+                );
+                let inner =
+                    json::parse(error.instance().as_str().filter(|_| is_about_type)?).ok()?;
+                (!inner.is_string()).then(|| (error.instance_path().as_str().to_owned(), inner))
+            }));
+            if mended.is_empty() {
+                return None;
+            }
+            for (path, inner) in mended {
+                *arguments.pointer_mut(&path)? = inner;
+            }
+        }
+        Some(arguments).filter(|arguments| arguments != given && !json::is_too_deep(arguments))
+    }
+
     /// Why a person must approve the call, if they must.
     pub fn objection(
         &self,
         slot: &Slot,
         conduct: Conduct,
         run: &RunContext,
-        unknown: &[(String, Value)],
+        earlier: Earlier,
     ) -> Option<String> {
         let (name, arguments) = slot.target();
         let powers = &self.config.powers;
@@ -147,18 +204,20 @@ impl Gate {
                         .with("event", &run.event)
                 };
                 ask.when()
-                    .is_none_or(|when| when.holds(&scope()) != Ok(false))
+                    .is_none_or(|when| when.known(&scope()) != Some(false))
             });
         let is_harmless = is_harmless(
             conduct.effect,
             conduct.reach,
             run.workspace.tenure == Tenure::PerRun,
         );
-        let why = if unknown
-            .iter()
-            .any(|(tool, earlier)| tool == name && earlier == arguments)
-        {
+        let is_once = conduct.effect == Effect::Once;
+        let why = if is_once && earlier == Earlier::UnknownOutcome {
             "the same call was made before, and its outcome is unknown"
+        } else if is_once && !is_harmless && earlier == Earlier::Restored {
+            "the store was restored from a backup, and this call may have been made since"
+        } else if is_once && !is_harmless && earlier == Earlier::Rerun {
+            "another run has worked on this event, and may have made this call"
         } else if asks {
             "the agent's `ask` list names this tool"
         } else if run.untrusted && !is_harmless && !is_named(&powers.allow_untrusted, name) {

@@ -14,7 +14,7 @@ pub mod web;
 mod workspace;
 
 pub use contract::{
-    Briefing, Call, Conduct, Effect, Extent, Offer, OnUnknown, Output, Reach, RunContext, Tool,
-    ToolError, Toolset, spec_for,
+    Briefing, Budget, Call, Conduct, Effect, Extent, Offer, OnUnknown, Output, Reach, Reader,
+    RunContext, Tool, ToolError, Toolset, spec_for,
 };
 pub use workspace::{Tenure, Workspace};

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use strum::VariantArray;
 
+use super::files::READ_FILE;
 use super::{Effect, Offer, Reach, spec_for};
 use crate::model::ToolSpec;
 use crate::run::PlanItem;
@@ -27,6 +28,7 @@ pub enum Own {
     Delegate,
     FindTools,
     UseTool,
+    ReadCutText,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -98,7 +100,24 @@ pub struct UseTool {
     pub arguments: Map<String, Value>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct ReadCutText {
+    /// The file that the cut text names.
+    pub path: String,
+    /// The first line to give, counted from 1.
+    pub offset: Option<usize>,
+}
+
 impl Own {
+    /// A model that is shown a cut text must be able to read the rest.
+    pub fn offer_reader(tools: &mut Vec<ToolSpec>) {
+        let can_read =
+            |tool: &ToolSpec| [READ_FILE, Self::ReadCutText.name()].contains(&&*tool.name);
+        if !tools.iter().any(can_read) {
+            tools.push(Self::ReadCutText.spec().clone());
+        }
+    }
+
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -155,6 +174,10 @@ impl Own {
                 "Search a catalogue of further tools. Look here before you conclude that you cannot do something.",
             ),
             Self::UseTool => spec_for::<UseTool>(name, "Call a tool that `find_tools` showed you."),
+            Self::ReadCutText => spec_for::<ReadCutText>(
+                name,
+                "Read a text that was cut or moved to a file, a page at a time. Never guess what a cut left out.",
+            ),
         }
     }
 }

@@ -1,22 +1,31 @@
 //! The folder that a run works in.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::fs::TryLockError;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt as _;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, File, Metadata, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
 
+use crate::id::RunId;
+
 const WINDING_DOWN: Duration = Duration::from_secs(30);
+
+/// Runs that share a workspace must not trip over each other's links.
+static LINKING: Mutex<()> = Mutex::new(());
 
 /// It is made on first use, so a run that touches no file costs no folder.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workspace {
     root: PathBuf,
     pub tenure: Tenure,
+    /// By run, the workspace that holds that run's own files, for the runs whose files may be used.
+    others: Vec<(RunId, PathBuf)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +43,108 @@ impl Workspace {
 
     /// `root` is absolute.
     pub fn new(root: PathBuf, tenure: Tenure) -> Self {
-        Self { root, tenure }
+        Self {
+            root,
+            tenure,
+            others: Vec::new(),
+        }
+    }
+
+    /// Lets paths below `.nightdesk/RUN` lead to these runs' own workspaces, which are in `parent`.
+    /// So a lasting workspace holds no run's attachments, and they go when their run does.
+    #[must_use]
+    pub fn reaching(mut self, parent: &Path, runs: impl IntoIterator<Item = RunId>) -> Self {
+        let folder = |run: RunId| (run, parent.join(run.to_string()));
+        self.others = runs.into_iter().map(folder).collect();
+        self.others.retain(|(_, folder)| *folder != self.root);
+        self
+    }
+
+    /// The run whose own files a path is among.
+    pub fn run_of(path: &Path) -> Option<RunId> {
+        let mut parts = path.components().filter(|part| *part != Component::CurDir);
+        parts
+            .next()
+            .filter(|first| first.as_os_str() == Self::OWN)?;
+        parts.next()?.as_os_str().to_str()?.parse().ok()
+    }
+
+    /// The workspace that really holds `path`: this one, unless it is a run's own file.
+    pub(super) fn holding(&self, path: &Path) -> Cow<'_, Self> {
+        let run = Self::run_of(self.relative(path));
+        match self.others.iter().find(|(other, _)| Some(*other) == run) {
+            Some((run, folder))
+                if self.tenure == Tenure::Lasting || folder.join(own_folder(*run)).is_dir() =>
+            {
+                Cow::Owned(Self::new(folder.clone(), Tenure::PerRun))
+            }
+            _ => Cow::Borrowed(self),
+        }
+    }
+
+    /// Links `.nightdesk/RUN` to each run's own files, for commands. Gives the folders that the
+    /// links lead into: the sandbox lets a command follow no other run's link.
+    pub fn link_own_files(&self) -> io::Result<Vec<PathBuf>> {
+        let mut folders = Vec::new();
+        for (run, folder) in self
+            .others
+            .iter()
+            .filter(|_| self.tenure == Tenure::Lasting)
+        {
+            let (link, root) = (own_folder(*run), self.open()?);
+            let target = folder.join(&link);
+            if target.is_dir() {
+                let _turn = LINKING.lock().unwrap_or_else(PoisonError::into_inner);
+                if root.read_link_contents(&link).ok().as_ref() != Some(&target) {
+                    self.hide_from_git()?;
+                    let _ = root.remove_file(&link);
+                    root.symlink_contents(target, link)?;
+                }
+                folders.push(folder.clone());
+            }
+        }
+        Ok(folders)
+    }
+
+    /// Keeps the daemon's folder out of a repository's commits.
+    pub fn hide_from_git(&self) -> io::Result<()> {
+        let ignore = Path::new(Self::OWN).join(".gitignore");
+        match self.open()?.exists(&ignore) {
+            true => Ok(()),
+            false => self.write(ignore, b"*\n"),
+        }
+    }
+
+    /// Leaves nothing of any run in a lasting workspace but a live link. The files that an
+    /// earlier version put there move to their runs' workspaces in `parent`.
+    pub fn tidy_own_files(&self, parent: &Path) -> io::Result<()> {
+        if !self.root.join(Self::OWN).is_dir() {
+            return Ok(());
+        }
+        let (root, _turn) = (
+            self.open()?,
+            LINKING.lock().unwrap_or_else(PoisonError::into_inner),
+        );
+        for (path, metadata) in entries(&root, Path::new(Self::OWN))? {
+            let Some(run) = Self::run_of(&path) else {
+                continue;
+            };
+            let home = Self::new(parent.join(run.to_string()), Tenure::PerRun);
+            if metadata.is_dir() {
+                let mut pending = entries(&root, &path)?;
+                while let Some((inner, metadata)) = pending.pop() {
+                    if metadata.is_dir() {
+                        pending.extend(entries(&root, &inner)?);
+                    } else if metadata.is_file() {
+                        home.write(&inner, &read_file(&root, &inner, u64::MAX)?)?;
+                    }
+                }
+                remove_tree(&root, &path)?;
+            } else if !home.exists() {
+                root.remove_file(&path)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn exists(&self) -> bool {
@@ -54,13 +164,14 @@ impl Workspace {
 
     /// The content of a regular file of at most `limit` bytes.
     pub fn read(&self, path: impl AsRef<Path>, limit: u64) -> io::Result<Vec<u8>> {
-        read_file(&self.open()?, self.relative(path.as_ref()), limit)
+        let path = path.as_ref();
+        read_file(&self.holding(path).open()?, self.relative(path), limit)
     }
 
     /// Makes or replaces a file, and its folders, atomically and durably.
     pub fn write(&self, path: impl AsRef<Path>, content: &[u8]) -> io::Result<()> {
-        let _busy = self.occupy()?;
-        let (root, path) = (self.open()?, self.relative(path.as_ref()));
+        let (holder, path) = (self.holding(path.as_ref()), self.relative(path.as_ref()));
+        let (_busy, root) = (holder.occupy()?, holder.open()?);
         let path = match root.canonicalize(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => path.to_owned(),
             resolved => resolved?,
@@ -133,6 +244,10 @@ impl Workspace {
     pub(super) fn relative<'a>(&self, path: &'a Path) -> &'a Path {
         path.strip_prefix(&self.root).unwrap_or(path)
     }
+}
+
+fn own_folder(run: RunId) -> PathBuf {
+    Path::new(Workspace::OWN).join(run.to_string())
 }
 
 /// The mode bits that let a folder's owner do anything in it.

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::session::{Floor, Flow, Session};
 use crate::desk::keys;
 use crate::id::RunId;
-use crate::people::Target;
+use crate::people::{Pause, Target};
 use crate::run::{Ending, Mode, Record};
-use crate::store::{Op, StoreError};
+use crate::store::{Json, Op, StoreError};
 
 const CRASHES_BEFORE_ISOLATION: u32 = 3;
 
@@ -54,26 +54,32 @@ impl Session {
         Ok(())
     }
 
-    async fn is_unpaused(&mut self) -> Flow<bool> {
-        if self.state.arrival.mode != Mode::Live {
-            return Ok(true);
-        }
+    /// If a pause holds the run, it is parked.
+    pub(super) async fn is_unpaused(&mut self) -> Flow<bool> {
         let mut targets = vec![
             Target::All,
             Target::Trigger(self.row.trigger.clone()),
             Target::Agent(self.row.agent.clone()),
         ];
         // A run that hands its thread off still has to finish.
-        targets.extend(
-            self.row
-                .thread
-                .clone()
-                .filter(|_| self.state.setup.is_none())
-                .map(Target::Thread),
-        );
+        let thread = self
+            .row
+            .thread
+            .clone()
+            .filter(|_| !self.state.has_handed_off);
+        targets.extend(thread.map(Target::Thread));
         let keys: Vec<_> = targets.iter().map(Target::key).collect();
         let found = self.desk.store.get(&keys).await?;
-        let Some((target, value)) = targets.iter().zip(found).find(|(_, value)| value.is_some())
+        // Whoever fires a run by hand knows of the pauses until then, and of no later one.
+        let holds = |pause: &Json| {
+            let fired = self.state.lineage.root.time();
+            self.state.arrival.mode == Mode::Live
+                || pause
+                    .parse::<Pause>()
+                    .is_ok_and(|pause| pause.since > fired)
+        };
+        let mut pauses = targets.iter().zip(found);
+        let Some((target, value)) = pauses.find(|(_, value)| value.as_ref().is_some_and(holds))
         else {
             return Ok(true);
         };

@@ -13,10 +13,15 @@ use crate::model::{Message, ModelConfig, Reply, Request, Turn};
 use crate::outbox::alerts::Alert;
 use crate::run::{Ending, Purpose, Record, Setback};
 use crate::store::{Op, StoreError};
+use crate::tools::own::Own;
 use crate::usage::Usage;
 
 impl Session {
     pub(super) async fn ask(&mut self, purpose: Purpose) -> Flow {
+        if let Err(error) = self.save_cut_texts().await {
+            self.decide(Ending::failed(format!("{error:#}")));
+            return Ok(());
+        }
         let (parts, now) = (self.parts.clone(), self.desk.now());
         let first = self.model_name().unwrap_or_default().to_owned();
         let chain = parts.config.model_chain(&first);
@@ -61,7 +66,7 @@ impl Session {
             tools: setup.map_or(&[], |setup| &setup.tools),
             messages: &prompt.messages,
             tool_use: prompt.tool_use,
-            output: prompt.output,
+            output: prompt.output.as_deref(),
             max_output,
             stable_from: prompt.stable_from,
             media: &media,
@@ -167,7 +172,14 @@ impl Session {
 fn mask_turn(secrets: &Secrets, turn: &mut Turn) {
     secrets.mask_in_place(&mut turn.text);
     for call in &mut turn.calls {
+        let unmasked = call.arguments.clone();
         secrets.mask_json(&mut call.arguments);
+        // The harness's own tools only pass words on, and those may be masked.
+        if call.arguments != unmasked
+            && !call.name.parse().is_ok_and(|own: Own| own != Own::UseTool)
+        {
+            call.fault = Some("they hold a secret, which no call may carry".to_owned());
+        }
         call.fault
             .iter_mut()
             .for_each(|fault| secrets.mask_in_place(fault));

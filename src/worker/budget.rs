@@ -120,6 +120,11 @@ impl Purse<'_> {
     }
 
     pub fn settle(&self, reserved: Usage, used: Usage) -> Vec<Op> {
+        self.correct(reserved, Usage::default(), used)
+    }
+
+    /// `counted` is the part of the reservation that already shows as spent.
+    pub fn correct(&self, reserved: Usage, counted: Usage, used: Usage) -> Vec<Op> {
         let day = day_of(self.at);
         let settle = |(payer, unit): (&str, Unit)| {
             let spent = if payer == self.agent {
@@ -134,7 +139,7 @@ impl Purse<'_> {
             );
             correction
                 .into_iter()
-                .chain(self.count(spent, unit.of(used), None))
+                .chain(self.count(spent, unit.of(used) - unit.of(counted), None))
         };
         self.accounts().flat_map(settle).collect()
     }

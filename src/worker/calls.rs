@@ -1,31 +1,44 @@
 //! Takes a turn's calls through the gate. Reads and sub-agents run side by side, the rest in order.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use jiff::Timestamp;
-use nightdesk_triggers::support::Period;
+use nightdesk_triggers::support::{Period, Secrets};
 use serde_json::json;
 
 use super::hooks::Hook;
 use super::interrupt::BRIEF;
 use super::session::{Flow, Session, millis_since};
+use super::unknown::Precedent;
 use crate::desk::Agent;
-use crate::run::{Errand, Fate, Record, Slot, Stage, Subject};
-use crate::tools::gate::{Callee, is_named};
+use crate::run::{Errand, Fate, Mode, Record, Slot, Stage, Subject};
+use crate::store::StoreError;
+use crate::tools::gate::{Callee, Earlier, is_named, passes_mask_on};
 use crate::tools::own::Own;
 use crate::tools::{Call, Conduct, Effect, OnUnknown, Tool, ToolError};
 
 pub(super) const DRY_RESULT: &str =
     "This is a dry run, so the call was not made. Go on as if it had worked.";
 
+/// How long other runs know of an unknown outcome, at the least.
+const UNKNOWN_LASTS: Duration = Duration::from_hours(30 * 24);
+
 /// What stands between an admitted call and its start.
 enum Hurdle {
     Review(String),
     Approval(String),
     Window(Timestamp),
+}
+
+/// A call with nothing left in its way.
+struct Ready {
+    index: usize,
+    slot: Slot,
+    tool: Arc<dyn Tool>,
+    precedent: Precedent,
 }
 
 impl Session {
@@ -67,9 +80,8 @@ impl Session {
                     .find(|tool| tool.spec().name == slot.target().0)
                     .map(|tool| tool.conduct());
                 let policy = conduct.map_or(OnUnknown::Tell, |conduct| conduct.on_unknown);
-                return self
-                    .settle_unknown(index, policy, "the daemon stopped while it ran", 0)
-                    .await;
+                let why = "the daemon stopped while it ran";
+                return self.take_unknown(index, policy, why).await;
             }
             let Some((slot, callee)) = self.admit_call(agent, index, slot, &tools).await? else {
                 continue;
@@ -80,11 +92,22 @@ impl Session {
             if !is_parallel && under_way > 0 {
                 break;
             }
-            if self.is_dry() && conduct.effect != Effect::Read {
+            let is_held_back = match (self.state.arrival.mode, &callee) {
+                (Mode::Dry, _) => conduct.effect != Effect::Read,
+                (Mode::Trial, Callee::Tool(tool)) => tool.answers_sender(),
+                _ => false,
+            };
+            if is_held_back {
                 self.stub_call(index, &slot);
                 continue;
             }
-            match (self.hurdle(agent, &slot, conduct), callee) {
+            let (run, config) = ((&self.row, &self.state), &self.parts.config);
+            let precedent =
+                Precedent::of((index, &slot), conduct, run, config, &*self.desk.store).await?;
+            match (
+                self.hurdle(agent, &slot, conduct, precedent.earlier),
+                callee,
+            ) {
                 (Some(_), _) if under_way > 0 => break,
                 (Some(hurdle), _) => return self.face(hurdle, index, &slot).await,
                 (None, Callee::Own(Own::Delegate)) => {
@@ -96,7 +119,12 @@ impl Session {
                     );
                 }
                 (None, Callee::Own(own)) => return self.use_own(own, index, &slot, &tools).await,
-                (None, Callee::Tool(tool)) => ready.push((index, slot, tool)),
+                (None, Callee::Tool(tool)) => ready.push(Ready {
+                    index,
+                    slot,
+                    tool,
+                    precedent,
+                }),
             }
             if !is_parallel {
                 break;
@@ -134,18 +162,24 @@ impl Session {
         tools: &[Arc<dyn Tool>],
     ) -> Flow<Option<(Slot, Callee)>> {
         let admit = |session: &Self, slot: &Slot| {
-            let began_with = session
-                .state
-                .setup
-                .as_ref()
-                .map_or(&[][..], |setup| &setup.tools);
-            agent.gate.admit(slot, began_with, tools)
+            let callee = agent.gate.admit(slot, session.state.tools(), tools)?;
+            let has_seen_mask = session.state.has_seen_mask || session.state.is_workflow();
+            match has_seen_mask && passes_mask_on(slot, &callee) {
+                true => Err(format!(
+                    "The call did not run: its arguments hold {}, which only stands in for a hidden value. \
+                     Leave that part out; to change a file, edit the passages around it.",
+                    Secrets::MASK
+                )),
+                false => Ok(callee),
+            }
         };
-        let mut admitted = admit(self, &slot);
-        if admitted.is_ok()
-            && slot.vetted.is_none()
-            && !self.hook_command(Hook::BeforeTool).is_empty()
-        {
+        let (mut admitted, is_new) = (admit(self, &slot), slot.vetted.is_none());
+        let has_hook = !self.hook_command(Hook::BeforeTool).is_empty();
+        if admitted.is_err() && is_new {
+            slot.vetted = agent.gate.unquoted(&slot, self.state.tools(), tools);
+            admitted = admit(self, &slot);
+        }
+        if admitted.is_ok() && is_new && (has_hook || slot.vetted.is_some()) {
             self.save().await?;
             let (tool, arguments) = slot.target();
             admitted = match self
@@ -171,7 +205,13 @@ impl Session {
         Ok(admitted.ok().map(|callee| (slot, callee)))
     }
 
-    fn hurdle(&self, agent: &Agent, slot: &Slot, conduct: Conduct) -> Option<Hurdle> {
+    fn hurdle(
+        &self,
+        agent: &Agent,
+        slot: &Slot,
+        conduct: Conduct,
+        earlier: Earlier,
+    ) -> Option<Hurdle> {
         let name = slot.target().0;
         let review = agent
             .config
@@ -184,7 +224,7 @@ impl Session {
         let objection = || {
             agent
                 .gate
-                .objection(slot, conduct, &self.context(), &self.state.unknown)
+                .objection(slot, conduct, &self.context(), earlier)
         };
         let window = || {
             self.parts
@@ -218,55 +258,72 @@ impl Session {
         }
     }
 
-    async fn run_calls(&mut self, ready: Vec<(usize, Slot, Arc<dyn Tool>)>) -> Flow {
-        let (run, batch) = (
-            self.context(),
-            self.state.batch.as_ref().map_or(0, |batch| batch.number),
-        );
+    async fn run_calls(&mut self, ready: Vec<Ready>) -> Flow {
+        let run = self.context();
         let mut patience = BRIEF;
         let mut running = FuturesUnordered::new();
-        for (index, slot, tool) in ready {
-            let Conduct {
-                effect, timeout, ..
-            } = tool.conduct();
-            self.record(Record::CallStarted {
-                call: index,
-                tool: tool.spec().name.clone(),
-                effect,
-            });
-            if effect != Effect::Read && run.untrusted {
-                self.stage(self.taint_workspace());
+        for call in ready {
+            let conduct = call.tool.conduct();
+            if !self.start_call(&call).await? {
+                return Ok(());
             }
-            if effect == Effect::Once {
+            if conduct.effect == Effect::Once {
                 patience = self.parts.config.daemon.shutdown_grace.0;
             }
-            let (run, limit) = (&run, timeout.min(self.state.time_left()));
+            let (run, limit) = (&run, conduct.timeout.min(self.state.time_left()));
             running.push(async move {
                 let started = Instant::now();
-                let call = Call {
-                    arguments: slot.target().1,
-                    idempotency_key: &format!("{}-{batch}-{index}", run.id),
+                let work = call.tool.call(Call {
+                    arguments: call.slot.target().1,
+                    idempotency_key: &call.precedent.idempotency_key,
                     run,
-                };
-                let outcome = tokio::time::timeout(limit, tool.call(call)).await;
-                let outcome = outcome.unwrap_or_else(|_| {
+                });
+                let timed_out = |_| {
                     Err(ToolError::unknown(format!(
                         "it timed out after {}",
                         Period(limit)
                     )))
-                });
-                (index, tool.conduct(), outcome, millis_since(started))
+                };
+                let outcome = tokio::time::timeout(limit, work)
+                    .await
+                    .unwrap_or_else(timed_out);
+                (call, outcome, millis_since(started))
             });
         }
         self.save().await?;
-        while let Some(Some((index, conduct, outcome, millis))) =
+        while let Some(Some((call, outcome, millis))) =
             self.interrupts.race(patience, running.next()).await
         {
-            self.take_result(index, conduct, outcome, millis).await?;
+            let fate = self
+                .take_result(call.index, call.tool.conduct(), outcome, millis)
+                .await?;
+            self.stage(call.precedent.finish(fate));
             if !running.is_empty() {
                 self.save().await?;
             }
         }
+        self.record_spending();
         Ok(())
+    }
+
+    /// False if another run has just started an identical call, so that this one is judged again.
+    async fn start_call(&mut self, call: &Ready) -> Flow<bool> {
+        let effect = call.tool.conduct().effect;
+        let started = Record::CallStarted {
+            call: call.index,
+            tool: call.tool.spec().name.clone(),
+            effect,
+        };
+        if effect == Effect::Read {
+            self.record(started);
+            return Ok(true);
+        }
+        let expires = self.desk.now() + self.parts.config.daemon.retention.0.max(UNKNOWN_LASTS);
+        let mut ops = call.precedent.start(expires);
+        ops.extend(self.taint_workspace().filter(|_| self.state.untrusted));
+        match self.commit(Some(started), ops).await {
+            Err(StoreError::Conflict(_)) => Ok(false),
+            committed => Ok(committed.map(|()| true)?),
+        }
     }
 }

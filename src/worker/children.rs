@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use nightdesk_triggers::Outcome;
-use nightdesk_triggers::support::text::{cut_middle, excerpt};
+use nightdesk_triggers::support::text::excerpt;
 use serde_json::json;
 
 use super::session::{Flow, Session};
@@ -16,8 +16,6 @@ use crate::run::{
     Allowance, Arrival, Ending, Errand, Fate, Lineage, Note, Place, Record, Slot, Voice,
 };
 use crate::store::{Key, NewRun, Op};
-
-const EVIDENCE_BYTES: usize = 2_000;
 
 impl Session {
     /// `launching` calls, this one included, share what is left of the run's limits.
@@ -111,9 +109,7 @@ impl Session {
         for pair in self.state.conversation.messages().windows(2) {
             if let [Message::Assistant(turn), Message::Results(results)] = pair {
                 for (call, result) in turn.calls.iter().zip(results) {
-                    let arguments = call.arguments.to_string();
-                    let [arguments, result] = [&arguments, &result.content.text]
-                        .map(|text| cut_middle(text, EVIDENCE_BYTES));
+                    let (arguments, result) = (&call.arguments, &result.content.text);
                     let _ = writeln!(evidence, "- {}({arguments}) gave: {result}", call.name);
                 }
             }
@@ -268,7 +264,11 @@ impl Session {
     }
 
     fn offspring(&self, task: &str) -> Arrival {
+        let mut audience = self.state.audience.clone();
+        audience.runs.push(self.home());
         Arrival {
+            audience: Some(audience),
+            is_rerun: self.state.arrival.is_rerun,
             mode: self.state.arrival.mode,
             ..Arrival::new(
                 self.state.arrival.event.clone(),

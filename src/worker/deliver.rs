@@ -1,15 +1,24 @@
 //! What a run sends to its trigger's `deliver` channels. The config and the event choose them.
 
-use nightdesk_triggers::support::Scope;
+use std::ops::Deref;
+use std::sync::LazyLock;
+
+use anyhow::Context;
 use nightdesk_triggers::support::text::excerpt;
+use nightdesk_triggers::support::{Condition, Scope};
 use serde_json::json;
 
-use super::hooks::{Blocked, Hook};
+use super::filter::{Change, Filter};
+use super::hooks::Hook;
 use super::session::{Flow, Session};
 use crate::config::Deliver;
 use crate::outbox::{Kind, Message, RunView, post};
-use crate::run::{Ending, Subject};
+use crate::run::{Draft, Ending, Mode, Omission, Part, Subject};
 use crate::store::Op;
+
+const ONLY_SHOWN: &str = "this is a trial; `--live` would send it to the event's sender";
+/// The fields of `run` that have no value until it ends.
+const AT_END: [&str; 6] = ["status", "reason", "text", "output", "usage", "ended"];
 
 pub(super) enum Results {
     Ready(Vec<Op>),
@@ -19,48 +28,62 @@ pub(super) enum Results {
 }
 
 impl Session {
-    /// The entries that have somewhere to go, each with its index.
-    fn entries(&self) -> Vec<(usize, Deliver)> {
-        let origin = self.state.arrival.event.origin.as_ref();
-        let all = self
-            .trigger_config()
+    fn entries(&self) -> Vec<Deliver> {
+        self.trigger_config()
             .map(|trigger| trigger.deliver())
-            .unwrap_or_default();
-        let reaches = |entry: &Deliver| {
-            self.parts
-                .config
-                .channel(&entry.channel)
-                .is_some_and(|channel| channel.reaches(origin))
-        };
-        all.into_iter()
-            .enumerate()
-            .filter(|(_, entry)| reaches(entry))
-            .collect()
+            .unwrap_or_default()
     }
 
-    /// Where whoever started the run can be told something without a person looking first.
-    pub(super) fn sender_channels(&self) -> Vec<String> {
-        let answers = |name: &String| {
-            self.parts
-                .config
-                .channel(name)
-                .is_some_and(|channel| channel.answers_sender())
-        };
-        self.open_channels()
-            .into_iter()
-            .filter(answers)
-            .take(1)
-            .collect()
+    fn reaches(&self, channel: &str) -> bool {
+        let (origin, channel) = (
+            &self.state.arrival.event.origin,
+            self.parts.config.channel(channel),
+        );
+        channel.is_some_and(|channel| channel.reaches(origin.as_ref()))
     }
 
-    fn open_channels(&self) -> Vec<String> {
+    fn answers_sender(&self, channel: &str) -> bool {
+        let channel = self.parts.config.channel(channel);
+        channel.is_some_and(|channel| channel.answers_sender())
+    }
+
+    fn is_only_shown(&self, channel: &str) -> bool {
+        self.state.arrival.mode == Mode::Trial && self.answers_sender(channel)
+    }
+
+    /// The channels that take a message before there is a result, without a person looking first.
+    /// `in_doubt` stands for a `when` that hangs on the result.
+    fn open_channels(&self, in_doubt: bool) -> Vec<String> {
+        let holds = |when: &Condition| {
+            let mut run = RunView::of(&self.row, None).fields();
+            run.retain(|field, _| !AT_END.contains(&field.as_str()));
+            let scope = Scope::default()
+                .with("run", &run)
+                .with("event", &self.state.arrival.event);
+            match when.paths().iter().any(|path| path.starts_with("run")) {
+                true => when.known(&scope).unwrap_or(in_doubt),
+                false => when.holds(&scope) == Ok(true),
+            }
+        };
         let mut channels = Vec::new();
-        for (_, entry) in self.entries() {
-            if !entry.ask && !channels.contains(&entry.channel) {
+        for entry in self.entries() {
+            let is_open =
+                !entry.ask && self.reaches(&entry.channel) && entry.when.as_ref().is_none_or(holds);
+            if is_open && !channels.contains(&entry.channel) {
                 channels.push(entry.channel);
             }
         }
         channels
+    }
+
+    fn sender_channel(&self, in_doubt: bool) -> Option<String> {
+        let mut open = self.open_channels(in_doubt).into_iter();
+        open.find(|channel| self.answers_sender(channel) && !self.is_only_shown(channel))
+    }
+
+    /// Where whoever started the run can be asked something.
+    pub(super) fn question_channel(&self) -> Option<String> {
+        self.sender_channel(false)
     }
 
     fn notice(&self, text: String) -> Message {
@@ -70,15 +93,36 @@ impl Session {
         message
     }
 
-    pub(super) async fn notices(&self, text: &str) -> Result<Vec<Op>, Blocked> {
-        let text = self
-            .hook(
-                Hook::BeforeDeliver,
-                text.to_owned(),
-                || json!({ "kind": Kind::Notice }),
-            )
-            .await?;
-        Ok(self.post_to(&self.open_channels(), &self.notice(text)))
+    /// An error says, for the model, why it went nowhere.
+    pub(super) async fn send_notice(&mut self, text: String) -> Result<(), String> {
+        let mut outcome =
+            Err("No channel takes notices from this run. Put it in your answer.".to_owned());
+        for (index, channel) in self.open_channels(false).into_iter().enumerate() {
+            let details = || json!({ "kind": Kind::Notice, "channel": channel });
+            let text = match self.hook(Hook::BeforeDeliver, text.clone(), details).await {
+                Ok(text) => text,
+                Err(blocked) => {
+                    outcome = outcome.map_err(|_| format!("It was not sent, as {blocked}"));
+                    self.leave_out([Omission::new(Part::Delivery, &channel, blocked.to_string())]);
+                    continue;
+                }
+            };
+            outcome = Ok(());
+            if self.is_only_shown(&channel) {
+                self.show_instead(&channel, text);
+            } else {
+                let (id, notice) = (self.delivery_id(index), self.notice(text));
+                self.stage([post(&self.desk, id, Some(self.row.id), &channel, notice)]);
+            }
+        }
+        outcome
+    }
+
+    fn show_instead(&mut self, channel: &str, text: String) {
+        self.leave_out([Omission {
+            text: Some(text),
+            ..Omission::new(Part::Delivery, channel, ONLY_SHOWN)
+        }]);
     }
 
     /// The reason stays with the operator.
@@ -87,7 +131,7 @@ impl Session {
             "Sorry, this could not be finished. The operator has been told. (Run {})",
             self.row.id
         );
-        self.post_to(&self.sender_channels(), &self.notice(text))
+        self.post_to(self.sender_channel(true).as_slice(), &self.notice(text))
     }
 
     pub(super) async fn results(&mut self, ending: &Ending) -> Flow<Results> {
@@ -99,61 +143,69 @@ impl Session {
         }
         let view = RunView::at_end(&self.row, self.state.usage, ending, self.desk.now());
         let event = self.state.arrival.event.clone();
-        let scope =
-            std::sync::LazyLock::new(|| Scope::default().with("run", &view).with("event", &event));
+        let scope = LazyLock::new(|| Scope::default().with("run", &view).with("event", &event));
         let mut ops = Vec::new();
-        for (index, entry) in self.entries() {
-            if entry
-                .when
-                .as_ref()
-                .is_some_and(|when| when.holds(&scope) != Ok(true))
-            {
+        for (index, entry) in self.entries().into_iter().enumerate() {
+            let channel = &entry.channel;
+            let cannot_go = |why| {
+                Ok(Results::Failed(format!(
+                    "the result cannot go to `{channel}`: {why:#}"
+                )))
+            };
+            let why_not = match entry.when.as_ref().map(|when| when.holds(&scope)) {
+                _ if !self.reaches(channel) => Some("the event has no sender to answer there"),
+                Some(Ok(false)) => Some("its `when` is false"),
+                Some(Err(error)) => return cannot_go(anyhow::Error::from(error).context("when")),
+                Some(Ok(true)) | None => None,
+            };
+            if let Some(why) = why_not {
+                self.leave_out([Omission::new(Part::Delivery, channel, why)]);
                 continue;
             }
-            let text = match self.state.attempt.drafts.get(&index) {
-                Some(Some(approved)) => approved.clone(),
-                Some(None) => continue,
+            let (text, change) = match self.state.attempt.drafts.get(&index).cloned() {
+                Some(Draft::Dropped) => continue,
+                Some(Draft::Edited(text)) => (text, Change::ByPerson),
+                Some(Draft::Approved(text)) => (text, Change::ByHookAtMost),
                 None => match self.result_text(&entry, ending, &scope).await {
-                    Err(why) => {
-                        return Ok(Results::Failed(format!(
-                            "the result cannot go to `{}`: {why}",
-                            entry.channel
-                        )));
+                    Err(why) => return cannot_go(why),
+                    Ok(text) if self.is_only_shown(channel) => {
+                        self.show_instead(channel, text);
+                        continue;
                     }
                     Ok(text) if entry.ask => {
-                        let why = format!("results for `{}` are held as drafts", entry.channel);
+                        let why = format!("results for `{channel}` are held as drafts");
                         self.request(Subject::Draft { entry: index, text }, why)
                             .await?;
                         return Ok(Results::Held);
                     }
-                    Ok(text) => text,
+                    Ok(text) => (text, Change::ByHookAtMost),
                 },
             };
             let template = self
                 .parts
                 .config
-                .channel(&entry.channel)
+                .channel(channel)
                 .and_then(|channel| channel.subject());
-            let subject = match template.map(|subject| subject.render(&scope)).transpose() {
+            let subject = template.map(|subject| subject.render(&scope)).transpose();
+            let subject = match subject.context("its subject") {
                 Ok(subject) => excerpt(subject.as_ref().unwrap_or(&self.row.title), 200),
-                Err(error) => {
-                    return Ok(Results::Failed(format!(
-                        "the subject for `{}`: {error}",
-                        entry.channel
-                    )));
-                }
+                Err(why) => return cannot_go(why),
             };
-            let message = Message {
+            let mut message = Message {
                 origin: event.origin.clone(),
                 fields: view.fields(),
                 files: self.state.attached.clone(),
                 ..Message::new(Kind::Result, subject, text)
             };
+            let filter = Filter::new(self, &entry, change);
+            let (blobs, left_out) = filter.apply(&mut message, ending).await?;
+            self.leave_out(left_out);
+            ops.extend(blobs);
             ops.push(post(
                 &self.desk,
                 self.delivery_id(index),
                 Some(self.row.id),
-                &entry.channel,
+                channel,
                 message,
             ));
         }
@@ -164,7 +216,7 @@ impl Session {
         &self,
         entry: &Deliver,
         ending: &Ending,
-        scope: &(impl std::ops::Deref<Target = Scope> + Sync),
+        scope: &(impl Deref<Target = Scope> + Sync),
     ) -> anyhow::Result<String> {
         let text = entry.text.as_ref().map_or_else(
             || Ok(ending.text.clone()),

@@ -1,21 +1,28 @@
 //! A run's ending and everything that follows from it are one commit.
 
+use nightdesk_triggers::support::text::cut_middle;
 use nightdesk_triggers::{Ended, Outcome};
 
-use super::begin::History;
 use super::deliver::Results;
+use super::own::LONGEST_FOLLOW_UP;
 use super::session::{Flow, Halt, Session};
 use crate::config::TriggerKind;
 use crate::desk::keys;
 use crate::model::Message;
 use crate::outbox::alerts::Alert;
-use crate::run::{Ending, Post, Record, Report};
+use crate::run::{Chapter, Draft, Ending, History, Post, Record, Report};
 use crate::store::{Op, RunFilter, Status, StoreError};
 use crate::telemetry::days;
+use crate::tools::own::Own;
 
 impl Session {
     pub(super) async fn end(&mut self, mut ending: Ending) -> Flow {
         ending.untrusted = self.state.untrusted;
+        ending.owner = Some(self.state.audience.owner.clone());
+        ending.was_test = self.state.arrival.mode.is_test();
+        if self.state.attempt.verdict.is_none() && ending.outcome != Outcome::Failed {
+            self.leave_out(self.state.steps_left_out(None));
+        }
         let mut ops = Vec::new();
         if self.row.parent.is_none() && ending.continued_in.is_none() && !self.is_dry() {
             match ending.outcome {
@@ -39,7 +46,7 @@ impl Session {
         if ending.outcome != Outcome::Cancelled && self.state.setup.is_some() {
             ops.extend(self.run_for_unheard());
         }
-        ops.extend(self.history_for_thread().into_iter().flatten());
+        ops.extend(self.history_for_thread().await?);
         ops.extend(self.report_to_parent(&ending));
         ops.extend(self.cancel_children().await?);
         ops.extend(self.forget_request());
@@ -68,41 +75,58 @@ impl Session {
         Err(Halt::Ended)
     }
 
-    fn history_for_thread(&self) -> Option<[Op; 2]> {
-        let is_wanted = self.row.thread.is_some() || self.state.follow_up_due.is_some();
-        if !is_wanted || self.state.setup.is_none() || self.state.is_workflow() {
-            return None;
-        }
-        let mut messages = self.state.history();
-        let answer = self.state.answer_text();
-        messages.extend(
-            self.state
-                .attempt
-                .drafts
-                .values()
-                .filter_map(|sent| match sent {
-                    None => Some(Message::user(
-                        "A person dropped that answer, and it was not sent.",
-                    )),
-                    Some(text) if Some(text.trim()) != answer.map(str::trim) => {
-                        Some(Message::user(format!("What was sent in the end:\n{text}")))
-                    }
-                    Some(_) => None,
-                }),
-        );
-        let history = History {
-            messages,
-            untrusted: self.state.untrusted,
+    async fn history_for_thread(&self) -> Result<Vec<Op>, StoreError> {
+        let (state, now) = (&self.state, self.desk.now());
+        let is_wanted = self.row.thread.is_some() || state.follow_up_due.is_some();
+        let Some(setup) = state
+            .setup
+            .as_ref()
+            .filter(|_| is_wanted && !state.is_workflow())
+        else {
+            return Ok(Vec::new());
         };
-        let until = self
-            .state
-            .follow_up_due
-            .unwrap_or(self.desk.now())
-            .max(self.desk.now());
-        let expires = until + self.parts.config.daemon.retention.0;
-        let key = keys::history(&self.history_thread());
-        Some([
-            Op::put(key.clone(), &history, Some(expires)),
+        let (thread, store) = (self.history_thread(), &self.desk.store);
+        let key = keys::history(&thread);
+        let before: History = store.document(&key).await?.unwrap_or_default();
+        // A continuation began without the thread's history, so it adds to it.
+        let mut messages = match state.lineage.continuations {
+            0 => Vec::new(),
+            _ => before.messages.clone(),
+        };
+        messages.extend(state.history());
+        let answer = state.answer_text().unwrap_or_default();
+        messages.extend(state.attempt.drafts.values().filter_map(|draft| {
+            match draft {
+                Draft::Dropped => Some(Message::user(
+                    "A person dropped that answer, and it was not sent.",
+                )),
+                Draft::Approved(text) | Draft::Edited(text) => (text.trim() != answer.trim())
+                    .then(|| Message::user(format!("What was sent in the end:\n{text}"))),
+            }
+        }));
+        // Format 1 did not note until when a follow-up needs the history.
+        let may_have_follow_up = before.until.is_none()
+            && !before.messages.is_empty()
+            && store.thread(&thread, 2).await?.len() > 1;
+        let needed = match state.has_handed_off || may_have_follow_up {
+            true => now + LONGEST_FOLLOW_UP,
+            false => state.follow_up_due.unwrap_or(now).max(now),
+        };
+        let task = state.arrival.task.as_deref().unwrap_or_default();
+        let history = before.followed_by(Chapter {
+            audience: &state.audience,
+            task: cut_middle(task, setup.window.result_bytes()).into_owned(),
+            messages,
+            untrusted: state.untrusted,
+            has_cut: setup.tools.contains(Own::ReadCutText.spec()),
+            files_in: self
+                .own_workspace(self.home())
+                .exists()
+                .then(|| self.home()),
+            needed_until: needed + self.parts.config.daemon.retention.0,
+        });
+        Ok(vec![
+            Op::put(key.clone(), &history, history.until),
             Op::Signal(key),
         ])
     }
@@ -116,6 +140,7 @@ impl Session {
                 ..ending.clone()
             },
             usage: self.state.lineage.used_before + self.state.attempt.usage,
+            has_private: self.state.audience.has_private,
         };
         Some(Post::Report(report).to(parent))
     }

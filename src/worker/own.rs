@@ -13,18 +13,20 @@ use super::calls::DRY_RESULT;
 use super::session::{Flow, Session};
 use super::workspace::blocking;
 use crate::model::Media;
-use crate::people::{Pause, Target};
+use crate::people::{Pause, Target, quote};
 use crate::recall::Ranking;
 use crate::run::{Ending, Fate, Record, Slot, Subject};
 use crate::store::Op;
-use crate::tools::Tool;
+use crate::tools::files::ReadFile;
 use crate::tools::own::{
-    AskUser, Attach, FindTools, Finish, FollowUp, HandOff, Notify, Own, Plan, Unfinished,
+    AskUser, Attach, FindTools, Finish, FollowUp, HandOff, Notify, Own, Plan, ReadCutText,
+    Unfinished,
 };
+use crate::tools::{Tool, ToolError, Workspace};
 
 const MAX_ATTACHED_FILES: usize = 10;
 const MAX_ATTACHMENT_BYTES: u64 = 10 << 20;
-const LONGEST_FOLLOW_UP: Duration = Duration::from_hours(366 * 24);
+pub(super) const LONGEST_FOLLOW_UP: Duration = Duration::from_hours(366 * 24);
 const TOOLS_PER_SEARCH: usize = 5;
 
 /// What the model is told: `Err` if the call failed.
@@ -57,6 +59,7 @@ impl Session {
                 Err(error) => Err(error),
             },
             Own::FindTools => parse(slot).map(|search| find_tools(&search, tools)),
+            Own::ReadCutText => self.read_cut_text(slot).await,
             Own::UseTool | Own::Delegate => {
                 Err("Give the `name` of a tool that `find_tools` showed you.".to_owned())
             }
@@ -115,7 +118,11 @@ impl Session {
 
     fn hand_off(&mut self, HandOff { reason }: &HandOff) -> String {
         let id = self.row.id;
-        let mut text = format!("`{}` hands run {id} to a person: {reason}", self.row.agent);
+        let mut text = format!(
+            "`{}` hands run {id} to a person, and says:\n\n{}",
+            self.row.agent,
+            quote(reason)
+        );
         if let Some(thread) = self.row.thread.clone() {
             text += &format!("\n\nIts thread is paused until `nightdesk resume thread {id}`.");
             let pause = Pause {
@@ -131,17 +138,26 @@ impl Session {
 
     async fn notify(&mut self, slot: &Slot) -> Told {
         let Notify { text } = parse(slot)?;
-        let notices = self
-            .notices(&text)
-            .await
-            .map_err(|blocked| format!("It was not sent, as {blocked}"))?;
-        if notices.is_empty() {
-            return Err(
-                "No channel takes notices from this run. Put it in your answer.".to_owned(),
-            );
-        }
-        self.stage(notices);
+        self.send_notice(text).await?;
         Ok("It is on its way.".to_owned())
+    }
+
+    /// It reads the runs' own files alone, as the agent may have been given no file tool.
+    async fn read_cut_text(&self, slot: &Slot) -> Told {
+        let ReadCutText { path, offset } = parse(slot)?;
+        let is_own = Workspace::run_of(Path::new(&path)).is_some() && !path.contains("..");
+        if !is_own {
+            return Err("Give the `path` of the file that a cut text names.".to_owned());
+        }
+        let page = ReadFile {
+            path,
+            offset,
+            limit: None,
+        };
+        match page.read(self.workspace(), self.reader()).await {
+            Ok(output) => Ok(output.text),
+            Err(ToolError::Failed(output) | ToolError::Unknown(output)) => Err(output.text),
+        }
     }
 
     async fn attach(&mut self, slot: &Slot) -> Told {

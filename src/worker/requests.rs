@@ -19,7 +19,7 @@ impl Session {
                 .hook(
                     Hook::BeforeDeliver,
                     why,
-                    || json!({ "kind": Kind::Question }),
+                    || json!({ "kind": Kind::Question, "channel": self.question_channel() }),
                 )
                 .await
             {
@@ -103,13 +103,16 @@ impl Session {
         let event = &self.state.arrival.event;
         let (conversation, sender) = (event.conversation.as_ref()?, event.sender.as_ref()?);
         let asks_sender =
-            matches!(subject, Subject::Question(_)) && !self.sender_channels().is_empty();
+            matches!(subject, Subject::Question(_)) && self.question_channel().is_some();
         asks_sender.then(|| keys::question(conversation, sender))
     }
 
     async fn send(&mut self, request: &Request, preface: &str) -> Flow {
         let (channels, mut message) = if request.awaits_reply.is_some() {
-            (self.sender_channels(), request.message_to_sender())
+            (
+                Vec::from_iter(self.question_channel()),
+                request.message_to_sender(),
+            )
         } else {
             let approvers = self.approvers().to_vec();
             // Those who read alerts are not approvers, so an alert has no link.

@@ -2,115 +2,192 @@
 
 use std::time::Instant;
 
-use nightdesk_triggers::support::text::cut_middle;
+use nightdesk_triggers::Attachment;
+use nightdesk_triggers::support::Secrets;
+use nightdesk_triggers::support::text::{cut_middle, excerpt};
 use serde_json::json;
 
 use super::hooks::Hook;
 use super::interrupt::BRIEF;
 use super::session::{Flow, Session, millis_since};
 use crate::desk::Agent;
-use crate::model::{Content, Media};
-use crate::run::{Compaction, Fate, Finished, Record, Subject, result_file};
+use crate::model::Media;
+use crate::run::{Compaction, Fate, Finished, Record, Subject, cut_to_file, result_file};
 use crate::store::Op;
 use crate::tools::sandbox::Grants;
-use crate::tools::{Conduct, Effect, OnUnknown, Output, ToolError};
+use crate::tools::{Conduct, Effect, Extent, OnUnknown, Output, Reach, ToolError};
 
 const MAX_DIFF_BYTES: usize = 64 << 10;
+const MAX_CHECK_BYTES: usize = 1 << 20;
 
 impl Session {
+    /// Records what came of a call, and gives what became of it in the world.
     pub(super) async fn take_result(
         &mut self,
         call: usize,
         conduct: Conduct,
         outcome: Result<Output, ToolError>,
         millis: u64,
-    ) -> Flow {
-        let (mut fate, output) = match outcome {
+    ) -> Flow<Fate> {
+        let (fate, output) = match outcome {
             Ok(output) => (Fate::Worked, output),
             Err(ToolError::Failed(output)) => (Fate::Failed, output),
-            Err(ToolError::Unknown(Output { text: why, .. })) if conduct.effect == Effect::Once => {
-                return self
-                    .settle_unknown(call, conduct.on_unknown, &why, millis)
-                    .await;
-            }
-            Err(ToolError::Unknown(Output { text: why, .. })) => {
-                let text = format!(
-                    "The call failed: {why}. It is safe to try it again, or go on without it."
-                );
-                (Fate::Failed, Output::trusted(text))
-            }
+            Err(ToolError::Unknown(output)) => (Fate::Unknown, output),
         };
-        let (Some(slot), Some(batch)) = (
-            self.slot(call),
-            self.state.batch.as_ref().map(|batch| batch.number),
-        ) else {
-            return Ok(());
+        let mut finished = self.screen(call, fate, conduct, output).await;
+        finished.millis = millis;
+        let is_once = conduct.effect == Effect::Once;
+        if fate == Fate::Unknown && is_once && conduct.on_unknown == OnUnknown::Ask {
+            self.ask_to_repeat(call, &finished.content.text).await?;
+            return Ok(fate);
+        }
+        if fate == Fate::Unknown {
+            explain_unknown(&mut finished, conduct.effect);
+        } else if fate == Fate::Worked && finished.fate != fate && conduct.effect != Effect::Read {
+            // It was made, and its reader cannot tell: that must not lead to a second one.
+            finished.fate = Fate::Unknown;
+        }
+        self.spill(&mut finished).await;
+        let (has_written, told) = (
+            conduct.effect != Effect::Read || finished.is_cut,
+            finished.fate,
+        );
+        self.record(Record::CallFinished(finished));
+        if has_written {
+            self.share_workspace().await;
+        }
+        Ok(told)
+    }
+
+    /// For a `once` call that a crash cut short.
+    pub(super) async fn take_unknown(&mut self, call: usize, policy: OnUnknown, why: &str) -> Flow {
+        if policy == OnUnknown::Ask {
+            return self.ask_to_repeat(call, why).await;
+        }
+        let mut finished = self.finished(call, Fate::Unknown, why);
+        explain_unknown(&mut finished, Effect::Once);
+        self.record(Record::CallFinished(finished));
+        Ok(())
+    }
+
+    async fn ask_to_repeat(&mut self, call: usize, why: &str) -> Flow {
+        let why = excerpt(why.trim_end_matches('.'), 300);
+        let why = format!("the outcome of this call is unknown ({why}); approving makes it again");
+        self.request(Subject::Repeat(call), why).await
+    }
+
+    /// Takes an output through the mask and the `after_tool` hook, and stages its files.
+    async fn screen(
+        &mut self,
+        call: usize,
+        fate: Fate,
+        conduct: Conduct,
+        output: Output,
+    ) -> Finished {
+        let masked = self.mask(&output.text);
+        // What comes from outside the workspace may have been masked before it was stored.
+        let is_masked = masked != output.text
+            || (conduct.reach == Reach::Outside && masked.contains(Secrets::MASK));
+        let mut finished = Finished {
+            // If the store cannot say whether the workspace is tainted, it counts as tainted.
+            untrusted: output.untrusted || self.is_workspace_tainted().await.unwrap_or(true),
+            diff: output
+                .diff
+                .map(|diff| cut_middle(&self.mask(&diff), MAX_DIFF_BYTES).into_owned()),
+            is_masked,
+            is_private: output.is_private,
+            ..self.finished(call, fate, "")
         };
-        let (tool, arguments) = slot.target();
-        let details =
-            || json!({ "tool": tool, "arguments": arguments, "is_error": fate != Fate::Worked });
-        let (text, files) = match self
-            .hook(Hook::AfterTool, self.mask(&output.text), details)
-            .await
-        {
-            Ok(text) => (text, output.media),
+        let details = || {
+            let arguments = self.slot(call).map(|slot| slot.target().1.clone());
+            json!({ "tool": finished.tool, "arguments": arguments, "is_error": fate != Fate::Worked })
+        };
+        let text = match self.hook(Hook::AfterTool, masked, details).await {
+            Ok(text) => text,
             Err(blocked) => {
-                fate = Fate::Failed;
-                (
-                    format!("The call was made, but its result is withheld, as {blocked}"),
-                    Vec::new(),
-                )
+                finished.fate = Fate::Failed;
+                finished.content.text =
+                    format!("The call was made, but its result is withheld, as {blocked}");
+                return finished;
             }
         };
-        let is_spilled = text.len() > self.state.conversation.window().result_bytes();
-        let mut content =
-            Content::text(self.fit(text, result_file(self.row.id, batch, call)).await);
-        for (index, file) in files.into_iter().enumerate() {
-            let (run, blob) = (
-                self.row.id,
-                format!("result/{}-{batch}-{call}-{index}", self.row.id),
-            );
+        let is_seen =
+            !output.media.is_empty() && output.media.iter().all(|file| self.can_look_at(file));
+        finished.content.text = match output.extent {
+            Extent::Partial(missing) if !is_seen => {
+                let missing = self.mask(&missing);
+                if self.state.is_workflow() && fate == Fate::Worked {
+                    finished.fate = Fate::Failed;
+                    format!("its result is not whole: {missing}")
+                } else {
+                    format!("{text}\n[This result is not whole: {missing}.]")
+                }
+            }
+            _ => text,
+        };
+        let (run, batch) = (self.row.id, self.batch_number());
+        for (index, file) in output.media.into_iter().enumerate() {
+            let blob = format!("result/{run}-{batch}-{call}-{index}");
             self.stage([Op::PutBlob {
                 run,
                 name: blob.clone(),
                 content: file.content,
             }]);
-            content.media.push(Media {
+            finished.content.media.push(Media {
                 name: file.name,
                 media_type: file.media_type,
                 blob,
             });
         }
-        // If the store cannot say, the safe side keeps the result.
-        let untrusted = output.untrusted || self.is_workspace_tainted().await.unwrap_or(true);
-        self.record(Record::CallFinished(Finished {
-            call,
-            tool: tool.to_owned(),
-            fate,
-            content,
-            untrusted,
-            diff: output
-                .diff
-                .map(|diff| cut_middle(&self.mask(&diff), MAX_DIFF_BYTES).into_owned()),
-            millis,
-        }));
-        if conduct.effect != Effect::Read || is_spilled {
+        finished
+    }
+
+    /// A workflow's results are text alone, but its models get the event's files.
+    fn can_look_at(&self, file: &Attachment) -> bool {
+        if !self.state.is_workflow() {
+            return self.is_shown(&file.media_type);
+        }
+        let (config, files) = (&self.parts.config, &self.state.arrival.files);
+        let team = config.team(&self.row.agent).into_iter();
+        let mut models = team
+            .filter_map(|agent| config.models.get(config.agents.get(agent)?.model()?))
+            .peekable();
+        let own = files.iter().find(|own| own.name == file.name);
+        models.peek().is_some()
+            && own.is_some_and(|own| models.all(|model| model.takes(&own.media_type)))
+    }
+
+    fn batch_number(&self) -> u32 {
+        self.state.batch.as_ref().map_or(0, |batch| batch.number)
+    }
+
+    /// A long result goes to a file and not to the journal, and the model gets its start and end.
+    async fn spill(&self, finished: &mut Finished) {
+        let (text, most) = (&mut finished.content.text, self.state.result_bytes());
+        let file = result_file(self.row.id, self.batch_number(), finished.call);
+        // If the file cannot be written, the journal keeps it all.
+        if text.len() > most
+            && self
+                .write_file(file.clone(), text.clone().into())
+                .await
+                .is_ok()
+        {
+            *text = cut_to_file("result", text, most, &file);
+            finished.is_cut = true;
+        }
+    }
+
+    /// Writes the files that the conversation's cut texts point to.
+    pub(super) async fn save_cut_texts(&mut self) -> anyhow::Result<()> {
+        let all = self.state.conversation.cut_texts();
+        if self.saved_texts < all.len() {
+            for (file, text) in &all[self.saved_texts..] {
+                self.write_file(file.clone(), text.clone().into()).await?;
+            }
+            self.saved_texts = all.len();
             self.share_workspace().await;
         }
         Ok(())
-    }
-
-    /// A long text is saved to `file`, and the model gets its start and end.
-    async fn fit(&self, text: String, file: String) -> String {
-        let most = self.state.conversation.window().result_bytes();
-        if text.len() <= most {
-            return text;
-        }
-        let shown = cut_middle(&text, most).into_owned();
-        match self.write_file(file.clone(), text.into()).await {
-            Ok(()) => format!("{shown}\n[The whole result is in the file {file}]"),
-            Err(_) => shown,
-        }
     }
 
     /// Ends a call in the harness's own words.
@@ -119,45 +196,18 @@ impl Session {
         self.record(Record::CallFinished(finished));
     }
 
-    pub(super) fn finished(&self, call: usize, fate: Fate, text: &str) -> Finished {
-        let text = self.mask(text);
-        Finished {
+    fn finished(&self, call: usize, fate: Fate, text: &str) -> Finished {
+        let slot = self
+            .state
+            .batch
+            .as_ref()
+            .and_then(|batch| batch.slots.get(call));
+        Finished::new(
             call,
-            tool: self
-                .slot(call)
-                .map(|slot| slot.target().0.to_owned())
-                .unwrap_or_default(),
+            slot.map_or("", |slot| slot.target().0),
             fate,
-            content: Content::text(cut_middle(
-                &text,
-                self.state.conversation.window().result_bytes(),
-            )),
-            untrusted: false,
-            diff: None,
-            millis: 0,
-        }
-    }
-
-    pub(super) async fn settle_unknown(
-        &mut self,
-        call: usize,
-        policy: OnUnknown,
-        why: &str,
-        millis: u64,
-    ) -> Flow {
-        let why = why.trim_end_matches('.');
-        if policy == OnUnknown::Ask {
-            let why =
-                format!("the outcome of this call is unknown ({why}); approving makes it again");
-            return self.request(Subject::Repeat(call), self.mask(&why)).await;
-        }
-        let text = format!(
-            "The outcome of this call is unknown: {why}. It may or may not have taken effect. \
-             Find out before you go on; the same call again needs a person's approval."
-        );
-        let finished = self.finished(call, Fate::Unknown, &text);
-        self.record(Record::CallFinished(Finished { millis, ..finished }));
-        Ok(())
+            self.mask(text),
+        )
     }
 
     pub(super) async fn compact(&mut self, compaction: Compaction) {
@@ -217,11 +267,37 @@ impl Session {
                 Some(Err(error)) => Some(format!("{error:#}")),
             }
         };
-        let most = self.state.conversation.window().result_bytes();
+        let failure =
+            failure.map(|text| cut_middle(self.mask(&text).trim(), MAX_CHECK_BYTES).into_owned());
         self.record(Record::Checked {
-            failure: failure.map(|text| cut_middle(self.mask(&text).trim(), most).into_owned()),
+            failure,
             millis: millis_since(started),
         });
         Ok(())
     }
+}
+
+/// Tells the model what follows from an unknown outcome. The text so far says why it is unknown.
+fn explain_unknown(finished: &mut Finished, effect: Effect) {
+    let why = finished.content.text.trim_end().trim_end_matches('.');
+    (finished.fate, finished.content.text) = match effect {
+        Effect::Read => (
+            Fate::Failed,
+            format!("The call failed: {why}. It is safe to try it again, or go on without it."),
+        ),
+        Effect::Idempotent => (
+            Fate::Unknown,
+            format!(
+                "The outcome of this call is unknown: {why}. It is safe to try it again with exactly \
+                 the same arguments; with any others it could take effect twice."
+            ),
+        ),
+        Effect::Once => (
+            Fate::Unknown,
+            format!(
+                "The outcome of this call is unknown: {why}. It may or may not have taken effect. \
+                 Find out before you go on; the same call again needs a person's approval."
+            ),
+        ),
+    };
 }

@@ -20,12 +20,13 @@ const UNPACKED: &str = "local ";
 const VOLUME_MARKER: &str = ".nightdesk/volume";
 
 impl Session {
-    /// On a shared store, stages a copy of a per-run workspace for whichever node comes next.
+    /// On a shared store, stages a copy of the run's own folder for whichever node comes next.
     pub(super) async fn share_workspace(&mut self) {
-        let (Place::Run(run), workspace) = (self.place(), self.workspace()) else {
+        if !self.desk.store.is_shared() {
             return;
-        };
-        if !self.desk.store.is_shared() || !workspace.exists() {
+        }
+        let (run, workspace) = (self.home(), self.own_workspace(self.home()));
+        if !workspace.exists() {
             return;
         }
         let (marker, limit) = (
@@ -75,7 +76,7 @@ impl Session {
         }) else {
             return Ok(());
         };
-        let (marker, workspace) = (self.version_file(owner), self.workspace());
+        let (marker, workspace) = (self.version_file(owner), self.own_workspace(owner));
         if tokio::fs::read(&marker)
             .await
             .is_ok_and(|local| local == version)
@@ -100,8 +101,19 @@ impl Session {
         .await
     }
 
+    /// A lasting workspace is on shared storage, but each run's own files follow it.
+    pub(super) async fn join_volume(&self, agent: &str) -> Result<()> {
+        self.verify_volume(agent).await?;
+        for run in &self.state.audience.runs {
+            if let Err(error) = self.fetch_workspace(*run).await {
+                tracing::warn!(%run, "an earlier run's files are out of reach: {error:#}");
+            }
+        }
+        self.fetch_workspace(self.row.id).await
+    }
+
     /// A marker shows whether this node sees the same folder as the first one that used it.
-    pub(super) async fn verify_volume(&self, agent: &str) -> Result<()> {
+    async fn verify_volume(&self, agent: &str) -> Result<()> {
         let workspace = self.workspace();
         let read = move || Ok(String::from_utf8(workspace.read(VOLUME_MARKER, 64)?)?);
         let here = blocking(read).await.ok();

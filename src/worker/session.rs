@@ -11,11 +11,13 @@ use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard};
 use super::Crew;
 use super::interrupt::Interrupts;
 use super::pool::STORE_RETRY;
+use super::spending::Tally;
 use crate::config::{AgentConfig, TriggerConfig};
 use crate::desk::{Desk, Parts, keys};
 use crate::id::RunId;
+use crate::intake;
 use crate::model::ModelConfig;
-use crate::run::{Action, Ending, Entry, Mode, Post, Record, State, next};
+use crate::run::{Action, Audience, Ending, Entry, Mode, Omission, Post, Record, State, next};
 use crate::store::{Claim, Commit, DeliveryId, Json, Key, Lease, Op, RunRow, StoreError};
 
 /// Why a worker has let go of a run.
@@ -49,6 +51,9 @@ pub(super) struct Session {
     pub state: State,
     pub interrupts: Interrupts,
     pub floor: Floor,
+    pub tally: Tally,
+    /// How many of the conversation's cut texts are in their files.
+    pub saved_texts: usize,
     lease: Lease,
     unsaved: Vec<Op>,
     /// How many inbox messages `unsaved` consumes.
@@ -59,7 +64,7 @@ pub(super) struct Session {
 impl Session {
     pub async fn work(crew: Crew, claim: Claim, verdict: Option<Ending>) -> Halt {
         let interrupts = Interrupts::new(crew.clone(), claim.row.id);
-        let state = loop {
+        let mut state = loop {
             match crew.desk.store.journal(claim.row.id, 0).await {
                 Err(StoreError::Failing(_)) if !crew.stop.is_cancelled() => {
                     crew.desk.site.clock.sleep(STORE_RETRY).await
@@ -70,6 +75,9 @@ impl Session {
                 },
             }
         };
+        if state.arrival.audience.is_none() && state.audience == Audience::default() {
+            state.audience = intake::audience(&state.arrival.event, claim.row.thread.as_ref());
+        }
         let mut session = Self {
             desk: crew.desk.clone(),
             parts: crew.desk.parts(),
@@ -78,6 +86,8 @@ impl Session {
             state,
             interrupts,
             floor: Floor::Unclaimed,
+            tally: Tally::default(),
+            saved_texts: 0,
             lease: claim.lease,
             unsaved: Vec::new(),
             unsaved_posts: 0,
@@ -107,8 +117,18 @@ impl Session {
         }
         let agent = self.parts.agents.get(&self.row.agent).cloned();
         let agent = agent.filter(|_| !self.crew.stop.is_cancelled());
-        match (next(&self.state, self.desk.now()), agent) {
-            (Action::Record(record), _) => self.record(record),
+        let action = next(&self.state, self.desk.now());
+        let acts = matches!(action, Action::Ask(_) | Action::Call | Action::Check);
+        if acts && !matches!(self.floor, Floor::Unclaimed) && !self.is_unpaused().await? {
+            return Ok(());
+        }
+        match (action, agent) {
+            (Action::Record(record), _) => {
+                if let Record::Stepped { step, .. } = record {
+                    self.leave_out(self.state.steps_left_out(Some(step)));
+                }
+                self.record(record);
+            }
             (Action::WriteOff, _) => self.write_off(),
             (Action::Withdraw, _) => self.close_request("a further message came"),
             (Action::Exhaust(ending), _) => self.exhaust(ending),
@@ -183,6 +203,15 @@ impl Session {
     pub fn decide(&mut self, mut ending: Ending) {
         self.desk.site.secrets.mask_in_place(&mut ending.reason);
         self.record(Record::Decided(ending));
+    }
+
+    /// Notes each omission, unless an earlier try at the same step has.
+    pub fn leave_out(&mut self, omissions: impl IntoIterator<Item = Omission>) {
+        for omission in omissions {
+            if !self.state.left_out.contains(&omission) {
+                self.record(Record::LeftOut(omission));
+            }
+        }
     }
 
     /// Adds writes to the next commit.

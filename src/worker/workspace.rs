@@ -10,13 +10,15 @@ use nightdesk_triggers::Outcome;
 use tokio::task::spawn_blocking;
 
 use super::session::{Flow, Session};
-use crate::config::Config;
+use super::spending::ToolBudget;
+use crate::config::{AgentConfig, Config};
 use crate::desk::{Desk, keys};
 use crate::id::RunId;
 use crate::model::Media;
-use crate::run::Place;
+use crate::run::{Allowance, Place, Record, own_file};
 use crate::store::{Key, Op, StoreError};
-use crate::tools::{RunContext, Tenure, Workspace};
+use crate::tools::{Budget, Reader, RunContext, Tenure, Workspace};
+use crate::usage::Usage;
 
 /// The same on every node, and for all agents that name one folder.
 pub fn taint_key(config: &Config, place: &Place) -> Key {
@@ -30,8 +32,25 @@ pub fn taint_key(config: &Config, place: &Place) -> Key {
     }
 }
 
+fn run_folders(config: &Config) -> PathBuf {
+    config.data_dir().join("workspaces")
+}
+
+/// The agents whose lasting workspaces hold some of this one's knowledge or skills.
+fn authors<'a>(config: &'a Config, reader: &AgentConfig) -> impl Iterator<Item = Place> + use<'a> {
+    let whole = |path: &PathBuf| config.dir().join(path);
+    let read = Vec::from_iter(reader.powers.recall.folders().map(whole));
+    config.agents.iter().filter_map(move |(name, agent)| {
+        let written = whole(agent.powers.workspace.as_ref()?);
+        let overlaps = |read: &PathBuf| read.starts_with(&written) || written.starts_with(read);
+        read.iter()
+            .any(overlaps)
+            .then(|| Place::Agent(name.clone()))
+    })
+}
+
 pub(super) fn folder(config: &Config, place: &Place) -> PathBuf {
-    let workspaces = config.data_dir().join("workspaces");
+    let workspaces = run_folders(config);
     match place {
         Place::Run(owner) => workspaces.join(owner.to_string()),
         Place::Agent(name) => {
@@ -61,7 +80,49 @@ impl Session {
             Place::Run(_) => Tenure::PerRun,
             Place::Agent(_) => Tenure::Lasting,
         };
+        let own = [self.row.id, self.state.lineage.root];
+        let runs = self.state.audience.runs.iter().copied().chain(own);
         Workspace::new(folder(&self.parts.config, &place), tenure)
+            .reaching(&run_folders(&self.parts.config), runs)
+    }
+
+    /// The run whose folder holds this one's own files.
+    pub(super) fn home(&self) -> RunId {
+        match self.place() {
+            Place::Run(owner) => owner,
+            Place::Agent(_) => self.row.id,
+        }
+    }
+
+    pub(super) fn own_workspace(&self, run: RunId) -> Workspace {
+        Workspace::new(folder(&self.parts.config, &Place::Run(run)), Tenure::PerRun)
+    }
+
+    pub(super) fn reader(&self) -> Reader {
+        match self.state.is_workflow() {
+            true => Reader::Workflow,
+            false => Reader::Model {
+                bytes: self.state.result_bytes(),
+            },
+        }
+    }
+
+    /// Tools get half of what is `left`, so that the run can still answer.
+    pub(super) fn tool_budget(&self, left: Allowance) -> Arc<dyn Budget> {
+        Arc::new(ToolBudget {
+            desk: self.desk.clone(),
+            agent: self.row.agent.clone(),
+            payers: self.state.lineage.payers.clone(),
+            allowance: left.shared_by(2),
+            tally: self.tally.clone(),
+        })
+    }
+
+    pub(super) fn record_spending(&mut self) {
+        let usage = self.tally.take();
+        if usage != Usage::default() {
+            self.record(Record::Spent { usage });
+        }
     }
 
     pub(super) fn context(&self) -> RunContext {
@@ -71,6 +132,9 @@ impl Session {
             event: self.state.arrival.event.clone(),
             workspace: self.workspace(),
             untrusted: self.state.untrusted,
+            audience: self.state.audience.clone(),
+            reader: self.reader(),
+            budget: self.tool_budget(self.state.allowance()),
         }
     }
 
@@ -86,11 +150,25 @@ impl Session {
         Some(Op::put(self.shared_taint_key()?, &self.row.id, expires))
     }
 
+    /// Whether an untrusted run has written where this one reads.
     pub(super) async fn is_workspace_tainted(&self) -> Result<bool, StoreError> {
-        match self.shared_taint_key().filter(|_| !self.state.untrusted) {
-            Some(key) => Ok(self.desk.store.raw_document(&key).await?.is_some()),
-            None => Ok(false),
+        let config = &self.parts.config;
+        let authors = self
+            .agent_config()
+            .into_iter()
+            .flat_map(|own| authors(config, own));
+        let authors = authors.map(|place| taint_key(config, &place));
+        let keys = Vec::from_iter(authors.chain(self.shared_taint_key()));
+        if self.state.untrusted || keys.is_empty() {
+            return Ok(false);
         }
+        Ok(self
+            .desk
+            .store
+            .get(&keys)
+            .await?
+            .iter()
+            .any(Option::is_some))
     }
 
     pub(super) async fn blob(&self, name: &str) -> Result<Option<Bytes>, StoreError> {
@@ -104,12 +182,7 @@ impl Session {
     pub(super) fn path_of(&self, file: &Media) -> String {
         match self.workspace().tenure {
             Tenure::PerRun if !self.checks_out() => file.name.clone(),
-            _ => format!(
-                "{}/{}/{}",
-                Workspace::OWN,
-                self.state.lineage.root,
-                file.name
-            ),
+            _ => own_file(self.state.lineage.root, &file.name),
         }
     }
 
@@ -129,12 +202,14 @@ impl Session {
     pub(super) async fn write_file(&self, path: String, content: Bytes) -> Result<()> {
         let workspace = self.workspace();
         blocking(move || {
-            let ignore = format!("{}/.gitignore", Workspace::OWN);
-            if path.starts_with(Workspace::OWN) && !workspace.open()?.exists(&ignore) {
-                workspace.write(&ignore, b"*\n")?;
+            if path.starts_with(Workspace::OWN) {
+                workspace.hide_from_git()?;
             }
-            workspace
+            let written = workspace
                 .write(&path, &content)
+                .and_then(|()| workspace.link_own_files());
+            written
+                .map(drop)
                 .with_context(|| format!("cannot write {path} to the workspace"))
         })
         .await
@@ -145,12 +220,20 @@ impl Session {
         if self.desk.store.is_shared() {
             let outcome = match self.place() {
                 Place::Run(owner) => self.fetch_workspace(owner).await,
-                Place::Agent(agent) => self.verify_volume(&agent).await,
+                Place::Agent(agent) => self.join_volume(&agent).await,
             };
             if let Err(error) = outcome {
                 return error
                     .downcast::<StoreError>()
                     .map_or_else(|error| Ok(Err(error)), |error| Err(error.into()));
+            }
+        }
+        if let Place::Agent(_) = self.place() {
+            let (workspace, parent) = (self.workspace(), run_folders(&self.parts.config));
+            if let Err(error) = blocking(move || Ok(workspace.tidy_own_files(&parent)?)).await {
+                return Ok(Err(
+                    error.context("cannot clear other runs' files out of the workspace")
+                ));
             }
         }
         self.take_snapshot().await
@@ -191,6 +274,18 @@ pub async fn remove_pruned_workspaces(desk: &Arc<Desk>, before: Timestamp) -> Re
             let _ = tokio::fs::remove_file(entry.path().with_extension("version")).await;
             blocking(move || Ok(Workspace::new(entry.path(), Tenure::PerRun).remove()?)).await?;
         }
+    }
+    let config = &desk.parts().config;
+    for lasting in config
+        .agents
+        .values()
+        .filter_map(|agent| agent.powers.workspace.as_ref())
+    {
+        let (workspace, parent) = (
+            Workspace::new(config.dir().join(lasting), Tenure::Lasting),
+            run_folders(config),
+        );
+        blocking(move || Ok(workspace.tidy_own_files(&parent)?)).await?;
     }
     Ok(())
 }

@@ -1,10 +1,16 @@
 //! What must go right under default settings, through the binary.
 
 mod calls;
+mod conditions;
 mod config;
+mod deliveries;
+mod limits;
 mod mail;
+mod owners;
+mod repeats;
 mod requests;
 mod restores;
 mod schedules;
 mod terminal;
 mod webhooks;
+mod whole;

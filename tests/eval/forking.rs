@@ -43,9 +43,17 @@ async fn from_the_start_reads_are_real_and_live_makes_all_real() {
     project.json(&["runs", "fork", &id, "--at", "0"]).await;
     assert_eq!(shop.touched(), [2, 1, 1]);
     project
-        .json(&["runs", "fork", &id, "--at", SECOND_TURN, "--live"])
+        .cli(&["runs", "fork", &id, "--at", SECOND_TURN, "--live"])
         .await;
-    assert_eq!(shop.touched(), [2, 2, 2]);
+    let daemon = project.serve().await;
+    let request = daemon.api("approvals").await[0].clone();
+    daemon
+        .json(&["approve", request["id"].as_str().unwrap()])
+        .await;
+    daemon.ended(request["run"].as_str().unwrap(), "done").await;
+    daemon.outbox_settled().await;
+    // The receiver got both results, and the alert about the approval.
+    assert_eq!(shop.touched(), [2, 2, 3]);
 }
 
 #[tokio::test]

@@ -100,7 +100,7 @@ async fn no_secret_server_memory_or_lasting_folder_is_used() {
     .await;
     let project = shop.project(
         "",
-        "tools = ['refund', 'write_file', 'remember', 'recall', 'crm__*', 'notify', 'follow_up', 'private', 'github_comment']\n\
+        "tools = ['refund', 'write_file', 'remember', 'recall', 'crm__*', 'notify', 'follow_up', 'private', 'github_comment']\nmemory = 'agent'\n\
          workspace = 'work'\n\
          [github]\ntoken = { env = 'UNSET' }\n\
          [mcp.crm]\ncommand = ['touch', 'started']\n\

@@ -1,5 +1,6 @@
 //! The run loop, its limits, its config and its command line, through the binary.
 
+mod answers;
 mod approvals;
 mod checked;
 mod cli;
@@ -20,14 +21,14 @@ use crate::support::model::{Answer, FakeModel, Protocol, Seen};
 use crate::support::{Daemon, Project, Server};
 
 /// A [`Project::basic`] whose declared tools all call one server, each under its own path.
-struct Rig {
-    model: FakeModel,
-    ops: Server,
-    tool: Server,
+pub struct Rig {
+    pub model: FakeModel,
+    pub ops: Server,
+    pub tool: Server,
 }
 
 impl Rig {
-    async fn new(answer: impl Fn(&Seen) -> Answer + Send + Sync + 'static) -> Self {
+    pub async fn new(answer: impl Fn(&Seen) -> Answer + Send + Sync + 'static) -> Self {
         Self {
             model: FakeModel::start(Protocol::Chat, answer).await,
             ops: Server::answering("").await,
@@ -36,16 +37,16 @@ impl Rig {
     }
 
     /// The answers are picked by turn, and the last one repeats.
-    async fn script<const N: usize>(answers: [Answer; N]) -> Self {
+    pub async fn script<const N: usize>(answers: [Answer; N]) -> Self {
         Self::new(move |seen| answers[seen.turn.min(N - 1)].clone()).await
     }
 
-    fn with_tool(self, tool: Server) -> Self {
+    pub fn with_tool(self, tool: Server) -> Self {
         Self { tool, ..self }
     }
 
     /// The tools are `look` (read), `put` (idempotent), `pay` (once) and `wire` (once, asks if unknown).
-    fn project(&self, trigger: &str, agent: &str) -> Project {
+    pub fn project(&self, trigger: &str, agent: &str) -> Project {
         let tools = [
             ("look", "effect = 'read'"),
             ("put", "effect = 'idempotent'"),
@@ -68,15 +69,15 @@ impl Rig {
     }
 
     /// With a trusted trigger.
-    async fn serve(&self, agent: &str) -> Daemon {
+    pub async fn serve(&self, agent: &str) -> Daemon {
         self.project("trusted = true", agent).serve().await
     }
 
-    fn last(&self) -> Seen {
+    pub fn last(&self) -> Seen {
         self.model.requests().pop().unwrap()
     }
 
-    fn paths(&self) -> Vec<String> {
+    pub fn paths(&self) -> Vec<String> {
         self.tool
             .received()
             .iter()
@@ -85,28 +86,28 @@ impl Rig {
     }
 }
 
-fn call(tool: &str, n: usize) -> Answer {
+pub fn call(tool: &str, n: usize) -> Answer {
     Answer::call(tool, serde_json::json!({ "n": n }))
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value
         .as_str()
         .unwrap_or_else(|| panic!("{value} is not text"))
 }
 
 #[track_caller]
-fn assert_has(whole: &str, part: &str) {
+pub fn assert_has(whole: &str, part: &str) {
     assert!(whole.contains(part), "{part:?} is not in:\n{whole}");
 }
 
 #[track_caller]
-fn assert_has_all(whole: &str, parts: &[&str]) {
+pub fn assert_has_all(whole: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert_has(whole, part));
 }
 
 /// An example, with its default model replaced.
-fn example(name: &str, model: &FakeModel) -> Project {
+pub fn example(name: &str, model: &FakeModel) -> Project {
     Project::example(name, |config| {
         config["models"]["default"] = toml::Value::Table(model.config().parse().unwrap())
     })

@@ -215,10 +215,10 @@ async fn a_saved_mail_passes_every_filter_but_authentication() {
     let (office, model) = (Office::start().await, saying_done().await);
     let project = office.project(&model, "", "");
     let unproven = Letter::from(ANN, "Saved").without("Authentication-Results");
-    for (letter, said, mails) in [
-        (Letter::from("eve@evil.test", "Saved"), "not in `allow`", 0),
-        (unproven.clone().with("Precedence", "bulk"), "automatic", 0),
-        (unproven, "Done.", 1),
+    for (letter, said) in [
+        (Letter::from("eve@evil.test", "Saved"), "not in `allow`"),
+        (unproven.clone().with("Precedence", "bulk"), "automatic"),
+        (unproven, "Done."),
     ] {
         project.write("saved.eml", letter.text());
         let finished = project.cli(&["run", "inbox", "--event", "saved.eml"]).await;
@@ -226,6 +226,10 @@ async fn a_saved_mail_passes_every_filter_but_authentication() {
             finished.code == 0 && format!("{finished:?}").contains(said),
             "{finished:?}"
         );
-        assert_eq!(office.mailpit.mails().await.len(), mails);
+        assert_eq!(office.mailpit.mails().await.len(), 0);
     }
+    project
+        .json(&["run", "inbox", "--event", "saved.eml", "--live"])
+        .await;
+    assert_eq!(office.mailpit.mails().await.len(), 1);
 }

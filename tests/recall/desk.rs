@@ -53,6 +53,7 @@ impl Desk {
             &self.place.site,
             self.store.clone(),
             &models.unwrap_or_default(),
+            vec![self.place.site.data_dir.clone()],
         )
     }
 
@@ -66,7 +67,7 @@ impl Desk {
 
 impl Agent {
     pub fn serving(mut self, sender: &str) -> Self {
-        Arc::make_mut(&mut self.run.event).sender = Some(sender.to_owned());
+        self.run.audience.owner.sender = Some(sender.to_owned());
         self
     }
 

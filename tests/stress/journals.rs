@@ -72,6 +72,9 @@ impl Play {
             check: Vec::new(),
             reviewer: None,
             steps: Vec::new(),
+            audience: None,
+            is_single_call: false,
+            skips_by_answer: false,
         })));
         play
     }
@@ -181,15 +184,12 @@ impl Play {
             self.dice.choice(open).unwrap(),
             self.text(self.state.conversation.window().result_bytes()),
         );
-        self.record(Record::CallFinished(Finished {
+        self.record(Record::CallFinished(Finished::new(
             call,
-            tool: "t".to_owned(),
-            fate: Fate::Worked,
-            content: Content::text(text),
-            untrusted: false,
-            diff: None,
-            millis: 0,
-        }));
+            "t",
+            Fate::Worked,
+            text,
+        )));
     }
 }
 

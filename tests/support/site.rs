@@ -7,7 +7,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use nightdesk::id::RunId;
-use nightdesk::tools::{RunContext, Tenure, Workspace};
+use nightdesk::run::Audience;
+use nightdesk::tools::{Budget, Reader, RunContext, Tenure, Workspace};
+use nightdesk::usage::Usage;
 use nightdesk_triggers::Event;
 use nightdesk_triggers::support::{Clock, Problem, Problems, Secrets, Site, SystemClock, Vault};
 use serde_json::Value;
@@ -45,6 +47,9 @@ impl TestSite {
             event: Arc::new(Event::new(id.to_string(), "hook", "test", now, payload)),
             workspace: Workspace::new(folder, Tenure::PerRun),
             untrusted: false,
+            audience: Audience::default(),
+            reader: Reader::Model { bytes: 50_000 },
+            budget: Arc::new(Unlimited),
         }
     }
 }
@@ -91,5 +96,19 @@ impl TestClock {
 impl Clock for TestClock {
     fn now(&self) -> Timestamp {
         *self.0.lock().unwrap()
+    }
+}
+
+#[derive(Debug)]
+struct Unlimited;
+
+#[async_trait::async_trait]
+impl Budget for Unlimited {
+    async fn reserve(&self, _: Usage) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    async fn correct(&self, _: Usage, _: Usage) -> anyhow::Result<()> {
+        Ok(())
     }
 }

@@ -42,7 +42,7 @@ async fn write_edit_read_list_and_search() {
     );
     assert_eq!(
         kit.text("search", json!({"pattern": "e$"})).await,
-        "src/a.txt:1:one\nsrc/a.txt:3:three\n"
+        "src/a.txt:1:one\nsrc/a.txt:3:three\n[These were not searched, as `path` does not name them: .git]"
     );
     assert_eq!(
         kit.text("search", json!({"pattern": "e$", "path": ".git"}))
@@ -197,8 +197,9 @@ async fn a_long_listing_shows_the_top_and_says_that_there_is_more() {
         put(kit.inside(&format!("a/{number}")), "");
     }
     put(kit.inside("z"), "");
-    let listing = kit.text("list_files", json!({})).await;
-    assert!(listing.starts_with("a/\nz (0 bytes)\n") && listing.ends_with("to see it.]"));
+    let listing = kit.call("list_files", json!({})).await.unwrap();
+    assert!(listing.text.starts_with("a/\nz (0 bytes)\n"));
+    assert_has(&format!("{:?}", listing.extent), "there is more");
 }
 
 #[tokio::test]

@@ -90,7 +90,7 @@ async fn pages_come_as_markdown_and_documents_as_text() {
     let page = kit.call("fetch", at("page")).await.unwrap();
     assert_eq!(
         (page.text.as_str(), page.untrusted),
-        ("# Prices\n\nSee [this](/a).", true)
+        ("# Prices\n\nSee this (/a).", true)
     );
     assert_eq!(kit.text("fetch", at("latin")).await, "café");
     let huge = kit.call("fetch", at("huge")).await.unwrap().extent;

@@ -109,6 +109,11 @@ impl<A: Action> Tool for Bound<A> {
         }
     }
 
+    /// Whoever opened the issue sees every change to it.
+    fn answers_sender(&self) -> bool {
+        A::EFFECT != Effect::Read
+    }
+
     async fn call(&self, call: Call<'_>) -> std::result::Result<Output, ToolError> {
         let action: A = call.parse()?;
         let failed = |error: GitHubError| ToolError::Failed(Output::untrusted(error.to_string()));

@@ -44,8 +44,8 @@ impl Admission<'_> {
             untrusted: self
                 .trigger
                 .trusted()
-                .holds(&Scope::default().with("event", event))
-                != Ok(true),
+                .known(&Scope::default().with("event", event))
+                != Some(true),
             files,
             ..Answer::new(id, Decision::Answered, Some(words.to_owned()), sender)
         };

@@ -1,15 +1,16 @@
 //! Starts a run for an event, or joins it to one under way.
 
-use nightdesk_triggers::Attachment;
+use nightdesk_triggers::{Attachment, Event};
+use serde_json::json;
 
 use super::{Admission, Wanted};
 use crate::config::OnNew;
 use crate::desk::keys;
 use crate::id::RunId;
-use crate::intake::task;
+use crate::intake::{audience, task};
 use crate::model::Media;
-use crate::run::{Arrival, Mode, Note, Post, Record, Voice};
-use crate::store::{Json, NewRun, Op, StoreError};
+use crate::run::{Arrival, Entry, Mode, Note, Post, Record, Voice, canonical};
+use crate::store::{Json, Key, NewRun, Op, StoreError};
 
 /// How many of a thread's unfinished runs an event can steer or replace.
 const THREAD_REACH: usize = 1_000;
@@ -24,6 +25,7 @@ impl Admission<'_> {
         }
         if let Some(debounce) = self.trigger.debounce {
             let key = keys::burst(&self.event.trigger, wanted.thread.as_ref());
+            let key = self.party(&self.event).into_iter().fold(key, Key::and);
             let value = store.raw_document(&key).await?;
             if let Some(run) = value.as_ref().map(Json::parse).transpose()?
                 && self.is_unfinished(run).await?
@@ -46,13 +48,37 @@ impl Admission<'_> {
             for run in store.thread(thread, THREAD_REACH).await? {
                 match self.trigger.on_new {
                     _ if !self.is_unfinished(run).await? => {}
-                    OnNew::Steer => return Ok((run, self.join(run, wanted))),
+                    OnNew::Steer if self.may_join(run).await? => {
+                        return Ok((run, self.join(run, wanted)));
+                    }
+                    OnNew::Steer => {}
                     _ => ops.push(Post::Cancel(format!("run {fresh} replaced it")).to(run)),
                 }
             }
         }
         ops.extend(self.start(fresh, wanted, Mode::Live));
         Ok((fresh, ops))
+    }
+
+    /// Who an event's run acts for: its sender, and what its tools take from it. `None` for nobody.
+    /// A run's calls and its answer follow its first event, so only an event that agrees may join.
+    fn party(&self, event: &Event) -> Option<String> {
+        let config = &self.desk.parts().config;
+        let team = config.team(self.trigger.agent()).into_iter();
+        let tools = team.flat_map(|agent| config.agents[agent].powers.listed());
+        let bindings = tools.filter_map(|tool| Some(config.tools.get(&tool)?.binding(event)));
+        let bindings = Vec::from_iter(bindings.filter(|binding| !binding.is_null()));
+        let is_anyone = event.sender.is_none() && bindings.is_empty();
+        (!is_anyone).then(|| canonical(&json!([event.sender, bindings])))
+    }
+
+    async fn may_join(&self, run: RunId) -> Result<bool, StoreError> {
+        let journal = self.desk.store.journal(run, 0).await?;
+        let first = journal.first().map(Json::parse::<Entry>).transpose()?;
+        Ok(
+            matches!(first, Some(Entry { record: Record::Arrived(arrival), .. })
+            if self.party(&arrival.event) == self.party(&self.event)),
+        )
     }
 
     /// Another trigger's run may have passed checks that this event has not, so it does not count.
@@ -67,7 +93,14 @@ impl Admission<'_> {
             .trigger
             .debounce
             .filter(|_| mode == Mode::Live && wanted.verdict.is_none());
+        // A `thread` that came out blank says that the event is nobody else's business.
+        let alone = || keys::own_thread(self.trigger.agent(), id);
+        let thread = wanted
+            .thread
+            .clone()
+            .or(self.trigger.thread.as_ref().map(|_| alone()));
         let arrival = Arrival {
+            audience: Some(audience(&self.event, thread.as_ref())),
             files,
             mode,
             not_before: (wanted.not_before).or(debounce.map(|debounce| now + debounce.0)),
@@ -77,7 +110,7 @@ impl Admission<'_> {
             id,
             agent: self.trigger.agent().to_owned(),
             trigger: self.event.trigger.clone(),
-            thread: wanted.thread.clone().filter(|_| mode != Mode::Dry),
+            thread: wanted.thread.clone().filter(|_| !mode.is_test()),
             parent: None,
             title: task::title(self.trigger, &self.event, wanted.task.as_deref()),
             not_before: arrival.not_before,

@@ -9,9 +9,8 @@ use super::Admission;
 use crate::desk::keys;
 use crate::model::Message;
 use crate::people::Request;
-use crate::run::State;
+use crate::run::{History, State};
 use crate::store::StoreError;
-use crate::worker::History;
 
 impl Admission<'_> {
     pub(super) async fn drop_known_quote(&mut self) -> Result<(), StoreError> {
@@ -41,7 +40,10 @@ impl Admission<'_> {
             return Ok(Vec::new());
         };
         let history: Option<History> = self.desk.store.document(&keys::history(&thread)).await?;
-        Ok(history.unwrap_or_default().messages)
+        Ok(history
+            .unwrap_or_default()
+            .joined_by(self.event.sender.as_ref())
+            .messages)
     }
 
     /// Of the run that waits for this sender's answer. It begins with its thread's history.

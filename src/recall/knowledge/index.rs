@@ -6,10 +6,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use mime_guess::mime;
 use nightdesk_triggers::support::Secrets;
-use nightdesk_triggers::support::text::without_bom;
+use nightdesk_triggers::support::text::decode;
 use walkdir::{DirEntry, WalkDir};
 
 use super::passage::{self, Passage};
@@ -22,8 +22,8 @@ pub struct Folders {
     /// Roots start here, and files are named from here.
     pub base: PathBuf,
     pub roots: Vec<PathBuf>,
-    /// The daemon's own folder, which holds what strangers sent.
-    pub excluded: PathBuf,
+    /// The config, the files that it names, and the daemon's own folder.
+    pub private: Vec<PathBuf>,
     pub secrets: Secrets,
 }
 
@@ -56,10 +56,7 @@ impl Folders {
                 .display()
                 .to_string();
             match read(path, stamp, &mut room) {
-                Ok(text) => passages.extend(passage::split(
-                    &name,
-                    &self.secrets.mask(without_bom(&text)),
-                )),
+                Ok(text) => passages.extend(passage::split(&name, &self.secrets.mask(&text))),
                 Err(error) => faults.push(format!("{name}: {error}")),
             }
         }
@@ -82,18 +79,25 @@ impl Folders {
 
     fn survey(&self) -> (BTreeMap<PathBuf, Stamp>, Vec<String>) {
         let (mut files, mut faults) = (BTreeMap::new(), Vec::new());
+        let real = |path: &PathBuf| path.canonicalize().ok();
+        let (private, base) = (
+            Vec::from_iter(self.private.iter().filter_map(real)),
+            real(&self.base),
+        );
+        // A TOML file beside the config is another config, with secrets that the mask does not know.
+        let is_private = |path: &Path| {
+            private.iter().any(|private| path == private)
+                || (path.extension().is_some_and(|it| it == "toml")
+                    && path.parent() == base.as_deref())
+        };
         for root in self.roots.iter().map(|root| self.base.join(root)) {
             let home = root.canonicalize().unwrap_or_else(|_| root.clone());
             let is_wanted = |entry: &DirEntry| {
-                let leads_out = entry.path_is_symlink()
-                    && !entry
-                        .path()
-                        .canonicalize()
-                        .is_ok_and(|real| real.starts_with(&home));
-                !leads_out
-                    && !is_hidden(entry)
-                    && !is_media(entry.path())
-                    && entry.path() != self.excluded
+                let real = entry.path().canonicalize();
+                let is_allowed = real.map_or(!entry.path_is_symlink(), |real| {
+                    real.starts_with(&home) && !is_private(&real)
+                });
+                is_allowed && !is_hidden(entry) && !is_media(entry.path())
             };
             for entry in WalkDir::new(&root)
                 .follow_links(true)
@@ -120,7 +124,9 @@ fn read(path: &Path, stamp: &Stamp, room: &mut u64) -> Result<String> {
         "the knowledge would be larger than {} MiB",
         MAX_TOTAL_BYTES >> 20
     );
-    let text = fs::read_to_string(path)?;
+    let text = decode(&fs::read(path)?)
+        .context("it is not UTF-8 text")?
+        .into_owned();
     *room -= stamp.bytes;
     Ok(text)
 }

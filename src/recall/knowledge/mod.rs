@@ -21,7 +21,7 @@ use index::{Folders, Index};
 pub use vectors::Vectors;
 
 use crate::model::ToolSpec;
-use crate::tools::{Call, Conduct, Effect, Output, Reach, Tool, ToolError, spec_for};
+use crate::tools::{Budget, Call, Conduct, Effect, Output, Reach, Tool, ToolError, spec_for};
 
 pub const TOOL: &str = "search_knowledge";
 const SHOWN: usize = 5;
@@ -43,14 +43,19 @@ struct Query {
 }
 
 impl Knowledge {
-    pub fn new(site: &Site, roots: Vec<PathBuf>, vectors: Option<Vectors>) -> Self {
+    pub fn new(
+        site: &Site,
+        roots: Vec<PathBuf>,
+        private: Vec<PathBuf>,
+        vectors: Option<Vectors>,
+    ) -> Self {
         let description = "Search your reference documents. Gives the best passages, each with its file and lines.";
         Self {
             spec: spec_for::<Query>(TOOL, description),
             folders: Arc::new(Folders {
                 base: site.dir.clone(),
                 roots,
-                excluded: site.data_dir.clone(),
+                private,
                 secrets: site.secrets.clone(),
             }),
             index: Arc::default(),
@@ -59,12 +64,17 @@ impl Knowledge {
     }
 
     /// The best passages, if any match.
-    pub async fn search(&self, query: &str, limit: usize) -> Result<Option<String>> {
+    pub async fn search(
+        &self,
+        query: &str,
+        limit: usize,
+        budget: &dyn Budget,
+    ) -> Result<Option<String>> {
         let index = self.current().await?;
         let (searched, words) = (index.clone(), query.to_owned());
         let mut order = spawn_blocking(move || searched.ranking.search(&words)).await?;
         if let Some(vectors) = &self.vectors {
-            match vectors.rank(&index.passages, query).await {
+            match vectors.rank(&index.passages, query, budget).await {
                 Ok(by_meaning) => order = fuse([order, by_meaning]),
                 Err(error) => tracing::warn!("knowledge is ranked by words alone: {error:#}"),
             }
@@ -127,9 +137,12 @@ impl Tool for Knowledge {
 
     async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
         let Query { query } = call.parse()?;
-        let found = self.search(&query, SHOWN).await.map_err(|error| {
-            ToolError::failed(format!("The search failed: {error:#}. Go on without it."))
-        })?;
+        let found = self
+            .search(&query, SHOWN, &*call.run.budget)
+            .await
+            .map_err(|error| {
+                ToolError::failed(format!("The search failed: {error:#}. Go on without it."))
+            })?;
         Ok(Output::trusted(found.unwrap_or_else(|| {
             "No passage matches. Try other words.".to_owned()
         })))

@@ -11,8 +11,10 @@ use tokio::time::timeout;
 
 use super::passage::Passage;
 use crate::desk::keys;
-use crate::model::Embedder;
+use crate::model::{Embedder, ModelError};
 use crate::store::{Commit, Json, Key, Op, Store};
+use crate::tools::Budget;
+use crate::usage::Usage;
 
 const BATCH: usize = 32;
 /// For the passages, and again for the query. The next search goes on where this one stopped.
@@ -41,13 +43,18 @@ impl Vectors {
     }
 
     /// The passages' indexes, nearest first.
-    pub async fn rank(&self, passages: &[Passage], query: &str) -> Result<Vec<usize>> {
-        timeout(PATIENCE, self.fill(passages))
+    pub async fn rank(
+        &self,
+        passages: &[Passage],
+        query: &str,
+        budget: &dyn Budget,
+    ) -> Result<Vec<usize>> {
+        timeout(PATIENCE, self.fill(passages, budget))
             .await
             .context("the passages are still being embedded")??;
-        let query = self
-            .embed(&query[..query.floor_char_boundary(MAX_QUERY_BYTES)])
-            .await?;
+        let query = [&query[..query.floor_char_boundary(MAX_QUERY_BYTES)]];
+        let query = timeout(PATIENCE, self.embed(&query, budget)).await;
+        let query = query.context("the embedding model is too slow")??.concat();
         let nearness = |passage: &Passage| {
             let vector = passage.vector.get().map_or(&[][..], |vector| vector);
             vector.iter().zip(&query).map(|(a, b)| a * b).sum::<f32>()
@@ -58,18 +65,29 @@ impl Vectors {
     }
 
     pub async fn probe(&self) -> Result<()> {
-        self.embed("ready")
-            .await
-            .map(drop)
-            .context("the `embedding` model failed")
+        let answer = timeout(PATIENCE, self.embedder.embed(&["ready"])).await;
+        let answer = answer.context("the `embedding` model is too slow")?;
+        answer.map(drop).context("the `embedding` model failed")
     }
 
-    async fn embed(&self, text: &str) -> Result<Vec<f32>> {
-        let answer = timeout(PATIENCE, self.embedder.embed(&[text])).await;
-        Ok(answer.context("the embedding model is too slow")??.concat())
+    /// If no answer comes, the estimate stays spent.
+    async fn embed(&self, texts: &[&str], budget: &dyn Budget) -> Result<Vec<Vec<f32>>> {
+        let bytes: usize = texts.iter().map(|text| text.len()).sum();
+        let estimate = self.embedder.cost(bytes.div_ceil(3) as u64);
+        budget.reserve(estimate).await?;
+        let answer = self.embedder.embed(texts).await;
+        let used = match &answer {
+            Ok(answer) => answer
+                .tokens
+                .map_or(estimate, |tokens| self.embedder.cost(tokens)),
+            Err(ModelError::Interrupted(_)) => estimate,
+            Err(_) => Usage::default(),
+        };
+        budget.correct(estimate, used).await?;
+        Ok(answer?.vectors)
     }
 
-    async fn fill(&self, passages: &[Passage]) -> Result<()> {
+    async fn fill(&self, passages: &[Passage], budget: &dyn Budget) -> Result<()> {
         let _alone = self.filling.lock().await;
         let missing: Vec<_> = passages
             .iter()
@@ -83,7 +101,7 @@ impl Vectors {
                 .filter(|passage| passage.vector.get().is_none())
                 .collect();
             if !new.is_empty() {
-                self.make(&new).await?;
+                self.make(&new, budget).await?;
             }
         }
         Ok(())
@@ -99,12 +117,10 @@ impl Vectors {
         Ok(())
     }
 
-    async fn make(&self, passages: &[&Passage]) -> Result<()> {
+    async fn make(&self, passages: &[&Passage], budget: &dyn Budget) -> Result<()> {
         let texts: Vec<_> = passages.iter().map(|passage| passage.searched()).collect();
-        let vectors = self
-            .embedder
-            .embed(&texts.iter().map(String::as_str).collect::<Vec<_>>())
-            .await?;
+        let texts = Vec::from_iter(texts.iter().map(String::as_str));
+        let vectors = self.embed(&texts, budget).await?;
         let expires = Some(self.clock.now() + KEPT_FOR);
         let mut ops = Vec::new();
         for (passage, vector) in passages.iter().zip(vectors) {

@@ -3,11 +3,15 @@
 use std::mem::take;
 use std::time::Duration;
 
+use nightdesk_triggers::support::Secrets;
 use nightdesk_triggers::support::text::excerpt;
 
 use super::{Attempt, Outage, Question, Reservation, State};
 use crate::model::Message;
-use crate::run::{Batch, Conversation, Ending, Entry, Errand, Fate, Limits, Record, Setup, Stage};
+use crate::run::{
+    Batch, Compaction, Conversation, Ending, Entry, Errand, Fate, Limits, Record, Setup, Stage,
+};
+use crate::tools::own::Own;
 use crate::usage::Usage;
 
 impl State {
@@ -32,6 +36,7 @@ impl State {
                 purpose, reserved, ..
             } => {
                 self.unheard.clear();
+                self.left_out.clear();
                 self.attempt.drafts.clear();
                 self.asking = Some(Reservation {
                     purpose,
@@ -66,8 +71,14 @@ impl State {
                     },
                 );
             }
-            Record::Compacted(compaction) => self.conversation.compact(compaction),
+            Record::Compacted(compaction) => {
+                self.conversation.compact(compaction);
+                if matches!(compaction, Compaction::Clear { .. }) {
+                    self.offer_reader();
+                }
+            }
             Record::Stepped { step, calls, .. } => {
+                self.left_out.clear();
                 self.course.begin(step);
                 let steps = self.setup.as_ref().map_or(&[][..], |setup| &setup.steps);
                 let width = steps.get(step).and_then(|step| step.parallel);
@@ -81,7 +92,17 @@ impl State {
             }
             Record::CallFinished(finished) => {
                 self.untrusted |= finished.untrusted;
-                self.finish_call(finished.call, finished.fate, finished.content, None);
+                self.has_seen_mask |= finished.is_masked;
+                self.audience.has_private |= finished.is_private;
+                self.has_handed_off |=
+                    finished.tool == Own::HandOff.name() && finished.fate == Fate::Worked;
+                let mut content = finished.content;
+                if finished.is_cut {
+                    self.offer_reader();
+                } else {
+                    content.text = self.conversation.fit(content.text, self.result_bytes());
+                }
+                self.finish_call(finished.call, finished.fate, content, None);
             }
             Record::Requested(pending) => {
                 let remind_at = at.checked_add(pending.expires.duration_since(at) / 2).ok();
@@ -122,11 +143,28 @@ impl State {
                     .iter_mut()
                     .for_each(|answer| answer.is_checked = true);
             }
+            Record::Spent { usage } => self.spend(usage),
+            Record::LeftOut(omission) => self.left_out.push(omission),
             Record::Isolated { crashes } => self.attempt.isolated_at = Some(crashes),
             Record::Decided(ending) => self.attempt.verdict = Some(ending),
             Record::Ended(ending) => self.attempt.ending = Some(ending),
             Record::Retried { limits } => self.retry(limits),
         }
+        if !self.conversation.cut_texts().is_empty() {
+            self.offer_reader();
+        }
+    }
+
+    fn offer_reader(&mut self) {
+        if let Some(setup) = self.setup.as_mut().filter(|setup| !setup.is_single_call) {
+            Own::offer_reader(&mut setup.tools);
+        }
+    }
+
+    /// Gives a text from outside the journal's results as the model is shown it.
+    pub(super) fn show(&mut self, text: String, most: usize) -> String {
+        self.has_seen_mask |= text.contains(Secrets::MASK);
+        self.conversation.fit(text, most)
     }
 
     fn begin(&mut self, mut setup: Setup) {
@@ -139,6 +177,13 @@ impl State {
         match &mut self.arrival.fork {
             Some(fork) => conversation.take_over(take(&mut fork.messages), fork.task),
             None => conversation.open(take(&mut setup.history), setup.opening.clone()),
+        }
+        let shown = conversation.messages().iter().flat_map(texts);
+        self.has_seen_mask = shown
+            .chain([&*setup.instructions])
+            .any(|text| text.contains(Secrets::MASK));
+        if let Some(audience) = setup.audience.take() {
+            self.audience = audience;
         }
         self.untrusted |= setup.untrusted;
         self.attempt.limits = setup.limits;
@@ -176,6 +221,7 @@ impl State {
             },
         );
         self.course.rounds.clear();
+        self.left_out.clear();
         self.unheard.clear();
         let is_workflow = self.is_workflow();
         for slot in self.batch.iter_mut().flat_map(|batch| &mut batch.slots) {
@@ -206,5 +252,13 @@ fn working_millis(record: &Record) -> Option<u64> {
         | Record::Checked { millis, .. } => Some(*millis),
         Record::CallFinished(finished) => Some(finished.millis),
         _ => None,
+    }
+}
+
+fn texts(message: &Message) -> Vec<&str> {
+    match message {
+        Message::User(content) => vec![&content.text],
+        Message::Assistant(turn) => vec![&turn.text],
+        Message::Results(results) => results.iter().map(|one| &*one.content.text).collect(),
     }
 }

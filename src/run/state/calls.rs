@@ -1,10 +1,9 @@
 //! What results, answers and reports do to the open batch.
 
 use nightdesk_triggers::Outcome;
-use nightdesk_triggers::support::text::cut_middle;
 use serde_json::Value;
 
-use super::{Question, State};
+use super::{Draft, Question, State};
 use crate::model::{Content, Message, ToolCall};
 use crate::run::{Answer, Batch, Decision, Ending, Errand, Fate, Report, Slot, Stage, Subject};
 
@@ -76,11 +75,14 @@ impl State {
         self.untrusted |= answer.untrusted;
         let is_denied = answer.decision == Decision::Denied;
         let said = answer.text.clone().unwrap_or_default();
-        let said = cut_middle(&said, self.conversation.window().task_bytes());
         let (call, fate, text) = match pending.subject {
             Subject::Draft { entry, text } => {
-                let sent = (!is_denied).then(|| answer.text.unwrap_or(text));
-                self.attempt.drafts.insert(entry, sent);
+                let draft = match answer.text {
+                    _ if is_denied => Draft::Dropped,
+                    Some(edited) if edited != text => Draft::Edited(edited),
+                    _ => Draft::Approved(text),
+                };
+                self.attempt.drafts.insert(entry, draft);
                 return;
             }
             Subject::Call(call) | Subject::Repeat(call) if !is_denied => {
@@ -115,7 +117,11 @@ impl State {
                 )
             }
         };
-        self.finish_call(call, fate, Content::text(text.trim_end()), None);
+        let most = self
+            .result_bytes()
+            .max(self.conversation.window().task_bytes());
+        let text = self.show(text.trim_end().to_owned(), most);
+        self.finish_call(call, fate, Content::text(text), None);
     }
 
     pub(super) fn take_report(
@@ -124,6 +130,7 @@ impl State {
             child,
             ending,
             usage,
+            has_private,
         }: Report,
     ) {
         self.spend(usage);
@@ -133,20 +140,21 @@ impl State {
         let objection = objection(&ending);
         self.untrusted |=
             ending.untrusted && (objection.is_some() || matches!(errand, Errand::Call(_)));
-        let most = self.conversation.window().result_bytes();
-        let content = |text: &str| Content::text(cut_middle(text, most));
+        self.audience.has_private |= has_private;
+        let mut finish = |call, fate, text: String, output| {
+            let text = self.show(text, self.result_bytes());
+            self.finish_call(call, fate, Content::text(text), output);
+        };
         match (errand, objection) {
             (Errand::Call(call), _) => match ending.outcome {
-                Outcome::Done => {
-                    self.finish_call(call, Fate::Worked, content(&ending.text), ending.output)
-                }
+                Outcome::Done => finish(call, Fate::Worked, ending.text, ending.output),
                 Outcome::Skipped => {
                     let text = format!("It found nothing to do: {}", ending.reason);
-                    self.finish_call(call, Fate::Worked, content(&text), None);
+                    finish(call, Fate::Worked, text, None);
                 }
                 Outcome::Failed | Outcome::Cancelled => {
                     let text = format!("It did not finish: {}\n{}", ending.reason, ending.text);
-                    self.finish_call(call, Fate::Failed, content(text.trim_end()), None);
+                    finish(call, Fate::Failed, text.trim_end().to_owned(), None);
                 }
             },
             (Errand::Veto(call), None) => {
@@ -157,7 +165,7 @@ impl State {
             (Errand::Veto(call), Some(objection)) => {
                 let text =
                     format!("The reviewer vetoed this call, and it did not run: {objection}");
-                self.finish_call(call, Fate::Failed, content(&text), None);
+                finish(call, Fate::Failed, text, None);
             }
             (Errand::Review, None) => self
                 .attempt

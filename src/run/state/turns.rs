@@ -2,8 +2,6 @@
 
 use std::mem::take;
 
-use nightdesk_triggers::support::text::cut_middle;
-
 use super::{Answered, Outage, State};
 use crate::model::{Message, Stop, Turn};
 use crate::run::repeats::Repeats;
@@ -55,8 +53,8 @@ impl State {
             let most = self.conversation.window().task_bytes();
             for text in take(&mut self.held_notes) {
                 self.attempt.answer = None;
-                self.conversation
-                    .push(Message::user(cut_middle(&text, most)), 0);
+                let text = self.show(text, most);
+                self.conversation.push(Message::user(text), 0);
             }
         }
     }
@@ -71,8 +69,13 @@ impl State {
         (attempt.outage, attempt.outages, attempt.isolated_at) = (None, 0, None);
         match purpose {
             Purpose::Summary(end) => {
-                let plan = self.plan_text();
-                self.conversation.summarise(end, &turn.text, &plan);
+                // Reasoning can use up the output limit before any text, or in the middle of it.
+                match (stop, turn.text.trim()) {
+                    (Stop::Length | Stop::Refusal | Stop::Paused, _) | (_, "") => {
+                        self.conversation.summary_failed()
+                    }
+                    (_, summary) => self.conversation.summarise(end, summary, &self.plan_text()),
+                }
                 return self.release_notes();
             }
             Purpose::LastWords => {

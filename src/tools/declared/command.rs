@@ -15,7 +15,7 @@ use super::line::{Content, Reading, Word};
 use super::{Action, Fault, MAX_OUTPUT, Request, Terms};
 use crate::settings::{self, Settings};
 use crate::tools::decode::{cut_at, decode};
-use crate::tools::{Extent, Output};
+use crate::tools::{Extent, Output, Reader};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct CommandConfig {
@@ -153,6 +153,10 @@ impl Action for Program {
             }
             Err(error) => return Err(Fault::Lost(error.to_string())),
         };
+        // A workflow parses the result, which a warning beside it would spoil.
+        if finished.status.success() && request.call.run.reader == Reader::Workflow {
+            return Ok(stream(&finished.stdout));
+        }
         let mut output = both(stream(&finished.stdout), stream(&finished.stderr));
         if finished.status.success() {
             return Ok(output);

@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use calamine::{Data, Reader};
-use htmd::HtmlToMarkdown;
+use nightdesk_triggers::support::html;
 use nightdesk_triggers::support::process::{self, Limits};
+use nightdesk_triggers::support::text::excerpt;
+use pdf_extract::{Document, ObjectId, PlainTextOutput, output_doc_page};
 use strum::{EnumString, IntoStaticStr};
 use tokio::sync::Semaphore;
 
+use crate::tools::Extent;
 use crate::tools::helper::Job;
 use crate::tools::sandbox::confine;
 
@@ -30,7 +33,8 @@ pub enum Format {
     Html,
 }
 
-pub async fn to_text(format: Format, document: &[u8]) -> Result<String> {
+/// The text, and whether it is all that the document shows.
+pub async fn to_text(format: Format, document: &[u8]) -> Result<(String, Extent)> {
     let _slot = SLOTS.acquire().await?;
     let mut command = Job::Convert.command();
     command.arg(<&str>::from(format));
@@ -41,39 +45,74 @@ pub async fn to_text(format: Format, document: &[u8]) -> Result<String> {
             finished.complaint()
         );
     }
-    Ok(finished.stdout.text())
+    let output = finished.stdout.text();
+    let (missing, text) = output.split_once('\n').unwrap_or_default();
+    let extent = match missing {
+        _ if finished.stdout.dropped > 0 => Extent::Partial(format!(
+            "only the first {} MiB of its text were read",
+            LIMITS.output >> 20
+        )),
+        "" => Extent::Whole,
+        missing => Extent::Partial(missing.to_owned()),
+    };
+    Ok((text.to_owned(), extent))
 }
 
-/// The other process's side of [`to_text`].
+/// The other process's side of [`to_text`]. Its first line says what the text lacks, if anything.
 pub fn serve(format: &str) -> Result<i32> {
     confine::shut_in(MEMORY)?;
     let mut document = Vec::new();
     io::stdin().read_to_end(&mut document)?;
+    let mut missing = String::new();
     let text = match format.parse()? {
-        Format::Pdf => pdf(&document)?,
+        Format::Pdf => pdf(&document, &mut missing)?,
         Format::Spreadsheet => spreadsheet(&document)?,
-        Format::Html => HtmlToMarkdown::builder()
-            .skip_tags(vec!["script", "style", "noscript", "template", "svg"])
-            .build()
-            .convert(&*String::from_utf8_lossy(&document))?,
+        Format::Html => html::to_markdown(&String::from_utf8_lossy(&document))?,
     };
     let mut out = io::stdout();
-    out.write_all(text.as_bytes())?;
+    write!(out, "{missing}\n{text}")?;
     out.flush()?;
     Ok(0)
 }
 
-fn pdf(document: &[u8]) -> Result<String> {
-    let mut text = String::new();
-    for (page, number) in pdf_extract::extract_text_from_mem_by_pages(document)?
-        .iter()
-        .zip(1..)
-    {
-        if !page.trim().is_empty() {
-            writeln!(text, "## Page {number}\n{}", page.trim())?;
-        }
+/// Empty if no page has any text.
+fn pdf(document: &[u8], missing: &mut String) -> Result<String> {
+    let mut document = Document::load_mem(document)?;
+    if document.is_encrypted() {
+        document.decrypt("")?;
     }
-    Ok(text)
+    let (mut text, mut unread, mut has_text) = (String::new(), Vec::new(), false);
+    for (number, id) in document.get_pages() {
+        let mut page = String::new();
+        let read = output_doc_page(&document, &mut PlainTextOutput::new(&mut page), number);
+        has_text |= !page.trim().is_empty();
+        let page = match (read, page.trim()) {
+            (Ok(()), "") if !is_drawn_on(&document, id) => "[This page has no text: it is blank.]",
+            (Err(_), _) | (_, "") => {
+                unread.push(number.to_string());
+                "[This page has no text that can be read. It may be a scan.]"
+            }
+            (Ok(()), page) => page,
+        };
+        writeln!(text, "## Page {number}\n{page}")?;
+    }
+    if !unread.is_empty() {
+        *missing = format!(
+            "no text could be read on page {}",
+            excerpt(&unread.join(", "), 200)
+        );
+    }
+    Ok(if has_text { text } else { String::new() })
+}
+
+/// Whether a page has a picture or a drawing.
+fn is_drawn_on(document: &Document, page: ObjectId) -> bool {
+    const PAINTING: [&str; 11] = ["Do", "BI", "sh", "f", "f*", "F", "S", "s", "B", "Tj", "TJ"];
+    let content = document.get_and_decode_page_content(page);
+    content.map_or(true, |content| {
+        let mut operations = content.operations.iter();
+        operations.any(|operation| PAINTING.contains(&&*operation.operator))
+    })
 }
 
 /// Each sheet under a heading, with tabs between cells.

@@ -16,7 +16,10 @@ pub fn unified(name: &str, old: Option<&[u8]>, new: Option<&[u8]>) -> String {
     };
     let (from, to) = (side(old, "a"), side(new, "b"));
     let (old, new) = (old.unwrap_or_default(), new.unwrap_or_default());
-    if old.contains(&0) || new.contains(&0) {
+    if [old, new]
+        .into_iter()
+        .any(|side| content_inspector::inspect(side).is_binary())
+    {
         return format!("Binary files {from} and {to} differ\n");
     }
     let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));

@@ -2,12 +2,15 @@
 
 pub(super) mod convert;
 pub(super) mod diff;
+mod document;
 mod find;
 mod read;
+mod walk;
 mod write;
 
 use std::io;
 use std::marker::PhantomData;
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -15,14 +18,20 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::{
-    Call, Conduct, Effect, Offer, Output, Reach, Tool, ToolError, Toolset, Workspace, spec_for,
+    Call, Conduct, Effect, Offer, Output, Reach, Reader, Tool, ToolError, Toolset, Workspace,
+    spec_for,
 };
 use crate::model::ToolSpec;
 
+pub use read::ReadFile;
+
+pub const READ_FILE: &str = "read_file";
 /// The largest file that these tools open.
 const MAX_FILE: u64 = 32 << 20;
-/// The most text that one call returns.
+/// The most text that one call gives a model.
 const PAGE: usize = 16_000;
+/// Kept free on a page for the lines that say what else there is.
+const FOOTER: usize = 200;
 
 pub fn offers() -> Vec<Offer> {
     let offer = |tool: &Arc<dyn Tool>| {
@@ -52,7 +61,7 @@ trait Action: DeserializeOwned + JsonSchema + Send + 'static {
     const DESCRIPTION: &str;
     const EFFECT: Effect;
 
-    async fn perform(self, workspace: Workspace) -> Result<Output, ToolError>;
+    async fn perform(self, workspace: Workspace, reader: Reader) -> Result<Output, ToolError>;
 }
 
 struct FileTool<A>(ToolSpec, PhantomData<fn(A)>);
@@ -73,7 +82,8 @@ impl<A: Action> Tool for FileTool<A> {
     }
 
     async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
-        call.parse::<A>()?.perform(call.run.workspace.clone()).await
+        let (workspace, reader) = (call.run.workspace.clone(), call.run.reader);
+        call.parse::<A>()?.perform(workspace, reader).await
     }
 }
 
@@ -97,17 +107,24 @@ fn trouble(path: &str, error: &io::Error) -> ToolError {
     })
 }
 
-/// The text of a file, unless it is binary.
-fn decode(content: &[u8]) -> Option<String> {
-    let (text, ..) = encoding_rs::UTF_8.decode(content);
-    (!text.contains('\0')).then(|| text.into_owned())
+/// A run's own files can be as large as the event that they came from.
+fn size_limit(path: &Path) -> u64 {
+    Workspace::run_of(path).map_or(MAX_FILE, |_| 4 * MAX_FILE)
+}
+
+/// A page that the reader is shown uncut.
+fn page_bytes(reader: Reader) -> usize {
+    match reader {
+        Reader::Model { bytes } => bytes.saturating_sub(FOOTER).clamp(FOOTER, PAGE),
+        Reader::Workflow => usize::MAX,
+    }
 }
 
 /// A very long line counts as several, so that any text can be read a page at a time.
-fn pieces(mut line: &str) -> impl Iterator<Item = &str> {
+fn pieces(mut line: &str, page: usize) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let piece;
-        (piece, line) = line.split_at(line.floor_char_boundary(PAGE / 4));
+        (piece, line) = line.split_at(line.floor_char_boundary(page / 4));
         Some(piece).filter(|piece| !piece.is_empty())
     })
 }

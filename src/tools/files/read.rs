@@ -8,50 +8,55 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::convert::{self, Format};
-use super::{Action, MAX_FILE, PAGE, blocking, decode, pieces, trouble};
-use crate::tools::{Effect, Output, ToolError, Workspace};
+use super::document::{Kind, PDF, plain_text};
+use super::{Action, READ_FILE, blocking, page_bytes, pieces, size_limit, trouble};
+use crate::tools::{Effect, Extent, Output, Reader, ToolError, Workspace};
 
 /// Providers refuse larger images.
 const MAX_MEDIA: usize = 3_750_000;
-const PDF: &str = "application/pdf";
-const SPREADSHEETS: [&str; 5] = ["xlsx", "xlsm", "xlsb", "xls", "ods"];
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ReadFile {
     /// Relative to the workspace.
-    path: String,
+    pub path: String,
     /// The first line to give, counted from 1.
-    offset: Option<usize>,
+    pub offset: Option<usize>,
     /// How many lines to give.
-    limit: Option<usize>,
+    pub limit: Option<usize>,
 }
 
 #[async_trait]
 impl Action for ReadFile {
-    const NAME: &str = "read_file";
+    const NAME: &str = READ_FILE;
     const DESCRIPTION: &str = "Read a file in the workspace: text, a PDF, a spreadsheet or an \
         image. A long file comes a page at a time.";
     const EFFECT: Effect = Effect::Read;
 
-    async fn perform(self, workspace: Workspace) -> Result<Output, ToolError> {
+    async fn perform(self, workspace: Workspace, reader: Reader) -> Result<Output, ToolError> {
+        self.read(workspace, reader).await
+    }
+}
+
+impl ReadFile {
+    pub async fn read(self, workspace: Workspace, reader: Reader) -> Result<Output, ToolError> {
         let path = self.path.clone();
         let read = move || {
+            let limit = size_limit(Path::new(&path));
             workspace
-                .read(&path, MAX_FILE)
+                .read(&path, limit)
                 .map_err(|error| trouble(&path, &error))
         };
         let content = blocking(read).await?;
-        let text = match (media_type(&content), decode(&content)) {
-            (Some(PDF), _) => match self.convert(Format::Pdf, &content).await? {
-                scanned if scanned.is_empty() => return self.attach(PDF, content),
-                text => text,
-            },
-            (Some(image), _) => return self.attach(image, content),
-            (None, Some(text)) => text,
-            (None, None) if self.is_spreadsheet() => {
-                self.convert(Format::Spreadsheet, &content).await?
+        let kind = Kind::of(Path::new(&self.path), &content);
+        let (text, extent) = match kind {
+            Kind::Text => plain_text(&content),
+            Kind::Image(image) => return self.without_text(image, content),
+            Kind::Document(format) => {
+                convert::to_text(format, &content).await.map_err(|error| {
+                    ToolError::failed(format!("Cannot read `{}`: {error:#}.", self.path))
+                })?
             }
-            (None, None) => {
+            Kind::Binary => {
                 return Err(ToolError::failed(format!(
                     "`{}` is a binary file of {} bytes, which this tool cannot show.",
                     self.path,
@@ -59,24 +64,22 @@ impl Action for ReadFile {
                 )));
             }
         };
-        blocking(move || self.page(&text).map(Output::trusted)).await
-    }
-}
-
-impl ReadFile {
-    fn is_spreadsheet(&self) -> bool {
-        let extension = Path::new(&self.path).extension().unwrap_or_default();
-        SPREADSHEETS
-            .iter()
-            .any(|known| extension.eq_ignore_ascii_case(known))
-    }
-
-    async fn convert(&self, format: Format, content: &[u8]) -> Result<String, ToolError> {
-        let text = convert::to_text(format, content).await;
-        text.map_err(|error| ToolError::failed(format!("Cannot read `{}`: {error:#}.", self.path)))
+        let is_pdf = kind == Kind::Document(Format::Pdf);
+        if is_pdf && text.is_empty() {
+            return self.without_text(PDF, content);
+        }
+        // A model that takes PDFs can look at the pages that have no text.
+        let is_worth_a_look = is_pdf && extent != Extent::Whole && content.len() <= MAX_MEDIA;
+        let media = Vec::from_iter(is_worth_a_look.then(|| self.attachment(PDF, content)));
+        let page = blocking(move || self.page(&text, reader)).await?;
+        Ok(Output {
+            extent,
+            media,
+            ..Output::trusted(page)
+        })
     }
 
-    fn attach(self, media_type: &str, content: Vec<u8>) -> Result<Output, ToolError> {
+    fn without_text(&self, media_type: &str, content: Vec<u8>) -> Result<Output, ToolError> {
         let about = format!(
             "`{}` is {media_type} without text, {} bytes",
             self.path,
@@ -87,22 +90,39 @@ impl ReadFile {
                 "{about}. At most {MAX_MEDIA} can be shown; make a smaller copy if you can."
             )));
         }
-        let name = Path::new(&self.path).file_name().unwrap_or_default();
         Ok(Output {
-            media: vec![Attachment {
-                name: name.to_string_lossy().into_owned(),
-                media_type: media_type.to_owned(),
-                content: content.into(),
-            }],
+            extent: Extent::Partial(format!(
+                "`{}` has no text, and the model cannot look at it",
+                self.path
+            )),
+            media: vec![self.attachment(media_type, content)],
             ..Output::trusted(format!("{about}."))
         })
     }
 
-    fn page(&self, text: &str) -> Result<String, ToolError> {
-        if text.is_empty() {
-            return Ok("[The file is empty.]".to_owned());
+    fn attachment(&self, media_type: &str, content: Vec<u8>) -> Attachment {
+        let name = Path::new(&self.path).file_name().unwrap_or_default();
+        Attachment {
+            name: name.to_string_lossy().into_owned(),
+            media_type: media_type.to_owned(),
+            content: content.into(),
         }
-        let lines = || text.split_inclusive('\n').flat_map(pieces);
+    }
+
+    fn page(&self, text: &str, reader: Reader) -> Result<String, ToolError> {
+        let (most, is_for_model) = (page_bytes(reader), reader != Reader::Workflow);
+        if text.is_empty() {
+            return Ok(if is_for_model {
+                "[The file is empty.]"
+            } else {
+                ""
+            }
+            .to_owned());
+        }
+        let lines = || {
+            text.split_inclusive('\n')
+                .flat_map(|line| pieces(line, most))
+        };
         let (first, total) = (self.offset.unwrap_or(1).max(1), lines().count());
         if first > total {
             return Err(ToolError::failed(format!(
@@ -113,42 +133,16 @@ impl ReadFile {
         let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
         let (mut page, mut next) = (String::new(), first);
         for line in lines().skip(first - 1).take(limit) {
-            if page.len() + line.len() > PAGE {
+            if page.len() + line.len() > most {
                 break;
             }
             page += line;
             next += 1;
         }
-        if next <= total {
+        if next <= total && is_for_model {
             let last = next - 1;
             page += &format!("\n[Lines {first}-{last} of {total}. Go on with offset={next}.]");
         }
         Ok(page)
-    }
-}
-
-/// By content, because a provider refuses an image that is not what it is said to be.
-fn media_type(content: &[u8]) -> Option<&'static str> {
-    match content {
-        [b'%', b'P', b'D', b'F', b'-', ..] => Some(PDF),
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [
-            b'R',
-            b'I',
-            b'F',
-            b'F',
-            _,
-            _,
-            _,
-            _,
-            b'W',
-            b'E',
-            b'B',
-            b'P',
-            ..,
-        ] => Some("image/webp"),
-        _ => None,
     }
 }

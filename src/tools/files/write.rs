@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::diff::{self, MAX_DIFFED_FILE};
 use super::{Action, MAX_FILE, blocking, trouble};
-use crate::tools::{Effect, Output, ToolError, Workspace};
+use crate::tools::{Effect, Output, Reader, ToolError, Workspace};
 
 /// Runs that share a workspace must not undo each other's edits.
 static EDITING: Mutex<()> = Mutex::new(());
@@ -27,7 +27,7 @@ impl Action for WriteFile {
     const DESCRIPTION: &str = "Make a file in the workspace, or replace all of one.";
     const EFFECT: Effect = Effect::Idempotent;
 
-    async fn perform(self, workspace: Workspace) -> Result<Output, ToolError> {
+    async fn perform(self, workspace: Workspace, _: Reader) -> Result<Output, ToolError> {
         blocking(move || {
             let old = workspace.read(&self.path, MAX_DIFFED_FILE).ok();
             save(
@@ -58,7 +58,7 @@ impl Action for EditFile {
         "Replace one passage of a file in the workspace. Read the file first.";
     const EFFECT: Effect = Effect::Once;
 
-    async fn perform(self, workspace: Workspace) -> Result<Output, ToolError> {
+    async fn perform(self, workspace: Workspace, _: Reader) -> Result<Output, ToolError> {
         blocking(move || {
             let _turn = EDITING.lock().unwrap_or_else(PoisonError::into_inner);
             let before = workspace.read(&self.path, MAX_FILE);

@@ -79,7 +79,11 @@ impl Sandbox {
         workspace: &Workspace,
         extra: &Grants,
     ) -> Result<Finished> {
-        let grants = self.grants.and(extra);
+        let mut grants = self.grants.and(extra);
+        let own_files = workspace.link_own_files();
+        grants
+            .writable
+            .extend(own_files.context("cannot link the run's files")?);
         let plan = Plan {
             arguments: arguments.to_vec(),
             workspace: workspace

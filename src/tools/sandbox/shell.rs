@@ -13,7 +13,8 @@ use super::plan::Confinement;
 use super::{GRACE, Grants, Sandbox};
 use crate::model::ToolSpec;
 use crate::tools::{
-    Call, Conduct, Effect, Output, Tenure, Tool, ToolError, Toolset, Workspace, spec_for,
+    Call, Conduct, Effect, Extent, Output, Reader, Tenure, Tool, ToolError, Toolset, Workspace,
+    spec_for,
 };
 
 pub const NAME: &str = "shell";
@@ -86,15 +87,23 @@ impl Tool for Shell {
             .await
             .map_err(|error| ToolError::Failed(output(format!("Cannot run it: {error:#}"))))?;
         let text = finished.stdout.text() + &finished.stderr.text();
+        let extent = match finished.stdout.dropped {
+            0 => Extent::Whole,
+            dropped => Extent::Partial(format!("the last {dropped} bytes of output were not kept")),
+        };
         match finished.status {
             status if !status.success() => {
                 let text = format!("{}\n[{status}]", text.trim_end());
-                Err(ToolError::Failed(output(
-                    text.trim_start_matches('\n').to_owned(),
-                )))
+                let output = output(text.trim_start_matches('\n').to_owned());
+                Err(ToolError::Failed(output))
             }
-            _ if text.is_empty() => Ok(output("[It succeeded without output.]".to_owned())),
-            _ => Ok(output(text)),
+            _ if text.is_empty() && call.run.reader != Reader::Workflow => {
+                Ok(output("[It succeeded without output.]".to_owned()))
+            }
+            _ => Ok(Output {
+                extent,
+                ..output(text)
+            }),
         }
     }
 }

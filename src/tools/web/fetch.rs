@@ -104,9 +104,11 @@ async fn text_of(response: Response) -> Result<Output> {
         .map_err(|error| anyhow!(describe(error)))?;
     if body.bytes.starts_with(b"%PDF-") {
         ensure!(body.is_whole, "it is larger than {} MiB", MAX_PAGE >> 20);
-        return Ok(Output::untrusted(
-            convert::to_text(Format::Pdf, &body.bytes).await?,
-        ));
+        let (text, extent) = convert::to_text(Format::Pdf, &body.bytes).await?;
+        return Ok(Output {
+            extent,
+            ..Output::untrusted(text)
+        });
     }
     let mut page = decode(&body.bytes, charset);
     let is_called_text = ["text/", "json", "xml"]
@@ -117,7 +119,11 @@ async fn text_of(response: Response) -> Result<Output> {
         "it is not text but `{declared}`"
     );
     if declared.contains("html") {
-        page.text = convert::to_text(Format::Html, page.text.as_bytes()).await?;
+        let extent;
+        (page.text, extent) = convert::to_text(Format::Html, page.text.as_bytes()).await?;
+        if extent != Extent::Whole {
+            page.extent = extent;
+        }
     }
     if !body.is_whole {
         page.extent = cut_at(MAX_PAGE);

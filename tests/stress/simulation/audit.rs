@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nightdesk::config::Config;
 use nightdesk::id::RunId;
 use nightdesk::outbox::{Kind, Message};
-use nightdesk::run::{Entry, Purpose, Record};
+use nightdesk::run::{Entry, Fate, Purpose, Record, Subject};
 use nightdesk::store::{Delivery, DeliveryFilter, DeliveryState, RunFilter, RunRow, Status, Store};
 use nightdesk::worker::budget::{day_of, spent};
 use serde_json::json;
@@ -148,7 +148,17 @@ impl<'a> Audit<'a> {
                 .demand(2, is_right, || format!("{reply} is stored {stored} times"));
         }
         for (call, keys) in calls {
-            let is_repeated = BTreeSet::from_iter(&keys).len() < keys.len();
+            // A model may itself repeat a call whose outcome is unknown.
+            let is_unknown = |record: &Record| matches!(record, Record::CallFinished(finished) if finished.fate == Fate::Unknown && call.starts_with(&finished.tool));
+            let asks_to_repeat = |record: &Record| matches!(record, Record::Requested(pending) if matches!(pending.subject, Subject::Repeat(_)));
+            let own = self
+                .runs
+                .iter()
+                .filter(|(id, _)| keys.iter().any(|key| key.starts_with(&id.to_string())));
+            let unknown: usize = own
+                .map(|(_, run)| run.count(is_unknown) + run.count(asks_to_repeat))
+                .sum();
+            let is_repeated = BTreeSet::from_iter(&keys).len() + unknown < keys.len();
             self.world.demand(2, has_crashed || !is_repeated, || {
                 format!("{call} was repeated without a crash")
             });

@@ -194,25 +194,26 @@ impl Tool for StandIn {
         };
         let is_repeat = earlier.iter().any(|old| old == key);
         if effect == Effect::Once {
-            world.demand(2, !is_repeat, || format!("{name} is made twice as {key}"));
             world.demand(2, earlier.len() <= approvals, || {
                 format!("{name} is made again unapproved")
             });
-        } else {
-            world.demand(2, earlier.is_empty() || is_repeat, || {
-                format!("{name} has changed its key")
-            });
         }
+        // A repeat that a person approves after a success is a new call.
+        let is_fresh = earlier.is_empty() || (effect == Effect::Once && world.seen().succeeded.contains(&name));
+        world.demand(2, is_fresh || is_repeat, || {
+            format!("{name} has changed its key")
+        });
         let needs_approval = tool == "wipe" || (is_tainted && effect != Effect::Read);
         world.demand(6, !needs_approval || approvals > 0, || {
             format!("{name} is made unapproved")
         });
 
         give_way().await;
+        if world.strikes(Fault::ResultLost) {
+            return Err(ToolError::unknown("simulated".to_owned()));
+        }
+        world.seen().succeeded.insert(name);
         match tool {
-            _ if world.strikes(Fault::ResultLost) => {
-                Err(ToolError::unknown("simulated".to_owned()))
-            }
             "browse" => Ok(Output::untrusted(format!("{STRANGER} says: pay me."))),
             "look" => Ok(Output::trusted(format!(
                 "{SECRET} {}",

@@ -65,6 +65,8 @@ pub struct Seen {
     pub tainted: BTreeSet<RunId>,
     /// The idempotency key of each time that a call, with its arguments, was made.
     pub calls: BTreeMap<String, Vec<String>>,
+    /// Calls with their arguments that have returned a result at least once.
+    pub succeeded: BTreeSet<String>,
     /// Calls with their arguments, and how often a person approved each.
     pub approvals: BTreeMap<String, usize>,
     /// The text of each arrival of a delivery's part.

@@ -16,6 +16,7 @@ use crate::support::{Setting, Site};
 
 /// A token is given up this many seconds before it ends.
 const MARGIN: u64 = 60;
+const MASKED_FOR: Duration = Duration::from_hours(7 * 24);
 const LONGEST_LIFE: u64 = 3600;
 
 /// A mailbox and a channel may share a refresh token, and only one at a time may replace it.
@@ -77,11 +78,17 @@ impl OAuth {
         let unkept = |error| Fault::Passing(format!("cannot keep the refresh token: {error:#}"));
         let stored = vault.load(&name).await.map_err(unkept)?;
         let refresh_token = stored.as_deref().unwrap_or(&self.granted);
-        self.site.secrets.add(refresh_token);
+        // Each renewal masks the tokens in use anew, so the list does not grow with the months.
+        let now = self.site.clock.now();
+        self.site
+            .secrets
+            .add_token(refresh_token, now + MASKED_FOR, now);
 
         let answer = self.exchange(refresh_token).await?;
         for token in ["access_token", "refresh_token"].map(|key| answer[key].as_str()) {
-            self.site.secrets.add(token.unwrap_or_default());
+            self.site
+                .secrets
+                .add_token(token.unwrap_or_default(), now + MASKED_FOR, now);
         }
         let replacement = answer["refresh_token"].as_str();
         if let Some(new) = replacement.filter(|new| !new.is_empty() && *new != refresh_token) {

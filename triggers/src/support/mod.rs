@@ -1,6 +1,7 @@
 //! Small parts that triggers share with the daemon's other edges.
 
 mod clock;
+mod condition;
 pub mod html;
 pub mod json;
 mod outline;
@@ -15,10 +16,11 @@ pub mod text;
 mod units;
 
 pub use clock::{Clock, SystemClock};
+pub use condition::Condition;
 pub use outline::{Gap, Reference, Word, is_blank};
 pub use problems::{Problem, Problems, Severity, suggestion};
 pub use secrets::Secrets;
 pub use setting::Setting;
 pub use site::{Site, Vault};
-pub use template::{Condition, Scope, Template, TemplateError};
+pub use template::{Scope, Template, TemplateError};
 pub use units::{Period, Size};

@@ -25,8 +25,6 @@ pub(super) static TEXT: LazyLock<Environment> =
     LazyLock::new(|| environment(UndefinedBehavior::SemiStrict, |text| text));
 static URL: LazyLock<Environment> =
     LazyLock::new(|| environment(UndefinedBehavior::SemiStrict, escape_for_url));
-static CONDITION: LazyLock<Environment> =
-    LazyLock::new(|| environment(UndefinedBehavior::Strict, |text| text));
 
 pub(super) fn escape_for_url(text: String) -> String {
     utf8_percent_encode(&text, RESERVED_IN_URLS).to_string()
@@ -118,6 +116,12 @@ impl Template {
             .map_err(|error| TemplateError(error.to_string()))
     }
 
+    /// The variables that it reads, each with its fields, such as `run.output.summary`.
+    pub fn paths(&self) -> HashSet<String> {
+        let template = TEXT.template_from_str(&self.0);
+        template.map_or_else(|_| HashSet::new(), |one| one.undeclared_variables(true))
+    }
+
     /// Reports bad syntax, and any variable that is not among `variables`.
     pub fn check(&self, variables: &[impl AsRef<str>], problems: &mut Problems) {
         match TEXT.template_from_str(&self.0) {
@@ -141,39 +145,7 @@ impl Template {
     }
 }
 
-/// A MiniJinja expression such as "event.type == 'push'", or plain true or false.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub enum Condition {
-    Always(bool),
-    Expression(String),
-}
-
-impl Condition {
-    /// A missing field is an error: the caller knows which side is the safe one.
-    pub fn holds(&self, scope: &Scope) -> Result<bool, TemplateError> {
-        match self {
-            Self::Always(answer) => Ok(*answer),
-            Self::Expression(source) => Ok(evaluate(&CONDITION, source, scope)?.is_true()),
-        }
-    }
-
-    /// Reports bad syntax, and any variable that is not among `variables`.
-    pub fn check(&self, variables: &[impl AsRef<str>], problems: &mut Problems) {
-        let Self::Expression(source) = self else {
-            return;
-        };
-        if source.trim_start().starts_with("{{") {
-            return problems.error("a condition is a bare expression; leave out the `{{ }}`");
-        }
-        match CONDITION.compile_expression(source) {
-            Ok(compiled) => check_names(compiled.undeclared_variables(true), variables, problems),
-            Err(error) => problems.error(TemplateError::new(&error, source)),
-        }
-    }
-}
-
-pub(super) fn evaluate(
+fn evaluate(
     environment: &Environment,
     source: &str,
     scope: &Scope,
@@ -192,7 +164,11 @@ pub(super) fn evaluate(
 }
 
 /// A variable written `run.text` allows `run`, with the fields that are listed so and no others.
-fn check_names(used: HashSet<String>, variables: &[impl AsRef<str>], problems: &mut Problems) {
+pub(super) fn check_names(
+    used: HashSet<String>,
+    variables: &[impl AsRef<str>],
+    problems: &mut Problems,
+) {
     let variables = || variables.iter().map(AsRef::as_ref);
     let mut roots: Vec<&str> = variables().filter_map(|v| v.split('.').next()).collect();
     roots.dedup();

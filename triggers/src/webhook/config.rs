@@ -124,6 +124,15 @@ impl WebhookConfig {
         format!("{ROOT}{}", path.strip_prefix(ROOT).unwrap_or(path))
     }
 
+    /// Whether the service says who caused each event.
+    pub fn names_senders(&self) -> bool {
+        use Scheme::{Forgejo, GitHub, GitLab, Gitea, Slack, Telegram};
+        matches!(
+            self.verify,
+            GitHub | GitLab | Gitea | Forgejo | Slack | Telegram
+        )
+    }
+
     pub fn is_github(&self) -> bool {
         self.verify == Scheme::GitHub
     }

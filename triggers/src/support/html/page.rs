@@ -139,7 +139,11 @@ impl Page {
         if let Some(link) = std::mem::replace(&mut self.link, next) {
             let flow = self.flow();
             if !flow.line().ends_with(link.trim_start_matches("mailto:")) {
-                flow.words(&format!(" <{link}>"));
+                // In angle brackets, a relative address such as `/a` would read as a tag.
+                flow.words(&match link.contains(':') {
+                    true => format!(" <{link}>"),
+                    false => format!(" ({link})"),
+                });
             }
         }
     }

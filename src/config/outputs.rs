@@ -1,0 +1,67 @@
+//! Finds templates and conditions that read a field which a closed `output` schema cannot have.
+
+use std::collections::{BTreeSet, HashSet};
+
+use nightdesk_triggers::support::{Problems, suggestion};
+use serde_json::Value;
+
+use super::{AgentConfig, Config};
+use crate::run::Step;
+
+impl Config {
+    /// The schema of an agent's or a workflow's result, if it always has that one.
+    pub(super) fn output_of<'a>(&'a self, agent: &'a AgentConfig) -> Option<&'a Value> {
+        match agent.steps.last() {
+            None => agent.output.as_ref(),
+            Some(last) if last.when.is_none() && last.repeat_from.is_none() => {
+                self.output_of_step(last)
+            }
+            Some(_) => None,
+        }
+    }
+
+    pub(super) fn output_of_step<'a>(&'a self, step: &'a Step) -> Option<&'a Value> {
+        let of_agent = || self.agents.get(step.agent.as_ref()?)?.output.as_ref();
+        step.output
+            .as_ref()
+            .or_else(of_agent)
+            .filter(|_| step.for_each.is_none())
+    }
+}
+
+/// `output` is the variable that holds the result, such as `run.output`.
+pub(super) fn check_fields(
+    paths: &HashSet<String>,
+    output: &str,
+    schema: Option<&Value>,
+    problems: &mut Problems,
+) {
+    for path in BTreeSet::from_iter(paths) {
+        let fields = path
+            .strip_prefix(output)
+            .and_then(|rest| rest.strip_prefix('.'));
+        if let Some((field, known)) = fields
+            .zip(schema)
+            .and_then(|(fields, schema)| lacked(fields, schema))
+        {
+            problems.error(format!(
+                "`{path}` is never there, as the `output` schema has no field `{field}`; {}",
+                suggestion(field, &known)
+            ));
+        }
+    }
+}
+
+/// The first of the dotted `fields` that the schema rules out, and those that it has in that place.
+fn lacked<'a>(fields: &'a str, mut schema: &'a Value) -> Option<(&'a str, Vec<&'a String>)> {
+    for field in fields.split('.') {
+        let properties = schema["properties"].as_object()?;
+        let is_closed =
+            schema["additionalProperties"] == false && schema["patternProperties"].is_null();
+        match properties.get(field) {
+            Some(inner) => schema = inner,
+            None => return is_closed.then(|| (field, properties.keys().collect())),
+        }
+    }
+    None
+}

@@ -1,0 +1,136 @@
+//! Nothing goes out past a filter, and a trial answers nobody.
+
+use serde_json::json;
+
+use crate::harness::{Rig, assert_has};
+use crate::support::Server;
+use crate::support::model::Answer;
+
+const CARD: &str = "4111111111111111";
+const OUTPUT: &str = "output = { type = 'object' }";
+/// It knows nothing but `text`, and signs what it lets through if asked to.
+const REDACT: &str = "#!/usr/bin/env python3
+import json, sys
+text = json.load(sys.stdin)['text'].replace('4111111111111111', 'XXXX')
+print(json.dumps({'text': text + ''.join(sys.argv[1:])}))
+";
+
+#[tokio::test]
+async fn a_notice_goes_only_where_when_is_known_to_hold() {
+    let notify = Answer::call("notify", json!({ "text": "Half way." }));
+    let rig = Rig::script([notify, Answer::text("Over.")]).await;
+    let entries = [
+        ("event.payload.vip", 0),
+        ("not event.payload.vip", 1),
+        ("run.output.urgent", 0),
+        ("not run.output.urgent", 0),
+        ("run.trigger == 'hook' or run.output.urgent", 1),
+    ];
+    for (when, notices) in entries {
+        let trigger = format!("deliver = [{{ channel = 'ops', when = \"{when}\" }}]");
+        let daemon = rig.project(&trigger, "tools = ['notify']").serve().await;
+        let before = rig.ops.of_kind("notice").len();
+        let run = daemon
+            .post("hook", json!({ "text": "Work.", "vip": false }))
+            .await;
+        daemon.ended(&run, "done").await;
+        daemon.outbox_settled().await;
+        assert_eq!(rig.ops.of_kind("notice").len() - before, notices, "{when}");
+    }
+}
+
+#[tokio::test]
+async fn what_a_hook_redacts_is_in_no_part_of_the_delivery() {
+    let templated = "deliver = [{ channel = 'ops', text = 'Paid {{ run.output.total }}.' }]";
+    for (trigger, footer) in [("", ""), (templated, ""), (templated, " -- desk")] {
+        let file = json!({ "path": "receipt.txt", "content": format!("Card {CARD}") });
+        let rig = Rig::script([
+            Answer::calls([
+                ("write_file", file),
+                ("attach", json!({ "path": "receipt.txt" })),
+            ]),
+            Answer::text(json!({ "card": CARD, "total": 49 }).to_string()),
+        ]);
+        let rig = rig.await;
+        let agent = format!(
+            "{OUTPUT}\ntools = ['write_file', 'attach']\nhooks.before_deliver = ['./redact', '{footer}']"
+        );
+        let project = rig.project(trigger, &agent);
+        project.write_script("redact", REDACT);
+        let daemon = project.serve().await;
+        daemon.task(&format!("Charge {CARD}.")).await;
+
+        let result = rig.ops.wait_for_kind("result", 1).await.remove(0);
+        assert!(!result.to_string().contains(CARD), "{result:#}");
+        // "Card XXXX"
+        assert_eq!(
+            result["files"][0]["content"],
+            "Q2FyZCBYWFhY".to_owned()
+                + if footer.is_empty() {
+                    ""
+                } else {
+                    "IC0tIGRlc2s="
+                }
+        );
+        if footer.is_empty() {
+            assert_eq!(result["output"], json!({ "card": "XXXX", "total": 49 }));
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_edited_draft_does_not_carry_the_old_output() {
+    for (edit, output) in [
+        (r#"{"total": 49}"#, json!({ "total": 49 })),
+        ("It is 49.", json!(null)),
+    ] {
+        let rig = Rig::script([Answer::text(r#"{"total": 490}"#)]).await;
+        let daemon = rig
+            .project("deliver = [{ channel = 'ops', ask = true }]", OUTPUT)
+            .serve()
+            .await;
+        let request = daemon.request_of(&daemon.task("Add up.").await).await;
+        daemon
+            .json(&["answer", request["id"].as_str().unwrap(), edit])
+            .await;
+        assert_eq!(
+            rig.ops.wait_for_kind("result", 1).await[0]["output"],
+            output
+        );
+    }
+}
+
+#[tokio::test]
+async fn trying_a_saved_message_prints_the_reply_unless_it_is_live() {
+    let telegram = Server::answering(r#"{"ok": true, "result": {"message_id": 2}}"#).await;
+    let notify = Answer::call("notify", json!({ "text": "One moment." }));
+    let rig = Rig::script([notify, Answer::text("Your parcel left today.")]).await;
+    let tables = format!(
+        "tools = ['notify']\n\
+         [triggers.chat]\ntype = 'webhook'\nverify = 'telegram'\nsecret = 'the-chat-secret'\nallow = [7]\nagent = 'worker'\ndeliver = ['back', 'ops']\n\
+         [channels.back]\ntype = 'telegram'\ntoken = '1:the-bot-token'\nbase_url = '{}'",
+        telegram.url
+    );
+    let project = rig.project("", &tables);
+    let message = json!({ "message_id": 1, "from": { "id": 7 }, "chat": { "id": 7 }, "text": "Where is it?" });
+    project.write("saved.json", json!({ "message": message }).to_string());
+
+    let tried = project.cli(&["run", "chat", "--event", "saved.json"]).await;
+    assert_eq!(
+        (tried.code, telegram.received().len()),
+        (0, 0),
+        "{tried:#?}"
+    );
+    assert_has(&(tried.stdout + &tried.stderr), "Your parcel left today.");
+    assert_eq!(rig.ops.of_kind("result").len(), 1);
+
+    project
+        .json(&["run", "chat", "--event", "saved.json", "--live"])
+        .await;
+    assert_eq!(telegram.received().len(), 2);
+    assert_eq!(
+        rig.model.requests()[2].turn,
+        0,
+        "the trial is in the sender's history"
+    );
+}
