@@ -49,6 +49,9 @@ pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
             .either(&fired, || format!("No run started: {reason}."));
         return Ok(());
     }
+    for reason in &fired.unwanted {
+        cli.out.progress(&format!("No run for a part of it: {reason}."));
+    }
     follow(cli, &client, fired.runs).await
 }
 

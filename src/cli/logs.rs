@@ -1,11 +1,12 @@
 //! The log, with secrets masked.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use nightdesk_triggers::support::Secrets;
 use tracing_subscriber::EnvFilter;
 
 use super::args::{Command, LogFormat};
+use super::print::{harmless, harmless_json};
 
 pub fn start(command: &Command, json: bool, secrets: Secrets) {
     let (default, json) = match command {
@@ -26,8 +27,8 @@ pub fn start(command: &Command, json: bool, secrets: Secrets) {
     let log = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)
-        .with_ansi(io::stderr().is_terminal())
-        .with_writer(move || Masked(secrets.clone()));
+        .with_ansi(false)
+        .with_writer(move || Masked { secrets: secrets.clone(), json });
     if json {
         log.json().flatten_event(true).init()
     } else {
@@ -36,11 +37,17 @@ pub fn start(command: &Command, json: bool, secrets: Secrets) {
 }
 
 /// Each write is one whole line of the log, so no secret is split between two.
-struct Masked(Secrets);
+struct Masked {
+    secrets: Secrets,
+    json: bool,
+}
 
 impl Write for Masked {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        io::stderr().write_all(self.0.mask(&String::from_utf8_lossy(line)).as_bytes())?;
+        let text = String::from_utf8_lossy(line);
+        let masked = self.secrets.mask(&text);
+        let shown = if self.json { harmless_json(&masked) } else { harmless(&masked) };
+        io::stderr().write_all(shown.as_bytes())?;
         Ok(line.len())
     }
 

@@ -21,7 +21,7 @@ pub async fn run(cli: &Invocation, command: MemoryCommand) -> Result<()> {
                 } else {
                     "trusted"
                 };
-                let sender = memory.sender.clone().unwrap_or_else(|| "-".to_owned());
+                let sender = print::inline(memory.sender.as_deref().unwrap_or("-"));
                 [
                     memory.id.clone(),
                     print::time(memory.time),

@@ -51,13 +51,13 @@ fn drives_terminal(c: char) -> bool {
     is_layout || (c.is_control() && c != '\n' && c != '\t')
 }
 
-fn harmless(text: &str) -> String {
+pub fn harmless(text: &str) -> String {
     text.replace("\r\n", "\n")
         .replace(drives_terminal, "\u{fffd}")
 }
 
 /// The same values. JSON itself escapes only the controls below the space.
-fn harmless_json(json: &str) -> String {
+pub fn harmless_json(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
         match drives_terminal(c) {

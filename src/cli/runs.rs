@@ -15,7 +15,7 @@ use crate::admin::{RunDetail, Words};
 use crate::id::RunId;
 use crate::outbox::RunView;
 use crate::run::Record;
-use crate::store::{DeliveryState, Status};
+use crate::store::{DeliveryState, RunFilter, Status};
 
 const POLL: Duration = Duration::from_millis(100);
 /// How many polls a watcher gives an ended run's deliveries for their first attempt.
@@ -26,7 +26,11 @@ pub async fn run(cli: &Invocation, command: RunsCommand) -> Result<()> {
     let (run, news): (RunView, _) = match command {
         RunsCommand::List(query) => {
             let runs: Vec<RunView> = client.get("runs", &query).await?;
-            cli.out.either(&runs, || list(&runs));
+            let if_empty = match query.search {
+                Some(_) => format!("None of the newest {} runs matches.", RunFilter::SEARCH_DEPTH),
+                None => "No runs.".to_owned(),
+            };
+            cli.out.either(&runs, || list(&runs, &if_empty));
             return Ok(());
         }
         RunsCommand::Show(OneRun { id }) => {
@@ -63,7 +67,7 @@ pub async fn run(cli: &Invocation, command: RunsCommand) -> Result<()> {
     Ok(())
 }
 
-fn list(runs: &[RunView]) -> String {
+fn list(runs: &[RunView], if_empty: &str) -> String {
     let row = |run: &RunView| {
         let about = run
             .reason
@@ -86,7 +90,7 @@ fn list(runs: &[RunView]) -> String {
             "ID", "CREATED", "TRIGGER", "STATUS", "TOKENS", "COST", "ABOUT",
         ],
         runs.iter().map(row),
-        "No runs.",
+        if_empty,
     )
 }
 
@@ -115,11 +119,11 @@ fn outcome(detail: &RunDetail) -> String {
     let run = &detail.run;
     let mut text = format!("\nStatus: {}", run.status);
     if let Some(reason) = &run.reason {
-        let _ = write!(text, " ({reason})");
+        let _ = write!(text, " ({})", print::inline(reason));
     }
     let _ = writeln!(text, "\nUsage:  {}", print::usage(run.usage));
     if let Some(answer) = run.text.as_ref().filter(|answer| !answer.is_empty()) {
-        let _ = writeln!(text, "\n{answer}");
+        let _ = writeln!(text, "\n{}", print::quoted(answer));
     }
     if let Some(Record::Ended(ending)) = detail.journal.last().map(|entry| &entry.record)
         && let Some(diff) = ending.diff.as_ref().filter(|diff| !diff.is_empty())

@@ -80,6 +80,8 @@ async fn review_triggers(desk: &Desk) -> Result<()> {
 
 async fn prune(desk: &Arc<Desk>) -> Result<()> {
     let before = desk.now() - desk.parts().config.daemon.retention.0;
+    // A pruned run can no longer say that its item was put off.
+    intake::mark_ended(desk).await?;
     let mut pruned = 0;
     while let more @ 1.. = desk.store.prune(before).await? {
         pruned += more;

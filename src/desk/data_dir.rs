@@ -31,6 +31,13 @@ pub fn prepare(config: &Config) -> Result<()> {
         .try_for_each(|folder| make_private(&folder))
 }
 
+/// For a run's files outside `data_dir`. The default mode would show them to other users.
+pub fn private_temp_dir(prefix: &str) -> io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(prefix).permissions(Permissions::from_mode(0o700));
+    builder.tempdir()
+}
+
 /// A sticky folder, such as `/tmp`, is meant for many users.
 fn is_ours_alone(data_dir: &Path, config: &Config) -> io::Result<bool> {
     let found = data_dir.metadata()?;

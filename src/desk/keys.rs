@@ -33,7 +33,31 @@ pub fn seen(trigger: &str, dedupe: &str) -> Key {
 }
 
 pub fn cursor(trigger: &str) -> Key {
-    Key::new("cursor").and(trigger)
+    cursors().and(trigger)
+}
+
+pub fn cursors() -> Key {
+    Key::new("cursor")
+}
+
+/// The names that a trigger had before.
+pub fn former_names(trigger: &str) -> Key {
+    Key::new("renamed").and(trigger)
+}
+
+/// The runs of discovered items, until it is known whether they began.
+pub fn offered() -> Key {
+    Key::new("offered")
+}
+
+/// Says that a discovered item's run was skipped before it began.
+pub fn put_off(run: RunId) -> Key {
+    Key::new("put-off").and(run)
+}
+
+/// How often this approver has been told how to decide.
+pub fn explained(request: &str, sender: &str) -> Key {
+    Key::new("explained").and(request).and(sender)
 }
 
 /// The run that is gathering a burst.

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::Ablation;
 use super::ablation::Ablated;
 use super::trace::Trace;
+use crate::desk::data_dir::private_temp_dir;
 use crate::config::{Config, Hooks};
 use crate::desk::{self, Desk, Need, Parts};
 use crate::id::{Ids, RunId};
@@ -85,7 +86,7 @@ impl Bench {
         time: Option<Timestamp>,
         ablation: Option<Ablation>,
     ) -> Result<(Stage, Parts)> {
-        let folder = TempDir::with_prefix("nightdesk-eval-").context("cannot make a folder")?;
+        let folder = private_temp_dir("nightdesk-eval-").context("cannot make a folder")?;
         folder.path().clone_into(&mut config.daemon.data_dir);
         let shift = time.map(|time| time.duration_since(Timestamp::now()));
         let site = Site {

@@ -14,3 +14,5 @@ pub use admit::fire;
 pub use audience::audience;
 pub use door::{Door, Rejection};
 pub use pulse::{Pulse, Pulses, Standing, review};
+pub use put_off::mark_ended;
+pub use renames::new_name;

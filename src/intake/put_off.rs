@@ -6,10 +6,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::desk::Desk;
+use crate::desk::{Desk, keys};
 use crate::id::RunId;
 use crate::run::State;
-use crate::store::{Key, Op, RunRow, Status, StoreError};
+use crate::store::{Op, RunRow, Status, StoreError};
 
 const WATCHED_AT_ONCE: usize = 10_000;
 
@@ -20,46 +20,38 @@ struct Watched {
     until: Timestamp,
 }
 
-fn watched() -> Key {
-    Key::new("offered")
-}
-
-fn mark(run: RunId) -> Key {
-    Key::new("put-off").and(run)
-}
-
 pub(super) fn watch(run: RunId, until: Timestamp) -> Op {
-    Op::put(watched().and(run), &Watched { run, until }, Some(until))
+    Op::put(keys::offered().and(run), &Watched { run, until }, Some(until))
 }
 
 pub(super) fn forget(run: RunId) -> [Op; 2] {
-    [Op::Delete(watched().and(run)), Op::Delete(mark(run))]
+    [Op::Delete(keys::offered().and(run)), Op::Delete(keys::put_off(run))]
 }
 
 pub(super) async fn is_put_off(desk: &Desk, run: RunId) -> Result<bool, StoreError> {
-    let is_marked = desk.store.raw_document(&mark(run)).await?.is_some();
+    let is_marked = desk.store.raw_document(&keys::put_off(run)).await?.is_some();
     let Some(row) = desk.store.run(run).await? else {
         return Ok(is_marked);
     };
     let is_put_off = never_began(desk, &row).await?;
     if is_marked && !is_put_off {
         // `runs retry` has started it after all.
-        desk.commit([Op::Delete(mark(run))]).await?;
+        desk.commit([Op::Delete(keys::put_off(run))]).await?;
     }
     Ok(is_put_off)
 }
 
-pub(super) async fn mark_ended(desk: &Desk) -> Result<(), StoreError> {
+pub async fn mark_ended(desk: &Desk) -> Result<(), StoreError> {
     let mut ops = Vec::new();
-    for Watched { run, until } in desk.store.documents(&watched(), WATCHED_AT_ONCE).await? {
+    for Watched { run, until } in desk.store.documents(&keys::offered(), WATCHED_AT_ONCE).await? {
         match desk.store.run(run).await? {
             Some(row) if !row.status.has_ended() => continue,
             Some(row) if never_began(desk, &row).await? => {
-                ops.push(Op::put(mark(run), &true, Some(until)));
+                ops.push(Op::put(keys::put_off(run), &true, Some(until)));
             }
             _ => {}
         }
-        ops.push(Op::Delete(watched().and(run)));
+        ops.push(Op::Delete(keys::offered().and(run)));
     }
     match ops.is_empty() {
         true => Ok(()),

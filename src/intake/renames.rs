@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::desk::{Desk, keys};
 use crate::id::RunId;
-use crate::store::{Key, Op, RunFilter, StoreError};
+use crate::store::{Op, RunFilter, RunRow, StoreError};
 
 const MAX_CURSORS: usize = 10_000;
 
@@ -17,8 +17,15 @@ pub(super) struct FormerName {
     pub until: RunId,
 }
 
-fn key(trigger: &str) -> Key {
-    Key::new("renamed").and(trigger)
+/// The name that a run's trigger has now, if it has been renamed since the run was stored.
+pub async fn new_name(desk: &Desk, run: &RunRow, root: RunId) -> Result<Option<String>, StoreError> {
+    for trigger in desk.parts().config.triggers.keys() {
+        let names = former_names(desk, trigger).await?;
+        if names.iter().any(|former| former.name == run.trigger && root < former.until) {
+            return Ok(Some(trigger.clone()));
+        }
+    }
+    Ok(None)
 }
 
 /// Latest first.
@@ -28,7 +35,7 @@ pub(super) async fn former_names(
 ) -> Result<Vec<FormerName>, StoreError> {
     Ok(desk
         .store
-        .document(&key(trigger))
+        .document(&keys::former_names(trigger))
         .await?
         .unwrap_or_default())
 }
@@ -53,7 +60,7 @@ async fn attempt(
     trigger: &str,
     likeness: &(dyn Fn(&Value) -> Likeness + Sync),
 ) -> Result<Option<Value>, StoreError> {
-    let (parts, cursors) = (desk.parts(), Key::new("cursor"));
+    let (parts, cursors) = (desk.parts(), keys::cursors());
     let triggers = &parts.config.triggers;
     let agent = triggers.get(trigger).map(|config| config.agent());
     let mut candidates = Vec::new();
@@ -80,12 +87,12 @@ async fn attempt(
             value: Some(cursor),
         },
         Op::Delete(keys::cursor(&name)),
-        Op::Delete(key(&name)),
+        Op::Delete(keys::former_names(&name)),
         Op::put(keys::cursor(trigger), &value, None),
     ];
     let until = desk.new_id();
     names.insert(0, FormerName { name, until });
-    ops.push(Op::put(key(trigger), &names, None));
+    ops.push(Op::put(keys::former_names(trigger), &names, None));
     desk.commit(ops).await?;
     tracing::info!(trigger, former = names[0].name, "the trigger was renamed");
     Ok(Some(value))

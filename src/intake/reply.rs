@@ -2,11 +2,11 @@
 
 use nightdesk_triggers::{Origin, Response};
 
-use crate::desk::Desk;
+use crate::desk::{Desk, keys};
 use crate::outbox::{Message, post};
 use crate::people::{self, AnswerError, Request};
 use crate::run::Answer;
-use crate::store::{DeliveryFilter, DeliveryId, Key, Op, StoreError};
+use crate::store::{DeliveryFilter, DeliveryId, Op, StoreError};
 
 /// To one person about one request. It ends a loop with a responder that has no marker.
 const MAX_EXPLANATIONS: i64 = 3;
@@ -48,7 +48,7 @@ pub(super) async fn read(desk: &Desk, response: &Response) -> Result<Reply, Stor
 }
 
 async fn explain(desk: &Desk, request: &Request, to: &Response) -> Result<Vec<Op>, StoreError> {
-    let key = Key::new("explained").and(&request.id).and(&to.sender);
+    let key = keys::explained(&request.id, &to.sender);
     let so_far: i64 = desk.store.document(&key).await?.unwrap_or_default();
     let channel = channel_that_asked(desk, request, &to.sender).await?;
     let Some(channel) = channel.filter(|_| so_far < MAX_EXPLANATIONS && !to.origin.automatic)

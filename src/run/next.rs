@@ -1,7 +1,5 @@
 //! The loop.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use nightdesk_triggers::Outcome;
 use nightdesk_triggers::support::text::excerpt;
@@ -15,7 +13,6 @@ use super::{
 };
 use crate::model::Stop;
 
-const OUTAGE_PATIENCE: Duration = Duration::from_hours(24);
 /// How often a model may try again after a blank, cut-off or ill-formed turn.
 const SECOND_CHANCES: u32 = 2;
 const MAX_TOO_LONG: u32 = 8;
@@ -165,13 +162,14 @@ fn go_on(state: &State, now: Timestamp) -> Action {
         _ => {}
     }
     if let Some(outage) = &attempt.outage {
-        if now >= outage.since + OUTAGE_PATIENCE {
+        // It takes a failure at the end of the day: the daemon may have been off since the first.
+        if state.has_waited_out_outage(outage.latest) {
             return fail(&format!(
                 "the model was unavailable for a day: {}",
                 outage.error
             ));
         }
-        if let Some(until) = outage.retry_at.filter(|until| *until > now) {
+        if let Some(until) = outage.retry_at.filter(|until| *until > now && !state.has_waited_out_outage(now)) {
             let reason = format!("the model is unavailable: {}", outage.error);
             return Action::Sleep { until, reason };
         }

@@ -22,6 +22,7 @@ use crate::model::{Media, Message, Stop, ToolSpec, ToolUse};
 use crate::store::{Json, StoreError};
 use crate::usage::Usage;
 
+const OUTAGE_PATIENCE: Duration = Duration::from_hours(24);
 const SUMMARISE: &str = "Summarise the conversation so far, for yourself: the summary will replace it. \
     Keep every fact, name, number, decision, instruction and file name that the rest of the work may need. Be brief.";
 
@@ -115,6 +116,8 @@ pub struct Reservation {
 #[derive(Clone, Debug)]
 pub(super) struct Outage {
     pub since: Timestamp,
+    /// Of the latest failure.
+    pub latest: Timestamp,
     pub error: String,
     pub retry_at: Option<Timestamp>,
 }
@@ -255,6 +258,12 @@ impl State {
             self.attempt.limits.allowance().less(self.attempt.usage),
             Allowance::less,
         )
+    }
+
+    /// Whether the model has been away for as long as a run waits for it.
+    pub fn has_waited_out_outage(&self, now: Timestamp) -> bool {
+        let outage = self.attempt.outage.as_ref();
+        outage.is_some_and(|outage| now >= outage.since + OUTAGE_PATIENCE)
     }
 
     pub fn answer_text(&self) -> Option<&str> {

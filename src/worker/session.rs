@@ -112,6 +112,11 @@ impl Session {
 
     async fn step(&mut self) -> Flow {
         self.parts = self.desk.parts();
+        if self.trigger_config().is_none()
+            && let Some(name) = intake::new_name(&self.desk, &self.row, self.state.lineage.root).await?
+        {
+            self.row.trigger = name;
+        }
         if self.interrupts.take_ring() {
             self.read_inbox().await?;
         }

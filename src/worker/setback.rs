@@ -20,8 +20,12 @@ impl Session {
         let (Some(first), now) = (paused.first(), self.desk.now()) else {
             return Ok(());
         };
-        if self.state.attempt.outages == 0 {
+        let is_over = self.state.has_waited_out_outage(now);
+        if self.state.attempt.outages == 0 || is_over {
             self.set_back(Setback::Outage, &first.error, Usage::default(), None, 0);
+        }
+        if is_over {
+            return Ok(());
         }
         // The longer the outage, the less often a waiting run looks; recovery wakes them all.
         let age: Duration = now

@@ -305,3 +305,25 @@ async fn an_environment_file_beside_the_config_is_hidden_from_commands() {
     let seen = &model.requests()[1].results[0];
     assert!(seen.contains("for all") && !seen.contains("hush"), "{seen}");
 }
+
+#[tokio::test]
+async fn check_names_the_lines_that_an_upgrade_changes_until_the_store_is_upgraded() {
+    let project = Project::new(&format!(
+        "{MODEL}[agents.worker]\n\
+         [triggers.negated]\ntype = 'schedule'\ncron = '0 3 * * *'\nagent = 'worker'\n\
+         when = 'not event.payload.test'\n\
+         [triggers.plain]\ntype = 'schedule'\ncron = '0 3 * * *'\nagent = 'worker'\n\
+         when = \"event.payload.word == 'not'\"\n"
+    ));
+    assert!(findings(&project, "warning").await.is_empty());
+
+    std::fs::create_dir_all(project.path("data/store")).unwrap();
+    let warnings = findings(&project, "warning").await;
+    assert_eq!(Vec::from_iter(warnings.keys()), ["negated"]);
+    assert!(warnings["negated"].contains("a missing field used to"));
+
+    project.json(&["runs", "list"]).await;
+    assert!(findings(&project, "warning").await.is_empty());
+    let asked = project.cli(&["check", "--upgrade"]).await.stdout;
+    assert!(asked.contains("triggers.negated.when: changed"), "{asked}");
+}

@@ -66,6 +66,7 @@ impl State {
                     setback,
                     Outage {
                         since: at,
+                        latest: at,
                         error,
                         retry_at,
                     },

@@ -18,6 +18,7 @@ use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open, s
 use super::paths::Paths;
 use super::plan::{Confinement, Plan, Quota};
 use super::{broker, confine, family};
+use crate::desk::data_dir::private_temp_dir;
 use crate::tools::helper::{Job, THIS_BINARY};
 use crate::tools::{Tenure, Workspace};
 
@@ -47,10 +48,7 @@ pub fn supervise() -> Result<i32> {
     let plan: Plan = serde_json::from_str(&line)?;
     family::adopt_orphans()?;
     let _busy = Workspace::new(plan.workspace.clone(), Tenure::Lasting).occupy();
-    let scratch = tempfile::Builder::new()
-        .prefix("nightdesk-")
-        .tempdir()?
-        .keep();
+    let scratch = private_temp_dir("nightdesk-")?.keep();
     let ending = run(&plan, &scratch);
     family::end_all();
     let _ = Workspace::new(scratch, Tenure::PerRun).remove();
