@@ -31,7 +31,11 @@ pub enum Command {
     /// Write a starter config, for a use and a model
     Init(InitOptions),
     /// Validate the config, offline
-    Check,
+    Check {
+        /// Also name the lines that the last release read differently
+        #[arg(long)]
+        upgrade: bool,
+    },
     /// Try each model, mailbox, channel and tool without sending anything
     Doctor,
     /// Run the daemon

@@ -125,7 +125,7 @@ fn default_config(is_init: bool) -> PathBuf {
 async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
     match command {
         Command::Init(options) => init::run(cli, options).await,
-        Command::Check => setup::check(cli),
+        Command::Check { upgrade } => setup::check(cli, upgrade),
         Command::Doctor => setup::doctor(cli).await,
         Command::Schedule(options) => setup::schedule(cli, &options),
         Command::Serve { .. } => {

@@ -15,7 +15,7 @@ use crate::admin::{ApiError, Examination};
 use crate::config::{self, Config, TriggerKind};
 use crate::desk;
 
-pub fn check(cli: &Invocation) -> Result<()> {
+pub fn check(cli: &Invocation, upgrade: bool) -> Result<()> {
     let mut loaded = config::load(&cli.file).inspect_err(|findings| {
         if cli.out.is_json() {
             cli.out.either(
@@ -29,6 +29,9 @@ pub fn check(cli: &Invocation) -> Result<()> {
         if let Err(error) = site.text(&setting) {
             loaded.warn(&path, format!("{error:#}; `serve` will need it"));
         }
+    }
+    if upgrade || desk::data_dir::is_from_last_release(&site.data_dir) {
+        loaded.warn_of_changes();
     }
     let (config, warnings) = (&loaded.config, &loaded.warnings);
     let mut schedules = BTreeMap::new();

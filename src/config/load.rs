@@ -12,15 +12,25 @@ use super::check::check;
 use super::names::Names;
 use super::shape::Walk;
 use super::source::{Lines, Source};
-use super::{Config, Finding, Findings, placeholders, trust, unconfined};
+use super::{Config, Finding, Findings, changes, placeholders, trust, unconfined};
 
 pub struct Loaded {
     pub config: Config,
     pub warnings: Findings,
     lines: Lines,
+    written: Value,
 }
 
 impl Loaded {
+    /// Adds a warning at each line that the last release read differently.
+    pub fn warn_of_changes(&mut self) {
+        let mut found = Vec::new();
+        changes::note(&self.config, &self.written, &mut Problems::new(&mut found));
+        let list = &mut self.warnings.list;
+        list.extend(found.into_iter().map(|it| Finding::of(it, &self.lines)));
+        list.sort_by_key(|finding| finding.line);
+    }
+
     pub fn warn(&mut self, path: &[String], message: String) {
         let problem = Problem {
             severity: Severity::Warning,
@@ -82,6 +92,7 @@ pub fn load(file: &Path) -> Result<Loaded, Findings> {
         config,
         warnings: findings(list),
         lines,
+        written: value,
     })
 }
 

@@ -1,6 +1,7 @@
 //! Loads and checks `agent.toml`. Each edge keeps its own config type beside its code.
 
 mod agent;
+mod changes;
 mod check;
 mod daemon;
 mod findings;

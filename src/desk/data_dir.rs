@@ -1,8 +1,8 @@
-//! Keeps what the daemon writes under `data_dir` from other users.
+//! Sets `data_dir` up, and keeps what the daemon writes there from other users.
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -12,6 +12,8 @@ use crate::config::Config;
 
 /// Every folder that the daemon keeps in `data_dir`, but for the store.
 pub const FOLDERS: &[&str] = &["github", "rolled-back", "snapshots", "workspaces"];
+/// An empty file. The store has the real label, but cannot be opened while an older daemon runs.
+const UPGRADED: &str = "format-2";
 const GROUP_AND_OTHERS: u32 = 0o077;
 const STICKY: u32 = 0o1000;
 
@@ -36,6 +38,20 @@ pub fn private_temp_dir(prefix: &str) -> io::Result<tempfile::TempDir> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(prefix).permissions(Permissions::from_mode(0o700));
     builder.tempdir()
+}
+
+/// Whether a daemon has worked here, but none of this release.
+pub fn is_from_last_release(data_dir: &Path) -> bool {
+    let is_used = store_folder(data_dir).exists() || data_dir.join("workspaces").exists();
+    is_used && !data_dir.join(UPGRADED).exists()
+}
+
+pub fn mark_upgraded(data_dir: &Path) -> Result<()> {
+    let mark = data_dir.join(UPGRADED);
+    let mut options = fs::File::options();
+    let made = options.create(true).append(true).mode(0o600).open(&mark);
+    made.map(drop)
+        .with_context(|| format!("cannot write {}", mark.display()))
 }
 
 /// A sticky folder, such as `/tmp`, is meant for many users.

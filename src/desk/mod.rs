@@ -66,6 +66,7 @@ impl Desk {
         let location = location(&config, &site)?;
         data_dir::prepare(&config)?;
         let store = store::open(&location, site.clock.clone()).await?;
+        data_dir::mark_upgraded(&site.data_dir)?;
         Ok(Self::on(
             store,
             config,

@@ -71,6 +71,10 @@ impl From<Table> for ModelConfig {
 }
 
 impl ModelConfig {
+    pub fn is_in_catalogue(&self) -> bool {
+        self.entry.is_some()
+    }
+
     pub fn context(&self) -> u64 {
         let listed = self.entry.as_ref().map(|entry| entry.context);
         let known = self.table.context.or(listed);

@@ -43,6 +43,15 @@ impl Condition {
         self.truth(scope, None).ok().flatten()
     }
 
+    /// Whether [`Self::holds`] can be true although a field that it reads is missing.
+    pub fn can_hold_on_a_missing_field(&self) -> bool {
+        let Self::Expression(source) = self else {
+            return false;
+        };
+        let mut tokens = TOKEN.find_iter(source);
+        tokens.any(|token| ["not", "!=", "or"].contains(&token.as_str()))
+    }
+
     /// The variables that it reads, each with its fields, such as `run.output.urgent`.
     pub fn paths(&self) -> HashSet<String> {
         match self {
