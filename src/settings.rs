@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use nightdesk_triggers::support::{Problems, Setting, Site};
+use nightdesk_triggers::support::{Problems, Secrets, Setting, Site};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 pub type Settings = BTreeMap<String, Setting>;
@@ -22,16 +22,28 @@ pub fn variables(settings: &Settings, site: &Site) -> Result<Vec<(String, String
 pub fn headers(settings: &Settings, site: &Site) -> Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     for (name, text) in variables(settings, site)? {
-        // A server that echoes a credential may leave out its scheme.
-        if let Some(("Bearer" | "Basic" | "Token" | "token", credential)) = text.split_once(' ') {
-            site.secrets.add(credential);
-        }
         let mut value = HeaderValue::try_from(text)
             .with_context(|| format!("the value of {name} cannot be sent in a header"))?;
         value.set_sensitive(true);
         headers.insert(HeaderName::try_from(name)?, value);
     }
     Ok(headers)
+}
+
+/// A service has answered these headers with 401. True if one of them can be fetched anew.
+pub fn refuse(headers: &HeaderMap, secrets: &Secrets) -> bool {
+    let values = Vec::from_iter(headers.values().filter_map(|value| value.to_str().ok()));
+    secrets.commands.refuse(&values.join("\n"))
+}
+
+/// Like [`headers`], after running the commands that are due.
+pub async fn fresh_headers(settings: &Settings, site: &Site) -> Result<HeaderMap> {
+    for setting in settings.values() {
+        if let Err(error) = site.refresh(setting).await {
+            tracing::warn!("{error:#}");
+        }
+    }
+    headers(settings, site)
 }
 
 pub fn check_header_names(settings: &Settings, problems: &mut Problems) {

@@ -12,7 +12,7 @@ Every key of `agent.toml`. A key in **bold** is required in its table. Relative 
 
 | Type | Is written |
 |---|---|
-| setting | `"text"`, `{ env = "NAME" }`, `{ file = "path" }`, or `{ credential = "name" }` for a systemd credential |
+| setting | `"text"`, `{ env = "NAME" }`, `{ file = "path" }`, `{ credential = "name" }` for a systemd credential, or `{ command = ["./token"], refresh = "30m" }` |
 | period | `"500ms"`, `"30s"`, `"1h 30m"`, `"30d"` |
 | size | `"64KiB"`, `"16MiB"` |
 | condition | a MiniJinja expression such as `"event.type == 'push'"`, or `true` or `false` |

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nightdesk_triggers::support::Problems;
+use nightdesk_triggers::support::{Problems, Setting};
 
 use super::names::Names;
 use super::{Config, Powers};
@@ -88,6 +88,9 @@ pub fn check(config: &Config, names: &Names, problems: &mut Problems) {
         .github
         .iter()
         .for_each(|github| github.check(&mut problems.at("github")));
+    if let Some(Setting::Command { refresh: Some(_), .. }) = config.daemon.database {
+        problems.at("daemon").at("database").error("it is read once, at the start, so it takes no `refresh`");
+    }
     if names.triggers.is_empty() {
         problems
             .at("triggers")

@@ -187,7 +187,8 @@ impl Walk {
             is_usable &= is_kept || !required.contains(&key.as_str());
             is_kept
         });
-        if let ["env" | "file" | "credential"] = required[..]
+        if let ["env" | "file" | "credential" | "command"] = required[..]
+            && table.keys().all(|key| key == required[0] || key == "refresh")
             && let Ok(setting) = Setting::deserialize(Value::Object(table.clone()))
         {
             self.references.push((self.path.clone(), setting));

@@ -2,6 +2,7 @@
 
 mod chores;
 mod leader;
+mod renewal;
 pub mod triggers;
 mod vitals;
 
@@ -94,7 +95,9 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
     tell_systemd(&[NotifyState::Ready]);
 
     loop {
+        let renewal = renewal::Renewal::of(&desk);
         tokio::select! {
+            () = renewal.change(&desk) => renewal::report(&desk, reconnect(&desk, &mut triggers).await).await,
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
             _ = hang_up.recv() => reload(&desk, &mut triggers, &files).await,
@@ -186,6 +189,17 @@ fn public_routes(desk: &Arc<Desk>, triggers: &Triggers) -> Router {
         .route("/healthz", get(healthz))
 }
 
+/// Makes the parts anew from the config in use, with secrets that have been renewed.
+async fn reconnect(desk: &Arc<Desk>, triggers: &mut Triggers) -> Result<()> {
+    let config = desk.parts().config.clone();
+    let connected = triggers::connect_all(desk, &config)?;
+    let parts = Parts::connect(config, Need::Everything, &desk.site, &desk.store)?;
+    desk.replace_parts(Arc::new(parts));
+    triggers.replace(desk, connected).await;
+    tracing::info!("a renewed secret is in use");
+    Ok(())
+}
+
 /// Nothing changes unless all of the new config works.
 async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers, files: &watch::Sender<ConfigFiles>) {
     let now = NotifyState::monotonic_usec_now();
@@ -211,6 +225,7 @@ async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers, files: &watch::Sender
             fixed(&old.config) == fixed(&new.config),
             "`listen`, `admin`, `data_dir` and `database` change only with a restart"
         );
+        desk.site.secrets.commands.forget();
         check_settings(desk, &new.config.daemon)?;
         let connected = triggers::connect_all(desk, &new.config)?;
         Ok((

@@ -36,19 +36,29 @@ impl Key {
             Scheme::Bearer => AUTHORIZATION,
             Scheme::ApiKey => HeaderName::from_static("x-api-key"),
         };
-        (name, self.latest.lock().await.clone())
+        let mut latest = self.latest.lock().await;
+        if matches!(self.setting, Setting::Command { .. }) {
+            self.update(&mut latest).await;
+        }
+        (name, latest.clone())
     }
 
     /// The provider has answered `sent` with 401. True if there is now another key to try.
     pub async fn renew(&self, sent: &HeaderValue) -> bool {
         let mut latest = self.latest.lock().await;
         if *latest == *sent {
-            match read(&self.site, &self.setting, self.scheme) {
-                Ok(fresh) => *latest = fresh,
-                Err(error) => tracing::warn!("{error:#}"),
-            }
+            self.site.secrets.commands.refuse(sent.to_str().unwrap_or_default());
+            self.update(&mut latest).await;
         }
         *latest != *sent
+    }
+
+    async fn update(&self, latest: &mut HeaderValue) {
+        let refreshed = self.site.refresh(&self.setting).await;
+        match refreshed.and_then(|()| read(&self.site, &self.setting, self.scheme)) {
+            Ok(fresh) => *latest = fresh,
+            Err(error) => tracing::warn!("{error:#}"),
+        }
     }
 }
 

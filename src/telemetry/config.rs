@@ -25,10 +25,7 @@ impl TracesConfig {
     pub fn request(&self, site: &Site) -> Result<RequestBuilder> {
         let mut request = site.http.post(site.url(&self.url)?);
         for (name, setting) in &self.headers {
-            let value = match setting.literal() {
-                Some(text) => text.to_owned(),
-                None => site.secret(setting)?,
-            };
+            let value = site.named(name, setting)?;
             let invalid = || format!("the header `{name}` is not valid in HTTP");
             request = request.header(
                 HeaderName::try_from(name).with_context(invalid)?,

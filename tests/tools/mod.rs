@@ -9,6 +9,7 @@ mod kernels;
 mod kit;
 mod mcp;
 mod puppet;
+mod renewal;
 mod runs;
 mod sandbox;
 mod secrets;

@@ -140,16 +140,20 @@ impl<'a> Request<'a> {
     }
 
     async fn send(&self, method: Method, body: Option<&Value>) -> Result<Response> {
-        let Some(repository) = self.repository else {
-            return self.attempt(method, body, &self.github.own_token()?).await;
+        let token = match self.repository {
+            Some(repository) => repository.token().await?,
+            None => self.github.own_token()?,
         };
-        let token = repository.token().await?;
-        match self.attempt(method.clone(), body, &token).await {
-            Err(error) if error.is(StatusCode::UNAUTHORIZED) && repository.forget_token().await => {
-                self.attempt(method, body, &repository.token().await?).await
+        let outcome = self.attempt(method.clone(), body, &token).await;
+        if outcome.as_ref().is_err_and(|error| error.is(StatusCode::UNAUTHORIZED)) {
+            self.github.site().secrets.commands.refuse(&token);
+            if let Some(repository) = self.repository
+                && repository.forget_token().await
+            {
+                return self.attempt(method, body, &repository.token().await?).await;
             }
-            outcome => outcome,
         }
+        outcome
     }
 
     async fn attempt(&self, method: Method, body: Option<&Value>, token: &str) -> Result<Response> {

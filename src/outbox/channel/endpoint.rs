@@ -8,7 +8,7 @@ use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::Value;
 use url::{Position, Url};
 
-use crate::http;
+use crate::{http, settings};
 use crate::outbox::channel::SendError;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -65,10 +65,18 @@ impl Endpoint {
 
     /// Fails only if no answer came.
     pub async fn ask(&self, request: RequestBuilder) -> Result<Answer, SendError> {
-        let response = request.timeout(TIMEOUT).send().await.map_err(|error| {
+        let no_answer = |error| {
             let host = self.url.host_str().unwrap_or_default();
             SendError::temporary(format!("no answer from {host}: {}", http::describe(error)))
-        })?;
+        };
+        let request = request.timeout(TIMEOUT).build().map_err(no_answer)?;
+        let (headers, url) = (request.headers().clone(), request.url().clone());
+        let response = self.client.execute(request).await.map_err(no_answer)?;
+        if response.status() == StatusCode::UNAUTHORIZED
+            && (settings::refuse(&headers, &self.secrets) || self.secrets.commands.refuse(url.as_str()))
+        {
+            return Err(SendError::temporary("the answer was 401, so the token is fetched anew"));
+        }
         let (status, retry_after) = (response.status(), http::retry_after(response.headers()));
         // The status stands even if the rest breaks off: sending again would post twice.
         let body = (http::read_body(response, MAX_ANSWER_BYTES).await).unwrap_or_default();

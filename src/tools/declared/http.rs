@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use nightdesk_triggers::support::{Problems, Setting, Site, Template};
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
-use reqwest::{Client, Response};
+use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -90,6 +90,7 @@ impl HttpConfig {
             in_url,
             method: self.method,
             headers: settings::headers(&self.headers, site)?,
+            renewable: self.headers.values().any(|value| matches!(value, Setting::Command { .. })).then(|| (self.headers.clone(), site.clone())),
             client: site.http.clone(),
         })
     }
@@ -114,10 +115,33 @@ pub struct Http {
     in_url: Vec<String>,
     method: Method,
     headers: HeaderMap,
+    /// Set if a command prints one of the headers.
+    renewable: Option<(Settings, Site)>,
     client: Client,
 }
 
 impl Http {
+    /// A 401 says that nothing was done, so the request is sent once more with a new token.
+    async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
+        let (Some((headers, site)), Some(again)) = (&self.renewable, request.try_clone()) else {
+            return request.headers(self.headers.clone()).send().await.map_err(lost);
+        };
+        let current = async || {
+            let headers = settings::fresh_headers(headers, site).await;
+            headers.map_err(|error| Fault::NotTried(format!("Nothing was done: {error:#}.")))
+        };
+        let sent = current().await?;
+        let response = request.headers(sent.clone()).send().await.map_err(lost)?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        settings::refuse(&sent, &site.secrets);
+        match current().await? {
+            renewed if renewed == sent => Ok(response),
+            renewed => again.headers(renewed).send().await.map_err(lost),
+        }
+    }
+
     fn url(&self, request: &Request) -> Result<Url, Fault> {
         let template = match &self.target {
             Target::Fixed(url) => return Ok(url.clone()),
@@ -189,10 +213,7 @@ impl Action for Http {
             Method::Put => with_json(reqwest::Method::PUT),
             Method::Patch => with_json(reqwest::Method::PATCH),
         };
-        let builder = builder
-            .header("idempotency-key", request.call.idempotency_key)
-            .headers(self.headers.clone());
-        let response = builder.send().await.map_err(lost)?;
+        let response = self.send(builder.header("idempotency-key", request.call.idempotency_key)).await?;
         let status = response.status();
         let mut output = body(response).await;
         if output.text.is_empty() {

@@ -118,7 +118,7 @@ impl McpConfig {
                 dir: site.path(self.cwd.clone().unwrap_or_default()),
             },
         };
-        let server = server::Server::new(name, endpoint);
+        let server = server::Server::new(name, endpoint, site.secrets.clone());
         Ok(Arc::new(tool::Catalogue::new(server, self.clone())))
     }
 

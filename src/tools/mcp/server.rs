@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use nightdesk_triggers::support::Secrets;
 use rmcp::ServiceError;
 use rmcp::model::{CallToolRequestParams, CallToolResult, ClientRequest, ErrorCode, Tool};
 use rmcp::transport::streamable_http_client::StreamableHttpError;
@@ -12,7 +13,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::connection::{Endpoint, Listener, Session};
-use crate::http;
+use crate::{http, settings};
 
 /// A launcher such as `npx` may have to download the server first.
 const START: Duration = Duration::from_secs(45);
@@ -25,6 +26,7 @@ pub struct Server {
     pub name: String,
     pub listener: Listener,
     endpoint: Endpoint,
+    secrets: Secrets,
     state: Mutex<State>,
 }
 
@@ -54,11 +56,12 @@ pub enum Fault {
 }
 
 impl Server {
-    pub fn new(name: &str, endpoint: Endpoint) -> Arc<Self> {
+    pub fn new(name: &str, endpoint: Endpoint, secrets: Secrets) -> Arc<Self> {
         Arc::new(Self {
             name: name.to_owned(),
             listener: Listener::default(),
             endpoint,
+            secrets,
             state: Mutex::new(State::Idle),
         })
     }
@@ -97,7 +100,12 @@ impl Server {
                             Fault::Unreachable(anyhow!(why))
                         }
                         error => match error.and_then(status_of) {
-                            Some(status) if http::is_refusal(status) => Fault::Refused(why),
+                            Some(status) if http::is_refusal(status) => {
+                                if let (401, Endpoint::Http { headers, .. }) = (status, &self.endpoint) {
+                                    settings::refuse(headers, &self.secrets);
+                                }
+                                Fault::Refused(why)
+                            }
                             Some(_) => Fault::Broke(why),
                             None => Fault::Lost(why),
                         },

@@ -1,6 +1,7 @@
 //! Small parts that triggers share with the daemon's other edges.
 
 mod clock;
+mod commands;
 mod condition;
 pub mod html;
 pub mod json;
@@ -16,6 +17,7 @@ pub mod text;
 mod units;
 
 pub use clock::{Clock, SystemClock};
+pub use commands::Commands;
 pub use condition::Condition;
 pub use outline::{Gap, Reference, Word, is_blank};
 pub use problems::{Problem, Problems, Severity, suggestion};

@@ -39,7 +39,7 @@ pub fn is_secret(name: &str, setting: &Setting) -> bool {
         Setting::Text(_) => is_secret_name(name),
         Setting::Env { env } => !is_ordinary_name(name) || is_secret_name(env),
         Setting::File { .. } => !is_ordinary_name(name),
-        Setting::Credential { .. } => true,
+        Setting::Credential { .. } | Setting::Command { .. } => true,
     }
 }
 

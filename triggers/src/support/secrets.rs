@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use regex::Regex;
 use serde_json::Value;
 
+use super::Commands;
+
 /// Masking anything shorter would garble ordinary words.
 const MIN_LENGTH: usize = 6;
 
@@ -19,6 +21,7 @@ static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Secrets {
     /// Longest first, so that a secret inside another does not leave the rest of that one bare.
     spellings: Arc<RwLock<Vec<Spelling>>>,
+    pub commands: Arc<Commands>,
 }
 
 struct Spelling {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::Problems;
+use super::{Period, Problems};
 
 /// A text written in the config file, or the place to read it from. [`Site`](super::Site) reads it.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
@@ -22,6 +22,13 @@ pub enum Setting {
     Credential {
         /// A systemd credential.
         credential: String,
+    },
+    Command {
+        /// A program and its arguments, which prints the value.
+        #[schemars(length(min = 1))]
+        command: Vec<String>,
+        /// How long the value is used before the program runs again. Default: until a 401.
+        refresh: Option<Period>,
     },
 }
 
@@ -57,6 +64,9 @@ impl std::fmt::Debug for Setting {
             Self::Env { env } => write!(f, "the environment variable {env}"),
             Self::File { file } => write!(f, "the file {}", file.display()),
             Self::Credential { credential } => write!(f, "the credential {credential}"),
+            Self::Command { command, .. } => {
+                write!(f, "the output of `{}`", command.first().map_or("", String::as_str))
+            }
         }
     }
 }

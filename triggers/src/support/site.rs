@@ -1,13 +1,18 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use jiff::Timestamp;
 use url::Url;
 
 use super::text::decode;
 use super::{Clock, Secrets, Setting, secrecy};
+
+/// A token that has been replaced may still work for a while.
+const OLD_TOKENS_MASKED: Duration = Duration::from_hours(24);
 
 /// What an edge needs to turn its configuration into a working part.
 #[derive(Clone)]
@@ -49,6 +54,12 @@ impl Site {
                 })?;
                 read(&Path::new(&folder).join(credential))?
             }
+            Setting::Command { command, refresh } => {
+                let printed = self.secrets.commands.read(self, command, *refresh);
+                printed
+                    .with_context(|| format!("cannot read {setting:?}"))?
+                    .into_bytes()
+            }
         };
         let text = decode(&bytes).with_context(|| format!("{setting:?} is not UTF-8"))?;
         Ok(text.trim().to_owned())
@@ -58,8 +69,26 @@ impl Site {
     pub fn secret(&self, setting: &Setting) -> Result<String> {
         let secret = self.text(setting)?;
         ensure!(!secret.is_empty(), "{setting:?} is empty");
-        self.secrets.add(&secret);
+        // A server that echoes a credential may leave out its scheme.
+        let bare = match secret.split_once(' ') {
+            Some(("Bearer" | "Basic" | "Token" | "token", credential)) => credential,
+            _ => &secret,
+        };
+        let now = self.clock.now();
+        let expires = match setting {
+            Setting::Command { refresh: Some(period), .. } => now + period.0 + OLD_TOKENS_MASKED,
+            _ => Timestamp::MAX,
+        };
+        for spelling in [&secret, bare] {
+            self.secrets.add_token(spelling, expires, now);
+        }
         Ok(secret)
+    }
+
+    /// Runs the setting's command again if that is due. If it fails, the old value stays in use.
+    pub async fn refresh(&self, setting: &Setting) -> Result<()> {
+        let refreshed = self.secrets.commands.refresh(self, setting).await;
+        refreshed.with_context(|| format!("cannot renew {setting:?}"))
     }
 
     /// An http or https URL. A password or a named key in it is masked from now on.

@@ -1,0 +1,59 @@
+//! Keeps the secrets that commands print fresh, for the parts that read theirs only when they are made.
+
+use anyhow::Result;
+use nightdesk_triggers::support::Setting;
+
+use crate::config::Config;
+use crate::desk::Desk;
+use crate::outbox::alerts::Alert;
+
+/// The values with which the daemon's parts were made.
+pub struct Renewal(Vec<(Setting, Option<String>)>);
+
+impl Renewal {
+    pub fn of(desk: &Desk) -> Self {
+        let parts = desk.parts();
+        let read = |setting: &Setting| (setting.clone(), desk.site.text(setting).ok());
+        Self(held_commands(&parts.config).map(read).collect())
+    }
+
+    /// Returns once a value has changed, so that the parts must be made anew.
+    pub async fn change(&self, desk: &Desk) {
+        let (site, commands) = (&desk.site, &desk.site.secrets.commands);
+        if self.0.is_empty() {
+            return std::future::pending().await;
+        }
+        loop {
+            let due = self.0.iter().filter_map(|(setting, _)| commands.due(setting));
+            tokio::select! {
+                () = desk.doze(due.min()) => {}
+                () = commands.refused() => {}
+            }
+            for (setting, _) in &self.0 {
+                report(desk, site.refresh(setting).await).await;
+            }
+            if self.0.iter().any(|(setting, old)| site.text(setting).ok() != *old) {
+                return;
+            }
+        }
+    }
+}
+
+/// A model's key and an HTTP tool's headers are read for each request, and need no new part.
+fn held_commands(config: &Config) -> impl Iterator<Item = &Setting> {
+    config.references.iter().filter_map(|(path, setting)| {
+        let path = Vec::from_iter(path.iter().map(String::as_str));
+        let is_read_each_time = matches!(path[..], ["models", _, "api_key"] | ["tools", _, "headers", _]);
+        (matches!(setting, Setting::Command { .. }) && !is_read_each_time).then_some(setting)
+    })
+}
+
+/// One alert an hour, however often it fails.
+pub async fn report(desk: &Desk, outcome: Result<()>) {
+    if let Err(error) = outcome {
+        let text = format!("A secret was not renewed, and the old one stays in use: {error:#}");
+        let alert = Alert::new("renewal", "A secret was not renewed", text);
+        let until = desk.now() + std::time::Duration::from_hours(1);
+        let _ = alert.raise_once(desk, Some(until)).await;
+    }
+}
