@@ -2,7 +2,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked
+RUN cargo build --profile dist --locked
 
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -10,7 +10,7 @@ RUN apt-get update \
     && rm -r /var/lib/apt/lists \
     && useradd --system --create-home --home-dir /desk nightdesk \
     && install --directory --owner nightdesk --mode 700 /desk/data
-COPY --from=build /src/target/release/nightdesk /usr/local/bin/
+COPY --from=build /src/target/dist/nightdesk /usr/local/bin/
 USER nightdesk
 WORKDIR /desk
 VOLUME /desk/data

@@ -50,7 +50,8 @@ pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
         return Ok(());
     }
     for reason in &fired.unwanted {
-        cli.out.progress(&format!("No run for a part of it: {reason}."));
+        cli.out
+            .progress(&format!("No run for a part of it: {reason}."));
     }
     follow(cli, &client, fired.runs).await
 }

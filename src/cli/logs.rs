@@ -28,7 +28,10 @@ pub fn start(command: &Command, json: bool, secrets: Secrets) {
         .with_env_filter(filter)
         .with_target(false)
         .with_ansi(false)
-        .with_writer(move || Masked { secrets: secrets.clone(), json });
+        .with_writer(move || Masked {
+            secrets: secrets.clone(),
+            json,
+        });
     if json {
         log.json().flatten_event(true).init()
     } else {
@@ -46,7 +49,11 @@ impl Write for Masked {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(line);
         let masked = self.secrets.mask(&text);
-        let shown = if self.json { harmless_json(&masked) } else { harmless(&masked) };
+        let shown = if self.json {
+            harmless_json(&masked)
+        } else {
+            harmless(&masked)
+        };
         io::stderr().write_all(shown.as_bytes())?;
         Ok(line.len())
     }

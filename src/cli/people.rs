@@ -36,9 +36,16 @@ fn describe(request: &Request) -> String {
         .as_ref()
         .map(|why| format!("Asked because {}. ", print::inline(why)))
         .unwrap_or_default();
-    let files: String = request.file_names().iter().map(|name| format!("With the file {name}\n")).collect();
-    let body = format!("{what}\n{files}{why}It expires {}.", print::time(request.expires))
-        .replace('\n', "\n    ");
+    let files: String = request
+        .file_names()
+        .iter()
+        .map(|name| format!("With the file {name}\n"))
+        .collect();
+    let body = format!(
+        "{what}\n{files}{why}It expires {}.",
+        print::time(request.expires)
+    )
+    .replace('\n', "\n    ");
     let title = print::inline(title);
     format!("{id}  {kind} for {agent}: {title}\n    {body}\n\n")
 }

@@ -162,7 +162,7 @@ fn is_reference(form: &Value) -> bool {
     let mut keys = properties(form).map(|(key, _)| key.as_str());
     matches!(
         (keys.next(), keys.next()),
-        (Some("env" | "file" | "credential"), None)
+        (Some("env" | "file" | "credential"), None) | (Some("command"), Some("refresh"))
     )
 }
 

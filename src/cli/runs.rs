@@ -27,7 +27,10 @@ pub async fn run(cli: &Invocation, command: RunsCommand) -> Result<()> {
         RunsCommand::List(query) => {
             let runs: Vec<RunView> = client.get("runs", &query).await?;
             let if_empty = match query.search {
-                Some(_) => format!("None of the newest {} runs matches.", RunFilter::SEARCH_DEPTH),
+                Some(_) => format!(
+                    "None of the newest {} runs matches.",
+                    RunFilter::SEARCH_DEPTH
+                ),
                 None => "No runs.".to_owned(),
             };
             cli.out.either(&runs, || list(&runs, &if_empty));

@@ -31,7 +31,10 @@ pub fn note(config: &Config, file: &Value, problems: &mut Problems) {
         }
     }
     for (name, table) in tables(file, "models") {
-        let from_catalogue = config.models.get(name).is_some_and(|it| it.is_in_catalogue());
+        let from_catalogue = config
+            .models
+            .get(name)
+            .is_some_and(|it| it.is_in_catalogue());
         if from_catalogue && (table["max_output"].is_null() || table["context"].is_null()) {
             changed(
                 &mut problems.at("models").at(name),

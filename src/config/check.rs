@@ -88,8 +88,14 @@ pub fn check(config: &Config, names: &Names, problems: &mut Problems) {
         .github
         .iter()
         .for_each(|github| github.check(&mut problems.at("github")));
-    if let Some(Setting::Command { refresh: Some(_), .. }) = config.daemon.database {
-        problems.at("daemon").at("database").error("it is read once, at the start, so it takes no `refresh`");
+    if let Some(Setting::Command {
+        refresh: Some(_), ..
+    }) = config.daemon.database
+    {
+        problems
+            .at("daemon")
+            .at("database")
+            .error("it is read once, at the start, so it takes no `refresh`");
     }
     if names.triggers.is_empty() {
         problems

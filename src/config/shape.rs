@@ -188,7 +188,9 @@ impl Walk {
             is_kept
         });
         if let ["env" | "file" | "credential" | "command"] = required[..]
-            && table.keys().all(|key| key == required[0] || key == "refresh")
+            && table
+                .keys()
+                .all(|key| key == required[0] || key == "refresh")
             && let Ok(setting) = Setting::deserialize(Value::Object(table.clone()))
         {
             self.references.push((self.path.clone(), setting));

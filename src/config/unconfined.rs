@@ -17,7 +17,11 @@ struct Writable {
 /// `file` is the config as it is written.
 pub fn check(config: &Config, file: &Value, problems: &mut Problems) {
     let writable = writable(config.dir(), file);
-    for (path, command, cwd) in commands(file) {
+    let secrets = config.references.iter().map(|(path, _)| {
+        let table = path.iter().fold(file, |table, key| &table[key]);
+        (path.clone(), &table["command"], &Value::Null)
+    });
+    for (path, command, cwd) in commands(file).into_iter().chain(secrets) {
         let words: Vec<&str> = items(command).filter_map(Value::as_str).collect();
         let cwd = config.dir().join(cwd.as_str().unwrap_or_default());
         let danger = code_in(&words).into_iter().find_map(|program| {

@@ -24,7 +24,10 @@ impl Renewal {
             return std::future::pending().await;
         }
         loop {
-            let due = self.0.iter().filter_map(|(setting, _)| commands.due(setting));
+            let due = self
+                .0
+                .iter()
+                .filter_map(|(setting, _)| commands.due(setting));
             tokio::select! {
                 () = desk.doze(due.min()) => {}
                 () = commands.refused() => {}
@@ -32,7 +35,11 @@ impl Renewal {
             for (setting, _) in &self.0 {
                 report(desk, site.refresh(setting).await).await;
             }
-            if self.0.iter().any(|(setting, old)| site.text(setting).ok() != *old) {
+            if self
+                .0
+                .iter()
+                .any(|(setting, old)| site.text(setting).ok() != *old)
+            {
                 return;
             }
         }
@@ -43,7 +50,10 @@ impl Renewal {
 fn held_commands(config: &Config) -> impl Iterator<Item = &Setting> {
     config.references.iter().filter_map(|(path, setting)| {
         let path = Vec::from_iter(path.iter().map(String::as_str));
-        let is_read_each_time = matches!(path[..], ["models", _, "api_key"] | ["tools", _, "headers", _]);
+        let is_read_each_time = matches!(
+            path[..],
+            ["models", _, "api_key"] | ["tools", _, "headers", _]
+        );
         (matches!(setting, Setting::Command { .. }) && !is_read_each_time).then_some(setting)
     })
 }

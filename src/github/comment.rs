@@ -61,7 +61,9 @@ impl Post {
 impl GitHub {
     /// `text` without secrets, images and, unless they are allowed, mentions.
     pub(super) fn fit_to_post(&self, text: &str) -> String {
-        let text = markdown::without_images(&markdown::with_whole_tables(&self.site().secrets.mask(text)));
+        let text = markdown::without_images(&markdown::with_whole_tables(
+            &self.site().secrets.mask(text),
+        ));
         match self.settings().mentions {
             Mentions::Allowed => text,
             Mentions::Neutralised => markdown::without_mentions(&text),

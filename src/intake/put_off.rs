@@ -21,15 +21,26 @@ struct Watched {
 }
 
 pub(super) fn watch(run: RunId, until: Timestamp) -> Op {
-    Op::put(keys::offered().and(run), &Watched { run, until }, Some(until))
+    Op::put(
+        keys::offered().and(run),
+        &Watched { run, until },
+        Some(until),
+    )
 }
 
 pub(super) fn forget(run: RunId) -> [Op; 2] {
-    [Op::Delete(keys::offered().and(run)), Op::Delete(keys::put_off(run))]
+    [
+        Op::Delete(keys::offered().and(run)),
+        Op::Delete(keys::put_off(run)),
+    ]
 }
 
 pub(super) async fn is_put_off(desk: &Desk, run: RunId) -> Result<bool, StoreError> {
-    let is_marked = desk.store.raw_document(&keys::put_off(run)).await?.is_some();
+    let is_marked = desk
+        .store
+        .raw_document(&keys::put_off(run))
+        .await?
+        .is_some();
     let Some(row) = desk.store.run(run).await? else {
         return Ok(is_marked);
     };
@@ -43,7 +54,11 @@ pub(super) async fn is_put_off(desk: &Desk, run: RunId) -> Result<bool, StoreErr
 
 pub async fn mark_ended(desk: &Desk) -> Result<(), StoreError> {
     let mut ops = Vec::new();
-    for Watched { run, until } in desk.store.documents(&keys::offered(), WATCHED_AT_ONCE).await? {
+    for Watched { run, until } in desk
+        .store
+        .documents(&keys::offered(), WATCHED_AT_ONCE)
+        .await?
+    {
         match desk.store.run(run).await? {
             Some(row) if !row.status.has_ended() => continue,
             Some(row) if never_began(desk, &row).await? => {

@@ -18,10 +18,17 @@ pub(super) struct FormerName {
 }
 
 /// The name that a run's trigger has now, if it has been renamed since the run was stored.
-pub async fn new_name(desk: &Desk, run: &RunRow, root: RunId) -> Result<Option<String>, StoreError> {
+pub async fn new_name(
+    desk: &Desk,
+    run: &RunRow,
+    root: RunId,
+) -> Result<Option<String>, StoreError> {
     for trigger in desk.parts().config.triggers.keys() {
         let names = former_names(desk, trigger).await?;
-        if names.iter().any(|former| former.name == run.trigger && root < former.until) {
+        if names
+            .iter()
+            .any(|former| former.name == run.trigger && root < former.until)
+        {
             return Ok(Some(trigger.clone()));
         }
     }

@@ -47,7 +47,10 @@ impl Key {
     pub async fn renew(&self, sent: &HeaderValue) -> bool {
         let mut latest = self.latest.lock().await;
         if *latest == *sent {
-            self.site.secrets.commands.refuse(sent.to_str().unwrap_or_default());
+            self.site
+                .secrets
+                .commands
+                .refuse(sent.to_str().unwrap_or_default());
             self.update(&mut latest).await;
         }
         *latest != *sent

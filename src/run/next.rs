@@ -169,7 +169,10 @@ fn go_on(state: &State, now: Timestamp) -> Action {
                 outage.error
             ));
         }
-        if let Some(until) = outage.retry_at.filter(|until| *until > now && !state.has_waited_out_outage(now)) {
+        if let Some(until) = outage
+            .retry_at
+            .filter(|until| *until > now && !state.has_waited_out_outage(now))
+        {
             let reason = format!("the model is unavailable: {}", outage.error);
             return Action::Sleep { until, reason };
         }

@@ -113,7 +113,8 @@ impl Session {
     async fn step(&mut self) -> Flow {
         self.parts = self.desk.parts();
         if self.trigger_config().is_none()
-            && let Some(name) = intake::new_name(&self.desk, &self.row, self.state.lineage.root).await?
+            && let Some(name) =
+                intake::new_name(&self.desk, &self.row, self.state.lineage.root).await?
         {
             self.row.trigger = name;
         }

@@ -145,7 +145,10 @@ impl<'a> Request<'a> {
             None => self.github.own_token()?,
         };
         let outcome = self.attempt(method.clone(), body, &token).await;
-        if outcome.as_ref().is_err_and(|error| error.is(StatusCode::UNAUTHORIZED)) {
+        if outcome
+            .as_ref()
+            .is_err_and(|error| error.is(StatusCode::UNAUTHORIZED))
+        {
             self.github.site().secrets.commands.refuse(&token);
             if let Some(repository) = self.repository
                 && repository.forget_token().await

@@ -8,8 +8,8 @@ use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::Value;
 use url::{Position, Url};
 
-use crate::{http, settings};
 use crate::outbox::channel::SendError;
+use crate::{http, settings};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ANSWER_BYTES: usize = 64 << 10;
@@ -73,9 +73,12 @@ impl Endpoint {
         let (headers, url) = (request.headers().clone(), request.url().clone());
         let response = self.client.execute(request).await.map_err(no_answer)?;
         if response.status() == StatusCode::UNAUTHORIZED
-            && (settings::refuse(&headers, &self.secrets) || self.secrets.commands.refuse(url.as_str()))
+            && (settings::refuse(&headers, &self.secrets)
+                || self.secrets.commands.refuse(url.as_str()))
         {
-            return Err(SendError::temporary("the answer was 401, so the token is fetched anew"));
+            return Err(SendError::temporary(
+                "the answer was 401, so the token is fetched anew",
+            ));
         }
         let (status, retry_after) = (response.status(), http::retry_after(response.headers()));
         // The status stands even if the rest breaks off: sending again would post twice.

@@ -90,7 +90,11 @@ impl HttpConfig {
             in_url,
             method: self.method,
             headers: settings::headers(&self.headers, site)?,
-            renewable: self.headers.values().any(|value| matches!(value, Setting::Command { .. })).then(|| (self.headers.clone(), site.clone())),
+            renewable: self
+                .headers
+                .values()
+                .any(|value| matches!(value, Setting::Command { .. }))
+                .then(|| (self.headers.clone(), site.clone())),
             client: site.http.clone(),
         })
     }
@@ -124,7 +128,11 @@ impl Http {
     /// A 401 says that nothing was done, so the request is sent once more with a new token.
     async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
         let (Some((headers, site)), Some(again)) = (&self.renewable, request.try_clone()) else {
-            return request.headers(self.headers.clone()).send().await.map_err(lost);
+            return request
+                .headers(self.headers.clone())
+                .send()
+                .await
+                .map_err(lost);
         };
         let current = async || {
             let headers = settings::fresh_headers(headers, site).await;
@@ -213,7 +221,9 @@ impl Action for Http {
             Method::Put => with_json(reqwest::Method::PUT),
             Method::Patch => with_json(reqwest::Method::PATCH),
         };
-        let response = self.send(builder.header("idempotency-key", request.call.idempotency_key)).await?;
+        let response = self
+            .send(builder.header("idempotency-key", request.call.idempotency_key))
+            .await?;
         let status = response.status();
         let mut output = body(response).await;
         if output.text.is_empty() {

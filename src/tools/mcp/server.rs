@@ -101,7 +101,9 @@ impl Server {
                         }
                         error => match error.and_then(status_of) {
                             Some(status) if http::is_refusal(status) => {
-                                if let (401, Endpoint::Http { headers, .. }) = (status, &self.endpoint) {
+                                if let (401, Endpoint::Http { headers, .. }) =
+                                    (status, &self.endpoint)
+                                {
                                     settings::refuse(headers, &self.secrets);
                                 }
                                 Fault::Refused(why)

@@ -199,7 +199,8 @@ impl Tool for StandIn {
             });
         }
         // A repeat that a person approves after a success is a new call.
-        let is_fresh = earlier.is_empty() || (effect == Effect::Once && world.seen().succeeded.contains(&name));
+        let is_fresh = earlier.is_empty()
+            || (effect == Effect::Once && world.seen().succeeded.contains(&name));
         world.demand(2, is_fresh || is_repeat, || {
             format!("{name} has changed its key")
         });

@@ -40,8 +40,13 @@ impl Commands {
     /// command printed, which is then due to run again.
     pub fn refuse(&self, sent: &str) -> bool {
         let mut known = self.known();
-        let used = known.values_mut().filter(|printed| sent.contains(&printed.value));
-        let is_ours = used.map(|printed| printed.due = Some(Timestamp::MIN)).count() > 0;
+        let used = known
+            .values_mut()
+            .filter(|printed| sent.contains(&printed.value));
+        let is_ours = used
+            .map(|printed| printed.due = Some(Timestamp::MIN))
+            .count()
+            > 0;
         if is_ours {
             self.refusals.notify_one();
         }
@@ -66,13 +71,20 @@ impl Commands {
     }
 
     /// What it printed last. Only its first use waits for the command.
-    pub(super) fn read(&self, site: &Site, command: &[String], refresh: Option<Period>) -> Result<String> {
+    pub(super) fn read(
+        &self,
+        site: &Site,
+        command: &[String],
+        refresh: Option<Period>,
+    ) -> Result<String> {
         if let Some(printed) = self.known().get(command) {
             return Ok(printed.value.clone());
         }
         // Settings are read by plain functions, on a runtime's thread, which cannot run a second one.
         let run = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?;
             runtime.block_on(output(command, &site.dir))
         };
         let value = std::thread::scope(|scope| scope.spawn(run).join());
@@ -101,7 +113,8 @@ impl Commands {
 
     fn keep(&self, site: &Site, command: &[String], refresh: Option<Period>, value: String) {
         let due = refresh.map(|period| site.clock.now() + period.0);
-        self.known().insert(command.to_vec(), Printed { value, due });
+        self.known()
+            .insert(command.to_vec(), Printed { value, due });
     }
 
     fn known(&self) -> MutexGuard<'_, HashMap<Vec<String>, Printed>> {
@@ -114,7 +127,11 @@ async fn output(command: &[String], dir: &Path) -> Result<String> {
     // A cloud's own tool finds its account through variables that only the operator knows.
     program.envs(std::env::vars_os());
     let finished = process::run(program, b"", LIMITS).await?;
-    ensure!(finished.status.success(), "it ended with {}", finished.complaint());
+    ensure!(
+        finished.status.success(),
+        "it ended with {}",
+        finished.complaint()
+    );
     ensure!(finished.stdout.dropped == 0, "it printed more than 1 MiB");
     let text = decode(&finished.stdout.bytes).context("it printed bytes that are not UTF-8")?;
     ensure!(!text.trim().is_empty(), "it printed nothing");

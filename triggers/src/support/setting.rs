@@ -65,7 +65,11 @@ impl std::fmt::Debug for Setting {
             Self::File { file } => write!(f, "the file {}", file.display()),
             Self::Credential { credential } => write!(f, "the credential {credential}"),
             Self::Command { command, .. } => {
-                write!(f, "the output of `{}`", command.first().map_or("", String::as_str))
+                write!(
+                    f,
+                    "the output of `{}`",
+                    command.first().map_or("", String::as_str)
+                )
             }
         }
     }

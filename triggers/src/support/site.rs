@@ -76,7 +76,10 @@ impl Site {
         };
         let now = self.clock.now();
         let expires = match setting {
-            Setting::Command { refresh: Some(period), .. } => now + period.0 + OLD_TOKENS_MASKED,
+            Setting::Command {
+                refresh: Some(period),
+                ..
+            } => now + period.0 + OLD_TOKENS_MASKED,
             _ => Timestamp::MAX,
         };
         for spelling in [&secret, bare] {
