@@ -56,6 +56,10 @@ pub struct MemoryQuery {
 pub async fn requests(desk: Shared) -> Reply<Vec<Request>> {
     let prefix = keys::requests();
     let mut requests: Vec<Request> = desk.store.documents(&prefix, MOST_REQUESTS).await?;
+    let restored: Option<jiff::Timestamp> = desk.store.document(&keys::restored()).await?;
+    for request in &mut requests {
+        request.is_restored = restored.is_some_and(|at| request.created < at);
+    }
     // Oldest first, so that a new one does not push another from under the pointer.
     requests.sort_by_key(|request| request.created);
     Ok(Json(requests))

@@ -31,6 +31,10 @@ fn describe(request: &Request) -> String {
         Some(tool) => format!("{tool} {}", request.exact_arguments()),
         None => print::quoted(request.text.as_deref().unwrap_or_default()),
     };
+    let restored = match request.is_restored {
+        true => "It comes from a backup, and may have been approved since.\n",
+        false => "",
+    };
     let why = request
         .why
         .as_ref()
@@ -42,7 +46,7 @@ fn describe(request: &Request) -> String {
         .map(|name| format!("With the file {name}\n"))
         .collect();
     let body = format!(
-        "{what}\n{files}{why}It expires {}.",
+        "{what}\n{files}{restored}{why}It expires {}.",
         print::time(request.expires)
     )
     .replace('\n', "\n    ");

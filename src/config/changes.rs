@@ -77,7 +77,7 @@ fn note_trigger(trigger: &TriggerConfig, config: &Config, problems: &mut Problem
     if trigger.debounce.is_some() || trigger.on_new == OnNew::Steer {
         changed(
             &mut problems.at(trigger.debounce.map_or("on_new", |_| "debounce")),
-            "an event joins a run only if it has the same sender and the same bound values",
+            "an event joins a run only if it has the same sender, and agrees in each `bind` and `when`",
         );
     }
     if matches!(trigger.kind, TriggerKind::Mail(_)) {

@@ -3,6 +3,7 @@
 
 use std::net::SocketAddr;
 
+use nightdesk_triggers::support::json::type_of;
 use nightdesk_triggers::support::{Period, Problems, Setting, Size};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -248,18 +249,6 @@ fn check_range(form: &Form, number: f64, problems: &mut Problems) -> bool {
         .filter(|most| number > *most)
         .map(|most| format!("it must be at most {most}"));
     low.or(high).map(|error| problems.error(error)).is_none()
-}
-
-fn type_of(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(number) if number.is_f64() => "number",
-        Value::Number(_) => "integer",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
-    }
 }
 
 fn in_toml(kind: &str) -> &'static str {

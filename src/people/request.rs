@@ -35,6 +35,9 @@ pub struct Request {
     /// The names of the files that go out with a draft.
     #[serde(default)]
     pub files: Vec<String>,
+    /// It came with a backup, so it may have been approved since, in the store that was lost.
+    #[serde(default)]
+    pub is_restored: bool,
     /// Who may answer by replying.
     pub asked: Vec<String>,
     /// Set if the event's sender was asked, whose next message is then the answer.

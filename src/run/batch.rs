@@ -1,5 +1,6 @@
 //! The calls of one turn, and how far each has got.
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Fate;
@@ -23,7 +24,10 @@ pub struct Slot {
     /// The arguments that the `before_tool` hook let pass.
     pub vetted: Option<Value>,
     pub is_reviewed: bool,
-    pub is_approved: bool,
+    /// When a person approved it.
+    pub approved: Option<Timestamp>,
+    /// A retry has started it again.
+    pub is_restarted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,7 +52,8 @@ impl Batch {
             stage: Stage::Ready,
             vetted: None,
             is_reviewed: false,
-            is_approved: false,
+            approved: None,
+            is_restarted: false,
         };
         Self {
             number,

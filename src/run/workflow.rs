@@ -53,6 +53,18 @@ impl Step {
         Some(Template(format!("{{{{ {expression} }}}}")))
     }
 
+    /// Whether it works on that step's result.
+    fn reads(&self, step: &str) -> bool {
+        let mut templates =
+            Vec::from_iter(self.prompt.clone().into_iter().chain(self.list_template()));
+        self.arguments
+            .iter()
+            .for_each(|given| collect_templates(given, &mut templates));
+        let mut references = templates.iter().flat_map(Template::references);
+        references
+            .any(|it| matches!(&it.path[..], [root, name, ..] if root == "steps" && name == step))
+    }
+
     fn calls(&self, scope: &Scope) -> anyhow::Result<Vec<ToolCall>> {
         let Some(list) = self.list_template() else {
             return Ok(vec![self.call(0, scope)?]);
@@ -98,9 +110,31 @@ impl Step {
     }
 }
 
+fn collect_templates(value: &Value, found: &mut Vec<Template>) {
+    match value {
+        Value::String(text) => found.push(Template(text.clone())),
+        Value::Array(items) => items.iter().for_each(|item| collect_templates(item, found)),
+        Value::Object(fields) => fields
+            .values()
+            .for_each(|field| collect_templates(field, found)),
+        _ => {}
+    }
+}
+
+/// A name such as `orders/{{ id }}` would name something else if a part of it were blank.
+fn render_argument(template: &Template, scope: &Scope) -> Result<Value, TemplateError> {
+    let outline = template.outline();
+    let is_name =
+        !outline.contains(char::is_whitespace) && outline.contains(|c| c != Template::HOLE);
+    match is_name.then(|| template.first_gap(scope)).flatten() {
+        Some(gap) => Err(gap.error),
+        None => template.render_value(scope),
+    }
+}
+
 fn render_all(value: &Value, scope: &Scope) -> Result<Value, TemplateError> {
     match value {
-        Value::String(text) => Template(text.clone()).render_value(scope),
+        Value::String(text) => render_argument(&Template(text.clone()), scope),
         Value::Array(items) => items.iter().map(|item| render_all(item, scope)).collect(),
         Value::Object(fields) => {
             let field = |(key, value): (&String, _)| Ok((key.clone(), render_all(value, scope)?));
@@ -156,7 +190,24 @@ impl Course {
         } else {
             results.pop().unwrap_or_default()
         };
-        self.results.insert(step.name.clone(), result);
+        if self.results.insert(step.name.clone(), result).is_some() {
+            self.drop_outdated(steps, step);
+        }
+    }
+
+    /// A step that this round leaves out must not keep what it made of the last round's results.
+    fn drop_outdated(&mut self, steps: &[Step], redone: &Step) {
+        let mut changed = vec![&redone.name];
+        let later = steps
+            .iter()
+            .skip_while(|step| step.name != redone.name)
+            .skip(1);
+        for step in later.filter(|step| step.when.is_some()) {
+            if changed.iter().any(|name| step.reads(name)) {
+                self.results.remove(&step.name);
+                changed.push(&step.name);
+            }
+        }
     }
 
     pub fn failure(&self, steps: &[Step], why: &str) -> Action {

@@ -39,8 +39,17 @@ pub fn passes_mask_on(slot: &Slot, callee: &Callee) -> bool {
 pub enum Earlier {
     No,
     UnknownOutcome,
-    Restored,
+    /// The store was restored at this time, after the run's event.
+    Restored(jiff::Timestamp),
     Rerun,
+}
+
+/// An approval that came with a backup may have been used since.
+pub fn is_approved(slot: &Slot, effect: Effect, earlier: Earlier) -> bool {
+    slot.approved.is_some_and(|approved| match earlier {
+        Earlier::Restored(restored) if effect == Effect::Once => approved >= restored,
+        _ => true,
+    })
 }
 
 #[derive(Clone)]
@@ -214,7 +223,7 @@ impl Gate {
         let is_once = conduct.effect == Effect::Once;
         let why = if is_once && earlier == Earlier::UnknownOutcome {
             "the same call was made before, and its outcome is unknown"
-        } else if is_once && !is_harmless && earlier == Earlier::Restored {
+        } else if is_once && !is_harmless && matches!(earlier, Earlier::Restored(_)) {
             "the store was restored from a backup, and this call may have been made since"
         } else if is_once && !is_harmless && earlier == Earlier::Rerun {
             "another run has worked on this event, and may have made this call"

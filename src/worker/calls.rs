@@ -16,7 +16,7 @@ use super::unknown::Precedent;
 use crate::desk::Agent;
 use crate::run::{Errand, Fate, Mode, Record, Slot, Stage, Subject};
 use crate::store::StoreError;
-use crate::tools::gate::{Callee, Earlier, is_named, passes_mask_on};
+use crate::tools::gate::{Callee, Earlier, is_approved, is_named, passes_mask_on};
 use crate::tools::own::Own;
 use crate::tools::{Call, Conduct, Effect, OnUnknown, Tool, ToolError};
 
@@ -100,6 +100,10 @@ impl Session {
             if is_held_back {
                 self.stub_call(index, &slot);
                 continue;
+            }
+            // Until it is saved, the store takes the last call's outcome for unknown.
+            if conduct.effect != Effect::Read && self.has_staged_deletion() {
+                self.save().await?;
             }
             let (run, config) = ((&self.row, &self.state), &self.parts.config);
             let precedent =
@@ -238,7 +242,7 @@ impl Session {
             .map(Hurdle::Review)
             .or_else(|| {
                 objection()
-                    .filter(|_| !slot.is_approved)
+                    .filter(|_| !is_approved(slot, conduct.effect, earlier))
                     .map(Hurdle::Approval)
             })
             .or_else(|| window().map(Hurdle::Window))

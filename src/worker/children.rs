@@ -34,6 +34,8 @@ impl Session {
             )
         } else {
             let mut arrival = self.offspring(arguments["task"].as_str().unwrap_or_default());
+            // The child that this one replaces may have made some of its calls.
+            arrival.is_rerun |= slot.is_restarted;
             if self.state.is_workflow() {
                 arrival.files.clone_from(&self.state.arrival.files);
             }

@@ -99,6 +99,10 @@ impl<'a> Filter<'a> {
     async fn files(&mut self, message: &mut Message) -> Result<Vec<Op>, StoreError> {
         let mut blobs = Vec::new();
         for mut file in std::mem::take(&mut message.files) {
+            let Some(name) = self.pass("file_name", &file.name).await else {
+                continue;
+            };
+            file.name = name;
             let content = match self.run.staged_blob(&file.blob) {
                 None => self.run.blob(&file.blob).await?,
                 staged => staged,

@@ -93,6 +93,7 @@ impl Session {
                 .flat_map(|channel| channel.responders())
                 .collect(),
             awaits_reply,
+            is_restored: false,
             created: self.desk.now(),
             expires: pending.expires,
         }

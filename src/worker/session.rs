@@ -225,6 +225,10 @@ impl Session {
         self.unsaved.extend(ops);
     }
 
+    pub fn has_staged_deletion(&self) -> bool {
+        self.unsaved.iter().any(|op| matches!(op, Op::Delete(_)))
+    }
+
     pub fn staged_blob(&self, wanted: &str) -> Option<Bytes> {
         self.unsaved.iter().find_map(|op| match op {
             Op::PutBlob { name, content, .. } if name == wanted => Some(content.clone()),

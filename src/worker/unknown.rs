@@ -52,11 +52,11 @@ impl Precedent {
         precedent.earlier =
             if found.iter().any(Option::is_some) || state.unknown.iter().any(is_same) {
                 Earlier::UnknownOutcome
-            } else if restored
+            } else if let Some(at) = restored
                 .transpose()?
-                .is_some_and(|at| state.arrival.event.time <= at)
+                .filter(|at| state.arrival.event.time <= *at)
             {
-                Earlier::Restored
+                Earlier::Restored(at)
             } else if state.arrival.is_rerun {
                 Earlier::Rerun
             } else {

@@ -1,10 +1,10 @@
 //! What a missing field means in a condition.
 
 use nightdesk_triggers::support::{Condition, Scope};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Rig, assert_has, assert_has_all};
-use crate::support::model::Answer;
+use crate::support::model::{Answer, Seen};
 
 #[test]
 fn a_missing_field_is_false_in_a_filter_and_unknown_in_a_guard() {
@@ -142,4 +142,38 @@ async fn check_refuses_a_field_that_a_closed_schema_lacks() {
             assert_eq!(checked.stderr.contains("did you mean `urgent`"), is_closed);
         }
     }
+}
+
+async fn run_workflow(rig: &Rig, steps: &str, payload: Value, status: &str) -> Value {
+    let tables = format!(
+        "[workflows.flow]\nsteps = [{steps}]\n\
+         [triggers.flow]\ntype = 'webhook'\nverify = 'none'\ntrusted = true\nworkflow = 'flow'"
+    );
+    let daemon = rig.serve(&tables).await;
+    daemon
+        .ended(&daemon.post("flow", payload).await, status)
+        .await
+}
+
+#[tokio::test]
+async fn a_step_that_a_round_leaves_out_keeps_nothing_of_the_rejected_draft() {
+    let first_line = |seen: &Seen| Answer::text(seen.last.lines().next().unwrap());
+    let steps = r#"
+        { name = "draft", prompt = "{{ 'second' if steps.judge is defined else 'first' }}" },
+        { name = "gloss", prompt = "gloss of {{ steps.draft.text }}", when = "steps.draft.text == 'first'" },
+        { name = "judge", prompt = "ok", repeat_from = "draft", repeat_until = "steps.draft.text == 'second'" },
+        { name = "last", prompt = "{{ steps.draft.text }}, {{ steps.gloss.text if steps.gloss is defined else 'no gloss' }}" },
+    "#;
+    let run = run_workflow(&Rig::new(first_line).await, steps, json!({}), "done").await;
+    assert_eq!(run["text"], "second, no gloss");
+}
+
+#[tokio::test]
+async fn a_blank_value_in_a_name_fails_its_step() {
+    let rig = Rig::script([Answer::text("Over.")]).await;
+    let steps = r#"{ name = "book", tool = "pay", arguments = { account = "cust-{{ event.payload.id }}", note = "Note: {{ event.payload.note }}" } }"#;
+    let failed = run_workflow(&rig, steps, json!({ "id": null, "note": "x" }), "failed").await;
+    assert_has(failed["reason"].as_str().unwrap(), "event.payload.id");
+    assert!(rig.paths().is_empty());
+    run_workflow(&rig, steps, json!({ "id": 7, "note": null }), "done").await;
 }

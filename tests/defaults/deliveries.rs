@@ -43,12 +43,10 @@ async fn a_notice_goes_only_where_when_is_known_to_hold() {
 async fn what_a_hook_redacts_is_in_no_part_of_the_delivery() {
     let templated = "deliver = [{ channel = 'ops', text = 'Paid {{ run.output.total }}.' }]";
     for (trigger, footer) in [("", ""), (templated, ""), (templated, " -- desk")] {
-        let file = json!({ "path": "receipt.txt", "content": format!("Card {CARD}") });
+        let path = format!("{CARD}.txt");
+        let file = json!({ "path": path, "content": format!("Card {CARD}") });
         let rig = Rig::script([
-            Answer::calls([
-                ("write_file", file),
-                ("attach", json!({ "path": "receipt.txt" })),
-            ]),
+            Answer::calls([("write_file", file), ("attach", json!({ "path": path }))]),
             Answer::text(json!({ "card": CARD, "total": 49 }).to_string()),
         ]);
         let rig = rig.await;

@@ -186,6 +186,29 @@ async fn events_that_bind_a_tool_differently_do_not_join_one_run() {
 }
 
 #[tokio::test]
+async fn events_that_a_condition_tells_apart_do_not_join_one_run() {
+    for (trigger, agent) in [
+        (
+            "deliver = [{ channel = 'ops', when = \"'down' in event.payload.text\" }]",
+            "",
+        ),
+        (
+            "",
+            "ask = [{ tool = 'pay', when = \"args.n > 5 and 'down' in event.payload.text\" }]",
+        ),
+    ] {
+        let rig = Rig::script([Answer::hang()]).await;
+        let daemon = rig
+            .project(&format!("debounce = '1h'\n{trigger}"), agent)
+            .serve()
+            .await;
+        let slow = daemon.task("It is slow.").await;
+        assert_ne!(daemon.task("It is down.").await, slow);
+        assert_eq!(daemon.task("It is slower.").await, slow);
+    }
+}
+
+#[tokio::test]
 async fn a_sender_finds_only_their_own_real_runs() {
     let rig = Rig::new(|seen| match seen.last.starts_with("Search.") {
         true => Answer::call("search_runs", json!({})),

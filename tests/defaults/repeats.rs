@@ -147,3 +147,58 @@ async fn a_live_fork_asks_before_it_pays_again() {
     crate::support::eventually("a request or a payment", is_over).await;
     assert_eq!(rig.paths(), ["/pay"]);
 }
+
+#[tokio::test]
+async fn two_like_calls_in_a_row_that_both_work_have_keys_of_their_own() {
+    for tool in ["pay", "put"] {
+        let twice = Answer::calls([(tool, json!({ "n": 7 })), (tool, json!({ "n": 7 }))]);
+        let rig = Rig::script([twice, Answer::text("Over.")]).await;
+        let daemon = rig.serve("tools = ['pay', 'put']").await;
+        daemon.ended(&daemon.task("Two.").await, "done").await;
+        assert_eq!(BTreeSet::from_iter(keys(&rig)).len(), 2, "{tool}");
+    }
+}
+
+#[tokio::test]
+async fn a_retried_workflow_asks_before_its_agent_pays_again() {
+    let give_up = json!({ "status": "failed", "reason": "The ledger is down." });
+    let rig = Rig::script([call("pay", 1), Answer::call("finish", give_up)]).await;
+    let tables = "tools = ['pay']\n\
+        [workflows.flow]\nsteps = [{ name = 'refund', agent = 'worker', prompt = 'Refund it.' }]\n\
+        [triggers.flow]\ntype = 'webhook'\nverify = 'none'\ntrusted = true\nworkflow = 'flow'";
+    let daemon = rig.serve(tables).await;
+    let run = daemon.post("flow", json!({})).await;
+    daemon.ended(&run, "failed").await;
+
+    daemon.cli(&["runs", "retry", &run]).await;
+    rig.ops.wait_for_kind("alert", 2).await;
+    assert_has(
+        text(&daemon.api("approvals").await[0]["why"]),
+        "may have made",
+    );
+    assert_eq!(rig.paths(), ["/pay"]);
+}
+
+#[tokio::test]
+async fn a_restored_request_says_that_its_call_may_have_been_made() {
+    let rig = Rig::script([call("pay", 1), Answer::text("Paid.")]).await;
+    let mut daemon = rig.serve("ask = ['pay']").await;
+    let run = daemon.task("Pay.").await;
+    daemon.request_of(&run).await;
+    daemon.json(&["backup", "backup.json"]).await;
+    daemon.stop().await;
+
+    std::fs::remove_dir_all(daemon.path("data/store")).unwrap();
+    daemon
+        .json(&["restore", "backup.json", "--paused=false"])
+        .await;
+    daemon.start().await;
+    let request = daemon.request_of(&run).await;
+    assert_has(
+        &daemon.cli(&["approvals", "list"]).await.stdout,
+        "comes from a backup",
+    );
+    daemon.json(&["approve", text(&request["id"])]).await;
+    daemon.ended(&run, "done").await;
+    assert_eq!(rig.paths(), ["/pay"]);
+}

@@ -4,7 +4,7 @@ use nightdesk_triggers::{Attachment, Event};
 use serde_json::json;
 
 use super::{Admission, Wanted};
-use crate::config::OnNew;
+use crate::config::{Ask, OnNew};
 use crate::desk::keys;
 use crate::id::RunId;
 use crate::intake::{audience, task};
@@ -60,7 +60,7 @@ impl Admission<'_> {
         Ok((fresh, ops))
     }
 
-    /// Who an event's run acts for: its sender, and what its tools take from it. `None` for nobody.
+    /// Who an event's run acts for: its sender, and what its tools and conditions take from it. `None` for nobody.
     /// A run's calls and its answer follow its first event, so only an event that agrees may join.
     fn party(&self, event: &Event) -> Option<String> {
         let config = &self.desk.parts().config;
@@ -68,8 +68,15 @@ impl Admission<'_> {
         let tools = team.flat_map(|agent| config.agents[agent].powers.listed());
         let bindings = tools.filter_map(|tool| Some(config.tools.get(&tool)?.binding(event)));
         let bindings = Vec::from_iter(bindings.filter(|binding| !binding.is_null()));
-        let is_anyone = event.sender.is_none() && bindings.is_empty();
-        (!is_anyone).then(|| canonical(&json!([event.sender, bindings])))
+        let team = config.team(self.trigger.agent()).into_iter();
+        let asks = team.flat_map(|agent| &config.agents[agent].powers.ask);
+        let deliver = self.trigger.deliver();
+        let conditions = asks
+            .filter_map(Ask::when)
+            .chain(deliver.iter().filter_map(|entry| entry.when.as_ref()));
+        let bearings = Vec::from_iter(conditions.flat_map(|when| when.bearing_of(event)));
+        let is_anyone = event.sender.is_none() && bindings.is_empty() && bearings.is_empty();
+        (!is_anyone).then(|| canonical(&json!([event.sender, bindings, bearings])))
     }
 
     async fn may_join(&self, run: RunId) -> Result<bool, StoreError> {

@@ -114,7 +114,7 @@ impl State {
                 .question
                 .iter_mut()
                 .for_each(|open| open.remind_at = None),
-            Record::Answered(answer) => self.answer(answer),
+            Record::Answered(answer) => self.answer(answer, at),
             Record::Delegated {
                 child,
                 errand,
@@ -228,7 +228,7 @@ impl State {
         for slot in self.batch.iter_mut().flat_map(|batch| &mut batch.slots) {
             let has_failed = matches!(slot.stage, Stage::Over { fate, .. } if fate != Fate::Worked);
             if slot.stage == Stage::WithChild || (is_workflow && has_failed) {
-                (slot.stage, slot.is_approved) = (Stage::Ready, false);
+                (slot.stage, slot.approved, slot.is_restarted) = (Stage::Ready, None, true);
             }
         }
         let has_answered = matches!(self.conversation.messages().last(), Some(Message::Assistant(turn)) if turn.calls.is_empty());

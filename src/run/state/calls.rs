@@ -67,7 +67,7 @@ impl State {
         self.release_notes();
     }
 
-    pub(super) fn answer(&mut self, answer: Answer) {
+    pub(super) fn answer(&mut self, answer: Answer, at: jiff::Timestamp) {
         let is_open = |open: &mut Question| open.pending.id == answer.request;
         let Some(Question { pending, .. }) = self.attempt.question.take_if(is_open) else {
             return;
@@ -87,7 +87,7 @@ impl State {
             }
             Subject::Call(call) | Subject::Repeat(call) if !is_denied => {
                 return self.edit_slot(call, |slot| {
-                    (slot.stage, slot.is_approved) = (Stage::Ready, true)
+                    (slot.stage, slot.approved) = (Stage::Ready, Some(at))
                 });
             }
             Subject::Call(call) => {

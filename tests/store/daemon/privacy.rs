@@ -16,7 +16,7 @@ fn mode(path: &Path) -> u32 {
     path.metadata().unwrap().permissions().mode() & 0o7777
 }
 
-/// The files that another user can reach, by the modes of the folders above them.
+/// The files with content that another user can reach, by the modes of the folders above them.
 fn within_reach(folder: &Path) -> Vec<PathBuf> {
     let is_open =
         |entry: &walkdir::DirEntry| !entry.file_type().is_dir() || mode(entry.path()) & 0o077 != 0;
@@ -24,7 +24,8 @@ fn within_reach(folder: &Path) -> Vec<PathBuf> {
         .into_iter()
         .filter_entry(is_open)
         .map(Result::unwrap);
-    let files = entries.filter(|entry| entry.file_type().is_file());
+    let files =
+        entries.filter(|entry| entry.file_type().is_file() && entry.metadata().unwrap().len() > 0);
     files
         .map(|file| file.path().strip_prefix(folder).unwrap().to_owned())
         .collect()

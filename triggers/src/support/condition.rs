@@ -3,7 +3,7 @@
 //! MiniJinja can only fail a whole expression on a missing field, or let it compare like a very
 //! small number. So `and`, `or` and `not` are worked out here, and MiniJinja does the terms.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
 
 use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value};
@@ -11,8 +11,10 @@ use regex::{Match, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Template;
 use super::template::{check_names, environment};
 use super::{Problems, Scope, TemplateError};
+use crate::Event;
 
 static STRICT: LazyLock<Environment> =
     LazyLock::new(|| environment(UndefinedBehavior::Strict, |text| text));
@@ -50,6 +52,24 @@ impl Condition {
         };
         let mut tokens = TOKEN.find_iter(source);
         tokens.any(|token| ["not", "!=", "or"].contains(&token.as_str()))
+    }
+
+    /// What the event decides of it: its truth or, if that hangs on other variables too, the fields
+    /// that it reads. Events that agree in this are alike to it.
+    pub fn bearing_of(&self, event: &Event) -> Vec<serde_json::Value> {
+        let scope = Scope::default().with("event", event);
+        let paths = self.paths().into_iter();
+        let paths =
+            BTreeSet::from_iter(paths.filter(|path| path.split('.').next() == Some("event")));
+        let value = |path| {
+            Template(format!("{{{{ {path} }}}}"))
+                .render_value(&scope)
+                .unwrap_or_default()
+        };
+        match self.known(&scope) {
+            Some(truth) if !paths.is_empty() => vec![truth.into()],
+            _ => paths.into_iter().map(value).collect(),
+        }
     }
 
     /// The variables that it reads, each with its fields, such as `run.output.urgent`.

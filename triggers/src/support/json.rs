@@ -70,3 +70,16 @@ fn fits(value: &Value, levels: usize) -> bool {
         _ => true,
     }
 }
+
+/// As JSON Schema names it.
+pub fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(number) if number.is_f64() => "number",
+        Value::Number(_) => "integer",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}
