@@ -131,8 +131,8 @@ async fn rehearse_all(
             .model()
             .map(|model| config.model_chain(model))
             .unwrap_or_default();
-        models.retain(|model| !has_failed(&format!("models.{model}")));
         if !models.is_empty() && !has_failed(&part) {
+            models.retain(|model| !has_failed(&format!("models.{model}")));
             let rehearsal = rehearse(desk, config, name, models).boxed();
             rehearsals.push(async { (part, in_time(desk, REHEARSAL_PATIENCE, rehearsal).await) });
         }
@@ -147,6 +147,9 @@ async fn rehearse(
     name: &str,
     models: Vec<&str>,
 ) -> Result<Option<String>> {
+    if models.is_empty() {
+        return Ok(Some("it was not tried, as its model has failed".to_owned()));
+    }
     let agent = connected(desk, config, name)?;
     let (mut tools, mut doubt) = (agent.specs().await?, None);
     let mut output = agent.config.output.clone();

@@ -9,6 +9,7 @@ use super::ToolSpec;
 /// What opens and closes reasoning.
 const THOUGHTS: &[(&str, &str)] = &[
     ("<think>", "</think>"),
+    ("<THINK>", "</THINK>"),
     ("<thinking>", "</thinking>"),
     ("<seed:think>", "</seed:think>"),
     ("<mm:think>", "</mm:think>"),
@@ -21,6 +22,24 @@ const THOUGHTS: &[(&str, &str)] = &[
 /// Further on, these may be elements of an answer in XML.
 const LEADING_THOUGHTS: &[(&str, &str)] =
     &[("<thought>", "</thought>"), ("<reasoning>", "</reasoning>")];
+/// What a chat template puts before and after an answer.
+const ANSWER_STARTS: &[&str] = &[
+    "<|START_RESPONSE|>",
+    "<|begin_of_solution|>",
+    "<|begin_of_box|>",
+];
+const ANSWER_ENDS: &[&str] = &[
+    "<|END_OF_TURN_TOKEN|>",
+    "<|END_RESPONSE|>",
+    "<|end_of_solution|>",
+    "<|end_of_box|>",
+    "<|endoftext|>",
+    "<|im_end|>",
+    "<|eot_id|>",
+    "<|end|>",
+    "<end_of_turn>",
+    "<｜end▁of▁sentence｜>",
+];
 const CALL_TAGS: &[&str] = &[
     "<tool_call>",
     "<tool_calls>",
@@ -71,18 +90,39 @@ pub fn without_reasoning(text: &str) -> String {
         return rest.to_owned();
     }
     let answer = final_channel(rest).unwrap_or(rest).to_owned();
-    THOUGHTS.iter().fold(answer, without_thoughts)
+    without_markers(&THOUGHTS.iter().fold(answer, without_thoughts)).to_owned()
+}
+
+fn without_markers(text: &str) -> &str {
+    let text = ANSWER_STARTS.iter().fold(text, |text, start| {
+        let rest = text.trim_start().strip_prefix(start);
+        rest.filter(|rest| !is_subject(rest))
+            .map_or(text, str::trim_start)
+    });
+    ANSWER_ENDS.iter().fold(text, |text, end| {
+        let rest = text.trim_end().strip_suffix(end);
+        rest.filter(|rest| !is_in_sentence(rest))
+            .map_or(text, str::trim_end)
+    })
+}
+
+/// Whether a tag that these words follow is what the sentence is about.
+fn is_subject(after: &str) -> bool {
+    let words = [" is a", " is the", " tag", " and "];
+    words.iter().any(|word| after.starts_with(word))
 }
 
 fn after_leading_thought(text: &str) -> Option<&str> {
     let mut tags = THOUGHTS.iter().chain(LEADING_THOUGHTS);
     tags.find_map(|(open, close)| {
         let inside = text.trim_start().strip_prefix(open)?;
-        let is_subject = [" is a", " is the", " tag", " and "];
-        if is_subject.iter().any(|word| inside.starts_with(word)) {
-            return None;
-        }
-        Some(inside.split_once(close).map_or("", |(_, after)| after))
+        let after = inside.split_once(close).map_or("", |(_, after)| after);
+        let is_answers_element = LEADING_THOUGHTS.contains(&(open, close))
+            && after.trim_start().starts_with('<')
+            && !CALL_TAGS
+                .iter()
+                .any(|tag| after.trim_start().starts_with(tag));
+        (!is_subject(inside) && !is_answers_element).then_some(after)
     })
 }
 
@@ -94,14 +134,18 @@ fn without_thoughts(text: String, (open, close): &(&str, &str)) -> String {
     let prose = without_code(&text);
     let (mut kept, mut from) = (String::new(), 0);
     let is_lone = |at: usize| {
-        let ends_paragraph = prose[at + close.len()..].starts_with("\n\n");
-        !prose[..at].contains(open) && (!is_in_sentence(&prose[..at]) || ends_paragraph)
+        let (before, after) = (&prose[..at], &prose[at + close.len()..]);
+        let line = before.rsplit('\n').next().unwrap_or_default();
+        let ends_quotation = after.starts_with(['”', '’', ')'])
+            || (after.starts_with('"') && line.matches('"').count() % 2 == 1);
+        let is_prose = ends_quotation || (is_in_sentence(before) && !after.starts_with('\n'));
+        !before.contains(open) && !is_prose
     };
     if let Some(at) = prose.find(close).filter(|at| is_lone(*at)) {
         from = at + close.len();
     }
     for (at, _) in prose.match_indices(open) {
-        if at < from || is_in_sentence(&prose[..at]) {
+        if at < from || is_in_sentence(&prose[..at]) || is_subject(&text[at + open.len()..]) {
             continue;
         }
         let end = match text[at..].find(close) {
@@ -149,7 +193,9 @@ pub fn is_call(text: &str, tools: &[ToolSpec], output: Option<&Value>) -> bool {
         serde_json::from_str(text).is_ok_and(|json| names_a_tool(&json, tools, output))
     };
     if is_json(text) {
-        return is_json_call(text);
+        let is_arguments = |json| tools.iter().any(|tool| is_bare_arguments(&json, tool));
+        return is_json_call(text)
+            || (output.is_none() && leading_json(text).is_some_and(is_arguments));
     }
     let last_object = text.rfind("\n{").map(|at| &text[at..]);
     let mut endings = last_block(text)
@@ -158,7 +204,43 @@ pub fn is_call(text: &str, tools: &[ToolSpec], output: Option<&Value>) -> bool {
         .chain(last_object);
     has_call_tag(text, tools)
         || endings.any(is_json_call)
-        || tools.iter().any(|tool| is_invocation(text, &tool.name))
+        || leading_json(text).is_some_and(|json| names_a_tool(&json, tools, output))
+        || tools
+            .iter()
+            .any(|tool| is_invocation(text, &tool.name) || is_action(text, &tool.name))
+}
+
+/// The JSON with which the text begins, fenced or not.
+fn leading_json(text: &str) -> Option<Value> {
+    let start = match text.strip_prefix(FENCE) {
+        Some(block) => block.split_once('\n')?.1,
+        None => text,
+    };
+    let mut values = serde_json::Deserializer::from_str(start).into_iter();
+    values.next()?.ok()
+}
+
+/// Such as `{"status": "skipped", "reason": "…"}`. Only a match in an `enum` tells it from an answer.
+fn is_bare_arguments(json: &Value, tool: &ToolSpec) -> bool {
+    let (Some(fields), schema) = (json.as_object(), &tool.parameters) else {
+        return false;
+    };
+    let is_choice = |(key, value): (&String, &Value)| {
+        let choices = schema["properties"][key]["enum"].as_array();
+        choices.is_some_and(|choices| choices.contains(value))
+    };
+    let mut required = schema["required"].as_array().into_iter().flatten();
+    fields.len() > 1
+        && fields
+            .keys()
+            .all(|key| !schema["properties"][key].is_null())
+        && required.all(|key| key.as_str().is_some_and(|key| fields.contains_key(key)))
+        && fields.iter().any(is_choice)
+}
+
+/// A call in the style of a ReAct prompt.
+fn is_action(text: &str, tool: &str) -> bool {
+    format!("\n{}", without_code(text)).contains(&format!("\nAction: {tool}\nAction Input:"))
 }
 
 fn has_call_tag(text: &str, tools: &[ToolSpec]) -> bool {
@@ -218,15 +300,31 @@ fn is_in_sentence(before: &str) -> bool {
     is_quoted || (words.len() < before.len() && !has_ended)
 }
 
-/// The text with each byte of its Markdown code overwritten, so that offsets hold in both.
+/// The text with each byte of its Markdown code and quotes overwritten, so that offsets hold in both.
 fn without_code(text: &str) -> String {
-    let (mut prose, mut is_fenced) = (String::with_capacity(text.len()), false);
+    let (mut prose, mut fence) = (String::with_capacity(text.len()), None);
+    let (mut rest, mut may_be_indented) = (text, false);
     for line in text.split_inclusive('\n') {
-        is_fenced ^= line.trim_start().starts_with(FENCE);
+        rest = &rest[line.len()..];
+        let mark = [FENCE, "~~~"]
+            .into_iter()
+            .find(|mark| line.trim_start().starts_with(mark));
+        fence = match (fence, mark) {
+            // Reasoning may leave a fence open, which must not hide the tag that ends it.
+            (None, Some(mark)) => Some(mark).filter(|mark| rest.contains(mark)),
+            (Some(open), Some(mark)) if open == mark => None,
+            _ => fence,
+        };
+        let is_indented = may_be_indented && (line.starts_with("    ") || line.starts_with('\t'));
+        may_be_indented = is_indented || line.trim().is_empty();
+        let is_shown = fence.is_some() || is_indented || line.starts_with("> ");
         for (index, piece) in line.split_inclusive('`').enumerate() {
-            match is_fenced || (index % 2 == 1 && piece.ends_with('`')) {
-                true => prose += &"_".repeat(piece.len()),
-                false => prose += piece,
+            if is_shown || (index % 2 == 1 && piece.ends_with('`')) {
+                let words = piece.trim_end_matches('\n');
+                prose += &"_".repeat(words.len());
+                prose += &piece[words.len()..];
+            } else {
+                prose += piece;
             }
         }
     }

@@ -1,5 +1,6 @@
 //! A schema in a form that every provider takes. Values are still checked against the original.
 
+use nightdesk_triggers::support::json::type_of;
 use serde_json::{Map, Value, json};
 
 use super::ToolSpec;
@@ -67,18 +68,6 @@ fn implied_type(schema: &Value) -> Option<Value> {
         [] => schema.get("items").map(|_| "array".into()),
         [only] => Some(only.into()),
         _ => Some(types.into()),
-    }
-}
-
-pub fn type_of(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(number) if number.is_f64() => "number",
-        Value::Number(_) => "integer",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
     }
 }
 

@@ -1,9 +1,8 @@
 //! Providers enforce only a subset of JSON Schema, in which every property is required and no
 //! other is allowed. This goes there and back.
 
+use nightdesk_triggers::support::json::type_of;
 use serde_json::{Map, Value, json};
-
-use super::portable::type_of;
 
 /// OpenAI's limit.
 const MAX_LEVELS: usize = 10;

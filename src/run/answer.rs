@@ -46,9 +46,10 @@ pub(super) fn judge(text: &str, stop: Stop, setup: &Setup) -> Result<Accepted, F
 }
 
 fn conform(text: &str, schema: &Value, may_skip: bool) -> Result<Accepted, String> {
+    let text = without_fence(text);
     let given = parse(text)?;
     let output = match may_skip {
-        true => skip::unless_skipped(given.clone(), schema),
+        true => skip::unless_skipped(given.clone(), schema)?,
         false => Some(given.clone()),
     };
     let Some(output) = output else {
@@ -70,11 +71,14 @@ fn conform(text: &str, schema: &Value, may_skip: bool) -> Result<Accepted, Strin
     })
 }
 
-fn parse(text: &str) -> Result<Value, String> {
+fn without_fence(text: &str) -> &str {
     let fenced = text
         .strip_prefix("```")
         .and_then(|rest| rest.strip_suffix("```"));
-    let text = fenced.map_or(text, |inner| inner.trim_start_matches("json"));
+    fenced.map_or(text, |inner| inner.trim_start_matches("json").trim())
+}
+
+fn parse(text: &str) -> Result<Value, String> {
     let value = json::parse(text).map_err(|error| format!("the answer is not JSON: {error}"))?;
     if json::is_too_deep(&value) {
         return Err("the answer is nested too deeply".to_owned());

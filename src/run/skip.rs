@@ -45,12 +45,16 @@ pub fn instruction(schema: &Value) -> String {
 }
 
 /// The answer without the flag, or `None` if it skips.
-pub(super) fn unless_skipped(mut answer: Value, schema: &Value) -> Option<Value> {
+pub(super) fn unless_skipped(mut answer: Value, schema: &Value) -> Result<Option<Value>, String> {
     match (schema["type"].as_str(), &mut answer) {
         (Some("object"), Value::Object(fields)) if schema["properties"][FLAG].is_null() => {
-            (fields.shift_remove(FLAG) != Some(Value::Bool(true))).then_some(answer)
+            match fields.shift_remove(FLAG) {
+                None | Some(Value::Null | Value::Bool(false)) => Ok(Some(answer)),
+                Some(Value::Bool(true)) => Ok(None),
+                Some(_) => Err(format!("`{FLAG}` must be true or false, without quotes")),
+            }
         }
-        (Some(kind), Value::Null) if kind != "object" => None,
-        _ => Some(answer),
+        (Some(kind), Value::Null) if kind != "object" => Ok(None),
+        _ => Ok(Some(answer)),
     }
 }

@@ -37,6 +37,16 @@ async fn an_agent_with_an_output_and_no_tools_is_held_to_its_schema_and_can_stil
         )
         .await;
 
+    let fenced = daemon.task(r#"```json {"intent": "card"} ```"#).await;
+    assert_eq!(
+        daemon.ended(&fenced, "done").await["text"],
+        r#"{"intent": "card"}"#
+    );
+    let unclear = daemon
+        .task(r#"{"intent": "card", "nothing_to_do": "true"}"#)
+        .await;
+    daemon.ended(&unclear, "failed").await;
+
     let daemon = rig
         .serve("output = { type = 'string', enum = ['card', 'loan'] }")
         .await;

@@ -76,7 +76,7 @@ async fn after_a_hosted_search_a_trusted_run_needs_approval_to_act() {
         &model,
         &receiver,
         "trusted = true",
-        "tools = ['remember', 'recall']",
+        "tools = ['remember', 'recall']\nmemory = 'agent'",
     );
     let daemon = project
         .with("models.default", "hosted_tools = [{ type = 'web_search' }]")

@@ -50,6 +50,10 @@ async fn a_call_written_as_text_is_asked_for_again() {
         "One moment.\n```json\n{\"name\": \"act\", \"arguments\": {\"key\": \"k7\"}}\n```",
         "```tool_code\nprint(default_api.act(key=\"k7\"))\n```",
         r#"[act(key="k7")]"#,
+        "{\"name\": \"act\", \"arguments\": {\"key\": \"k7\"}}\n\nI will wait for the result.",
+        "```json\n{\"name\": \"act\", \"arguments\": {}}\n```\nLet me do that first.",
+        "Thought: I must act.\nAction: act\nAction Input: {\"key\": \"k7\"}",
+        r#"{"status": "skipped", "reason": "Nothing to do."}"#,
         "<think>I should act.</think>\n<tool_call>{\"name\": \"act\"}</tool_call>",
     ];
     let cases = leaks.map(|leak| (leak, "Fine."));
@@ -86,9 +90,15 @@ async fn reasoning_in_the_text_is_left_out() {
         "<|channel>thought\nHm.<channel|>In Oslo.",
         "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>In Oslo.<|return|>",
         "analysisThe user asks.assistantfinalIn Oslo.",
+        "So I say Oslo </think>\nIn Oslo.",
+        "Try:\n```\nwhere\n</think>\nIn Oslo.",
+        "<THINK>Hm.</THINK>In Oslo.",
+        "<|START_THINKING|>Hm.<|END_THINKING|><|START_RESPONSE|>In Oslo.<|END_RESPONSE|>",
+        "In Oslo.<|im_end|>",
     ];
     let mut cases = leaks.map(|leak| (leak, "In Oslo.")).to_vec();
     cases.push(("<think>It never ends", "Fine."));
+    cases.push(("<|im_end|>", "Fine."));
     cases.push(("<|channel|>analysis<|message|>It never ends", "Fine."));
     assert_delivered(Protocol::Chat, &cases).await;
     for protocol in [Protocol::Responses, Protocol::Anthropic] {
@@ -111,6 +121,14 @@ async fn prose_that_mentions_a_tag_is_unchanged() {
         "Harmony uses <|channel|> and <|message|> tokens.",
         "analysis of the logs shows nothing.",
         "act (the tool) was not needed.",
+        "Do NOT deploy. The log shows:\n\n    foo\n    </think>\n\nUpgrade.",
+        "You wrote:\n> foo\n> </think>\nUpgrade.",
+        "The log shows:\n~~~\nfoo\n</think>\n~~~\nUpgrade.",
+        "The server printed \"Done.</think>\" and stopped.",
+        "<think> and </think> are the tags that Qwen uses.",
+        "<reasoning>The disk is full.</reasoning>\n<verdict>page</verdict>",
+        "Each turn ends with <|im_end|>",
+        r#"{"status": "shipped", "reason": "It was paid."}"#,
         r#"{"name": "act", "note": "a</think>b"}"#,
         r#"{"name": "Ann", "arguments": ["for", "against"]}"#,
     ];
@@ -146,6 +164,10 @@ async fn a_reply_that_did_not_end_well_is_asked_for_again() {
         ended_by("OTHER", said()),
         ended_by("tool_calls", said()),
         ended_by("model_length", said()),
+        streamed(&[
+            json!({"choices": [{"delta": said(), "finish_reason": "length"}]}),
+            json!({"choices": [{"finish_reason": "stop"}]}),
+        ]),
         Answer::status(200, json!({"choices": [relayed]})),
         error(
             400,
@@ -159,6 +181,13 @@ async fn a_reply_that_did_not_end_well_is_asked_for_again() {
     for index in 0..count {
         assert_done(&desk.run(index).await, "Fine.");
     }
+
+    let part = json!({"type": "output_text", "text": "Half an ans"});
+    let item =
+        json!({"type": "message", "role": "assistant", "status": "incomplete", "content": [part]});
+    let cut = Answer::status(200, json!({"status": "completed", "output": [item]}));
+    let desk = Desk::answering(Protocol::Responses, vec![cut]).await;
+    assert_done(&desk.run(0).await, "Fine.");
 }
 
 #[tokio::test]

@@ -60,6 +60,13 @@ impl Wire for Responses {
             text(&answer["status"]),
             text(&answer["incomplete_details"]["reason"]),
         ) {
+            ("completed" | "", _)
+                if items
+                    .iter()
+                    .any(|item| item["type"] == "message" && item["status"] == "incomplete") =>
+            {
+                Stop::Length
+            }
             ("completed" | "", _) => Stop::Complete,
             ("incomplete", "max_output_tokens" | "reasoning_deadline_exceeded" | "") => {
                 Stop::Length

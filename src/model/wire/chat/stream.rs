@@ -45,7 +45,11 @@ impl Assembler for Chunks {
             take(&mut choice, "native_finish_reason"),
         );
         keep(&mut self.citations, take(&mut chunk, "citations"));
-        keep(&mut self.finish_reason, take(&mut choice, "finish_reason"));
+        // Some gateways close every stream with "stop", even one that was cut.
+        let reason = take(&mut choice, "finish_reason");
+        if reason != "stop" || self.finish_reason.is_null() {
+            keep(&mut self.finish_reason, reason);
+        }
         for (field, piece) in fields(take(&mut choice, "delta")) {
             match field.as_str() {
                 // Labels of a piece, not parts of the message.
