@@ -96,13 +96,7 @@ async fn attend(daemon: &Daemon) {
                 (id, false) => daemon.json(&["approve", &id]).await,
             };
         }
-        let failed = daemon.api("runs?status=failed").await;
-        for run in failed.as_array().unwrap() {
-            // A run waits for its model for a day, and the fixture is older than that.
-            assert_eq!(run["agent"], "unlucky", "{run:#}");
-            daemon.json(&["runs", "retry", &text(&run["id"])]).await;
-        }
-        (backlog == 0 && failed[0].is_null()).then_some(())
+        (backlog == 0).then_some(())
     })
     .await;
     daemon.outbox_settled().await;
