@@ -121,6 +121,11 @@ fn note_agent(agent: &AgentConfig, table: &Value, problems: &mut Problems) {
             "`before_deliver` is also called for a result's output, subject and files, with `part` set",
         ),
         (
+            "workspace",
+            powers.needs_workspace_alone(),
+            "because of `rollback` or `attach`, all runs in this folder take turns",
+        ),
+        (
             "rollback",
             powers.rollback,
             "what a rollback undoes is kept in `rolled-back` in `data_dir`",

@@ -136,6 +136,20 @@ impl Config {
         team
     }
 
+    /// The agent's own lock, or else that of another agent which needs their workspace to itself.
+    pub fn lock_of(&self, agent: &AgentConfig) -> Option<String> {
+        let folder = |powers: &Powers| Some(self.dir().join(powers.workspace.as_ref()?));
+        agent.powers.lock().or_else(|| {
+            let own = folder(&agent.powers)?;
+            let mut others = self.agents.values().map(|other| &other.powers);
+            others
+                .find(|other| {
+                    other.needs_workspace_alone() && folder(other).as_ref() == Some(&own)
+                })?
+                .lock()
+        })
+    }
+
     /// What a sandbox must never read.
     pub fn private_paths(&self) -> Vec<PathBuf> {
         let files = self

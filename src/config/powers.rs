@@ -108,9 +108,17 @@ impl Powers {
             .unwrap_or(Period::seconds(3 * 24 * 60 * 60))
     }
 
-    /// A rollback would undo the work of a run beside it, so it brings a lock of its own.
-    pub fn lock(&self) -> Option<String> {
-        let workspace = self.workspace.as_ref().filter(|_| self.rollback);
+    /// A rollback would undo the work of a run beside it, and `attach` could send that run's file.
+    pub(super) fn needs_workspace_alone(&self) -> bool {
+        self.workspace.is_some()
+            && (self.rollback || self.listed().iter().any(|tool| tool == Own::Attach.name()))
+    }
+
+    pub(super) fn lock(&self) -> Option<String> {
+        let workspace = self
+            .workspace
+            .as_ref()
+            .filter(|_| self.needs_workspace_alone());
         self.lock
             .clone()
             .or_else(|| Some(format!("workspace {}", workspace?.display())))

@@ -66,6 +66,23 @@ impl Alert {
         self
     }
 
+    /// For a run that did not fail, and so raises no other.
+    pub fn of_unknown_call(row: &RunRow, tool: &str) -> Self {
+        let RunRow { id, trigger, .. } = row;
+        let text = format!(
+            "Run {id} of `{trigger}` has ended, and it is not known whether its call of `{tool}` took effect. \
+             `nightdesk runs show {id}` has its steps."
+        );
+        Self {
+            run: Some(*id),
+            ..Self::new(
+                format!("unknown {trigger} {tool}"),
+                format!("A call of {tool} has an unknown outcome"),
+                text,
+            )
+        }
+    }
+
     pub fn of_failed_run(row: &RunRow, ending: &Ending) -> Self {
         let RunRow { id, trigger, .. } = row;
         let kind: String = ending

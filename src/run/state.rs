@@ -50,8 +50,11 @@ pub struct State {
     pub batch: Option<Batch>,
     /// Calls whose outcome is unknown.
     pub unknown: Vec<(String, Value)>,
+    /// Those of them that no identical call has made good since.
+    pub unresolved: Vec<(String, Value)>,
     pub plan: Vec<PlanItem>,
     pub attached: Vec<Media>,
+    pub follow_up: Option<RunId>,
     pub follow_up_due: Option<Timestamp>,
     /// Further events that the model has not been shown yet.
     pub unheard: Vec<Note>,
@@ -168,8 +171,10 @@ impl State {
             asking: None,
             batch: None,
             unknown: Vec::new(),
+            unresolved: Vec::new(),
             plan: Vec::new(),
             attached: Vec::new(),
+            follow_up: None,
             follow_up_due: None,
             unheard: Vec::new(),
             batches: 0,

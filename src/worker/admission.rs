@@ -98,7 +98,9 @@ impl Session {
     }
 
     async fn has_lock(&mut self) -> Flow<bool> {
-        let wanted = self.agent_config().and_then(|agent| agent.powers.lock());
+        let wanted = self
+            .agent_config()
+            .and_then(|agent| self.parts.config.lock_of(agent));
         let Some(name) = wanted.filter(|_| self.state.attempt.lock.is_none() && !self.is_dry())
         else {
             return Ok(true);

@@ -160,11 +160,18 @@ impl Session {
             follow_ups: self.state.lineage.follow_ups + 1,
             ..Lineage::of_root(self.state.lineage.root)
         };
+        let mut task = format!("It is time for the follow-up that you set: {note}");
+        let has_files = self
+            .state
+            .tools()
+            .iter()
+            .any(|tool| ["read_file", "write_file", "shell"].contains(&&*tool.name));
+        if has_files && matches!(self.place(), Place::Run(_)) {
+            task += "\nThis run has a fresh workspace, without the files of the earlier one.";
+        }
         let arrival = Arrival {
             not_before: Some(due),
-            ..self.offspring(&format!(
-                "It is time for the follow-up that you set: {note}"
-            ))
+            ..self.offspring(&task)
         };
         self.stage([Op::Enqueue(self.new_run(
             run,

@@ -43,6 +43,14 @@ impl Session {
         if ending.outcome == Outcome::Failed && self.row.parent.is_none() && !self.is_dry() {
             ops.push(Alert::of_failed_run(&self.row, &ending).raise(&self.desk));
         }
+        if let (Outcome::Done | Outcome::Skipped, Some((tool, _))) =
+            (ending.outcome, self.state.unresolved.first())
+        {
+            ops.push(Alert::of_unknown_call(&self.row, tool).raise(&self.desk));
+        }
+        if ending.outcome == Outcome::Cancelled {
+            ops.extend(self.cancel_follow_up().await?);
+        }
         if ending.outcome != Outcome::Cancelled && self.state.setup.is_some() {
             ops.extend(self.run_for_unheard());
         }
@@ -143,6 +151,21 @@ impl Session {
             has_private: self.state.audience.has_private,
         };
         Some(Post::Report(report).to(parent))
+    }
+
+    async fn cancel_follow_up(&mut self) -> Flow<Option<Op>> {
+        let Some(id) = self.state.follow_up else {
+            return Ok(None);
+        };
+        self.save().await?;
+        let waiting = self
+            .desk
+            .store
+            .run(id)
+            .await?
+            .filter(|row| !row.status.has_ended());
+        let reason = format!("run {}, which set it, was cancelled", self.row.id);
+        Ok(waiting.map(|_| Post::Cancel(reason).to(id)))
     }
 
     /// The store is asked, as a child may have gone on under another id.

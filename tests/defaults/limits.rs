@@ -115,3 +115,35 @@ async fn embeddings_count_against_the_runs_and_the_days_budget() {
         assert_has(&rig.last().task, "at noon");
     }
 }
+
+#[tokio::test]
+async fn a_cancelled_run_takes_its_follow_up_with_it() {
+    let later = Answer::call("follow_up", json!({ "after": "1d", "note": "Pay." }));
+    let rig = Rig::script([later, Answer::hang()]).await;
+    let daemon = rig.serve("tools = ['follow_up']").await;
+    let id = daemon.task("Pay tomorrow.").await;
+    rig.model.wait_for(2).await;
+    daemon.json(&["runs", "cancel", &id]).await;
+    let run = daemon.ended(&id, "cancelled").await;
+    let follow_up = &crate::support::records(&run, "follow_up_set")[0]["run"];
+    daemon.ended(follow_up.as_str().unwrap(), "cancelled").await;
+}
+
+#[tokio::test]
+async fn runs_take_turns_in_a_workspace_that_is_rolled_back_or_sent_from() {
+    for need in ["rollback = true", "tools = ['attach']"] {
+        let rig = Rig::script([Answer::hang()]).await;
+        let agents =
+            format!("workspace = 'shared'\n[agents.other]\nworkspace = './shared'\n{need}");
+        let project = rig.project("", &agents);
+        project.write("shared/notes.txt", "");
+        let daemon = project.serve().await;
+        daemon.task("First.").await;
+        rig.model.wait_for(1).await;
+        let second = daemon.task("Second.").await;
+        let waiting = daemon
+            .run_when(&second, |run| run["status"] == "waiting")
+            .await;
+        assert_has(waiting["reason"].as_str().unwrap(), "lock");
+    }
+}

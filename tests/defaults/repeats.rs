@@ -202,3 +202,21 @@ async fn a_restored_request_says_that_its_call_may_have_been_made() {
     daemon.ended(&run, "done").await;
     assert_eq!(rig.paths(), ["/pay"]);
 }
+
+#[tokio::test]
+async fn a_run_that_is_done_over_an_unknown_outcome_raises_an_alert() {
+    for (second, alerts) in [(call("put", 2), 1), (call("put", 1), 0)] {
+        let rig = Rig::script([call("put", 1), second, Answer::text("Booked.")]).await;
+        let rig = rig.with_tool(gateway(1).await);
+        let daemon = rig.serve("tools = ['put']").await;
+        daemon.ended(&daemon.task("Book.").await, "done").await;
+        if alerts > 0 {
+            assert_has(
+                text(&rig.ops.wait_for_kind("alert", 1).await[0]["text"]),
+                "`put`",
+            );
+        }
+        daemon.outbox_settled().await;
+        assert_eq!(rig.ops.of_kind("alert").len(), alerts);
+    }
+}

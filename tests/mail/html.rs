@@ -76,3 +76,20 @@ fn a_hostile_page_is_read_or_refused() {
         );
     }
 }
+
+#[test]
+fn what_only_attributes_say_is_kept() {
+    for (html, expected) in [
+        (
+            "Pay <span style='text-decoration: line-through'><span>3</span>50</span> 300",
+            "Pay ~~350~~ 300",
+        ),
+        ("<ol><li value=9>a<li>b</ol>", "9. a\n10. b"),
+        (
+            "<input type=checkbox>cancel<input type=checkbox checked>renew<input value=12><input type=hidden value=x>",
+            "[ ] cancel [x] renew 12",
+        ),
+    ] {
+        assert_eq!(to_markdown(html).unwrap(), expected);
+    }
+}

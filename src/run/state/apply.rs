@@ -133,7 +133,9 @@ impl State {
                 self.attached.retain(|other| other.name != file.name);
                 self.attached.push(file);
             }
-            Record::FollowUpSet { due, .. } => self.follow_up_due = Some(due),
+            Record::FollowUpSet { run, due } => {
+                (self.follow_up, self.follow_up_due) = (Some(run), Some(due))
+            }
             Record::Checked {
                 failure: Some(failure),
                 ..

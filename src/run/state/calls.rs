@@ -5,7 +5,9 @@ use serde_json::Value;
 
 use super::{Draft, Question, State};
 use crate::model::{Content, Message, ToolCall};
-use crate::run::{Answer, Batch, Decision, Ending, Errand, Fate, Report, Slot, Stage, Subject};
+use crate::run::{
+    Answer, Batch, Decision, Ending, Errand, Fate, Report, Slot, Stage, Subject, canonical,
+};
 
 impl State {
     pub(super) fn open_batch(&mut self, calls: Vec<ToolCall>, width: usize) {
@@ -31,17 +33,29 @@ impl State {
         content: Content,
         output: Option<Value>,
     ) {
-        let mut unknown = None;
+        let (mut made, has_doubts) = (None, !self.unresolved.is_empty());
         self.edit_slot(call, |slot| {
             let (tool, arguments) = slot.target();
-            unknown = (fate == Fate::Unknown).then(|| (tool.to_owned(), arguments.clone()));
+            made =
+                (fate == Fate::Unknown || has_doubts).then(|| (tool.to_owned(), arguments.clone()));
             slot.stage = Stage::Over {
                 fate,
                 content,
                 output,
             };
         });
-        self.unknown.extend(unknown);
+        match (made, fate) {
+            (Some(made), Fate::Unknown) => {
+                self.unknown.push(made.clone());
+                self.unresolved.push(made);
+            }
+            (Some((tool, arguments)), Fate::Worked) => {
+                let arguments = canonical(&arguments);
+                self.unresolved
+                    .retain(|(other, own)| *other != tool || canonical(own) != arguments);
+            }
+            _ => {}
+        }
         self.attempt.isolated_at = None;
         self.close_batch();
     }

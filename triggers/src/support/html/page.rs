@@ -26,6 +26,8 @@ pub struct Page {
     link: Option<String>,
     /// The element that is not shown, until it ends.
     hidden_by: Option<String>,
+    /// The element that its style strikes out, and how many of its name are open.
+    struck_by: Option<(String, usize)>,
     is_preformatted: bool,
 }
 
@@ -50,6 +52,9 @@ impl Page {
             self.hidden_by.take_if(|hidden| !opens && hidden == name);
             return Ok(());
         }
+        if !opens {
+            self.end_strike(name);
+        }
         match name {
             "script" | "style" | "title" | "template" if opens && !tag.self_closing => {
                 self.hidden_by = Some(name.to_owned());
@@ -64,7 +69,8 @@ impl Page {
                 self.mark(opens, "#".repeat(name[1..].parse().unwrap_or(1)) + " ");
             }
             "ul" | "ol" => self.list(tag),
-            "li" => self.item(opens),
+            "li" => self.item(tag),
+            "input" if opens => self.input(tag),
             "pre" => {
                 self.flow().end_line();
                 self.is_preformatted = opens;
@@ -80,7 +86,48 @@ impl Page {
             | "main" | "nav" | "option" | "section" | "summary" => self.flow().end_line(),
             _ => {}
         }
+        if opens {
+            self.begin_strike(tag);
+        }
         Ok(())
+    }
+
+    fn begin_strike(&mut self, tag: &Tag) {
+        let name = &*tag.name;
+        let holds_text = matches!(
+            name,
+            "span" | "font" | "b" | "strong" | "i" | "em" | "a" | "p" | "div" | "td"
+        );
+        let is_struck =
+            || attribute(tag, "style").is_some_and(|style| style.contains("line-through"));
+        match &mut self.struck_by {
+            Some((by, open)) => *open += usize::from(by == name),
+            None if holds_text && is_struck() => {
+                self.struck_by = Some((name.to_owned(), 1));
+                self.write("~~");
+            }
+            None => {}
+        }
+    }
+
+    fn end_strike(&mut self, name: &str) {
+        if let Some((by, open)) = &mut self.struck_by {
+            *open -= usize::from(by == name);
+        }
+        if self.struck_by.take_if(|(_, open)| *open == 0).is_some() {
+            self.write("~~");
+        }
+    }
+
+    /// A filled-in form keeps its answers in attributes.
+    fn input(&mut self, tag: &Tag) {
+        let kind = attribute(tag, "type").unwrap_or_default().to_lowercase();
+        match (&*kind, attribute(tag, "checked"), attribute(tag, "value")) {
+            ("checkbox" | "radio", Some(_), _) => self.write(" [x] "),
+            ("checkbox" | "radio", None, _) => self.write(" [ ] "),
+            ("hidden" | "password", ..) | (.., None) => {}
+            (.., Some(value)) => self.write(&format!(" {value} ")),
+        }
     }
 
     pub fn finish(mut self) -> String {
@@ -115,11 +162,15 @@ impl Page {
         }
     }
 
-    fn item(&mut self, opens: bool) {
+    fn item(&mut self, tag: &Tag) {
+        let opens = tag.kind == TagKind::StartTag;
         self.flow().end_line();
         let indent = "  ".repeat(self.lists.len().saturating_sub(1).min(MAX_LIST_INDENT));
         let bullet = match self.lists.last_mut() {
             Some(Some(next)) if opens => {
+                *next = attribute(tag, "value")
+                    .and_then(|value| value.parse().ok())
+                    .unwrap_or(*next);
                 format!("{}.", std::mem::replace(next, next.saturating_add(1)))
             }
             _ => "-".to_owned(),
