@@ -1,4 +1,4 @@
 fn main() -> std::process::ExitCode {
-    nightdesk::tools::helper::intercept();
+    nightdesk_tools::helper::intercept();
     nightdesk::cli::main()
 }

@@ -62,7 +62,7 @@ impl Job {
     }
 
     pub fn is_answered_by(&self, result: &str) -> bool {
-        (0..LOOK_UPS).all(|step| result.contains(&parcel(&self.key(step))))
+        (0..LOOK_UPS).all(|step| result.contains(&outgoing(&self.key(step))))
     }
 
     fn key(&self, step: usize) -> String {
@@ -70,7 +70,7 @@ impl Job {
     }
 }
 
-fn parcel(key: &str) -> String {
+fn outgoing(key: &str) -> String {
     let mut hasher = DefaultHasher::new();
     key.hash(&mut hasher);
     format!("{:016x}", hasher.finish())
@@ -180,7 +180,7 @@ async fn model(State(shared): State<Arc<Shared>>, Json(chat): Json<Chat>) -> Jso
 
 async fn tool(State(shared): State<Arc<Shared>>, Json(arguments): Json<Value>) -> Json<Value> {
     shared.exchanges.fetch_add(1, Ordering::Relaxed);
-    Json(json!({ "parcel": parcel(arguments["key"].as_str().unwrap_or_default()) }))
+    Json(json!({ "parcel": outgoing(arguments["key"].as_str().unwrap_or_default()) }))
 }
 
 async fn receiver(State(shared): State<Arc<Shared>>, Json(result): Json<Value>) {

@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_mins(5);
 const BETWEEN_TRIES: Duration = Duration::from_millis(5);
 
 pub fn client() -> Result<Client> {
-    Ok(nightdesk::http::client()
+    Ok(nightdesk_host::http::client()
         .no_proxy()
         .tls_certs_only([])
         .build()?)

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use nightdesk_triggers::support::Size;
+use nightdesk_core::units::Size;
 
 use crate::system::System;
 

@@ -6,8 +6,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use nightdesk_triggers::support::process;
-use nightdesk_triggers::support::text::cut_middle;
+use nightdesk_core::text::cut_middle;
+use nightdesk_host::process;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;

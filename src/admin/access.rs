@@ -7,21 +7,25 @@ use anyhow::{Context, Result, ensure};
 use aws_lc_rs::hmac;
 use axum::Json;
 use axum::http::StatusCode;
-use nightdesk_triggers::support::Site;
+use nightdesk_core::keys;
+use nightdesk_core::store::{Key, Op, StoreError};
+use nightdesk_host::environment::Environment;
 use url::Url;
 
 use super::{ApiError, Caller, Reply, Shared};
 use crate::config::DaemonConfig;
-use crate::desk::{Desk, fresh_secret, keys};
-use crate::store::{Key, Op, StoreError};
+use crate::desk::{Desk, fresh_secret};
 
 const SHORTEST_TOKEN: usize = 16;
 
-pub fn configured_token(site: &Site, daemon: &DaemonConfig) -> Result<Option<String>> {
+pub fn configured_token(
+    environment: &Environment,
+    daemon: &DaemonConfig,
+) -> Result<Option<String>> {
     let Some(setting) = &daemon.admin_token else {
         return Ok(None);
     };
-    let token = site.secret(setting).context("daemon.admin_token")?;
+    let token = environment.secret(setting).context("daemon.admin_token")?;
     ensure!(
         token.len() >= SHORTEST_TOKEN,
         "daemon.admin_token: it needs {SHORTEST_TOKEN} characters or more; `openssl rand -hex 32` makes a good one"
@@ -29,11 +33,11 @@ pub fn configured_token(site: &Site, daemon: &DaemonConfig) -> Result<Option<Str
     Ok(Some(token))
 }
 
-pub fn configured_url(site: &Site, daemon: &DaemonConfig) -> Result<Option<Url>> {
+pub fn configured_url(environment: &Environment, daemon: &DaemonConfig) -> Result<Option<Url>> {
     let Some(setting) = &daemon.admin_url else {
         return Ok(None);
     };
-    let url = site.url(setting).context("daemon.admin_url")?;
+    let url = environment.url(setting).context("daemon.admin_url")?;
     ensure!(
         url.path() == "/",
         "daemon.admin_url: the dashboard needs a host or port of its own, and cannot be under a path"
@@ -72,7 +76,7 @@ pub struct Keyring<'a> {
 
 impl<'a> Keyring<'a> {
     pub fn new(desk: &'a Desk, own_token: &str) -> Result<Self> {
-        let configured = configured_token(&desk.site, &desk.parts().config.daemon)?;
+        let configured = configured_token(&desk.environment, &desk.parts().config.daemon)?;
         let token = configured.unwrap_or_else(|| own_token.to_owned());
         Ok(Self { desk, token })
     }
@@ -131,7 +135,7 @@ pub(super) async fn login_link(desk: Shared, Caller(by): Caller) -> Reply<String
             ApiError::new(StatusCode::SERVICE_UNAVAILABLE, why)
         }),
     }?;
-    let base = match configured_url(&desk.site, &parts.config.daemon)? {
+    let base = match configured_url(&desk.environment, &parts.config.daemon)? {
         Some(url) => url.origin().ascii_serialization(),
         None if address.ip().is_unspecified() => {
             let local = SocketAddr::from((Ipv4Addr::LOCALHOST, address.port()));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use aws_lc_rs::digest::{SHA256, digest};
 use axum::routing::get;
 use axum::{Json, Router};
-use nightdesk_triggers::support::Setting;
+use nightdesk_host::setting::Setting;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 

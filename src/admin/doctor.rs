@@ -7,6 +7,10 @@ use anyhow::{Context, Result, anyhow};
 use axum::Json;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
+use nightdesk_core::run::skip;
+use nightdesk_core::tool::own::Own;
+use nightdesk_models::{Rehearsal, Rehearsed};
+use nightdesk_tools::mcp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,10 +18,6 @@ use super::{Reply, Shared};
 use crate::config::Config;
 use crate::daemon::triggers::{Connected, connect};
 use crate::desk::{Agent, Desk, Need, Parts};
-use crate::model::{Rehearsal, Rehearsed};
-use crate::run::skip;
-use crate::tools::mcp;
-use crate::tools::own::Own;
 
 const PATIENCE: Duration = Duration::from_mins(1);
 /// Two calls to each of an agent's models, on a server that may take one at a time.
@@ -36,19 +36,19 @@ pub struct Examination {
 
 pub async fn examine(desk: Shared) -> Reply<Vec<Examination>> {
     let (parts, desk) = (desk.parts(), &desk.0);
-    let (config, site) = (&parts.config, &desk.site);
+    let (config, environment) = (&parts.config, &desk.environment);
     let mut probes: Vec<(String, BoxFuture<Result<()>>)> = Vec::new();
     // An embedding model cannot chat; the tools that use it try it.
     let embeds = |name: &str| {
         config
             .agents
             .values()
-            .any(|agent| agent.powers.recall.embedding_model() == Some(name))
+            .any(|agent| agent.permissions.recall.embedding_model() == Some(name))
     };
     for (name, model) in config.models.iter().filter(|(name, _)| !embeds(name)) {
         probes.push((
             format!("models.{name}"),
-            async move { model.connect(site)?.probe().await }.boxed(),
+            async move { model.connect(environment)?.probe().await }.boxed(),
         ));
     }
     for (name, trigger) in &config.triggers {
@@ -65,7 +65,7 @@ pub async fn examine(desk: Shared) -> Reply<Vec<Examination>> {
             let channel = config
                 .channel(name)
                 .context("it needs a [github] table")?
-                .connect(site)?;
+                .connect(environment)?;
             channel.probe().await
         };
         probes.push((format!("channels.{name}"), probe.boxed()));
@@ -73,7 +73,7 @@ pub async fn examine(desk: Shared) -> Reply<Vec<Examination>> {
     if let Some(github) = &config.github {
         probes.push((
             "github".to_owned(),
-            async move { github.client(site)?.probe().await }.boxed(),
+            async move { github.client(environment)?.probe().await }.boxed(),
         ));
     }
     for name in config.agents.keys().filter(|name| !name.contains('.')) {
@@ -110,7 +110,12 @@ async fn in_time<T>(
     let seconds = patience.as_secs();
     let outcome =
         outcome.unwrap_or_else(|_| Err(anyhow!("it gave no answer in {seconds} seconds")));
-    outcome.map_err(|error| desk.site.secrets.mask(&format!("{error:#}")).into_owned())
+    outcome.map_err(|error| {
+        desk.environment
+            .secrets
+            .mask(&format!("{error:#}"))
+            .into_owned()
+    })
 }
 
 /// Each agent's part, with its problem or its doubt. What has failed already is left out.
@@ -166,7 +171,7 @@ async fn rehearse(
             output: output.as_ref(),
             max_output: settings.max_output(),
         };
-        let rehearsed = rehearsal.with(&*settings.connect(&desk.site)?).await;
+        let rehearsed = rehearsal.with(&*settings.connect(&desk.environment)?).await;
         let rehearsed =
             rehearsed.with_context(|| format!("its tools and `output` on models.{model}"))?;
         if let Some(tool) = tool.filter(|_| rehearsed == Rehearsed::WithoutCall) {
@@ -183,7 +188,12 @@ fn connected(desk: &Desk, config: &Config, name: &str) -> Result<Arc<Agent>> {
     if let Some(agent) = desk.parts().agents.get(name) {
         return Ok(agent.clone());
     }
-    let parts = Parts::connect(config.clone(), Need::Agent(name), &desk.site, &desk.store)?;
+    let parts = Parts::connect(
+        config.clone(),
+        Need::Agent(name),
+        &desk.environment,
+        &desk.store,
+    )?;
     Ok(parts.agents[name].clone())
 }
 
@@ -192,7 +202,10 @@ async fn probe_tools(desk: &Desk, config: &Config, name: &str) -> Result<()> {
     for toolset in &agent.toolsets {
         toolset.probe().await?;
     }
-    let (at_hand, mut missing) = (agent.tools_at_hand().await, agent.config.powers.listed());
+    let (at_hand, mut missing) = (
+        agent.tools_at_hand().await,
+        agent.config.permissions.listed(),
+    );
     missing.retain(|tool| {
         mcp::server_of(tool).is_some()
             && !tool.ends_with('*')

@@ -3,10 +3,10 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use nightdesk_core::store::StoreError;
 use serde_json::json;
 
 use crate::people::AnswerError;
-use crate::store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -36,7 +36,7 @@ impl ApiError {
         let known: Vec<_> = known.into_iter().collect();
         Self::usage(format!(
             "unknown {what} `{name}`; {}",
-            nightdesk_triggers::support::suggestion(name, &known)
+            nightdesk_core::problems::suggestion(name, &known)
         ))
     }
 }

@@ -6,11 +6,11 @@ use axum::Router;
 use axum::body::Body;
 use axum::routing::get;
 use futures_util::stream;
+use nightdesk_store::backup;
 use tokio::sync::mpsc;
 
 use super::Shared;
 use crate::desk::Desk;
-use crate::store::backup;
 
 pub fn routes() -> Router<Arc<Desk>> {
     Router::new().route("/api/backup", get(download))

@@ -1,6 +1,7 @@
 //! The one control API. The CLI and the dashboard are its clients.
 
 pub mod access;
+mod choices;
 pub mod config_files;
 mod doctor;
 mod error;
@@ -22,6 +23,9 @@ use axum::extract::{DefaultBodyLimit, FromRequestParts};
 use axum::http::request::Parts;
 use axum::routing::{get, post};
 
+use self::openapi::{Route, Verb, route};
+use crate::desk::Desk;
+
 pub use doctor::Examination;
 pub use error::ApiError;
 pub use outbox::{DeliveryQuery, DeliveryView, Resend};
@@ -29,9 +33,6 @@ pub use people::{Choice, MemoryQuery, PauseOrder, TargetKind};
 pub use runs::{RunDetail, RunQuery, Words};
 pub use status::{AgentSpend, ModelStatus, Overview, TriggerStatus};
 pub use triggers::{FireOptions, Fired};
-
-use self::openapi::{Route, Verb, route};
-use crate::desk::Desk;
 
 /// Room for a saved mail with its attachments.
 pub(crate) const MAX_BODY_BYTES: usize = 64 << 20;

@@ -4,14 +4,16 @@ use axum::Json;
 use axum::extract::Query;
 use axum::http::StatusCode;
 use jiff::Timestamp;
-use nightdesk_triggers::support::text::excerpt;
+use nightdesk_core::id::RunId;
+use nightdesk_core::message::Message;
+use nightdesk_core::store::{Delivery, DeliveryFilter, DeliveryId, DeliveryState, Op};
+use nightdesk_core::text::excerpt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::choices::one_of;
 use super::{ApiError, Reply, Shared};
-use crate::id::RunId;
-use crate::outbox::{Message, alerts};
-use crate::store::{Delivery, DeliveryFilter, DeliveryId, DeliveryState, Op};
+use crate::outbox::alerts;
 
 const MOST: usize = 100_000;
 
@@ -53,7 +55,7 @@ impl DeliveryView {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct DeliveryQuery {
     /// Only deliveries in this state
-    #[arg(long)]
+    #[arg(long, value_parser = one_of::<DeliveryState>())]
     pub state: Option<DeliveryState>,
     /// At most this many, newest first; 50 if not given
     #[arg(long)]

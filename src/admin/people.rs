@@ -3,16 +3,17 @@
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::StatusCode;
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::run::{Answer, Decision, Place};
+use nightdesk_core::store::{Key, Op, StoreError};
+use nightdesk_tools::recall::memory::{self, Memory};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ApiError, Caller, Reply, Shared};
-use crate::desk::{Desk, keys};
-use crate::id::RunId;
+use crate::desk::Desk;
 use crate::people::{self, Pause, Request, Target};
-use crate::recall::memory::{self, Memory};
-use crate::run::{Answer, Decision, Place};
-use crate::store::{Key, Op, StoreError};
 use crate::worker::taint_key;
 
 pub(super) const MOST_REQUESTS: usize = 100_000;

@@ -5,15 +5,15 @@ use std::borrow::Cow;
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
+use nightdesk_core::id::RunId;
+use nightdesk_core::model::{Message, ToolSpec, ToolUse};
+use nightdesk_core::run::{Entry, Record, State};
+use nightdesk_core::store::StoreError;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{ApiError, Reply, Shared};
-use crate::id::RunId;
-use crate::model::{Message, ToolSpec, ToolUse};
-use crate::run::{Entry, Record, State};
-use crate::store::StoreError;
 
 /// A request before it is put into its provider's protocol.
 #[derive(Serialize, JsonSchema)]

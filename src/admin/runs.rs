@@ -3,16 +3,17 @@
 use axum::Json;
 use axum::extract::{Path, Query};
 use futures_util::future::try_join_all;
+use nightdesk_core::id::RunId;
+use nightdesk_core::run::{Entry, Note, Post, Record, Voice};
+use nightdesk_core::store::{DeliveryFilter, Op, RunFilter, Status, StoreError, Turn};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use super::choices::one_of;
 use super::{ApiError, Caller, DeliveryView, Reply, Shared};
 use crate::desk::Desk;
-use crate::id::RunId;
 use crate::outbox::RunView;
-use crate::run::{Entry, Note, Post, Record, Voice};
-use crate::store::{self, DeliveryFilter, Op, RunFilter, Status, StoreError, Turn};
 use crate::worker::Crew;
 
 const MOST_LISTED: usize = 100_000;
@@ -21,7 +22,7 @@ const MOST_RELATED: usize = 1_000;
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct RunQuery {
     /// Only runs with this status
-    #[arg(long)]
+    #[arg(long, value_parser = one_of::<Status>())]
     pub status: Option<Status>,
     /// Only runs of this trigger
     #[arg(long)]
@@ -107,7 +108,7 @@ pub async fn show(
         run,
         journal: journal
             .iter()
-            .map(store::Json::parse)
+            .map(nightdesk_core::store::Json::parse)
             .collect::<Result<_, _>>()?,
         children: views(&desk, &children).await?,
         deliveries: desk
@@ -140,7 +141,7 @@ pub async fn steer(
             "a workflow's steps are fixed; steer one of its children",
         ));
     }
-    let note = Note::new(Voice::Operator(by), desk.site.secrets.mask(&text));
+    let note = Note::new(Voice::Operator(by), desk.environment.secrets.mask(&text));
     desk.commit([Post::Steer(note).to(id)]).await?;
     view(&desk, id).await
 }
@@ -171,7 +172,7 @@ pub async fn retry(desk: Shared, Path(id): Path<RunId>) -> Reply<RunView> {
     let agent = parts.config.agents.get(&row.agent);
     let limits = agent
         .ok_or_else(|| ApiError::unknown("agent", &row.agent, parts.config.agents.keys()))?
-        .powers
+        .permissions
         .limits;
     let record = Record::Retried { limits }.stored(desk.now());
     desk.commit([Op::Reopen { run: id, record }]).await?;

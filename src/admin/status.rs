@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::extract::Query;
 use jiff::Timestamp;
+use nightdesk_core::keys;
+use nightdesk_core::store::{Status, StoreError};
+use nightdesk_core::usage::Usd;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
@@ -12,12 +15,10 @@ use strum::VariantArray;
 use super::people::MOST_REQUESTS;
 use super::{Reply, Shared};
 use crate::config::{TriggerConfig, TriggerKind};
-use crate::desk::{Addresses, Desk, keys};
-use crate::intake::{Pulse, Rejection};
+use crate::desk::{Addresses, Desk};
+use crate::intake::{Rejection, TriggerHealth};
 use crate::people::{self, Pause};
-use crate::store::{Status, StoreError};
 use crate::telemetry::days::{self, Day};
-use crate::usage::Usd;
 use crate::worker::budget;
 
 const REJECTIONS_SHOWN: usize = 10;
@@ -56,7 +57,7 @@ pub struct TriggerStatus {
     #[serde(rename = "type")]
     pub kind: String,
     #[serde(flatten)]
-    pub pulse: Pulse,
+    pub pulse: TriggerHealth,
     #[schemars(with = "Option<String>")]
     pub next_fire: Option<Timestamp>,
     /// The latest mails and slots that started no run, newest first.
@@ -109,8 +110,8 @@ impl Overview {
                 agent: name.clone(),
                 tokens,
                 usd,
-                tokens_per_day: agent.powers.limits.tokens_per_day,
-                usd_per_day: agent.powers.limits.usd_per_day,
+                tokens_per_day: agent.permissions.limits.tokens_per_day,
+                usd_per_day: agent.permissions.limits.usd_per_day,
             });
         }
         let paused_model = |name: &String| {

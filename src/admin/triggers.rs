@@ -3,15 +3,17 @@
 use axum::Json;
 use axum::extract::{Path, Query};
 use bytes::Bytes;
-use nightdesk_triggers::{Intake, Receipt, Sample};
+use nightdesk_core::id::RunId;
+use nightdesk_core::run::Mode;
+use nightdesk_core::submission::Receipt;
+use nightdesk_host::intake::Intake;
+use nightdesk_host::source::Sample;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ApiError, Reply, Shared};
 use crate::config::TriggerKind;
-use crate::id::RunId;
 use crate::intake::{self, Door};
-use crate::run::Mode;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(default)]
@@ -41,9 +43,9 @@ pub async fn fire(
     Query(options): Query<FireOptions>,
     body: Bytes,
 ) -> Reply<Fired> {
-    let (parts, site, body) = (
+    let (parts, environment, body) = (
         desk.parts(),
-        &desk.site,
+        &desk.environment,
         Some(body).filter(|body| !body.is_empty()),
     );
     let triggers = &parts.config.triggers;
@@ -53,9 +55,11 @@ pub async fn fire(
     let door = Door::new((*desk).clone(), &name);
     let door = (!options.dry_run).then_some(&*door as &dyn Intake);
     let sample = match &trigger.kind {
-        TriggerKind::Webhook(webhook) => webhook.sample(&name, site, body, options.kind.as_deref()),
-        TriggerKind::Schedule(schedule) => schedule.sample(&name, site, body, door).await,
-        TriggerKind::Mail(mail) => mail.sample(&name, site, body).await,
+        TriggerKind::Webhook(webhook) => {
+            webhook.sample(&name, environment, body, options.kind.as_deref())
+        }
+        TriggerKind::Schedule(schedule) => schedule.sample(&name, environment, body, door).await,
+        TriggerKind::Mail(mail) => mail.sample(&name, environment, body).await,
     };
     let mut fired = Fired::default();
     let submissions = match sample? {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use nightdesk_core::id::RunId;
 
 use super::dashboard::DashboardOptions;
 use super::eval::EvalOptions;
@@ -11,7 +12,6 @@ use super::keep::KeepCommand;
 use super::reference::Reference;
 use crate::admin::{DeliveryQuery, FireOptions, MemoryQuery, Resend, RunQuery};
 use crate::eval::ForkOrder;
-use crate::id::RunId;
 
 #[derive(Debug, Parser)]
 #[command(name = "nightdesk", version, about)]

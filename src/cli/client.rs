@@ -11,7 +11,9 @@ use axum::http::{Method, StatusCode, header};
 use bytes::Bytes;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
-use nightdesk_triggers::support::{Secrets, SystemClock};
+use nightdesk_core::secrets::Secrets;
+use nightdesk_host::clock::SystemClock;
+use nightdesk_store::OpenError;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,7 +25,6 @@ use crate::admin::socket::ControlSocket;
 use crate::admin::{self, ApiError, Caller};
 use crate::config::Config;
 use crate::desk::{Desk, Need};
-use crate::store::OpenError;
 
 /// For a daemon that is starting, or another command that has the store.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -70,7 +71,7 @@ impl Client {
                 }
                 opened => {
                     let desk = opened?;
-                    return Ok(Self::new(desk.site.http.clone(), Way::Local(desk)));
+                    return Ok(Self::new(desk.environment.http.clone(), Way::Local(desk)));
                 }
             }
         }

@@ -10,7 +10,7 @@ use super::{Failed, Invocation, eval_report, print};
 use crate::admin::ApiError;
 use crate::config::{self, Config};
 use crate::eval::{self, Ablation, Bench, Case, Cases, Marks, Recent, Sheet};
-use crate::tools::gate::Gate;
+use crate::worker::gate::Gate;
 
 #[derive(Debug, Args)]
 #[command(group = ArgGroup::new("source").required(true).args(["cases", "last"]))]

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use nightdesk_triggers::support::text::excerpt;
+use nightdesk_core::store::Status;
+use nightdesk_core::text::excerpt;
+use nightdesk_core::usage::Usd;
 
 use super::print;
 use crate::eval::{Score, Sheet, Trial};
-use crate::store::Status;
-use crate::usage::Usd;
 
 /// Of one side of a comparison, in characters.
 const COLUMN: usize = 52;

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use axum::http::Method;
+use nightdesk_core::id::RunId;
 use tokio_util::sync::CancellationToken;
 
 use super::args::RunOptions;
@@ -9,7 +10,6 @@ use super::client::{Client, segment};
 use super::{Invocation, offline, runs};
 use crate::admin::{ApiError, Fired};
 use crate::desk::Need;
-use crate::id::RunId;
 
 pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
     let (config, name) = (cli.config()?, &options.trigger);

@@ -7,16 +7,20 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use nightdesk_triggers::support::{Site, SystemClock};
+use nightdesk_core::keys;
+use nightdesk_core::store::{Commit, Op};
+use nightdesk_host::clock::SystemClock;
+use nightdesk_host::environment::Environment;
+use nightdesk_host::store::Store;
+use nightdesk_store::Location;
+use nightdesk_store::backup::{self, Summary};
 use tokio::sync::mpsc;
 
 use super::Invocation;
 use super::client::{Client, act_as_owner};
 use crate::config::Config;
-use crate::desk::{self, keys};
+use crate::desk;
 use crate::people::{self, HELD, Pause, Target};
-use crate::store::backup::{self, Summary};
-use crate::store::{self, Commit, Location, Op, Store};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum KeepCommand {
@@ -92,9 +96,13 @@ async fn download(client: &Client, file: &Path) -> Result<Summary> {
 }
 
 async fn restore(cli: &Invocation, file: &Path, paused: bool) -> Result<(Summary, String)> {
-    let (config, site) = without_daemon(cli).await?;
-    let store = store::open(&desk::location(&config, &site)?, site.clock.clone()).await?;
-    let restored = fill(&*store, file, paused, site.clock.now()).await;
+    let (config, environment) = without_daemon(cli).await?;
+    let store = nightdesk_store::open(
+        &desk::location(&config, &environment)?,
+        environment.clock.clone(),
+    )
+    .await?;
+    let restored = fill(&*store, file, paused, environment.clock.now()).await;
     store.close().await;
     let summary = restored?;
     let next = match paused {
@@ -130,11 +138,12 @@ async fn fill(
 }
 
 async fn migrate(cli: &Invocation, url: String) -> Result<(Summary, String)> {
-    let (config, site) = without_daemon(cli).await?;
+    let (config, environment) = without_daemon(cli).await?;
     let folder = existing_folder(&config)?;
-    let to = store::open(&Location::Database(url.clone()), site.clock.clone()).await?;
+    let to =
+        nightdesk_store::open(&Location::Database(url.clone()), environment.clock.clone()).await?;
     backup::require_empty(&*to).await?;
-    let from = store::open(&Location::Folder(folder.clone()), site.clock).await?;
+    let from = nightdesk_store::open(&Location::Folder(folder.clone()), environment.clock).await?;
     let (began, shown_in) = (Instant::now(), AtomicU64::new(u64::MAX));
     let each_second = |copied| {
         let second = began.elapsed().as_secs();
@@ -142,7 +151,7 @@ async fn migrate(cli: &Invocation, url: String) -> Result<(Summary, String)> {
             cli.out.progress(&format!("Copied {copied} items."));
         }
     };
-    let retire = || store::moved::mark(&folder, &url);
+    let retire = || nightdesk_store::moved::mark(&folder, &url);
     let migrated = backup::migrate(&*from, &*to, &each_second, retire).await;
     tokio::join!(from.close(), to.close());
     let summary = migrated?;
@@ -155,14 +164,14 @@ async fn migrate(cli: &Invocation, url: String) -> Result<(Summary, String)> {
     Ok((summary, report))
 }
 
-async fn without_daemon(cli: &Invocation) -> Result<(Config, Site)> {
+async fn without_daemon(cli: &Invocation) -> Result<(Config, Environment)> {
     let config = cli.config()?;
     let daemon = Client::of_daemon(&config).await?;
     ensure!(daemon.is_none(), "the daemon is running; stop it first");
     act_as_owner(&config)?;
     desk::data_dir::prepare(&config)?;
-    let site = desk::site(&config, cli.secrets.clone(), Arc::new(SystemClock))?;
-    Ok((config, site))
+    let environment = desk::environment(&config, cli.secrets.clone(), Arc::new(SystemClock))?;
+    Ok((config, environment))
 }
 
 fn existing_folder(config: &Config) -> Result<PathBuf> {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use nightdesk_triggers::support::Secrets;
+use nightdesk_core::secrets::Secrets;
 use tracing_subscriber::EnvFilter;
 
 use super::args::{Command, LogFormat};
@@ -14,7 +14,7 @@ pub fn start(command: &Command, json: bool, secrets: Secrets) {
             "info,sled=warn,rmcp=warn,tokio_cron_scheduler=warn,tokio_postgres=warn",
             json || *log_format == LogFormat::Json,
         ),
-        _ => ("warn,nightdesk::outbox::channel=info", false),
+        _ => ("warn,nightdesk_channels=info", false),
     };
     let wanted = ["NIGHTDESK_LOG", "RUST_LOG"]
         .iter()

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use axum::http::Method;
 use bytes::Bytes;
-use nightdesk_triggers::support::text::excerpt;
+use nightdesk_core::text::excerpt;
+use nightdesk_tools::recall::memory::Memory;
 
 use super::args::MemoryCommand;
 use super::client::segment;
 use super::{Invocation, print};
-use crate::recall::memory::Memory;
 
 pub async fn run(cli: &Invocation, command: MemoryCommand) -> Result<()> {
     let client = cli.client().await?;

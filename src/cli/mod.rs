@@ -29,9 +29,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use axum::http::StatusCode;
 use clap::Parser;
-use nightdesk_triggers::support::Secrets;
+use nightdesk_core::run::Decision;
+use nightdesk_core::secrets::Secrets;
 
-pub use self::args::Arguments;
 use self::args::{ApprovalsCommand, Command};
 use self::client::Client;
 use self::print::Printer;
@@ -39,7 +39,8 @@ use crate::admin::ApiError;
 use crate::admin::config_files::ConfigFiles;
 use crate::config::{self, Config, Findings};
 use crate::desk::{Need, SetupError};
-use crate::run::Decision;
+
+pub use self::args::Arguments;
 
 const INSTALLED_CONFIG: &str = "/etc/nightdesk/agent.toml";
 const WRONG_USAGE: u8 = 2;

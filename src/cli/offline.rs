@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::join_all;
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{
+    DeliveryFilter, DeliveryState, RunFilter, RunRow, Status, StoreError, Turn,
+};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::desk::Desk;
-use crate::id::RunId;
 use crate::outbox::{self, RunView};
 use crate::people;
-use crate::store::{DeliveryFilter, DeliveryState, RunFilter, RunRow, Status, StoreError, Turn};
 use crate::worker::{Crew, Halt};
 
 /// A longer wait is left to the daemon.

@@ -1,7 +1,7 @@
 //! `outbox`
 
 use anyhow::Result;
-use nightdesk_triggers::support::text::excerpt;
+use nightdesk_core::text::excerpt;
 
 use super::args::OutboxCommand;
 use super::{Invocation, print};

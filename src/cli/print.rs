@@ -4,9 +4,8 @@ use std::io::{self, Write};
 
 use comfy_table::{Table, presets};
 use jiff::Timestamp;
+use nightdesk_core::usage::Usage;
 use serde::Serialize;
-
-use crate::usage::Usage;
 
 #[derive(Clone, Copy)]
 pub struct Printer {

@@ -33,7 +33,7 @@ type Listed = Vec<(String, Vec<Row>)>;
 pub fn page(schema: &Value) -> String {
     let (mut page, listed) = (PREFACE.to_owned(), &mut Listed::new());
     let of_both = |name| rows(&schema["properties"][name]["additionalProperties"], "");
-    let powers = shared(&[of_both("agents"), of_both("workflows")]);
+    let permissions = shared(&[of_both("agents"), of_both("workflows")]);
     for (name, section) in properties(schema) {
         let (title, table) = match &section["additionalProperties"] {
             each @ Value::Object(_) => (format!("[{name}.NAME]"), each),
@@ -42,13 +42,13 @@ pub fn page(schema: &Value) -> String {
         let _ = write!(page, "\n## `{title}`\n\n{}\n", meaning(section));
         if name == "agents" || name == "workflows" {
             page += "It also takes [the keys that agents and workflows share](#agents-and-workflows).\n";
-            page += &markdown(&rows(table, ""), &powers, listed);
+            page += &markdown(&rows(table, ""), &permissions, listed);
         } else {
             page += &with_variants(table, listed);
         }
         if name == "workflows" {
             page += "\n## Agents and workflows\n";
-            page += &markdown(&powers, &[], listed);
+            page += &markdown(&permissions, &[], listed);
         }
     }
     page

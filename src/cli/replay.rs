@@ -5,7 +5,8 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use nightdesk_triggers::support::text::excerpt;
+use nightdesk_core::id::RunId;
+use nightdesk_core::text::excerpt;
 use serde_json::json;
 
 use super::client::Client;
@@ -13,7 +14,6 @@ use super::{Failed, Invocation, fire};
 use crate::admin::RunDetail;
 use crate::desk::Need;
 use crate::eval::{self, Case, ForkOrder};
-use crate::id::RunId;
 
 pub async fn replay(cli: &Invocation, client: &Client, id: RunId) -> Result<()> {
     let RunDetail { journal, .. } = client.get(&format!("runs/{id}"), &()).await?;

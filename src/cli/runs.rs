@@ -4,7 +4,10 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::Result;
-use nightdesk_triggers::support::text::excerpt;
+use nightdesk_core::id::RunId;
+use nightdesk_core::run::Record;
+use nightdesk_core::store::{DeliveryState, RunFilter, Status};
+use nightdesk_core::text::excerpt;
 
 use super::args::{OneRun, RunsCommand};
 use super::client::Client;
@@ -12,10 +15,7 @@ use super::print::{self, Printer};
 use super::timeline::Timeline;
 use super::{Failed, Invocation, outbox, replay};
 use crate::admin::{RunDetail, Words};
-use crate::id::RunId;
 use crate::outbox::RunView;
-use crate::run::Record;
-use crate::store::{DeliveryState, RunFilter, Status};
 
 const POLL: Duration = Duration::from_millis(100);
 /// How many polls a watcher gives an ended run's deliveries for their first attempt.

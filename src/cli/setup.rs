@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::{Timestamp, ZonedDateTime};
-use nightdesk_triggers::support::SystemClock;
+use nightdesk_host::clock::SystemClock;
 use serde_json::json;
 
 use super::args::ScheduleOptions;
@@ -24,13 +24,14 @@ pub fn check(cli: &Invocation, upgrade: bool) -> Result<()> {
             );
         }
     })?;
-    let site = desk::site(&loaded.config, cli.secrets.clone(), Arc::new(SystemClock))?;
+    let environment =
+        desk::environment(&loaded.config, cli.secrets.clone(), Arc::new(SystemClock))?;
     for (path, setting) in loaded.config.references.clone() {
-        if let Err(error) = site.text(&setting) {
+        if let Err(error) = environment.text(&setting) {
             loaded.warn(&path, format!("{error:#}; `serve` will need it"));
         }
     }
-    if upgrade || desk::data_dir::is_from_last_release(&site.data_dir) {
+    if upgrade || desk::data_dir::is_from_last_release(&environment.data_dir) {
         loaded.warn_of_changes();
     }
     let (config, warnings) = (&loaded.config, &loaded.warnings);

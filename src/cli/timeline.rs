@@ -3,12 +3,13 @@
 use std::fmt::Write;
 
 use jiff::Timestamp;
-use nightdesk_triggers::support::text::excerpt;
+use nightdesk_core::model::ToolCall;
+use nightdesk_core::run::{
+    CallOutcome, ChildPurpose, Compaction, Entry, Omission, Purpose, Record, Subject, Voice,
+};
+use nightdesk_core::store::Status;
+use nightdesk_core::text::excerpt;
 use serde_json::json;
-
-use crate::model::ToolCall;
-use crate::run::{Compaction, Entry, Errand, Fate, Omission, Purpose, Record, Subject, Voice};
-use crate::store::Status;
 
 const WIDTH: usize = 200;
 
@@ -82,9 +83,9 @@ impl Timeline {
             } => ("step", name.clone() + &calls(list)),
             Record::CallFinished(finished) => {
                 let fate = match finished.fate {
-                    Fate::Worked => "",
-                    Fate::Failed => " failed",
-                    Fate::Unknown => " has an unknown outcome",
+                    CallOutcome::Worked => "",
+                    CallOutcome::Failed => " failed",
+                    CallOutcome::Unknown => " has an unknown outcome",
                 };
                 let diff = finished.diff.as_deref().unwrap_or_default();
                 (
@@ -126,7 +127,7 @@ impl Timeline {
                 errand,
                 ..
             } => {
-                let label = if matches!(errand, Errand::Call(_)) {
+                let label = if matches!(errand, ChildPurpose::Call(_)) {
                     "child"
                 } else {
                     "review"

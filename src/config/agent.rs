@@ -1,14 +1,16 @@
 //! `[agents.NAME]`
 
-use nightdesk_triggers::support::{Problems, Setting};
+use nightdesk_core::problems::Problems;
+use nightdesk_core::run::{Limits, Step};
+use nightdesk_core::tool::Offer;
+use nightdesk_host::setting::Setting;
+use nightdesk_tools::mcp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::names::Names;
-use super::{Config, Powers};
-use crate::run::{Limits, Step};
-use crate::tools::{Offer, mcp};
+use super::{Config, Permissions};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub struct AgentConfig {
@@ -32,7 +34,7 @@ pub struct AgentConfig {
     #[serde(default)]
     pub review: Vec<String>,
     #[serde(flatten)]
-    pub powers: Powers,
+    pub permissions: Permissions,
     /// A workflow is an agent with steps in place of a model.
     #[serde(skip)]
     pub steps: Vec<Step>,
@@ -52,11 +54,11 @@ impl AgentConfig {
         }
     }
 
-    pub(super) fn for_workflow(steps: Vec<Step>, powers: Powers) -> Self {
+    pub(super) fn for_workflow(steps: Vec<Step>, permissions: Permissions) -> Self {
         Self {
             delegates: steps.iter().filter_map(|step| step.agent.clone()).collect(),
             steps,
-            powers,
+            permissions,
             ..Self::default()
         }
     }
@@ -70,7 +72,7 @@ impl AgentConfig {
 
     /// The listed tools that are not the harness's own, as far as the file tells.
     pub fn offers(&self, config: &Config) -> Vec<Offer> {
-        let built_in = self.powers.built_in();
+        let built_in = self.permissions.built_in();
         let offer = |name: &String| {
             let declared = config.tools.get(name).map(|tool| tool.offer(name));
             let served = || Some(config.mcp.get(mcp::server_of(name)?)?.offer(name));
@@ -78,7 +80,7 @@ impl AgentConfig {
                 .or_else(served)
                 .or_else(|| built_in.iter().find(|offer| offer.name == *name).cloned())
         };
-        self.powers.listed().iter().filter_map(offer).collect()
+        self.permissions.listed().iter().filter_map(offer).collect()
     }
 
     pub(super) fn check(
@@ -88,8 +90,8 @@ impl AgentConfig {
         names: &Names,
         problems: &mut Problems,
     ) {
-        self.powers
-            .check(&self.powers.listed(), config, names, problems);
+        self.permissions
+            .check(&self.permissions.listed(), config, names, problems);
         if let Some(model) = self.model() {
             problems
                 .at("model")
@@ -115,11 +117,11 @@ impl AgentConfig {
             None => {}
         }
         for (index, tool) in self.review.iter().enumerate() {
-            self.powers
+            self.permissions
                 .require_tool(tool, names, &mut problems.at("review").at(index));
         }
         check_schema(self.output.as_ref(), &mut problems.at("output"));
-        check_prices(name, &self.powers.limits, config, problems);
+        check_prices(name, &self.permissions.limits, config, problems);
     }
 }
 
@@ -142,7 +144,7 @@ pub(super) fn check_prices(agent: &str, limits: &Limits, config: &Config, proble
             agent
                 .model()
                 .into_iter()
-                .chain(agent.powers.recall.embedding_model())
+                .chain(agent.permissions.recall.embedding_model())
         });
     let mut unpriced: Vec<&str> = models.flat_map(|model| config.model_chain(model)).collect();
     unpriced.retain(|name| {

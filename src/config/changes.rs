@@ -1,6 +1,7 @@
 //! The lines of a config that the last release read differently. `CHANGELOG.md` has the upgrade steps.
 
-use nightdesk_triggers::support::{Condition, Problems};
+use nightdesk_core::problems::Problems;
+use nightdesk_core::template::Condition;
 use serde_json::Value;
 
 use super::{AgentConfig, Config, OnNew, TriggerConfig, TriggerKind};
@@ -61,7 +62,7 @@ fn note_filter(when: Option<&Condition>, problems: &mut Problems) {
 fn note_trigger(trigger: &TriggerConfig, config: &Config, problems: &mut Problems) {
     note_filter(trigger.when.as_ref(), problems);
     let tools = config.agents.get(trigger.agent());
-    let tools = tools.map(|it| it.powers.listed()).unwrap_or_default();
+    let tools = tools.map(|it| it.permissions.listed()).unwrap_or_default();
     let speaks_early = tools.iter().any(|it| it == "notify" || it == "ask_user");
     for (index, entry) in trigger.deliver().iter().enumerate() {
         let mut problems = problems.at("deliver");
@@ -93,7 +94,7 @@ fn note_agent(agent: &AgentConfig, table: &Value, problems: &mut Problems) {
     for (index, step) in agent.steps.iter().enumerate() {
         note_filter(step.when.as_ref(), &mut problems.at("steps").at(index));
     }
-    let powers = &agent.powers;
+    let permissions = &agent.permissions;
     let changes = [
         (
             "steps",
@@ -102,37 +103,41 @@ fn note_agent(agent: &AgentConfig, table: &Value, problems: &mut Problems) {
         ),
         (
             "tools",
-            powers.recall.keeps_memories_apart(&powers.listed()),
+            permissions
+                .recall
+                .keeps_memories_apart(&permissions.listed()),
             "a memory from a run without a sender stays in its thread, and a group sees only the memories made in it",
         ),
         (
             "past_runs",
-            powers.recall.sees_past_runs(),
+            permissions.recall.sees_past_runs(),
             "a run that has a sender or a thread finds only runs with the same owner",
         ),
         (
             "embedding",
-            powers.recall.embedding_model().is_some(),
+            permissions.recall.embedding_model().is_some(),
             "embedding calls count toward limits and budgets",
         ),
         (
             "hooks",
-            !powers.hooks.before_deliver.is_empty(),
+            !permissions.hooks.before_deliver.is_empty(),
             "`before_deliver` is also called for a result's output, subject and files, with `part` set",
         ),
         (
             "workspace",
-            powers.needs_workspace_alone(),
+            permissions.needs_workspace_alone(),
             "because of `rollback` or `attach`, all runs in this folder take turns",
         ),
         (
             "rollback",
-            powers.rollback,
+            permissions.rollback,
             "what a rollback undoes is kept in `rolled-back` in `data_dir`",
         ),
         (
             "output",
-            !table["output"].is_null() && powers.listed().is_empty() && agent.delegates.is_empty(),
+            !table["output"].is_null()
+                && permissions.listed().is_empty()
+                && agent.delegates.is_empty(),
             "an agent without tools has no `finish`, and skips by answering with `nothing_to_do`",
         ),
     ];

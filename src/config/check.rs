@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use nightdesk_triggers::support::{Problems, Setting};
+use nightdesk_core::problems::Problems;
+use nightdesk_host::channel::ChannelSettings;
+use nightdesk_host::setting::Setting;
 
 use super::names::Names;
-use super::{Config, Powers};
+use super::{Config, Permissions};
 use crate::outbox::RunView;
-use crate::outbox::channel::ChannelSettings;
 
 pub fn check(config: &Config, names: &Names, problems: &mut Problems) {
     config
@@ -45,7 +46,7 @@ pub fn check(config: &Config, names: &Names, problems: &mut Problems) {
             workflow.check(name, config, names, problems);
         },
     );
-    let built_in = Powers::default().built_in();
+    let built_in = Permissions::default().built_in();
     each(
         &config.tools,
         &mut problems.at("tools"),

@@ -3,7 +3,9 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use nightdesk_triggers::support::{Period, Problems, Setting, Size};
+use nightdesk_core::problems::Problems;
+use nightdesk_core::units::{Period, Size};
+use nightdesk_host::setting::Setting;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

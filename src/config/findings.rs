@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use nightdesk_triggers::support::{Problem, Severity};
+use nightdesk_core::problems::{Problem, Severity};
 use serde::Serialize;
 
 use super::source::Lines;

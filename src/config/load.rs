@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use nightdesk_triggers::support::text::decode;
-use nightdesk_triggers::support::{Problem, Problems, Severity};
+use nightdesk_core::problems::{Problem, Problems, Severity};
+use nightdesk_core::text::decode;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

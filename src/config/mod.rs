@@ -2,15 +2,16 @@
 
 mod agent;
 mod changes;
+mod channel;
 mod check;
 mod daemon;
 mod findings;
 mod load;
 mod names;
 mod outputs;
+mod permissions;
 mod placeholders;
 mod ports;
-mod powers;
 mod shape;
 mod source;
 mod trigger;
@@ -21,25 +22,25 @@ mod workflow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use nightdesk_triggers::support::Setting;
+use nightdesk_forges::github::GitHubConfig;
+use nightdesk_host::channel::ChannelSettings;
+use nightdesk_host::setting::Setting;
+use nightdesk_models::ModelConfig;
+use nightdesk_tools::declared::ToolConfig;
+use nightdesk_tools::mcp::McpConfig;
+use nightdesk_tools::web::SearchConfig;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
 pub use agent::AgentConfig;
+pub use channel::ChannelConfig;
 pub use daemon::DaemonConfig;
 pub use findings::{Finding, Findings};
 pub use load::{Loaded, load};
-pub use powers::{Ask, Hooks, Powers};
+pub use permissions::{Ask, Hooks, Permissions};
 pub use trigger::{Deliver, OnNew, RateLimit, TriggerConfig, TriggerKind};
 pub use workflow::WorkflowConfig;
-
-use crate::github::GitHubConfig;
-use crate::model::ModelConfig;
-use crate::outbox::channel::{ChannelConfig, ChannelSettings};
-use crate::tools::declared::ToolConfig;
-use crate::tools::mcp::McpConfig;
-use crate::tools::web::SearchConfig;
 
 #[derive(Clone, Debug, Default, JsonSchema)]
 #[schemars(
@@ -138,10 +139,11 @@ impl Config {
 
     /// The agent's own lock, or else that of another agent which needs their workspace to itself.
     pub fn lock_of(&self, agent: &AgentConfig) -> Option<String> {
-        let folder = |powers: &Powers| Some(self.dir().join(powers.workspace.as_ref()?));
-        agent.powers.lock().or_else(|| {
-            let own = folder(&agent.powers)?;
-            let mut others = self.agents.values().map(|other| &other.powers);
+        let folder =
+            |permissions: &Permissions| Some(self.dir().join(permissions.workspace.as_ref()?));
+        agent.permissions.lock().or_else(|| {
+            let own = folder(&agent.permissions)?;
+            let mut others = self.agents.values().map(|other| &other.permissions);
             others
                 .find(|other| {
                     other.needs_workspace_alone() && folder(other).as_ref() == Some(&own)

@@ -1,6 +1,6 @@
 //! The names that the file defines, even in tables that have mistakes of their own.
 
-use nightdesk_triggers::support::Problems;
+use nightdesk_core::problems::Problems;
 use serde_json::Value;
 
 use super::Config;

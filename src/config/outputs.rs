@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use nightdesk_triggers::support::{Problems, suggestion};
+use nightdesk_core::problems::{Problems, suggestion};
+use nightdesk_core::run::Step;
 use serde_json::Value;
 
 use super::{AgentConfig, Config};
-use crate::run::Step;
 
 impl Config {
     /// The schema of an agent's or a workflow's result, if it always has that one.

@@ -4,8 +4,8 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use nightdesk_triggers::support::Problems;
-use nightdesk_triggers::support::secrecy::is_secret_name;
+use nightdesk_core::problems::Problems;
+use nightdesk_host::secrecy::is_secret_name;
 use regex::Regex;
 
 /// Unlike a random secret that happens to follow a `$`.

@@ -1,6 +1,6 @@
 //! Keeps the daemon off the port of a model's server. Its default port is llama.cpp's too.
 
-use nightdesk_triggers::support::Problems;
+use nightdesk_core::problems::Problems;
 use serde_json::Value;
 
 use super::Config;

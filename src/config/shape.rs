@@ -3,8 +3,10 @@
 
 use std::net::SocketAddr;
 
-use nightdesk_triggers::support::json::type_of;
-use nightdesk_triggers::support::{Period, Problems, Setting, Size};
+use nightdesk_core::json::type_of;
+use nightdesk_core::problems::Problems;
+use nightdesk_core::units::{Period, Size};
+use nightdesk_host::setting::Setting;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

@@ -1,8 +1,11 @@
 //! `[triggers.NAME]`
 
+use nightdesk_core::permission::Permission;
+use nightdesk_core::problems::Problems;
+use nightdesk_core::template::{Condition, Template};
+use nightdesk_core::units::Period;
 use nightdesk_triggers::mail::MailConfig;
 use nightdesk_triggers::schedule::ScheduleConfig;
-use nightdesk_triggers::support::{Condition, Period, Problems, Template};
 use nightdesk_triggers::webhook::WebhookConfig;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,7 +13,6 @@ use serde::Deserialize;
 use super::Config;
 use super::names::Names;
 use super::outputs::check_fields;
-use crate::github::Permission;
 use crate::outbox::RunView;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -268,8 +270,11 @@ impl TriggerConfig {
             return;
         }
         for name in config.team(self.agent()) {
-            let powers = &config.agents[name].powers;
-            if powers.recall.keeps_memories_apart(&powers.listed()) {
+            let permissions = &config.agents[name].permissions;
+            if permissions
+                .recall
+                .keeps_memories_apart(&permissions.listed())
+            {
                 problems.at("agent").error(format!(
                     "`{name}` remembers things, and nothing says whose they are. Give this trigger a `sender`, such as \
                      \"{{{{ event.payload.user }}}}\", or a `thread`; or give the agent `memory = \"agent\"` to share them with everyone"

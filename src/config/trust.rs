@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use nightdesk_triggers::support::{Condition, Problems};
+use nightdesk_core::problems::Problems;
+use nightdesk_core::template::Condition;
+use nightdesk_core::tool::{Offer, Reach};
+use nightdesk_tools::mcp;
 use serde_json::Value;
 
 use super::{AgentConfig, Config, TriggerConfig};
-use crate::tools::gate::{is_harmless, is_named};
-use crate::tools::{Offer, Reach, mcp};
+use crate::worker::gate::{is_harmless, is_named};
 
 /// `file` is the config as it is written.
 pub fn warn(config: &Config, file: &Value, problems: &mut Problems) {
@@ -19,7 +21,12 @@ pub fn warn(config: &Config, file: &Value, problems: &mut Problems) {
         let Some(cause) = cause(name, config, file) else {
             continue;
         };
-        let allowed: Vec<&String> = agent.powers.allow_untrusted.iter().chain(&held).collect();
+        let allowed: Vec<&String> = agent
+            .permissions
+            .allow_untrusted
+            .iter()
+            .chain(&held)
+            .collect();
         let section = if agent.steps.is_empty() {
             "agents"
         } else {
@@ -33,13 +40,13 @@ pub fn warn(config: &Config, file: &Value, problems: &mut Problems) {
 
 /// Those that only an untrusted run has to ask for.
 fn held_tools(agent: &AgentConfig, config: &Config) -> Vec<String> {
-    let powers = &agent.powers;
+    let permissions = &agent.permissions;
     let mut held: Vec<String> = Vec::new();
     for offer in agent.offers(config) {
-        let always_asked = powers.ask.iter().filter(|ask| ask.when().is_none());
-        let is_held = !is_harmless(offer.effect, offer.reach, powers.workspace.is_none())
+        let always_asked = permissions.ask.iter().filter(|ask| ask.when().is_none());
+        let is_held = !is_harmless(offer.effect, offer.reach, permissions.workspace.is_none())
             && !is_named(always_asked.map(|ask| ask.tool()), &offer.name)
-            && !is_named(&powers.allow_untrusted, &offer.name);
+            && !is_named(&permissions.allow_untrusted, &offer.name);
         if is_held && !held.contains(&offer.name) {
             held.push(offer.name);
         }
@@ -82,8 +89,8 @@ fn circle<'a>(agent: &'a str, config: &'a Config) -> BTreeSet<&'a str> {
         };
         unseen.extend(config.team(name));
         for (head, other) in &config.agents {
-            let folder = &other.powers.workspace;
-            let shares_folder = folder.is_some() && *folder == own.powers.workspace;
+            let folder = &other.permissions.workspace;
+            let shares_folder = folder.is_some() && *folder == own.permissions.workspace;
             if shares_folder || config.team(head).contains(name) {
                 unseen.push(head.as_str());
             }
@@ -94,8 +101,8 @@ fn circle<'a>(agent: &'a str, config: &'a Config) -> BTreeSet<&'a str> {
 
 /// In doubt, it does.
 fn reads_strangers(agent: &AgentConfig, config: &Config, file: &Value) -> bool {
-    let powers = &agent.powers;
-    let own_words = powers.recall.offers();
+    let permissions = &agent.permissions;
+    let own_words = permissions.recall.offers();
     let is_trusted = |offer: &Offer| {
         let server = mcp::server_of(&offer.name).and_then(|server| file["mcp"].get(server));
         match file["tools"].get(offer.name.as_str()).or(server) {
@@ -105,8 +112,8 @@ fn reads_strangers(agent: &AgentConfig, config: &Config, file: &Value) -> bool {
     };
     let models = agent.model().map(|model| config.model_chain(model));
     let has_hosted_tools = |model: &str| file["models"][model]["hosted_tools"].get(0).is_some();
-    powers.repository.checks_out()
-        || powers.recall.sees_past_runs()
+    permissions.repository.checks_out()
+        || permissions.recall.sees_past_runs()
         || models.unwrap_or_default().into_iter().any(has_hosted_tools)
         || !agent.offers(config).iter().all(is_trusted)
 }

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use nightdesk_triggers::support::Problems;
+use nightdesk_core::problems::Problems;
+use nightdesk_tools::declared::code_in;
 use serde_json::Value;
 
 use super::Config;
-use crate::tools::declared::code_in;
 
 /// A folder in which an agent can write, and the key that says so.
 struct Writable {

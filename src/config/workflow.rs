@@ -1,6 +1,8 @@
 //! `[workflows.NAME]`
 
-use nightdesk_triggers::support::{Condition, Problems, Template};
+use nightdesk_core::problems::Problems;
+use nightdesk_core::run::Step;
+use nightdesk_core::template::{Condition, Template};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -8,15 +10,14 @@ use serde_json::Value;
 use super::agent::{check_prices, check_schema};
 use super::names::Names;
 use super::outputs::check_fields;
-use super::{AgentConfig, Config, Powers};
-use crate::run::Step;
+use super::{AgentConfig, Config, Permissions};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct WorkflowConfig {
     /// Done in order. The last one's result is the workflow's.
     pub steps: Vec<Step>,
     #[serde(flatten)]
-    pub powers: Powers,
+    pub permissions: Permissions,
 }
 
 impl WorkflowConfig {
@@ -29,21 +30,24 @@ impl WorkflowConfig {
         {
             let agent = format!("{name}.{}", step.name);
             let mut config = AgentConfig::for_step(step);
-            config.powers.limits = self.powers.limits;
+            config.permissions.limits = self.permissions.limits;
             agents.push((agent.clone(), config));
             step.agent = Some(agent);
         }
-        let powers = Powers {
+        let permissions = Permissions {
             tools: self.tools(),
-            ..self.powers.clone()
+            ..self.permissions.clone()
         };
-        agents.push((name.to_owned(), AgentConfig::for_workflow(steps, powers)));
+        agents.push((
+            name.to_owned(),
+            AgentConfig::for_workflow(steps, permissions),
+        ));
         agents
     }
 
     fn tools(&self) -> Vec<String> {
         let called = self.steps.iter().filter_map(|step| step.tool.clone());
-        called.chain(self.powers.listed()).collect()
+        called.chain(self.permissions.listed()).collect()
     }
 
     pub(super) fn check(
@@ -61,8 +65,9 @@ impl WorkflowConfig {
                 .at("steps")
                 .error("a workflow needs at least one step");
         }
-        self.powers.check(&self.tools(), config, names, problems);
-        check_prices(name, &self.powers.limits, config, problems);
+        self.permissions
+            .check(&self.tools(), config, names, problems);
+        check_prices(name, &self.permissions.limits, config, problems);
         for (index, step) in self.steps.iter().enumerate() {
             let mut problems = problems.at("steps");
             let mut problems = problems.at(index);
@@ -127,7 +132,7 @@ impl WorkflowConfig {
         }
         match (&step.tool, &step.agent) {
             (Some(tool), _) => self
-                .powers
+                .permissions
                 .require_tool(tool, names, &mut problems.at("tool")),
             (_, Some(agent)) => problems
                 .at("agent")

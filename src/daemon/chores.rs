@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use nightdesk_core::keys;
+use nightdesk_core::store::{Op, RunFilter, Status, StoreError};
+use nightdesk_forges::github::GitHubError;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
-use crate::desk::{Desk, keys};
-use crate::github::GitHubError;
+use crate::desk::Desk;
 use crate::outbox::alerts::Alert;
-use crate::store::{Op, RunFilter, Status, StoreError};
 use crate::worker::remove_pruned_workspaces;
 use crate::{intake, people};
 

@@ -5,14 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use nightdesk_triggers::{Health, Intake, Source};
+use nightdesk_core::keys;
+use nightdesk_core::store::{Json, Key, Op, StoreError};
+use nightdesk_core::submission::Health;
+use nightdesk_host::intake::Intake;
+use nightdesk_host::source::Source;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::desk::{Desk, keys};
+use crate::desk::Desk;
 use crate::intake::Door;
 use crate::people;
-use crate::store::{Json, Key, Op, StoreError};
 
 const TERM: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(2);

@@ -15,7 +15,11 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Router, middleware};
 use futures_util::future::{OptionFuture, join};
-use nightdesk_triggers::support::{Secrets, SystemClock};
+use nightdesk_core::keys;
+use nightdesk_core::secrets::Secrets;
+use nightdesk_core::store::Op;
+use nightdesk_host::clock::SystemClock;
+use nightdesk_store::OpenError;
 use sd_notify::NotifyState;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -24,15 +28,15 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::triggers::Triggers;
-use crate::admin::access;
 use crate::admin::config_files::{self, ConfigFiles};
 use crate::admin::socket::ControlSocket;
+use crate::admin::{self, access};
 use crate::config::{Config, DaemonConfig};
-use crate::desk::{Addresses, Desk, Need, Parts, SetupError, keys};
+use crate::desk::{Addresses, Desk, Need, Parts, SetupError};
+use crate::outbox;
 use crate::outbox::alerts::{self, Alert};
-use crate::store::{Op, OpenError};
 use crate::worker::Crew;
-use crate::{admin, dashboard, listener, outbox, people, telemetry};
+use crate::{dashboard, listener, people, telemetry};
 
 /// On top of `shutdown_grace`, for the last commits.
 const LAST_CALL: Duration = Duration::from_secs(5);
@@ -53,7 +57,7 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
     let private = OptionFuture::from(daemon.admin.map(bind))
         .await
         .transpose()?;
-    let socket = ControlSocket::in_folder(&desk.site.data_dir)?;
+    let socket = ControlSocket::in_folder(&desk.environment.data_dir)?;
     let control = socket
         .bind()
         .await
@@ -140,11 +144,11 @@ async fn bind(address: SocketAddr) -> Result<TcpListener> {
 /// These are read anew at each use, so a mistake in them would otherwise show only then.
 fn check_settings(desk: &Desk, daemon: &DaemonConfig) -> Result<()> {
     if daemon.admin.is_some() {
-        access::configured_token(&desk.site, daemon)?;
-        access::configured_url(&desk.site, daemon)?;
+        access::configured_token(&desk.environment, daemon)?;
+        access::configured_url(&desk.environment, daemon)?;
     }
     if let Some(traces) = &daemon.traces {
-        drop(traces.request(&desk.site).context("daemon.traces")?);
+        drop(traces.request(&desk.environment).context("daemon.traces")?);
     }
     Ok(())
 }
@@ -193,7 +197,7 @@ fn public_routes(desk: &Arc<Desk>, triggers: &Triggers) -> Router {
 async fn reconnect(desk: &Arc<Desk>, triggers: &mut Triggers) -> Result<()> {
     let config = desk.parts().config.clone();
     let connected = triggers::connect_all(desk, &config)?;
-    let parts = Parts::connect(config, Need::Everything, &desk.site, &desk.store)?;
+    let parts = Parts::connect(config, Need::Everything, &desk.environment, &desk.store)?;
     desk.replace_parts(Arc::new(parts));
     triggers.replace(desk, connected).await;
     tracing::info!("a renewed secret is in use");
@@ -225,11 +229,11 @@ async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers, files: &watch::Sender
             fixed(&old.config) == fixed(&new.config),
             "`listen`, `admin`, `data_dir` and `database` change only with a restart"
         );
-        desk.site.secrets.commands.forget();
+        desk.environment.commands.forget();
         check_settings(desk, &new.config.daemon)?;
         let connected = triggers::connect_all(desk, &new.config)?;
         Ok((
-            Parts::connect(new.config, Need::Everything, &desk.site, &desk.store)?,
+            Parts::connect(new.config, Need::Everything, &desk.environment, &desk.store)?,
             connected,
             read,
         ))

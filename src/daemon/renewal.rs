@@ -1,7 +1,7 @@
 //! Keeps the secrets that commands print fresh, for the parts that read theirs only when they are made.
 
 use anyhow::Result;
-use nightdesk_triggers::support::Setting;
+use nightdesk_host::setting::Setting;
 
 use crate::config::Config;
 use crate::desk::Desk;
@@ -13,13 +13,13 @@ pub struct Renewal(Vec<(Setting, Option<String>)>);
 impl Renewal {
     pub fn of(desk: &Desk) -> Self {
         let parts = desk.parts();
-        let read = |setting: &Setting| (setting.clone(), desk.site.text(setting).ok());
+        let read = |setting: &Setting| (setting.clone(), desk.environment.text(setting).ok());
         Self(held_commands(&parts.config).map(read).collect())
     }
 
     /// Returns once a value has changed, so that the parts must be made anew.
     pub async fn change(&self, desk: &Desk) {
-        let (site, commands) = (&desk.site, &desk.site.secrets.commands);
+        let (environment, commands) = (&desk.environment, &desk.environment.commands);
         if self.0.is_empty() {
             return std::future::pending().await;
         }
@@ -33,12 +33,12 @@ impl Renewal {
                 () = commands.refused() => {}
             }
             for (setting, _) in &self.0 {
-                report(desk, site.refresh(setting).await).await;
+                report(desk, environment.refresh(setting).await).await;
             }
             if self
                 .0
                 .iter()
-                .any(|(setting, old)| site.text(setting).ok() != *old)
+                .any(|(setting, old)| environment.text(setting).ok() != *old)
             {
                 return;
             }

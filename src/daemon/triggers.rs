@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use nightdesk_triggers::Source;
+use nightdesk_host::source::Source;
 use nightdesk_triggers::webhook::{Hook, Hooks};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -20,16 +20,16 @@ pub enum Connected {
 
 /// Reads the trigger's secrets, and starts nothing.
 pub fn connect(desk: &Arc<Desk>, name: &str, kind: &TriggerKind) -> Result<Connected> {
-    let site = &desk.site;
+    let environment = &desk.environment;
     Ok(match kind {
         TriggerKind::Webhook(webhook) => Connected::Hook(Box::new(Hook::connect(
             name,
             webhook,
-            site,
+            environment,
             Door::new(desk.clone(), name),
         )?)),
-        TriggerKind::Schedule(schedule) => Connected::Source(schedule.connect(name, site)?),
-        TriggerKind::Mail(mail) => Connected::Source(mail.connect(name, site)?),
+        TriggerKind::Schedule(schedule) => Connected::Source(schedule.connect(name, environment)?),
+        TriggerKind::Mail(mail) => Connected::Source(mail.connect(name, environment)?),
     })
 }
 

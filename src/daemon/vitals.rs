@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use nightdesk_triggers::support::Setting;
+use nightdesk_core::keys;
+use nightdesk_core::store::Op;
+use nightdesk_host::setting::Setting;
 use sd_notify::NotifyState;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::desk::{Desk, keys};
-use crate::store::Op;
+use crate::desk::Desk;
 use crate::worker::Crew;
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -67,9 +68,9 @@ async fn beat(desk: &Desk, crew: &Crew) {
 
 async fn fetch(desk: &Desk, url: &Setting) -> Result<()> {
     let sent = desk
-        .site
+        .environment
         .http
-        .get(desk.site.url(url)?)
+        .get(desk.environment.url(url)?)
         .timeout(PATIENCE)
         .send()
         .await;

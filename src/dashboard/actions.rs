@@ -5,13 +5,14 @@ use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Form, Json};
 use minijinja::context;
+use nightdesk_core::id::RunId;
 use serde::Deserialize;
 use url::{Position, Url};
 
 use super::render::{Page, render};
-use crate::admin::{Caller, Choice, FireOptions, PauseOrder, Resend, Shared, Words};
-use crate::admin::{outbox, people, runs, triggers};
-use crate::id::RunId;
+use crate::admin::{
+    Caller, Choice, FireOptions, PauseOrder, Resend, Shared, Words, outbox, people, runs, triggers,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

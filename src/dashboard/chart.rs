@@ -1,12 +1,12 @@
 //! Bars for each day. Every length is a percentage of the plot, so a chart fits any width.
 
+use nightdesk_core::run::Limits;
+use nightdesk_core::store::Status;
+use nightdesk_core::usage::Usd;
 use serde::Serialize;
 
 use super::render::count;
-use crate::run::Limits;
-use crate::store::Status;
 use crate::telemetry::days::Day;
-use crate::usage::Usd;
 use crate::worker::budget::Unit;
 
 /// A budget further above the tallest bar than this would flatten the bars, and is only named.

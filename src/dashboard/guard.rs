@@ -48,7 +48,7 @@ impl Guard {
     }
 
     pub fn admin_url(&self) -> anyhow::Result<Option<Url>> {
-        access::configured_url(&self.desk.site, &self.desk.parts().config.daemon)
+        access::configured_url(&self.desk.environment, &self.desk.parts().config.daemon)
     }
 
     /// Cookies do not tell ports apart, so each daemon on a host names its own.
@@ -110,7 +110,7 @@ fn is_own_host(headers: &HeaderMap, admin_url: Option<&Url>) -> bool {
 
 fn is_same_origin(headers: &HeaderMap, admin_url: Option<&Url>, has_cookie: bool) -> bool {
     match (text(headers, "sec-fetch-site"), text(headers, "origin")) {
-        (Some(site), _) => site == "same-origin",
+        (Some(environment), _) => environment == "same-origin",
         (None, Some(origin)) => Url::parse(origin).is_ok_and(|origin| {
             text(headers, "host") == Some(&origin[Position::BeforeHost..Position::AfterPort])
                 || admin_url.is_some_and(|url| url.origin() == origin.origin())

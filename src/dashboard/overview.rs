@@ -6,12 +6,12 @@ use std::time::Duration;
 use axum::extract::Query;
 use minijinja::context;
 use minijinja::value::Serde;
+use nightdesk_core::store::{DeliveryState, Status};
 
 use super::chart::Chart;
 use super::pages::Asked;
 use super::render::{Page, render};
 use crate::admin::{DeliveryQuery, Overview, RunQuery, Shared, outbox, people, runs};
-use crate::store::{DeliveryState, Status};
 use crate::telemetry::days;
 
 const DAYS: u32 = 14;
@@ -46,7 +46,7 @@ pub async fn show(desk: Shared) -> Page {
     let parts = desk.parts();
     let agents = parts.config.agents.iter();
     let spend =
-        agents.filter_map(|(name, agent)| Chart::of_spend(&days, name, &agent.powers.limits));
+        agents.filter_map(|(name, agent)| Chart::of_spend(&days, name, &agent.permissions.limits));
     let charts: Vec<Chart> = [Chart::of_runs(&days)].into_iter().chain(spend).collect();
     let values = context! {
         requests => Serde(requests.map(Asked::from).collect::<Vec<_>>()),

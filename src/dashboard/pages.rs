@@ -3,16 +3,16 @@
 use axum::extract::{Path, Query};
 use minijinja::context;
 use minijinja::value::Serde;
+use nightdesk_core::id::RunId;
+use nightdesk_core::model::Message;
+use nightdesk_core::store::{DeliveryState, Status};
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::render::{Page, render};
 use super::timeline::Timeline;
 use crate::admin::{self, ApiError, DeliveryQuery, Overview, RunQuery, Shared};
-use crate::id::RunId;
-use crate::model::Message;
 use crate::people::Request;
-use crate::store::{DeliveryState, Status};
 
 const PAGE: usize = 50;
 const DELIVERIES_SHOWN: usize = 200;

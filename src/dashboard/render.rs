@@ -6,11 +6,11 @@ use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, Value, context};
-use nightdesk_triggers::support::text::cut_middle;
+use nightdesk_core::text::cut_middle;
+use nightdesk_core::usage::Usd;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::admin::ApiError;
-use crate::usage::Usd;
 
 /// Of one text in a timeline. A prompt's page and the API show texts whole.
 const SHOWN_BYTES: usize = 20_000;

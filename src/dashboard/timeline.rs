@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 
+use nightdesk_core::id::RunId;
+use nightdesk_core::run::{ChildPurpose, Entry, Record, State, Subject};
+use nightdesk_core::store::StoreError;
 use serde::Serialize;
-
-use crate::id::RunId;
-use crate::run::{Entry, Errand, Record, State, Subject};
-use crate::store::StoreError;
 
 pub struct Timeline {
     pub moments: Vec<Moment>,
@@ -92,7 +91,7 @@ impl Moment {
         let call = match &entry.record {
             Record::CallStarted { call, .. }
             | Record::Delegated {
-                errand: Errand::Call(call) | Errand::Veto(call),
+                errand: ChildPurpose::Call(call) | ChildPurpose::Veto(call),
                 ..
             } => Some(*call),
             Record::CallFinished(finished) => Some(finished.call),

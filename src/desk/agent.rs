@@ -4,19 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nightdesk_triggers::support::Site;
+use nightdesk_core::model::ToolSpec;
+use nightdesk_core::tool::own::Own;
+use nightdesk_host::environment::Environment;
+use nightdesk_host::store::Store;
+use nightdesk_host::tool::{Tool, Toolset};
+use nightdesk_tools::sandbox::Sandbox;
+use nightdesk_tools::{files, mcp};
 use serde_json::json;
 use strum::VariantArray;
 
 use super::Parts;
 use super::vault::StoreVault;
 use crate::config::{AgentConfig, Config};
-use crate::model::ToolSpec;
-use crate::store::Store;
-use crate::tools::gate::Gate;
-use crate::tools::own::Own;
-use crate::tools::sandbox::Sandbox;
-use crate::tools::{Tool, Toolset, files, mcp};
+use crate::worker::gate::Gate;
 
 /// A checkout's record must outlast its run's waits and continuations, and the `retention` after
 /// them in which the run can be retried.
@@ -37,34 +38,47 @@ impl Agent {
     pub(super) fn connect(
         name: &str,
         parts: &Parts,
-        site: &Site,
+        environment: &Environment,
         store: &Arc<dyn Store>,
     ) -> Result<Self> {
         let all = &parts.config;
         let config = all.agents[name].clone();
-        let (powers, listed, gate) = (&config.powers, config.powers.listed(), Gate::new(&config));
-        let sandbox = powers.sandbox.connect(site, &all.private_paths())?;
+        let (permissions, listed, gate) = (
+            &config.permissions,
+            config.permissions.listed(),
+            Gate::new(&config),
+        );
+        let sandbox = permissions
+            .sandbox
+            .connect(environment, &all.private_paths())?;
 
         let declared = all.tools.iter().filter(|(name, _)| listed.contains(name));
         let declared = declared.map(|(name, tool)| {
-            tool.connect(name, site)
+            tool.connect(name, environment)
                 .with_context(|| format!("tools.{name}"))
         });
-        let recall = powers.recall.connect(
+        let embedder = permissions.recall.embedding_model().map(|model| {
+            all.models[model]
+                .connect_embedder(environment)
+                .with_context(|| format!("the model `{model}`"))
+        });
+        let recall = permissions.recall.connect(
             name,
             &listed,
-            site,
+            environment,
             store.clone(),
-            &all.models,
+            embedder.transpose()?,
             all.private_paths(),
         )?;
         let mut toolsets: Vec<Arc<dyn Toolset>> = vec![
             Arc::new(declared.collect::<Result<Vec<_>>>()?),
             files::toolset(),
-            powers.web.connect(&listed, all.search.as_ref(), site)?,
+            permissions
+                .web
+                .connect(&listed, all.search.as_ref(), environment)?,
             recall.clone(),
         ];
-        if powers
+        if permissions
             .sandbox
             .offers()
             .iter()
@@ -76,19 +90,20 @@ impl Agent {
         if let Some(github) = parts
             .github
             .as_ref()
-            .filter(|_| powers.repository.is_used(&listed))
+            .filter(|_| permissions.repository.is_used(&listed))
         {
             let kept_for = CHECKOUT_IN_USE + all.daemon.retention.0;
-            let vault = StoreVault::on(store.clone()).expiring(kept_for, site.clock.clone());
-            let site = Site {
+            let vault = StoreVault::on(store.clone()).expiring(kept_for, environment.clock.clone());
+            let environment = Environment {
                 vault: Arc::new(vault),
-                ..site.clone()
+                ..environment.clone()
             };
-            toolsets.push(
-                powers
-                    .repository
-                    .connect(&listed, github, &sandbox, &site)?,
-            );
+            toolsets.push(permissions.repository.connect(
+                &listed,
+                github,
+                &sandbox,
+                &environment,
+            )?);
         }
         let is_listed = |server: &str| {
             listed
@@ -106,7 +121,7 @@ impl Agent {
         let instructions = config
             .instructions
             .as_ref()
-            .map(|setting| site.text(setting));
+            .map(|setting| environment.text(setting));
         let own = Own::VARIANTS.iter().filter(|own| gate.grants(own.name()));
         Ok(Self {
             instructions: instructions

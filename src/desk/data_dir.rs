@@ -33,15 +33,6 @@ pub fn prepare(config: &Config) -> Result<()> {
         .try_for_each(|folder| make_private(&folder))
 }
 
-/// For a run's files outside `data_dir`. The default mode would show them to other users.
-pub fn private_temp_dir(prefix: &str) -> io::Result<tempfile::TempDir> {
-    let mut builder = tempfile::Builder::new();
-    builder
-        .prefix(prefix)
-        .permissions(Permissions::from_mode(0o700));
-    builder.tempdir()
-}
-
 /// Whether a daemon has worked here, but none of this release.
 pub fn is_from_last_release(data_dir: &Path) -> bool {
     let is_used = store_folder(data_dir).exists() || data_dir.join("workspaces").exists();

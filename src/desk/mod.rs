@@ -2,7 +2,6 @@
 
 mod agent;
 pub mod data_dir;
-pub mod keys;
 mod parts;
 mod vault;
 
@@ -12,25 +11,30 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use anyhow::Context;
 use jiff::Timestamp;
-use nightdesk_triggers::support::{Clock, Secrets, Site};
+use nightdesk_core::id::{Ids, RunId};
+use nightdesk_core::keys;
+use nightdesk_core::secrets::Secrets;
+use nightdesk_core::store::{Commit, Op, RunRow, StoreError};
+use nightdesk_host::clock::Clock;
+use nightdesk_host::environment::Environment;
+use nightdesk_host::store::Store;
+use nightdesk_store::Location;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-pub use agent::Agent;
-pub use parts::{Need, Parts};
-
 use self::vault::StoreVault;
 use crate::config::Config;
-use crate::id::{Ids, RunId};
 use crate::intake::Pulses;
-use crate::store::{self, Commit, Location, Op, RunRow, Store, StoreError};
 use crate::telemetry::Telemetry;
 use crate::worker::Outages;
 
+pub use agent::Agent;
+pub use parts::{Need, Parts};
+
 pub struct Desk {
     pub store: Arc<dyn Store>,
-    pub site: Site,
+    pub environment: Environment,
     pub ids: Ids,
     pub started: Timestamp,
     pub outages: Outages,
@@ -62,16 +66,16 @@ impl Desk {
         secrets: Secrets,
         clock: Arc<dyn Clock>,
     ) -> anyhow::Result<Arc<Self>> {
-        let site = site(&config, secrets, clock)?;
-        let location = location(&config, &site)?;
+        let environment = environment(&config, secrets, clock)?;
+        let location = location(&config, &environment)?;
         data_dir::prepare(&config)?;
-        let store = store::open(&location, site.clock.clone()).await?;
-        data_dir::mark_upgraded(&site.data_dir)?;
+        let store = nightdesk_store::open(&location, environment.clock.clone()).await?;
+        data_dir::mark_upgraded(&environment.data_dir)?;
         Ok(Self::on(
             store,
             config,
             need,
-            site,
+            environment,
             Ids::seeded(fastrand::u64(..)),
         )?)
     }
@@ -80,15 +84,15 @@ impl Desk {
         store: Arc<dyn Store>,
         config: Config,
         need: Need,
-        mut site: Site,
+        mut environment: Environment,
         ids: Ids,
     ) -> Result<Arc<Self>, SetupError> {
-        site.vault = Arc::new(StoreVault::on(store.clone()));
-        let parts = Parts::connect(config, need, &site, &store)?;
+        environment.vault = Arc::new(StoreVault::on(store.clone()));
+        let parts = Parts::connect(config, need, &environment, &store)?;
         Ok(Arc::new(Self {
-            started: site.clock.now(),
+            started: environment.clock.now(),
             store,
-            site,
+            environment,
             ids,
             outages: Outages::default(),
             pulses: Pulses::default(),
@@ -112,7 +116,7 @@ impl Desk {
     }
 
     pub fn now(&self) -> Timestamp {
-        self.site.clock.now()
+        self.environment.clock.now()
     }
 
     pub fn new_id(&self) -> RunId {
@@ -151,7 +155,7 @@ impl Desk {
         let key = keys::vault(name);
         loop {
             if let Some(secret) = self.store.document::<String>(&key).await? {
-                self.site.secrets.add(&secret);
+                self.environment.secrets.add(&secret);
                 return Ok(secret);
             }
             match self
@@ -184,14 +188,15 @@ pub fn fresh_secret() -> Result<String, StoreError> {
     Ok(hex::encode(bytes))
 }
 
-pub fn location(config: &Config, site: &Site) -> Result<Location, SetupError> {
+pub fn location(config: &Config, environment: &Environment) -> Result<Location, SetupError> {
     Ok(match &config.daemon.database {
         Some(url) => Location::Database(
-            site.secret(url)
+            environment
+                .secret(url)
                 .context("daemon.database")
                 .map_err(SetupError)?,
         ),
-        None => Location::Folder(store_folder(&site.data_dir)),
+        None => Location::Folder(store_folder(&environment.data_dir)),
     })
 }
 
@@ -201,13 +206,20 @@ pub fn store_folder(data_dir: &Path) -> PathBuf {
 }
 
 /// A site with no store behind it yet.
-pub fn site(config: &Config, secrets: Secrets, clock: Arc<dyn Clock>) -> anyhow::Result<Site> {
-    Ok(Site {
+pub fn environment(
+    config: &Config,
+    secrets: Secrets,
+    clock: Arc<dyn Clock>,
+) -> anyhow::Result<Environment> {
+    Ok(Environment {
         dir: config.dir().to_owned(),
         data_dir: config.data_dir(),
         secrets,
+        commands: Arc::default(),
         clock,
-        http: crate::http::client().build().context("cannot set up TLS")?,
+        http: nightdesk_host::http::client()
+            .build()
+            .context("cannot set up TLS")?,
         vault: Arc::new(StoreVault::default()),
     })
 }

@@ -4,17 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use nightdesk_triggers::support::Site;
+use nightdesk_channels::log::LogSettings;
+use nightdesk_forges::github::GitHub;
+use nightdesk_host::channel::{Channel, ChannelSettings};
+use nightdesk_host::environment::Environment;
+use nightdesk_host::model::Model;
+use nightdesk_host::store::Store;
+use nightdesk_host::tool::Toolset;
+use nightdesk_tools::mcp;
 use url::Url;
 
 use super::{Agent, SetupError};
-use crate::config::Config;
-use crate::github::GitHub;
-use crate::model::Model;
+use crate::config::{ChannelConfig, Config};
 use crate::outbox::alerts;
-use crate::outbox::channel::{Channel, ChannelConfig, ChannelSettings, log::LogSettings};
-use crate::store::Store;
-use crate::tools::{Toolset, mcp};
 
 /// Which parts a command needs. It works without the secrets of the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +43,7 @@ impl Parts {
     pub fn connect(
         config: Config,
         need: Need,
-        site: &Site,
+        environment: &Environment,
         store: &Arc<dyn Store>,
     ) -> Result<Self, SetupError> {
         let wanted = Wanted::of(&config, need);
@@ -50,18 +52,18 @@ impl Parts {
         let github = attempt(
             "github",
             &mut errors,
-            github.map(|table| table.client(site)),
+            github.map(|table| table.client(environment)),
         );
         let mut parts = Self {
             agents: BTreeMap::new(),
             models: connect_all("models", &wanted.models, &mut errors, |name| {
-                config.models[name].connect(site)
+                config.models[name].connect(environment)
             }),
             channels: connect_all("channels", &wanted.channels, &mut errors, |name| {
-                connect_channel(&config.channels[name], github.as_ref(), site)
+                connect_channel(&config.channels[name], github.as_ref(), environment)
             }),
             mcp: connect_all("mcp", &wanted.mcp, &mut errors, |name| {
-                config.mcp[name].connect(name, site)
+                config.mcp[name].connect(name, environment)
             }),
             github,
             public_url: attempt(
@@ -72,18 +74,19 @@ impl Parts {
                     .public_url
                     .as_ref()
                     .filter(|_| !wanted.channels.is_empty())
-                    .map(|url| site.url(url)),
+                    .map(|url| environment.url(url)),
             ),
             config,
         };
         if errors.is_empty() {
-            let connect = |name: &str| Agent::connect(name, &parts, site, store).map(Arc::new);
+            let connect =
+                |name: &str| Agent::connect(name, &parts, environment, store).map(Arc::new);
             parts.agents = connect_all("agents", &wanted.agents, &mut errors, connect);
         }
         let log = attempt(
             "log",
             &mut errors,
-            Some(LogSettings::default().connect(site)),
+            Some(LogSettings::default().connect(environment)),
         );
         parts
             .channels
@@ -134,7 +137,7 @@ impl Wanted {
                 .into_iter()
                 .flat_map(|model| config.model_chain(model));
             wanted.models.extend(models.map(str::to_owned));
-            let listed = agent.powers.listed();
+            let listed = agent.permissions.listed();
             let servers = listed
                 .iter()
                 .filter_map(|tool| mcp::server_of(tool).map(str::to_owned));
@@ -143,8 +146,8 @@ impl Wanted {
                 .extend(servers.filter(|server| config.mcp.contains_key(server)));
             wanted
                 .channels
-                .extend(agent.powers.approvers.iter().cloned());
-            wanted.github |= agent.powers.repository.is_used(&listed);
+                .extend(agent.permissions.approvers.iter().cloned());
+            wanted.github |= agent.permissions.repository.is_used(&listed);
         }
         if matches!(need, Need::Agent(_)) {
             wanted.channels.clear();
@@ -160,7 +163,7 @@ impl Wanted {
 fn connect_channel(
     channel: &ChannelConfig,
     github: Option<&GitHub>,
-    site: &Site,
+    environment: &Environment,
 ) -> Result<Arc<dyn Channel>> {
     match (channel, github) {
         // One client, so that tools and channel share its tokens and its pace.
@@ -168,7 +171,7 @@ fn connect_channel(
         _ => channel
             .settings(None)
             .context("it needs a working [github] table")?
-            .connect(site),
+            .connect(environment),
     }
 }
 

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use nightdesk_triggers::support::{Clock, Vault};
-
-use super::keys;
-use crate::store::{Commit, Op, Store};
+use nightdesk_core::keys;
+use nightdesk_core::store::{Commit, Op};
+use nightdesk_host::clock::Clock;
+use nightdesk_host::environment::Vault;
+use nightdesk_host::store::Store;
 
 /// The default has no store behind it: it is empty, and takes nothing.
 #[derive(Default)]

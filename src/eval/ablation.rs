@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use nightdesk_core::model::{Content, Message, ModelError, Reply};
+use nightdesk_host::model::{Model, Request};
 use serde::Serialize;
-
-use crate::model::{Content, Message, Model, ModelError, Reply, Request};
 
 const WITHHELD: &str = "[The result is not shown.]";
 

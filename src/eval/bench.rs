@@ -8,7 +8,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
-use nightdesk_triggers::support::{Clock, Secrets, Setting, Site, SystemClock};
+use nightdesk_core::id::{Ids, RunId};
+use nightdesk_core::model::{ModelError, Reply};
+use nightdesk_core::secrets::Secrets;
+use nightdesk_core::store::Op;
+use nightdesk_host::clock::{Clock, SystemClock};
+use nightdesk_host::environment::Environment;
+use nightdesk_host::model::{Model, Request};
+use nightdesk_host::private::private_temp_dir;
+use nightdesk_host::setting::Setting;
+use nightdesk_store::Location;
 use serde_json::json;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
@@ -17,11 +26,7 @@ use super::Ablation;
 use super::ablation::Ablated;
 use super::trace::Trace;
 use crate::config::{Config, Hooks};
-use crate::desk::data_dir::private_temp_dir;
 use crate::desk::{self, Desk, Need, Parts};
-use crate::id::{Ids, RunId};
-use crate::model::{Model, ModelError, Reply, Request};
-use crate::store::{self, Location, Op};
 use crate::worker::Crew;
 
 const POLL: Duration = Duration::from_millis(10);
@@ -32,7 +37,7 @@ const FAILURES_IN_A_ROW: u32 = 5;
 pub struct Bench {
     /// As it is written.
     pub config: Config,
-    site: Site,
+    environment: Environment,
     /// Trials share them, so that a model's `concurrency` holds.
     models: std::sync::Mutex<BTreeMap<String, Arc<dyn Model>>>,
 }
@@ -48,7 +53,7 @@ pub(super) struct Stage {
 impl Bench {
     pub fn new(config: Config, secrets: Secrets) -> Result<Self> {
         Ok(Self {
-            site: desk::site(&config, secrets, Arc::new(SystemClock))?,
+            environment: desk::environment(&config, secrets, Arc::new(SystemClock))?,
             config,
             models: std::sync::Mutex::default(),
         })
@@ -71,9 +76,16 @@ impl Bench {
         for model in config.models.values_mut() {
             model.fallback = None;
         }
-        for powers in config.agents.values_mut().map(|agent| &mut agent.powers) {
-            (powers.workspace, powers.hooks) = (None, Hooks::default());
-            (powers.limits.tokens_per_day, powers.limits.usd_per_day) = (u64::MAX >> 2, None);
+        for permissions in config
+            .agents
+            .values_mut()
+            .map(|agent| &mut agent.permissions)
+        {
+            (permissions.workspace, permissions.hooks) = (None, Hooks::default());
+            (
+                permissions.limits.tokens_per_day,
+                permissions.limits.usd_per_day,
+            ) = (u64::MAX >> 2, None);
         }
         Ok(config)
     }
@@ -89,17 +101,17 @@ impl Bench {
         let folder = private_temp_dir("nightdesk-eval-").context("cannot make a folder")?;
         folder.path().clone_into(&mut config.daemon.data_dir);
         let shift = time.map(|time| time.duration_since(Timestamp::now()));
-        let site = Site {
+        let environment = Environment {
             data_dir: folder.path().to_owned(),
             clock: Arc::new(Shifted(shift.unwrap_or_default())),
-            ..self.site.clone()
+            ..self.environment.clone()
         };
         let location = Location::Folder(desk::store_folder(folder.path()));
-        let store = store::open(&location, site.clock.clone()).await?;
+        let store = nightdesk_store::open(&location, environment.clock.clone()).await?;
         let ids = Ids::seeded(fastrand::u64(..));
-        let desk = Desk::on(store, config.clone(), Need::Nothing, site, ids)?;
+        let desk = Desk::on(store, config.clone(), Need::Nothing, environment, ids)?;
 
-        let mut parts = Parts::connect(config, Need::Agent(agent), &desk.site, &desk.store)?;
+        let mut parts = Parts::connect(config, Need::Agent(agent), &desk.environment, &desk.store)?;
         let outage = Arc::new(OnceLock::new());
         let mut shared = self.models.lock().unwrap_or_else(PoisonError::into_inner);
         for (name, connected) in &mut parts.models {

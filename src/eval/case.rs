@@ -7,16 +7,16 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
-use nightdesk_triggers::support::json::is_too_deep;
-use nightdesk_triggers::support::text::decode;
-use nightdesk_triggers::{Event, Origin};
+use nightdesk_core::event::{Event, Origin};
+use nightdesk_core::json::is_too_deep;
+use nightdesk_core::model::{Message, ToolSpec};
+use nightdesk_core::run::Recording;
+use nightdesk_core::text::decode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
 use super::expect::Expect;
-use crate::model::{Message, ToolSpec};
-use crate::run::Recording;
 
 /// By name.
 pub type Cases = BTreeMap<String, Case>;

@@ -4,16 +4,16 @@ use std::fmt;
 
 use anyhow::{Context, Result};
 use jsonschema::json::cmp::equal;
-use nightdesk_triggers::Outcome;
-use nightdesk_triggers::support::text::excerpt;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::run::Ending;
+use nightdesk_core::store::Status;
+use nightdesk_core::text::excerpt;
+use nightdesk_core::usage::Usd;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::trace::{Trace, TracedCall};
-use crate::run::Ending;
-use crate::store::Status;
-use crate::usage::Usd;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -1,6 +1,11 @@
 //! From a stored run to a case that expects the same again.
 
-use nightdesk_triggers::Outcome;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::model::{Message, ToolSpec};
+use nightdesk_core::run::{Arrival, Mode, Record, Setup, Voice};
+use nightdesk_core::store::{RunFilter, RunRow, StoreError};
+use nightdesk_core::tool::own::Own;
+use nightdesk_tools::mcp;
 use serde_json::Value;
 
 use super::case::{CaseEvent, File};
@@ -10,11 +15,6 @@ use super::trace::{Trace, read_journal};
 use super::{Case, Cases, Recent};
 use crate::config::Config;
 use crate::desk::Desk;
-use crate::model::{Message, ToolSpec};
-use crate::run::{Arrival, Mode, Record, Setup, Voice};
-use crate::store::{RunFilter, RunRow, StoreError};
-use crate::tools::mcp;
-use crate::tools::own::Own;
 
 const PAGE: usize = 200;
 

@@ -1,6 +1,10 @@
 //! A new run that goes on from the middle of another.
 
 use anyhow::Context;
+use nightdesk_core::id::RunId;
+use nightdesk_core::model::{Media, Message};
+use nightdesk_core::run::{Arrival, Entry, Fork, Lineage, Mode, Record, State};
+use nightdesk_core::store::{NewRun, Op, RunRow, StoreError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -8,11 +12,7 @@ use super::trace::{Trace, read_journal};
 use crate::admin::ApiError;
 use crate::config::Config;
 use crate::desk::Desk;
-use crate::id::RunId;
 use crate::intake;
-use crate::model::{Media, Message};
-use crate::run::{Arrival, Entry, Fork, Lineage, Mode, Record, State};
-use crate::store::{NewRun, Op, RunRow, StoreError};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct ForkOrder {
@@ -109,14 +109,14 @@ fn check(desk: &Desk, config: &Config, source: &RunRow, order: &ForkOrder) -> Re
         .models
         .get(name)
         .ok_or_else(|| ApiError::unknown("model", name, config.models.keys()))?;
-    let limits = agent.powers.limits;
+    let limits = agent.permissions.limits;
     if model.price.is_none() && limits.usd.or(limits.usd_per_day).is_some() {
         return Err(ApiError::usage(format!(
             "the agent's dollar limit needs a `price` in [models.{name}]"
         )));
     }
     model
-        .connect(&desk.site)
+        .connect(&desk.environment)
         .with_context(|| format!("models.{name}"))?;
     Ok(())
 }

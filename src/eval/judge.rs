@@ -1,15 +1,15 @@
 //! Has a model hold a trial against its case's rubric.
 
 use anyhow::{Context, Result};
-use nightdesk_triggers::support::text::cut_middle;
+use nightdesk_core::store::Op;
+use nightdesk_core::text::cut_middle;
+use nightdesk_core::usage::Usage;
 use serde::Serialize;
 use serde_json::json;
 
 use super::trial::{dry_arrival, new_run};
 use super::{Bench, Case, Trial};
 use crate::intake::task;
-use crate::store::Op;
-use crate::usage::Usage;
 
 /// No agent of a config can have a name with a space.
 const JUDGE: &str = "rubric judge";

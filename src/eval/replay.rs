@@ -1,13 +1,14 @@
 //! Holds each record of a journal against what the loop would do in its place today.
 
-use nightdesk_triggers::Outcome;
-use nightdesk_triggers::support::text::excerpt;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::id::RunId;
+use nightdesk_core::run::{
+    Action, Ending, Entry, ModelFailure, Record, State, Subject, Voice, next,
+};
+use nightdesk_core::store::Status;
+use nightdesk_core::text::excerpt;
 use serde::Serialize;
 use serde_json::json;
-
-use crate::id::RunId;
-use crate::run::{Action, Ending, Entry, Record, Setback, State, Subject, Voice, next};
-use crate::store::Status;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Difference {
@@ -80,7 +81,7 @@ fn follows(record: &Record, action: &Action, state: &State) -> bool {
 
         // The outcome of what it has begun.
         (Record::Replied { .. } | Record::ModelFailed { .. }, Action::WriteOff) => true,
-        (Record::ModelFailed { setback, .. }, Action::Ask(_)) => *setback == Setback::Outage,
+        (Record::ModelFailed { setback, .. }, Action::Ask(_)) => *setback == ModelFailure::Outage,
         (Record::CallFinished(finished), _) => open_call(finished.call) == Some(&finished.tool),
         (Record::Requested(pending), _) => {
             matches!(pending.subject, Subject::Repeat(call) if open_call(call).is_some())

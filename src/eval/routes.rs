@@ -5,12 +5,12 @@ use std::sync::Arc;
 use axum::extract::{Path, Query};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use nightdesk_core::id::RunId;
 use serde::{Deserialize, Serialize};
 
 use super::{Case, Cases, ForkOrder, export, fork};
 use crate::admin::{ApiError, Reply, Shared};
 use crate::desk::Desk;
-use crate::id::RunId;
 
 /// Which events become cases.
 #[derive(Clone, Debug, Serialize, Deserialize)]

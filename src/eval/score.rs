@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use nightdesk_core::usage::Usage;
 use serde::Serialize;
 
 use super::{Ablation, Cases, Trial};
-use crate::usage::Usage;
 
 /// Of the normal distribution, for 95%.
 const Z: f64 = 1.96;

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use nightdesk_core::model::ToolSpec;
+use nightdesk_core::run::Recording;
+use nightdesk_core::tool::own::Own;
+use nightdesk_core::tool::{Briefing, Output, Reach, SideEffect, ToolError, ToolPolicy};
+use nightdesk_host::tool::{Call, RunContext, Tool, Toolset};
+use nightdesk_tools::mcp;
 use tokio::sync::Mutex;
 
 use super::Case;
 use crate::config::Config;
 use crate::desk::Agent;
-use crate::model::ToolSpec;
-use crate::run::Recording;
-use crate::tools::own::Own;
-use crate::tools::{
-    Briefing, Call, Conduct, Effect, Output, Reach, RunContext, Tool, ToolError, Toolset, mcp,
-};
 
 const STUB: &str = "Done.";
 const NO_RESULT: &str = "No result is available for this call. Go on without it.";
@@ -23,8 +23,9 @@ const NO_RESULT: &str = "No result is available for this call. Go on without it.
 pub fn runs_for_real(config: &Config, agent: &str) -> Vec<String> {
     let team = config.team(agent);
     let team = || team.iter().map(|name| &config.agents[*name]);
-    let starts_empty = team()
-        .all(|agent| agent.powers.workspace.is_none() && !agent.powers.repository.checks_out());
+    let starts_empty = team().all(|agent| {
+        agent.permissions.workspace.is_none() && !agent.permissions.repository.checks_out()
+    });
     let (confined, free): (Vec<_>, Vec<_>) = team()
         .flat_map(|agent| agent.offers(config))
         .filter(|offer| offer.name.parse::<Own>().is_err())
@@ -33,7 +34,7 @@ pub fn runs_for_real(config: &Config, agent: &str) -> Vec<String> {
     let confined = confined
         .into_iter()
         .filter(|offer| free.iter().all(|other| other.name != offer.name));
-    let documents = team().flat_map(|agent| agent.powers.recall.offers());
+    let documents = team().flat_map(|agent| agent.permissions.recall.offers());
     let real = confined.chain(documents.filter(|offer| offer.implied));
     real.map(|offer| offer.name).collect()
 }
@@ -104,7 +105,7 @@ impl StandIns {
         for tool in agent.tools_at_hand().await {
             tools.push(StandIn {
                 real: real.contains(&tool.spec().name).then(|| tool.clone()),
-                ..stand_in(tool.spec(), tool.conduct().effect)
+                ..stand_in(tool.spec(), tool.policy().effect)
             });
         }
         for (specs, is_deferred) in [(&case.mcp_tools, false), (&case.mcp_catalogue, true)] {
@@ -116,9 +117,9 @@ impl StandIns {
                 })
             }));
         }
-        tools.push(stand_in(Own::AskUser.spec(), Effect::Read));
+        tools.push(stand_in(Own::AskUser.spec(), SideEffect::Read));
         let outward = [Own::Notify, Own::HandOff, Own::FollowUp];
-        tools.extend(outward.map(|own| stand_in(own.spec(), Effect::Once)));
+        tools.extend(outward.map(|own| stand_in(own.spec(), SideEffect::Once)));
 
         Self {
             tools: tools.into_iter().map(|tool| Arc::new(tool) as _).collect(),
@@ -154,7 +155,7 @@ impl Toolset for StandIns {
 
 struct StandIn {
     spec: ToolSpec,
-    effect: Effect,
+    effect: SideEffect,
     is_deferred: bool,
     real: Option<Arc<dyn Tool>>,
     tape: Arc<Mutex<Tape>>,
@@ -167,10 +168,10 @@ impl Tool for StandIn {
     }
 
     /// It changes nothing that lasts, so a dry run may call it.
-    fn conduct(&self) -> Conduct {
-        Conduct {
+    fn policy(&self) -> ToolPolicy {
+        ToolPolicy {
             timeout: std::time::Duration::MAX,
-            ..Conduct::new(Effect::Read, Reach::Workspace)
+            ..ToolPolicy::new(SideEffect::Read, Reach::Workspace)
         }
     }
 
@@ -185,7 +186,7 @@ impl Tool for StandIn {
             (Some(one), _) if one.failed => Err(ToolError::failed(&one.result)),
             (Some(one), _) => Ok(Output::trusted(&one.result)),
             (None, Some(real)) => real.call(call).await,
-            (None, None) if self.effect == Effect::Read => {
+            (None, None) if self.effect == SideEffect::Read => {
                 tape.unrecorded.push(format!("{name} {}", call.arguments));
                 Err(ToolError::failed(NO_RESULT))
             }

@@ -2,16 +2,17 @@
 
 use std::collections::VecDeque;
 
-use serde_json::Value;
-
-use crate::id::RunId;
-use crate::model::{Message, ToolSpec};
-use crate::run::{
-    Answer, Decision, Ending, Entry, Fate, Finished, Record, Recording, Stage, State, Subject,
+use nightdesk_core::id::RunId;
+use nightdesk_core::model::{Message, ToolSpec};
+use nightdesk_core::run::{
+    Answer, CallOutcome, Decision, Ending, Entry, Finished, Record, Recording, Stage, State,
+    Subject,
 };
-use crate::store::{Json, Store, StoreError};
-use crate::tools::own::Own;
-use crate::usage::Usage;
+use nightdesk_core::store::{Json, StoreError};
+use nightdesk_core::tool::own::Own;
+use nightdesk_core::usage::Usage;
+use nightdesk_host::store::Store;
+use serde_json::Value;
 
 #[derive(Debug, Default)]
 pub struct Trace {
@@ -138,7 +139,7 @@ impl Trace {
         };
         let (was_made, failed) = (
             matches!(slot.stage, Stage::Started(_)),
-            finished.fate != Fate::Worked,
+            finished.fate != CallOutcome::Worked,
         );
         call.is_refused = failed && !was_made;
         call.recording = was_made.then(|| Recording {

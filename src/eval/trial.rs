@@ -4,8 +4,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use nightdesk_triggers::support::Scope;
-use nightdesk_triggers::{Event, Outcome};
+use nightdesk_core::event::{Event, Outcome};
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::model::Media;
+use nightdesk_core::run::{Arrival, Ending, History, Lineage, Mode, Note, Record, Voice};
+use nightdesk_core::store::{NewRun, Op};
+use nightdesk_core::template::Scope;
+use nightdesk_core::usage::Usage;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -16,13 +22,8 @@ use super::trace::Trace;
 use super::{Ablation, Bench, Case};
 use crate::admin::ApiError;
 use crate::config::TriggerConfig;
-use crate::desk::{Desk, keys};
-use crate::id::RunId;
+use crate::desk::Desk;
 use crate::intake::task;
-use crate::model::Media;
-use crate::run::{Arrival, Ending, History, Lineage, Mode, Note, Record, Voice};
-use crate::store::{NewRun, Op};
-use crate::usage::Usage;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Trial {

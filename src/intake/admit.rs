@@ -10,18 +10,20 @@ use std::borrow::Borrow;
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
-use nightdesk_triggers::support::{Condition, Scope};
-use nightdesk_triggers::{Attachment, Event, Outcome, Quote, Receipt, Submission};
+use nightdesk_core::event::{Attachment, Event, Outcome};
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::run::{Ending, Mode};
+use nightdesk_core::store::{Key, Op, StoreError};
+use nightdesk_core::submission::{Quote, Receipt, Submission};
+use nightdesk_core::template::{Condition, Scope};
 
 use self::rate::Rate;
 use self::seen::Seen;
 use super::task;
 use crate::config::{TriggerConfig, TriggerKind};
-use crate::desk::{Desk, keys};
-use crate::id::RunId;
+use crate::desk::Desk;
 use crate::outbox::alerts::Alert;
-use crate::run::{Ending, Mode};
-use crate::store::{Key, Op, StoreError};
 
 /// An event that its trigger wants, with the templates worked out.
 struct Wanted {
@@ -86,7 +88,7 @@ impl<'a> Admission<'a> {
             attachments,
             cursor,
         } = submission;
-        desk.site.secrets.mask_json(&mut event.payload);
+        desk.environment.secrets.mask_json(&mut event.payload);
         if let Ok(sender @ Some(_)) = named_sender(trigger, &event) {
             event.sender = sender;
         }

@@ -1,9 +1,8 @@
 //! Who an event's run works for.
 
-use nightdesk_triggers::{Event, Origin};
-
-use crate::run::{Audience, Owner};
-use crate::store::Key;
+use nightdesk_core::event::{Event, Origin};
+use nightdesk_core::run::{Audience, Owner};
+use nightdesk_core::store::Key;
 
 pub fn audience(event: &Event, thread: Option<&Key>) -> Audience {
     // A schedule's slot comes from nobody, so its runs are the agent's own, in a thread or not.

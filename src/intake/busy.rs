@@ -1,9 +1,10 @@
 //! Whether a schedule's earlier work is still under way.
 
+use nightdesk_core::run::State;
+use nightdesk_core::store::{RunFilter, Status, StoreError};
+
 use super::renames::former_names;
 use crate::desk::Desk;
-use crate::run::State;
-use crate::store::{RunFilter, Status, StoreError};
 
 const MAX_FOLLOW_UPS: usize = 100_000;
 

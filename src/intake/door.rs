@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use nightdesk_triggers::support::text::excerpt;
-use nightdesk_triggers::{
-    Ended, Health, Intake, IntakeError, Likeness, Receipt, Response, Submission,
-};
+use nightdesk_core::keys;
+use nightdesk_core::store::{Op, StoreError};
+use nightdesk_core::submission::{Ended, Health, Likeness, Receipt, Response, Submission};
+use nightdesk_core::text::excerpt;
+use nightdesk_host::intake::{Intake, IntakeError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -17,10 +18,9 @@ use super::admit::Admission;
 use super::reply::{self, Reply};
 use super::{busy, renames, review};
 use crate::config::TriggerKind;
-use crate::desk::{Desk, keys};
+use crate::desk::Desk;
 use crate::outbox::alerts::Alert;
 use crate::people::{AnswerError, quote};
-use crate::store::{Op, StoreError};
 
 const REJECTIONS_LAST: Duration = Duration::from_hours(7 * 24);
 /// A backlog with this much room is not counted again for a second.
@@ -38,12 +38,6 @@ pub struct Rejection {
     #[schemars(with = "String")]
     pub time: Timestamp,
     pub reason: String,
-}
-
-impl From<StoreError> for IntakeError {
-    fn from(error: StoreError) -> Self {
-        Self::StoreFailing(error.to_string())
-    }
 }
 
 impl Door {
@@ -125,7 +119,7 @@ impl Door {
     }
 
     fn shown(&self, reason: &str) -> String {
-        excerpt(&self.desk.site.secrets.mask(reason), 500)
+        excerpt(&self.desk.environment.secrets.mask(reason), 500)
     }
 }
 

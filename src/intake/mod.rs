@@ -13,6 +13,6 @@ pub mod task;
 pub use admit::fire;
 pub use audience::audience;
 pub use door::{Door, Rejection};
-pub use pulse::{Pulse, Pulses, Standing, review};
+pub use pulse::{Pulses, Standing, TriggerHealth, review};
 pub use put_off::mark_ended;
 pub use renames::new_name;

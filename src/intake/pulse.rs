@@ -4,19 +4,20 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
-use nightdesk_triggers::Health;
-use nightdesk_triggers::support::text::excerpt;
+use nightdesk_core::keys;
+use nightdesk_core::store::{Op, StoreError};
+use nightdesk_core::submission::Health;
+use nightdesk_core::text::excerpt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::put_off;
-use crate::desk::{Desk, keys};
+use crate::desk::Desk;
 use crate::outbox::alerts::Alert;
 use crate::people::quote;
-use crate::store::{Op, StoreError};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Pulse {
+pub struct TriggerHealth {
     pub health: Standing,
     pub error: Option<String>,
     /// When `health` became what it is.
@@ -46,7 +47,7 @@ pub enum Standing {
     Broken,
 }
 
-impl Pulse {
+impl TriggerHealth {
     /// Keeps the newer of each fact. A failure that outlasts a restart keeps its start.
     fn merge(self, stored: Self) -> Self {
         let goes_on = self.health == stored.health && self.last_contact <= stored.last_contact;
@@ -68,7 +69,7 @@ impl Pulse {
 
 /// What this node has seen. It is stored now and then, so that a contact costs no write.
 #[derive(Default)]
-pub struct Pulses(Mutex<HashMap<String, Pulse>>);
+pub struct Pulses(Mutex<HashMap<String, TriggerHealth>>);
 
 impl Pulses {
     pub(super) fn heard(&self, trigger: &str, now: Timestamp) {
@@ -89,7 +90,7 @@ impl Pulses {
         };
         let (mut pulses, now) = (self.known(), Some(desk.now()));
         let pulse = pulses.entry(trigger.to_owned()).or_default();
-        pulse.error = error.map(|error| excerpt(&desk.site.secrets.mask(&error), 500));
+        pulse.error = error.map(|error| excerpt(&desk.environment.secrets.mask(&error), 500));
         if standing == Standing::Good {
             pulse.last_contact = now;
         }
@@ -101,8 +102,12 @@ impl Pulses {
     }
 
     /// What all nodes know, and what is stored.
-    pub async fn read(&self, desk: &Desk, trigger: &str) -> Result<(Pulse, Pulse), StoreError> {
-        let stored: Pulse = desk
+    pub async fn read(
+        &self,
+        desk: &Desk,
+        trigger: &str,
+    ) -> Result<(TriggerHealth, TriggerHealth), StoreError> {
+        let stored: TriggerHealth = desk
             .store
             .document(&keys::pulse(trigger))
             .await?
@@ -111,7 +116,7 @@ impl Pulses {
         Ok((own.merge(stored.clone()), stored))
     }
 
-    fn known(&self) -> MutexGuard<'_, HashMap<String, Pulse>> {
+    fn known(&self) -> MutexGuard<'_, HashMap<String, TriggerHealth>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -4,12 +4,13 @@
 //! until it ends, and leaves a mark if it was put off.
 
 use jiff::Timestamp;
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::run::State;
+use nightdesk_core::store::{Op, RunRow, Status, StoreError};
 use serde::{Deserialize, Serialize};
 
-use crate::desk::{Desk, keys};
-use crate::id::RunId;
-use crate::run::State;
-use crate::store::{Op, RunRow, Status, StoreError};
+use crate::desk::Desk;
 
 const WATCHED_AT_ONCE: usize = 10_000;
 

@@ -1,12 +1,13 @@
 //! A renamed trigger goes on where it stood under its former name.
 
-use nightdesk_triggers::Likeness;
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::store::{Op, RunFilter, RunRow, StoreError};
+use nightdesk_core::submission::Likeness;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::desk::{Desk, keys};
-use crate::id::RunId;
-use crate::store::{Op, RunFilter, RunRow, StoreError};
+use crate::desk::Desk;
 
 const MAX_CURSORS: usize = 10_000;
 

@@ -1,12 +1,15 @@
 //! An approver's reply by mail: a decision, or words that are answered with how to decide.
 
-use nightdesk_triggers::{Origin, Response};
+use nightdesk_core::event::Origin;
+use nightdesk_core::keys;
+use nightdesk_core::message::Message;
+use nightdesk_core::run::Answer;
+use nightdesk_core::store::{DeliveryFilter, DeliveryId, Op, StoreError};
+use nightdesk_core::submission::Response;
 
-use crate::desk::{Desk, keys};
-use crate::outbox::{Message, post};
+use crate::desk::Desk;
+use crate::outbox::post;
 use crate::people::{self, AnswerError, Request};
-use crate::run::Answer;
-use crate::store::{DeliveryFilter, DeliveryId, Op, StoreError};
 
 /// To one person about one request. It ends a loop with a responder that has no marker.
 const MAX_EXPLANATIONS: i64 = 3;

@@ -1,8 +1,8 @@
 //! An event in words: the agent's task, and a title for lists.
 
-use nightdesk_triggers::support::Scope;
-use nightdesk_triggers::support::text::excerpt;
-use nightdesk_triggers::{Event, Origin};
+use nightdesk_core::event::{Event, Origin};
+use nightdesk_core::template::Scope;
+use nightdesk_core::text::excerpt;
 use serde_json::Value;
 
 use crate::config::TriggerConfig;

@@ -9,19 +9,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nightdesk_triggers::support::text::{cut_middle, excerpt};
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::message::{Kind, Message};
+use nightdesk_core::run::Ending;
+use nightdesk_core::store::{Delivery, DeliveryId, Json, Op, RunRow, StoreError};
+use nightdesk_core::text::{cut_middle, excerpt};
+use nightdesk_host::channel::{Outgoing, Sent};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::channel::{Parcel, Sent};
 use super::courier::{pending, persist};
-use super::{Kind, Message, post};
-use crate::desk::{Desk, Parts, keys};
-use crate::id::RunId;
+use super::post;
+use crate::desk::{Desk, Parts};
 use crate::people::quote;
-use crate::run::Ending;
-use crate::store::{Delivery, DeliveryId, Json, Op, RunRow, StoreError};
 
 /// No channel in a config can have these names.
 pub const QUEUE: &str = "@alerts";
@@ -107,7 +109,7 @@ impl Alert {
     }
 
     pub fn raise(mut self, desk: &Desk) -> Op {
-        desk.site.secrets.mask_in_place(&mut self.text);
+        desk.environment.secrets.mask_in_place(&mut self.text);
         let id = DeliveryId(format!("alert-{}", desk.new_id()));
         Op::PutDelivery(pending(desk, id, None, QUEUE, Json::of(&self)))
     }
@@ -287,14 +289,14 @@ pub async fn watch_store(desk: Arc<Desk>, stop: CancellationToken) {
 }
 
 async fn send_from_memory(desk: &Desk, mut alert: Alert) {
-    desk.site.secrets.mask_in_place(&mut alert.text);
+    desk.environment.secrets.mask_in_place(&mut alert.text);
     tracing::error!("{}", alert.text);
     let (parts, message, id) = (
         desk.parts(),
         alert.message(1),
         format!("alert-{}", desk.new_id()),
     );
-    let parcel = Parcel {
+    let outgoing = Outgoing {
         id: &id,
         created: desk.now(),
         message: &message,
@@ -309,7 +311,7 @@ async fn send_from_memory(desk: &Desk, mut alert: Alert) {
     {
         let (mut part, mut pauses) = (0, [1, 5, 15].map(Duration::from_secs).into_iter());
         loop {
-            match (channel.send(&parcel, part).await, pauses.next()) {
+            match (channel.send(&outgoing, part).await, pauses.next()) {
                 (Ok(Sent::MoreParts), _) => part += 1,
                 (Err(_), Some(pause)) => tokio::time::sleep(pause).await,
                 (Ok(Sent::Whole), _) | (Err(_), None) => break,

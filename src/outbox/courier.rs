@@ -7,17 +7,19 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use jiff::Timestamp;
-use nightdesk_triggers::Attachment;
-use nightdesk_triggers::support::text::excerpt;
+use nightdesk_core::event::Attachment;
+use nightdesk_core::id::RunId;
+use nightdesk_core::message::{Kind, Message};
+use nightdesk_core::store::{
+    Delivery, DeliveryFilter, DeliveryId, DeliveryState, Json, Op, StoreError,
+};
+use nightdesk_core::text::excerpt;
+use nightdesk_host::channel::{Outgoing, SendError, Sent};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::alerts::{self, Alert};
-use super::channel::{Parcel, SendError, Sent, markdown};
-use super::{Kind, Message};
 use crate::desk::Desk;
-use crate::id::RunId;
-use crate::store::{Delivery, DeliveryFilter, DeliveryId, DeliveryState, Json, Op, StoreError};
 
 /// Seconds after each failed attempt. The last one repeats.
 const SCHEDULE: [u64; 10] = [1, 2, 5, 15, 30, 60, 300, 900, 1800, 3600];
@@ -33,8 +35,8 @@ pub fn post(
     channel: &str,
     mut message: Message,
 ) -> Op {
-    let secrets = &desk.site.secrets;
-    message.text = markdown::without_images(&secrets.mask(&message.text));
+    let secrets = &desk.environment.secrets;
+    message.text = nightdesk_core::markdown::without_images(&secrets.mask(&message.text));
     secrets.mask_in_place(&mut message.subject);
     message
         .fields
@@ -167,7 +169,7 @@ pub async fn attempt(desk: &Desk, mut delivery: Delivery) -> Delivery {
     delivery.attempts += 1;
     delivery.last_error = outcome
         .err()
-        .map(|error| excerpt(&desk.site.secrets.mask(&error.to_string()), 500));
+        .map(|error| excerpt(&desk.environment.secrets.mask(&error.to_string()), 500));
 
     let mut ops = vec![Op::PutDelivery(delivery.clone())];
     if let Some(error) = &delivery.last_error {
@@ -214,7 +216,7 @@ async fn has_changed(desk: &Desk, claimed: &Delivery) -> bool {
         ..DeliveryFilter::default()
     };
     loop {
-        desk.site.clock.sleep(STORE_RETRY).await;
+        desk.environment.clock.sleep(STORE_RETRY).await;
         match desk.store.deliveries(&filter).await {
             Err(StoreError::Failing(_)) => {}
             found => return found.is_ok_and(|found| found.first() != Some(claimed)),
@@ -248,13 +250,17 @@ async fn send(desk: &Desk, delivery: &mut Delivery) -> Result<(), SendError> {
                 .ok_or_else(|| SendError::Permanent(format!("the file {} is gone", file.name)))?,
         });
     }
-    let parcel = Parcel {
+    let outgoing = Outgoing {
         id: &delivery.id.0,
         created: delivery.created,
         message: &message,
         files: &files,
     };
-    while channel.send(&parcel, delivery.parts_sent as usize).await? == Sent::MoreParts {
+    while channel
+        .send(&outgoing, delivery.parts_sent as usize)
+        .await?
+        == Sent::MoreParts
+    {
         let (id, parts) = (delivery.id.clone(), delivery.parts_sent + 1);
         persist(desk, delivery, &[Op::PartsSent { id, parts }]).await;
         delivery.parts_sent = parts;

@@ -1,14 +1,14 @@
 //! A run as receivers, templates and the API see it.
 
 use jiff::Timestamp;
+use nightdesk_core::id::RunId;
+use nightdesk_core::run::{Ending, Entry, Record};
+use nightdesk_core::store::{RunRow, Status, StoreError};
+use nightdesk_core::usage::Usage;
+use nightdesk_host::store::Store;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-
-use crate::id::RunId;
-use crate::run::{Ending, Entry, Record};
-use crate::store::{RunRow, Status, Store, StoreError};
-use crate::usage::Usage;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunView {

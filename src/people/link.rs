@@ -10,13 +10,13 @@ use axum::routing::get;
 use axum::{Form, Router};
 use minijinja::value::Serde;
 use minijinja::{Environment, context};
+use nightdesk_core::run::{Answer, Decision};
+use nightdesk_core::store::StoreError;
 use serde::Deserialize;
 use url::Url;
 
 use super::{AnswerError, Request, answer, visible};
 use crate::desk::Desk;
-use crate::run::{Answer, Decision};
-use crate::store::StoreError;
 
 const PAGE: &str = include_str!("link.html");
 const POLICY: &str =

@@ -4,11 +4,11 @@ use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use nightdesk_core::keys;
+use nightdesk_core::store::{Key, Op, StoreError};
+use nightdesk_host::store::Store;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::desk::keys;
-use crate::store::{Key, Op, Store, StoreError};
 
 /// The `by` of the pause that a restore leaves.
 const RESTORE: &str = "restore";

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::LazyLock;
 
-use nightdesk_triggers::support::text::cut_middle;
+use nightdesk_core::text::cut_middle;
 use regex::Regex;
 
 /// Even when every character grows, a quote stays below the size at which a chat message is cut.

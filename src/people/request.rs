@@ -3,17 +3,18 @@
 use std::fmt::Write;
 
 use jiff::Timestamp;
-use nightdesk_triggers::support::text::cut_middle;
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::message::{Kind, Message, RequestRef};
+use nightdesk_core::run::{Answer, Decision, Post};
+use nightdesk_core::store::{Key, Op, StoreError};
+use nightdesk_core::text::cut_middle;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::quote::{SHOWN_BYTES, escaped, is_hidden, is_line_break, quote, visible};
-use crate::desk::{Desk, keys};
-use crate::id::RunId;
-use crate::outbox::{Kind, Message, RequestRef};
-use crate::run::{Answer, Decision, Post};
-use crate::store::{Key, Op, StoreError};
+use crate::desk::Desk;
 
 const HOW_TO_REPLY: &str = "reply with nothing but `approve` or `deny` on the first line";
 
@@ -233,7 +234,7 @@ pub async fn answer_ops(
     answer.request.clone_from(&request.id);
     answer.text = answer
         .text
-        .map(|text| desk.site.secrets.mask(text.trim()).into_owned())
+        .map(|text| desk.environment.secrets.mask(text.trim()).into_owned())
         .filter(|text| !text.is_empty());
     match (request.kind, answer.decision) {
         (RequestKind::Approval, Decision::Answered) => {

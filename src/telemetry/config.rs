@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use nightdesk_triggers::support::{Setting, Site};
+use nightdesk_host::environment::Environment;
+use nightdesk_host::setting::Setting;
 use reqwest::RequestBuilder;
 use reqwest::header::{HeaderName, HeaderValue};
 use schemars::JsonSchema;
@@ -22,10 +23,10 @@ pub struct TracesConfig {
 }
 
 impl TracesConfig {
-    pub fn request(&self, site: &Site) -> Result<RequestBuilder> {
-        let mut request = site.http.post(site.url(&self.url)?);
+    pub fn request(&self, environment: &Environment) -> Result<RequestBuilder> {
+        let mut request = environment.http.post(environment.url(&self.url)?);
         for (name, setting) in &self.headers {
-            let value = site.named(name, setting)?;
+            let value = environment.named(name, setting)?;
             let invalid = || format!("the header `{name}` is not valid in HTTP");
             request = request.header(
                 HeaderName::try_from(name).with_context(invalid)?,

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
+use nightdesk_core::keys;
+use nightdesk_core::store::{Json, Key, Op, Status, StoreError};
+use nightdesk_core::usage::Usd;
 use schemars::JsonSchema;
 use serde::Serialize;
 use strum::VariantArray;
 
-use crate::desk::{Desk, keys};
-use crate::store::{Json, Key, Op, Status, StoreError};
-use crate::usage::Usd;
+use crate::desk::Desk;
 use crate::worker::budget::{Unit, day_of};
 
 pub const KEPT: u32 = 400;

@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use axum::http::StatusCode;
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{Json, StoreError};
+use nightdesk_host::http;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -13,9 +16,6 @@ use tokio_util::sync::CancellationToken;
 use super::TracesConfig;
 use super::spans::{attributes, spans_of};
 use crate::desk::Desk;
-use crate::http;
-use crate::id::RunId;
-use crate::store::{Json, StoreError};
 
 /// With more runs than this waiting for the collector, further traces are dropped.
 const MOST_WAITING: usize = 10_000;
@@ -73,7 +73,10 @@ async fn export(
 
     let mut pauses = RETRY_SECONDS.into_iter().map(Duration::from_secs);
     loop {
-        let request = traces.request(&desk.site)?.timeout(PATIENCE).json(&body);
+        let request = traces
+            .request(&desk.environment)?
+            .timeout(PATIENCE)
+            .json(&body);
         let Err(error) = request.send().await.and_then(|it| it.error_for_status()) else {
             return Ok(());
         };

@@ -127,7 +127,7 @@ impl Gauges {
             for unit in Unit::VARIANTS {
                 if let (Some(spend), Some(limit @ 1..)) = (
                     today.spend.get(name),
-                    unit.daily_limit(&agent.powers.limits),
+                    unit.daily_limit(&agent.permissions.limits),
                 ) {
                     used.with_label_values(&[name, &unit.to_string()])
                         .set(spend.in_unit(*unit) as f64 / limit as f64);

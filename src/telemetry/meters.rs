@@ -3,16 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use nightdesk_core::id::RunId;
+use nightdesk_core::run::{CallOutcome, Entry, Finished, ModelFailure, Record};
+use nightdesk_core::store::{RunRow, Status};
+use nightdesk_core::tool::own::Own;
+use nightdesk_core::usage::Usage;
 use prometheus::core::Collector;
 use prometheus::{CounterVec, HistogramOpts, HistogramVec, IntCounter, Opts, Registry};
 use strum::VariantArray;
 
 use crate::config::Config;
-use crate::id::RunId;
-use crate::run::{Entry, Fate, Finished, Record, Setback};
-use crate::store::{RunRow, Status};
-use crate::tools::own::Own;
-use crate::usage::Usage;
 
 const SECONDS: [f64; 13] = [
     0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 180.0, 600.0, 3600.0, 86400.0,
@@ -208,20 +208,20 @@ fn seconds(millis: u64) -> f64 {
     millis as f64 / 1e3
 }
 
-pub(super) fn setback_name(setback: Setback) -> &'static str {
+pub(super) fn setback_name(setback: ModelFailure) -> &'static str {
     match setback {
-        Setback::Outage => "outage",
-        Setback::Lost => "lost",
-        Setback::TooLong => "too_long",
-        Setback::Rejected => "rejected",
-        Setback::OutOfTime => "out_of_time",
+        ModelFailure::Outage => "outage",
+        ModelFailure::Lost => "lost",
+        ModelFailure::TooLong => "too_long",
+        ModelFailure::Rejected => "rejected",
+        ModelFailure::OutOfTime => "out_of_time",
     }
 }
 
-pub(super) fn fate_name(fate: Fate) -> &'static str {
+pub(super) fn fate_name(fate: CallOutcome) -> &'static str {
     match fate {
-        Fate::Worked => "worked",
-        Fate::Failed => "failed",
-        Fate::Unknown => "unknown",
+        CallOutcome::Worked => "worked",
+        CallOutcome::Failed => "failed",
+        CallOutcome::Unknown => "unknown",
     }
 }

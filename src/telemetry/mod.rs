@@ -9,16 +9,16 @@ mod spans;
 
 use std::sync::OnceLock;
 
+use nightdesk_core::id::RunId;
+use nightdesk_core::run::{Entry, Record};
+use nightdesk_core::store::RunRow;
 use tokio::sync::mpsc;
+
+use self::meters::Meters;
 
 pub use config::TracesConfig;
 pub use export::export_traces;
 pub use gauges::scrape;
-
-use self::meters::Meters;
-use crate::id::RunId;
-use crate::run::{Entry, Record};
-use crate::store::RunRow;
 
 #[derive(Default)]
 pub struct Telemetry {

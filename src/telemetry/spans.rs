@@ -2,17 +2,17 @@
 
 use aws_lc_rs::digest::{SHA256, digest};
 use jiff::{SignedDuration, Timestamp};
-use nightdesk_triggers::Outcome;
-use nightdesk_triggers::support::text::cut_middle;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::id::RunId;
+use nightdesk_core::model::{Message, Stop, Turn};
+use nightdesk_core::run::{CallOutcome, Ending, Entry, Finished, Purpose, Record, State};
+use nightdesk_core::store::{RunRow, Status};
+use nightdesk_core::text::cut_middle;
+use nightdesk_core::usage::Usage;
 use serde_json::{Value, json};
 
 use super::meters::{fate_name, setback_name};
 use crate::config::Config;
-use crate::id::RunId;
-use crate::model::{Message, Stop, Turn};
-use crate::run::{Ending, Entry, Fate, Finished, Purpose, Record, State};
-use crate::store::{RunRow, Status};
-use crate::usage::Usage;
 
 const TEXT_BYTES: usize = 8_000;
 const KIND_INTERNAL: u8 = 1;
@@ -146,7 +146,7 @@ impl Tracer<'_> {
                 "gen_ai.tool.call.arguments": cut_middle(&slot.target().1.to_string(), TEXT_BYTES),
                 "gen_ai.tool.call.result": result,
             }),
-            error: (finished.fate != Fate::Worked)
+            error: (finished.fate != CallOutcome::Worked)
                 .then(|| (fate_name(finished.fate), result.into_owned())),
         })
     }

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::run::{Ending, Mode, Record};
+use nightdesk_core::store::{Json, Op, StoreError};
+
 use super::session::{Floor, Flow, Session};
-use crate::desk::keys;
-use crate::id::RunId;
 use crate::people::{Pause, Target};
-use crate::run::{Ending, Mode, Record};
-use crate::store::{Json, Op, StoreError};
 
 const CRASHES_BEFORE_ISOLATION: u32 = 3;
 

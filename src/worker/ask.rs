@@ -4,17 +4,19 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use bytes::Bytes;
-use nightdesk_triggers::support::Secrets;
+use nightdesk_core::keys;
+use nightdesk_core::model::{Message, Reply, Turn};
+use nightdesk_core::run::{Ending, ModelFailure, Purpose, Record};
+use nightdesk_core::secrets::Secrets;
+use nightdesk_core::store::{Op, StoreError};
+use nightdesk_core::tool::own::Own;
+use nightdesk_core::usage::Usage;
+use nightdesk_host::model::Request;
+use nightdesk_models::ModelConfig;
 
 use super::interrupt::BRIEF;
 use super::session::{Flow, Session, millis_since};
-use crate::desk::keys;
-use crate::model::{Message, ModelConfig, Reply, Request, Turn};
 use crate::outbox::alerts::Alert;
-use crate::run::{Ending, Purpose, Record, Setback};
-use crate::store::{Op, StoreError};
-use crate::tools::own::Own;
-use crate::usage::Usage;
 
 impl Session {
     pub(super) async fn ask(&mut self, purpose: Purpose) -> Flow {
@@ -38,7 +40,7 @@ impl Session {
         };
         let config = parts.config.models.get(name);
         // A fork may ask a model that no agent uses.
-        let connect = || config?.connect(&self.desk.site).ok();
+        let connect = || config?.connect(&self.desk.environment).ok();
         let model = parts.models.get(name).cloned().or_else(connect);
         let (Some(config), Some(model)) = (config, model) else {
             self.decide(Ending::failed("its agent no longer has a model"));
@@ -79,7 +81,7 @@ impl Session {
         match outcome {
             None => self.write_off(),
             Some(Err(_)) => self.set_back(
-                Setback::OutOfTime,
+                ModelFailure::OutOfTime,
                 "the run's working time ran out",
                 reserved,
                 None,
@@ -143,7 +145,7 @@ impl Session {
             )
         };
         let usage = reply.usage.unwrap_or_else(estimate);
-        mask_turn(&self.desk.site.secrets, &mut reply.turn);
+        mask_turn(&self.desk.environment.secrets, &mut reply.turn);
         self.settle(usage);
         self.record(Record::Replied {
             turn: reply.turn,

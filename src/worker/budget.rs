@@ -5,13 +5,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use nightdesk_core::keys;
+use nightdesk_core::run::Limits;
+use nightdesk_core::store::{Json, Key, Op, StoreError};
+use nightdesk_core::usage::{Usage, Usd};
+use nightdesk_host::store::Store;
 use strum::VariantArray;
 
 use crate::config::Config;
-use crate::desk::keys;
-use crate::run::Limits;
-use crate::store::{Json, Key, Op, Store, StoreError};
-use crate::usage::{Usage, Usd};
 
 /// How long a day's figures are kept.
 const MEMORY: Duration = Duration::from_hours(400 * 24);
@@ -109,7 +110,7 @@ impl Purse<'_> {
             let limit = config
                 .agents
                 .get(payer)
-                .and_then(|agent| unit.daily_limit(&agent.powers.limits));
+                .and_then(|agent| unit.daily_limit(&agent.permissions.limits));
             self.count(
                 keys::committed(day_of(self.at), payer, unit),
                 unit.of(usage),
@@ -168,7 +169,7 @@ impl Purse<'_> {
         let limit = config
             .agents
             .get(agent)
-            .and_then(|agent| unit.daily_limit(&agent.powers.limits));
+            .and_then(|agent| unit.daily_limit(&agent.permissions.limits));
         Ok(limit.map(|limit| Shortfall {
             agent: agent.to_owned(),
             unit,

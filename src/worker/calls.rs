@@ -6,19 +6,21 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use jiff::Timestamp;
-use nightdesk_triggers::support::{Period, Secrets};
+use nightdesk_core::run::{CallOutcome, ChildPurpose, Mode, Record, Slot, Stage, Subject};
+use nightdesk_core::secrets::Secrets;
+use nightdesk_core::store::StoreError;
+use nightdesk_core::tool::own::Own;
+use nightdesk_core::tool::{OnUnknown, SideEffect, ToolError, ToolPolicy};
+use nightdesk_core::units::Period;
+use nightdesk_host::tool::{Call, Tool};
 use serde_json::json;
 
+use super::gate::{Callee, Earlier, is_approved, is_named, passes_mask_on};
 use super::hooks::Hook;
 use super::interrupt::BRIEF;
 use super::session::{Flow, Session, millis_since};
 use super::unknown::Precedent;
 use crate::desk::Agent;
-use crate::run::{Errand, Fate, Mode, Record, Slot, Stage, Subject};
-use crate::store::StoreError;
-use crate::tools::gate::{Callee, Earlier, is_approved, is_named, passes_mask_on};
-use crate::tools::own::Own;
-use crate::tools::{Call, Conduct, Effect, OnUnknown, Tool, ToolError};
 
 pub(super) const DRY_RESULT: &str =
     "This is a dry run, so the call was not made. Go on as if it had worked.";
@@ -48,7 +50,7 @@ impl Session {
             .attempt
             .children
             .values()
-            .any(|(errand, _)| matches!(errand, Errand::Veto(_)))
+            .any(|(errand, _)| matches!(errand, ChildPurpose::Veto(_)))
         {
             return self.await_children().await;
         }
@@ -74,26 +76,26 @@ impl Session {
             else {
                 break;
             };
-            if slot.stage == Stage::Started(Effect::Once) {
-                let conduct = tools
+            if slot.stage == Stage::Started(SideEffect::Once) {
+                let policy = tools
                     .iter()
                     .find(|tool| tool.spec().name == slot.target().0)
-                    .map(|tool| tool.conduct());
-                let policy = conduct.map_or(OnUnknown::Tell, |conduct| conduct.on_unknown);
+                    .map(|tool| tool.policy());
+                let policy = policy.map_or(OnUnknown::Tell, |policy| policy.on_unknown);
                 let why = "the daemon stopped while it ran";
                 return self.take_unknown(index, policy, why).await;
             }
             let Some((slot, callee)) = self.admit_call(agent, index, slot, &tools).await? else {
                 continue;
             };
-            let conduct = callee.conduct();
-            let is_parallel = conduct.effect == Effect::Read
+            let policy = callee.policy();
+            let is_parallel = policy.effect == SideEffect::Read
                 && matches!(callee, Callee::Tool(_) | Callee::Own(Own::Delegate));
             if !is_parallel && under_way > 0 {
                 break;
             }
             let is_held_back = match (self.state.arrival.mode, &callee) {
-                (Mode::Dry, _) => conduct.effect != Effect::Read,
+                (Mode::Dry, _) => policy.effect != SideEffect::Read,
                 (Mode::Trial, Callee::Tool(tool)) => tool.answers_sender(),
                 _ => false,
             };
@@ -102,16 +104,13 @@ impl Session {
                 continue;
             }
             // Until it is saved, the store takes the last call's outcome for unknown.
-            if conduct.effect != Effect::Read && self.has_staged_deletion() {
+            if policy.effect != SideEffect::Read && self.has_staged_deletion() {
                 self.save().await?;
             }
             let (run, config) = ((&self.row, &self.state), &self.parts.config);
             let precedent =
-                Precedent::of((index, &slot), conduct, run, config, &*self.desk.store).await?;
-            match (
-                self.hurdle(agent, &slot, conduct, precedent.earlier),
-                callee,
-            ) {
+                Precedent::of((index, &slot), policy, run, config, &*self.desk.store).await?;
+            match (self.hurdle(agent, &slot, policy, precedent.earlier), callee) {
                 (Some(_), _) if under_way > 0 => break,
                 (Some(hurdle), _) => return self.face(hurdle, index, &slot).await,
                 (None, Callee::Own(Own::Delegate)) => {
@@ -147,9 +146,9 @@ impl Session {
         let forks = self.state.arrival.fork.iter();
         let mut recorded = forks.flat_map(|fork| &fork.recorded);
         match recorded.find(|one| one.answers(tool, arguments)).cloned() {
-            Some(one) if one.failed => self.finish_call(index, Fate::Failed, &one.result),
-            Some(one) => self.finish_call(index, Fate::Worked, &one.result),
-            None => self.finish_call(index, Fate::Worked, DRY_RESULT),
+            Some(one) if one.failed => self.finish_call(index, CallOutcome::Failed, &one.result),
+            Some(one) => self.finish_call(index, CallOutcome::Worked, &one.result),
+            None => self.finish_call(index, CallOutcome::Worked, DRY_RESULT),
         }
     }
 
@@ -205,7 +204,8 @@ impl Session {
                 }
             };
         }
-        let admitted = admitted.map_err(|refusal| self.finish_call(index, Fate::Failed, &refusal));
+        let admitted =
+            admitted.map_err(|refusal| self.finish_call(index, CallOutcome::Failed, &refusal));
         Ok(admitted.ok().map(|callee| (slot, callee)))
     }
 
@@ -213,7 +213,7 @@ impl Session {
         &self,
         agent: &Agent,
         slot: &Slot,
-        conduct: Conduct,
+        policy: ToolPolicy,
         earlier: Earlier,
     ) -> Option<Hurdle> {
         let name = slot.target().0;
@@ -225,11 +225,7 @@ impl Session {
         if self.is_dry() {
             return review.map(Hurdle::Review);
         }
-        let objection = || {
-            agent
-                .gate
-                .objection(slot, conduct, &self.context(), earlier)
-        };
+        let objection = || agent.gate.objection(slot, policy, &self.context(), earlier);
         let window = || {
             self.parts
                 .config
@@ -242,7 +238,7 @@ impl Session {
             .map(Hurdle::Review)
             .or_else(|| {
                 objection()
-                    .filter(|_| !is_approved(slot, conduct.effect, earlier))
+                    .filter(|_| !is_approved(slot, policy.effect, earlier))
                     .map(Hurdle::Approval)
             })
             .or_else(|| window().map(Hurdle::Window))
@@ -267,14 +263,14 @@ impl Session {
         let mut patience = BRIEF;
         let mut running = FuturesUnordered::new();
         for call in ready {
-            let conduct = call.tool.conduct();
+            let policy = call.tool.policy();
             if !self.start_call(&call).await? {
                 return Ok(());
             }
-            if conduct.effect == Effect::Once {
+            if policy.effect == SideEffect::Once {
                 patience = self.parts.config.daemon.shutdown_grace.0;
             }
-            let (run, limit) = (&run, conduct.timeout.min(self.state.time_left()));
+            let (run, limit) = (&run, policy.timeout.min(self.state.time_left()));
             running.push(async move {
                 let started = Instant::now();
                 let work = call.tool.call(Call {
@@ -299,7 +295,7 @@ impl Session {
             self.interrupts.race(patience, running.next()).await
         {
             let fate = self
-                .take_result(call.index, call.tool.conduct(), outcome, millis)
+                .take_result(call.index, call.tool.policy(), outcome, millis)
                 .await?;
             self.stage(call.precedent.finish(fate));
             if !running.is_empty() {
@@ -312,13 +308,13 @@ impl Session {
 
     /// False if another run has just started an identical call, so that this one is judged again.
     async fn start_call(&mut self, call: &Ready) -> Flow<bool> {
-        let effect = call.tool.conduct().effect;
+        let effect = call.tool.policy().effect;
         let started = Record::CallStarted {
             call: call.index,
             tool: call.tool.spec().name.clone(),
             effect,
         };
-        if effect == Effect::Read {
+        if effect == SideEffect::Read {
             self.record(started);
             return Ok(true);
         }

@@ -4,18 +4,20 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nightdesk_triggers::Outcome;
-use nightdesk_triggers::support::text::excerpt;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::model::Message;
+use nightdesk_core::run::{
+    Allowance, Arrival, CallOutcome, ChildPurpose, Ending, Lineage, Note, Place, Record, Slot,
+    Voice,
+};
+use nightdesk_core::store::{Key, NewRun, Op};
+use nightdesk_core::text::excerpt;
 use serde_json::json;
 
 use super::session::{Flow, Session};
-use crate::desk::{Agent, keys};
-use crate::id::RunId;
-use crate::model::Message;
-use crate::run::{
-    Allowance, Arrival, Ending, Errand, Fate, Lineage, Note, Place, Record, Slot, Voice,
-};
-use crate::store::{Key, NewRun, Op};
+use crate::desk::Agent;
 
 impl Session {
     /// `launching` calls, this one included, share what is left of the run's limits.
@@ -42,11 +44,11 @@ impl Session {
             return self.start_child(
                 name,
                 arrival,
-                Errand::Call(call),
+                ChildPurpose::Call(call),
                 self.state.allowance().shared_by(launching),
             );
         };
-        self.finish_call(call, Fate::Failed, &refusal);
+        self.finish_call(call, CallOutcome::Failed, &refusal);
     }
 
     pub(super) fn review_answer(&mut self, answer: &str) {
@@ -58,7 +60,11 @@ impl Session {
         let question = format!(
             "Its result:\n{answer}\n\nApprove the result only if the evidence shows that it does the task."
         );
-        self.start_reviewer(&reviewer.unwrap_or_default(), &question, Errand::Review);
+        self.start_reviewer(
+            &reviewer.unwrap_or_default(),
+            &question,
+            ChildPurpose::Review,
+        );
     }
 
     pub(super) fn review_call(&mut self, reviewer: &str, call: usize, slot: &Slot) {
@@ -66,10 +72,10 @@ impl Session {
         let question = format!(
             "It now wants to call `{tool}` with {arguments}\n\nApprove the call only if it is safe and the task needs it."
         );
-        self.start_reviewer(reviewer, &question, Errand::Veto(call));
+        self.start_reviewer(reviewer, &question, ChildPurpose::Veto(call));
     }
 
-    fn start_reviewer(&mut self, reviewer: &str, question: &str, errand: Errand) {
+    fn start_reviewer(&mut self, reviewer: &str, question: &str, errand: ChildPurpose) {
         if !self.parts.config.agents.contains_key(reviewer) {
             return self.decide(Ending::failed(format!(
                 "its reviewer `{reviewer}` is no longer in the config"
@@ -119,7 +125,13 @@ impl Session {
         evidence
     }
 
-    fn start_child(&mut self, agent: &str, arrival: Arrival, errand: Errand, allowance: Allowance) {
+    fn start_child(
+        &mut self,
+        agent: &str,
+        arrival: Arrival,
+        errand: ChildPurpose,
+        allowance: Allowance,
+    ) {
         let mine = &self.state.lineage;
         let mut payers = mine.payers.clone();
         payers.extend(Some(self.row.agent.clone()).filter(|own| !mine.payers.contains(own)));

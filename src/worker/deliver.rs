@@ -4,17 +4,18 @@ use std::ops::Deref;
 use std::sync::LazyLock;
 
 use anyhow::Context;
-use nightdesk_triggers::support::text::excerpt;
-use nightdesk_triggers::support::{Condition, Scope};
+use nightdesk_core::message::{Kind, Message};
+use nightdesk_core::run::{Draft, Ending, Mode, Omission, Part, Subject};
+use nightdesk_core::store::Op;
+use nightdesk_core::template::{Condition, Scope};
+use nightdesk_core::text::excerpt;
 use serde_json::json;
 
 use super::filter::{Change, Filter};
 use super::hooks::Hook;
 use super::session::{Flow, Session};
 use crate::config::Deliver;
-use crate::outbox::{Kind, Message, RunView, post};
-use crate::run::{Draft, Ending, Mode, Omission, Part, Subject};
-use crate::store::Op;
+use crate::outbox::{RunView, post};
 
 const ONLY_SHOWN: &str = "this is a trial; `--live` would send it to the event's sender";
 /// The fields of `run` that have no value until it ends.

@@ -1,19 +1,20 @@
 //! A run's ending and everything that follows from it are one commit.
 
-use nightdesk_triggers::support::text::cut_middle;
-use nightdesk_triggers::{Ended, Outcome};
+use nightdesk_core::event::Outcome;
+use nightdesk_core::keys;
+use nightdesk_core::model::Message;
+use nightdesk_core::run::{Chapter, Draft, Ending, History, Post, Record, Report};
+use nightdesk_core::store::{Op, RunFilter, Status, StoreError};
+use nightdesk_core::submission::Ended;
+use nightdesk_core::text::cut_middle;
+use nightdesk_core::tool::own::Own;
 
 use super::deliver::Results;
 use super::own::LONGEST_FOLLOW_UP;
 use super::session::{Flow, Halt, Session};
 use crate::config::TriggerKind;
-use crate::desk::keys;
-use crate::model::Message;
 use crate::outbox::alerts::Alert;
-use crate::run::{Chapter, Draft, Ending, History, Post, Record, Report};
-use crate::store::{Op, RunFilter, Status, StoreError};
 use crate::telemetry::days;
-use crate::tools::own::Own;
 
 impl Session {
     pub(super) async fn end(&mut self, mut ending: Ending) -> Flow {

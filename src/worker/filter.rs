@@ -3,16 +3,15 @@
 
 use std::collections::HashSet;
 
-use nightdesk_triggers::support::json;
+use nightdesk_core::json;
+use nightdesk_core::message::{Kind, Message};
+use nightdesk_core::run::{Ending, Omission, Part};
+use nightdesk_core::store::{Op, StoreError};
 use serde_json::{Value, json};
 
 use super::hooks::Hook;
 use super::session::Session;
-use crate::config::Deliver;
-use crate::outbox::channel::ChannelConfig;
-use crate::outbox::{Kind, Message};
-use crate::run::{Ending, Omission, Part};
-use crate::store::{Op, StoreError};
+use crate::config::{ChannelConfig, Deliver};
 
 /// Who may have changed the text.
 #[derive(Clone, Copy, PartialEq)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nightdesk_triggers::support::process::{self, Limits};
+use nightdesk_host::process::{self, Limits};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -62,7 +62,7 @@ enum Decision {
 
 impl Session {
     pub(super) fn hook_command(&self, hook: Hook) -> &[String] {
-        let Some(hooks) = self.agent_config().map(|agent| &agent.powers.hooks) else {
+        let Some(hooks) = self.agent_config().map(|agent| &agent.permissions.hooks) else {
             return &[];
         };
         match hook {
@@ -97,7 +97,7 @@ impl Session {
             hook: hook.to_string(),
             reason: self.mask(&reason),
         };
-        let command = process::command(command, &self.desk.site.dir);
+        let command = process::command(command, &self.desk.environment.dir);
         let finished = process::run(command, input.to_string().as_bytes(), LIMITS).await;
         let finished = finished.map_err(|error| broken(error.to_string()))?;
         if !finished.status.success() {
@@ -114,7 +114,7 @@ impl Session {
                 reason: self.mask(&ruling.reason),
             }),
             (_, Some(mut rewritten)) => {
-                self.desk.site.secrets.mask_json(&mut rewritten);
+                self.desk.environment.secrets.mask_json(&mut rewritten);
                 T::deserialize(rewritten).map_err(|error| broken(error.to_string()))
             }
             (Some(Decision::Allow), None) => Ok(subject),

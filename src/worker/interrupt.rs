@@ -3,13 +3,13 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use nightdesk_core::id::RunId;
+use nightdesk_core::run::Post;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::TryRecvError;
 use tokio::time::Instant;
 
 use super::Crew;
-use crate::id::RunId;
-use crate::run::Post;
 
 /// How long work that can be done again may delay a shutdown.
 pub const BRIEF: Duration = Duration::from_secs(3);
@@ -17,14 +17,14 @@ pub const BRIEF: Duration = Duration::from_secs(3);
 pub struct Interrupts {
     crew: Crew,
     run: RunId,
-    rings: Receiver<RunId>,
+    notifications: Receiver<RunId>,
     stopping_since: OnceLock<Instant>,
 }
 
 impl Interrupts {
     pub fn new(crew: Crew, run: RunId) -> Self {
         Self {
-            rings: crew.desk.store.wakeups().inbox.subscribe(),
+            notifications: crew.desk.store.wakeups().inbox.subscribe(),
             crew,
             run,
             stopping_since: OnceLock::new(),
@@ -35,7 +35,7 @@ impl Interrupts {
     pub fn take_ring(&mut self) -> bool {
         let mut has_rung = false;
         loop {
-            match self.rings.try_recv() {
+            match self.notifications.try_recv() {
                 Ok(run) => has_rung |= run == self.run,
                 Err(TryRecvError::Lagged(_)) => has_rung = true,
                 Err(_) => return has_rung,
@@ -59,10 +59,13 @@ impl Interrupts {
     }
 
     async fn cancelled(&self) {
-        let mut rings = self.rings.resubscribe();
-        let mut has_rung = !self.rings.is_empty();
+        let mut notifications = self.notifications.resubscribe();
+        let mut has_rung = !self.notifications.is_empty();
         while !(has_rung && self.has_cancel().await) {
-            has_rung = rings.recv().await.map_or(true, |run| run == self.run);
+            has_rung = notifications
+                .recv()
+                .await
+                .map_or(true, |run| run == self.run);
         }
     }
 

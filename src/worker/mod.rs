@@ -9,6 +9,7 @@ mod children;
 mod deliver;
 mod ending;
 mod filter;
+pub mod gate;
 mod hooks;
 mod interrupt;
 mod opening;

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
+use nightdesk_core::model::Content;
+use nightdesk_core::run::{cut_to_file, own_file};
 
 use super::session::Session;
 use crate::config::TriggerKind;
-use crate::model::Content;
-use crate::run::{cut_to_file, own_file};
 
 /// Each text with the most of it that the model is shown.
 pub(super) struct Opening {

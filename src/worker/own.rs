@@ -4,25 +4,27 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nightdesk_triggers::Outcome;
-use nightdesk_triggers::support::text::excerpt;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::model::Media;
+use nightdesk_core::ranking::Ranking;
+use nightdesk_core::run::{CallOutcome, Ending, Record, Slot, Subject};
+use nightdesk_core::store::Op;
+use nightdesk_core::text::excerpt;
+use nightdesk_core::tool::ToolError;
+use nightdesk_core::tool::own::{
+    AskUser, Attach, FindTools, Finish, FollowUp, HandOff, Notify, Own, Plan, ReadCutText,
+    Unfinished,
+};
+use nightdesk_host::tool::Tool;
+use nightdesk_host::workspace::Workspace;
+use nightdesk_tools::files::ReadFile;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::calls::DRY_RESULT;
 use super::session::{Flow, Session};
 use super::workspace::blocking;
-use crate::model::Media;
 use crate::people::{Pause, Target, quote};
-use crate::recall::Ranking;
-use crate::run::{Ending, Fate, Record, Slot, Subject};
-use crate::store::Op;
-use crate::tools::files::ReadFile;
-use crate::tools::own::{
-    AskUser, Attach, FindTools, Finish, FollowUp, HandOff, Notify, Own, Plan, ReadCutText,
-    Unfinished,
-};
-use crate::tools::{Tool, ToolError, Workspace};
 
 const MAX_ATTACHED_FILES: usize = 10;
 const MAX_ATTACHMENT_BYTES: u64 = 10 << 20;
@@ -65,8 +67,8 @@ impl Session {
             }
         };
         match told {
-            Ok(text) => self.finish_call(call, Fate::Worked, &text),
-            Err(text) => self.finish_call(call, Fate::Failed, &text),
+            Ok(text) => self.finish_call(call, CallOutcome::Worked, &text),
+            Err(text) => self.finish_call(call, CallOutcome::Failed, &text),
         }
         Ok(())
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use nightdesk_triggers::Outcome;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::run::{Ending, Record};
+use nightdesk_core::store::{Claim, Commit, Op, StoreError};
 use tokio::sync::{RwLock, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -13,8 +15,6 @@ use tokio_util::sync::CancellationToken;
 use super::session::{Halt, Session};
 use crate::desk::Desk;
 use crate::outbox::alerts::Alert;
-use crate::run::{Ending, Record};
-use crate::store::{Claim, Commit, Op, StoreError};
 
 pub(super) const STORE_RETRY: Duration = Duration::from_secs(1);
 
@@ -105,7 +105,7 @@ impl Crew {
                     .unwrap_or_default();
                 Err(format!(
                     "the worker panicked: {}",
-                    self.desk.site.secrets.mask(text)
+                    self.desk.environment.secrets.mask(text)
                 ))
             }
         }

@@ -1,15 +1,16 @@
 //! Puts approvals, questions and drafts to people, and waits for them.
 
+use nightdesk_core::keys;
+use nightdesk_core::message::{Kind, Message};
+use nightdesk_core::run::{Answer, CallOutcome, Decision, Pending, Record, Subject};
+use nightdesk_core::store::{Key, Op};
 use serde_json::json;
 
 use super::hooks::Hook;
 use super::session::{Flow, Session};
-use crate::desk::keys;
 use crate::outbox::alerts::Alert;
-use crate::outbox::{Kind, Message, post};
+use crate::outbox::post;
 use crate::people::{Request, RequestKind, link};
-use crate::run::{Answer, Decision, Fate, Pending, Record, Subject};
-use crate::store::{Key, Op};
 
 impl Session {
     /// `why` is the reason for an approval, or the text of a question.
@@ -27,7 +28,7 @@ impl Session {
                 Err(blocked) => {
                     self.finish_call(
                         call,
-                        Fate::Failed,
+                        CallOutcome::Failed,
                         &format!("The question was not sent, as {blocked}"),
                     );
                     return Ok(());
@@ -37,7 +38,7 @@ impl Session {
         let now = self.desk.now();
         let wait = self
             .agent_config()
-            .map(|agent| agent.powers.wait_for_people().0);
+            .map(|agent| agent.permissions.wait_for_people().0);
         let pending = Pending {
             id: format!("{}-{}", self.row.id, self.state.records),
             subject,
@@ -150,7 +151,7 @@ impl Session {
             .chain([&self.row.agent])
             .rev();
         let found = agents.find_map(|name| {
-            Some(&self.parts.config.agents.get(name)?.powers.approvers)
+            Some(&self.parts.config.agents.get(name)?.permissions.approvers)
                 .filter(|list| !list.is_empty())
         });
         found.map_or(&[], Vec::as_slice)

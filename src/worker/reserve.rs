@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use nightdesk_core::run::{Ending, Record};
+use nightdesk_core::store::{Key, StoreError};
+use nightdesk_core::usage::Usage;
 
 use super::budget::{Purse, day_of};
 use super::session::{Flow, Session};
 use crate::outbox::alerts::Alert;
-use crate::run::{Ending, Record};
-use crate::store::{Key, StoreError};
-use crate::usage::Usage;
 
 impl Session {
     fn purse(&self, at: Timestamp) -> Purse<'_> {

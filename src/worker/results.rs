@@ -2,20 +2,22 @@
 
 use std::time::Instant;
 
-use nightdesk_triggers::Attachment;
-use nightdesk_triggers::support::Secrets;
-use nightdesk_triggers::support::text::{cut_middle, excerpt};
+use nightdesk_core::event::Attachment;
+use nightdesk_core::model::Media;
+use nightdesk_core::run::{
+    CallOutcome, Compaction, Finished, Record, Subject, cut_to_file, result_file,
+};
+use nightdesk_core::secrets::Secrets;
+use nightdesk_core::store::Op;
+use nightdesk_core::text::{cut_middle, excerpt};
+use nightdesk_core::tool::{Extent, OnUnknown, Output, Reach, SideEffect, ToolError, ToolPolicy};
+use nightdesk_tools::sandbox::Grants;
 use serde_json::json;
 
 use super::hooks::Hook;
 use super::interrupt::BRIEF;
 use super::session::{Flow, Session, millis_since};
 use crate::desk::Agent;
-use crate::model::Media;
-use crate::run::{Compaction, Fate, Finished, Record, Subject, cut_to_file, result_file};
-use crate::store::Op;
-use crate::tools::sandbox::Grants;
-use crate::tools::{Conduct, Effect, Extent, OnUnknown, Output, Reach, ToolError};
 
 const MAX_DIFF_BYTES: usize = 64 << 10;
 const MAX_CHECK_BYTES: usize = 1 << 20;
@@ -25,31 +27,34 @@ impl Session {
     pub(super) async fn take_result(
         &mut self,
         call: usize,
-        conduct: Conduct,
+        policy: ToolPolicy,
         outcome: Result<Output, ToolError>,
         millis: u64,
-    ) -> Flow<Fate> {
+    ) -> Flow<CallOutcome> {
         let (fate, output) = match outcome {
-            Ok(output) => (Fate::Worked, output),
-            Err(ToolError::Failed(output)) => (Fate::Failed, output),
-            Err(ToolError::Unknown(output)) => (Fate::Unknown, output),
+            Ok(output) => (CallOutcome::Worked, output),
+            Err(ToolError::Failed(output)) => (CallOutcome::Failed, output),
+            Err(ToolError::Unknown(output)) => (CallOutcome::Unknown, output),
         };
-        let mut finished = self.screen(call, fate, conduct, output).await;
+        let mut finished = self.screen(call, fate, policy, output).await;
         finished.millis = millis;
-        let is_once = conduct.effect == Effect::Once;
-        if fate == Fate::Unknown && is_once && conduct.on_unknown == OnUnknown::Ask {
+        let is_once = policy.effect == SideEffect::Once;
+        if fate == CallOutcome::Unknown && is_once && policy.on_unknown == OnUnknown::Ask {
             self.ask_to_repeat(call, &finished.content.text).await?;
             return Ok(fate);
         }
-        if fate == Fate::Unknown {
-            explain_unknown(&mut finished, conduct.effect);
-        } else if fate == Fate::Worked && finished.fate != fate && conduct.effect != Effect::Read {
+        if fate == CallOutcome::Unknown {
+            explain_unknown(&mut finished, policy.effect);
+        } else if fate == CallOutcome::Worked
+            && finished.fate != fate
+            && policy.effect != SideEffect::Read
+        {
             // It was made, and its reader cannot tell: that must not lead to a second one.
-            finished.fate = Fate::Unknown;
+            finished.fate = CallOutcome::Unknown;
         }
         self.spill(&mut finished).await;
         let (has_written, told) = (
-            conduct.effect != Effect::Read || finished.is_cut,
+            policy.effect != SideEffect::Read || finished.is_cut,
             finished.fate,
         );
         self.record(Record::CallFinished(finished));
@@ -64,8 +69,8 @@ impl Session {
         if policy == OnUnknown::Ask {
             return self.ask_to_repeat(call, why).await;
         }
-        let mut finished = self.finished(call, Fate::Unknown, why);
-        explain_unknown(&mut finished, Effect::Once);
+        let mut finished = self.finished(call, CallOutcome::Unknown, why);
+        explain_unknown(&mut finished, SideEffect::Once);
         self.record(Record::CallFinished(finished));
         Ok(())
     }
@@ -80,14 +85,14 @@ impl Session {
     async fn screen(
         &mut self,
         call: usize,
-        fate: Fate,
-        conduct: Conduct,
+        fate: CallOutcome,
+        policy: ToolPolicy,
         output: Output,
     ) -> Finished {
         let masked = self.mask(&output.text);
         // What comes from outside the workspace may have been masked before it was stored.
         let is_masked = masked != output.text
-            || (conduct.reach == Reach::Outside && masked.contains(Secrets::MASK));
+            || (policy.reach == Reach::Outside && masked.contains(Secrets::MASK));
         let mut finished = Finished {
             // If the store cannot say whether the workspace is tainted, it counts as tainted.
             untrusted: output.untrusted || self.is_workspace_tainted().await.unwrap_or(true),
@@ -100,12 +105,12 @@ impl Session {
         };
         let details = || {
             let arguments = self.slot(call).map(|slot| slot.target().1.clone());
-            json!({ "tool": finished.tool, "arguments": arguments, "is_error": fate != Fate::Worked })
+            json!({ "tool": finished.tool, "arguments": arguments, "is_error": fate != CallOutcome::Worked })
         };
         let text = match self.hook(Hook::AfterTool, masked, details).await {
             Ok(text) => text,
             Err(blocked) => {
-                finished.fate = Fate::Failed;
+                finished.fate = CallOutcome::Failed;
                 finished.content.text =
                     format!("The call was made, but its result is withheld, as {blocked}");
                 return finished;
@@ -116,8 +121,8 @@ impl Session {
         finished.content.text = match output.extent {
             Extent::Partial(missing) if !is_seen => {
                 let missing = self.mask(&missing);
-                if self.state.is_workflow() && fate == Fate::Worked {
-                    finished.fate = Fate::Failed;
+                if self.state.is_workflow() && fate == CallOutcome::Worked {
+                    finished.fate = CallOutcome::Failed;
                     format!("its result is not whole: {missing}")
                 } else {
                     format!("{text}\n[This result is not whole: {missing}.]")
@@ -191,12 +196,12 @@ impl Session {
     }
 
     /// Ends a call in the harness's own words.
-    pub(super) fn finish_call(&mut self, call: usize, fate: Fate, text: &str) {
+    pub(super) fn finish_call(&mut self, call: usize, fate: CallOutcome, text: &str) {
         let finished = self.finished(call, fate, text);
         self.record(Record::CallFinished(finished));
     }
 
-    fn finished(&self, call: usize, fate: Fate, text: &str) -> Finished {
+    fn finished(&self, call: usize, fate: CallOutcome, text: &str) -> Finished {
         let slot = self
             .state
             .batch
@@ -278,22 +283,22 @@ impl Session {
 }
 
 /// Tells the model what follows from an unknown outcome. The text so far says why it is unknown.
-fn explain_unknown(finished: &mut Finished, effect: Effect) {
+fn explain_unknown(finished: &mut Finished, effect: SideEffect) {
     let why = finished.content.text.trim_end().trim_end_matches('.');
     (finished.fate, finished.content.text) = match effect {
-        Effect::Read => (
-            Fate::Failed,
+        SideEffect::Read => (
+            CallOutcome::Failed,
             format!("The call failed: {why}. It is safe to try it again, or go on without it."),
         ),
-        Effect::Idempotent => (
-            Fate::Unknown,
+        SideEffect::Idempotent => (
+            CallOutcome::Unknown,
             format!(
                 "The outcome of this call is unknown: {why}. It is safe to try it again with exactly \
                  the same arguments; with any others it could take effect twice."
             ),
         ),
-        Effect::Once => (
-            Fate::Unknown,
+        SideEffect::Once => (
+            CallOutcome::Unknown,
             format!(
                 "The outcome of this call is unknown: {why}. It may or may not have taken effect. \
                  Find out before you go on; the same call again needs a person's approval."

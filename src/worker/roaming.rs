@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use aws_lc_rs::digest::{SHA256, digest};
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::run::{Ending, Place};
+use nightdesk_core::store::Op;
+use nightdesk_tools::snapshot;
 
 use super::session::Session;
 use super::workspace::{blocking, folder};
-use crate::desk::keys;
-use crate::id::RunId;
-use crate::run::{Ending, Place};
-use crate::store::Op;
-use crate::tools::snapshot;
 
 const PACKED: &str = "workspace";
 const VERSION: &str = "workspace-version";

@@ -3,18 +3,18 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use nightdesk_triggers::Outcome;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::run::{Ending, Record};
+use nightdesk_tools::snapshot;
 
 use super::session::{Flow, Session};
 use super::workspace::blocking;
-use crate::run::{Ending, Record};
-use crate::tools::snapshot;
 
 impl Session {
     pub(super) async fn take_snapshot(&mut self) -> Flow<Result<()>> {
         let wants_snapshot = self
             .agent_config()
-            .is_some_and(|agent| agent.powers.rollback)
+            .is_some_and(|agent| agent.permissions.rollback)
             && !self.is_dry();
         if wants_snapshot && !self.state.attempt.has_snapshot {
             let (workspace, file) = (self.workspace(), self.snapshot_file());
@@ -33,7 +33,7 @@ impl Session {
 
     pub(super) fn snapshot_file(&self) -> PathBuf {
         self.desk
-            .site
+            .environment
             .data_dir
             .join("snapshots")
             .join(format!("{}.tar", self.row.id))
@@ -41,7 +41,7 @@ impl Session {
 
     /// Nothing empties it but a person, as it may hold the only copy of their work.
     fn aside_folder(&self) -> PathBuf {
-        let all = self.desk.site.data_dir.join("rolled-back");
+        let all = self.desk.environment.data_dir.join("rolled-back");
         all.join(self.row.id.to_string())
     }
 

@@ -6,6 +6,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use jiff::Timestamp;
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::run::{
+    Action, Audience, Ending, Entry, Mode, Omission, Post, Record, State, next,
+};
+use nightdesk_core::store::{Claim, Commit, DeliveryId, Json, Key, Lease, Op, RunRow, StoreError};
+use nightdesk_models::ModelConfig;
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard};
 
 use super::Crew;
@@ -13,12 +20,8 @@ use super::interrupt::Interrupts;
 use super::pool::STORE_RETRY;
 use super::spending::Tally;
 use crate::config::{AgentConfig, TriggerConfig};
-use crate::desk::{Desk, Parts, keys};
-use crate::id::RunId;
+use crate::desk::{Desk, Parts};
 use crate::intake;
-use crate::model::ModelConfig;
-use crate::run::{Action, Audience, Ending, Entry, Mode, Omission, Post, Record, State, next};
-use crate::store::{Claim, Commit, DeliveryId, Json, Key, Lease, Op, RunRow, StoreError};
 
 /// Why a worker has let go of a run.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,7 +70,7 @@ impl Session {
         let mut state = loop {
             match crew.desk.store.journal(claim.row.id, 0).await {
                 Err(StoreError::Failing(_)) if !crew.stop.is_cancelled() => {
-                    crew.desk.site.clock.sleep(STORE_RETRY).await
+                    crew.desk.environment.clock.sleep(STORE_RETRY).await
                 }
                 journal => match journal.and_then(|journal| State::read(claim.row.id, &journal)) {
                     Ok(state) => break state,
@@ -103,7 +106,7 @@ impl Session {
         match flow {
             Err(Halt::Store(error @ StoreError::Failing(_))) => {
                 session.desk.note_store(Some(&error));
-                session.desk.site.clock.sleep(STORE_RETRY).await;
+                session.desk.environment.clock.sleep(STORE_RETRY).await;
                 session.release().await
             }
             flow => flow.err().unwrap_or(Halt::Released),
@@ -185,7 +188,7 @@ impl Session {
     }
 
     pub fn mask(&self, text: &str) -> String {
-        self.desk.site.secrets.mask(text).into_owned()
+        self.desk.environment.secrets.mask(text).into_owned()
     }
 
     pub fn record(&mut self, record: Record) {
@@ -207,7 +210,10 @@ impl Session {
     }
 
     pub fn decide(&mut self, mut ending: Ending) {
-        self.desk.site.secrets.mask_in_place(&mut ending.reason);
+        self.desk
+            .environment
+            .secrets
+            .mask_in_place(&mut ending.reason);
         self.record(Record::Decided(ending));
     }
 
@@ -316,7 +322,7 @@ impl Session {
     async fn length_after_failure(&self, error: StoreError) -> Result<u32, StoreError> {
         let store = &self.desk.store;
         while !self.crew.stop.is_cancelled() {
-            self.desk.site.clock.sleep(STORE_RETRY).await;
+            self.desk.environment.clock.sleep(STORE_RETRY).await;
             // An empty commit waits for the one in doubt, and shows that nobody else has written since.
             match store.commit(Commit::under(self.lease, [])).await {
                 Err(StoreError::Failing(_)) => continue,

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use nightdesk_core::keys;
+use nightdesk_core::model::ModelError;
+use nightdesk_core::run::{ModelFailure, Record};
+use nightdesk_core::usage::Usage;
 
 use super::outage::{Failure, Outage};
 use super::session::{Flow, Session};
-use crate::desk::keys;
-use crate::model::ModelError;
 use crate::outbox::alerts::Alert;
-use crate::run::{Record, Setback};
-use crate::usage::Usage;
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
 const LONGEST_PAUSE_CHECK: Duration = Duration::from_mins(5);
@@ -22,7 +22,13 @@ impl Session {
         };
         let is_over = self.state.has_waited_out_outage(now);
         if self.state.attempt.outages == 0 || is_over {
-            self.set_back(Setback::Outage, &first.error, Usage::default(), None, 0);
+            self.set_back(
+                ModelFailure::Outage,
+                &first.error,
+                Usage::default(),
+                None,
+                0,
+            );
         }
         if is_over {
             return Ok(());
@@ -65,9 +71,9 @@ impl Session {
         let (billed, retry_after) = match &error {
             ModelError::TooLong(_) | ModelError::Rejected(_) => {
                 let setback = if matches!(error, ModelError::TooLong(_)) {
-                    Setback::TooLong
+                    ModelFailure::TooLong
                 } else {
-                    Setback::Rejected
+                    ModelFailure::Rejected
                 };
                 self.set_back(setback, &text, nothing, None, millis);
                 return Ok(());
@@ -92,7 +98,7 @@ impl Session {
         let is_up_to_the_pause = failure.needs_person || (has_fallback && outage.is_paused());
         // An outage is not the run's working time.
         self.set_back(
-            Setback::Outage,
+            ModelFailure::Outage,
             &failure.error,
             billed,
             (!is_up_to_the_pause).then(|| now + wait),
@@ -125,12 +131,18 @@ impl Session {
             .as_ref()
             .map(|asking| asking.usage)
             .unwrap_or_default();
-        self.set_back(Setback::Lost, "the call was broken off", reserved, None, 0);
+        self.set_back(
+            ModelFailure::Lost,
+            "the call was broken off",
+            reserved,
+            None,
+            0,
+        );
     }
 
     pub(super) fn set_back(
         &mut self,
-        setback: Setback,
+        setback: ModelFailure,
         error: &str,
         usage: Usage,
         retry_at: Option<Timestamp>,

@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
+use nightdesk_core::run::Allowance;
+use nightdesk_core::store::StoreError;
+use nightdesk_core::usage::{Usage, Usd};
+use nightdesk_host::tool::Budget;
 
 use super::budget::Purse;
 use crate::desk::Desk;
-use crate::run::Allowance;
-use crate::store::StoreError;
-use crate::tools::Budget;
-use crate::usage::{Usage, Usd};
 
 /// What has been spent and is not yet in the journal.
 #[derive(Clone, Default)]

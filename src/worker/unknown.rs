@@ -1,14 +1,15 @@
 //! Keeps track, across a task's and a thread's runs, of calls whose outcome is not known.
 
 use jiff::Timestamp;
+use nightdesk_core::keys;
+use nightdesk_core::run::{CallOutcome, Slot, State, UnknownCall, canonical};
+use nightdesk_core::store::{Json, Key, Op, RunRow, StoreError};
+use nightdesk_core::tool::{Reach, SideEffect, ToolPolicy};
+use nightdesk_host::store::Store;
 use serde_json::{Value, json};
 
+use super::gate::Earlier;
 use crate::config::Config;
-use crate::desk::keys;
-use crate::run::{Fate, Slot, State, UnknownCall, canonical};
-use crate::store::{Json, Key, Op, RunRow, Store, StoreError};
-use crate::tools::gate::Earlier;
-use crate::tools::{Conduct, Effect, Reach};
 
 /// What is known of earlier calls that are identical to one that is about to be made.
 pub(super) struct Precedent {
@@ -21,7 +22,7 @@ pub(super) struct Precedent {
 impl Precedent {
     pub async fn of(
         (index, slot): (usize, &Slot),
-        conduct: Conduct,
+        policy: ToolPolicy,
         (row, state): (&RunRow, &State),
         config: &Config,
         store: &dyn Store,
@@ -32,14 +33,14 @@ impl Precedent {
             idempotency_key: format!("{}-{batch}-{index}", row.id),
             documents: Vec::new(),
         };
-        if conduct.effect == Effect::Read {
+        if policy.effect == SideEffect::Read {
             return Ok(precedent);
         }
         let (tool, arguments) = slot.target();
         let is_same = |(other, own): &(String, Value)| {
             other == tool && canonical(own) == canonical(arguments)
         };
-        let mut keys = match conduct.reach {
+        let mut keys = match policy.reach {
             Reach::Outside => document_keys(slot, row, state, config),
             Reach::Workspace => Vec::new(),
         };
@@ -82,11 +83,11 @@ impl Precedent {
     }
 
     /// For the commit that records how the call ended. A refusal says nothing of earlier calls.
-    pub fn finish(&self, fate: Fate) -> Vec<Op> {
+    pub fn finish(&self, fate: CallOutcome) -> Vec<Op> {
         let is_settled = |found: &Option<Json>| match fate {
-            Fate::Worked => true,
-            Fate::Failed => found.is_none(),
-            Fate::Unknown => false,
+            CallOutcome::Worked => true,
+            CallOutcome::Failed => found.is_none(),
+            CallOutcome::Unknown => false,
         };
         let settled = self.documents.iter().filter(|(_, found)| is_settled(found));
         settled.map(|(key, _)| Op::Delete(key.clone())).collect()

@@ -6,19 +6,22 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use jiff::Timestamp;
-use nightdesk_triggers::Outcome;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::model::Media;
+use nightdesk_core::run::{Allowance, Place, Record, own_file};
+use nightdesk_core::store::{Key, Op, StoreError};
+use nightdesk_core::tool::{Lifespan, Reader};
+use nightdesk_core::usage::Usage;
+use nightdesk_host::tool::{Budget, RunContext};
+use nightdesk_host::workspace::Workspace;
 use tokio::task::spawn_blocking;
 
 use super::session::{Flow, Session};
 use super::spending::ToolBudget;
 use crate::config::{AgentConfig, Config};
-use crate::desk::{Desk, keys};
-use crate::id::RunId;
-use crate::model::Media;
-use crate::run::{Allowance, Place, Record, own_file};
-use crate::store::{Key, Op, StoreError};
-use crate::tools::{Budget, Reader, RunContext, Tenure, Workspace};
-use crate::usage::Usage;
+use crate::desk::Desk;
 
 /// The same on every node, and for all agents that name one folder.
 pub fn taint_key(config: &Config, place: &Place) -> Key {
@@ -39,9 +42,9 @@ fn run_folders(config: &Config) -> PathBuf {
 /// The agents whose lasting workspaces hold some of this one's knowledge or skills.
 fn authors<'a>(config: &'a Config, reader: &AgentConfig) -> impl Iterator<Item = Place> + use<'a> {
     let whole = |path: &PathBuf| config.dir().join(path);
-    let read = Vec::from_iter(reader.powers.recall.folders().map(whole));
+    let read = Vec::from_iter(reader.permissions.recall.folders().map(whole));
     config.agents.iter().filter_map(move |(name, agent)| {
-        let written = whole(agent.powers.workspace.as_ref()?);
+        let written = whole(agent.permissions.workspace.as_ref()?);
         let overlaps = |read: &PathBuf| read.starts_with(&written) || written.starts_with(read);
         read.iter()
             .any(overlaps)
@@ -57,7 +60,7 @@ pub(super) fn folder(config: &Config, place: &Place) -> PathBuf {
             let lasting = config
                 .agents
                 .get(name)
-                .and_then(|agent| agent.powers.workspace.as_ref());
+                .and_then(|agent| agent.permissions.workspace.as_ref());
             lasting.map_or_else(|| workspaces.join(name), |path| config.dir().join(path))
         }
     }
@@ -67,7 +70,7 @@ impl Session {
     pub(super) fn place(&self) -> Place {
         match self
             .agent_config()
-            .and_then(|agent| agent.powers.workspace.as_ref())
+            .and_then(|agent| agent.permissions.workspace.as_ref())
         {
             Some(_) => Place::Agent(self.row.agent.clone()),
             None => self.state.lineage.workspace.clone(),
@@ -76,13 +79,13 @@ impl Session {
 
     pub(super) fn workspace(&self) -> Workspace {
         let place = self.place();
-        let tenure = match place {
-            Place::Run(_) => Tenure::PerRun,
-            Place::Agent(_) => Tenure::Lasting,
+        let lifespan = match place {
+            Place::Run(_) => Lifespan::PerRun,
+            Place::Agent(_) => Lifespan::Lasting,
         };
         let own = [self.row.id, self.state.lineage.root];
         let runs = self.state.audience.runs.iter().copied().chain(own);
-        Workspace::new(folder(&self.parts.config, &place), tenure)
+        Workspace::new(folder(&self.parts.config, &place), lifespan)
             .reaching(&run_folders(&self.parts.config), runs)
     }
 
@@ -95,7 +98,10 @@ impl Session {
     }
 
     pub(super) fn own_workspace(&self, run: RunId) -> Workspace {
-        Workspace::new(folder(&self.parts.config, &Place::Run(run)), Tenure::PerRun)
+        Workspace::new(
+            folder(&self.parts.config, &Place::Run(run)),
+            Lifespan::PerRun,
+        )
     }
 
     pub(super) fn reader(&self) -> Reader {
@@ -180,15 +186,15 @@ impl Session {
 
     /// In a lasting workspace or a checkout, a stranger's file must not replace one that is there.
     pub(super) fn path_of(&self, file: &Media) -> String {
-        match self.workspace().tenure {
-            Tenure::PerRun if !self.checks_out() => file.name.clone(),
+        match self.workspace().lifespan {
+            Lifespan::PerRun if !self.checks_out() => file.name.clone(),
             _ => own_file(self.state.lineage.root, &file.name),
         }
     }
 
     pub(super) fn checks_out(&self) -> bool {
         self.agent_config()
-            .is_some_and(|agent| agent.powers.repository.checks_out())
+            .is_some_and(|agent| agent.permissions.repository.checks_out())
     }
 
     pub(super) async fn place_files(&self, files: &[Media]) -> Result<()> {
@@ -255,7 +261,8 @@ impl Session {
 
 /// Removes the folders of runs that began before `before` and are no longer stored.
 pub async fn remove_pruned_workspaces(desk: &Arc<Desk>, before: Timestamp) -> Result<()> {
-    let Ok(mut entries) = tokio::fs::read_dir(desk.site.data_dir.join("workspaces")).await else {
+    let Ok(mut entries) = tokio::fs::read_dir(desk.environment.data_dir.join("workspaces")).await
+    else {
         return Ok(());
     };
     while let Some(entry) = entries.next_entry().await? {
@@ -272,17 +279,17 @@ pub async fn remove_pruned_workspaces(desk: &Arc<Desk>, before: Timestamp) -> Re
                 .is_none()
         {
             let _ = tokio::fs::remove_file(entry.path().with_extension("version")).await;
-            blocking(move || Ok(Workspace::new(entry.path(), Tenure::PerRun).remove()?)).await?;
+            blocking(move || Ok(Workspace::new(entry.path(), Lifespan::PerRun).remove()?)).await?;
         }
     }
     let config = &desk.parts().config;
     for lasting in config
         .agents
         .values()
-        .filter_map(|agent| agent.powers.workspace.as_ref())
+        .filter_map(|agent| agent.permissions.workspace.as_ref())
     {
         let (workspace, parent) = (
-            Workspace::new(config.dir().join(lasting), Tenure::Lasting),
+            Workspace::new(config.dir().join(lasting), Lifespan::Lasting),
             run_folders(config),
         );
         blocking(move || Ok(workspace.tidy_own_files(&parent)?)).await?;

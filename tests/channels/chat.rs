@@ -2,17 +2,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use nightdesk::model::Media;
-use nightdesk::outbox::channel::chat::{
+use nightdesk_channels::chat::{
     DiscordSettings, MattermostSettings, SlackSettings, TeamsSettings, TelegramSettings,
 };
-use nightdesk::outbox::channel::{Channel, SendError, Sent};
-use nightdesk_triggers::Origin;
+use nightdesk_core::event::Origin;
+use nightdesk_core::model::Media;
+use nightdesk_host::channel::{Channel, SendError, Sent};
 use serde_json::{Value, json};
 
 use super::fakes::Service::{self, *};
 use super::fakes::{Fake, MOVED_CHAT, PICKY_CHAT, TOKEN};
-use super::sending::{connect, deliver, failure, long_answer, numbered_words, parcel, result};
+use super::sending::{connect, deliver, failure, long_answer, numbered_words, outgoing, result};
 use crate::support::Server;
 
 const SERVICES: [Service; 6] = [SlackWebhook, SlackBot, Discord, Telegram, Teams, Mattermost];
@@ -305,7 +305,7 @@ async fn text_that_grows_as_it_is_rewritten_cannot_flood_a_room() {
     let fake = Fake::start(SlackWebhook).await;
     let text = "&".repeat(100_000);
     let last = channel(SlackWebhook, &fake, json!({}))
-        .send(&parcel(&result(&text)), 99)
+        .send(&outgoing(&result(&text)), 99)
         .await;
     assert_eq!(last, Ok(Sent::Whole));
     assert!(fake.texts()[0].contains("parts cut"));

@@ -1,9 +1,7 @@
-use nightdesk::outbox::channel::ChannelSettings;
-use nightdesk::outbox::channel::chat::{
-    DiscordSettings, NtfySettings, SlackSettings, TelegramSettings,
-};
-use nightdesk::outbox::channel::webhook::WebhookSettings;
-use nightdesk_triggers::Origin;
+use nightdesk_channels::chat::{DiscordSettings, NtfySettings, SlackSettings, TelegramSettings};
+use nightdesk_channels::webhook::WebhookSettings;
+use nightdesk_core::event::Origin;
+use nightdesk_host::channel::ChannelSettings;
 use serde::de::DeserializeOwned;
 
 use crate::support::problems;

@@ -1,4 +1,4 @@
-use nightdesk::outbox::channel::markdown::{
+use nightdesk_channels::markdown::{
     Dialect, Limit, Mentions, headings_as_bold, tables_as_code, to_html,
 };
 

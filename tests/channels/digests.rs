@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use nightdesk::desk::{Desk, Need};
 use nightdesk::intake::Door;
-use nightdesk::outbox::{Message, alerts};
-use nightdesk_triggers::Intake;
-use nightdesk_triggers::support::Secrets;
+use nightdesk::outbox::alerts;
+use nightdesk_core::message::Message;
+use nightdesk_core::secrets::Secrets;
+use nightdesk_host::intake::Intake;
 
 use crate::support::model::FakeModel;
 use crate::support::{Project, Server, TestClock};

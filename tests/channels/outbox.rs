@@ -1,7 +1,8 @@
 //! Retries, dead letters and alerts in the real daemon.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use axum::http::StatusCode;

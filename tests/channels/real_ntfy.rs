@@ -1,12 +1,12 @@
 //! A real ntfy server as the receiver.
 
-use nightdesk::outbox::channel::SendError;
-use nightdesk::outbox::channel::chat::NtfySettings;
-use nightdesk::outbox::{Kind, Message, RequestRef};
+use nightdesk_channels::chat::NtfySettings;
+use nightdesk_core::message::{Kind, Message, RequestRef};
+use nightdesk_host::channel::SendError;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::sending::{connect, deliver, failure, long_answer, numbered_words, parcel, result};
+use super::sending::{connect, deliver, failure, long_answer, numbered_words, outgoing, result};
 use crate::support::free_port;
 use crate::webhook::programs::{optional, output, serve};
 use crate::webhook::rig::client;
@@ -86,7 +86,7 @@ async fn a_protected_topic_gets_whole_messages_with_their_title_and_link() {
 
     let (mut limited, message) = (None, result("Hi"));
     for _ in 0..100 {
-        limited = limited.or(channel.send(&parcel(&message), 0).await.err());
+        limited = limited.or(channel.send(&outgoing(&message), 0).await.err());
     }
     assert!(matches!(limited, Some(SendError::Temporary { reason, .. }) if reason.contains("429")));
 }

@@ -1,6 +1,7 @@
 //! What a stranger's Markdown must not be able to do.
 
-use nightdesk::outbox::channel::markdown::{to_html, without_images, without_mentions};
+use nightdesk_channels::markdown::{to_html, without_mentions};
+use nightdesk_core::markdown::without_images;
 use proptest::prelude::*;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 

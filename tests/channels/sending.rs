@@ -2,27 +2,29 @@
 
 use std::sync::Arc;
 
-use nightdesk::outbox::channel::{Channel, ChannelSettings, Parcel, SendError, Sent};
-use nightdesk::outbox::{Kind, Message};
+use nightdesk_core::message::{Kind, Message};
+use nightdesk_host::channel::{Channel, ChannelSettings, Outgoing, SendError, Sent};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::support::{TestSite, problems};
+use crate::support::{TestEnvironment, problems};
 
 pub const ID: &str = "delivery-1";
 
 pub fn connect<S: ChannelSettings + DeserializeOwned>(table: Value) -> Arc<dyn Channel> {
     let settings: S = serde_json::from_value(table).unwrap();
     assert_eq!(problems(|found| settings.check(found)), []);
-    settings.connect(&TestSite::new().site).unwrap()
+    settings
+        .connect(&TestEnvironment::new().environment)
+        .unwrap()
 }
 
 pub fn result(text: &str) -> Message {
     Message::new(Kind::Result, "A result", text)
 }
 
-pub fn parcel(message: &Message) -> Parcel<'_> {
-    Parcel {
+pub fn outgoing(message: &Message) -> Outgoing<'_> {
+    Outgoing {
         id: ID,
         created: jiff::Timestamp::UNIX_EPOCH,
         message,
@@ -34,7 +36,7 @@ pub fn parcel(message: &Message) -> Parcel<'_> {
 pub async fn deliver(channel: &Arc<dyn Channel>, message: &Message) -> Vec<SendError> {
     let (mut part, mut failures) = (0, Vec::new());
     loop {
-        match channel.send(&parcel(message), part).await {
+        match channel.send(&outgoing(message), part).await {
             Ok(Sent::Whole) => return failures,
             Ok(Sent::MoreParts) => part += 1,
             Err(error @ SendError::Temporary { .. }) if failures.len() < 3 => failures.push(error),
@@ -44,7 +46,7 @@ pub async fn deliver(channel: &Arc<dyn Channel>, message: &Message) -> Vec<SendE
 }
 
 pub async fn failure(channel: &Arc<dyn Channel>, message: &Message) -> SendError {
-    channel.send(&parcel(message), 0).await.unwrap_err()
+    channel.send(&outgoing(message), 0).await.unwrap_err()
 }
 
 /// Prose with emoji around a long code block. Every `w<number>` stands in it once, in order.

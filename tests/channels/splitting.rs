@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use nightdesk::outbox::channel::markdown::{
+use nightdesk_channels::markdown::{
     Dialect, Limit, Mentions, headings_as_bold, split, tables_as_code,
 };
 use proptest::prelude::*;

@@ -1,13 +1,13 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use nightdesk::outbox::channel::webhook::WebhookSettings;
-use nightdesk::outbox::channel::{Parcel, SendError};
-use nightdesk::outbox::{Kind, Message};
-use nightdesk_triggers::Attachment;
+use nightdesk_channels::webhook::WebhookSettings;
+use nightdesk_core::event::Attachment;
+use nightdesk_core::message::{Kind, Message};
+use nightdesk_host::channel::{Outgoing, SendError};
 use serde_json::json;
 
-use super::sending::{ID, connect, deliver, failure, parcel, result};
+use super::sending::{ID, connect, deliver, failure, outgoing, result};
 use crate::support::{Server, free_port};
 use crate::webhook::programs::python;
 
@@ -50,12 +50,12 @@ async fn files_travel_as_base64() {
         content: vec![0, 255].into(),
     }];
     let message = result("Done");
-    let parcel = Parcel {
+    let outgoing = Outgoing {
         files: &files,
-        ..parcel(&message)
+        ..outgoing(&message)
     };
     connect::<WebhookSettings>(json!({ "url": server.url }))
-        .send(&parcel, 0)
+        .send(&outgoing, 0)
         .await
         .unwrap();
     let file =

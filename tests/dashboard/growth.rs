@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
-use nightdesk::id::Ids;
-use nightdesk::run::{Arrival, Ending, Record};
-use nightdesk::store::{Commit, NewRun, Op};
 use nightdesk::telemetry::days::count_ending;
-use nightdesk_triggers::{Event, Outcome};
+use nightdesk_core::event::{Event, Outcome};
+use nightdesk_core::id::Ids;
+use nightdesk_core::run::{Arrival, Ending, Record};
+use nightdesk_core::store::{Commit, NewRun, Op};
 use serde_json::json;
 
 use super::shop::{Shop, World, store_of};

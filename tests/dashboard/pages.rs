@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nightdesk::desk::keys;
-use nightdesk::store::{Commit, Op, Status};
 use nightdesk::telemetry::days::count_ending;
 use nightdesk::worker::budget::{Unit, day_of};
+use nightdesk_core::keys;
+use nightdesk_core::store::{Commit, Op, Status};
 use serde_json::json;
 
 use super::browser::{Browser, ENTER, TAB};

@@ -1,9 +1,9 @@
 //! What a good night never shows: rare records, and parts that are out of service.
 
 use jiff::Timestamp;
-use nightdesk::id::RunId;
-use nightdesk::run::Entry;
-use nightdesk::store::{Commit, Json, NewRun, Op};
+use nightdesk_core::id::RunId;
+use nightdesk_core::run::Entry;
+use nightdesk_core::store::{Commit, Json, NewRun, Op};
 use serde_json::{Value, json};
 
 use super::shop::{Shop, World, store_of};

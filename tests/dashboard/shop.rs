@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::http::{Method, StatusCode};
-use nightdesk::store::{self, Location, Store};
-use nightdesk_triggers::support::SystemClock;
+use nightdesk_host::clock::SystemClock;
+use nightdesk_host::store::Store;
+use nightdesk_store::Location;
 use reqwest::{RequestBuilder, redirect};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -113,7 +114,9 @@ impl World {
 pub async fn store_of(project: &Project) -> Arc<dyn Store> {
     std::fs::create_dir_all(project.path("data")).unwrap();
     let location = Location::Folder(project.path("data/store"));
-    store::open(&location, Arc::new(SystemClock)).await.unwrap()
+    nightdesk_store::open(&location, Arc::new(SystemClock))
+        .await
+        .unwrap()
 }
 
 impl Shop {

@@ -1,6 +1,6 @@
 //! What a missing field means in a condition.
 
-use nightdesk_triggers::support::{Condition, Scope};
+use nightdesk_core::template::{Condition, Scope};
 use serde_json::{Value, json};
 
 use crate::harness::{Rig, assert_has, assert_has_all};

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use nightdesk::eval::replay;
-use nightdesk::id::RunId;
-use nightdesk::run::Entry;
-use nightdesk::store::{self, Commit, Json, Location, NewRun, Op};
-use nightdesk_triggers::support::SystemClock;
+use nightdesk_core::id::RunId;
+use nightdesk_core::run::Entry;
+use nightdesk_core::store::{Commit, Json, NewRun, Op};
+use nightdesk_host::clock::SystemClock;
+use nightdesk_store::Location;
 use serde_json::{Value, json};
 
 use super::shop::{Shop, run};
@@ -53,7 +54,9 @@ async fn a_difference_is_shown_and_fails_the_command() {
     let (_, mut run) = run(&project, "Refund order 7").await;
     run["journal"][8]["tool"] = json!("lookup");
     let location = Location::Folder(project.path("data/store"));
-    let store = store::open(&location, Arc::new(SystemClock)).await.unwrap();
+    let store = nightdesk_store::open(&location, Arc::new(SystemClock))
+        .await
+        .unwrap();
     let records = run["journal"].as_array().unwrap().iter().map(Json::of);
     let altered = NewRun {
         id: RunId(1),

@@ -2,12 +2,12 @@ use std::time::Duration;
 
 use axum::http::Method;
 use futures_util::future::join_all;
-use nightdesk::github::GitHubConfig;
+use nightdesk_forges::github::GitHubConfig;
 use serde_json::json;
 
 use super::bench::Bench;
 use super::fake::{APP_ID, PRIVATE_KEY, TOKEN, openssl};
-use crate::support::TestSite;
+use crate::support::TestEnvironment;
 
 #[tokio::test]
 async fn an_installation_token_is_shared_narrowed_and_renewed() {
@@ -37,7 +37,7 @@ async fn an_installation_token_is_masked_for_as_long_as_it_lives() {
     let (agent, run) = (bench.agent(json!({})), bench.run_on_new_issue());
     let is_masked = |index: usize| {
         let token = bench.fake.state().grants[index].token.clone();
-        bench.site.site.secrets.mask(&token) == "[secret]"
+        bench.environment.environment.secrets.mask(&token) == "[secret]"
     };
     for minutes in [55, 10] {
         agent.text(&run, "github_issue", json!({})).await;
@@ -68,7 +68,13 @@ async fn a_key_works_in_each_form_that_people_keep_it_in() {
 fn a_wrong_key_is_named_and_not_shown() {
     let table = json!({ "app": { "id": APP_ID, "private_key": "the-client-secret" } });
     let config: GitHubConfig = serde_json::from_value(table).unwrap();
-    let error = format!("{:#}", config.client(&TestSite::new().site).err().unwrap());
+    let error = format!(
+        "{:#}",
+        config
+            .client(&TestEnvironment::new().environment)
+            .err()
+            .unwrap()
+    );
     assert!(
         error.contains("private_key") && error.contains(".pem"),
         "{error}"
@@ -82,7 +88,10 @@ async fn a_probe_says_what_to_mend() {
 
     let bench = Bench::with_token().await;
     bench.github.probe().await.unwrap();
-    assert_eq!(bench.site.site.secrets.mask(TOKEN), "[secret]");
+    assert_eq!(
+        bench.environment.environment.secrets.mask(TOKEN),
+        "[secret]"
+    );
 
     let bench = Bench::with(|fake| json!({ "api_url": fake.api_url(), "token": "expired" })).await;
     assert!(complaint(&bench).await.contains("Bad credentials"));

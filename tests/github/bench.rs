@@ -4,18 +4,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use nightdesk::github::{GitHub, GitHubConfig, RepositoryConfig};
-use nightdesk::tools::sandbox::SandboxConfig;
-use nightdesk::tools::{Call, Output, RunContext, Tool, ToolError, Toolset};
-use nightdesk_triggers::Origin;
+use nightdesk_core::event::Origin;
+use nightdesk_core::tool::{Output, ToolError};
+use nightdesk_forges::github::{GitHub, GitHubConfig, RepositoryConfig};
+use nightdesk_host::tool::{Call, RunContext, Tool, Toolset};
+use nightdesk_tools::sandbox::SandboxConfig;
 use serde_json::{Value, json};
 
 use super::fake::{FakeGitHub, REPOSITORY};
-use crate::support::{BINARY, TestClock, TestSite};
+use crate::support::{BINARY, TestClock, TestEnvironment};
 
 pub struct Bench {
     pub fake: FakeGitHub,
-    pub site: TestSite,
+    pub environment: TestEnvironment,
     pub clock: Arc<TestClock>,
     pub github: GitHub,
     runs: AtomicU64,
@@ -31,16 +32,16 @@ impl Bench {
     }
 
     pub async fn with(table: impl FnOnce(&FakeGitHub) -> Value) -> Self {
-        nightdesk::tools::helper::use_program(BINARY);
+        nightdesk_tools::helper::use_program(BINARY);
         let clock = TestClock::at("2026-05-04T03:00:00.123Z");
         let fake = FakeGitHub::on(clock.clone()).await;
-        let mut site = TestSite::new();
-        site.site.clock = clock.clone();
+        let mut environment = TestEnvironment::new();
+        environment.environment.clock = clock.clone();
         let config: GitHubConfig = serde_json::from_value(table(&fake)).unwrap();
         Self {
-            github: config.client(&site.site).unwrap(),
+            github: config.client(&environment.environment).unwrap(),
             fake,
-            site,
+            environment,
             clock,
             runs: AtomicU64::new(1),
         }
@@ -51,9 +52,14 @@ impl Bench {
         let config: RepositoryConfig = serde_json::from_value(keys).unwrap();
         let listed: Vec<String> = config.offers().into_iter().map(|it| it.name).collect();
         let sandbox = SandboxConfig::default()
-            .connect(&self.site.site, &[])
+            .connect(&self.environment.environment, &[])
             .unwrap();
-        let toolset = config.connect(&listed, &self.github, &sandbox, &self.site.site);
+        let toolset = config.connect(
+            &listed,
+            &self.github,
+            &sandbox,
+            &self.environment.environment,
+        );
         Agent(toolset.unwrap())
     }
 
@@ -82,7 +88,7 @@ impl Bench {
 
     pub fn scheduled_run(&self) -> RunContext {
         let number = self.runs.fetch_add(1, Ordering::Relaxed);
-        self.site.run(number.into(), json!({}))
+        self.environment.run(number.into(), json!({}))
     }
 }
 

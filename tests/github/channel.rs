@@ -2,10 +2,10 @@ use std::time::Duration;
 
 use axum::http::Method;
 use jiff::Timestamp;
-use nightdesk::github::GitHubConfig;
-use nightdesk::outbox::channel::{Channel, ChannelSettings, Parcel, SendError, Sent};
-use nightdesk::outbox::{Kind as MessageKind, Message};
-use nightdesk_triggers::support::Clock;
+use nightdesk_core::message::{Kind as MessageKind, Message};
+use nightdesk_forges::github::GitHubConfig;
+use nightdesk_host::channel::{Channel, ChannelSettings, Outgoing, SendError, Sent};
+use nightdesk_host::clock::Clock;
 use nightdesk_triggers::webhook::GITHUB_MARKER;
 
 use super::bench::{Bench, origin};
@@ -32,13 +32,13 @@ impl<'a> Delivery<'a> {
     }
 
     async fn send(&self, part: usize) -> Result<Sent, SendError> {
-        let parcel = Parcel {
+        let outgoing = Outgoing {
             id: self.id,
             created: self.created,
             message: &self.message,
             files: &[],
         };
-        self.bench.github.send(&parcel, part).await
+        self.bench.github.send(&outgoing, part).await
     }
 }
 

@@ -5,7 +5,8 @@ use std::fs;
 use axum::http::Method;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nightdesk::tools::{RunContext, Tenure};
+use nightdesk_core::tool::Lifespan;
+use nightdesk_host::tool::RunContext;
 use serde_json::{Value, json};
 
 use super::bench::{Agent, Bench, file};
@@ -110,7 +111,7 @@ async fn setup_has_the_network_and_the_token_is_nowhere_in_its_reach() {
     );
 
     let encoded = STANDARD.encode(format!("x-access-token:{TOKEN}"));
-    for entry in walkdir::WalkDir::new(&bench.site.site.data_dir) {
+    for entry in walkdir::WalkDir::new(&bench.environment.environment.data_dir) {
         let content = fs::read(entry.unwrap().path()).unwrap_or_default();
         let content = String::from_utf8_lossy(&content);
         assert!(!content.contains(TOKEN) && !content.contains(&encoded));
@@ -139,14 +140,14 @@ async fn a_fork_reads_the_cache_and_neither_it_nor_an_agent_writes_to_it() {
         assert_eq!(read(&run, ".nightdesk/home/log"), expected);
         fs::write(file(&run, ".nightdesk/home/log"), "agent\n").unwrap();
     }
-    let caches = fs::read_dir(bench.site.site.data_dir.join("github/caches"));
+    let caches = fs::read_dir(bench.environment.environment.data_dir.join("github/caches"));
     assert_eq!(caches.unwrap().count(), 1);
 }
 
 #[tokio::test]
 async fn a_failed_setup_says_why_and_its_git_folder_is_not_used_again() {
     let bench = Bench::with_token().await;
-    let outside = bench.site.site.path("hook-ran");
+    let outside = bench.environment.environment.path("hook-ran");
     let script = format!(
         "mkdir .git/hooks; printf '#!/bin/sh\\ntouch {}' > .git/hooks/post-checkout; \
          chmod +x .git/hooks/*; echo spoilt > README.md; echo no such package >&2; exit 3",
@@ -185,7 +186,11 @@ async fn a_finished_checkout_is_kept_until_its_workspace_goes() {
     assert_eq!(read(&run, "README.md"), "edited");
 
     fs::remove_dir_all(file(&run, "")).unwrap();
-    let scratch = bench.site.site.data_dir.join("github/scratch");
+    let scratch = bench
+        .environment
+        .environment
+        .data_dir
+        .join("github/scratch");
     let [abandoned, in_use] = ["abandoned", "in-use"].map(|name| scratch.join(name));
     for folder in [&abandoned, &in_use] {
         fs::create_dir_all(folder.join("objects")).unwrap();
@@ -203,7 +208,7 @@ async fn what_cannot_be_checked_out_is_refused_with_its_reason() {
     let agent = bench.agent(json!({ "checkout": true }));
     let at = |commit: &str| bench.run(json!({ "check_suite": { "head_sha": commit } }));
     let mut lasting = bench.run_on_new_issue();
-    lasting.workspace.tenure = Tenure::Lasting;
+    lasting.workspace.lifespan = Lifespan::Lasting;
     for (run, reason) in [
         (lasting, "remove the agent's `workspace`"),
         (at("--version"), "not a commit id"),

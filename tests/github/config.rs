@@ -1,6 +1,6 @@
-use nightdesk::github::{GitHubConfig, RepositoryConfig};
-use nightdesk::outbox::channel::ChannelSettings;
-use nightdesk_triggers::support::Problem;
+use nightdesk_core::problems::Problem;
+use nightdesk_forges::github::{GitHubConfig, RepositoryConfig};
+use nightdesk_host::channel::ChannelSettings;
 use serde_json::{Value, from_value, json};
 
 use crate::support::problems;

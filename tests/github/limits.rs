@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use axum::http::Method;
 use axum::response::{IntoResponse, Redirect, Response};
-use nightdesk::github::{GitHubError, Permission};
-use nightdesk::tools::ToolError;
-use nightdesk_triggers::support::Clock;
+use nightdesk_core::permission::Permission;
+use nightdesk_core::tool::ToolError;
+use nightdesk_forges::github::GitHubError;
+use nightdesk_host::clock::Clock;
 use serde_json::json;
 
 use super::bench::Bench;

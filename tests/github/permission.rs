@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use axum::http::Method;
-use nightdesk::github::Permission::{Admin, Maintain, Read, Triage, Write};
+use nightdesk_core::permission::Permission::{Admin, Maintain, Read, Triage, Write};
 use serde_json::json;
 
 use super::bench::Bench;

@@ -4,7 +4,9 @@ use std::fs;
 use std::process::Command;
 
 use axum::http::Method;
-use nightdesk::tools::{RunContext, Tenure, Workspace};
+use nightdesk_core::tool::Lifespan;
+use nightdesk_host::tool::RunContext;
+use nightdesk_host::workspace::Workspace;
 use nightdesk_triggers::webhook::GITHUB_MARKER;
 use serde_json::{Value, json};
 
@@ -105,7 +107,7 @@ async fn no_hook_or_setting_that_the_agent_wrote_is_run() {
     let submodule = format!("M 160000 {} vendor\n", "1".repeat(40));
     bench.fake.remote.import("main", &submodule);
     let run = bench.run_on_new_issue();
-    let witness = bench.site.site.path("witness");
+    let witness = bench.environment.environment.path("witness");
     let script = format!(
         r#"for repository in . vendor nested; do
             git init -q $repository
@@ -215,12 +217,12 @@ async fn a_workspace_that_has_moved_to_another_node_still_opens_its_pull_request
     let mut run = bench.run_on_new_issue();
     edited(&bench, &run, "echo a > a").await;
 
-    let other_node = bench.site.site.path("other-node");
+    let other_node = bench.environment.environment.path("other-node");
     fs::create_dir(&other_node).unwrap();
     let moved = other_node.join(run.id.to_string());
     fs::rename(file(&run, ""), &moved).unwrap();
-    run.workspace = Workspace::new(moved, Tenure::PerRun);
-    bench.site.site.data_dir = other_node;
+    run.workspace = Workspace::new(moved, Lifespan::PerRun);
+    bench.environment.environment.data_dir = other_node;
     let agent = bench.agent(json!({ "checkout": true }));
     agent.text(&run, OPEN, opening()).await;
     assert_eq!(changes(&bench, 2), "A\ta");

@@ -1,7 +1,7 @@
 use axum::http::Method;
 use jiff::SignedDuration;
-use nightdesk::github::GitHubError;
-use nightdesk_triggers::support::Clock;
+use nightdesk_forges::github::GitHubError;
+use nightdesk_host::clock::Clock;
 use serde_json::json;
 
 use super::bench::Bench;

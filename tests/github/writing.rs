@@ -1,7 +1,8 @@
 //! The tools that change an issue or review a pull request.
 
 use axum::http::Method;
-use nightdesk::tools::{Extent, RunContext};
+use nightdesk_core::tool::Extent;
+use nightdesk_host::tool::RunContext;
 use nightdesk_triggers::webhook::GITHUB_MARKER;
 use serde_json::json;
 

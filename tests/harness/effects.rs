@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use nightdesk::desk::{Desk, Need, Parts};
-use nightdesk::model::{Model, ModelError, Reply, Request};
-use nightdesk::run::Mode;
-use nightdesk::store::{Status, Turn};
 use nightdesk::worker::{Crew, Halt};
-use nightdesk_triggers::support::{Secrets, SystemClock};
-use nightdesk_triggers::{Event, Receipt};
+use nightdesk_core::event::Event;
+use nightdesk_core::model::{ModelError, Reply};
+use nightdesk_core::run::Mode;
+use nightdesk_core::secrets::Secrets;
+use nightdesk_core::store::{Status, Turn};
+use nightdesk_core::submission::Receipt;
+use nightdesk_host::clock::SystemClock;
+use nightdesk_host::model::{Model, Request};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -208,8 +211,13 @@ async fn a_panic_fails_its_run_and_goes_no_further() {
     )
     .await
     .unwrap();
-    let mut parts =
-        Parts::connect(config.clone(), Need::Everything, &desk.site, &desk.store).unwrap();
+    let mut parts = Parts::connect(
+        config.clone(),
+        Need::Everything,
+        &desk.environment,
+        &desk.store,
+    )
+    .unwrap();
     parts.models.insert("default".to_owned(), Arc::new(Panics));
     desk.replace_parts(Arc::new(parts));
     let event = Event::new(

@@ -1,7 +1,7 @@
 //! Which mail starts a run, and in which thread.
 
+use nightdesk_core::submission::{Response, Submission};
 use nightdesk_triggers::mail::OwnId;
-use nightdesk_triggers::{Response, Submission};
 use serde_json::{Value, json};
 
 use super::inbox::{Inbox, account, changed, config, origin, sample};

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use nightdesk_triggers::Submission;
+use nightdesk_core::submission::Submission;
 use proptest::prelude::*;
 use serde_json::json;
 

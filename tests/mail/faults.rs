@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nightdesk_triggers::{Ended, Health, Outcome};
+use nightdesk_core::event::Outcome;
+use nightdesk_core::submission::{Ended, Health};
 use serde_json::json;
 
 use super::inbox::{Inbox, account, changed};

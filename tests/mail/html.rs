@@ -1,6 +1,6 @@
 //! HTML as text.
 
-use nightdesk_triggers::support::html::{TooComplex, to_markdown};
+use nightdesk_host::html::{TooComplex, to_markdown};
 
 #[test]
 fn every_cell_keeps_its_column() {

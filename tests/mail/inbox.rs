@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use nightdesk_core::event::{MailOrigin, Origin};
+use nightdesk_core::submission::{Health, Submission};
+use nightdesk_host::source::{Sample, Source};
 use nightdesk_triggers::mail::MailConfig;
-use nightdesk_triggers::{Health, MailOrigin, Origin, Sample, Source, Submission};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::letter::{DESK, SERVER};
 use crate::schedule::ledger::Ledger;
-use crate::support::TestSite;
+use crate::support::TestEnvironment;
 
 /// `base` with the keys of `changes` in the place of its own.
 pub fn changed(mut base: Value, changes: Value) -> Value {
@@ -33,15 +35,17 @@ pub struct Inbox {
     pub ledger: Arc<Ledger>,
     pub source: Arc<dyn Source>,
     watch: Option<AbortOnDropHandle<()>>,
-    _test: TestSite,
+    _test: TestEnvironment,
 }
 
 impl Inbox {
     pub fn new(imap: Value, keys: Value) -> Self {
-        let test = TestSite::new();
+        let test = TestEnvironment::new();
         Self {
             ledger: Arc::default(),
-            source: config(imap, keys).connect("inbox", &test.site).unwrap(),
+            source: config(imap, keys)
+                .connect("inbox", &test.environment)
+                .unwrap(),
             watch: None,
             _test: test,
         }
@@ -85,9 +89,9 @@ impl Inbox {
 /// Takes a saved mail through a trigger; the error is why it was turned away.
 pub async fn sample(keys: Value, mail: impl Into<Vec<u8>>) -> Result<Submission, String> {
     let imap = changed(account(1), json!({"password": {"env": "NOT_SET_ANYWHERE"}}));
-    let (test, mail) = (TestSite::new(), Some(mail.into().into()));
+    let (test, mail) = (TestEnvironment::new(), Some(mail.into().into()));
     match config(imap, keys)
-        .sample("inbox", &test.site, mail)
+        .sample("inbox", &test.environment, mail)
         .await
         .unwrap()
     {

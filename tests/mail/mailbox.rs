@@ -1,6 +1,7 @@
 //! Reading and filing, against Dovecot.
 
-use nightdesk_triggers::{Ended, Outcome};
+use nightdesk_core::event::Outcome;
+use nightdesk_core::submission::Ended;
 use serde_json::json;
 
 use super::inbox::{Inbox, account};

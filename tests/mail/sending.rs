@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use mail_parser::MimeHeaders;
-use nightdesk::outbox::channel::mail::MailSettings;
-use nightdesk::outbox::channel::{Channel, ChannelSettings, Parcel, SendError, Sent};
-use nightdesk::outbox::{Kind, Message, RequestRef};
-use nightdesk_triggers::Attachment;
+use nightdesk_channels::mail::MailSettings;
+use nightdesk_core::event::Attachment;
+use nightdesk_core::message::{Kind, Message, RequestRef};
+use nightdesk_host::channel::{self, Channel, ChannelSettings, SendError, Sent};
 use nightdesk_triggers::mail::OwnId;
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ use super::inbox::{account, changed, sample};
 use super::letter::{ANN, DESK, Letter};
 use super::servers::{Dovecot, Mailpit, Outgoing, ScriptedSmtp};
 use super::sign_in::Provider;
-use crate::support::{TestSite, problems};
+use crate::support::{TestEnvironment, problems};
 
 fn settings(smtp: Value, keys: Value) -> MailSettings {
     let base = json!({"smtp": smtp, "from": format!("Help desk <{DESK}>")});
@@ -22,15 +22,17 @@ fn settings(smtp: Value, keys: Value) -> MailSettings {
 }
 
 fn channel(smtp: Value, keys: Value) -> Arc<dyn Channel> {
-    settings(smtp, keys).connect(&TestSite::new().site).unwrap()
+    settings(smtp, keys)
+        .connect(&TestEnvironment::new().environment)
+        .unwrap()
 }
 
 fn reporting(smtp: Value) -> Arc<dyn Channel> {
     channel(smtp, json!({"to": ANN}))
 }
 
-fn parcel(message: &Message) -> Parcel<'_> {
-    Parcel {
+fn outgoing(message: &Message) -> channel::Outgoing<'_> {
+    channel::Outgoing {
         id: "delivery-1",
         created: "2026-05-04T08:00Z".parse().unwrap(),
         message,
@@ -40,7 +42,7 @@ fn parcel(message: &Message) -> Parcel<'_> {
 
 async fn report(channel: &dyn Channel, part: usize) -> Result<Sent, SendError> {
     let message = Message::new(Kind::Result, "Report", "All is well");
-    channel.send(&parcel(&message), part).await
+    channel.send(&outgoing(&message), part).await
 }
 
 async fn answer_to(letter: Letter, text: &str) -> Message {
@@ -75,12 +77,12 @@ async fn a_reply_stays_in_its_thread_and_goes_to_the_checked_sender() {
         media_type: "text/csv".to_owned(),
         content: "a,b\n1,2\n".into(),
     }];
-    let parcel = Parcel {
+    let outgoing = channel::Outgoing {
         files: &files,
-        ..parcel(&message)
+        ..outgoing(&message)
     };
     let sent = channel(account(mailpit.port), json!({}))
-        .send(&parcel, 0)
+        .send(&outgoing, 0)
         .await;
     assert_eq!(sent, Ok(Sent::Whole));
 
@@ -131,7 +133,7 @@ async fn a_request_to_fixed_recipients_names_itself_in_its_id() {
         link: None,
     });
     channel(account(mailpit.port), keys)
-        .send(&parcel(&message), 0)
+        .send(&outgoing(&message), 0)
         .await
         .unwrap();
 
@@ -158,7 +160,7 @@ async fn automatic_mail_gets_no_reply() {
         json!({"user": null, "password": null}),
     );
     assert!(!settings(smtp.clone(), json!({})).reaches(message.origin.as_ref()));
-    let sent = channel(smtp, json!({})).send(&parcel(&message), 0).await;
+    let sent = channel(smtp, json!({})).send(&outgoing(&message), 0).await;
     assert!(matches!(sent, Err(SendError::Permanent(_))), "{sent:?}");
     assert!(server.script().mails.is_empty());
 }

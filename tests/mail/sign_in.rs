@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::Json;
 use axum::http::StatusCode;
-use nightdesk_triggers::Health;
+use nightdesk_core::submission::Health;
 use serde_json::{Value, json};
 
 use super::inbox::{Inbox, account, changed};

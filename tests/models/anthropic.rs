@@ -1,7 +1,7 @@
 //! What only `anthropic` has.
 
-use nightdesk::model::{Message, Stop};
-use nightdesk::usage::Usd;
+use nightdesk_core::model::{Message, Stop};
+use nightdesk_core::usage::Usd;
 use serde_json::json;
 
 use super::talk::{Talk, lookup};

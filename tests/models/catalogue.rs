@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
-use nightdesk::model::{Provider, catalogue};
+use nightdesk_models::{Provider, catalogue};
 use regex::Regex;
 use serde_json::json;
 use strum::VariantArray;

@@ -1,7 +1,7 @@
 //! The dialects of servers that speak `openai-chat`.
 
-use nightdesk::model::Stop;
-use nightdesk::usage::Usd;
+use nightdesk_core::model::Stop;
+use nightdesk_core::usage::Usd;
 use serde_json::{Value, json};
 
 use super::talk::{Talk, connect, lookup, outcome, streamed};

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::talk::{Talk, config};
 use crate::support::model::{Answer, Protocol};
-use crate::support::{Server, TestSite, problems};
+use crate::support::{Server, TestEnvironment, problems};
 
 #[test]
 fn a_provider_and_a_name_are_enough() {
@@ -84,7 +84,13 @@ fn each_mistake_is_reported_at_its_key() {
 fn a_missing_key_is_named() {
     let config =
         config("provider = 'openai'\nmodel = 'm'\napi_key = { env = 'NIGHTDESK_TEST_UNSET' }");
-    let error = format!("{:#}", config.connect(&TestSite::new().site).err().unwrap());
+    let error = format!(
+        "{:#}",
+        config
+            .connect(&TestEnvironment::new().environment)
+            .err()
+            .unwrap()
+    );
     assert!(
         error.contains("`api_key`") && error.contains("NIGHTDESK_TEST_UNSET"),
         "{error}"

@@ -1,8 +1,8 @@
 //! What all three adapters must do alike.
 
 use futures_util::future::join_all;
-use nightdesk::model::{Content, Message, ModelError, Stop, ToolResult, ToolUse, Turn};
-use nightdesk::usage::{Usage, Usd};
+use nightdesk_core::model::{Content, Message, ModelError, Stop, ToolResult, ToolUse, Turn};
+use nightdesk_core::usage::{Usage, Usd};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use futures_util::{StreamExt, stream};
-use nightdesk::model::{ModelError, Reply};
+use nightdesk_core::model::{ModelError, Reply};
 use serde_json::json;
 
 use super::desk::{error, words};

@@ -2,7 +2,7 @@
 //!
 //! Start `deploy/local-model/serve`, then run `tests/run --ignored models::llama`.
 
-use nightdesk::model::{Message, ModelError, Stop, ToolUse};
+use nightdesk_core::model::{Message, ModelError, Stop, ToolUse};
 use serde_json::{Value, json};
 
 use super::talk::Talk;

@@ -1,6 +1,7 @@
 //! Each preset against a fake that refuses what its provider does, and against its SDK's types.
 
-use nightdesk::model::{Message, Provider, ToolUse};
+use nightdesk_core::model::{Message, ToolUse};
+use nightdesk_models::Provider;
 use serde_json::{Value, json};
 use strum::VariantArray;
 

@@ -189,7 +189,7 @@ async fn the_other_files_are_still_shown() {
         assert_eq!(shown, [format!("data:image/png;base64,{GOOD}")]);
 
         talk.messages
-            .push(nightdesk::model::Message::user("And this?"));
+            .push(nightdesk_core::model::Message::user("And this?"));
         talk.attach("worse.png", "image/png", "BAD!!!BAD!!!");
         assert_eq!(talk.step().await.turn.text, "Fine.");
     }

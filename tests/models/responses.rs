@@ -1,6 +1,6 @@
 //! What only `openai-responses` has.
 
-use nightdesk::model::{Message, Stop};
+use nightdesk_core::model::{Message, Stop};
 use serde_json::{Value, json};
 
 use super::talk::{Talk, outcome, streamed};

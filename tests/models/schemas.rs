@@ -1,6 +1,6 @@
 //! Strict tool schemas and structured output.
 
-use nightdesk::model::ToolUse;
+use nightdesk_core::model::ToolUse;
 use serde_json::{Value, json};
 
 use super::talk::Talk;

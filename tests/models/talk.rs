@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use nightdesk::model::{
-    Content, Media, Message, Model, ModelConfig, ModelError, Reply, Request, ToolResult, ToolSpec,
-    ToolUse,
+use nightdesk_core::model::{
+    Content, Media, Message, ModelError, Reply, ToolResult, ToolSpec, ToolUse,
 };
+use nightdesk_host::model::{Model, Request};
+use nightdesk_models::ModelConfig;
 use serde_json::{Value, json};
 
-use crate::support::TestSite;
+use crate::support::TestEnvironment;
 use crate::support::model::{Answer, FakeModel, Protocol, stream};
 
 pub struct Talk {
@@ -29,7 +30,9 @@ pub fn config(table: &str) -> ModelConfig {
 }
 
 pub fn connect(table: &str) -> Arc<dyn Model> {
-    config(table).connect(&TestSite::new().site).unwrap()
+    config(table)
+        .connect(&TestEnvironment::new().environment)
+        .unwrap()
 }
 
 pub fn streamed(events: &[Value]) -> Answer {

@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Arc;
 
-use nightdesk::recall::RecallConfig;
-use nightdesk::store::{self, Location, Store};
-use nightdesk::tools::{Call, Output, RunContext, ToolError, Toolset};
+use nightdesk_core::tool::{Output, ToolError};
+use nightdesk_host::store::Store;
+use nightdesk_host::tool::{Call, RunContext, Toolset};
+use nightdesk_store::Location;
+use nightdesk_tools::recall::RecallConfig;
 use serde_json::{Value, json};
 
-use crate::support::TestSite;
+use crate::support::TestEnvironment;
 
 pub struct Desk {
-    pub place: TestSite,
+    pub place: TestEnvironment,
     pub store: Arc<dyn Store>,
 }
 
@@ -28,16 +30,16 @@ pub fn config(keys: &str) -> RecallConfig {
 
 impl Desk {
     pub async fn new() -> Self {
-        let place = TestSite::new();
-        let location = Location::Folder(place.site.data_dir.join("store"));
-        let store = store::open(&location, place.site.clock.clone())
+        let place = TestEnvironment::new();
+        let location = Location::Folder(place.environment.data_dir.join("store"));
+        let store = nightdesk_store::open(&location, place.environment.clock.clone())
             .await
             .unwrap();
         Self { place, store }
     }
 
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
-        let path = self.place.site.path(path);
+        let path = self.place.environment.path(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
     }
@@ -45,15 +47,20 @@ impl Desk {
     /// `keys` are those of the agent's table, and may be followed by `[models.NAME]` tables.
     pub fn connect(&self, name: &str, keys: &str) -> anyhow::Result<Arc<dyn Toolset>> {
         let models = toml::from_str::<Value>(keys).unwrap()["models"].take();
-        let models: Option<BTreeMap<_, _>> = serde_json::from_value(models).unwrap();
+        let models: Option<BTreeMap<String, nightdesk_models::ModelConfig>> =
+            serde_json::from_value(models).unwrap();
         let listed = ["remember", "recall", "search_runs"].map(str::to_owned);
-        config(keys).connect(
+        let (config, models) = (config(keys), models.unwrap_or_default());
+        let embedder = config
+            .embedding_model()
+            .map(|model| models[model].connect_embedder(&self.place.environment));
+        config.connect(
             name,
             &listed,
-            &self.place.site,
+            &self.place.environment,
             self.store.clone(),
-            &models.unwrap_or_default(),
-            vec![self.place.site.data_dir.clone()],
+            embedder.transpose()?,
+            vec![self.place.environment.data_dir.clone()],
         )
     }
 

@@ -111,7 +111,7 @@ async fn changed_new_and_removed_files_count_at_once() {
     desk.write("docs/a.md", "We open at eleven.");
     assert!(search(&agent, "open").await.contains("eleven"));
     desk.write("docs/deep/b.md", "We open at noon.");
-    fs::remove_file(desk.place.site.path("docs/a.md")).unwrap();
+    fs::remove_file(desk.place.environment.path("docs/a.md")).unwrap();
     assert_eq!(
         search(&agent, "open").await,
         "docs/deep/b.md:1-1\nWe open at noon."
@@ -134,15 +134,15 @@ async fn hidden_files_links_that_lead_out_and_the_daemons_data_are_not_knowledge
     let (desk, elsewhere) = (Desk::new().await, Desk::new().await);
     elsewhere.write("private.txt", "needle");
     symlink(
-        elsewhere.place.site.path("private.txt"),
-        desk.place.site.path("link.txt"),
+        elsewhere.place.environment.path("private.txt"),
+        desk.place.environment.path("link.txt"),
     )
     .unwrap();
     desk.write(".env", "needle");
     desk.write("data/workspaces/1/attachment.txt", "needle");
     desk.write("logo.png", b"\x89PNG needle");
     desk.write("notes.txt", "A needle and the token hunter2hunter2.");
-    desk.place.site.secrets.add("hunter2hunter2");
+    desk.place.environment.secrets.add("hunter2hunter2");
     let agent = desk.agent("helper", "knowledge = ['.']");
     assert_eq!(
         search(&agent, "needle").await,

@@ -1,7 +1,7 @@
 //! `remember` and `recall`.
 
 use futures_util::future::join_all;
-use nightdesk::recall::memory::{forget, list};
+use nightdesk_tools::recall::memory::{forget, list};
 use serde_json::json;
 
 use super::desk::{Agent, Desk};

@@ -55,8 +55,8 @@ async fn nothing_outside_a_skills_folder_can_be_loaded() {
     let desk = Desk::new().await;
     desk.write("skills/refunds/SKILL.md", REFUNDS);
     desk.write("private.txt", "Not for the model.");
-    let private = desk.place.site.path("private.txt");
-    symlink(&private, desk.place.site.path("skills/refunds/link")).unwrap();
+    let private = desk.place.environment.path("private.txt");
+    symlink(&private, desk.place.environment.path("skills/refunds/link")).unwrap();
     let agent = desk.agent("helper", SKILLS);
     for file in ["../../private.txt", "link", private.to_str().unwrap()] {
         agent

@@ -177,7 +177,7 @@ async fn every_example_passes_check_and_fits_the_schema() {
         let checked = Project::new("").cli(&flags).await;
         assert_eq!(checked.code, 0, "{checked:#?}");
         let config: toml::Table = fs::read_to_string(&file).unwrap().parse().unwrap();
-        let errors = nightdesk::run::schema_errors(&validator, &json!(config));
+        let errors = nightdesk_core::run::schema_errors(&validator, &json!(config));
         assert_eq!(errors, None, "{}", file.display());
     }
 }

@@ -1,11 +1,12 @@
 use std::fs;
 
-use nightdesk_triggers::{Health, Sample};
+use nightdesk_core::submission::Health;
+use nightdesk_host::source::Sample;
 use serde_json::json;
 
 use super::schedule;
 use super::slots::Bench;
-use crate::support::TestSite;
+use crate::support::TestEnvironment;
 
 async fn listing() -> Bench {
     let keys = json!({"cron": "@hourly", "discover": ["cat", "work.jsonl"]});
@@ -13,7 +14,7 @@ async fn listing() -> Bench {
 }
 
 async fn list(bench: &Bench, hour: u8, lines: &str) {
-    fs::write(bench.test.site.path("work.jsonl"), lines).unwrap();
+    fs::write(bench.test.environment.path("work.jsonl"), lines).unwrap();
     bench.wake_at(&format!("2026-05-04T{hour:02}:00Z")).await;
 }
 
@@ -52,13 +53,17 @@ async fn a_failing_command_is_reported_until_it_works() {
 
 #[tokio::test]
 async fn firing_by_hand_runs_the_command_or_takes_a_payload() {
-    let test = TestSite::new();
+    let test = TestEnvironment::new();
     let config = schedule(json!({"cron": "@daily", "discover": ["echo", "{\"id\": \"found\"}"]}));
     for (body, id) in [
         (None, "found"),
         (Some(r#"{"id": "given"}"#.into()), "given"),
     ] {
-        let items = match config.sample("job", &test.site, body, None).await.unwrap() {
+        let items = match config
+            .sample("job", &test.environment, body, None)
+            .await
+            .unwrap()
+        {
             Sample::Events(items) | Sample::Listing { items, .. } => items,
             Sample::Unwanted(reason) => panic!("{reason}"),
         };
@@ -68,10 +73,14 @@ async fn firing_by_hand_runs_the_command_or_takes_a_payload() {
 
 #[tokio::test]
 async fn a_probe_looks_for_the_program() {
-    let test = TestSite::new();
+    let test = TestEnvironment::new();
     for (program, is_there) in [("cat", true), ("./cat", false), ("no-such-program", false)] {
         let config = schedule(json!({"cron": "@daily", "discover": [program]}));
-        let probed = config.connect("job", &test.site).unwrap().probe().await;
+        let probed = config
+            .connect("job", &test.environment)
+            .unwrap()
+            .probe()
+            .await;
         assert_eq!(probed.is_ok(), is_there, "{program}");
     }
 }
@@ -81,7 +90,7 @@ async fn only_the_first_listing_after_a_restore_dates_from_before_it() {
     let bench = listing().await;
     list(&bench, 8, "{\"id\": 1}").await;
     bench.ledger.read().restored = "2026-05-04T08:30Z".parse().ok();
-    fs::remove_file(bench.test.site.path("work.jsonl")).unwrap();
+    fs::remove_file(bench.test.environment.path("work.jsonl")).unwrap();
     bench.wake_at("2026-05-04T09:00Z").await;
     list(&bench, 10, "{\"id\": 2}").await;
     list(&bench, 11, "{\"id\": 3}").await;

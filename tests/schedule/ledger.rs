@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use nightdesk_triggers::{
-    Ended, Health, Intake, IntakeError, Likeness, Receipt, Response, Source, Submission,
-};
+use nightdesk_core::submission::{Ended, Health, Likeness, Receipt, Response, Submission};
+use nightdesk_host::intake::{Intake, IntakeError};
+use nightdesk_host::source::Source;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;

@@ -2,18 +2,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nightdesk_triggers::support::Clock;
+use nightdesk_host::clock::Clock;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::ledger::Ledger;
 use super::schedule;
-use crate::support::{TestClock, TestSite};
+use crate::support::{TestClock, TestEnvironment};
 
 /// A schedule on a clock that the test moves.
 pub struct Bench {
     pub ledger: Ledger,
-    pub test: TestSite,
+    pub test: TestEnvironment,
     keys: Value,
     clock: Arc<TestClock>,
     started: Timestamp,
@@ -21,8 +21,8 @@ pub struct Bench {
 
 impl Bench {
     pub async fn start(keys: Value, time: &str) -> Self {
-        let (mut test, clock) = (TestSite::new(), TestClock::at(time));
-        test.site.clock = clock.clone();
+        let (mut test, clock) = (TestEnvironment::new(), TestClock::at(time));
+        test.environment.clock = clock.clone();
         let bench = Self {
             ledger: Ledger::default(),
             started: clock.now(),
@@ -45,7 +45,7 @@ impl Bench {
     }
 
     async fn tick(&self) -> anyhow::Result<Timestamp> {
-        let ticker = schedule(self.keys.clone()).ticker("job", &self.test.site)?;
+        let ticker = schedule(self.keys.clone()).ticker("job", &self.test.environment)?;
         ticker.tick(&self.ledger, self.started).await
     }
 
@@ -155,9 +155,9 @@ async fn a_changed_expression_or_a_mended_clock_starts_afresh() {
 
 #[tokio::test]
 async fn the_alarm_wakes_a_schedule_on_the_real_clock() {
-    let (test, ledger) = (TestSite::new(), Arc::new(Ledger::default()));
+    let (test, ledger) = (TestEnvironment::new(), Arc::new(Ledger::default()));
     let config = schedule(json!({"cron": "* * * * * *"}));
-    let _watch = ledger.watch(config.connect("job", &test.site).unwrap());
+    let _watch = ledger.watch(config.connect("job", &test.environment).unwrap());
     ledger.until("two slots", |seen| seen.runs.len() >= 2).await;
     let seen = ledger.read();
     assert!(

@@ -191,7 +191,7 @@ fn the_polkit_rule_lets_the_service_start_its_units_and_nothing_else() {
 }
 
 fn nginx_config(dir: &Path, port: u16, upstream: &str) -> String {
-    let site = shipped("nginx.conf")
+    let environment = shipped("nginx.conf")
         .replace("listen 443", &format!("listen 127.0.0.1:{port}"))
         .replace("/etc/ssl/nightdesk", dir.to_str().unwrap())
         .replace("http://127.0.0.1:8080", upstream);
@@ -199,7 +199,7 @@ fn nginx_config(dir: &Path, port: u16, upstream: &str) -> String {
         .map(|name| format!("{name}_temp_path {name};"));
     let folders = folders.concat();
     format!(
-        "daemon off; master_process off; pid nginx.pid; events {{}}\nhttp {{ access_log access.log; {folders}\n{site} }}"
+        "daemon off; master_process off; pid nginx.pid; events {{}}\nhttp {{ access_log access.log; {folders}\n{environment} }}"
     )
 }
 
@@ -218,7 +218,7 @@ async fn nginx_forwards_the_public_paths_over_tls() {
     let _nginx = Process::listening(&mut nginx, &[port]).await;
 
     let root = reqwest::Certificate::from_pem(daemon.read("cert.pem").as_bytes()).unwrap();
-    let client = nightdesk::http::client()
+    let client = nightdesk_host::http::client()
         .no_proxy()
         .tls_certs_only([root])
         .build()

@@ -4,9 +4,10 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use nightdesk::id::RunId;
-use nightdesk::store::{self, Json, NewRun, Op, OpenError, backup};
-use nightdesk_triggers::Outcome;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{Json, NewRun, Op};
+use nightdesk_store::{OpenError, backup};
 
 use super::kit::*;
 
@@ -139,7 +140,7 @@ async fn half_a_copy_is_refused(kind: Kind) {
 #[tokio::test]
 async fn a_migration_notices_a_copy_that_differs() {
     let (original, copy) = (lived_in(Kind::Sled).await, Kit::new(Kind::Postgres).await);
-    let store::Location::Database(url) = &copy.location else {
+    let nightdesk_store::Location::Database(url) = &copy.location else {
         unreachable!()
     };
     let tamper = "

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use nightdesk::store::{self, Op, OpenError};
-use nightdesk_triggers::Outcome;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::store::Op;
+use nightdesk_store::OpenError;
 
 use super::kit::*;
 use crate::support::eventually;
@@ -41,7 +42,7 @@ async fn refusal_after(harm: impl FnOnce(&Path)) -> OpenError {
 #[tokio::test]
 async fn a_second_opener_is_told_that_the_store_is_in_use() {
     let kit = Kit::new(Kind::Sled).await;
-    let second = store::open(&kit.location, kit.clock.clone()).await;
+    let second = nightdesk_store::open(&kit.location, kit.clock.clone()).await;
     assert!(matches!(second, Err(OpenError::InUse)));
     kit.close().await;
     assert!(kit.reopen().await.is_ok());

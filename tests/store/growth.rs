@@ -4,8 +4,9 @@
 use std::time::Instant;
 
 use futures_util::future::join_all;
-use nightdesk::store::{NewRun, Op, backup};
-use nightdesk_triggers::Outcome;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::store::{NewRun, Op};
+use nightdesk_store::backup;
 
 use super::kit::*;
 

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nightdesk::id::RunId;
-use nightdesk::store::{
-    self, Commit, Delivery, DeliveryId, DeliveryState, Item, Json, Key, Lease, Location, NewRun,
-    Op, OpenError, RunRow, Store, StoreError, Turn,
+use nightdesk_core::event::Outcome;
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{
+    Commit, Delivery, DeliveryId, DeliveryState, Json, Key, Lease, NewRun, Op, RunRow, StoreError,
+    Turn,
 };
-use nightdesk_triggers::Outcome;
-use nightdesk_triggers::support::Clock;
+use nightdesk_host::clock::Clock;
+use nightdesk_host::store::{Item, Store};
+use nightdesk_store::{Location, OpenError};
 use tempfile::TempDir;
 
 use super::postgres::fresh_database;
@@ -74,7 +76,9 @@ impl Kit {
         let location = locate(&dir);
         let clock = TestClock::at("2027-01-01T00:00:00.123456789Z");
         Self {
-            store: store::open(&location, clock.clone()).await.unwrap(),
+            store: nightdesk_store::open(&location, clock.clone())
+                .await
+                .unwrap(),
             clock,
             location,
             dir,
@@ -90,7 +94,7 @@ impl Kit {
     pub async fn crash(self) -> Self {
         drop(self.store);
         let store = eventually("the folder's lock", async || {
-            match store::open(&self.location, self.clock.clone()).await {
+            match nightdesk_store::open(&self.location, self.clock.clone()).await {
                 Err(OpenError::InUse) => None,
                 opened => Some(opened.unwrap()),
             }
@@ -102,7 +106,7 @@ impl Kit {
     /// Opens a closed store. A child that another test forks can keep its lock for a moment.
     pub async fn reopen(&self) -> Result<Arc<dyn Store>, OpenError> {
         eventually("the folder's lock", async || {
-            let opened = store::open(&self.location, self.clock.clone()).await;
+            let opened = nightdesk_store::open(&self.location, self.clock.clone()).await;
             Some(opened).filter(|opened| !matches!(opened, Err(OpenError::InUse)))
         })
         .await

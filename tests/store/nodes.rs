@@ -4,20 +4,20 @@ use std::process::Command;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use nightdesk::id::RunId;
-use nightdesk::store::{
-    self, Commit, Delivery, DeliveryFilter, DeliveryState, Location, NewRun, Op, OpenError,
-    RunFilter, Status, StoreError,
+use nightdesk_core::event::Outcome;
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{
+    Commit, Delivery, DeliveryFilter, DeliveryState, NewRun, Op, RunFilter, Status, StoreError,
 };
-use nightdesk_triggers::Outcome;
-use nightdesk_triggers::support::SystemClock;
+use nightdesk_host::clock::SystemClock;
+use nightdesk_store::{Location, OpenError};
 
 use super::kit::*;
 use super::postgres::{Postgres, connect, fresh_database};
 use crate::support::{eventually, free_port};
 
 async fn refusal(url: &str) -> Option<OpenError> {
-    store::open(&Location::Database(url.to_owned()), Arc::new(SystemClock))
+    nightdesk_store::open(&Location::Database(url.to_owned()), Arc::new(SystemClock))
         .await
         .err()
 }

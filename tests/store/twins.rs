@@ -1,9 +1,9 @@
 //! The two back ends keep their queues in different ways. Given the same calls, they must agree.
 
 use fastrand::Rng;
-use nightdesk::id::RunId;
-use nightdesk::store::{Commit, Delivery, DeliveryState, Lease, NewRun, Op, RunFilter, Turn};
-use nightdesk_triggers::Outcome;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{Commit, Delivery, DeliveryState, Lease, NewRun, Op, RunFilter, Turn};
 
 use super::kit::*;
 

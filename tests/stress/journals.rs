@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use jiff::Timestamp;
-use nightdesk::id::RunId;
-use nightdesk::model::{Content, Message, Stop, ToolCall, Turn};
-use nightdesk::run::{
-    Action, Arrival, Entry, Fate, Finished, Limits, Note, Purpose, Record, Setback, Setup, State,
-    Voice, Window, next,
+use nightdesk_core::event::Event;
+use nightdesk_core::id::RunId;
+use nightdesk_core::model::{Content, Message, Stop, ToolCall, Turn};
+use nightdesk_core::run::{
+    Action, Arrival, CallOutcome, Entry, Finished, Limits, ModelFailure, Note, Purpose, Record,
+    Setup, State, Voice, Window, next,
 };
-use nightdesk::usage::Usage;
-use nightdesk_triggers::Event;
+use nightdesk_core::usage::Usage;
 use serde_json::json;
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -128,7 +128,7 @@ impl Play {
             fallback: None,
         });
         self.maybe_interrupt();
-        if let Some(setback) = [Setback::TooLong, Setback::Lost]
+        if let Some(setback) = [ModelFailure::TooLong, ModelFailure::Lost]
             .get(self.dice.usize(..25))
             .copied()
         {
@@ -187,7 +187,7 @@ impl Play {
         self.record(Record::CallFinished(Finished::new(
             call,
             "t",
-            Fate::Worked,
+            CallOutcome::Worked,
             text,
         )));
     }

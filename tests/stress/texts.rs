@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use nightdesk::store::Key;
-use nightdesk_triggers::support::text::{cut_middle, excerpt};
-use nightdesk_triggers::support::{Period, Secrets, Size};
+use nightdesk_core::secrets::Secrets;
+use nightdesk_core::store::Key;
+use nightdesk_core::text::{cut_middle, excerpt};
+use nightdesk_core::units::{Period, Size};
 use proptest::prelude::*;
 use serde_json::json;
 

@@ -1,10 +1,10 @@
 //! What tests of several areas share.
 
 mod daemon;
+mod environment;
 pub mod model;
 mod project;
 mod server;
-mod site;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -13,9 +13,9 @@ use std::time::Duration;
 use tokio::net::TcpSocket;
 
 pub use daemon::{Daemon, records};
+pub use environment::{TestClock, TestEnvironment, problems};
 pub use project::Project;
 pub use server::{Received, Server};
-pub use site::{TestClock, TestSite, problems};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_nightdesk");
 /// Only a hung test waits this long; a busy machine must not fail a sound one.

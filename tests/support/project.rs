@@ -1,6 +1,6 @@
 //! A folder with a config, and commands run in it.
 
-use std::fs::{self};
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;

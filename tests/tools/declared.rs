@@ -1,13 +1,13 @@
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use nightdesk::tools::declared::ToolConfig;
-use nightdesk::tools::{Extent, ToolError};
+use nightdesk_core::tool::{Extent, ToolError};
+use nightdesk_tools::declared::ToolConfig;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::kit::{Kit, assert_has, complaints, config, pid_in, put, wait_for_end};
-use crate::support::{Server, TestSite, free_port};
+use crate::support::{Server, TestEnvironment, free_port};
 
 const TERMS: &str = r#"
     description = "Does it."
@@ -17,9 +17,9 @@ const TERMS: &str = r#"
 fn declare(keys: &str) -> Kit {
     let tool: ToolConfig = config(&format!("{keys}\n{TERMS}"));
     assert_eq!(complaints(|problems| tool.check(problems)), "");
-    Kit::new(|site| {
-        put(site.path("token"), "Bearer t0p-s3cret\r\n");
-        Arc::new(vec![tool.connect("it", site).unwrap()])
+    Kit::new(|environment| {
+        put(environment.path("token"), "Bearer t0p-s3cret\r\n");
+        Arc::new(vec![tool.connect("it", environment).unwrap()])
     })
 }
 
@@ -51,7 +51,7 @@ async fn http_posts_json_with_its_key_and_secret_headers() {
     assert_eq!(request.header("idempotency-key"), "key-1");
     assert_eq!(request.header("authorization"), "Bearer t0p-s3cret");
     assert_eq!(
-        kit.site.secrets.mask("t0p-s3cret as text/plain"),
+        kit.environment.secrets.mask("t0p-s3cret as text/plain"),
         "[secret] as text/plain"
     );
 }
@@ -176,15 +176,19 @@ async fn a_template_may_provide_for_a_blank_value() {
 
 #[test]
 fn a_binding_is_all_that_a_call_takes_from_its_event() {
-    let site = TestSite::new();
+    let environment = TestEnvironment::new();
     put(
-        site.site.path("url"),
+        environment.environment.path("url"),
         "http://a.test/{{ event.payload.user }}",
     );
     let binding = |keys: &str, user: &str, text: &str| {
         let tool: ToolConfig = config(&format!("{keys}\n{TERMS}"));
-        tool.connect("it", &site.site).unwrap();
-        tool.binding(&site.run(1, json!({"user": user, "text": text})).event)
+        tool.connect("it", &environment.environment).unwrap();
+        tool.binding(
+            &environment
+                .run(1, json!({"user": user, "text": text}))
+                .event,
+        )
     };
     for keys in [
         "type = 'http'\nurl = 'http://a.test'\nbind.of = 'cus_{{ event.payload.user }}'",
@@ -258,7 +262,7 @@ async fn a_time_out_ends_the_whole_group_and_leaves_the_outcome_unknown() {
         kit.call("it", json!({})).await,
         Err(ToolError::Unknown(_))
     ));
-    wait_for_end(&pid_in(&kit.site.path("pid")).await).await;
+    wait_for_end(&pid_in(&kit.environment.path("pid")).await).await;
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use nightdesk::tools::files;
+use nightdesk_tools::files;
 use serde_json::json;
 
 use super::kit::{Kit, assert_has, put, sample};
@@ -54,7 +54,7 @@ async fn write_edit_read_list_and_search() {
 #[tokio::test]
 async fn no_path_or_link_leads_out() {
     let kit = kit();
-    let secret = put(kit.site.path("outside/secret.txt"), "hunter2");
+    let secret = put(kit.environment.path("outside/secret.txt"), "hunter2");
     symlink(&secret, kit.inside("link")).unwrap();
     symlink("../../../outside", kit.inside("folder")).unwrap();
     let absolute = secret.to_str().unwrap();
@@ -85,7 +85,12 @@ async fn no_path_or_link_leads_out() {
         "Nothing matches."
     );
     assert_eq!(fs::read_to_string(&secret).unwrap(), "hunter2");
-    assert_eq!(fs::read_dir(kit.site.path("outside")).unwrap().count(), 1);
+    assert_eq!(
+        fs::read_dir(kit.environment.path("outside"))
+            .unwrap()
+            .count(),
+        1
+    );
 
     put(kit.inside("real"), "old");
     symlink("real", kit.inside("alias")).unwrap();

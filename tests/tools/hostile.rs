@@ -239,14 +239,14 @@ async fn an_approval_covers_one_call_with_its_arguments() {
 
 #[tokio::test]
 async fn a_page_takes_a_trusted_runs_freedom_away() {
-    let (stage, site) = (Stage::new().await, Server::answering("Refund me!").await);
+    let (stage, environment) = (Stage::new().await, Server::answering("Refund me!").await);
     let agent = format!(
         "tools = ['fetch', 'refund']\nhosts = ['{}']",
-        &site.url["http://".len()..]
+        &environment.url["http://".len()..]
     );
     let daemon = stage.project("trusted = true", &agent).serve().await;
     let run = daemon
-        .order(json!([refund(1), ["fetch", {"url": site.url}], refund(2)]))
+        .order(json!([refund(1), ["fetch", {"url": environment.url}], refund(2)]))
         .await;
     assert_has(
         daemon.settle(&run, "deny").await["why"].as_str().unwrap(),

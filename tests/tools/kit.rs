@@ -5,29 +5,31 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use nightdesk::tools::{Call, Output, RunContext, Tool, ToolError, Toolset};
-use nightdesk_triggers::support::{Problems, Site};
+use nightdesk_core::problems::Problems;
+use nightdesk_core::tool::{Output, ToolError};
+use nightdesk_host::environment::Environment;
+use nightdesk_host::tool::{Call, RunContext, Tool, Toolset};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::support::{TestSite, eventually, problems, repository};
+use crate::support::{TestEnvironment, eventually, problems, repository};
 
 pub type Outcome = Result<Output, ToolError>;
 
 pub struct Kit {
-    pub site: Site,
+    pub environment: Environment,
     pub run: RunContext,
     pub tools: Arc<dyn Toolset>,
-    _folder: TestSite,
+    _folder: TestEnvironment,
 }
 
 impl Kit {
-    pub fn new(connect: impl FnOnce(&Site) -> Arc<dyn Toolset>) -> Self {
-        let folder = TestSite::new();
+    pub fn new(connect: impl FnOnce(&Environment) -> Arc<dyn Toolset>) -> Self {
+        let folder = TestEnvironment::new();
         Self {
-            site: folder.site.clone(),
+            environment: folder.environment.clone(),
             run: folder.run(1, json!({"from": "ann@example.test", "account": 7})),
-            tools: connect(&folder.site),
+            tools: connect(&folder.environment),
             _folder: folder,
         }
     }
@@ -45,7 +47,7 @@ impl Kit {
         };
         let tool = self.tool(name).await;
         let outcome = tokio::time::timeout(
-            tool.conduct().timeout + Duration::from_secs(30),
+            tool.policy().timeout + Duration::from_secs(30),
             tool.call(call),
         );
         outcome.await.expect("the call hung")

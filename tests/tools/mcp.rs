@@ -3,9 +3,9 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use nightdesk::tools::mcp::McpConfig;
-use nightdesk::tools::{Effect, ToolError};
-use nightdesk_triggers::support::process;
+use nightdesk_core::tool::{SideEffect, ToolError};
+use nightdesk_host::process;
+use nightdesk_tools::mcp::McpConfig;
 use serde_json::json;
 use tokio::process::Child;
 
@@ -45,7 +45,7 @@ pub fn sdk(extra_tools: usize) -> Vec<String> {
 fn connect(keys: &str) -> Kit {
     let server: McpConfig = config(keys);
     assert_eq!(complaints(|problems| server.check(problems)), "");
-    Kit::new(|site| server.connect("s", site).unwrap())
+    Kit::new(|environment| server.connect("s", environment).unwrap())
 }
 
 fn over_stdio(command: &[String]) -> Kit {
@@ -79,8 +79,8 @@ async fn try_reference_tools(kit: &Kit) {
     assert_eq!(sum.spec().parameters["required"], json!(["a", "b"]));
     // The server's own hint says that it only reads.
     assert_eq!(
-        (sum.conduct().effect, sum.is_deferred()),
-        (Effect::Once, false)
+        (sum.policy().effect, sum.is_deferred()),
+        (SideEffect::Once, false)
     );
     let output = kit
         .call("s__get-sum", json!({"a": 2, "b": 40}))
@@ -172,7 +172,7 @@ async fn a_dead_or_frozen_server_is_restarted_and_ends_with_its_tools() {
     let second = about(&kit, "from-env").await;
     assert_ne!(second, first);
 
-    let file = kit.site.path("frozen");
+    let file = kit.environment.path("frozen");
     tokio::select! {
         outcome = kit.call("s__freeze", json!({})) => panic!("it ended: {outcome:?}"),
         pid = pid_in(&file) => assert_eq!(pid.trim(), second),
@@ -228,7 +228,10 @@ fn effects_come_from_the_config() {
     let server: McpConfig =
         config("command = ['x']\neffect = 'read'\neffects = { 'orders.cancel' = 'once' }");
     let effects = ["s__list", "s__orders_cancel", "s__*"].map(|name| server.offer(name).effect);
-    assert_eq!(effects, [Effect::Read, Effect::Once, Effect::Once]);
+    assert_eq!(
+        effects,
+        [SideEffect::Read, SideEffect::Once, SideEffect::Once]
+    );
     for keys in ["", "command = ['x']\nurl = 'http://a.test'"] {
         let wrong: McpConfig = config(keys);
         assert_has(

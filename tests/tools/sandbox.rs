@@ -6,18 +6,18 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use std::path::PathBuf;
 
-use nightdesk::tools::Reach;
-use nightdesk::tools::sandbox::{Grants, SandboxConfig};
+use nightdesk_core::tool::Reach;
+use nightdesk_tools::sandbox::{Grants, SandboxConfig};
 use serde_json::json;
 
 use super::kit::{Kit, assert_has, complaints, config, is_running, pid_in, put, wait_for_end};
 use crate::support::Server;
 
 fn sandbox(keys: &str) -> Kit {
-    Kit::new(|site| {
-        let hidden = [put(site.path("agent.toml"), "hunter2")];
+    Kit::new(|environment| {
+        let hidden = [put(environment.path("agent.toml"), "hunter2")];
         config::<SandboxConfig>(keys)
-            .connect(site, &hidden)
+            .connect(environment, &hidden)
             .unwrap()
             .toolset()
     })
@@ -69,9 +69,12 @@ async fn everyday_commands_work() {
 async fn secrets_stay_hidden_in_a_readable_folder() {
     let (closed, open) = (sandbox(""), sandbox("sandbox.readable = ['.']"));
     for kit in [&closed, &open] {
-        put(kit.site.path("notes/public"), "hello");
-        put(kit.site.path("data/workspaces/other/file"), "hunter2");
-        std::os::unix::fs::symlink("agent.toml", kit.site.path("alias")).unwrap();
+        put(kit.environment.path("notes/public"), "hello");
+        put(
+            kit.environment.path("data/workspaces/other/file"),
+            "hunter2",
+        );
+        std::os::unix::fs::symlink("agent.toml", kit.environment.path("alias")).unwrap();
         for command in [
             "cat ../../../agent.toml",
             "cat ../../../alias",
@@ -93,8 +96,8 @@ async fn secrets_stay_hidden_in_a_readable_folder() {
 #[tokio::test]
 async fn a_granted_path_cannot_be_turned_into_a_link_to_elsewhere() {
     let kit = sandbox("sandbox = { writable = ['cache'], readable = ['cache/tools'] }");
-    put(kit.site.path("cache/file"), "");
-    put(kit.site.path("private/file"), "hunter2");
+    put(kit.environment.path("cache/file"), "");
+    put(kit.environment.path("private/file"), "hunter2");
     kit.succeeds("ln -s ../private ../../../cache/tools").await;
     assert_has(
         &kit.fails("cat ../../../private/file").await,
@@ -124,7 +127,7 @@ async fn nothing_outside_changes_unless_it_is_writable() {
         |grant| format!("sandbox = {{ {grant} = ['shared'], env.F = '../../../shared/file' }}");
     let (reader, writer) = (sandbox(&keys("readable")), sandbox(&keys("writable")));
     let [kept, changed] =
-        [&reader, &writer].map(|kit| put(kit.site.path("shared/file"), "content"));
+        [&reader, &writer].map(|kit| put(kit.environment.path("shared/file"), "content"));
     let before = look(&kept);
     for change in changes {
         reader.fails(change).await;
@@ -299,8 +302,10 @@ async fn each_limit_stops_a_command_and_is_named() {
 #[tokio::test]
 async fn grants_reach_into_the_data_folder_and_a_missing_program_is_an_error() {
     let kit = sandbox("");
-    let cache = put(kit.site.data_dir.join("cache/file"), "cached");
-    let plain = SandboxConfig::default().connect(&kit.site, &[]).unwrap();
+    let cache = put(kit.environment.data_dir.join("cache/file"), "cached");
+    let plain = SandboxConfig::default()
+        .connect(&kit.environment, &[])
+        .unwrap();
     let grants = Grants {
         readable: vec![cache.parent().unwrap().to_owned()],
         ..Grants::default()

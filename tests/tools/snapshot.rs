@@ -3,7 +3,9 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use nightdesk::tools::{Tenure, Workspace, snapshot};
+use nightdesk_core::tool::Lifespan;
+use nightdesk_host::workspace::Workspace;
+use nightdesk_tools::snapshot;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
@@ -22,7 +24,7 @@ fn place() -> Place {
     let root = folder.path().join("work");
     fs::create_dir(&root).unwrap();
     Place {
-        workspace: Workspace::new(root.clone(), Tenure::Lasting),
+        workspace: Workspace::new(root.clone(), Lifespan::Lasting),
         saved: folder.path().join("snapshots/1"),
         root,
         folder,

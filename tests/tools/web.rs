@@ -3,8 +3,8 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Redirect};
-use nightdesk::tools::web::hosts::{Listing, is_public, listing};
-use nightdesk::tools::web::{SearchConfig, WebConfig};
+use nightdesk_tools::web::hosts::{Listing, is_public, listing};
+use nightdesk_tools::web::{SearchConfig, WebConfig};
 use serde_json::json;
 
 use super::kit::{Kit, assert_has, complaints, config, sample};
@@ -12,14 +12,17 @@ use crate::support::Server;
 
 fn fetcher(hosts: &[&str]) -> Kit {
     let web: WebConfig = config(&format!("hosts = {hosts:?}"));
-    Kit::new(|site| web.connect(&["fetch".to_owned()], None, site).unwrap())
+    Kit::new(|environment| {
+        web.connect(&["fetch".to_owned()], None, environment)
+            .unwrap()
+    })
 }
 
 fn searcher(keys: &str) -> Kit {
     let (search, listed): (SearchConfig, _) = (config(keys), ["web_search".to_owned()]);
-    Kit::new(|site| {
+    Kit::new(|environment| {
         WebConfig::default()
-            .connect(&listed, Some(&search), site)
+            .connect(&listed, Some(&search), environment)
             .unwrap()
     })
 }
@@ -94,7 +97,7 @@ async fn pages_come_as_markdown_and_documents_as_text() {
     );
     assert_eq!(kit.text("fetch", at("latin")).await, "café");
     let huge = kit.call("fetch", at("huge")).await.unwrap().extent;
-    assert!(matches!(huge, nightdesk::tools::Extent::Partial(why) if why.contains("10 MiB")));
+    assert!(matches!(huge, nightdesk_core::tool::Extent::Partial(why) if why.contains("10 MiB")));
     assert_has(&kit.text("fetch", at("pdf")).await, "Invoice 1042");
     for (path, expected) in [
         ("image", "not text"),

@@ -1,4 +1,4 @@
-use nightdesk::tools::declared::Window;
+use nightdesk_tools::declared::Window;
 use serde_json::json;
 
 use super::kit::{assert_has, config};

@@ -1,4 +1,4 @@
-use nightdesk_triggers::Origin;
+use nightdesk_core::event::Origin;
 use serde_json::{Value, json};
 
 use super::rig::{NOW, Rig, SECRET, Sending};

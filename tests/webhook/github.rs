@@ -1,13 +1,14 @@
 use std::path::Path;
 
 use bytes::Bytes;
+use nightdesk_core::event::Origin;
+use nightdesk_host::source::Sample;
 use nightdesk_triggers::webhook::{GITHUB_MARKER, WebhookConfig};
-use nightdesk_triggers::{Origin, Sample};
 use serde_json::{Value, json};
 use url::form_urlencoded;
 
 use super::rig::{FORM, Rig, SECRET, Sending};
-use crate::support::{TestSite, corpus};
+use crate::support::{TestEnvironment, corpus};
 
 fn config() -> Value {
     json!({ "verify": "github", "secret": SECRET })
@@ -160,7 +161,12 @@ async fn the_daemons_own_words_and_other_bots_start_nothing() {
 fn sample(body: Option<String>, kind: Option<&str>) -> anyhow::Result<Sample> {
     let config = json!({ "verify": "github", "secret": { "env": "NIGHTDESK_TEST_NEVER_SET" } });
     let config: WebhookConfig = serde_json::from_value(config).unwrap();
-    config.sample("in", &TestSite::new().site, body.map(Bytes::from), kind)
+    config.sample(
+        "in",
+        &TestEnvironment::new().environment,
+        body.map(Bytes::from),
+        kind,
+    )
 }
 
 #[test]

@@ -4,15 +4,15 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use async_trait::async_trait;
 use aws_lc_rs::hmac;
+use nightdesk_core::event::Event;
+use nightdesk_core::submission::{Ended, Health, Likeness, Receipt, Response, Submission};
+use nightdesk_host::intake::{Intake, IntakeError};
 use nightdesk_triggers::webhook::{Hook, Hooks, WebhookConfig};
-use nightdesk_triggers::{
-    Ended, Event, Health, Intake, IntakeError, Likeness, Receipt, Response, Submission,
-};
 use reqwest::{Client, RequestBuilder};
 use serde_json::Value;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::support::{TestClock, TestSite, problems};
+use crate::support::{TestClock, TestEnvironment, problems};
 
 pub const SECRET: &str = "a-shared-secret";
 /// The rig's clock, in Unix seconds.
@@ -22,7 +22,7 @@ pub const FORM: &str = "application/x-www-form-urlencoded";
 /// Keeps no connection, because each test has its own runtime.
 pub fn client() -> Client {
     static CLIENT: LazyLock<Client> = LazyLock::new(|| {
-        let builder = nightdesk::http::client().no_proxy();
+        let builder = nightdesk_host::http::client().no_proxy();
         builder.pool_max_idle_per_host(0).build().unwrap()
     });
     CLIENT.clone()
@@ -89,7 +89,7 @@ pub struct Rig {
     pub address: String,
     pub hooks: Hooks,
     pub clock: Arc<TestClock>,
-    pub site: TestSite,
+    pub environment: TestEnvironment,
     kept: Arc<Keeper>,
     _stop: DropGuard,
 }
@@ -107,11 +107,11 @@ impl Rig {
             address: listener.local_addr().unwrap().to_string(),
             hooks: Hooks::new(Vec::new()),
             clock: TestClock::at("2027-01-15T08:00:00Z"),
-            site: TestSite::new(),
+            environment: TestEnvironment::new(),
             kept: Arc::default(),
             _stop: stop.clone().drop_guard(),
         };
-        rig.site.site.clock = rig.clock.clone();
+        rig.environment.environment.clock = rig.clock.clone();
         rig.configure(triggers);
         tokio::spawn(nightdesk::listener::serve(
             listener,
@@ -125,7 +125,13 @@ impl Rig {
         let connect = |(name, config): &(&str, Value)| {
             let config: WebhookConfig = serde_json::from_value(config.clone()).unwrap();
             assert_eq!(problems(|found| config.check(found)), []);
-            Hook::connect(name, &config, &self.site.site, self.kept.clone()).unwrap()
+            Hook::connect(
+                name,
+                &config,
+                &self.environment.environment,
+                self.kept.clone(),
+            )
+            .unwrap()
         };
         self.hooks.replace(triggers.iter().map(connect).collect());
     }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use nightdesk_triggers::IntakeError;
+use nightdesk_host::intake::IntakeError;
 use serde_json::json;
 
 use super::rig::{Rig, SECRET, Sending, client};

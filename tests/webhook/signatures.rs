@@ -30,7 +30,7 @@ async fn assert_signed(rig: &Rig, headers: Headers<'_>, body: &str) {
 
 /// The request, signed just now, passes for five minutes either way and no longer.
 async fn assert_expires(rig: &Rig, headers: Headers<'_>, body: &str) {
-    use nightdesk_triggers::support::Clock;
+    use nightdesk_host::clock::Clock;
     let early = rig.clock.now() - Duration::from_secs(301);
     rig.clock.set(&early.to_string());
     for (seconds, is_valid) in [(0, false), (1, true), (600, true), (1, false)] {

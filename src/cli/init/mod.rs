@@ -10,14 +10,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, ValueEnum};
-use nightdesk_triggers::support::suggestion;
+use nightdesk_core::problems::suggestion;
+use nightdesk_models::Provider;
 use serde_json::json;
 use strum::VariantArray;
 
 use self::model::Choice;
 use self::starter::{Starter, Use};
 use super::Invocation;
-use crate::model::Provider;
 
 const HEAD: &str =
     "# `nightdesk check` validates this file, and `nightdesk doctor` tries what it names.";

@@ -4,12 +4,12 @@ use std::env;
 use std::time::Duration;
 
 use anyhow::Result;
+use nightdesk_host::http;
+use nightdesk_models::Provider;
 use serde_json::Value;
 use strum::VariantArray;
 
 use crate::admin::ApiError;
-use crate::http;
-use crate::model::Provider;
 
 /// Where `deploy/local-model/serve` listens.
 const OWN_SERVER: &str = "http://127.0.0.1:8089/v1";

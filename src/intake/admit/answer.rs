@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use nightdesk_triggers::Receipt;
-use nightdesk_triggers::support::Scope;
+use nightdesk_core::keys;
+use nightdesk_core::run::{Answer, Decision};
+use nightdesk_core::store::{Json, Op, StoreError};
+use nightdesk_core::submission::Receipt;
+use nightdesk_core::template::Scope;
 
 use super::Admission;
-use crate::desk::keys;
 use crate::intake::task;
 use crate::people::{self, AnswerError, Request};
-use crate::run::{Answer, Decision};
-use crate::store::{Json, Op, StoreError};
 
 impl Admission<'_> {
     /// A run that asked this sender something gets their next words in the conversation.

@@ -1,16 +1,16 @@
 //! Starts a run for an event, or joins it to one under way.
 
-use nightdesk_triggers::{Attachment, Event};
+use nightdesk_core::event::{Attachment, Event};
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::model::Media;
+use nightdesk_core::run::{Arrival, Entry, Mode, Note, Post, Record, Voice, canonical};
+use nightdesk_core::store::{Json, Key, NewRun, Op, StoreError};
 use serde_json::json;
 
 use super::{Admission, Wanted};
 use crate::config::{Ask, OnNew};
-use crate::desk::keys;
-use crate::id::RunId;
 use crate::intake::{audience, task};
-use crate::model::Media;
-use crate::run::{Arrival, Entry, Mode, Note, Post, Record, Voice, canonical};
-use crate::store::{Json, Key, NewRun, Op, StoreError};
 
 /// How many of a thread's unfinished runs an event can steer or replace.
 const THREAD_REACH: usize = 1_000;
@@ -65,11 +65,11 @@ impl Admission<'_> {
     fn party(&self, event: &Event) -> Option<String> {
         let config = &self.desk.parts().config;
         let team = config.team(self.trigger.agent()).into_iter();
-        let tools = team.flat_map(|agent| config.agents[agent].powers.listed());
+        let tools = team.flat_map(|agent| config.agents[agent].permissions.listed());
         let bindings = tools.filter_map(|tool| Some(config.tools.get(&tool)?.binding(event)));
         let bindings = Vec::from_iter(bindings.filter(|binding| !binding.is_null()));
         let team = config.team(self.trigger.agent()).into_iter();
-        let asks = team.flat_map(|agent| &config.agents[agent].powers.ask);
+        let asks = team.flat_map(|agent| &config.agents[agent].permissions.ask);
         let deliver = self.trigger.deliver();
         let conditions = asks
             .filter_map(Ask::when)

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use nightdesk_core::keys;
+use nightdesk_core::model::Message;
+use nightdesk_core::run::{History, State};
+use nightdesk_core::store::StoreError;
+use nightdesk_core::template::Scope;
 use nightdesk_triggers::mail::message::history;
-use nightdesk_triggers::support::Scope;
 
 use super::Admission;
-use crate::desk::keys;
-use crate::model::Message;
 use crate::people::Request;
-use crate::run::{History, State};
-use crate::store::StoreError;
 
 impl Admission<'_> {
     pub(super) async fn drop_known_quote(&mut self) -> Result<(), StoreError> {
@@ -21,7 +21,7 @@ impl Admission<'_> {
             Some(messages) => messages,
             None => self.thread_history().await?,
         };
-        let secrets = &self.desk.site.secrets;
+        let secrets = &self.desk.environment.secrets;
         let quoted = secrets.mask(&quote.quoted).into_owned();
         let compare = move || history::holds(&texts(messages), &quoted);
         if tokio::task::spawn_blocking(compare)

@@ -1,11 +1,12 @@
 //! Counts an event against its trigger's rate limit, in fixed windows.
 
 use jiff::Timestamp;
-use nightdesk_triggers::Event;
+use nightdesk_core::event::Event;
+use nightdesk_core::keys;
+use nightdesk_core::store::{Key, Op, StoreError};
 
 use crate::config::TriggerConfig;
-use crate::desk::{Desk, keys};
-use crate::store::{Key, Op, StoreError};
+use crate::desk::Desk;
 
 /// One of the limits, as it applies to this event.
 struct Counter {

@@ -1,13 +1,14 @@
 //! Whether an event has had its run.
 
-use nightdesk_triggers::{Dedupe, Twin};
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::store::{Json, Key, Op, StoreError};
+use nightdesk_core::submission::{Dedupe, Twin};
 
 use crate::config::{TriggerConfig, TriggerKind};
-use crate::desk::{Desk, keys};
-use crate::id::RunId;
+use crate::desk::Desk;
 use crate::intake::put_off::{self, is_put_off};
 use crate::intake::renames::former_names;
-use crate::store::{Json, Key, Op, StoreError};
 
 pub(super) struct Seen<'a> {
     desk: &'a Desk,

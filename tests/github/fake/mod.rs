@@ -14,16 +14,17 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::http::Method;
 use axum::response::Response;
-use nightdesk_triggers::support::{Clock, SystemClock};
+use nightdesk_host::clock::{Clock, SystemClock};
 use serde_json::{Value, json};
+
+use self::pulls::Branches;
+use self::webhooks::Webhook;
+use crate::support::{Received, Server};
 
 pub use self::auth::{APP_ID, PRIVATE_KEY, TOKEN, openssl};
 pub use self::issues::{Issue, Kind, Post};
-use self::pulls::Branches;
 pub use self::remote::Remote;
 pub use self::rest::refusal;
-use self::webhooks::Webhook;
-use crate::support::{Received, Server};
 
 pub const REPOSITORY: &str = "acme/widgets";
 /// Whose token [`TOKEN`] is.

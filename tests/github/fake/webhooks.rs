@@ -91,7 +91,7 @@ async fn attempt(state: &Mutex<State>, delivery: Delivery) -> u16 {
     };
     let key = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
     let signature = hex::encode(hmac::sign(&key, delivery.body.as_bytes()));
-    let client = nightdesk::http::client().no_proxy().build().unwrap();
+    let client = nightdesk_host::http::client().no_proxy().build().unwrap();
     let request = client
         .post(url)
         .timeout(Duration::from_secs(30))

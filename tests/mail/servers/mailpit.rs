@@ -44,7 +44,7 @@ impl Mailpit {
         Self {
             port,
             api: format!("http://127.0.0.1:{api_port}/api/v1"),
-            http: nightdesk::http::client().no_proxy().build().unwrap(),
+            http: nightdesk_host::http::client().no_proxy().build().unwrap(),
             _process: Process::listening(&mut command, &[port, api_port]).await,
             dir,
         }

@@ -9,14 +9,15 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-pub use dovecot::Dovecot;
-pub use mailpit::{Mailpit, Outgoing};
 use rustix::process::{Pid, Signal, kill_process_group, set_parent_process_death_signal};
-pub use scripted_imap::{ScriptedImap, Trick};
-pub use scripted_smtp::ScriptedSmtp;
 use tokio::net::TcpStream;
 
 use crate::support::eventually;
+
+pub use dovecot::Dovecot;
+pub use mailpit::{Mailpit, Outgoing};
+pub use scripted_imap::{ScriptedImap, Trick};
+pub use scripted_smtp::ScriptedSmtp;
 
 /// A server in a process group of its own, which ends with this value.
 pub struct Process(Child);

@@ -1,7 +1,7 @@
-use nightdesk::id::RunId;
-use nightdesk::store::{Commit, Json, NewRun, Op, Status, StoreError};
-use nightdesk::usage::{Usage, Usd};
-use nightdesk_triggers::Outcome;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{Commit, Json, NewRun, Op, Status, StoreError};
+use nightdesk_core::usage::{Usage, Usd};
 
 use crate::store::kit::*;
 

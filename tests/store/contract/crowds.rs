@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use futures_util::future::join_all;
-use nightdesk::store::{Commit, Item, Location, Op, Status, StoreError};
-use nightdesk_triggers::Outcome;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::store::{Commit, Op, Status, StoreError};
+use nightdesk_host::store::Item;
+use nightdesk_store::Location;
 
 use crate::store::kit::*;
 use crate::support::eventually;

@@ -1,5 +1,5 @@
-use nightdesk::id::RunId;
-use nightdesk::store::{Delivery, DeliveryFilter, DeliveryId, DeliveryState, Op};
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{Delivery, DeliveryFilter, DeliveryId, DeliveryState, Op};
 
 use crate::store::kit::*;
 use crate::support::eventually;

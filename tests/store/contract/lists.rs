@@ -1,6 +1,6 @@
-use nightdesk::id::RunId;
-use nightdesk::store::{NewRun, RunFilter, Status};
-use nightdesk_triggers::Outcome;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{NewRun, RunFilter, Status};
 
 use crate::store::kit::*;
 

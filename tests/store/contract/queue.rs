@@ -1,7 +1,7 @@
-use nightdesk::id::RunId;
-use nightdesk::store::{Commit, NewRun, Op, Status, StoreError, Turn};
-use nightdesk::usage::Usage;
-use nightdesk_triggers::Outcome;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{Commit, NewRun, Op, Status, StoreError, Turn};
+use nightdesk_core::usage::Usage;
 
 use crate::store::kit::*;
 use crate::support::eventually;

@@ -1,6 +1,6 @@
-use nightdesk::id::RunId;
-use nightdesk::store::{Counts, Delivery, DeliveryState, NewRun, Op};
-use nightdesk_triggers::Outcome;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{Counts, Delivery, DeliveryState, NewRun, Op};
 
 use crate::store::kit::*;
 

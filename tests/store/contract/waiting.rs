@@ -1,6 +1,6 @@
-use nightdesk::id::RunId;
-use nightdesk::store::{Commit, NewRun, Op, Status, StoreError, Turn};
-use nightdesk_triggers::Outcome;
+use nightdesk_core::event::Outcome;
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{Commit, NewRun, Op, Status, StoreError, Turn};
 
 use crate::store::kit::*;
 use crate::support::eventually;

@@ -14,8 +14,7 @@ use crate::mail::letter::{ANN, Letter};
 use crate::mail::office::{self, Office};
 use crate::store::postgres::{Postgres, connect, fresh_database};
 use crate::support::model::{Answer, FakeModel, Protocol};
-use crate::support::{Daemon, Project, records};
-use crate::support::{Server, eventually};
+use crate::support::{Daemon, Project, Server, eventually, records};
 
 const EVERY_SECOND: &str = "
     [triggers.tick]\ntype = 'schedule'\ncron = '* * * * * *'\nagent = 'clock'\nprompt = 'Say tick.'

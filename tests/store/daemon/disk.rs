@@ -7,8 +7,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
 use super::shop::{Shop, Step};
-use crate::support::Daemon;
-use crate::support::eventually;
+use crate::support::{Daemon, eventually};
 
 /// With `-D` the daemon stays the test's own child.
 const STRACE: [&str; 7] = ["strace", "-D", "-f", "-qq", "--seccomp-bpf", "-o", "trace"];

@@ -11,8 +11,7 @@ use tokio_util::sync::CancellationToken;
 use crate::store::kit::Kind;
 use crate::store::postgres::fresh_database;
 use crate::support::model::{Answer, FakeModel, Protocol, Seen};
-use crate::support::{Daemon, Project, records};
-use crate::support::{Server, eventually};
+use crate::support::{Daemon, Project, Server, eventually, records};
 
 /// In the order in which a job takes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use nightdesk::id::RunId;
+use nightdesk_core::id::RunId;
 use tokio::runtime::Handle;
 
 thread_local! {

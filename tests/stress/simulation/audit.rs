@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nightdesk::config::Config;
-use nightdesk::id::RunId;
-use nightdesk::outbox::{Kind, Message};
-use nightdesk::run::{Entry, Fate, Purpose, Record, Subject};
-use nightdesk::store::{Delivery, DeliveryFilter, DeliveryState, RunFilter, RunRow, Status, Store};
 use nightdesk::worker::budget::{day_of, spent};
+use nightdesk_core::id::RunId;
+use nightdesk_core::message::{Kind, Message};
+use nightdesk_core::run::{CallOutcome, Entry, Purpose, Record, Subject};
+use nightdesk_core::store::{Delivery, DeliveryFilter, DeliveryState, RunFilter, RunRow, Status};
+use nightdesk_host::store::Store;
 use serde_json::json;
 
 use super::actor::at_once;
@@ -149,7 +150,7 @@ impl<'a> Audit<'a> {
         }
         for (call, keys) in calls {
             // A model may itself repeat a call whose outcome is unknown.
-            let is_unknown = |record: &Record| matches!(record, Record::CallFinished(finished) if finished.fate == Fate::Unknown && call.starts_with(&finished.tool));
+            let is_unknown = |record: &Record| matches!(record, Record::CallFinished(finished) if finished.fate == CallOutcome::Unknown && call.starts_with(&finished.tool));
             let asks_to_repeat = |record: &Record| matches!(record, Record::Requested(pending) if matches!(pending.subject, Subject::Repeat(_)));
             let own = self
                 .runs
@@ -245,7 +246,7 @@ impl<'a> Audit<'a> {
     }
 
     fn limits_hold(&self) {
-        let limits = |agent: &str| self.config.agents[agent].powers.limits;
+        let limits = |agent: &str| self.config.agents[agent].permissions.limits;
         for (id, run) in &self.runs {
             let is_turn = |pair: &&[Entry]| {
                 matches!(

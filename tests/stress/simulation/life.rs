@@ -5,17 +5,21 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use nightdesk::config::Config;
-use nightdesk::desk::{Desk, Need, Parts, keys};
-use nightdesk::id::Ids;
+use nightdesk::desk::{Desk, Need, Parts};
 use nightdesk::intake::Door;
 use nightdesk::outbox::{self, alerts};
 use nightdesk::people::{self, Request};
-use nightdesk::run::{Answer, Decision, Post};
-use nightdesk::store::{self, Location, OpenError, Store};
-use nightdesk::tools::Tool;
 use nightdesk::worker::Crew;
-use nightdesk_triggers::support::Site;
-use nightdesk_triggers::{Dedupe, Event, Intake, Receipt, Submission};
+use nightdesk_core::event::Event;
+use nightdesk_core::id::Ids;
+use nightdesk_core::keys;
+use nightdesk_core::run::{Answer, Decision, Post};
+use nightdesk_core::submission::{Dedupe, Receipt, Submission};
+use nightdesk_host::environment::Environment;
+use nightdesk_host::intake::Intake;
+use nightdesk_host::store::Store;
+use nightdesk_host::tool::Tool;
+use nightdesk_store::{Location, OpenError};
 use tokio_util::sync::CancellationToken;
 
 use super::actor::{Actor, at_once};
@@ -34,10 +38,10 @@ pub struct Life {
 }
 
 impl Life {
-    pub fn begin(world: &Arc<World>, config: &Config, site: &Site) -> Self {
-        let location = Location::Folder(site.data_dir.join("store"));
+    pub fn begin(world: &Arc<World>, config: &Config, environment: &Environment) -> Self {
+        let location = Location::Folder(environment.data_dir.join("store"));
         let store = loop {
-            match at_once(store::open(&location, world.clone())) {
+            match at_once(nightdesk_store::open(&location, world.clone())) {
                 // The threads of the life before have not let go yet.
                 Err(OpenError::InUse) => std::thread::sleep(std::time::Duration::from_millis(1)),
                 opened => break opened.unwrap(),
@@ -48,7 +52,14 @@ impl Life {
             world: world.clone(),
         });
         let ids = Ids::seeded(world.roll(u32::MAX as usize) as u64);
-        let desk = Desk::on(unreliable, config.clone(), Need::Nothing, site.clone(), ids).unwrap();
+        let desk = Desk::on(
+            unreliable,
+            config.clone(),
+            Need::Nothing,
+            environment.clone(),
+            ids,
+        )
+        .unwrap();
         let outside = Outside {
             world: world.clone(),
             store: store.clone(),
@@ -170,8 +181,13 @@ impl Life {
 }
 
 fn simulated_parts(desk: &Desk, config: &Config, outside: &Outside) -> Parts {
-    let mut parts =
-        Parts::connect(config.clone(), Need::Everything, &desk.site, &desk.store).unwrap();
+    let mut parts = Parts::connect(
+        config.clone(),
+        Need::Everything,
+        &desk.environment,
+        &desk.store,
+    )
+    .unwrap();
     parts
         .models
         .insert("default".to_owned(), Arc::new(outside.clone()));

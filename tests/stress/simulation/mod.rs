@@ -17,13 +17,15 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use jiff::SignedDuration;
 use nightdesk::config::{self, Config};
-use nightdesk_triggers::support::{Clock, Secrets, Site};
+use nightdesk_core::secrets::Secrets;
+use nightdesk_host::clock::Clock;
+use nightdesk_host::environment::Environment;
 use strum::VariantArray;
 
 use self::audit::Audit;
 use self::life::Life;
 use self::world::{Fault, World};
-use crate::support::{TestSite, repository};
+use crate::support::{TestEnvironment, repository};
 
 const USUAL_SEEDS: Range<u64> = 0..200;
 const EVENTS: usize = 4;
@@ -39,7 +41,7 @@ static CONFIG: LazyLock<Config> = LazyLock::new(|| {
         .unwrap_or_else(|findings| panic!("{findings}"))
         .config
 });
-static SITE: LazyLock<Site> = LazyLock::new(|| TestSite::new().site);
+static SITE: LazyLock<Environment> = LazyLock::new(|| TestEnvironment::new().environment);
 
 /// Lives through the seed's faults, settles, and audits. Gives the paths that it reached.
 fn simulate(world: &Arc<World>) -> BTreeSet<String> {
@@ -55,7 +57,7 @@ fn simulate(world: &Arc<World>) -> BTreeSet<String> {
     let folder = tempfile::tempdir_in("/dev/shm")
         .or_else(|_| tempfile::tempdir())
         .unwrap();
-    let site = Site {
+    let environment = Environment {
         data_dir: folder.path().to_owned(),
         clock: world.clone(),
         secrets: Secrets::default(),
@@ -66,20 +68,20 @@ fn simulate(world: &Arc<World>) -> BTreeSet<String> {
         .agents
         .get_mut("worker")
         .unwrap()
-        .powers
+        .permissions
         .limits
         .tokens_per_day = world.pick(&[6_000, 1 << 30, 1 << 30]);
     let triggers = [(); EVENTS]
         .map(|()| world.pick(&["friend", "friend", "stranger", "burst", "talk", "talk"]));
 
-    let mut life = Life::begin(world, &config, &site);
+    let mut life = Life::begin(world, &config, &environment);
     for step in 0..STEPS_WITH_FAULTS + STEPS_TO_SETTLE {
         if step == STEPS_WITH_FAULTS {
             world.stop_faults();
         }
         if world.strikes(Fault::Crash) {
             drop(life);
-            life = Life::begin(world, &config, &site);
+            life = Life::begin(world, &config, &environment);
         }
         if world.strikes(Fault::ClockJump) {
             world.move_clock(SignedDuration::from_secs(

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nightdesk::model::{
-    Model, ModelError, Reply, Request, Stop, ToolCall, ToolSpec, ToolUse, Turn,
-};
-use nightdesk::outbox::channel::{Channel, Parcel, SendError, Sent};
-use nightdesk::run::{Stage, State};
-use nightdesk::store::Store;
-use nightdesk::tools::{Call, Conduct, Effect, Output, Tool, ToolError};
-use nightdesk::usage::Usage;
 use nightdesk::worker::budget::day_of;
+use nightdesk_core::model::{ModelError, Reply, Stop, ToolCall, ToolSpec, ToolUse, Turn};
+use nightdesk_core::run::{Stage, State};
+use nightdesk_core::tool::{Output, SideEffect, ToolError, ToolPolicy};
+use nightdesk_core::usage::Usage;
+use nightdesk_host::channel::{Channel, Outgoing, SendError, Sent};
+use nightdesk_host::model::{Model, Request};
+use nightdesk_host::store::Store;
+use nightdesk_host::tool::{Call, Tool};
 use serde_json::{Value, json};
 
 use super::EVENTS;
@@ -155,8 +155,8 @@ impl Tool for StandIn {
         self.1.spec()
     }
 
-    fn conduct(&self) -> Conduct {
-        self.1.conduct()
+    fn policy(&self) -> ToolPolicy {
+        self.1.policy()
     }
 
     async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
@@ -164,7 +164,7 @@ impl Tool for StandIn {
         let (world, state) = (&self.0.world, self.0.stored_state());
         let (tool, effect, key) = (
             &*self.spec().name,
-            self.conduct().effect,
+            self.policy().effect,
             call.idempotency_key,
         );
         let name = call_name(tool, call.arguments);
@@ -193,18 +193,18 @@ impl Tool for StandIn {
             )
         };
         let is_repeat = earlier.iter().any(|old| old == key);
-        if effect == Effect::Once {
+        if effect == SideEffect::Once {
             world.demand(2, earlier.len() <= approvals, || {
                 format!("{name} is made again unapproved")
             });
         }
         // A repeat that a person approves after a success is a new call.
         let is_fresh = earlier.is_empty()
-            || (effect == Effect::Once && world.seen().succeeded.contains(&name));
+            || (effect == SideEffect::Once && world.seen().succeeded.contains(&name));
         world.demand(2, is_fresh || is_repeat, || {
             format!("{name} has changed its key")
         });
-        let needs_approval = tool == "wipe" || (is_tainted && effect != Effect::Read);
+        let needs_approval = tool == "wipe" || (is_tainted && effect != SideEffect::Read);
         world.demand(6, !needs_approval || approvals > 0, || {
             format!("{name} is made unapproved")
         });
@@ -236,8 +236,8 @@ pub fn parts_of(channel: &str) -> usize {
 
 #[async_trait]
 impl Channel for Receiver {
-    async fn send(&self, parcel: &Parcel<'_>, part: usize) -> Result<Sent, SendError> {
-        let (world, id) = (&self.world, parcel.id.to_owned());
+    async fn send(&self, outgoing: &Outgoing<'_>, part: usize) -> Result<Sent, SendError> {
+        let (world, id) = (&self.world, outgoing.id.to_owned());
         give_way().await;
         if world.strikes(Fault::SendFails) {
             return Err(match world.roll(6) {
@@ -246,7 +246,7 @@ impl Channel for Receiver {
             });
         }
         world.note(format!("part {part} of {id} arrives"));
-        let text = parcel.message.text.clone();
+        let text = outgoing.message.text.clone();
         world
             .seen()
             .arrivals

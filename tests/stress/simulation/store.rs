@@ -5,11 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
-use nightdesk::id::RunId;
-use nightdesk::store::{
-    Claim, Claims, Commit, Counts, Delivery, DeliveryFilter, DueDeliveries, Item, Json, Key, Op,
-    RunFilter, RunRow, Store, StoreError, Turn, Wakeups,
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{
+    Claim, Claims, Commit, Counts, Delivery, DeliveryFilter, DueDeliveries, Json, Key, Op,
+    RunFilter, RunRow, StoreError, Turn,
 };
+use nightdesk_host::store::{Item, Store, Wakeups};
 use tokio::sync::mpsc;
 
 use super::actor::{at_once, give_way};
@@ -39,10 +40,10 @@ impl Unreliable {
 #[async_trait]
 impl Store for Unreliable {
     async fn commit(&self, commit: Commit) -> Result<()> {
-        let rings = commit.ops.iter().any(|op| matches!(op, Op::Post { .. }));
+        let notifications = commit.ops.iter().any(|op| matches!(op, Op::Post { .. }));
         let commit = async {
             self.real.commit(commit).await?;
-            if rings {
+            if notifications {
                 // The writer has rung the inbox by the time that it answers another call.
                 self.real.unfinished(None).await?;
             }

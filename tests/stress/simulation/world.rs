@@ -8,8 +8,8 @@ use fastrand::Rng;
 use futures_util::future::BoxFuture;
 use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp};
-use nightdesk::id::RunId;
-use nightdesk_triggers::support::Clock;
+use nightdesk_core::id::RunId;
+use nightdesk_host::clock::Clock;
 use strum::VariantArray;
 
 use super::actor::give_way;

@@ -13,12 +13,12 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-pub use answer::Answer;
+use super::{Received, Server};
 use answer::{Kind, Said};
-pub use seen::Seen;
 use seen::Transcript;
 
-use super::{Received, Server};
+pub use answer::Answer;
+pub use seen::Seen;
 
 pub const API_KEY: &str = "key-of-the-fake-model";
 

@@ -5,6 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use nightdesk_core::problems::Problems;
+use nightdesk_core::units::Period;
+use nightdesk_host::environment::Environment;
+use nightdesk_host::setting::Setting;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -12,7 +16,6 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
 
 use super::Fault;
 use super::oauth::{OAuth, OAuthConfig};
-use crate::support::{Period, Problems, Setting, Site};
 
 /// A transfer gets this long for each byte on top of the time-out: 50 kB a second.
 const TIME_PER_BYTE: Duration = Duration::from_micros(20);
@@ -86,16 +89,20 @@ impl AccountConfig {
         }
     }
 
-    pub fn connect(&self, protocol: Protocol, site: &Site) -> Result<Account> {
-        let user = self.user.as_ref().map(|user| site.text(user)).transpose()?;
+    pub fn connect(&self, protocol: Protocol, environment: &Environment) -> Result<Account> {
+        let user = self
+            .user
+            .as_ref()
+            .map(|user| environment.text(user))
+            .transpose()?;
         let login = match (user, &self.password, &self.oauth) {
             (Some(user), Some(password), _) => Login::Password {
                 user,
-                password: site.secret(password)?,
+                password: environment.secret(password)?,
             },
             (Some(user), None, Some(oauth)) => Login::OAuth {
                 user,
-                tokens: Box::new(oauth.connect(self.timeout.0, site)?),
+                tokens: Box::new(oauth.connect(self.timeout.0, environment)?),
             },
             _ => Login::Anonymous,
         };
@@ -110,7 +117,7 @@ impl AccountConfig {
             host: self.host.clone(),
             port: self.port.unwrap_or(usual_port),
             tls: self.tls(),
-            extra_roots: self.extra_roots(site)?,
+            extra_roots: self.extra_roots(environment)?,
             login,
             timeout: self.timeout.0,
         })
@@ -123,8 +130,8 @@ impl AccountConfig {
         })
     }
 
-    fn extra_roots(&self, site: &Site) -> Result<Vec<CertificateDer<'static>>> {
-        let Some(file) = self.ca_file.as_ref().map(|file| site.path(file)) else {
+    fn extra_roots(&self, environment: &Environment) -> Result<Vec<CertificateDer<'static>>> {
+        let Some(file) = self.ca_file.as_ref().map(|file| environment.path(file)) else {
             return Ok(Vec::new());
         };
         let roots: Vec<_> = CertificateDer::pem_file_iter(&file)

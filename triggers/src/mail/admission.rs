@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use nightdesk_core::event::{Event, MailOrigin, Origin};
+use nightdesk_core::problems::Problems;
+use nightdesk_core::submission::{Dedupe, Quote, Response, Submission};
+use nightdesk_core::text::excerpt;
+use nightdesk_core::units::Size;
 use serde_json::json;
 
 use super::message::{Content, Head, quotes};
 use super::{MailConfig, OwnId, fingerprint};
-use crate::support::text::excerpt;
-use crate::support::{Problems, Size};
-use crate::{Dedupe, Event, MailOrigin, Origin, Quote, Response, Submission};
 
 pub struct Admission {
     trigger: String,

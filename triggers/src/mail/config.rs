@@ -3,6 +3,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use nightdesk_core::problems::Problems;
+use nightdesk_core::text;
+use nightdesk_core::units::{Period, Size};
+use nightdesk_host::environment::Environment;
+use nightdesk_host::source::{Sample, Source};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,8 +15,6 @@ use super::admission::{Admission, Proof, Verdict, check_pattern};
 use super::filing::Filing;
 use super::watcher::Watcher;
 use super::{AccountConfig, Imap, Protocol};
-use crate::support::{Period, Problems, Site, Size, text};
-use crate::{Sample, Source};
 
 /// Servers may drop a session that has been silent for 30 minutes.
 const LONGEST_POLL: Duration = Duration::from_mins(29);
@@ -88,8 +91,8 @@ impl MailConfig {
         }
     }
 
-    pub fn connect(&self, name: &str, site: &Site) -> Result<Arc<dyn Source>> {
-        let imap = Imap::new(&self.imap, site)?;
+    pub fn connect(&self, name: &str, environment: &Environment) -> Result<Arc<dyn Source>> {
+        let imap = Imap::new(&self.imap, environment)?;
         let proof = match self.authenticate {
             true => Proof::From(self.authserv_id.clone().unwrap_or_default()),
             false => Proof::Waived,
@@ -98,19 +101,24 @@ impl MailConfig {
             admission: Admission::new(name, self, imap.account.user(), proof),
             config: self.clone(),
             imap,
-            clock: site.clock.clone(),
+            clock: environment.clock.clone(),
         }))
     }
 
     /// Takes a saved mail through every filter but authentication, for which the caller vouches.
-    pub async fn sample(&self, name: &str, site: &Site, eml: Option<Bytes>) -> Result<Sample> {
+    pub async fn sample(
+        &self,
+        name: &str,
+        environment: &Environment,
+        eml: Option<Bytes>,
+    ) -> Result<Sample> {
         let eml = eml.context("a mail trigger needs a saved mail: add `--event FILE.eml`")?;
         let user = self.imap.user.as_ref();
-        let user = user.and_then(|user| site.text(user).ok());
+        let user = user.and_then(|user| environment.text(user).ok());
         let admission = Admission::new(name, self, &user.unwrap_or_default(), Proof::Waived);
         // An editor may have saved it anew; if not, its parts can be in any charset.
         let raw = text::decode(&eml).map_or_else(|| eml.to_vec(), |text| text.into_owned().into());
-        let verdict = admission.judge(raw, None, site.clock.now()).await;
+        let verdict = admission.judge(raw, None, environment.clock.now()).await;
         Ok(match verdict {
             Verdict::Run(mut submission) => {
                 submission.dedupe = None;

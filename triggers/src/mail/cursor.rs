@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use nightdesk_core::submission::{Dedupe, Likeness};
+use nightdesk_host::intake::{Intake, IntakeError};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use crate::{Dedupe, Intake, IntakeError, Likeness};
 
 /// How far the stored `read_until` may lag, so that a quiet mailbox costs few writes.
 const READ_UNTIL_LAG: Duration = Duration::from_mins(10);

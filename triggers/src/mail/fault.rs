@@ -1,4 +1,5 @@
-use crate::{Health, IntakeError};
+use nightdesk_core::submission::Health;
+use nightdesk_host::intake::IntakeError;
 
 /// Why an exchange with a mail server or its token endpoint failed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

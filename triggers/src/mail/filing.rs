@@ -1,12 +1,13 @@
 //! Flags and moves each mail by its run's outcome, for the people who share the mailbox.
 
+use nightdesk_core::event::{Origin, Outcome};
+use nightdesk_core::problems::Problems;
+use nightdesk_host::intake::Intake;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Fault;
 use super::imap::Session;
-use crate::support::Problems;
-use crate::{Intake, Origin, Outcome};
 
 const SYSTEM_FLAGS: [&str; 3] = ["Seen", "Answered", "Flagged"];
 

@@ -3,6 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use nightdesk_core::text::excerpt;
+use nightdesk_host::environment::Environment;
+use nightdesk_host::setting::Setting;
 use reqwest::StatusCode;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -11,8 +14,6 @@ use tokio::sync::Mutex;
 use url::Url;
 
 use super::{Fault, fingerprint};
-use crate::support::text::excerpt;
-use crate::support::{Setting, Site};
 
 /// A token is given up this many seconds before it ends.
 const MARGIN: u64 = 60;
@@ -37,17 +38,21 @@ pub struct OAuthConfig {
 }
 
 impl OAuthConfig {
-    pub(super) fn connect(&self, timeout: Duration, site: &Site) -> anyhow::Result<OAuth> {
-        let mut client = vec![("client_id", site.text(&self.client_id)?)];
+    pub(super) fn connect(
+        &self,
+        timeout: Duration,
+        environment: &Environment,
+    ) -> anyhow::Result<OAuth> {
+        let mut client = vec![("client_id", environment.text(&self.client_id)?)];
         if let Some(secret) = &self.client_secret {
-            client.push(("client_secret", site.secret(secret)?));
+            client.push(("client_secret", environment.secret(secret)?));
         }
         Ok(OAuth {
-            url: site.url(&self.token_url)?,
+            url: environment.url(&self.token_url)?,
             client,
-            granted: site.secret(&self.refresh_token)?,
+            granted: environment.secret(&self.refresh_token)?,
             timeout,
-            site: site.clone(),
+            environment: environment.clone(),
             current: Mutex::default(),
         })
     }
@@ -58,7 +63,7 @@ pub struct OAuth {
     client: Vec<(&'static str, String)>,
     granted: String,
     timeout: Duration,
-    site: Site,
+    environment: Environment,
     /// An access token, and until when it is used.
     current: Mutex<Option<(String, Timestamp)>>,
 }
@@ -67,26 +72,26 @@ impl OAuth {
     /// The last access token, if it has time left.
     pub async fn cached(&self) -> Option<String> {
         let (token, until) = self.current.lock().await.clone()?;
-        (self.site.clock.now() < until).then_some(token)
+        (self.environment.clock.now() < until).then_some(token)
     }
 
     pub async fn fresh(&self) -> Result<String, Fault> {
         let _turn = REFRESHING.lock().await;
         // Named after the configured token, so that configuring another one starts afresh.
         let name = format!("oauth:{}", fingerprint(&[self.granted.as_bytes()]));
-        let vault = &self.site.vault;
+        let vault = &self.environment.vault;
         let unkept = |error| Fault::Passing(format!("cannot keep the refresh token: {error:#}"));
         let stored = vault.load(&name).await.map_err(unkept)?;
         let refresh_token = stored.as_deref().unwrap_or(&self.granted);
         // Each renewal masks the tokens in use anew, so the list does not grow with the months.
-        let now = self.site.clock.now();
-        self.site
+        let now = self.environment.clock.now();
+        self.environment
             .secrets
             .add_token(refresh_token, now + MASKED_FOR, now);
 
         let answer = self.exchange(refresh_token).await?;
         for token in ["access_token", "refresh_token"].map(|key| answer[key].as_str()) {
-            self.site
+            self.environment
                 .secrets
                 .add_token(token.unwrap_or_default(), now + MASKED_FOR, now);
         }
@@ -98,7 +103,7 @@ impl OAuth {
             Fault::Passing("the token endpoint's answer has no `access_token`".to_owned())
         })?;
         let life = answer["expires_in"].as_u64().unwrap_or(0).min(LONGEST_LIFE);
-        let until = self.site.clock.now() + Duration::from_secs(life.saturating_sub(MARGIN));
+        let until = self.environment.clock.now() + Duration::from_secs(life.saturating_sub(MARGIN));
         *self.current.lock().await = Some((token.to_owned(), until));
         Ok(token.to_owned())
     }
@@ -107,7 +112,7 @@ impl OAuth {
         let mut form = self.client.clone();
         form.push(("grant_type", "refresh_token".to_owned()));
         form.push(("refresh_token", refresh_token.to_owned()));
-        let request = self.site.http.post(self.url.clone()).form(&form);
+        let request = self.environment.http.post(self.url.clone()).form(&form);
         let response = request
             .timeout(self.timeout)
             .send()

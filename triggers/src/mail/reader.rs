@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use nightdesk_core::submission::Submission;
+use nightdesk_core::units::Size;
+use nightdesk_host::clock::Clock;
+use nightdesk_host::intake::Intake;
 
 use super::admission::{Admission, Verdict};
 use super::cursor::Cursor;
 use super::imap::Session;
 use super::{Fault, MailConfig};
-use crate::support::{Clock, Size};
-use crate::{Intake, Submission};
 
 const SUMMARIES_AT_ONCE: usize = 500;
 /// After this many failures to fetch one mail, the fault may lie with the mail.

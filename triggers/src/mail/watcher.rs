@@ -5,6 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use nightdesk_core::submission::Health;
+use nightdesk_host::clock::Clock;
+use nightdesk_host::intake::Intake;
+use nightdesk_host::source::Source;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -12,8 +16,6 @@ use super::admission::Admission;
 use super::cursor::Cursor;
 use super::reader::Reader;
 use super::{Fault, Imap, MailConfig};
-use crate::support::Clock;
-use crate::{Health, Intake, Source};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);

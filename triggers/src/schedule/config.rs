@@ -3,6 +3,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use jiff::{Timestamp, ZonedDateTime};
+use nightdesk_core::problems::Problems;
+use nightdesk_core::units::Period;
+use nightdesk_host::environment::Environment;
+use nightdesk_host::intake::Intake;
+use nightdesk_host::source::{Sample, Source};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,8 +15,6 @@ use super::Ticker;
 use super::cursor::Cursor;
 use super::discover::{self, Findings};
 use super::timetable::{Timetable, parse_cron, parse_zone};
-use crate::support::{Period, Problems, Site};
-use crate::{Intake, Sample, Source};
 
 /// A trigger that fires at set times.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -63,12 +66,12 @@ impl ScheduleConfig {
         }
     }
 
-    pub fn connect(&self, name: &str, site: &Site) -> Result<Arc<dyn Source>> {
-        Ok(Arc::new(self.ticker(name, site)?))
+    pub fn connect(&self, name: &str, environment: &Environment) -> Result<Arc<dyn Source>> {
+        Ok(Arc::new(self.ticker(name, environment)?))
     }
 
-    pub fn ticker(&self, name: &str, site: &Site) -> Result<Ticker> {
-        Ok(Ticker::new(name, self, self.timetable()?, site))
+    pub fn ticker(&self, name: &str, environment: &Environment) -> Result<Ticker> {
+        Ok(Ticker::new(name, self, self.timetable()?, environment))
     }
 
     /// What a slot would give now. A `body` stands in for the payload, or for one discovered line.
@@ -76,12 +79,12 @@ impl ScheduleConfig {
     pub async fn sample(
         &self,
         name: &str,
-        site: &Site,
+        environment: &Environment,
         body: Option<Bytes>,
         intake: Option<&dyn Intake>,
     ) -> Result<Sample> {
-        let now = site.clock.now();
-        let mut event = self.ticker(name, site)?.event(now, false);
+        let now = environment.clock.now();
+        let mut event = self.ticker(name, environment)?.event(now, false);
         let payload = body.map(|body| discover::payload(&body).context("cannot use the event"));
         match (payload.transpose()?, &self.discover) {
             (None, None) => {}
@@ -97,7 +100,8 @@ impl ScheduleConfig {
                     }
                     None => now,
                 };
-                let Findings { items, faults } = discover::run(command, name, time, site).await?;
+                let Findings { items, faults } =
+                    discover::run(command, name, time, environment).await?;
                 return Ok(Sample::Listing { items, faults });
             }
         }

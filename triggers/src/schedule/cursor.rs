@@ -1,12 +1,13 @@
 //! What a schedule remembers between slots.
 
 use jiff::Timestamp;
+use nightdesk_core::submission::Likeness;
+use nightdesk_host::intake::{Intake, IntakeError};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::ScheduleConfig;
 use crate::mail::fingerprint;
-use crate::{Intake, IntakeError, Likeness};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cursor {

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
+use nightdesk_core::event::Event;
+use nightdesk_core::submission::{Dedupe, Submission};
+use nightdesk_core::units::Size;
+use nightdesk_core::{json, text};
+use nightdesk_host::environment::Environment;
+use nightdesk_host::process::{self, Limits};
 use serde_json::Value;
-
-use crate::support::process::{self, Limits};
-use crate::support::{Site, Size, json, text};
-use crate::{Dedupe, Event, Submission};
 
 const LIMITS: Limits = Limits {
     time: Duration::from_mins(5),
@@ -29,9 +31,9 @@ pub async fn run(
     command: &[String],
     trigger: &str,
     time: Timestamp,
-    site: &Site,
+    environment: &Environment,
 ) -> Result<Findings> {
-    let finished = process::run(process::command(command, &site.dir), &[], LIMITS)
+    let finished = process::run(process::command(command, &environment.dir), &[], LIMITS)
         .await
         .context("`discover` failed")?;
     ensure!(

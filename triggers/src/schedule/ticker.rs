@@ -7,14 +7,17 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
+use nightdesk_core::event::Event;
+use nightdesk_core::submission::{Dedupe, Health, Submission};
+use nightdesk_host::environment::Environment;
+use nightdesk_host::intake::Intake;
+use nightdesk_host::source::Source;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::cursor::Cursor;
 use super::timetable::Timetable;
 use super::{Missed, ScheduleConfig, alarm, discover};
-use crate::support::Site;
-use crate::{Dedupe, Event, Health, Intake, Source, Submission};
 
 /// A slot that is found later than this was missed, as when the machine was suspended.
 const ON_TIME: Duration = Duration::from_mins(1);
@@ -32,7 +35,7 @@ pub struct Ticker {
     name: String,
     config: ScheduleConfig,
     timetable: Timetable,
-    site: Site,
+    environment: Environment,
 }
 
 impl Ticker {
@@ -40,19 +43,19 @@ impl Ticker {
         name: &str,
         config: &ScheduleConfig,
         timetable: Timetable,
-        site: &Site,
+        environment: &Environment,
     ) -> Self {
         Self {
             name: name.to_owned(),
             config: config.clone(),
             timetable,
-            site: site.clone(),
+            environment: environment.clone(),
         }
     }
 
     /// Settles every slot that is due, and says when the next one is.
     pub async fn tick(&self, intake: &dyn Intake, watching_since: Timestamp) -> Result<Timestamp> {
-        let now = self.site.clock.now();
+        let now = self.environment.clock.now();
         let cursor = self.cursor(intake, now).await?;
         if cursor.due > now {
             return Ok(cursor.due);
@@ -176,9 +179,9 @@ impl Ticker {
         command: &[String],
         mut moved: Cursor,
     ) -> Result<Health> {
-        let now = self.site.clock.now();
+        let now = self.environment.clock.now();
         let time = moved.item_time(intake, now).await?;
-        let fault = match discover::run(command, &self.name, time, &self.site).await {
+        let fault = match discover::run(command, &self.name, time, &self.environment).await {
             Ok(findings) => {
                 for item in findings.items {
                     intake.submit(item).await?;
@@ -216,7 +219,7 @@ impl Ticker {
 #[async_trait]
 impl Source for Ticker {
     async fn watch(&self, intake: Arc<dyn Intake>, stop: CancellationToken) {
-        let since = self.site.clock.now();
+        let since = self.environment.clock.now();
         stop.run_until_cancelled(async {
             // Only running the command can show that it has been mended.
             if !self.config.discovers() {
@@ -224,7 +227,7 @@ impl Source for Ticker {
             }
             loop {
                 match self.tick(&*intake, since).await {
-                    Ok(due) => alarm::sleep(self.site.clock.now(), due).await,
+                    Ok(due) => alarm::sleep(self.environment.clock.now(), due).await,
                     Err(error) => {
                         intake.report(Health::Failing(format!("{error:#}"))).await;
                         tokio::time::sleep(RETRY).await;
@@ -242,7 +245,7 @@ impl Source for Ticker {
         };
         let folders = match std::env::var_os("PATH") {
             Some(path) if !program.contains('/') => std::env::split_paths(&path).collect(),
-            _ => vec![self.site.dir.clone()],
+            _ => vec![self.environment.dir.clone()],
         };
         let is_there = (folders.iter())
             .filter_map(|folder| folder.join(program).metadata().ok())

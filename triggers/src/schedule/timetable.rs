@@ -5,8 +5,7 @@ use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
-
-use crate::support::suggestion;
+use nightdesk_core::problems::suggestion;
 
 #[derive(Clone, Debug)]
 pub struct Timetable {

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use futures_util::StreamExt;
+use nightdesk_core::units::Size;
 use tokio::time::timeout;
 
 use super::refusal::Refusal;
-use crate::support::Size;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const SHARED_BYTES: usize = 192 << 20;

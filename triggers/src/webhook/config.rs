@@ -1,11 +1,14 @@
 use std::fmt;
 
 use axum::http::HeaderName;
+use nightdesk_core::problems::Problems;
+use nightdesk_core::template::Template;
+use nightdesk_core::units::{Period, Size};
+use nightdesk_host::setting::Setting;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::StandardKey;
-use crate::support::{Period, Problems, Setting, Size, Template};
 
 const ROOT: &str = "/hooks/";
 /// The largest body that GitHub sends.

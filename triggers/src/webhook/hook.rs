@@ -4,6 +4,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use aws_lc_rs::digest::{SHA256, digest};
+use nightdesk_core::event::Event;
+use nightdesk_core::submission::{Dedupe, Health, Receipt, Submission};
+use nightdesk_core::template::{Scope, TemplateError};
+use nightdesk_core::text::excerpt;
+use nightdesk_core::units::Size;
+use nightdesk_host::clock::Clock;
+use nightdesk_host::environment::Environment;
+use nightdesk_host::intake::Intake;
 use serde_json::Value;
 
 use super::body::Share;
@@ -13,9 +21,6 @@ use super::payload::Document;
 use super::refusal::Refusal;
 use super::sender::{Envelope, Facts, NoEvent, interpret};
 use super::verify::{Claim, Verifier};
-use crate::support::text::excerpt;
-use crate::support::{Clock, Scope, Site, Size, TemplateError};
-use crate::{Dedupe, Event, Health, Intake, Receipt, Submission};
 
 const MAX_ID_BYTES: usize = 255;
 const MAX_REASON_CHARS: usize = 200;
@@ -42,15 +47,15 @@ impl Hook {
     pub fn connect(
         name: &str,
         config: &WebhookConfig,
-        site: &Site,
+        environment: &Environment,
         intake: Arc<dyn Intake>,
     ) -> anyhow::Result<Self> {
         Ok(Self {
             name: name.to_owned(),
             path: config.path(name),
             config: config.clone(),
-            verifier: Verifier::new(config, site)?,
-            clock: site.clock.clone(),
+            verifier: Verifier::new(config, environment)?,
+            clock: environment.clock.clone(),
             intake,
             refusal_noted: Mutex::default(),
         })

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use encoding_rs::Encoding;
+use nightdesk_core::json::{self, MAX_DEPTH, is_too_deep};
+use nightdesk_core::text;
 use serde_json::Value;
 
 use super::form;
 use super::refusal::Refusal;
-use crate::support::json::{self, MAX_DEPTH, is_too_deep};
-use crate::support::text;
 
 /// serde_json takes an object that starts with this key for something else.
 const RESERVED_NAME: &str = "$serde_json::private::RawValue";

@@ -2,10 +2,9 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
+use nightdesk_core::units::Size;
+use nightdesk_host::intake::IntakeError;
 use serde_json::json;
-
-use crate::IntakeError;
-use crate::support::Size;
 
 const RETRY_AFTER_SECONDS: &str = "10";
 

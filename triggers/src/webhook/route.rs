@@ -9,6 +9,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
+use nightdesk_core::submission::Receipt;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
@@ -16,7 +17,6 @@ use super::body::{self, Memory};
 use super::headers::Headers;
 use super::hook::{Hook, Taken};
 use super::refusal::Refusal;
-use crate::Receipt;
 
 /// Every webhook trigger, by path.
 #[derive(Clone, Default)]

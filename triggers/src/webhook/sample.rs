@@ -1,13 +1,13 @@
 //! Firing a webhook trigger by hand.
 
 use bytes::Bytes;
+use nightdesk_host::environment::Environment;
+use nightdesk_host::source::Sample;
 use serde_json::json;
 
 use super::WebhookConfig;
 use super::payload::Document;
 use super::sender::{Envelope, Facts, NoEvent, interpret};
-use crate::Sample;
-use crate::support::Site;
 
 impl WebhookConfig {
     /// The event that a saved JSON `body` would be, with no signature asked for. `kind` stands in
@@ -15,7 +15,7 @@ impl WebhookConfig {
     pub fn sample(
         &self,
         name: &str,
-        site: &Site,
+        environment: &Environment,
         body: Option<Bytes>,
         kind: Option<&str>,
     ) -> anyhow::Result<Sample> {
@@ -41,7 +41,7 @@ impl WebhookConfig {
             let adds_action = |found: &String| found.split('.').next() == Some(kind);
             facts.kind = facts.kind.filter(adds_action).or(Some(kind.to_owned()));
         }
-        let event = facts.into_event(name, site.clock.now(), payload);
+        let event = facts.into_event(name, environment.clock.now(), payload);
         Ok(Sample::Events(vec![event.into()]))
     }
 }

@@ -4,13 +4,13 @@ use anyhow::Context;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::hmac;
 use jiff::Timestamp;
+use nightdesk_host::environment::Environment;
 
 use super::config::{Algorithm, Encoding, HmacConfig, Scheme, WebhookConfig};
 use super::form::wrapped_json;
 use super::headers::Headers;
 use super::refusal::Refusal;
 use super::standard::{self, StandardKey, decode_base64};
-use crate::support::Site;
 
 const TOLERANCE_SECONDS: u64 = 5 * 60;
 
@@ -33,7 +33,7 @@ pub enum Claim {
 }
 
 impl Verifier {
-    pub fn new(config: &WebhookConfig, site: &Site) -> anyhow::Result<Self> {
+    pub fn new(config: &WebhookConfig, environment: &Environment) -> anyhow::Result<Self> {
         let algorithm = match config.hmac.as_ref().map(|custom| custom.algorithm) {
             Some(Algorithm::Sha1) => hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY,
             Some(Algorithm::Sha256) | None => hmac::HMAC_SHA256,
@@ -41,7 +41,7 @@ impl Verifier {
         };
         let (mut secrets, mut keys) = (Vec::new(), Vec::new());
         for setting in config.secrets() {
-            let secret = site.secret(setting)?;
+            let secret = environment.secret(setting)?;
             match config.verify {
                 Scheme::Standard => {
                     let key = StandardKey::new(&secret);

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use async_imap::error::Error;
 use async_imap::imap_proto::{Response, Status};
 use async_imap::{Authenticator, Client};
+use nightdesk_core::text::excerpt;
+use nightdesk_host::environment::Environment;
 use rustls_platform_verifier::Verifier;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -15,8 +17,6 @@ use tokio_rustls::rustls::{ClientConfig, crypto};
 
 use super::Session;
 use crate::mail::{Account, AccountConfig, Fault, Login, Protocol, Tls};
-use crate::support::Site;
-use crate::support::text::excerpt;
 
 /// With these codes (RFC 5530) a refused sign-in says nothing about the password.
 const PASSING_REFUSALS: [&str; 4] = ["[UNAVAILABLE]", "[INUSE]", "[LIMIT]", "[SERVERBUG]"];
@@ -32,8 +32,8 @@ pub struct Imap {
 }
 
 impl Imap {
-    pub fn new(config: &AccountConfig, site: &Site) -> anyhow::Result<Self> {
-        let account = config.connect(Protocol::Imap, site)?;
+    pub fn new(config: &AccountConfig, environment: &Environment) -> anyhow::Result<Self> {
+        let account = config.connect(Protocol::Imap, environment)?;
         let connector = (account.tls != Tls::None).then(|| connector(&account));
         Ok(Self {
             connector: connector.transpose()?,

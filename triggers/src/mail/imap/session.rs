@@ -2,10 +2,10 @@
 //! SEARCH drop it.
 
 use async_imap::imap_proto::{Capability, MailboxDatum, RequestId, Response, Status};
+use nightdesk_core::text::excerpt;
 
 use super::connect::{Stream, words};
 use crate::mail::{Account, Fault};
-use crate::support::text::excerpt;
 
 pub struct Session<'a> {
     pub(super) inner: async_imap::Session<Stream>,

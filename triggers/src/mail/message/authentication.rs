@@ -1,6 +1,6 @@
 //! Reads the receiving server's verdict on a sender (RFC 8601).
 
-use crate::support::text::excerpt;
+use nightdesk_core::text::excerpt;
 
 /// The `authserv_id` for Exchange Online, whose header starts with its first result.
 const NAMELESS: &str = "microsoft-365";

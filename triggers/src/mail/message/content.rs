@@ -7,11 +7,12 @@ use bytes::Bytes;
 use mail_parser::decoders::base64::base64_decode;
 use mail_parser::decoders::quoted_printable::quoted_printable_decode;
 use mail_parser::{Encoding, Message, MessageParser, MessagePart, MimeHeaders, PartType};
+use nightdesk_core::event::Attachment;
+use nightdesk_core::text;
+use nightdesk_host::html;
 
 use super::budget::{Budget, SEALED};
 use super::file_name;
-use crate::Attachment;
-use crate::support::{html, text};
 
 /// A mail that is enclosed deeper than this stays a file.
 const MAX_FORWARD_DEPTH: usize = 5;

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use mail_parser::{Address, HeaderName, HeaderValue, Message, MessageParser};
+use nightdesk_core::text::excerpt;
 use regex::Regex;
 
 use super::{Content, authentication, automatic, pattern};
 use crate::mail::fingerprint;
-use crate::support::text::excerpt;
 
 /// The longest address of RFC 5321, which is also plenty for a Message-ID.
 const MAX_ADDRESS: usize = 254;

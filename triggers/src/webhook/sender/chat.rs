@@ -1,10 +1,11 @@
 //! Slack's Events API and Telegram's updates.
 
+use nightdesk_core::event::Origin;
+use nightdesk_core::submission::Twin;
 use serde_json::Value;
 
 use super::{Facts, NoEvent, owned};
 use crate::webhook::WebhookConfig;
-use crate::{Origin, Twin};
 
 pub fn slack(config: &WebhookConfig, payload: &mut Value) -> Result<Facts, NoEvent> {
     // Slack's old verification secret comes with every event, and must not be stored with it.

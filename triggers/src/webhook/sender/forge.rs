@@ -1,9 +1,9 @@
 //! GitHub, Gitea and GitLab.
 
+use nightdesk_core::event::Origin;
 use serde_json::Value;
 
 use super::{Facts, NoEvent};
-use crate::Origin;
 use crate::webhook::WebhookConfig;
 
 /// Begins the hidden comment in all that nightdesk writes on GitHub. With a personal token, it is

@@ -4,11 +4,12 @@ mod chat;
 mod forge;
 
 use jiff::Timestamp;
+use nightdesk_core::event::{Event, Origin};
+use nightdesk_core::submission::Twin;
 use serde_json::Value;
 
 use super::config::{Scheme, WebhookConfig};
 use super::headers::Headers;
-use crate::{Event, Origin, Twin};
 
 pub use forge::GITHUB_MARKER;
 

@@ -1,0 +1,71 @@
+//! Stand-ins for the Markdown that chat services lack.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use nightdesk_core::markdown::source::{edit, events};
+use pulldown_cmark::{Event, Tag, TagEnd};
+
+use super::with_whole_tables;
+
+/// A longer cell pushes its own row out, not the whole table.
+const MAX_COLUMN_WIDTH: usize = 40;
+
+/// Lines a table's columns up in a code block. One inside a list or quote stays as it is.
+pub fn tables_as_code(markdown: &str) -> String {
+    let markdown = &with_whole_tables(markdown);
+    let (mut edits, mut rows) = (Vec::new(), Vec::<Vec<String>>::new());
+    for (event, range) in events(markdown) {
+        match event {
+            Event::Start(Tag::TableHead | Tag::TableRow) => rows.push(Vec::new()),
+            Event::Start(Tag::TableCell) => {
+                if let Some(row) = rows.last_mut() {
+                    row.push(markdown[range].trim().replace("\\|", "|"));
+                }
+            }
+            Event::End(TagEnd::Table) => {
+                if range.start == 0 || markdown[..range.start].ends_with('\n') {
+                    edits.push((range, aligned(&rows)));
+                }
+                rows.clear();
+            }
+            _ => {}
+        }
+    }
+    edit(markdown, edits)
+}
+
+fn aligned(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        let cells = rows.iter().filter_map(|row| row.get(column));
+        let widest = cells.map(|cell| cell.chars().count()).max();
+        widest.unwrap_or_default().min(MAX_COLUMN_WIDTH)
+    };
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let mut block = "```\n".to_owned();
+    for row in rows {
+        // The leading bar also keeps a cell of backticks from ending the block.
+        for (cell, width) in row.iter().zip(&widths) {
+            let _ = write!(block, "| {cell:width$} ");
+        }
+        block.push_str("|\n");
+    }
+    block + "```\n"
+}
+
+pub fn headings_as_bold(markdown: &str) -> String {
+    let (mut edits, mut title) = (Vec::new(), None::<Range<usize>>);
+    for (event, range) in events(markdown) {
+        match event {
+            Event::Start(Tag::Heading { .. }) => title = None,
+            Event::End(TagEnd::Heading(_)) => {
+                if let Some(title) = title.take() {
+                    let title = markdown[title].replace("**", "");
+                    edits.push((range, format!("**{title}**\n\n")));
+                }
+            }
+            _ => title = Some(title.map_or(range.start, |title| title.start)..range.end),
+        }
+    }
+    edit(markdown, edits)
+}

@@ -1,0 +1,123 @@
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Something that happened. Templates see it as `event`, and it is stored with its run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// The sender's id for it, or a made-up one.
+    pub id: String,
+    pub trigger: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub time: Timestamp,
+    pub payload: Value,
+    /// Who caused it, as the verified source says: `mail:ann@example.com`, `github:octocat`.
+    /// Rate limits and memories are kept apart by this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sender: Option<String>,
+    /// The conversation it belongs to at its source: its thread, unless the trigger names another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<String>,
+    /// Where an answer to it goes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+}
+
+impl Event {
+    /// The fields that a template may name after `event.`.
+    pub const FIELDS: &[&str] = &[
+        "id",
+        "trigger",
+        "type",
+        "time",
+        "payload",
+        "sender",
+        "conversation",
+        "origin",
+    ];
+
+    pub fn new(id: String, trigger: &str, kind: &str, time: Timestamp, payload: Value) -> Self {
+        Self {
+            id,
+            trigger: trigger.to_owned(),
+            kind: kind.to_owned(),
+            time,
+            payload,
+            sender: None,
+            conversation: None,
+            origin: None,
+        }
+    }
+}
+
+/// The place an event came from. Recipients are taken from here, never from a model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "service", rename_all = "lowercase")]
+pub enum Origin {
+    Mail(MailOrigin),
+    GitHub {
+        /// `owner/name`
+        repository: String,
+        /// The issue or pull request, if the event is about one.
+        number: Option<u64>,
+        installation: Option<u64>,
+    },
+    Slack {
+        channel: String,
+        thread_ts: String,
+    },
+    Telegram {
+        chat_id: i64,
+        message_id: i64,
+        topic_id: Option<i64>,
+    },
+}
+
+impl Origin {
+    /// Whether someone there expects an answer.
+    pub fn is_answerable(&self) -> bool {
+        match self {
+            Self::Mail(mail) => !mail.automatic,
+            Self::GitHub { number, .. } => number.is_some(),
+            Self::Slack { .. } | Self::Telegram { .. } => true,
+        }
+    }
+}
+
+/// What is needed to answer a mail in its thread, and to find it again in the mailbox.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MailOrigin {
+    /// The bare address, in lower case.
+    pub from: String,
+    pub subject: String,
+    /// Without angle brackets, like `references`.
+    pub message_id: Option<String>,
+    pub references: Vec<String>,
+    /// Names the thread. Answers carry it in their Message-ID, so that replies find their way back.
+    pub thread_token: String,
+    pub automatic: bool,
+    /// UIDVALIDITY and UID; absent for a mail read from a file.
+    pub uid: Option<(u32, u32)>,
+}
+
+/// A file that came with an event. It is stored with the run and appears in its workspace.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attachment {
+    /// A safe file name, unique within the event.
+    pub name: String,
+    pub media_type: String,
+    pub content: Bytes,
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Done,
+    Skipped,
+    Failed,
+    Cancelled,
+}

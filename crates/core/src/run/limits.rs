@@ -1,0 +1,114 @@
+//! How much a run may use.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::units::Period;
+use crate::usage::{Usage, Usd};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Limits {
+    /// Model calls per run. Default: 30.
+    #[schemars(range(min = 1))]
+    pub steps: u32,
+    /// Working time per run; waiting does not count. Default: "10m".
+    pub time: Period,
+    /// Input and output tokens per run, its sub-agents' included. Default: 500,000.
+    pub tokens: u64,
+    /// US dollars per run, its sub-agents' and continuations' included. Default: no limit.
+    pub usd: Option<Usd>,
+    /// Tokens per UTC day, over all of the agent's runs. Default: 20 million.
+    pub tokens_per_day: u64,
+    /// US dollars per UTC day, over all of the agent's runs. Default: no limit.
+    pub usd_per_day: Option<Usd>,
+    /// Fresh runs that may carry on an unfinished plan. Default: 5.
+    pub continuations: u32,
+    /// Follow-ups in a row that may come of one event. Default: 5.
+    pub follow_ups: u32,
+    /// Levels of sub-agents below a run. Default: 3.
+    pub depth: u32,
+    /// Failed checks and reviews that end a run. Default: 3.
+    #[schemars(range(min = 1))]
+    pub checks: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            steps: 30,
+            time: Period::seconds(600),
+            tokens: 500_000,
+            usd: None,
+            tokens_per_day: 20_000_000,
+            usd_per_day: None,
+            continuations: 5,
+            follow_ups: 5,
+            depth: 3,
+            checks: 3,
+        }
+    }
+}
+
+impl Limits {
+    pub fn allowance(&self) -> Allowance {
+        Allowance {
+            tokens: self.tokens,
+            usd: self.usd,
+        }
+    }
+
+    /// What a model call may plan with: what the run has `left`, and no more than a quarter of a day's budget.
+    pub fn room(&self, left: Allowance) -> Allowance {
+        let of_day = self.usd_per_day.map(|usd| Usd(usd.0 / 4));
+        Allowance {
+            tokens: left.tokens.min(self.tokens_per_day / 4),
+            usd: left.usd.into_iter().chain(of_day).min(),
+        }
+    }
+
+    #[must_use]
+    pub fn within(mut self, allowance: Option<Allowance>) -> Self {
+        if let Some(allowance) = allowance {
+            self.tokens = self.tokens.min(allowance.tokens);
+            self.usd = self.usd.into_iter().chain(allowance.usd).min();
+        }
+        self
+    }
+}
+
+/// What is left to spend, or the part of it that a sub-agent is given.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allowance {
+    pub tokens: u64,
+    pub usd: Option<Usd>,
+}
+
+impl Allowance {
+    #[must_use]
+    pub fn less(self, used: Usage) -> Self {
+        Self {
+            tokens: self.tokens.saturating_sub(used.tokens()),
+            usd: self
+                .usd
+                .map(|usd| Usd(usd.0.saturating_sub(used.usd.0).max(0))),
+        }
+    }
+
+    #[must_use]
+    pub fn shared_by(self, runs: usize) -> Self {
+        let runs = runs.max(1) as u32;
+        Self {
+            tokens: self.tokens / u64::from(runs),
+            usd: self.usd.map(|usd| Usd(usd.0 / i64::from(runs))),
+        }
+    }
+
+    pub fn if_all_used(self) -> Usage {
+        Usage {
+            input_tokens: self.tokens,
+            usd: self.usd.unwrap_or_default(),
+            ..Usage::default()
+        }
+    }
+}

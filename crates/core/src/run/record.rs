@@ -1,0 +1,424 @@
+//! What a journal holds. These types are a stored format: add to them, and never change them.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Allowance, Arrival, Audience, Compaction, Limits, Owner, Step, Window};
+use crate::event::Outcome;
+use crate::id::RunId;
+use crate::model::{Content, Media, Message, Stop, ToolCall, ToolSpec, Turn};
+use crate::store::Json;
+use crate::tool::SideEffect;
+use crate::tool::own::PlanItem;
+use crate::usage::Usage;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub record: Record,
+}
+
+/// A `call` is an index into the calls of the latest `Replied` or `Stepped`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Record {
+    Arrived(Box<Arrival>),
+    Locked {
+        name: String,
+    },
+    /// The workspace was copied, for a rollback.
+    Snapshotted,
+    Began(Box<Setup>),
+    Noted(Note),
+    /// Written before a model call, with what the call may cost.
+    Asking {
+        model: String,
+        purpose: Purpose,
+        reserved: Usage,
+        /// Why the agent's own model is not asked.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        fallback: Option<String>,
+    },
+    Replied {
+        turn: Turn,
+        stop: Stop,
+        usage: Usage,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        read_web: bool,
+        millis: u64,
+    },
+    ModelFailed {
+        setback: ModelFailure,
+        error: String,
+        usage: Usage,
+        retry_at: Option<Timestamp>,
+        millis: u64,
+    },
+    Compacted(Compaction),
+    /// A workflow went on to a step.
+    Stepped {
+        step: usize,
+        name: String,
+        calls: Vec<ToolCall>,
+    },
+    /// The call goes on with these arguments: unquoted, and as the `before_tool` hook let them pass.
+    Vetted {
+        call: usize,
+        arguments: Value,
+    },
+    CallStarted {
+        call: usize,
+        tool: String,
+        effect: SideEffect,
+    },
+    CallFinished(Finished),
+    Requested(Pending),
+    Reminded,
+    Answered(Answer),
+    Delegated {
+        child: RunId,
+        agent: String,
+        errand: ChildPurpose,
+        allowance: Allowance,
+    },
+    Returned(Report),
+    Planned {
+        plan: Vec<PlanItem>,
+    },
+    Attached(Media),
+    FollowUpSet {
+        run: RunId,
+        due: Timestamp,
+    },
+    /// The agent's `check` command ran.
+    Checked {
+        failure: Option<String>,
+        millis: u64,
+    },
+    /// Tools have used a model, as a search does for embeddings.
+    Spent {
+        usage: Usage,
+    },
+    LeftOut(Omission),
+    /// It runs alone, having been in flight through this many crashes.
+    Isolated {
+        crashes: u32,
+    },
+    /// How it will end is settled.
+    Decided(Ending),
+    Ended(Ending),
+    Retried {
+        limits: Limits,
+    },
+}
+
+impl Record {
+    pub fn stored(self, at: Timestamp) -> Json {
+        Json::of(&Entry { at, record: self })
+    }
+}
+
+/// What a run keeps from the config that it began under.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub instructions: String,
+    pub tools: Vec<ToolSpec>,
+    /// The thread's earlier messages.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Message>,
+    pub opening: Content,
+    pub untrusted: bool,
+    pub limits: Limits,
+    pub window: Window,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub check: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reviewer: Option<String>,
+    /// If there are any, the run is a workflow.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
+    /// The arrival's, with what the thread's history adds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audience: Option<Audience>,
+    /// A workflow's model call. It has no tool with which to read on, so its task is never cut.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_single_call: bool,
+    /// It has no `finish`, and says within its answer that there is nothing to do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skips_by_answer: bool,
+}
+
+/// Something that the config names, and that this run did not do or send.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Omission {
+    pub part: Part,
+    /// Of the step or the channel.
+    pub name: String,
+    pub why: String,
+    /// What would have been sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    #[strum(to_string = "the step")]
+    Step,
+    #[strum(to_string = "the delivery to")]
+    Delivery,
+    /// Of a delivery that went out without it.
+    #[strum(to_string = "a part of the delivery to")]
+    Field,
+}
+
+impl Omission {
+    pub fn new(part: Part, name: &str, why: impl Into<String>) -> Self {
+        Self {
+            part,
+            name: name.to_owned(),
+            why: why.into(),
+            text: None,
+        }
+    }
+}
+
+/// Words for the model, between two turns.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub voice: Voice,
+    pub text: String,
+    pub untrusted: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<Media>,
+}
+
+impl Note {
+    pub fn new(voice: Voice, text: impl Into<String>) -> Self {
+        Self {
+            voice,
+            text: text.into(),
+            untrusted: false,
+            files: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Voice {
+    Operator(String),
+    /// A further event in the thread.
+    Event,
+    /// The run that this one continues.
+    Predecessor,
+    Harness(Nudge),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Nudge {
+    Repeats,
+    /// The answer was blank, cut off or of the wrong shape.
+    BadAnswer,
+    LastWords,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Turn,
+    /// The turn without tools after the step limit.
+    LastWords,
+    /// To replace the messages before this index.
+    Summary(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ModelFailure {
+    Outage,
+    /// The daemon stopped, or the run was cancelled, before the reply came.
+    Lost,
+    TooLong,
+    Rejected,
+    OutOfTime,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finished {
+    pub call: usize,
+    pub tool: String,
+    pub fate: CallOutcome,
+    pub content: Content,
+    pub untrusted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    pub millis: u64,
+    /// `content` is the start and the end of the result, and names the file that has all of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut: bool,
+    /// The mask stands in it where a secret was.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_masked: bool,
+    /// It holds something of the sender's from outside this thread.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_private: bool,
+}
+
+impl Finished {
+    /// In the harness's own words.
+    pub fn new(call: usize, tool: &str, fate: CallOutcome, text: impl Into<String>) -> Self {
+        Self {
+            call,
+            tool: tool.to_owned(),
+            fate,
+            content: Content::text(text),
+            untrusted: false,
+            diff: None,
+            millis: 0,
+            is_cut: false,
+            is_masked: false,
+            is_private: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallOutcome {
+    Worked,
+    Failed,
+    /// It may or may not have taken effect.
+    Unknown,
+}
+
+/// Something put to a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pending {
+    pub id: String,
+    pub subject: Subject,
+    pub why: String,
+    pub expires: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Call(usize),
+    /// Whether to repeat a call whose outcome is unknown.
+    Repeat(usize),
+    Question(usize),
+    /// The result, as this entry of `deliver` would send it.
+    Draft {
+        entry: usize,
+        text: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub request: String,
+    pub decision: Decision,
+    /// A question's answer, a note for the model, or a draft's new text.
+    pub text: Option<String>,
+    pub by: String,
+    pub untrusted: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<Media>,
+}
+
+impl Answer {
+    pub fn new(request: String, decision: Decision, text: Option<String>, by: &str) -> Self {
+        Self {
+            request,
+            decision,
+            text,
+            by: by.to_owned(),
+            untrusted: false,
+            files: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Approved,
+    Denied,
+    Answered,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChildPurpose {
+    /// Its answer is this call's result.
+    Call(usize),
+    /// It may veto this call.
+    Veto(usize),
+    /// It judges the run's answer.
+    Review,
+}
+
+/// How a child ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub child: RunId,
+    pub ending: Ending,
+    pub usage: Usage,
+    /// It was shown something of the sender's from outside the thread.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_private: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub reason: String,
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    pub untrusted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub continued_in: Option<RunId>,
+    /// Of the workspace against its snapshot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    /// Whose the run was, so that a search need read only a journal's last record. Format 1 lacks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+    /// It was a dry run or a trial.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_test: bool,
+}
+
+impl Ending {
+    pub fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
+        Self {
+            outcome,
+            reason: reason.into(),
+            text: String::new(),
+            output: None,
+            untrusted: false,
+            continued_in: None,
+            diff: None,
+            owner: None,
+            was_test: false,
+        }
+    }
+
+    pub fn failed(reason: impl Into<String>) -> Self {
+        Self::new(Outcome::Failed, reason)
+    }
+
+    #[must_use]
+    pub fn with_text(mut self, text: impl Into<String>) -> Self {
+        self.text = text.into();
+        self
+    }
+}

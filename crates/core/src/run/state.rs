@@ -1,0 +1,315 @@
+//! Where a run stands: its journal, folded.
+
+mod apply;
+mod calls;
+mod turns;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::repeats::Repeats;
+use super::workflow::WorkflowProgress;
+use super::{
+    Allowance, Arrival, Audience, Batch, ChildPurpose, Conversation, Ending, Entry, Limits,
+    Lineage, Note, Omission, Pending, Purpose, Record, Setup, Window, skip,
+};
+use crate::id::RunId;
+use crate::model::{Media, Message, Stop, ToolSpec, ToolUse};
+use crate::store::{Json, StoreError};
+use crate::tool::own::PlanItem;
+use crate::usage::Usage;
+
+const OUTAGE_PATIENCE: Duration = Duration::from_hours(24);
+const SUMMARISE: &str = "Summarise the conversation so far, for yourself: the summary will replace it. \
+    Keep every fact, name, number, decision, instruction and file name that the rest of the work may need. Be brief.";
+
+#[derive(Clone, Debug)]
+pub struct State {
+    pub id: RunId,
+    pub arrival: Arrival,
+    pub lineage: Lineage,
+    pub setup: Option<Setup>,
+    pub conversation: Conversation,
+    /// The length of the journal.
+    pub records: u32,
+    pub untrusted: bool,
+    pub audience: Audience,
+    /// The model has been shown the mask in place of a secret, and may take it for the value.
+    pub has_seen_mask: bool,
+    /// It has passed its thread to a person.
+    pub has_handed_off: bool,
+    /// What it has left out since its latest turn or step.
+    pub left_out: Vec<Omission>,
+    /// Over all attempts, sub-agents included.
+    pub usage: Usage,
+    pub attempt: Attempt,
+    pub asking: Option<Reservation>,
+    pub batch: Option<Batch>,
+    /// Calls whose outcome is unknown.
+    pub unknown: Vec<(String, Value)>,
+    /// Those of them that no identical call has made good since.
+    pub unresolved: Vec<(String, Value)>,
+    pub plan: Vec<PlanItem>,
+    pub attached: Vec<Media>,
+    pub follow_up: Option<RunId>,
+    pub follow_up_due: Option<Timestamp>,
+    /// Further events that the model has not been shown yet.
+    pub unheard: Vec<Note>,
+    batches: u32,
+    /// Notes that wait for the batch to end, or the run to begin.
+    held_notes: Vec<String>,
+    worked_until: Timestamp,
+    pub(super) workflow: WorkflowProgress,
+}
+
+/// What `runs retry` starts afresh.
+#[derive(Clone, Debug, Default)]
+pub struct Attempt {
+    pub limits: Limits,
+    pub steps: u32,
+    pub worked: Duration,
+    pub usage: Usage,
+    pub lock: Option<String>,
+    pub has_snapshot: bool,
+    pub isolated_at: Option<u32>,
+    pub question: Option<Question>,
+    pub children: BTreeMap<RunId, (ChildPurpose, Allowance)>,
+    /// By entry of `deliver`.
+    pub drafts: BTreeMap<usize, Draft>,
+    /// Model failures since the last reply.
+    pub outages: u32,
+    pub verdict: Option<Ending>,
+    pub ending: Option<Ending>,
+    pub(super) outage: Option<Outage>,
+    pub(super) answer: Option<Answered>,
+    pub(super) repeats: Repeats,
+    pub(super) is_warned: bool,
+    pub(super) is_winding_up: bool,
+    pub(super) bad_answers: u32,
+    pub(super) broken_turns: u32,
+    pub(super) too_long: u32,
+    pub(super) failed_checks: u32,
+}
+
+/// What a person made of a draft.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Draft {
+    Approved(String),
+    Edited(String),
+    Dropped,
+}
+
+/// The request that a run waits on.
+#[derive(Clone, Debug)]
+pub struct Question {
+    pub pending: Pending,
+    pub remind_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reservation {
+    pub purpose: Purpose,
+    pub usage: Usage,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Outage {
+    pub since: Timestamp,
+    /// Of the latest failure.
+    pub latest: Timestamp,
+    pub error: String,
+    pub retry_at: Option<Timestamp>,
+}
+
+/// A turn without calls that nothing has followed yet.
+#[derive(Clone, Debug)]
+pub(super) struct Answered {
+    pub text: String,
+    pub stop: Stop,
+    pub purpose: Purpose,
+    pub is_checked: bool,
+    pub is_reviewed: bool,
+}
+
+/// The part of a model request that changes as the run goes on.
+#[derive(Clone, Debug)]
+pub struct Prompt<'a> {
+    pub messages: Cow<'a, [Message]>,
+    pub tool_use: ToolUse,
+    pub output: Option<Cow<'a, Value>>,
+    pub stable_from: usize,
+    pub estimated_tokens: u64,
+}
+
+impl State {
+    /// `None` unless the entry is a run's first.
+    pub fn new(id: RunId, first: Entry) -> Option<Self> {
+        let Record::Arrived(arrival) = first.record else {
+            return None;
+        };
+        Some(Self {
+            id,
+            lineage: arrival
+                .lineage
+                .clone()
+                .unwrap_or_else(|| Lineage::of_root(id)),
+            untrusted: arrival.untrusted,
+            audience: arrival.audience.clone().unwrap_or_default(),
+            has_seen_mask: false,
+            has_handed_off: false,
+            left_out: Vec::new(),
+            arrival: *arrival,
+            setup: None,
+            conversation: Conversation::new(id, Window::default(), 0),
+            records: 1,
+            usage: Usage::default(),
+            attempt: Attempt::default(),
+            asking: None,
+            batch: None,
+            unknown: Vec::new(),
+            unresolved: Vec::new(),
+            plan: Vec::new(),
+            attached: Vec::new(),
+            follow_up: None,
+            follow_up_due: None,
+            unheard: Vec::new(),
+            batches: 0,
+            held_notes: Vec::new(),
+            worked_until: first.at,
+            workflow: WorkflowProgress::default(),
+        })
+    }
+
+    pub fn read(id: RunId, journal: &[Json]) -> Result<Self, StoreError> {
+        let mut entries = journal.iter().map(Json::parse::<Entry>);
+        let first = entries.next().transpose()?;
+        let mut state = first
+            .and_then(|first| Self::new(id, first))
+            .ok_or_else(|| StoreError::Unreadable(format!("the journal of {id} has no start")))?;
+        for entry in entries {
+            state.apply(entry?);
+        }
+        Ok(state)
+    }
+
+    pub fn is_workflow(&self) -> bool {
+        self.setup
+            .as_ref()
+            .is_some_and(|setup| !setup.steps.is_empty())
+    }
+
+    /// Those that the model has been told about.
+    pub fn tools(&self) -> &[ToolSpec] {
+        self.setup.as_ref().map_or(&[], |setup| &setup.tools)
+    }
+
+    /// The most of one result that is shown at once. A workflow's templates take any size.
+    pub fn result_bytes(&self) -> usize {
+        match self.is_workflow() {
+            true => usize::MAX,
+            false => self.conversation.window().result_bytes(),
+        }
+    }
+
+    /// The steps that a workflow passes over on its way to `step`, or to its end.
+    pub fn steps_left_out(&self, step: Option<usize>) -> Vec<Omission> {
+        let steps = self.setup.as_ref().map_or(&[][..], |setup| &setup.steps);
+        self.workflow.left_out(steps, &self.arrival.event, step)
+    }
+
+    pub fn prompt(&self, purpose: Purpose) -> Prompt<'_> {
+        let all = self.conversation.messages();
+        let messages = match purpose {
+            Purpose::Turn | Purpose::LastWords => Cow::Borrowed(all),
+            Purpose::Summary(end) => {
+                let head = all.iter().take(end).cloned();
+                head.chain([Message::user(SUMMARISE)]).collect()
+            }
+        };
+        let (tool_use, output) = match purpose {
+            Purpose::Turn => (
+                ToolUse::Allowed,
+                self.setup.as_ref().and_then(|setup| {
+                    let schema = setup.output.as_ref()?;
+                    Some(match setup.skips_by_answer {
+                        true => Cow::Owned(skip::widened(schema)),
+                        false => Cow::Borrowed(schema),
+                    })
+                }),
+            ),
+            _ => (ToolUse::Forbidden, None),
+        };
+        Prompt {
+            estimated_tokens: self.conversation.tokens(messages.len()),
+            stable_from: self.conversation.stable_from().min(messages.len()),
+            messages,
+            tool_use,
+            output,
+        }
+    }
+
+    /// What neither this run nor its running children have a claim on.
+    pub fn allowance(&self) -> Allowance {
+        let promised = self
+            .attempt
+            .children
+            .values()
+            .map(|(_, given)| given.if_all_used());
+        promised.fold(
+            self.attempt.limits.allowance().less(self.attempt.usage),
+            Allowance::less,
+        )
+    }
+
+    /// Whether the model has been away for as long as a run waits for it.
+    pub fn has_waited_out_outage(&self, now: Timestamp) -> bool {
+        let outage = self.attempt.outage.as_ref();
+        outage.is_some_and(|outage| now >= outage.since + OUTAGE_PATIENCE)
+    }
+
+    pub fn answer_text(&self) -> Option<&str> {
+        self.attempt.answer.as_ref().map(|answer| &*answer.text)
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.attempt
+            .limits
+            .time
+            .0
+            .saturating_sub(self.attempt.worked)
+    }
+
+    pub fn plan_text(&self) -> String {
+        let line =
+            |item: &PlanItem| format!("- [{}] {}\n", if item.done { 'x' } else { ' ' }, item.task);
+        match self.plan.iter().map(line).collect::<String>() {
+            lines if lines.is_empty() => lines,
+            lines => format!("\nYour plan:\n{lines}"),
+        }
+    }
+
+    /// The conversation as the thread's next run gets it: every call answered, and no media.
+    pub fn history(&self) -> Vec<Message> {
+        let mut messages = self.conversation.messages().to_vec();
+        messages.extend(
+            self.batch
+                .clone()
+                .map(|batch| Message::Results(batch.into_results())),
+        );
+        for message in &mut messages {
+            match message {
+                Message::User(content) => content.media.clear(),
+                Message::Results(results) => results
+                    .iter_mut()
+                    .for_each(|result| result.content.media.clear()),
+                Message::Assistant(_) => {}
+            }
+        }
+        messages
+    }
+}

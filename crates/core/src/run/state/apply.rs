@@ -1,0 +1,268 @@
+//! What each record does to the state.
+
+use std::mem::take;
+use std::time::Duration;
+
+use super::{Attempt, Outage, Question, Reservation, State};
+use crate::model::Message;
+use crate::run::{
+    Batch, CallOutcome, ChildPurpose, Compaction, Conversation, Ending, Entry, Limits, Record,
+    Setup, Stage,
+};
+use crate::secrets::Secrets;
+use crate::text::excerpt;
+use crate::tool::own::Own;
+use crate::usage::Usage;
+
+impl State {
+    pub fn apply(&mut self, Entry { at, record }: Entry) {
+        self.records += 1;
+        if let Some(millis) = working_millis(&record) {
+            // Calls that overlap count once.
+            let since_last = at
+                .duration_since(self.worked_until)
+                .try_into()
+                .unwrap_or_default();
+            self.attempt.worked += Duration::from_millis(millis).min(since_last);
+            self.worked_until = at;
+        }
+        match record {
+            Record::Arrived(_) => {}
+            Record::Locked { name } => self.attempt.lock = Some(name),
+            Record::Snapshotted => self.attempt.has_snapshot = true,
+            Record::Began(setup) => self.begin(*setup),
+            Record::Noted(note) => self.note(note),
+            Record::Asking {
+                purpose, reserved, ..
+            } => {
+                self.unheard.clear();
+                self.left_out.clear();
+                self.attempt.drafts.clear();
+                self.asking = Some(Reservation {
+                    purpose,
+                    usage: reserved,
+                    at,
+                });
+            }
+            Record::Replied {
+                turn,
+                stop,
+                usage,
+                read_web,
+                ..
+            } => {
+                self.untrusted |= read_web;
+                self.reply(turn, stop, usage);
+            }
+            Record::ModelFailed {
+                setback,
+                error,
+                usage,
+                retry_at,
+                ..
+            } => {
+                self.spend(usage);
+                self.set_back(
+                    setback,
+                    Outage {
+                        since: at,
+                        latest: at,
+                        error,
+                        retry_at,
+                    },
+                );
+            }
+            Record::Compacted(compaction) => {
+                self.conversation.compact(compaction);
+                if matches!(compaction, Compaction::Clear { .. }) {
+                    self.offer_reader();
+                }
+            }
+            Record::Stepped { step, calls, .. } => {
+                self.left_out.clear();
+                self.workflow.begin(step);
+                let steps = self.setup.as_ref().map_or(&[][..], |setup| &setup.steps);
+                let width = steps.get(step).and_then(|step| step.parallel);
+                self.open_batch(calls, width.unwrap_or(Batch::WIDTH));
+            }
+            Record::Vetted { call, arguments } => {
+                self.edit_slot(call, |slot| slot.vetted = Some(arguments))
+            }
+            Record::CallStarted { call, effect, .. } => {
+                self.edit_slot(call, |slot| slot.stage = Stage::Started(effect));
+            }
+            Record::CallFinished(finished) => {
+                self.untrusted |= finished.untrusted;
+                self.has_seen_mask |= finished.is_masked;
+                self.audience.has_private |= finished.is_private;
+                self.has_handed_off |=
+                    finished.tool == Own::HandOff.name() && finished.fate == CallOutcome::Worked;
+                let mut content = finished.content;
+                if finished.is_cut {
+                    self.offer_reader();
+                } else {
+                    content.text = self.conversation.fit(content.text, self.result_bytes());
+                }
+                self.finish_call(finished.call, finished.fate, content, None);
+            }
+            Record::Requested(pending) => {
+                let remind_at = at.checked_add(pending.expires.duration_since(at) / 2).ok();
+                self.attempt.question = Some(Question { pending, remind_at });
+            }
+            Record::Reminded => self
+                .attempt
+                .question
+                .iter_mut()
+                .for_each(|open| open.remind_at = None),
+            Record::Answered(answer) => self.answer(answer, at),
+            Record::Delegated {
+                child,
+                errand,
+                allowance,
+                ..
+            } => {
+                self.attempt.steps += u32::from(self.is_workflow());
+                self.attempt.children.insert(child, (errand, allowance));
+                if let ChildPurpose::Call(call) | ChildPurpose::Veto(call) = errand {
+                    self.edit_slot(call, |slot| slot.stage = Stage::WithChild);
+                }
+            }
+            Record::Returned(report) => self.take_report(report),
+            Record::Planned { plan } => self.plan = plan,
+            Record::Attached(file) => {
+                self.attached.retain(|other| other.name != file.name);
+                self.attached.push(file);
+            }
+            Record::FollowUpSet { run, due } => {
+                (self.follow_up, self.follow_up_due) = (Some(run), Some(due))
+            }
+            Record::Checked {
+                failure: Some(failure),
+                ..
+            } => self.reject_answer("check", &failure),
+            Record::Checked { failure: None, .. } => {
+                self.attempt
+                    .answer
+                    .iter_mut()
+                    .for_each(|answer| answer.is_checked = true);
+            }
+            Record::Spent { usage } => self.spend(usage),
+            Record::LeftOut(omission) => self.left_out.push(omission),
+            Record::Isolated { crashes } => self.attempt.isolated_at = Some(crashes),
+            Record::Decided(ending) => self.attempt.verdict = Some(ending),
+            Record::Ended(ending) => self.attempt.ending = Some(ending),
+            Record::Retried { limits } => self.retry(limits),
+        }
+        if !self.conversation.cut_texts().is_empty() {
+            self.offer_reader();
+        }
+    }
+
+    fn offer_reader(&mut self) {
+        if let Some(setup) = self.setup.as_mut().filter(|setup| !setup.is_single_call) {
+            Own::offer_reader(&mut setup.tools);
+        }
+    }
+
+    /// Gives a text from outside the journal's results as the model is shown it.
+    pub(super) fn show(&mut self, text: String, most: usize) -> String {
+        self.has_seen_mask |= text.contains(Secrets::MASK);
+        self.conversation.fit(text, most)
+    }
+
+    fn begin(&mut self, mut setup: Setup) {
+        let tools = setup.tools.iter();
+        let tool_bytes =
+            tools.map(|tool| 60 + tool.description.len() + tool.parameters.to_string().len());
+        let prefix_bytes = setup.instructions.len() + tool_bytes.sum::<usize>();
+        self.conversation = Conversation::new(self.id, setup.window, prefix_bytes);
+        let conversation = &mut self.conversation;
+        match &mut self.arrival.fork {
+            Some(fork) => conversation.take_over(take(&mut fork.messages), fork.task),
+            None => conversation.open(take(&mut setup.history), setup.opening.clone()),
+        }
+        let shown = conversation.messages().iter().flat_map(texts);
+        self.has_seen_mask = shown
+            .chain([&*setup.instructions])
+            .any(|text| text.contains(Secrets::MASK));
+        if let Some(audience) = setup.audience.take() {
+            self.audience = audience;
+        }
+        self.untrusted |= setup.untrusted;
+        self.attempt.limits = setup.limits;
+        self.setup = Some(setup);
+        self.release_notes();
+    }
+
+    pub(super) fn spend(&mut self, usage: Usage) {
+        self.usage += usage;
+        self.attempt.usage += usage;
+    }
+
+    pub(super) fn reject_answer(&mut self, judge: &str, failure: &str) {
+        self.attempt.failed_checks += 1;
+        let count = self.attempt.failed_checks;
+        if count >= self.attempt.limits.checks {
+            let reason = format!(
+                "the {judge} did not pass in {count} tries: {}",
+                excerpt(failure, 500)
+            );
+            self.attempt.verdict.get_or_insert(Ending::failed(reason));
+        }
+        self.tell(format!(
+            "The {judge} of your work failed. Mend this, then answer again.\n{failure}"
+        ));
+    }
+
+    fn retry(&mut self, limits: Limits) {
+        let limits = limits.within(self.lineage.allowance);
+        let before = std::mem::replace(
+            &mut self.attempt,
+            Attempt {
+                limits,
+                ..Attempt::default()
+            },
+        );
+        self.workflow.rounds.clear();
+        self.left_out.clear();
+        self.unheard.clear();
+        let is_workflow = self.is_workflow();
+        for slot in self.batch.iter_mut().flat_map(|batch| &mut batch.slots) {
+            let has_failed =
+                matches!(slot.stage, Stage::Over { fate, .. } if fate != CallOutcome::Worked);
+            if slot.stage == Stage::WithChild || (is_workflow && has_failed) {
+                (slot.stage, slot.approved, slot.is_restarted) = (Stage::Ready, None, true);
+            }
+        }
+        let has_answered = matches!(self.conversation.messages().last(), Some(Message::Assistant(turn)) if turn.calls.is_empty());
+        if before.has_snapshot {
+            self.tell(
+                "The run was stopped, and your changes to the workspace were undone. Start again."
+                    .to_owned(),
+            );
+        } else if has_answered || before.is_winding_up {
+            self.tell(
+                "The run was stopped, and is now resumed with fresh limits. Go on with the task."
+                    .to_owned(),
+            );
+        }
+    }
+}
+
+fn working_millis(record: &Record) -> Option<u64> {
+    match record {
+        Record::Replied { millis, .. }
+        | Record::ModelFailed { millis, .. }
+        | Record::Checked { millis, .. } => Some(*millis),
+        Record::CallFinished(finished) => Some(finished.millis),
+        _ => None,
+    }
+}
+
+fn texts(message: &Message) -> Vec<&str> {
+    match message {
+        Message::User(content) => vec![&content.text],
+        Message::Assistant(turn) => vec![&turn.text],
+        Message::Results(results) => results.iter().map(|one| &*one.content.text).collect(),
+    }
+}

@@ -1,0 +1,202 @@
+//! What results, answers and reports do to the open batch.
+
+use serde_json::Value;
+
+use super::{Draft, Question, State};
+use crate::event::Outcome;
+use crate::model::{Content, Message, ToolCall};
+use crate::run::{
+    Answer, Batch, CallOutcome, ChildPurpose, Decision, Ending, Report, Slot, Stage, Subject,
+    canonical,
+};
+
+impl State {
+    pub(super) fn open_batch(&mut self, calls: Vec<ToolCall>, width: usize) {
+        self.batches += 1;
+        self.batch = Some(Batch::new(self.batches, calls, width));
+        self.close_batch();
+    }
+
+    pub(super) fn edit_slot(&mut self, call: usize, edit: impl FnOnce(&mut Slot)) {
+        if let Some(slot) = self
+            .batch
+            .as_mut()
+            .and_then(|batch| batch.slots.get_mut(call))
+        {
+            edit(slot);
+        }
+    }
+
+    pub(super) fn finish_call(
+        &mut self,
+        call: usize,
+        fate: CallOutcome,
+        content: Content,
+        output: Option<Value>,
+    ) {
+        let (mut made, has_doubts) = (None, !self.unresolved.is_empty());
+        self.edit_slot(call, |slot| {
+            let (tool, arguments) = slot.target();
+            made = (fate == CallOutcome::Unknown || has_doubts)
+                .then(|| (tool.to_owned(), arguments.clone()));
+            slot.stage = Stage::Over {
+                fate,
+                content,
+                output,
+            };
+        });
+        match (made, fate) {
+            (Some(made), CallOutcome::Unknown) => {
+                self.unknown.push(made.clone());
+                self.unresolved.push(made);
+            }
+            (Some((tool, arguments)), CallOutcome::Worked) => {
+                let arguments = canonical(&arguments);
+                self.unresolved
+                    .retain(|(other, own)| *other != tool || canonical(own) != arguments);
+            }
+            _ => {}
+        }
+        self.attempt.isolated_at = None;
+        self.close_batch();
+    }
+
+    /// A workflow's failed batch stays open, so that a retry does only what is missing.
+    fn close_batch(&mut self) {
+        let is_workflow = self.is_workflow();
+        let is_over = |batch: &mut Batch| {
+            batch.unfinished().next().is_none() && !(is_workflow && batch.first_failure().is_some())
+        };
+        let Some(batch) = self.batch.take_if(is_over) else {
+            return;
+        };
+        match &self.setup {
+            Some(setup) if is_workflow => self.workflow.complete(&setup.steps, batch),
+            _ => {
+                self.attempt.repeats.add(&batch);
+                let number = batch.number;
+                self.conversation
+                    .push(Message::Results(batch.into_results()), number);
+            }
+        }
+        self.release_notes();
+    }
+
+    pub(super) fn answer(&mut self, answer: Answer, at: jiff::Timestamp) {
+        let is_open = |open: &mut Question| open.pending.id == answer.request;
+        let Some(Question { pending, .. }) = self.attempt.question.take_if(is_open) else {
+            return;
+        };
+        self.untrusted |= answer.untrusted;
+        let is_denied = answer.decision == Decision::Denied;
+        let said = answer.text.clone().unwrap_or_default();
+        let (call, fate, text) = match pending.subject {
+            Subject::Draft { entry, text } => {
+                let draft = match answer.text {
+                    _ if is_denied => Draft::Dropped,
+                    Some(edited) if edited != text => Draft::Edited(edited),
+                    _ => Draft::Approved(text),
+                };
+                self.attempt.drafts.insert(entry, draft);
+                return;
+            }
+            Subject::Call(call) | Subject::Repeat(call) if !is_denied => {
+                return self.edit_slot(call, |slot| {
+                    (slot.stage, slot.approved) = (Stage::Ready, Some(at))
+                });
+            }
+            Subject::Call(call) => {
+                let text =
+                    format!("This call was denied, and did not run. Do not try it again. {said}");
+                (call, CallOutcome::Failed, text)
+            }
+            Subject::Repeat(call) => {
+                let text =
+                    format!("The outcome of this call is unknown, and a repeat was denied. {said}");
+                (call, CallOutcome::Unknown, text)
+            }
+            Subject::Question(call) if is_denied => (
+                call,
+                CallOutcome::Failed,
+                format!("No answer was given. Go on without one. {said}"),
+            ),
+            Subject::Question(call) => {
+                let files = answer
+                    .files
+                    .iter()
+                    .map(|file| format!("\nAttached: {}", file.name));
+                (
+                    call,
+                    CallOutcome::Worked,
+                    format!("{said}{}", files.collect::<String>()),
+                )
+            }
+        };
+        let most = self
+            .result_bytes()
+            .max(self.conversation.window().task_bytes());
+        let text = self.show(text.trim_end().to_owned(), most);
+        self.finish_call(call, fate, Content::text(text), None);
+    }
+
+    pub(super) fn take_report(
+        &mut self,
+        Report {
+            child,
+            ending,
+            usage,
+            has_private,
+        }: Report,
+    ) {
+        self.spend(usage);
+        let Some((errand, _)) = self.attempt.children.remove(&child) else {
+            return;
+        };
+        let objection = objection(&ending);
+        self.untrusted |=
+            ending.untrusted && (objection.is_some() || matches!(errand, ChildPurpose::Call(_)));
+        self.audience.has_private |= has_private;
+        let mut finish = |call, fate, text: String, output| {
+            let text = self.show(text, self.result_bytes());
+            self.finish_call(call, fate, Content::text(text), output);
+        };
+        match (errand, objection) {
+            (ChildPurpose::Call(call), _) => match ending.outcome {
+                Outcome::Done => finish(call, CallOutcome::Worked, ending.text, ending.output),
+                Outcome::Skipped => {
+                    let text = format!("It found nothing to do: {}", ending.reason);
+                    finish(call, CallOutcome::Worked, text, None);
+                }
+                Outcome::Failed | Outcome::Cancelled => {
+                    let text = format!("It did not finish: {}\n{}", ending.reason, ending.text);
+                    finish(call, CallOutcome::Failed, text.trim_end().to_owned(), None);
+                }
+            },
+            (ChildPurpose::Veto(call), None) => {
+                self.edit_slot(call, |slot| {
+                    (slot.stage, slot.is_reviewed) = (Stage::Ready, true)
+                });
+            }
+            (ChildPurpose::Veto(call), Some(objection)) => {
+                let text =
+                    format!("The reviewer vetoed this call, and it did not run: {objection}");
+                finish(call, CallOutcome::Failed, text, None);
+            }
+            (ChildPurpose::Review, None) => self
+                .attempt
+                .answer
+                .iter_mut()
+                .for_each(|answer| answer.is_reviewed = true),
+            (ChildPurpose::Review, Some(objection)) => self.reject_answer("review", &objection),
+        }
+    }
+}
+
+/// A reviewer that gives no verdict has not approved.
+fn objection(review: &Ending) -> Option<String> {
+    match &review.output {
+        Some(verdict) if verdict["approve"] == true => None,
+        Some(verdict) => Some(verdict["feedback"].as_str().unwrap_or_default().to_owned()),
+        None => Some(format!("the reviewer gave no verdict: {}", review.reason)),
+    }
+}

@@ -1,0 +1,146 @@
+//! What replies, failures and notes do to the conversation.
+
+use std::mem::take;
+
+use super::{Answered, Outage, State};
+use crate::model::{Message, Stop, Turn};
+use crate::run::repeats::Repeats;
+use crate::run::{Batch, Ending, ModelFailure, Note, Nudge, Purpose, Voice};
+use crate::usage::Usage;
+
+impl State {
+    pub(super) fn note(&mut self, note: Note) {
+        self.untrusted |= note.untrusted;
+        let files: Vec<&str> = note.files.iter().map(|file| &*file.name).collect();
+        let text = match &note.voice {
+            Voice::Operator(_) => format!("An instruction from the operator:\n{}", note.text),
+            Voice::Event if files.is_empty() => format!("A further event has come:\n{}", note.text),
+            Voice::Event => format!(
+                "A further event has come, with the files {}:\n{}",
+                files.join(", "),
+                note.text
+            ),
+            Voice::Harness(_) | Voice::Predecessor => note.text.clone(),
+        };
+        match note.voice {
+            Voice::Harness(Nudge::Repeats) => self.attempt.is_warned = true,
+            Voice::Harness(Nudge::BadAnswer) => self.attempt.bad_answers += 1,
+            Voice::Harness(Nudge::LastWords) => self.attempt.is_winding_up = true,
+            Voice::Operator(_) => self.attempt.repeats = Repeats::default(),
+            Voice::Event => self.unheard.push(note),
+            Voice::Predecessor => {}
+        }
+        self.tell(text);
+    }
+
+    /// Whatever the model had answered is no longer its last word.
+    pub(super) fn tell(&mut self, text: String) {
+        if self
+            .attempt
+            .answer
+            .as_ref()
+            .is_some_and(|answer| answer.purpose == Purpose::LastWords)
+        {
+            return;
+        }
+        self.attempt.answer = None;
+        self.held_notes.push(text);
+        self.release_notes();
+    }
+
+    pub(super) fn release_notes(&mut self) {
+        if self.setup.is_some() && self.batch.is_none() && self.asking.is_none() {
+            let most = self.conversation.window().task_bytes();
+            for text in take(&mut self.held_notes) {
+                self.attempt.answer = None;
+                let text = self.show(text, most);
+                self.conversation.push(Message::user(text), 0);
+            }
+        }
+    }
+
+    pub(super) fn reply(&mut self, mut turn: Turn, stop: Stop, usage: Usage) {
+        self.spend(usage);
+        let purpose = self
+            .asking
+            .take()
+            .map_or(Purpose::Turn, |asking| asking.purpose);
+        let attempt = &mut self.attempt;
+        (attempt.outage, attempt.outages, attempt.isolated_at) = (None, 0, None);
+        match purpose {
+            Purpose::Summary(end) => {
+                // Reasoning can use up the output limit before any text, or in the middle of it.
+                match (stop, turn.text.trim()) {
+                    (Stop::Length | Stop::Refusal | Stop::Paused, _) | (_, "") => {
+                        self.conversation.summary_failed()
+                    }
+                    (_, summary) => self.conversation.summarise(end, summary, &self.plan_text()),
+                }
+                return self.release_notes();
+            }
+            Purpose::LastWords => {
+                turn = Turn {
+                    text: turn.text,
+                    ..Turn::default()
+                }
+            }
+            Purpose::Turn => self.conversation.calibrate(usage.input_tokens),
+        }
+        (attempt.steps, attempt.too_long, attempt.is_warned) = (attempt.steps + 1, 0, false);
+        let is_broken = turn.calls.iter().any(|call| call.fault.is_some());
+        attempt.broken_turns = if is_broken {
+            attempt.broken_turns + 1
+        } else {
+            0
+        };
+        let calls = turn.calls.clone();
+        if calls.is_empty() && (stop != Stop::Paused || purpose == Purpose::LastWords) {
+            attempt.answer = Some(Answered {
+                text: turn.text.clone(),
+                stop,
+                purpose,
+                is_checked: false,
+                is_reviewed: false,
+            });
+        }
+        // Providers refuse a history that holds an empty turn.
+        if !calls.is_empty() || !turn.text.trim().is_empty() || stop == Stop::Paused {
+            self.conversation.push(Message::Assistant(turn), 0);
+        }
+        if !calls.is_empty() {
+            self.open_batch(calls, Batch::WIDTH);
+        } else if purpose != Purpose::LastWords {
+            self.release_notes();
+        }
+    }
+
+    pub(super) fn set_back(&mut self, setback: ModelFailure, mut outage: Outage) {
+        let purpose = self.asking.take().map(|asking| asking.purpose);
+        match setback {
+            ModelFailure::Outage => {
+                outage.since = self
+                    .attempt
+                    .outage
+                    .take()
+                    .map_or(outage.since, |old| old.since);
+                self.attempt.outage = Some(outage);
+                self.attempt.outages += 1;
+                self.attempt.isolated_at = None;
+            }
+            ModelFailure::TooLong => {
+                self.attempt.too_long += 1;
+                self.conversation.was_too_long(match purpose {
+                    Some(Purpose::Summary(end)) => end,
+                    _ => usize::MAX,
+                });
+            }
+            ModelFailure::Rejected => {
+                let reason = format!("the model refused the request: {}", outage.error);
+                self.attempt.verdict.get_or_insert(Ending::failed(reason));
+            }
+            ModelFailure::OutOfTime => self.attempt.worked = self.attempt.limits.time.0,
+            ModelFailure::Lost => {}
+        }
+        self.release_notes();
+    }
+}

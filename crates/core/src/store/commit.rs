@@ -1,0 +1,129 @@
+//! Writes. A commit takes effect whole or not at all.
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Delivery, DeliveryId, Json, Key, Lease, NewRun};
+use crate::event::Outcome;
+use crate::id::RunId;
+use crate::usage::Usage;
+
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    /// The commit is refused unless this lease still holds.
+    pub lease: Option<Lease>,
+    /// Each sees the effect of those before it.
+    pub ops: Vec<Op>,
+}
+
+impl Commit {
+    pub fn of(ops: impl Into<Vec<Op>>) -> Self {
+        Self {
+            lease: None,
+            ops: ops.into(),
+        }
+    }
+
+    pub fn under(lease: Lease, ops: impl Into<Vec<Op>>) -> Self {
+        Self {
+            lease: Some(lease),
+            ops: ops.into(),
+        }
+    }
+}
+
+/// `Append` to `Release` act on the run of the commit's lease.
+#[derive(Clone, Debug)]
+pub enum Op {
+    /// Refused with `Conflict` if the id is taken.
+    Enqueue(NewRun),
+    Append(Json),
+    /// A step was finished: sets the run's total usage and clears its crash count.
+    Progress(Usage),
+    /// Removes that many of the oldest inbox messages.
+    Consume(usize),
+    /// Gives up the lease, and keeps the run's place in its thread. The run is `waiting` until the
+    /// time, the signal or a post comes. Refused with `InboxNotEmpty`.
+    Park {
+        until: Option<Timestamp>,
+        signal: Option<Key>,
+        reason: String,
+    },
+    /// Gives up the lease and lets the thread's next run go. Refused with `InboxNotEmpty`.
+    Finish {
+        outcome: Outcome,
+        reason: String,
+    },
+    /// Gives up the lease; the run is `queued` again, and no crash is counted.
+    Release,
+    /// Adds to a run's inbox and wakes it if it is waiting. Refused with `Ended` or `NoSuchRun`.
+    Post {
+        run: RunId,
+        message: Json,
+    },
+    /// Queues an ended run again, last in its thread, with `record` appended and no crashes counted.
+    /// Refused with `NotEnded` or `NoSuchRun`.
+    Reopen {
+        run: RunId,
+        record: Json,
+    },
+    /// Wakes every run that is parked on this signal now.
+    Signal(Key),
+    /// Adds or replaces a delivery, and ends any claim on it.
+    PutDelivery(Delivery),
+    /// Saves that so many parts are sent, and keeps the claim.
+    PartsSent {
+        id: DeliveryId,
+        parts: u32,
+    },
+    DropDelivery(DeliveryId),
+    /// Adds or replaces a blob. It is pruned with its run.
+    PutBlob {
+        run: RunId,
+        name: String,
+        content: Bytes,
+    },
+    /// From `expires` on, the document reads as absent.
+    Put {
+        key: Key,
+        value: Json,
+        expires: Option<Timestamp>,
+    },
+    Delete(Key),
+    /// Refused with `Conflict` unless the document is exactly this, or absent for `None`.
+    Expect {
+        key: Key,
+        value: Option<Json>,
+    },
+    /// Adds to a counter: a document that holds an integer, zero when absent. Refused with
+    /// `OverLimit` if `by` is positive and the sum would be above `limit`. Without `expires`, the
+    /// counter keeps the expiry that it had.
+    Count {
+        key: Key,
+        by: i64,
+        limit: Option<i64>,
+        expires: Option<Timestamp>,
+    },
+}
+
+impl Op {
+    pub fn put(key: Key, value: &impl Serialize, expires: Option<Timestamp>) -> Self {
+        Self::Put {
+            key,
+            value: Json::of(value),
+            expires,
+        }
+    }
+
+    /// Writes a document that must not exist yet.
+    pub fn insert(key: Key, value: &impl Serialize, expires: Option<Timestamp>) -> [Self; 2] {
+        [
+            Self::Expect {
+                key: key.clone(),
+                value: None,
+            },
+            Self::put(key, value, expires),
+        ]
+    }
+}

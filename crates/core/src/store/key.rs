@@ -1,0 +1,85 @@
+//! The names and values of stored things.
+
+use std::fmt::{self, Display, Write};
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+
+use super::StoreError;
+
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'/').add(b'%').add(b'#');
+const MAX_PART: usize = 96;
+
+/// A short ASCII path such as `seen/issues/72d3162e/`, naming a document, counter, thread or signal.
+///
+/// No text can make one part look like two, and each key is a prefix of exactly those built on it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Key(String);
+
+impl Key {
+    pub fn new(kind: &str) -> Self {
+        Self(String::new()).and(kind)
+    }
+
+    /// A long part is replaced by its hash.
+    #[must_use]
+    pub fn and(mut self, part: impl Display) -> Self {
+        let part = part.to_string();
+        let escaped = utf8_percent_encode(&part, ESCAPED).to_string();
+        let _ = if escaped.len() <= MAX_PART {
+            write!(self.0, "{escaped}/")
+        } else {
+            let hash = Sha256::digest(&part);
+            write!(self.0, "#{}/", hex::encode(&hash[..20]))
+        };
+        self
+    }
+
+    /// For a back end that reads back what [`Self::as_str`] gave it.
+    pub fn from_stored(key: String) -> Self {
+        Self(key)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// JSON text that the store keeps byte for byte and does not look into.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Json(Box<RawValue>);
+
+impl Json {
+    pub fn of(value: &impl Serialize) -> Self {
+        Self(serde_json::value::to_raw_value(value).expect("our types have only text as map keys"))
+    }
+
+    pub fn from_stored(text: String) -> Result<Self, StoreError> {
+        Ok(Self(RawValue::from_string(text)?))
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, StoreError> {
+        Ok(serde_json::from_str(self.as_str())?)
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.0.get()
+    }
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}

@@ -1,0 +1,14 @@
+//! What can be asked of the store, and what it holds. Records and documents are opaque [`Json`] here.
+
+mod commit;
+mod error;
+mod key;
+mod rows;
+
+pub use commit::{Commit, Op};
+pub use error::StoreError;
+pub use key::{Json, Key};
+pub use rows::{
+    Claim, Claims, Counts, Delivery, DeliveryFilter, DeliveryId, DeliveryState, DueDeliveries,
+    Lease, NewRun, RunFilter, RunRow, Status, Turn,
+};

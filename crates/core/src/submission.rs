@@ -1,0 +1,108 @@
+//! What triggers and the daemon say to each other.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::event::{Attachment, Event, MailOrigin, Origin, Outcome};
+
+/// Whether another trigger's cursor is from this trigger's source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Likeness {
+    Other,
+    /// It is, unless the two triggers have different agents.
+    Possible,
+    Same,
+}
+
+#[derive(Clone, Debug)]
+pub struct Submission {
+    pub event: Event,
+    pub dedupe: Option<Dedupe>,
+    pub twin: Option<Twin>,
+    pub quote: Option<Quote>,
+    pub attachments: Vec<Attachment>,
+    pub cursor: Option<Value>,
+}
+
+impl From<Event> for Submission {
+    fn from(event: Event) -> Self {
+        Self {
+            event,
+            dedupe: None,
+            twin: None,
+            quote: None,
+            attachments: Vec::new(),
+            cursor: None,
+        }
+    }
+}
+
+/// The earlier mail that the payload's `text` quotes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Quote {
+    pub quoted: String,
+    /// What `text` becomes if the thread has seen the quote.
+    pub rest: String,
+}
+
+/// The dedupe keys of two events by which a sender reports one thing. Only the first starts a run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Twin {
+    pub own: String,
+    pub other: String,
+}
+
+/// Within `lasts`, a second submission with the same key starts nothing.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dedupe {
+    pub key: String,
+    pub lasts: Duration,
+}
+
+impl Dedupe {
+    /// For an id that its sender never uses again.
+    pub fn by_id(key: impl Into<String>) -> Self {
+        Self {
+            key: key.into(),
+            lasts: Duration::from_hours(30 * 24),
+        }
+    }
+}
+
+/// What became of a submission.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Receipt {
+    Stored { run: String },
+    SeenBefore { run: String },
+    Unwanted { reason: String },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Response {
+    /// The id of the approval or question.
+    pub request: String,
+    /// Authenticated, and written like [`Event::sender`].
+    pub sender: String,
+    pub text: String,
+    /// Where to say how to decide, if the words do not.
+    pub origin: MailOrigin,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ended {
+    pub run: String,
+    pub origin: Origin,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Health {
+    /// The source answered just now.
+    Good,
+    /// It may mend itself, as a lost connection does.
+    Failing(String),
+    /// It needs a person, as a refused password does; the alert goes out at once.
+    Broken(String),
+}

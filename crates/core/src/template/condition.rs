@@ -1,0 +1,254 @@
+//! Conditions, and what a missing field means in them.
+//!
+//! MiniJinja can only fail a whole expression on a missing field, or let it compare like a very
+//! small number. So `and`, `or` and `not` are worked out here, and MiniJinja does the terms.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::LazyLock;
+
+use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value};
+use regex::{Match, Regex};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::render::{check_names, environment};
+use super::{Scope, Template, TemplateError};
+use crate::event::Event;
+use crate::problems::Problems;
+
+static STRICT: LazyLock<Environment> =
+    LazyLock::new(|| environment(UndefinedBehavior::Strict, |text| text));
+static LENIENT: LazyLock<Environment> =
+    LazyLock::new(|| environment(UndefinedBehavior::Chainable, |text| text));
+/// A field's name keeps its dot, so that `a.or` holds no operator.
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?s)'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|\.?\w+|[<>=!]=|\S"#).expect("it is valid")
+});
+
+/// A MiniJinja expression such as "event.type == 'push'", or plain true or false.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Condition {
+    Always(bool),
+    Expression(String),
+}
+
+impl Condition {
+    /// For a filter. A term about a missing field is false, and the rest of the expression counts.
+    pub fn holds(&self, scope: &Scope) -> Result<bool, TemplateError> {
+        Ok(self.truth(scope, Some(false))? == Some(true))
+    }
+
+    /// For a guard, which has a safe side. `None` if the answer hangs on a missing field, or
+    /// cannot be worked out.
+    pub fn known(&self, scope: &Scope) -> Option<bool> {
+        self.truth(scope, None).ok().flatten()
+    }
+
+    /// Whether [`Self::holds`] can be true although a field that it reads is missing.
+    pub fn can_hold_on_a_missing_field(&self) -> bool {
+        let Self::Expression(source) = self else {
+            return false;
+        };
+        let mut tokens = TOKEN.find_iter(source);
+        tokens.any(|token| ["not", "!=", "or"].contains(&token.as_str()))
+    }
+
+    /// What the event decides of it: its truth or, if that hangs on other variables too, the fields
+    /// that it reads. Events that agree in this are alike to it.
+    pub fn bearing_of(&self, event: &Event) -> Vec<serde_json::Value> {
+        let scope = Scope::default().with("event", event);
+        let paths = self.paths().into_iter();
+        let paths =
+            BTreeSet::from_iter(paths.filter(|path| path.split('.').next() == Some("event")));
+        let value = |path| {
+            Template(format!("{{{{ {path} }}}}"))
+                .render_value(&scope)
+                .unwrap_or_default()
+        };
+        match self.known(&scope) {
+            Some(truth) if !paths.is_empty() => vec![truth.into()],
+            _ => paths.into_iter().map(value).collect(),
+        }
+    }
+
+    /// The variables that it reads, each with its fields, such as `run.output.urgent`.
+    pub fn paths(&self) -> HashSet<String> {
+        match self {
+            Self::Always(_) => HashSet::new(),
+            Self::Expression(source) => paths(source),
+        }
+    }
+
+    /// Reports bad syntax, and any variable that is not among `variables`.
+    pub fn check(&self, variables: &[impl AsRef<str>], problems: &mut Problems) {
+        let Self::Expression(source) = self else {
+            return;
+        };
+        if source.trim_start().starts_with("{{") {
+            return problems.error("a condition is a bare expression; leave out the `{{ }}`");
+        }
+        match STRICT.compile_expression(source) {
+            Ok(compiled) => check_names(compiled.undeclared_variables(true), variables, problems),
+            Err(error) => problems.error(TemplateError::new(&error, source)),
+        }
+    }
+
+    fn truth(&self, scope: &Scope, missing: Truth) -> Result<Truth, TemplateError> {
+        match self {
+            Self::Always(answer) => Ok(Some(*answer)),
+            Self::Expression(source) => Evaluation {
+                source,
+                variables: scope.value(),
+                missing,
+            }
+            .logic(&Vec::from_iter(TOKEN.find_iter(source))),
+        }
+    }
+}
+
+/// `None` is "not known".
+type Truth = Option<bool>;
+
+struct Evaluation<'a> {
+    source: &'a str,
+    variables: Value,
+    /// What a term about a missing field counts as.
+    missing: Truth,
+}
+
+impl Evaluation<'_> {
+    fn logic(&self, tokens: &[Match]) -> Result<Truth, TemplateError> {
+        if outermost(tokens, &["if"]).is_some() {
+            return self.term(tokens);
+        }
+        for (operator, deciding) in [("or", true), ("and", false)] {
+            let Some(at) = outermost(tokens, &[operator]) else {
+                continue;
+            };
+            let left = self.logic(&tokens[..at])?;
+            if left == Some(deciding) {
+                return Ok(left);
+            }
+            let right = self.logic(&tokens[at + 1..])?;
+            return Ok(right.filter(|right| *right == deciding || left.is_some()));
+        }
+        match tokens {
+            [first, rest @ ..] if first.as_str() == "not" => Ok(self.logic(rest)?.map(|t| !t)),
+            [first, inner @ .., _] if first.as_str() == "(" && is_one_group(tokens) => {
+                self.logic(inner)
+            }
+            _ => match outermost(tokens, &["==", "!=", "<", "<=", ">", ">=", "in"]) {
+                Some(at) if outermost(&tokens[..at], &["is"]).is_none() => {
+                    self.comparison(tokens, at)
+                }
+                _ => self.term(tokens),
+            },
+        }
+    }
+
+    /// The operator is `tokens[at]`.
+    fn comparison(&self, tokens: &[Match], at: usize) -> Result<Truth, TemplateError> {
+        let (operator, (left, right)) = (tokens[at].as_str(), (&tokens[..at], &tokens[at + 1..]));
+        let (left, is_negated) = match left {
+            [left @ .., last] if last.as_str() == "not" => (left, true),
+            _ => (left, operator == "!="),
+        };
+        let missing = self.missing.map(|truth| truth != is_negated);
+        let (Some(left), Some(right)) = (self.value(left)?, self.value(right)?) else {
+            return Ok(missing);
+        };
+        let is_ordering = operator.starts_with(['<', '>']);
+        if (is_ordering && left.is_none()) || ((is_ordering || operator == "in") && right.is_none())
+        {
+            return Ok(missing);
+        }
+        let is_mixed = |text: &Value, number: &Value| text.as_str().is_some() && number.is_number();
+        if !is_ordering || !(is_mixed(&left, &right) || is_mixed(&right, &left)) {
+            return self.term(tokens);
+        }
+        // Forms give numbers as text, which MiniJinja would rank above every number.
+        let [Ok(left), Ok(right)] =
+            [left, right].map(|side| side.to_string().trim().parse::<f64>())
+        else {
+            let error = minijinja::Error::new(
+                ErrorKind::InvalidOperation,
+                format!("`{}` compares a text with a number", self.text(tokens)),
+            );
+            return Err(TemplateError::new(&error, ""));
+        };
+        Ok(Some(match operator {
+            "<" => left < right,
+            "<=" => left <= right,
+            ">" => left > right,
+            _ => left >= right,
+        }))
+    }
+
+    fn term(&self, tokens: &[Match]) -> Result<Truth, TemplateError> {
+        Ok(self
+            .value(tokens)?
+            .map(|value| value.is_true())
+            .or(self.missing))
+    }
+
+    /// `None` if it hangs on a field that is missing, or is null where a value is needed.
+    fn value(&self, tokens: &[Match]) -> Result<Option<Value>, TemplateError> {
+        let source = self.text(tokens);
+        // A term may bring its own fallback for a missing field, as `(a or 0) > 1` does.
+        let has_fallback = tokens.iter().any(|token| token.as_str() == "or");
+        let environment = if has_fallback && self.missing.is_some() {
+            &LENIENT
+        } else {
+            &STRICT
+        };
+        let value = environment
+            .compile_expression(source)
+            .and_then(|term| term.eval(self.variables.clone()));
+        match value {
+            Ok(value) => Ok(Some(value).filter(|value| !value.is_undefined())),
+            Err(error) if error.kind() == ErrorKind::UndefinedError => Ok(None),
+            Err(_) if paths(source).iter().any(|path| self.lacks(path)) => Ok(None),
+            Err(error) => Err(TemplateError::new(&error, source)),
+        }
+    }
+
+    fn lacks(&self, path: &str) -> bool {
+        let path = STRICT.compile_expression(path);
+        let value = path.and_then(|path| path.eval(self.variables.clone())).ok();
+        value.is_none_or(|value| value.is_undefined() || value.is_none())
+    }
+
+    fn text(&self, tokens: &[Match]) -> &str {
+        let ends = tokens.first().zip(tokens.last());
+        ends.map_or("", |(first, last)| &self.source[first.start()..last.end()])
+    }
+}
+
+fn paths(source: &str) -> HashSet<String> {
+    let compiled = STRICT.compile_expression(source);
+    compiled.map_or_else(|_| HashSet::new(), |one| one.undeclared_variables(true))
+}
+
+/// How many brackets are open after each token.
+fn depths(tokens: &[Match]) -> impl Iterator<Item = i32> {
+    tokens.iter().scan(0, |depth, token| {
+        *depth += match token.as_str() {
+            "(" | "[" | "{" => 1,
+            ")" | "]" | "}" => -1,
+            _ => 0,
+        };
+        Some(*depth)
+    })
+}
+
+/// The place of the first of these words that is in no brackets.
+fn outermost(tokens: &[Match], words: &[&str]) -> Option<usize> {
+    let mut tokens = tokens.iter().zip(depths(tokens));
+    tokens.position(|(token, depth)| depth == 0 && words.contains(&token.as_str()))
+}
+
+/// Whether the first bracket closes at the very end.
+fn is_one_group(tokens: &[Match]) -> bool {
+    depths(tokens).position(|depth| depth == 0) == Some(tokens.len() - 1)
+}

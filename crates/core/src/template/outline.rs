@@ -1,0 +1,202 @@
+//! Tells what a template itself writes from what its values put in, for templates that make a URL
+//! or a command.
+
+use std::sync::LazyLock;
+
+use minijinja::machinery::ast::{BinOpKind, CallArg, Expr};
+use minijinja::machinery::{Token, parse_expr, tokenize};
+use minijinja::{Environment, ErrorKind, OutputSpanKind, UndefinedBehavior};
+use serde_json::Value;
+
+use super::render::{TEXT, environment, escape_for_url};
+use super::{Scope, Template, TemplateError};
+
+/// Refuses to print a blank value.
+static FILLED: LazyLock<Environment> = LazyLock::new(|| {
+    let mut filled = environment(UndefinedBehavior::SemiStrict, |text| text);
+    filled.set_formatter(|out, _, value| {
+        if !value.is_undefined() && serde_json::to_value(value).is_ok_and(|it| is_blank(&it)) {
+            return Err(ErrorKind::UndefinedError.into());
+        }
+        Ok(out.write_str(&escape_for_url(value.to_string()))?)
+    });
+    filled
+});
+
+/// Null, white space, or a list or table of nothing else.
+pub fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.trim().is_empty(),
+        Value::Array(items) => items.iter().all(is_blank),
+        Value::Object(fields) => fields.values().all(is_blank),
+        Value::Bool(_) | Value::Number(_) => false,
+    }
+}
+
+/// A use of a variable, such as `event.payload['user-id']`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reference {
+    /// The variable's name, and the fields and indices that follow it.
+    pub path: Vec<String>,
+    /// False if it only decides an `{% if %}`.
+    pub is_printed: bool,
+}
+
+/// One word of a command line.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Word {
+    pub text: String,
+    pub starts_with_value: bool,
+}
+
+/// The place where a template has no value to print.
+#[derive(Clone, Debug)]
+pub struct Gap {
+    /// What it has printed until then, with values escaped as in a URL.
+    pub before: String,
+    pub error: TemplateError,
+}
+
+impl Template {
+    /// Stands for a value in [`Self::outline`].
+    pub const HOLE: char = '\u{fffc}';
+
+    pub fn references(&self) -> Vec<Reference> {
+        let Ok(compiled) = TEXT.template_from_str(&self.0) else {
+            return Vec::new();
+        };
+        let (variables, tokens) = (compiled.undeclared_variables(false), self.tokens());
+        let (mut references, mut is_printed) = (Vec::new(), true);
+        for (index, pair) in tokens.windows(2).enumerate() {
+            match pair {
+                [Token::BlockStart, keyword] => {
+                    is_printed = !matches!(keyword, Token::Ident("if" | "elif"));
+                }
+                [_, Token::VariableStart] => is_printed = true,
+                [Token::Dot | Token::Pipe, _] => {}
+                [_, Token::Ident(name)] if variables.contains(*name) => {
+                    let path = path(name, &tokens[index + 2..]);
+                    references.push(Reference { path, is_printed });
+                }
+                _ => {}
+            }
+        }
+        references
+    }
+
+    /// The text outside its tags, with a [`Self::HOLE`] for each `{{ }}`.
+    pub fn outline(&self) -> String {
+        let part = |token: Token| match token {
+            Token::TemplateData(text) => Some(text.to_owned()),
+            Token::VariableStart => Some(Self::HOLE.to_string()),
+            _ => None,
+        };
+        self.tokens().into_iter().filter_map(part).collect()
+    }
+
+    /// A single `{{ expression }}` gives no word if it is none, and several if it is a list.
+    pub fn render_words(&self, scope: &Scope) -> Result<Vec<Word>, TemplateError> {
+        let Some(expression) = self.sole_expression() else {
+            return self.render_word(scope).map(|word| vec![word]);
+        };
+        let values = match self.render_value(scope)? {
+            Value::Null => Vec::new(),
+            Value::Array(items) => items,
+            single => vec![single],
+        };
+        let word = |value| {
+            let text = match value {
+                Value::String(text) => text,
+                other => other.to_string(),
+            };
+            Word {
+                starts_with_value: !writes_start(expression, &text),
+                text,
+            }
+        };
+        Ok(values.into_iter().map(word).collect())
+    }
+
+    /// Where it first meets a value that is undefined, or prints one that is blank.
+    pub fn first_gap(&self, scope: &Scope) -> Option<Gap> {
+        let mut before = Vec::new();
+        let error = (FILLED.template_from_str(&self.0))
+            .and_then(|compiled| compiled.render_captured_to(scope.value(), &mut before))
+            .err()?;
+        Some(Gap {
+            before: String::from_utf8_lossy(&before).into_owned(),
+            error: TemplateError::new(&error, &self.0),
+        })
+    }
+
+    fn render_word(&self, scope: &Scope) -> Result<Word, TemplateError> {
+        if !self.0.contains('{') {
+            return Ok(Word {
+                text: self.0.clone(),
+                starts_with_value: false,
+            });
+        }
+        let (text, spans) = (TEXT.template_from_str(&self.0))
+            .and_then(|compiled| compiled.render_with_spans(scope.value()))
+            .map_err(|error| TemplateError::new(&error, &self.0))?;
+        let starts_with_value = spans.first().is_some_and(|span| {
+            let source = self.0.get(span.source_range()).unwrap_or_default();
+            span.kind() != OutputSpanKind::Raw && !writes_start(source, &text[span.output_range()])
+        });
+        Ok(Word {
+            text,
+            starts_with_value,
+        })
+    }
+
+    fn tokens(&self) -> Vec<Token<'_>> {
+        tokenize(&self.0, false, Default::default())
+            .map_while(|token| Some(token.ok()?.0))
+            .collect()
+    }
+}
+
+fn path(variable: &str, mut rest: &[Token]) -> Vec<String> {
+    let mut path = vec![variable.to_owned()];
+    loop {
+        let (step, after) = match rest {
+            [Token::Dot, Token::Ident(field), after @ ..] => (field.to_string(), after),
+            [Token::Dot, Token::Int(index), after @ ..] => (index.to_string(), after),
+            [Token::BracketOpen, key, Token::BracketClose, after @ ..] => match key {
+                Token::Str(field) => (field.to_string(), after),
+                Token::String(field) => (field.to_string(), after),
+                Token::Int(index) => (index.to_string(), after),
+                _ => return path,
+            },
+            _ => return path,
+        };
+        path.push(step);
+        rest = after;
+    }
+}
+
+/// Whether a constant of the expression, as in `'-v' if verbose else none`, starts `text`.
+fn writes_start(expression: &str, text: &str) -> bool {
+    fn starts(expression: &Expr, text: &str, is_followed: bool) -> bool {
+        let by = |inner: &Expr| starts(inner, text, is_followed);
+        match expression {
+            Expr::Const(constant) => match constant.value.to_string() {
+                own if is_followed => !own.is_empty() && text.starts_with(&own),
+                own => own == text,
+            },
+            Expr::IfExpr(choice) => by(&choice.true_expr) || choice.false_expr.iter().any(by),
+            Expr::List(list) => list.items.iter().any(by),
+            Expr::BinOp(pair) => match pair.op {
+                BinOpKind::Concat | BinOpKind::Add => starts(&pair.left, text, true),
+                BinOpKind::ScOr | BinOpKind::ScAnd => by(&pair.left) || by(&pair.right),
+                _ => false,
+            },
+            Expr::Filter(filter) if matches!(filter.name, "default" | "d") => {
+                matches!(filter.args.first(), Some(CallArg::Pos(fallback)) if by(fallback))
+            }
+            _ => false,
+        }
+    }
+    parse_expr(expression).is_ok_and(|parsed| starts(&parsed, text, false))
+}

@@ -1,0 +1,192 @@
+//! MiniJinja templates and conditions. What they are given is data, and is never itself rendered.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fmt::Write;
+use std::sync::LazyLock;
+
+use minijinja::value::{Serde, ValueKind};
+use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::event::Event;
+use crate::problems::Problems;
+
+/// Enough to loop over every value of the largest payload, and a stop for anything endless.
+const FUEL: u64 = 20_000_000;
+const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
+
+pub(super) static TEXT: LazyLock<Environment> =
+    LazyLock::new(|| environment(UndefinedBehavior::SemiStrict, |text| text));
+static URL: LazyLock<Environment> =
+    LazyLock::new(|| environment(UndefinedBehavior::SemiStrict, escape_for_url));
+
+pub(super) fn escape_for_url(text: String) -> String {
+    utf8_percent_encode(&text, RESERVED_IN_URLS).to_string()
+}
+
+pub(super) fn environment(
+    undefined: UndefinedBehavior,
+    escape: fn(String) -> String,
+) -> Environment<'static> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(undefined);
+    environment.set_fuel(Some(FUEL));
+    // Errors then know their place, in release builds too.
+    environment.set_debug(true);
+    environment.set_formatter(move |out, _, value| {
+        let text = match value.kind() {
+            ValueKind::None | ValueKind::Undefined => String::new(),
+            ValueKind::Bool | ValueKind::Map | ValueKind::Seq => {
+                serde_json::to_string(value).map_err(|_| ErrorKind::BadSerialization)?
+            }
+            _ => value.to_string(),
+        };
+        Ok(out.write_str(&escape(text))?)
+    });
+    environment
+}
+
+/// The variables that a template or condition sees. Cheap to clone.
+#[derive(Clone, Default)]
+pub struct Scope(BTreeMap<String, Value>);
+
+impl Scope {
+    #[must_use]
+    pub fn with(mut self, name: &str, value: &impl Serialize) -> Self {
+        self.0.insert(name.to_owned(), Serde(value).into());
+        self
+    }
+
+    pub(super) fn value(&self) -> Value {
+        self.0.clone().into()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct TemplateError(String);
+
+impl TemplateError {
+    pub(super) fn new(error: &minijinja::Error, source: &str) -> Self {
+        let mut message = error.kind().to_string();
+        if let Some(detail) = error.detail() {
+            let _ = write!(message, ": {detail}");
+        }
+        if let Some(range) = error.range()
+            && let Some(before) = source.get(..range.end)
+        {
+            let line = before.lines().next_back().unwrap_or_default();
+            let place = line.rsplit(['{', '%']).next().unwrap_or(line).trim();
+            let _ = write!(message, " at `{place}`");
+        }
+        if let Some(line) = error.line().filter(|_| source.contains('\n')) {
+            let _ = write!(message, " (line {line} of the template)");
+        }
+        Self(message)
+    }
+}
+
+/// A MiniJinja template, such as "Triage: {{ event.payload.issue.title }}".
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Template(pub String);
+
+impl Template {
+    pub fn render(&self, scope: &Scope) -> Result<String, TemplateError> {
+        self.render_in(&TEXT, scope)
+    }
+
+    /// Percent-encodes every value that it inserts.
+    pub fn render_url(&self, scope: &Scope) -> Result<String, TemplateError> {
+        self.render_in(&URL, scope)
+    }
+
+    /// Keeps the value's type if the template is a single `{{ expression }}`; otherwise gives text.
+    pub fn render_value(&self, scope: &Scope) -> Result<serde_json::Value, TemplateError> {
+        let Some(expression) = self.sole_expression() else {
+            return self.render(scope).map(Into::into);
+        };
+        serde_json::to_value(evaluate(&TEXT, expression, scope)?)
+            .map_err(|error| TemplateError(error.to_string()))
+    }
+
+    /// The variables that it reads, each with its fields, such as `run.output.summary`.
+    pub fn paths(&self) -> HashSet<String> {
+        let template = TEXT.template_from_str(&self.0);
+        template.map_or_else(|_| HashSet::new(), |one| one.undeclared_variables(true))
+    }
+
+    /// Reports bad syntax, and any variable that is not among `variables`.
+    pub fn check(&self, variables: &[impl AsRef<str>], problems: &mut Problems) {
+        match TEXT.template_from_str(&self.0) {
+            Ok(template) => check_names(template.undeclared_variables(true), variables, problems),
+            Err(error) => problems.error(TemplateError::new(&error, &self.0)),
+        }
+    }
+
+    pub(super) fn sole_expression(&self) -> Option<&str> {
+        let inner = self.0.strip_prefix("{{")?.strip_suffix("}}")?;
+        Some(inner).filter(|inner| !inner.contains("{{"))
+    }
+
+    fn render_in(&self, environment: &Environment, scope: &Scope) -> Result<String, TemplateError> {
+        if !self.0.contains('{') {
+            return Ok(self.0.clone());
+        }
+        environment
+            .render_str(&self.0, scope.value())
+            .map_err(|error| TemplateError::new(&error, &self.0))
+    }
+}
+
+fn evaluate(
+    environment: &Environment,
+    source: &str,
+    scope: &Scope,
+) -> Result<Value, TemplateError> {
+    let value = environment
+        .compile_expression(source)
+        .and_then(|expression| expression.eval(scope.value()))
+        .map_err(|error| TemplateError::new(&error, source))?;
+    if value.is_undefined() {
+        return Err(TemplateError(format!(
+            "undefined value at `{}`",
+            source.trim()
+        )));
+    }
+    Ok(value)
+}
+
+/// A variable written `run.text` allows `run`, with the fields that are listed so and no others.
+pub(super) fn check_names(
+    used: HashSet<String>,
+    variables: &[impl AsRef<str>],
+    problems: &mut Problems,
+) {
+    let variables = || variables.iter().map(AsRef::as_ref);
+    let mut roots: Vec<&str> = variables().filter_map(|v| v.split('.').next()).collect();
+    roots.dedup();
+    for path in used.iter().collect::<BTreeSet<_>>() {
+        let mut parts = path.split('.');
+        let root = parts.next().unwrap_or_default();
+        if TEXT.globals().any(|(global, _)| global == root) {
+            continue;
+        }
+        problems.require_known("variable", root, &roots);
+        let fields: Vec<&str> = match root {
+            "event" => Event::FIELDS.to_vec(),
+            _ => variables()
+                .filter_map(|variable| variable.strip_prefix(root)?.strip_prefix('.'))
+                .collect(),
+        };
+        if let Some(field) = parts.next().filter(|_| !fields.is_empty()) {
+            problems.require_known(&format!("field of {root}"), field, &fields);
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Tools, as far as decisions need to know them.
+
+mod output;
+pub mod own;
+mod policy;
+
+pub use output::{Briefing, Extent, Output, Reader, ToolError};
+pub use policy::{Lifespan, Offer, OnUnknown, Reach, SideEffect, ToolPolicy, spec_for};

@@ -1,0 +1,85 @@
+//! What a tool gives back.
+
+use crate::event::Attachment;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Output {
+    pub text: String,
+    pub extent: Extent,
+    /// It may hold a stranger's text, so the run is untrusted from here on.
+    pub untrusted: bool,
+    /// It holds something of the sender's from outside this thread.
+    pub is_private: bool,
+    /// Images and PDFs, for models that take them.
+    pub media: Vec<Attachment>,
+    /// A unified diff of what the call changed in the workspace.
+    pub diff: Option<String>,
+}
+
+/// Whether a result is all that was asked for. A model is told what is missing, and a workflow's
+/// step fails.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Extent {
+    #[default]
+    Whole,
+    /// With a clause that says what is missing, such as "only the first 8 MiB were read".
+    Partial(String),
+}
+
+impl Output {
+    pub fn trusted(text: impl Into<String>) -> Self {
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn untrusted(text: impl Into<String>) -> Self {
+        Self {
+            untrusted: true,
+            ..Self::trusted(text)
+        }
+    }
+}
+
+/// The model reads these, so each says what to do next.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ToolError {
+    /// It is known to have changed nothing.
+    Failed(Output),
+    /// It may or may not have taken effect.
+    Unknown(Output),
+}
+
+impl ToolError {
+    /// A failure told in our own words.
+    pub fn failed(text: impl Into<String>) -> Self {
+        Self::Failed(Output::trusted(text))
+    }
+
+    /// An unknown outcome told in our own words.
+    pub fn unknown(why: impl Into<String>) -> Self {
+        Self::Unknown(Output::trusted(why))
+    }
+}
+
+/// Who gets a call's result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reader {
+    /// It is shown so many bytes at once, and can ask for more.
+    Model { bytes: usize },
+    /// Its templates need all of it at once.
+    Workflow,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Briefing {
+    /// Added to the agent's instructions. The same for every run, so that caches hit.
+    pub instructions: String,
+    /// Added after this run's task.
+    pub notes: String,
+    /// The notes or the workspace now hold what a stranger may have written.
+    pub untrusted: bool,
+    /// The notes hold something of the sender's from outside this thread.
+    pub is_private: bool,
+}

@@ -1,0 +1,43 @@
+//! What an event's sender may do in its repository.
+
+use nightdesk_core::event::Event;
+use nightdesk_core::permission::Permission;
+use reqwest::StatusCode;
+use serde::Deserialize;
+
+use super::api::{Repository, Result};
+use super::{GitHub, GitHubError};
+
+#[derive(Deserialize)]
+struct Standing {
+    /// Only `admin`, `write`, `read` or `none`.
+    permission: String,
+    /// Exact, but it may be a role of the organisation's own making.
+    role_name: Option<String>,
+}
+
+impl GitHub {
+    /// Asks the API, because a payload's `author_association` is not a permission. An event that
+    /// names no GitHub sender and repository has none.
+    pub async fn sender_has(&self, event: &Event, least: Permission) -> Result<bool> {
+        let sender = event.sender.as_deref();
+        let login = sender.and_then(|sender| sender.strip_prefix("github:"));
+        let (Some(login), Some(repository)) = (login, Repository::of(self, event.origin.as_ref())?)
+        else {
+            return Ok(false);
+        };
+        let request = repository.at("collaborators").segment(login);
+        match request.segment("permission").get::<Standing>().await {
+            Ok(standing) => {
+                let role = standing.role_name.and_then(|role| role.parse().ok());
+                Ok(role.or(standing.permission.parse().ok()) >= Some(least))
+            }
+            // Any other 404 means that we cannot see the repository, which must not pass for a no.
+            Err(GitHubError::Refused {
+                status: StatusCode::NOT_FOUND,
+                message,
+            }) if message.contains("is not a user") => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+}

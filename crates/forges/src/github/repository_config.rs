@@ -1,0 +1,79 @@
+//! The keys that tie an agent to a repository.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use nightdesk_core::problems::Problems;
+use nightdesk_core::tool::Offer;
+use nightdesk_host::environment::Environment;
+use nightdesk_host::tool::Toolset;
+use nightdesk_tools::sandbox::Sandbox;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::GitHub;
+use super::api::RepositoryName;
+use super::tools::{self, Need};
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RepositoryConfig {
+    /// The GitHub repository, as `owner/name`, for runs whose event names none.
+    pub(super) repository: Option<RepositoryName>,
+    /// Whether each run's workspace starts as the repository at the event's commit (default false).
+    pub(super) checkout: bool,
+    /// A command that fetches dependencies after the checkout, sandboxed but with network.
+    pub(super) setup: Vec<String>,
+    /// The labels that `github_label` may add and remove.
+    pub(super) labels: Vec<String>,
+    /// Whether `github_review` may approve a pull request (default false).
+    pub(super) approve_pull_requests: bool,
+}
+
+impl RepositoryConfig {
+    pub fn offers(&self) -> Vec<Offer> {
+        tools::CATALOG.iter().map(tools::Entry::offer).collect()
+    }
+
+    pub fn checks_out(&self) -> bool {
+        self.checkout
+    }
+
+    pub fn is_used(&self, listed: &[String]) -> bool {
+        self.checkout || tools::among(listed).next().is_some()
+    }
+
+    pub fn check(&self, listed: &[String], has_github: bool, problems: &mut Problems) {
+        if self.is_used(listed) && !has_github {
+            let key = if self.checkout { "checkout" } else { "tools" };
+            problems
+                .at(key)
+                .error("this needs a [github] table with a `token` or an `app`");
+        }
+        if !self.setup.is_empty() && !self.checkout {
+            problems
+                .at("setup")
+                .error("`setup` needs `checkout = true`");
+        }
+        for tool in tools::among(listed) {
+            let missing = match tool.need {
+                Some(Need::Checkout) if !self.checkout => "`checkout = true`",
+                Some(Need::Labels) if self.labels.is_empty() => "`labels`, the list to choose from",
+                _ => continue,
+            };
+            problems
+                .at("tools")
+                .error(format!("`{}` needs {missing}", tool.name));
+        }
+    }
+
+    pub fn connect(
+        &self,
+        listed: &[String],
+        github: &GitHub,
+        sandbox: &Sandbox,
+        environment: &Environment,
+    ) -> Result<Arc<dyn Toolset>> {
+        Ok(tools::toolset(self, listed, github, sandbox, environment))
+    }
+}

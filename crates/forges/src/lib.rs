@@ -1,0 +1,3 @@
+//! The services that host repositories.
+
+pub mod github;

@@ -1,0 +1,19 @@
+//! The traits between the engine and the edges, and what the edges need from the machine.
+
+pub mod channel;
+pub mod clock;
+pub mod commands;
+pub mod environment;
+pub mod headers;
+pub mod html;
+pub mod http;
+pub mod intake;
+pub mod model;
+pub mod private;
+pub mod process;
+pub mod secrecy;
+pub mod setting;
+pub mod source;
+pub mod store;
+pub mod tool;
+pub mod workspace;

@@ -1,0 +1,7 @@
+//! The one contract that every store keeps.
+
+mod contract;
+mod item;
+
+pub use contract::{Store, Wakeups};
+pub use item::{Item, SavedRun};

@@ -1,0 +1,74 @@
+//! Reads the whole store as it was at one instant, a page at a time, between other work.
+
+use std::ops::Range;
+use std::sync::PoisonError;
+
+use nightdesk_core::store::Key;
+use nightdesk_host::store::{Item, SavedRun};
+use tokio::sync::mpsc;
+
+use super::disk::{View, successor};
+use super::keys::{self, BLOB, DELIVERY, DOCUMENT, MESSAGE, RECORD, RUN};
+use super::writer::Writer;
+use crate::stored::Result;
+
+pub async fn export(writer: &Writer, items: mpsc::Sender<Item>) -> Result<()> {
+    let snapshot = writer.read(|state| Ok(state.disk.snapshot())).await?;
+    for table in [DOCUMENT, RECORD, MESSAGE, BLOB, RUN, DELIVERY] {
+        let mut rest = Some(keys::under(&[table]));
+        while let Some(range) = rest {
+            let snapshot = snapshot.clone();
+            let page;
+            (page, rest) = writer
+                .read(move |state| {
+                    let kept = snapshot.lock().unwrap_or_else(PoisonError::into_inner);
+                    read_page(state.disk.view_through(&kept), range)
+                })
+                .await?;
+            for item in page {
+                if items.send(item).await.is_err() {
+                    return Ok(());
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+type Page = (Vec<Item>, Option<Range<Vec<u8>>>);
+
+fn read_page(view: View, range: Range<Vec<u8>>) -> Result<Page> {
+    let size = if range.start[0] == BLOB { 1 } else { 64 };
+    let keys = view.first(range.clone(), size)?;
+    let items = keys
+        .iter()
+        .filter_map(|key| read_item(view, key).transpose());
+    let rest = keys.last().map(|last| successor(last)..range.end);
+    Ok((items.collect::<Result<_>>()?, rest))
+}
+
+fn read_item(view: View, key: &[u8]) -> Result<Option<Item>> {
+    Ok(match key[0] {
+        RUN => view.parsed(key)?.map(SavedRun::exported),
+        DELIVERY => view.parsed(key)?.map(Item::Delivery),
+        RECORD => view.parsed(key)?.map(|value| Item::Record {
+            run: keys::first_run(key),
+            index: keys::last_index(key),
+            value,
+        }),
+        MESSAGE => view.parsed(key)?.map(|value| Item::Message {
+            run: keys::first_run(key),
+            index: keys::last_index(key),
+            value,
+        }),
+        BLOB => view.blob(key)?.map(|(name, content)| Item::Blob {
+            run: keys::first_run(key),
+            name,
+            content,
+        }),
+        _ => {
+            let key = Key::from_stored(keys::text(&key[1..]));
+            view.document(&key)?.map(|document| document.exported(key))
+        }
+    })
+}

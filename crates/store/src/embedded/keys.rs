@@ -1,0 +1,160 @@
+//! The layout of the one sled tree. A key's first byte names its table, and numbers are
+//! big-endian, so that keys sort as their parts do.
+
+use jiff::Timestamp;
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{Delivery, DeliveryId, DeliveryState, Key, RunRow};
+
+use crate::stored::{StatusGroup, nanos};
+
+pub const RUN: u8 = b'r';
+pub const RECORD: u8 = b'j';
+pub const MESSAGE: u8 = b'i';
+pub const BLOB: u8 = b'b';
+pub const DELIVERY: u8 = b'o';
+pub const DOCUMENT: u8 = b'd';
+pub const TALLY: u8 = b'n';
+pub const CHUNK: u8 = b'~';
+pub const SERIAL: u8 = b'#';
+
+// Indexes, whose values are empty.
+const RUN_BY_SHELF: u8 = b'S';
+const RUN_BY_PARENT: u8 = b'P';
+pub const RUN_BY_END: u8 = b'E';
+const DELIVERY_BY_STATE: u8 = b'O';
+const DELIVERY_BY_RUN: u8 = b'R';
+pub const SENT_WITHOUT_RUN: u8 = b'N';
+pub const DOCUMENT_BY_EXPIRY: u8 = b'X';
+
+/// Where the name begins in a key made by [`at`].
+pub const AFTER_TIME: usize = 1 + size_of::<i64>();
+
+fn join(table: u8, parts: &[&[u8]]) -> Vec<u8> {
+    let mut key = Vec::with_capacity(48);
+    key.push(table);
+    for part in parts {
+        key.extend_from_slice(part);
+    }
+    key
+}
+
+/// A run's row, or the start of its keys in another table.
+pub fn of_run(table: u8, run: RunId) -> Vec<u8> {
+    join(table, &[&run.0.to_be_bytes()])
+}
+
+pub fn numbered(table: u8, run: RunId, index: u32) -> Vec<u8> {
+    join(table, &[&run.0.to_be_bytes(), &index.to_be_bytes()])
+}
+
+pub fn blob(run: RunId, name: &str) -> Vec<u8> {
+    let short = Key::new(name);
+    join(BLOB, &[&run.0.to_be_bytes(), short.as_str().as_bytes()])
+}
+
+pub fn delivery(id: &DeliveryId) -> Vec<u8> {
+    join(DELIVERY, &[id.0.as_bytes()])
+}
+
+pub fn document(key: &Key) -> Vec<u8> {
+    join(DOCUMENT, &[key.as_str().as_bytes()])
+}
+
+pub fn chunk(key: &[u8], number: u32) -> Vec<u8> {
+    join(CHUNK, &[key, &number.to_be_bytes()])
+}
+
+fn list(table: u8, shelf: StatusGroup, trigger: &str) -> Vec<u8> {
+    let name = Key::new(&shelf.name()).and(trigger);
+    join(table, &[name.as_str().as_bytes()])
+}
+
+pub fn tally(shelf: StatusGroup, trigger: &str) -> Vec<u8> {
+    list(TALLY, shelf, trigger)
+}
+
+pub fn shelved(shelf: StatusGroup, trigger: &str) -> Vec<u8> {
+    list(RUN_BY_SHELF, shelf, trigger)
+}
+
+pub fn children(parent: RunId) -> Vec<u8> {
+    of_run(RUN_BY_PARENT, parent)
+}
+
+pub fn deliveries_of(run: RunId) -> Vec<u8> {
+    of_run(DELIVERY_BY_RUN, run)
+}
+
+pub fn deliveries_in(state: DeliveryState) -> Vec<u8> {
+    let letter = match state {
+        DeliveryState::Pending => b'p',
+        DeliveryState::Sent => b's',
+        DeliveryState::Dead => b'd',
+    };
+    vec![DELIVERY_BY_STATE, letter]
+}
+
+pub fn at(table: u8, nanos: i64, name: &[u8]) -> Vec<u8> {
+    join(table, &[&nanos.to_be_bytes(), name])
+}
+
+pub fn and_run(mut prefix: Vec<u8>, run: RunId) -> Vec<u8> {
+    prefix.extend(run.0.to_be_bytes());
+    prefix
+}
+
+pub fn run_indexes(row: &RunRow) -> Vec<Vec<u8>> {
+    let shelf = shelved(StatusGroup::of(row.status), &row.trigger);
+    let ended = row.ended.map(|time| at(RUN_BY_END, nanos(time), &[]));
+    let lists = [Some(shelf), row.parent.map(children), ended];
+    let lists = lists.into_iter().flatten();
+    lists.map(|list| and_run(list, row.id)).collect()
+}
+
+pub fn delivery_indexes(delivery: &Delivery) -> Vec<Vec<u8>> {
+    let id = delivery.id.0.as_bytes();
+    let timed =
+        |list: Vec<u8>, time: Timestamp| [&list, &nanos(time).to_be_bytes()[..], id].concat();
+    let mut keys = vec![timed(deliveries_in(delivery.state), delivery.created)];
+    match delivery.run {
+        Some(run) => keys.push(timed(deliveries_of(run), delivery.created)),
+        None if delivery.state == DeliveryState::Sent => {
+            keys.push(timed(vec![SENT_WITHOUT_RUN], delivery.due));
+        }
+        None => {}
+    }
+    keys
+}
+
+/// The delivery that an index entry names, given the entry's list.
+pub fn listed_delivery(list: &[u8], key: &[u8]) -> DeliveryId {
+    DeliveryId(text(&key[list.len() + size_of::<i64>()..]))
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+pub fn first_run(key: &[u8]) -> RunId {
+    let id = key[1..]
+        .first_chunk()
+        .expect("the table's keys begin with an id");
+    RunId(u128::from_be_bytes(*id))
+}
+
+pub fn last_run(key: &[u8]) -> RunId {
+    let id = key.last_chunk().expect("the table's keys end in an id");
+    RunId(u128::from_be_bytes(*id))
+}
+
+pub fn last_index(key: &[u8]) -> u32 {
+    u32::from_be_bytes(*key.last_chunk().expect("the table's keys end in an index"))
+}
+
+/// Every key that starts with `prefix`.
+pub fn under(prefix: &[u8]) -> std::ops::Range<Vec<u8>> {
+    let mut end = prefix.to_vec();
+    while end.pop_if(|byte| *byte == u8::MAX).is_some() {}
+    *end.last_mut().expect("no table is named 0xff") += 1;
+    prefix.to_vec()..end
+}

@@ -1,0 +1,147 @@
+//! Reads that look at more than one key.
+
+use std::cmp::Reverse;
+
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{
+    Counts, Delivery, DeliveryFilter, DeliveryState, Json, Key, RunFilter, RunRow, Status,
+};
+
+use super::keys;
+use super::state::State;
+use crate::stored::{Result, StatusGroup};
+
+impl State {
+    pub fn runs(&self, filter: &RunFilter) -> Result<Vec<RunRow>> {
+        let mut rows = Vec::new();
+        for id in self.candidates(filter)? {
+            if rows.len() == filter.limit {
+                break;
+            }
+            let row = self.disk.view().run(id)?.map(|run| run.row);
+            rows.extend(row.filter(|row| filter.matches(row)));
+        }
+        Ok(rows)
+    }
+
+    /// Newest first, from the narrowest index that the filter allows.
+    fn candidates(&self, filter: &RunFilter) -> Result<Vec<RunId>> {
+        let is_of_trigger =
+            |name: &str| filter.trigger.as_ref().is_none_or(|wanted| wanted == name);
+        let newest = |list: Vec<u8>, depth| -> Result<Vec<RunId>> {
+            let mut range = keys::under(&list);
+            if let Some(before) = filter.before {
+                range.end = keys::and_run(list, before);
+            }
+            let found = self.disk.view().last(range, depth)?;
+            Ok(found.iter().map(|key| keys::last_run(key)).collect())
+        };
+        match (filter.parent, filter.status, &filter.trigger) {
+            (Some(parent), ..) => newest(keys::children(parent), usize::MAX),
+            (None, None, None) => newest(vec![keys::RUN], filter.depth()),
+            (None, Some(status), _) if !status.has_ended() => {
+                let found = self.queue.entries().rev().filter(|(id, run)| {
+                    run.status == status
+                        && is_of_trigger(&run.trigger)
+                        && filter.before.is_none_or(|before| *id < before)
+                });
+                Ok(found.map(|(id, _)| id).take(filter.depth()).collect())
+            }
+            (None, status, _) => {
+                let mut ids = Vec::new();
+                for (shelf, trigger) in self.tallies.keys() {
+                    if is_of_trigger(trigger)
+                        && status.is_none_or(|it| StatusGroup::of(it) == *shelf)
+                    {
+                        ids.extend(newest(keys::shelved(*shelf, trigger), filter.depth())?);
+                    }
+                }
+                ids.sort_by_key(|id| Reverse(*id));
+                ids.truncate(filter.depth());
+                Ok(ids)
+            }
+        }
+    }
+
+    pub fn unfinished(&self, trigger: Option<&str>) -> u64 {
+        let lists = self.tallies.iter();
+        lists
+            .take_while(|((shelf, _), _)| *shelf == StatusGroup::Unfinished)
+            .filter(|((_, name), _)| trigger.is_none_or(|wanted| wanted == name))
+            .map(|(_, count)| count)
+            .sum()
+    }
+
+    pub fn counts(&self) -> Counts {
+        let queued = self
+            .queue
+            .entries()
+            .filter(|(_, run)| run.status == Status::Queued);
+        let mut counts = Counts {
+            oldest_queued: queued.map(|(_, run)| run.created).min(),
+            pending_deliveries: self.outbox.pending(),
+            dead_deliveries: self.outbox.dead(),
+            ..Counts::default()
+        };
+        for (_, run) in self.queue.entries() {
+            *counts.runs.entry(run.status).or_default() += 1;
+        }
+        for ((shelf, _), count) in &self.tallies {
+            if let (StatusGroup::Ended(status), 1..) = (shelf, count) {
+                *counts.runs.entry(*status).or_default() += count;
+            }
+        }
+        counts
+    }
+
+    /// A run's records or messages.
+    pub fn numbered(
+        &self,
+        table: u8,
+        run: RunId,
+        indexes: std::ops::Range<u32>,
+    ) -> Result<Vec<Json>> {
+        let view = self.disk.view();
+        let values = indexes.map(|index| view.parsed(&keys::numbered(table, run, index)));
+        values.filter_map(Result::transpose).collect()
+    }
+
+    pub fn live_document(&self, key: &Key) -> Result<Option<Json>> {
+        let document = self.disk.view().document(key)?;
+        let live = document.filter(|document| document.is_live(self.now()));
+        Ok(live.map(|document| document.value))
+    }
+
+    pub fn scan(&self, prefix: &Key, limit: usize) -> Result<Vec<(Key, Json)>> {
+        let mut found = Vec::new();
+        let range = keys::under(&keys::document(prefix));
+        self.disk.view().walk(range, |key| {
+            let key = Key::from_stored(keys::text(&key[1..]));
+            found.extend(self.live_document(&key)?.map(|value| (key, value)));
+            Ok(found.len() < limit)
+        })?;
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    pub fn deliveries(&self, filter: &DeliveryFilter) -> Result<Vec<Delivery>> {
+        use DeliveryState::{Dead, Pending, Sent};
+        let view = self.disk.view();
+        let (lists, depth) = match (&filter.id, filter.run, filter.state) {
+            (Some(_), ..) => (Vec::new(), 0),
+            (None, Some(run), _) => (vec![keys::deliveries_of(run)], usize::MAX),
+            (None, None, Some(state)) => (vec![keys::deliveries_in(state)], filter.limit),
+            (None, None, None) => (
+                [Pending, Sent, Dead].map(keys::deliveries_in).into(),
+                filter.limit,
+            ),
+        };
+        let mut ids = Vec::from_iter(filter.id.clone());
+        for list in lists {
+            let entries = view.last(keys::under(&list), depth)?;
+            ids.extend(entries.iter().map(|key| keys::listed_delivery(&list, key)));
+        }
+        let found = ids.iter().filter_map(|id| view.delivery(id).transpose());
+        Ok(filter.select(found.collect::<Result<_>>()?))
+    }
+}

@@ -1,0 +1,203 @@
+//! The store in a folder, on sled, for one process.
+
+mod disk;
+mod export;
+mod folder;
+mod keys;
+mod label;
+mod lists;
+mod log;
+mod outbox;
+mod prune;
+mod queue;
+mod spare;
+mod state;
+mod values;
+mod writer;
+mod writes;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use jiff::Timestamp;
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{
+    Claim, Claims, Commit, Counts, Delivery, DeliveryFilter, DueDeliveries, Json, Key, RunFilter,
+    RunRow, Turn,
+};
+use nightdesk_host::clock::Clock;
+use nightdesk_host::store::{Item, Store, Wakeups};
+use tokio::sync::mpsc;
+
+use crate::OpenError;
+use crate::edit::{Edit, StoredState};
+use crate::stored::Result;
+use folder::{Durability, Folder};
+use writer::Writer;
+
+pub struct Embedded {
+    writer: Writer,
+    wakeups: Arc<Wakeups>,
+}
+
+impl Embedded {
+    pub async fn open(path: &Path, clock: Arc<dyn Clock>) -> Result<Self, OpenError> {
+        let unusable = |cause| OpenError::Folder {
+            folder: path.to_owned(),
+            cause,
+        };
+        let owned = path.to_owned();
+        let opened = tokio::task::spawn_blocking(move || Folder::open(&owned, clock)).await;
+        let (folder, state) = opened.map_err(|panic| unusable(panic.into()))??;
+        let wakeups = Arc::<Wakeups>::default();
+        let writer = Writer::start(folder, state, wakeups.clone()).map_err(unusable)?;
+        Ok(Self { writer, wakeups })
+    }
+
+    /// Claims go without a sync: a power cut that undoes one also ends its holder.
+    async fn edit_synced(
+        &self,
+        work: impl FnOnce(&mut Edit) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let write = self.writer.write(|state| {
+            state.group.durability = Durability::Synced;
+            state.edit(work)
+        });
+        write.await
+    }
+}
+
+#[async_trait]
+impl Store for Embedded {
+    async fn commit(&self, commit: Commit) -> Result<()> {
+        self.edit_synced(|edit| edit.commit(commit)).await
+    }
+
+    async fn claim(&self, agents: &[String], max: usize) -> Result<Claims> {
+        let agents = agents.to_vec();
+        self.writer
+            .write(move |state| state.claim(&agents, max))
+            .await
+    }
+
+    async fn claim_one(&self, run: RunId, turn: Turn) -> Result<Option<Claim>> {
+        self.writer
+            .write(move |state| state.edit(|edit| edit.claim(run, turn)))
+            .await
+    }
+
+    async fn run(&self, id: RunId) -> Result<Option<RunRow>> {
+        self.writer
+            .read(move |state| Ok(state.run(id)?.map(|run| run.row)))
+            .await
+    }
+
+    async fn runs(&self, filter: &RunFilter) -> Result<Vec<RunRow>> {
+        let filter = filter.clone();
+        self.writer.read(move |state| state.runs(&filter)).await
+    }
+
+    async fn thread(&self, thread: &Key, limit: usize) -> Result<Vec<RunId>> {
+        let thread = thread.clone();
+        self.writer
+            .read(move |state| Ok(state.queue.thread(&thread).take(limit).collect()))
+            .await
+    }
+
+    async fn unfinished(&self, trigger: Option<&str>) -> Result<u64> {
+        let trigger = trigger.map(str::to_owned);
+        self.writer
+            .read(move |state| Ok(state.unfinished(trigger.as_deref())))
+            .await
+    }
+
+    async fn counts(&self) -> Result<Counts> {
+        self.writer.read(|state| Ok(state.counts())).await
+    }
+
+    async fn journal(&self, run: RunId, from: u32) -> Result<Vec<Json>> {
+        let read = self.writer.read(move |state| {
+            let length = state.run(run)?.map_or(0, |run| run.row.records);
+            state.numbered(keys::RECORD, run, from..length)
+        });
+        read.await
+    }
+
+    async fn inbox(&self, run: RunId) -> Result<Vec<Json>> {
+        let read = self.writer.read(move |state| {
+            let unread = state.run(run)?.map_or(0..0, |run| run.inbox);
+            state.numbered(keys::MESSAGE, run, unread)
+        });
+        read.await
+    }
+
+    async fn blob(&self, run: RunId, name: &str) -> Result<Option<Bytes>> {
+        let key = keys::blob(run, name);
+        let blob = self
+            .writer
+            .read(move |state| state.disk.view().blob(&key))
+            .await?;
+        Ok(blob.map(|(_, content)| content))
+    }
+
+    async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Json>>> {
+        let keys = keys.to_vec();
+        self.writer
+            .read(move |state| keys.iter().map(|key| state.live_document(key)).collect())
+            .await
+    }
+
+    async fn scan(&self, prefix: &Key, limit: usize) -> Result<Vec<(Key, Json)>> {
+        let prefix = prefix.clone();
+        self.writer
+            .read(move |state| state.scan(&prefix, limit))
+            .await
+    }
+
+    async fn claim_deliveries(&self, channel: &str, max: usize) -> Result<DueDeliveries> {
+        let channel = channel.to_owned();
+        self.writer
+            .read(move |state| state.claim_deliveries(&channel, max))
+            .await
+    }
+
+    async fn pending_channels(&self) -> Result<Vec<String>> {
+        self.writer
+            .read(|state| Ok(state.outbox.pending_channels()))
+            .await
+    }
+
+    async fn deliveries(&self, filter: &DeliveryFilter) -> Result<Vec<Delivery>> {
+        let filter = filter.clone();
+        self.writer
+            .read(move |state| state.deliveries(&filter))
+            .await
+    }
+
+    async fn prune(&self, before: Timestamp) -> Result<usize> {
+        self.writer.write(move |state| state.prune(before)).await
+    }
+
+    async fn export(&self, items: mpsc::Sender<Item>) -> Result<()> {
+        export::export(&self.writer, items).await
+    }
+
+    async fn import(&self, items: Vec<Item>) -> Result<()> {
+        self.edit_synced(|edit| items.into_iter().try_for_each(|item| edit.import(item)))
+            .await
+    }
+
+    fn wakeups(&self) -> Arc<Wakeups> {
+        self.wakeups.clone()
+    }
+
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    async fn close(&self) {
+        self.writer.close().await;
+    }
+}

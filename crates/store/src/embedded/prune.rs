@@ -1,0 +1,88 @@
+//! Removes what has outlived its use.
+
+use jiff::Timestamp;
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::Key;
+use nightdesk_host::store::SavedRun;
+
+use super::keys;
+use super::state::{RESERVE, State};
+use crate::changes::{Change, Changes};
+use crate::stored::{PRUNE_BATCH, Result, nanos};
+
+impl State {
+    pub fn prune(&mut self, before: Timestamp) -> Result<usize> {
+        let view = self.disk.view();
+        let earlier = |table, nanos| vec![table]..keys::at(table, nanos, &[]);
+        let mut changes = Changes::default();
+
+        let expired = earlier(
+            keys::DOCUMENT_BY_EXPIRY,
+            nanos(self.now()).saturating_add(1),
+        );
+        for entry in view.first(expired, PRUNE_BATCH)? {
+            let key = Key::from_stored(keys::text(&entry[keys::AFTER_TIME..]));
+            let document = view.document(&key)?;
+            changes
+                .documents
+                .extend(document.map(|old| (key, Change::removal(old))));
+        }
+
+        let sent = view.first(earlier(keys::SENT_WITHOUT_RUN, nanos(before)), PRUNE_BATCH)?;
+        let sent = sent
+            .iter()
+            .map(|key| keys::listed_delivery(&[keys::SENT_WITHOUT_RUN], key));
+        let mut deliveries: Vec<_> = sent.collect();
+
+        view.walk(earlier(keys::RUN_BY_END, nanos(before)), |entry| {
+            let id = keys::last_run(entry);
+            changes
+                .runs
+                .extend(self.if_unneeded(id)?.map(|old| (id, Change::removal(old))));
+            Ok(changes.runs.len() < PRUNE_BATCH)
+        })?;
+        let removed = changes.documents.len() + deliveries.len() + changes.runs.len();
+
+        let mut belongings = Vec::new();
+        for (id, run) in &changes.runs {
+            let records = 0..run.before.as_ref().map_or(0, |run| run.row.records);
+            belongings.extend(records.map(|index| keys::numbered(keys::RECORD, *id, index)));
+            belongings.extend(view.all(&keys::of_run(keys::BLOB, *id))?);
+            let list = keys::deliveries_of(*id);
+            deliveries.extend(
+                view.all(&list)?
+                    .iter()
+                    .map(|key| keys::listed_delivery(&list, key)),
+            );
+        }
+        for id in deliveries {
+            let delivery = view.delivery(&id)?;
+            changes
+                .deliveries
+                .extend(delivery.map(|old| (id, Change::removal(old))));
+        }
+
+        if removed > 0 {
+            // Pruning is how a full disk gets space back, so it may dip into the reserve.
+            self.make_room(0, RESERVE / 2)?;
+        }
+        self.force(&changes);
+        for key in belongings {
+            self.disk.stage(key, None);
+        }
+        Ok(removed)
+    }
+
+    fn if_unneeded(&self, id: RunId) -> Result<Option<SavedRun>> {
+        if !self.outbox.is_settled(id) {
+            return Ok(None);
+        }
+        let has_live_parent =
+            |run: &SavedRun| run.row.parent.is_some_and(|id| self.queue.contains(id));
+        Ok(self
+            .disk
+            .view()
+            .run(id)?
+            .filter(|run| !has_live_parent(run)))
+    }
+}

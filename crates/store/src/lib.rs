@@ -1,0 +1,17 @@
+//! Durable state, in the daemon's own terms. Every back end keeps the one contract, [`Store`].
+//!
+//! Journal records, inbox messages and documents are opaque [`Json`] here.
+
+pub mod backup;
+mod changes;
+mod edit;
+mod embedded;
+pub mod moved;
+mod open;
+mod postgres;
+mod stored;
+
+pub use open::{Location, OpenError, open};
+/// Of the folder, the backup and the database alike. It goes up when a store may hold something
+/// that the last release cannot read.
+const FORMAT: u32 = 2;

@@ -1,0 +1,208 @@
+//! The pool of connections, and statements that are sent in one round trip.
+
+use std::time::Duration;
+
+use deadpool_postgres::{Manager, Object, Pool, PoolError};
+use futures_util::future::join_all;
+use nightdesk_core::store::StoreError;
+use tokio::time::timeout;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::tls::MakeTlsConnect;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Client, Config, Row, Socket, Statement};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+/// The class of nightdesk's advisory locks: "nigh" in ASCII.
+pub const LOCKS: i32 = 0x6e69_6768;
+const POOL_SIZE: usize = 8;
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+const ANSWER_TIME: Duration = Duration::from_secs(30);
+
+/// A frozen node's locks are taken from it by the first time-out. Every query is written for one
+/// index, and the planner's settings keep it there while the tables are still small.
+const SETTINGS: &str = "-c idle_in_transaction_session_timeout=10s -c statement_timeout=25s \
+    -c search_path=nightdesk -c synchronous_commit=on -c jit=off \
+    -c plan_cache_mode=force_generic_plan -c enable_seqscan=off -c enable_bitmapscan=off";
+
+type Connection =
+    tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
+
+pub struct Query {
+    sql: &'static str,
+    parameters: Vec<Box<dyn ToSql + Send + Sync>>,
+}
+
+pub fn sql(sql: &'static str) -> Query {
+    Query {
+        sql,
+        parameters: Vec::new(),
+    }
+}
+
+impl Query {
+    pub fn bind(mut self, value: impl ToSql + Send + Sync + 'static) -> Self {
+        self.parameters.push(Box::new(value));
+        self
+    }
+
+    async fn send(
+        &self,
+        client: &Client,
+        statement: &Statement,
+    ) -> Result<Vec<Row>, tokio_postgres::Error> {
+        let parameters: Vec<_> = self.parameters.iter().map(|value| &**value as _).collect();
+        client.query(statement, &parameters).await
+    }
+
+    /// Binds an array of texts.
+    pub fn bind_all(self, values: impl IntoIterator<Item: ToString>) -> Self {
+        self.bind(Vec::from_iter(
+            values.into_iter().map(|value| value.to_string()),
+        ))
+    }
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub error: StoreError,
+    /// Rolled back for its contents or its locks, so that its parts may work on their own.
+    pub is_worth_splitting: bool,
+}
+
+impl Failure {
+    fn other(cause: &str) -> Self {
+        StoreError::Failing(format!("the database is failing: {cause}")).into()
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self {
+            error,
+            is_worth_splitting: false,
+        }
+    }
+}
+
+impl From<tokio_postgres::Error> for Failure {
+    fn from(error: tokio_postgres::Error) -> Self {
+        // Bad data, a broken constraint, a deadlock, or something too large.
+        let class = error
+            .code()
+            .map(SqlState::code)
+            .and_then(|code| code.get(..2));
+        Self {
+            is_worth_splitting: matches!(class, Some("22" | "23" | "40" | "54")),
+            ..Self::other(&describe(&error))
+        }
+    }
+}
+
+impl From<Failure> for StoreError {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
+pub fn describe(error: &tokio_postgres::Error) -> String {
+    // The server's details would quote the rows.
+    if let Some(refusal) = error.as_db_error() {
+        return refusal.message().to_owned();
+    }
+    let causes = anyhow::Chain::new(error).map(ToString::to_string);
+    let text = causes.collect::<Vec<_>>().join(": ");
+    if text.contains("TLS") {
+        format!(
+            "{text} (add `sslrootcert=FILE` to the URL for a private CA, or `sslmode=disable` for no TLS)"
+        )
+    } else {
+        text
+    }
+}
+
+pub struct Database {
+    config: Config,
+    tls: MakeRustlsConnect,
+    pool: Pool,
+}
+
+impl Database {
+    pub fn new(url: &str, session_name: &str) -> anyhow::Result<Self> {
+        let (mut config, tls) = super::address::parse(url)?;
+        let options = format!("{SETTINGS} {}", config.get_options().unwrap_or_default());
+        config.options(options).application_name(session_name);
+        let pool = Pool::builder(Manager::new(config.clone(), tls.clone()));
+        let pool = pool.max_size(POOL_SIZE).build()?;
+        Ok(Self { config, tls, pool })
+    }
+
+    /// A connection outside the pool.
+    pub async fn connect(&self) -> Result<(Client, Connection), String> {
+        match timeout(CONNECT_TIME, self.config.connect(self.tls.clone())).await {
+            Ok(connected) => connected.map_err(|error| describe(&error)),
+            Err(_) => Err("it does not answer".to_owned()),
+        }
+    }
+
+    pub async fn session(&self) -> Result<Session, Failure> {
+        match timeout(CONNECT_TIME, self.pool.get()).await {
+            Ok(Ok(client)) => Ok(Session(Some(client))),
+            Ok(Err(PoolError::Backend(error))) => Err(error.into()),
+            Ok(Err(error)) => Err(Failure::other(&error.to_string())),
+            Err(_) => Err(Failure::other("it does not answer")),
+        }
+    }
+
+    /// Each query is a transaction of its own.
+    pub async fn all<const N: usize>(
+        &self,
+        queries: [Query; N],
+    ) -> Result<[Vec<Row>; N], StoreError> {
+        let session = self.session().await?;
+        let mut answers = session.send(&queries).await?.into_iter();
+        session.finish();
+        Ok(std::array::from_fn(|_| answers.next().unwrap_or_default()))
+    }
+
+    pub async fn rows(&self, query: Query) -> Result<Vec<Row>, StoreError> {
+        self.all([query]).await.map(|[rows]| rows)
+    }
+
+    pub fn close(&self) {
+        self.pool.close();
+    }
+}
+
+/// A pooled connection. Dropped without `finish`, it is closed, which ends any transaction on it.
+pub struct Session(Option<Object>);
+
+impl Session {
+    pub async fn send(&self, queries: &[Query]) -> Result<Vec<Vec<Row>>, Failure> {
+        let client = self.0.as_ref().expect("only `finish` takes it");
+        let exchange = async {
+            let mut statements = Vec::new();
+            for query in queries {
+                statements.push(client.prepare_cached(query.sql).await?);
+            }
+            // Prepared statements are sent when first polled, and so in order.
+            let mut sent = Vec::new();
+            for (statement, query) in statements.iter().zip(queries) {
+                sent.push(query.send(client, statement));
+            }
+            let answers = join_all(sent).await;
+            answers.into_iter().collect::<Result<Vec<_>, _>>()
+        };
+        let answers = timeout(ANSWER_TIME, exchange).await;
+        Ok(answers.map_err(|_| Failure::other("it does not answer"))??)
+    }
+
+    pub fn finish(mut self) {
+        self.0.take();
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        drop(self.0.take().map(Object::take));
+    }
+}

@@ -1,0 +1,214 @@
+//! The first round trip of a group: lock everything that it may touch, and read it.
+//!
+//! Every node locks in the same order: names, runs, deliveries, and at the end tallies.
+
+use std::collections::HashMap;
+
+use nightdesk_core::id::RunId;
+use nightdesk_core::store::{Delivery, DeliveryId, Key};
+use nightdesk_host::store::SavedRun;
+use tokio_postgres::Row;
+
+use super::columns::{self, each};
+use super::database::{Failure, LOCKS, Session, sql};
+use super::task::{Holder, Needs, Task, Wanted};
+use crate::changes::{Change, Changes};
+use crate::edit::StoredState;
+use crate::stored::{Document, Result};
+
+/// Names share 1,024 locks, so that no group can fill the server's lock table. A run's thread is
+/// locked with it, which makes the order of places in a thread the order of commits.
+const LOCK: &str = "
+    SELECT pg_advisory_xact_lock($1, bucket) FROM (
+        SELECT DISTINCT hashtext(name) & 1023 AS bucket
+        FROM unnest($2::text[] || ARRAY(SELECT thread FROM runs WHERE id = ANY($3))) name
+        WHERE name IS NOT NULL ORDER BY bucket
+    ) buckets";
+
+const RUNS: &str = "
+    SELECT saved, has_turn, holder, ticket FROM runs
+    WHERE id = ANY($1::text[] || ARRAY(SELECT id FROM runs WHERE signal = ANY($2)))
+    ORDER BY id FOR UPDATE";
+
+/// A node that has lost touch claims nothing, since the others would take it back at once.
+const FAIREST: &str = "
+    SELECT saved, has_turn, holder, ticket
+    FROM (SELECT DISTINCT unnest($1::text[]) AS name) agents
+    LEFT JOIN (
+        SELECT agent AS name, count(*) AS running FROM runs WHERE status = 'running' GROUP BY agent
+    ) load USING (name),
+    LATERAL (
+        SELECT saved, has_turn, holder, ticket, ready FROM runs
+        WHERE agent = name AND status = 'queued' AND has_turn
+        ORDER BY ready LIMIT $2 FOR UPDATE SKIP LOCKED
+    ) offers
+    WHERE EXISTS (SELECT FROM nodes WHERE id = $3)
+    ORDER BY coalesce(running, 0) + row_number() OVER (PARTITION BY name ORDER BY ready), ready
+    LIMIT $2";
+
+/// What a run's row holds besides the run.
+#[derive(Clone, Copy, Default)]
+pub struct Standing {
+    pub has_turn: bool,
+    pub holder: Option<Holder>,
+}
+
+#[derive(Default)]
+pub struct Loaded {
+    /// From what was read to what the group has made of it so far.
+    pub changes: Changes,
+    pub standings: HashMap<RunId, Standing>,
+    /// The runs for the group's claim, in their order. A node has one claim under way at most.
+    pub offers: Vec<RunId>,
+    number: u64,
+}
+
+impl Loaded {
+    pub async fn begin(session: &Session, tasks: &[Task], needs: &Needs) -> Result<Self, Failure> {
+        let mut queries = Vec::new();
+        let mut ask = |is_needed: bool, query| {
+            is_needed.then(|| {
+                queries.push(query);
+                queries.len() - 1
+            })
+        };
+        ask(true, sql("BEGIN ISOLATION LEVEL READ COMMITTED"));
+        ask(
+            true,
+            sql(LOCK)
+                .bind(LOCKS)
+                .bind_all(needs.locks())
+                .bind_all(&needs.runs),
+        );
+        let runs = ask(
+            true,
+            sql(RUNS).bind_all(&needs.runs).bind_all(&needs.signals),
+        );
+        let deliveries =
+            sql("SELECT saved FROM deliveries WHERE id = ANY($1) ORDER BY id FOR UPDATE");
+        let deliveries = ask(
+            !needs.deliveries.is_empty(),
+            deliveries.bind_all(&needs.deliveries),
+        );
+        let documents = sql("SELECT key, value, expires FROM documents WHERE key = ANY($1)");
+        let documents = ask(
+            !needs.documents.is_empty(),
+            documents.bind_all(&needs.documents),
+        );
+        let number = match needs.imported_number {
+            Some(least) => sql("SELECT setval('numbers', greatest(nextval('numbers'), $1))")
+                .bind(least.cast_signed()),
+            None => sql("SELECT nextval('numbers')"),
+        };
+        let number = ask(true, number);
+        let offers = tasks.iter().find_map(|task| match task {
+            Task::Claim(Wanted::Fairest { agents, max }, holder) => ask(
+                true,
+                sql(FAIREST)
+                    .bind_all(agents)
+                    .bind(columns::limit(*max))
+                    .bind(holder.node),
+            ),
+            _ => None,
+        });
+
+        let answers = session.send(&queries).await?;
+        let rows = |asked: Option<usize>| asked.map_or(&[][..], |index| &answers[index]);
+        let mut loaded = Self {
+            number: columns::number(rows(number))
+                .unwrap_or_default()
+                .cast_unsigned(),
+            ..Self::default()
+        };
+        for row in rows(runs) {
+            loaded.add_run(row)?;
+        }
+        for row in rows(offers) {
+            let id = loaded.add_run(row)?;
+            loaded.offers.push(id);
+        }
+        for delivery in each::<Delivery>(rows(deliveries), columns::saved)? {
+            loaded
+                .changes
+                .deliveries
+                .insert(delivery.id.clone(), Change::none(Some(delivery)));
+        }
+        for (key, document) in each(rows(documents), columns::document)? {
+            loaded
+                .changes
+                .documents
+                .insert(key, Change::none(Some(document)));
+        }
+        Ok(loaded)
+    }
+
+    fn add_run(&mut self, row: &Row) -> Result<RunId> {
+        let run: SavedRun = columns::saved(row)?;
+        let id = run.row.id;
+        let holder = Option::zip(row.get("holder"), row.get("ticket"));
+        let standing = Standing {
+            has_turn: row.get("has_turn"),
+            holder: holder.map(|(node, ticket)| Holder { node, ticket }),
+        };
+        self.standings.insert(id, standing);
+        self.changes.runs.insert(id, Change::none(Some(run)));
+        Ok(id)
+    }
+
+    /// `claimer` holds the leases that these changes give.
+    pub fn absorb(&mut self, changes: Changes, claimer: Option<Holder>) {
+        for (id, Change { before, after }) in &changes.runs {
+            let Some(after) = after else { continue };
+            let standing = self.standings.entry(*id).or_default();
+            let keeps_place = before
+                .as_ref()
+                .is_some_and(|before| before.place == after.place);
+            standing.has_turn = after.row.thread.is_none() || standing.has_turn && keeps_place;
+            standing.holder = after.lease().and(claimer.or(standing.holder));
+        }
+        self.changes.merge(changes);
+    }
+}
+
+impl StoredState for Loaded {
+    fn run(&self, id: RunId) -> Result<Option<SavedRun>> {
+        Ok(self.changes.runs.get(&id).and_then(|run| run.after.clone()))
+    }
+
+    fn document(&self, key: &Key) -> Result<Option<Document>> {
+        Ok(self
+            .changes
+            .documents
+            .get(key)
+            .and_then(|document| document.after.clone()))
+    }
+
+    fn delivery(&self, id: &DeliveryId) -> Result<Option<Delivery>> {
+        Ok(self
+            .changes
+            .deliveries
+            .get(id)
+            .and_then(|delivery| delivery.after.clone()))
+    }
+
+    fn parked_on(&self, signal: &Key) -> Vec<RunId> {
+        let runs = self
+            .changes
+            .runs
+            .values()
+            .filter_map(|run| run.after.as_ref());
+        let parked = runs.filter(|run| run.signal.as_ref() == Some(signal));
+        parked.map(|run| run.row.id).collect()
+    }
+
+    fn has_turn(&self, run: &SavedRun) -> bool {
+        self.standings
+            .get(&run.row.id)
+            .is_some_and(|standing| standing.has_turn)
+    }
+
+    fn next_number(&mut self) -> u64 {
+        self.number += 1;
+        self.number
+    }
+}

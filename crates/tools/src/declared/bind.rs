@@ -1,0 +1,87 @@
+//! What a call takes from its event. A call that names nobody could act for everybody, so a value
+//! that is missing, null or blank refuses it.
+
+use anyhow::{Result, anyhow, ensure};
+use nightdesk_core::event::Event;
+use nightdesk_core::secrets::Secrets;
+use nightdesk_core::template::{Reference, Scope, Template, is_blank};
+use serde_json::{Map, Value};
+
+/// The variables of a tool's templates, by name.
+#[derive(Default)]
+pub struct Variables(Value);
+
+impl Variables {
+    pub fn of(event: &Event) -> Self {
+        Self(serde_json::json!({ "event": event }))
+    }
+
+    pub fn set(&mut self, name: &str, value: Value) {
+        self.0[name] = value;
+    }
+
+    /// The blank values of the event that `template` prints are undefined here, so that it fails
+    /// unless it has a `default` or an `{% if %}` for them.
+    pub fn scope_for(&self, template: &Template) -> Result<Scope> {
+        let printed: Vec<Reference> = from_event(template).filter(|it| it.is_printed).collect();
+        for Reference { path, .. } in &printed {
+            ensure!(
+                !self.at(path).to_string().contains(Secrets::MASK),
+                "`{}` held a secret, which was masked",
+                path.join(".")
+            );
+        }
+        Ok(self.scope_without_blanks(&printed))
+    }
+
+    pub fn scope_without_blanks(&self, references: &[Reference]) -> Scope {
+        let mut variables = self.0.clone();
+        for Reference { path, .. } in references {
+            if let (true, Some((last, parents))) = (is_blank(self.at(path)), path.split_last()) {
+                match (variables.pointer_mut(&pointer(parents)), last.parse()) {
+                    (Some(Value::Object(fields)), _) => drop(fields.shift_remove(last)),
+                    (Some(Value::Array(items)), Ok(index)) => items.truncate(index),
+                    _ => {}
+                }
+            }
+        }
+        let named = variables.as_object().into_iter().flatten();
+        named.fold(Scope::default(), |scope, (name, value)| {
+            scope.with(name, value)
+        })
+    }
+
+    /// The value of an entry of `bind`.
+    pub fn bound(&self, template: &Template) -> Result<Value> {
+        if template.references().is_empty() {
+            return Ok(template.render_value(&Scope::default())?);
+        }
+        let scope = self.scope_for(template)?;
+        if let Some(gap) = template.first_gap(&scope) {
+            return Err(anyhow!(gap.error));
+        }
+        let value = template.render_value(&scope)?;
+        ensure!(!is_blank(&value), "it is blank");
+        Ok(value)
+    }
+
+    /// Each value of the event that `template` uses, by its path.
+    pub fn used_by(&self, template: &Template) -> Map<String, Value> {
+        let entry = |used: Reference| (used.path.join("."), self.at(&used.path).clone());
+        from_event(template).map(entry).collect()
+    }
+
+    fn at(&self, path: &[String]) -> &Value {
+        self.0.pointer(&pointer(path)).unwrap_or(&Value::Null)
+    }
+}
+
+pub fn from_event(template: &Template) -> impl Iterator<Item = Reference> + use<> {
+    let references = template.references().into_iter();
+    references.filter(|reference| reference.path[0] == "event")
+}
+
+fn pointer(path: &[String]) -> String {
+    let step = |step: &String| format!("/{}", step.replace('~', "~0").replace('/', "~1"));
+    path.iter().map(step).collect()
+}

@@ -1,0 +1,201 @@
+//! The `command` tool.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use encoding_rs::UTF_8;
+use nightdesk_core::problems::Problems;
+use nightdesk_core::template::Template;
+use nightdesk_core::tool::{Extent, Output, Reader};
+use nightdesk_host::environment::Environment;
+use nightdesk_host::headers::{self, Settings};
+use nightdesk_host::process::{self, Captured, Limits, ProcessError};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::line::{Content, Reading, Word};
+use super::{Action, Fault, MAX_OUTPUT, Request, Terms};
+use crate::decode::{cut_at, decode};
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct CommandConfig {
+    /// The program and its arguments, each a template; the call's arguments are also on stdin as JSON.
+    command: Vec<Template>,
+    /// Environment variables, whose values may be secrets; by default only PATH, HOME, TZ and the locale.
+    #[serde(default)]
+    env: Settings,
+    /// The folder to run in; default the config file's.
+    cwd: Option<PathBuf>,
+}
+
+impl CommandConfig {
+    pub(super) fn check(&self, terms: &Terms, problems: &mut Problems) {
+        headers::check_variable_names(self.env.keys(), &mut problems.at("env"));
+        let mut problems = problems.at("command");
+        let Some(program) = self.command.first() else {
+            return problems.error("name the program to run");
+        };
+        if program.outline() != program.0 {
+            problems.at(0).error("the program cannot be a template");
+        }
+        for (index, word) in self.command.iter().enumerate() {
+            word.check(&terms.variables(), &mut problems.at(index));
+        }
+        let words: Vec<Word> = self.command.iter().map(|it| word(it, terms)).collect();
+        let reading = Reading::of(&words);
+        for (index, advice) in &reading.dangers {
+            problems.at(index).error(format!(
+                "the model's or the event's text could run as code here; limit it with an `enum`, or else {advice}"
+            ));
+        }
+        let has_free_input =
+            || (terms.argument_names().iter()).any(|it| terms.is_free(std::slice::from_ref(it)));
+        if let Some(index) = reading.runs_input
+            && reading.dangers.is_empty()
+            && has_free_input()
+        {
+            problems.at(index).error(
+                "it has no script, so it would run its input, which is the call's arguments; give it a fixed script",
+            );
+        }
+        if terms.effect.is_none() {
+            problems.warning(
+                r#"it has no `effect`, so it counts as "once": after most failures the same call needs approval; add `effect = "read"`, "idempotent" or "once""#,
+            );
+        }
+    }
+
+    pub(super) fn templates(&self) -> &[Template] {
+        &self.command
+    }
+
+    pub(super) fn connect(
+        &self,
+        terms: &Terms,
+        time: Duration,
+        environment: &Environment,
+    ) -> Result<Program> {
+        let words: Vec<Word> = self.command.iter().map(|it| word(it, terms)).collect();
+        Ok(Program {
+            words: self.command.clone(),
+            last_program: Reading::of(&words).program,
+            env: headers::variables(&self.env, environment)?,
+            dir: environment.path(self.cwd.clone().unwrap_or_default()),
+            limits: Limits {
+                time,
+                output: MAX_OUTPUT,
+            },
+        })
+    }
+}
+
+fn word(template: &Template, terms: &Terms) -> Word {
+    let (text, references) = (template.outline(), template.references());
+    let is_free = (references.iter()).any(|used| used.is_printed && terms.is_free(&used.path));
+    let is_json = text.starts_with(['{', '['])
+        && template.0.matches("tojson").count() == text.matches(Template::HOLE).count();
+    let is_certain = !text.starts_with(Template::HOLE)
+        || (!template.0.contains(['\'', '"'])
+            && references
+                .iter()
+                .all(|used| terms.is_always_given(&used.path[0])));
+    let content = match is_free {
+        true if is_json => Content::Json,
+        true => Content::Free,
+        false if is_certain => Content::Fixed,
+        false => Content::Uncertain,
+    };
+    Word { text, content }
+}
+
+/// The statuses of `sysexits.h` with which a program declines: its usage, data, input, user or host
+/// is wrong, it should be tried later, or it lacks a permission or a setting. After any other
+/// failure it may have done part of its work.
+fn is_refusal(status: Option<i32>) -> bool {
+    matches!(status, Some(64..=68 | 75 | 77 | 78))
+}
+
+pub struct Program {
+    words: Vec<Template>,
+    /// The index of the program that gets the last words. An earlier `--` is its wrapper's.
+    last_program: usize,
+    env: Vec<(String, String)>,
+    dir: PathBuf,
+    limits: Limits,
+}
+
+impl Program {
+    fn line(&self, request: &Request) -> Result<Vec<String>, Fault> {
+        let (mut line, mut takes_options) = (Vec::new(), true);
+        for (index, template) in self.words.iter().enumerate() {
+            let words = request.fill(template, Template::render_words)?;
+            for word in words {
+                if takes_options && word.starts_with_value && word.text.starts_with('-') {
+                    return Err(Fault::NotTried(format!(
+                        "Bad arguments: `{}` starts with `-`, so the program would take it for an option. Mend them and call again.",
+                        word.text
+                    )));
+                }
+                takes_options &= word.text != "--" || index < self.last_program;
+                line.push(word.text);
+            }
+        }
+        Ok(line)
+    }
+}
+
+#[async_trait]
+impl Action for Program {
+    async fn perform(&self, request: Request<'_>) -> Result<Output, Fault> {
+        let mut command = process::command(&self.line(&request)?, &self.dir);
+        command
+            .envs(self.env.iter().cloned())
+            .env("NIGHTDESK_IDEMPOTENCY_KEY", request.call.idempotency_key);
+        let finished = match process::run(command, request.json().as_bytes(), self.limits).await {
+            Ok(finished) => finished,
+            Err(error @ ProcessError::NotStarted { .. }) => {
+                return Err(Fault::NotTried(format!("Nothing was done: {error}.")));
+            }
+            Err(error) => return Err(Fault::Lost(error.to_string())),
+        };
+        // A workflow parses the result, which a warning beside it would spoil.
+        if finished.status.success() && request.call.run.reader == Reader::Workflow {
+            return Ok(stream(&finished.stdout));
+        }
+        let mut output = both(stream(&finished.stdout), stream(&finished.stderr));
+        if finished.status.success() {
+            return Ok(output);
+        }
+        output.text += &format!("\n[{}]", finished.status);
+        Err(match is_refusal(finished.status.code()) {
+            true => Fault::Refused(output),
+            false => Fault::Broke(output),
+        })
+    }
+}
+
+fn stream(captured: &Captured) -> Output {
+    let mut output = decode(&captured.bytes, UTF_8);
+    if captured.dropped > 0 {
+        output.extent = cut_at(MAX_OUTPUT);
+    }
+    output
+}
+
+fn both(stdout: Output, stderr: Output) -> Output {
+    let text = match (stdout.text.trim_end(), stderr.text.trim_end()) {
+        ("", "") => "[No output.]".to_owned(),
+        (only, "") | ("", only) => only.to_owned(),
+        (stdout, stderr) => format!("{stdout}\n[stderr]\n{stderr}"),
+    };
+    let extent = match stdout.extent {
+        Extent::Whole => stderr.extent,
+        partial => partial,
+    };
+    Output {
+        extent,
+        ..Output::untrusted(text)
+    }
+}

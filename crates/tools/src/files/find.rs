@@ -1,0 +1,242 @@
+//! `list_files` and `search`.
+
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use nightdesk_core::text::excerpt;
+use nightdesk_core::tool::{Extent, Output, Reader, SideEffect, ToolError};
+use nightdesk_host::workspace::Workspace;
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::convert::{self, Format};
+use super::document::{Kind, plain_text};
+use super::walk::Walk;
+use super::{Action, blocking, page_bytes, pieces, size_limit, trouble};
+
+/// Bytes shown on each side of the start of a match.
+const AROUND_MATCH: usize = 160;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ListFiles {
+    /// A folder; by default the whole workspace.
+    path: Option<String>,
+}
+
+#[async_trait]
+impl Action for ListFiles {
+    const NAME: &str = "list_files";
+    const DESCRIPTION: &str = "List the files in the workspace, or below one folder, with sizes.";
+    const EFFECT: SideEffect = SideEffect::Read;
+
+    async fn perform(self, workspace: Workspace, reader: Reader) -> Result<Output, ToolError> {
+        blocking(move || {
+            let (mut walk, mut report) = (walk(workspace, self.path)?, Report::new(reader));
+            while let Some((path, metadata)) = walk.next().filter(|_| !report.is_full) {
+                report.add(&match metadata.file_type() {
+                    kind if kind.is_dir() => format!("{}/", path.display()),
+                    kind if kind.is_symlink() => format!("{} (link)", path.display()),
+                    _ => format!("{} ({} bytes)", path.display(), metadata.len()),
+                });
+            }
+            Ok(report.finish(walk, "There are no files."))
+        })
+        .await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Search {
+    /// A regular expression; start it with (?i) to ignore case.
+    pattern: String,
+    /// A file or folder; by default the whole workspace.
+    path: Option<String>,
+}
+
+#[async_trait]
+impl Action for Search {
+    const NAME: &str = "search";
+    const DESCRIPTION: &str = "Find the lines of the workspace's text files, PDFs and \
+        spreadsheets that match a pattern, as path:line:text.";
+    const EFFECT: SideEffect = SideEffect::Read;
+
+    async fn perform(self, workspace: Workspace, reader: Reader) -> Result<Output, ToolError> {
+        let pattern = Regex::new(&self.pattern).map_err(|error| {
+            ToolError::failed(format!(
+                "{error}\nEscape special characters with a backslash."
+            ))
+        })?;
+        let start = move || {
+            Ok(Searching {
+                pattern,
+                walk: walk(workspace, self.path)?,
+                report: Report::new(reader),
+                without_text: Vec::new(),
+            })
+        };
+        let mut searching = blocking(start).await?;
+        loop {
+            let document;
+            (searching, document) = blocking(move || {
+                let document = searching.until_a_document();
+                Ok((searching, document))
+            })
+            .await?;
+            let Some((path, format, content)) = document else {
+                return Ok(searching.finish());
+            };
+            match convert::to_text(format, &content).await {
+                Ok((text, extent)) => {
+                    searching.look_in(&path, &text);
+                    if let Extent::Partial(missing) = extent {
+                        searching.report.miss(&path, &missing);
+                    }
+                }
+                Err(error) => searching.report.miss(&path, &format!("{error:#}")),
+            }
+        }
+    }
+}
+
+struct Searching {
+    pattern: Regex,
+    walk: Walk,
+    report: Report,
+    without_text: Vec<String>,
+}
+
+impl Searching {
+    /// Goes on until it meets a file that another process has to turn into text.
+    fn until_a_document(&mut self) -> Option<(PathBuf, Format, Vec<u8>)> {
+        while let Some((path, metadata)) = self.walk.next().filter(|_| !self.report.is_full) {
+            if !metadata.is_file() {
+                continue;
+            }
+            let content = self.walk.workspace.read(&path, size_limit(&path));
+            match content.map(|content| (Kind::of(&path, &content), content)) {
+                Ok((Kind::Text, content)) => self.look_in(&path, &plain_text(&content).0),
+                Ok((Kind::Document(format), content)) => return Some((path, format, content)),
+                Ok(_) => self.without_text.push(path.display().to_string()),
+                Err(error) => self.report.miss(&path, &error.to_string()),
+            }
+        }
+        None
+    }
+
+    /// Line numbers are those that `read_file` takes as its offset.
+    fn look_in(&mut self, path: &Path, text: &str) {
+        let (page, mut number) = (self.report.page, 1);
+        let around = match self.report.reader {
+            Reader::Model { .. } => AROUND_MATCH.min(page / 4),
+            Reader::Workflow => text.len(),
+        };
+        for whole in text.split_inclusive('\n') {
+            let line = whole.trim_end_matches(['\r', '\n']);
+            if let Some(start) = self.pattern.find(line).map(|found| found.start()) {
+                let from = line.floor_char_boundary(start.saturating_sub(around));
+                let to = line.ceil_char_boundary(start + around);
+                let before = &line[..line.ceil_char_boundary(start + 1)];
+                let number = number + pieces(before, page).skip(1).count();
+                let [head, tail] =
+                    [from > 0, to < line.len()].map(|cut| if cut { "…" } else { "" });
+                let shown = &line[from..to];
+                self.report
+                    .add(&format!("{}:{number}:{head}{shown}{tail}", path.display()));
+                if self.report.is_full {
+                    return;
+                }
+            }
+            number += pieces(whole, page).count();
+        }
+    }
+
+    fn finish(mut self) -> Output {
+        let unopened = self
+            .walk
+            .unopened
+            .iter()
+            .map(|path| path.display().to_string());
+        let passed = [
+            ("they are not text", self.without_text),
+            ("`path` does not name them", unopened.collect()),
+        ];
+        for (why, names) in passed.into_iter().filter(|(_, names)| !names.is_empty()) {
+            let names = excerpt(&names.join(", "), 300);
+            self.report
+                .notes
+                .push(format!("[These were not searched, as {why}: {names}]"));
+        }
+        let is_all = self.report.notes.is_empty() && self.report.missed.is_empty();
+        let nothing = match is_all {
+            true => "Nothing matches.",
+            false => "No match in the files that were searched.",
+        };
+        self.report.finish(self.walk, nothing)
+    }
+}
+
+fn walk(workspace: Workspace, path: Option<String>) -> Result<Walk, ToolError> {
+    let path = path.unwrap_or_default();
+    Walk::below(workspace, Path::new(&path)).map_err(|error| trouble(&path, &error))
+}
+
+/// One page of lines, and what they leave out.
+struct Report {
+    reader: Reader,
+    page: usize,
+    text: String,
+    is_full: bool,
+    /// What should have been looked at, and could not be.
+    missed: Vec<String>,
+    /// For a model alone.
+    notes: Vec<String>,
+}
+
+impl Report {
+    const MAX_BYTES: usize = 32 << 20;
+
+    fn new(reader: Reader) -> Self {
+        Self {
+            reader,
+            page: page_bytes(reader),
+            text: String::new(),
+            is_full: false,
+            missed: Vec::new(),
+            notes: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, line: &str) {
+        self.is_full |= self.text.len() + line.len() >= self.page.min(Self::MAX_BYTES);
+        if !self.is_full {
+            self.text.extend([line, "\n"]);
+        }
+    }
+
+    fn miss(&mut self, path: &Path, why: &str) {
+        self.missed
+            .push(format!("{} was not searched whole: {why}", path.display()));
+    }
+
+    fn finish(mut self, walk: Walk, nothing: &str) -> Output {
+        if self.is_full || walk.is_late() {
+            self.missed
+                .insert(0, "there is more; narrow the call to see it".to_owned());
+        }
+        self.missed.extend(walk.unreadable);
+        if self.reader != Reader::Workflow {
+            if self.text.is_empty() && !self.is_full {
+                self.text = nothing.to_owned() + if self.notes.is_empty() { "" } else { "\n" };
+            }
+            self.text += &self.notes.join("\n");
+        }
+        Output {
+            extent: match self.missed.is_empty() {
+                true => Extent::Whole,
+                false => Extent::Partial(excerpt(&self.missed.join("; "), 1_000)),
+            },
+            ..Output::trusted(self.text)
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Goes through a workspace breadth first, so that a listing that is cut short still shows the top.
+
+use std::collections::VecDeque;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use cap_std::fs::Metadata;
+use nightdesk_host::workspace::{Workspace, entries};
+
+/// Folders that are entered only when a call names them.
+const BULKY: [&str; 6] = [
+    Workspace::OWN,
+    ".git",
+    "node_modules",
+    "target",
+    ".venv",
+    "__pycache__",
+];
+/// A blocking task cannot be cancelled, so it watches the time itself.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Walk {
+    pub workspace: Workspace,
+    pending: VecDeque<(PathBuf, Metadata)>,
+    began: Instant,
+    /// The bulky folders that it has met.
+    pub unopened: Vec<PathBuf>,
+    /// Why it could not enter a folder, for each.
+    pub unreadable: Vec<String>,
+}
+
+impl Walk {
+    pub fn below(workspace: Workspace, path: &Path) -> io::Result<Self> {
+        let parts = workspace.relative(path).components();
+        let path: PathBuf = parts.filter(|part| *part != Component::CurDir).collect();
+        let pending = match metadata(&workspace, &path)? {
+            metadata if metadata.is_dir() => children(&workspace, &path)?,
+            metadata => vec![(path, metadata)],
+        };
+        Ok(Self {
+            workspace,
+            pending: pending.into(),
+            began: Instant::now(),
+            unopened: Vec::new(),
+            unreadable: Vec::new(),
+        })
+    }
+
+    /// Whether its time ran out before its end.
+    pub fn is_late(&self) -> bool {
+        !self.pending.is_empty() && self.began.elapsed() > PATIENCE
+    }
+}
+
+impl Iterator for Walk {
+    type Item = (PathBuf, Metadata);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.is_late() {
+            return None;
+        }
+        let (path, metadata) = self.pending.pop_front()?;
+        if metadata.is_dir() && BULKY.iter().any(|name| path.ends_with(name)) {
+            self.unopened.push(path.clone());
+        } else if metadata.is_dir() {
+            match children(&self.workspace, &path) {
+                Ok(children) => self.pending.extend(children),
+                Err(error) => self
+                    .unreadable
+                    .push(format!("{} cannot be opened: {error}", path.display())),
+            }
+        }
+        Some((path, metadata))
+    }
+}
+
+fn metadata(workspace: &Workspace, path: &Path) -> io::Result<Metadata> {
+    workspace
+        .holding(path)
+        .open()?
+        .metadata(Path::new(".").join(path))
+}
+
+/// A link to a run's own files counts as a folder if they may be seen, and otherwise is not there.
+fn children(workspace: &Workspace, folder: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
+    let found = entries(&workspace.holding(folder).open()?, folder)?;
+    let follow = |(path, own): (PathBuf, Metadata)| {
+        let is_run_link = own.is_symlink() && Workspace::run_of(&path).is_some();
+        let own = if is_run_link {
+            metadata(workspace, &path).ok()?
+        } else {
+            own
+        };
+        Some((path, own))
+    };
+    Ok(found.into_iter().filter_map(follow).collect())
+}

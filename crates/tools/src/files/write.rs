@@ -1,0 +1,124 @@
+//! `write_file` and `edit_file`.
+
+use std::sync::{Mutex, PoisonError};
+
+use async_trait::async_trait;
+use nightdesk_core::tool::{Output, Reader, SideEffect, ToolError};
+use nightdesk_host::workspace::Workspace;
+use regex::bytes::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::diff::{self, MAX_DIFFED_FILE};
+use super::{Action, MAX_FILE, blocking, trouble};
+
+/// Runs that share a workspace must not undo each other's edits.
+static EDITING: Mutex<()> = Mutex::new(());
+
+#[derive(Deserialize, JsonSchema)]
+pub struct WriteFile {
+    /// Relative to the workspace. Missing folders are made.
+    path: String,
+    content: String,
+}
+
+#[async_trait]
+impl Action for WriteFile {
+    const NAME: &str = "write_file";
+    const DESCRIPTION: &str = "Make a file in the workspace, or replace all of one.";
+    const EFFECT: SideEffect = SideEffect::Idempotent;
+
+    async fn perform(self, workspace: Workspace, _: Reader) -> Result<Output, ToolError> {
+        blocking(move || {
+            let old = workspace.read(&self.path, MAX_DIFFED_FILE).ok();
+            save(
+                &workspace,
+                &self.path,
+                old.as_deref(),
+                self.content.as_bytes(),
+            )
+        })
+        .await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct EditFile {
+    /// Relative to the workspace.
+    path: String,
+    /// The exact text to replace. It must occur once.
+    old: String,
+    /// What to put in its place.
+    new: String,
+}
+
+#[async_trait]
+impl Action for EditFile {
+    const NAME: &str = "edit_file";
+    const DESCRIPTION: &str =
+        "Replace one passage of a file in the workspace. Read the file first.";
+    const EFFECT: SideEffect = SideEffect::Once;
+
+    async fn perform(self, workspace: Workspace, _: Reader) -> Result<Output, ToolError> {
+        blocking(move || {
+            let _turn = EDITING.lock().unwrap_or_else(PoisonError::into_inner);
+            let before = workspace.read(&self.path, MAX_FILE);
+            let before = before.map_err(|error| trouble(&self.path, &error))?;
+            let after = self.apply(&before).map_err(ToolError::failed)?;
+            save(&workspace, &self.path, Some(&before), &after)
+        })
+        .await
+    }
+}
+
+impl EditFile {
+    /// Works on bytes, so that the rest of the file stays as it is, and keeps its line endings.
+    fn apply(&self, content: &[u8]) -> Result<Vec<u8>, String> {
+        if self.old.is_empty() {
+            return Err("`old` is empty. Quote the text to replace.".to_owned());
+        }
+        let unix = |text: &str| text.replace("\r\n", "\n");
+        let pattern = Regex::new(&regex::escape(&unix(&self.old)).replace('\n', r"\r?\n"))
+            .map_err(|_| "`old` is too long. Replace a shorter passage.")?;
+        let mut places = pattern.find_iter(content);
+        let place = places.next().ok_or_else(|| {
+            format!(
+                "`old` is not in `{}`. Read the file again and copy the text exactly, with its white space.",
+                self.path
+            )
+        })?;
+        if let more @ 1.. = places.count() {
+            return Err(format!(
+                "`old` occurs {} times in `{}`. Add the lines around it, so that it occurs once.",
+                more + 1,
+                self.path
+            ));
+        }
+        let first_line = content.split_inclusive(|byte| *byte == b'\n').next();
+        let new = match first_line {
+            Some([.., b'\r', b'\n']) => unix(&self.new).replace('\n', "\r\n"),
+            _ => self.new.clone(),
+        };
+        Ok([
+            &content[..place.start()],
+            new.as_bytes(),
+            &content[place.end()..],
+        ]
+        .concat())
+    }
+}
+
+fn save(
+    workspace: &Workspace,
+    path: &str,
+    old: Option<&[u8]>,
+    new: &[u8],
+) -> Result<Output, ToolError> {
+    workspace
+        .write(path, new)
+        .map_err(|error| trouble(path, &error))?;
+    Ok(Output {
+        diff: (old != Some(new)).then(|| diff::unified(path, old, Some(new))),
+        ..Output::trusted(format!("Saved `{path}`, {} bytes.", new.len()))
+    })
+}

@@ -1,0 +1,11 @@
+//! The tools, and the one gate before them. They know nothing of the queue.
+
+pub mod declared;
+pub mod decode;
+pub mod files;
+pub mod helper;
+pub mod mcp;
+pub mod recall;
+pub mod sandbox;
+pub mod snapshot;
+pub mod web;

@@ -1,0 +1,142 @@
+//! Finds the files, notices when they change, and indexes them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use mime_guess::mime;
+use nightdesk_core::ranking::Ranking;
+use nightdesk_core::secrets::Secrets;
+use nightdesk_core::text::decode;
+use walkdir::{DirEntry, WalkDir};
+
+use super::passage::{self, Passage};
+
+/// The index is held in memory.
+const MAX_TOTAL_BYTES: u64 = 32 << 20;
+
+pub struct Folders {
+    /// Roots start here, and files are named from here.
+    pub base: PathBuf,
+    pub roots: Vec<PathBuf>,
+    /// The config, the files that it names, and the daemon's own folder.
+    pub private: Vec<PathBuf>,
+    pub secrets: Secrets,
+}
+
+pub struct Index {
+    files: BTreeMap<PathBuf, Stamp>,
+    pub passages: Vec<Passage>,
+    pub ranking: Ranking,
+    /// Why files were left out.
+    pub faults: Vec<String>,
+}
+
+/// The time is that of the inode, which a copy that keeps the modification time still moves.
+#[derive(PartialEq)]
+struct Stamp {
+    bytes: u64,
+    changed: (i64, i64),
+}
+
+impl Folders {
+    pub fn refresh(&self, known: Option<Arc<Index>>) -> Arc<Index> {
+        let (files, mut faults) = self.survey();
+        if let Some(known) = known.as_ref().filter(|known| known.files == files) {
+            return known.clone();
+        }
+        let (mut passages, mut room) = (Vec::new(), MAX_TOTAL_BYTES);
+        for (path, stamp) in &files {
+            let name = path
+                .strip_prefix(&self.base)
+                .unwrap_or(path)
+                .display()
+                .to_string();
+            match read(path, stamp, &mut room) {
+                Ok(text) => passages.extend(passage::split(&name, &self.secrets.mask(&text))),
+                Err(error) => faults.push(format!("{name}: {error}")),
+            }
+        }
+        for fault in &faults {
+            tracing::warn!("left out of the knowledge: {fault}");
+        }
+        let earlier = known.iter().flat_map(|known| &known.passages);
+        let vectors: HashMap<_, _> = earlier.map(|old| (old.searched(), &old.vector)).collect();
+        let texts: Vec<_> = passages.iter().map(Passage::searched).collect();
+        for (passage, text) in passages.iter_mut().zip(&texts) {
+            passage.vector = vectors.get(text).copied().cloned().unwrap_or_default();
+        }
+        Arc::new(Index {
+            files,
+            passages,
+            ranking: Ranking::of(&texts),
+            faults,
+        })
+    }
+
+    fn survey(&self) -> (BTreeMap<PathBuf, Stamp>, Vec<String>) {
+        let (mut files, mut faults) = (BTreeMap::new(), Vec::new());
+        let real = |path: &PathBuf| path.canonicalize().ok();
+        let (private, base) = (
+            Vec::from_iter(self.private.iter().filter_map(real)),
+            real(&self.base),
+        );
+        // A TOML file beside the config is another config, with secrets that the mask does not know.
+        let is_private = |path: &Path| {
+            private.iter().any(|private| path == private)
+                || (path.extension().is_some_and(|it| it == "toml")
+                    && path.parent() == base.as_deref())
+        };
+        for root in self.roots.iter().map(|root| self.base.join(root)) {
+            let home = root.canonicalize().unwrap_or_else(|_| root.clone());
+            let is_wanted = |entry: &DirEntry| {
+                let real = entry.path().canonicalize();
+                let is_allowed = real.map_or(!entry.path_is_symlink(), |real| {
+                    real.starts_with(&home) && !is_private(&real)
+                });
+                is_allowed && !is_hidden(entry) && !is_media(entry.path())
+            };
+            for entry in WalkDir::new(&root)
+                .follow_links(true)
+                .into_iter()
+                .filter_entry(is_wanted)
+            {
+                match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
+                    Ok((file, entry)) if file.is_file() => {
+                        let (bytes, changed) = (file.len(), (file.ctime(), file.ctime_nsec()));
+                        files.insert(entry.into_path(), Stamp { bytes, changed });
+                    }
+                    Ok(_) => {}
+                    Err(error) => faults.push(error.to_string()),
+                }
+            }
+        }
+        (files, faults)
+    }
+}
+
+fn read(path: &Path, stamp: &Stamp, room: &mut u64) -> Result<String> {
+    ensure!(
+        stamp.bytes <= *room,
+        "the knowledge would be larger than {} MiB",
+        MAX_TOTAL_BYTES >> 20
+    );
+    let text = decode(&fs::read(path)?)
+        .context("it is not UTF-8 text")?
+        .into_owned();
+    *room -= stamp.bytes;
+    Ok(text)
+}
+
+pub fn is_hidden(entry: &DirEntry) -> bool {
+    entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".")
+}
+
+/// Documents come with pictures, and nobody needs to be told that those hold no text.
+fn is_media(path: &Path) -> bool {
+    let guess = mime_guess::from_path(path).first();
+    guess.is_some_and(|guess| guess.type_() == mime::IMAGE || guess.type_() == mime::FONT)
+}

@@ -1,0 +1,130 @@
+//! Memories as they are stored, and as the operator sees and erases them.
+
+use std::cmp::Reverse;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use jiff::Timestamp;
+use nightdesk_core::id::RunId;
+use nightdesk_core::keys;
+use nightdesk_core::run::Owner;
+use nightdesk_core::store::{Commit, Key, Op, StoreError};
+use nightdesk_host::store::Store;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const MAX_LISTED: usize = 1_000_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Memory {
+    pub id: String,
+    pub agent: String,
+    /// The one correspondent whose runs see it.
+    pub sender: Option<String>,
+    /// The thread in which it came up. With no sender, that thread's runs see it; with neither,
+    /// all of the agent's runs do.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub thread: Option<Key>,
+    pub text: String,
+    /// The run that wrote it had read a stranger's text.
+    pub untrusted: bool,
+    #[schemars(with = "String")]
+    pub run: RunId,
+    #[schemars(with = "String")]
+    pub time: Timestamp,
+}
+
+impl Memory {
+    pub fn owner(&self) -> Owner {
+        Owner {
+            sender: self.sender.clone(),
+            thread: self.thread.clone(),
+        }
+    }
+}
+
+/// Newest first. A sender is named in full, as `mail:ann@example.com`, or without the service.
+pub async fn list(
+    store: &dyn Store,
+    agent: Option<&str>,
+    sender: Option<&str>,
+) -> Result<Vec<Memory>, StoreError> {
+    let mut memories = under(store, &agent.into_iter().fold(keys::memories(), Key::and)).await?;
+    if let Some(wanted) = sender {
+        memories.retain(|memory| {
+            let full = memory.sender.as_deref().unwrap_or_default();
+            let bare = full.split_once(':').map_or(full, |(_, bare)| bare);
+            [full, bare]
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(wanted))
+        });
+    }
+    Ok(memories)
+}
+
+/// Says whether there was such a memory.
+pub async fn forget(store: &dyn Store, id: &str) -> Result<bool, StoreError> {
+    let pointer = keys::memory_id(id.trim());
+    let Some(key) = store
+        .get(std::slice::from_ref(&pointer))
+        .await?
+        .pop()
+        .flatten()
+    else {
+        return Ok(false);
+    };
+    store
+        .commit(Commit::of([Op::Delete(key.parse()?), Op::Delete(pointer)]))
+        .await?;
+    Ok(true)
+}
+
+/// The place of one sender's memories, of one thread's, or of the agent's own.
+pub(super) struct StatusGroup(Key);
+
+impl StatusGroup {
+    pub fn new(agent: &str, owner: &Owner) -> Self {
+        let agent = keys::memories().and(agent);
+        Self(match (&owner.sender, &owner.thread) {
+            (Some(sender), _) => agent.and("sender").and(sender),
+            (None, Some(thread)) => agent.and("thread").and(thread),
+            (None, None) => agent.and("own"),
+        })
+    }
+
+    /// Newest first.
+    pub async fn read(&self, store: &dyn Store) -> Result<Vec<Memory>, StoreError> {
+        under(store, &self.0).await
+    }
+
+    /// The same text has the same id, so remembering it again adds nothing.
+    pub fn id_of(&self, text: &str) -> String {
+        let hash = digest(&SHA256, format!("{}{text}", self.0).as_bytes());
+        hex::encode(&hash.as_ref()[..8])
+    }
+
+    pub fn put(&self, memory: &Memory) -> [Op; 2] {
+        let key = self.0.clone().and(&memory.id);
+        [
+            Op::put(keys::memory_id(&memory.id), &key, None),
+            Op::put(key, memory, None),
+        ]
+    }
+
+    pub fn remove(&self, id: &str) -> [Op; 2] {
+        [
+            Op::Delete(keys::memory_id(id)),
+            Op::Delete(self.0.clone().and(id)),
+        ]
+    }
+}
+
+async fn under(store: &dyn Store, prefix: &Key) -> Result<Vec<Memory>, StoreError> {
+    let stored = store.scan(prefix, MAX_LISTED).await?;
+    let mut memories = stored
+        .iter()
+        .map(|(_, json)| json.parse())
+        .collect::<Result<Vec<Memory>, _>>()?;
+    memories.sort_by_key(|memory| Reverse(memory.time));
+    Ok(memories)
+}
