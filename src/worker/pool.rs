@@ -114,7 +114,7 @@ impl Crew {
     /// Ends a run whose journal cannot even be read.
     async fn abandon(
         &self,
-        Claim { lease, row }: &Claim,
+        Claim { lease, row, .. }: &Claim,
         reason: String,
     ) -> Result<(), StoreError> {
         let ending = Ending::failed(&reason);

@@ -41,6 +41,10 @@ async fn lived_in(kind: Kind) -> Kit {
     .await;
     kit.apply([
         blob(4, "a/b.bin", noise(100_000)),
+        blob(77, "event", "Grüße \"all\"\0".into()),
+        hold(77, 1),
+        blob(78, "empty", vec![]),
+        hold_until(78, kit.after(90)),
         put("cursor/inbox", 17),
         Op::put(key("seen/x"), &1, Some(kit.after(60))),
         Op::PutDelivery(kit.delivery("d")),
@@ -64,6 +68,11 @@ async fn assert_resumes(copy: &Kit) {
     assert_eq!(copy.claimed(9).await, [3, 2]);
     assert_eq!(copy.value("seen/x").await, None);
     assert_eq!(copy.unfinished(None).await, Ok(605));
+    copy.prune_all().await;
+    assert!(!copy.has_blobs(77).await && copy.has_blobs(78).await);
+    copy.pass(30);
+    copy.prune_all().await;
+    assert!(!copy.has_blobs(78).await);
 }
 
 async fn a_backup_restores_into_either_kind(kind: Kind) {
@@ -72,8 +81,11 @@ async fn a_backup_restores_into_either_kind(kind: Kind) {
     let written = backup::write(&*original, &file).await.unwrap();
     assert_eq!(
         (written.runs, written.unfinished_runs, written.blobs),
-        (605, 604, 1)
+        (605, 604, 3)
     );
+    let text = fs::read_to_string(&file).unwrap();
+    assert!(text.contains(r#""name":"event","text":"Grüße \"all\"\u0000"}"#));
+    assert!(text.contains(r#""name":"a/b.bin","content":""#));
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0);
 
     for kind in [Kind::Sled, Kind::Postgres] {

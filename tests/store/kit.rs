@@ -1,6 +1,8 @@
 //! A store of either kind, and short ways to fill it.
 
+use std::fs;
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,8 +10,8 @@ use jiff::Timestamp;
 use nightdesk_core::event::Outcome;
 use nightdesk_core::id::RunId;
 use nightdesk_core::store::{
-    Commit, Delivery, DeliveryId, DeliveryState, Json, Key, Lease, NewRun, Op, RunRow, StoreError,
-    Turn,
+    Commit, Delivery, DeliveryId, DeliveryState, Holder, Json, Key, Lease, NewRun, Op, RunRow,
+    StoreError, Turn,
 };
 use nightdesk_host::clock::Clock;
 use nightdesk_host::store::{Item, Store};
@@ -71,7 +73,7 @@ impl Kit {
         Self::at(|_| Location::Database(url.to_owned())).await
     }
 
-    async fn at(locate: impl FnOnce(&TempDir) -> Location) -> Self {
+    pub async fn at(locate: impl FnOnce(&TempDir) -> Location) -> Self {
         let dir = Arc::new(TempDir::new().unwrap());
         let location = locate(&dir);
         let clock = TestClock::at("2027-01-01T00:00:00.123456789Z");
@@ -177,6 +179,15 @@ impl Kit {
         self.raw_document(&key(name)).await.unwrap()
     }
 
+    /// Prunes until nothing is left to prune, of what ended before now.
+    pub async fn prune_all(&self) {
+        while self.prune(self.after(0)).await.unwrap() > 0 {}
+    }
+
+    pub async fn has_blobs(&self, owner: u128) -> bool {
+        !self.blobs(RunId(owner)).await.unwrap().is_empty()
+    }
+
     pub async fn items(&self) -> Vec<Item> {
         let (sender, mut receiver) = tokio::sync::mpsc::channel(4);
         let mut items = Vec::new();
@@ -207,6 +218,18 @@ impl Kit {
             .into_iter()
             .map(|delivery| delivery.id.0)
             .collect()
+    }
+}
+
+pub fn copy_folder(from: &Path, to: &Path) {
+    for entry in walkdir::WalkDir::new(from) {
+        let path = entry.unwrap().into_path();
+        let target = to.join(path.strip_prefix(from).unwrap());
+        if path.is_dir() {
+            fs::create_dir_all(target).unwrap();
+        } else {
+            fs::copy(path, target).unwrap();
+        }
     }
 }
 
@@ -282,6 +305,20 @@ pub fn blob(id: u128, name: &str, content: Vec<u8>) -> Op {
         run: RunId(id),
         name: name.to_owned(),
         content: content.into(),
+    }
+}
+
+pub fn hold(owner: u128, by: u128) -> Op {
+    Op::Hold {
+        owner: RunId(owner),
+        by: Holder::Run(RunId(by)),
+    }
+}
+
+pub fn hold_until(owner: u128, time: Timestamp) -> Op {
+    Op::Hold {
+        owner: RunId(owner),
+        by: Holder::Until(time),
     }
 }
 

@@ -7,3 +7,4 @@ mod kit;
 mod nodes;
 pub mod postgres;
 mod twins;
+mod upgrade;

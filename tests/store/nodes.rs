@@ -329,8 +329,13 @@ async fn no_call_reads_through_the_ended_runs() {
     work(&kit, 1 << 100).await;
     client.batch_execute("ANALYZE").await.unwrap();
     work(&kit, 2 << 100).await;
-    kit.close().await;
+    let read = rows_read(&kit, &client).await;
+    assert!((1..ENDED / 10).contains(&read), "{read} rows were read");
+}
 
+/// Closes the store, and says how many rows have been read in its database.
+async fn rows_read(kit: &Kit, client: &tokio_postgres::Client) -> i64 {
+    kit.close().await;
     // A session reports what it has read when it ends.
     let number = async |query| client.query_one(query, &[]).await.unwrap().get::<_, i64>(0);
     let sessions = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name <> ''";
@@ -340,6 +345,75 @@ async fn no_call_reads_through_the_ended_runs() {
     .await;
     let read = "SELECT ((SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)
         + (SELECT sum(seq_tup_read) FROM pg_stat_user_tables))::bigint";
-    let read = number(read).await;
-    assert!((1..ENDED / 10).contains(&read), "{read} rows were read");
+    number(read).await
+}
+
+#[tokio::test]
+async fn no_claim_reads_through_the_backlog_and_no_hold_through_the_other_holds() {
+    const MANY: i64 = 20_000;
+    let url = fresh_database().await;
+    let (kit, client) = (Kit::on(&url).await, connect(&url).await.unwrap());
+    let work = async |id| {
+        let quiet = NewRun {
+            trigger: "quiet".to_owned(),
+            ..run(id)
+        };
+        kit.apply([
+            Op::Enqueue(quiet),
+            blob(id, "file", vec![]),
+            hold(7, id),
+            hold_until(7, kit.after(1)),
+        ])
+        .await;
+        let leases = kit.leases(2).await;
+        let own = leases.iter().find(|lease| lease.run == RunId(id));
+        kit.under(*own.unwrap(), [finish(Outcome::Done)]).await;
+        kit.pass(1);
+        kit.prune_all().await;
+    };
+    work(1 << 100).await;
+    kit.enqueue([run(1)]).await;
+    let multiply = format!(
+        "SET search_path = nightdesk;
+        INSERT INTO runs (id, agent, trigger, status, ready, created, unread, has_turn, saved)
+        SELECT copy, agent, trigger, status, ready + n, created, false, true, replace(saved, id, copy)
+        FROM runs, generate_series(10, {MANY}) n, lpad(n::text, 26, '0') copy;
+        INSERT INTO run_holds SELECT lpad('7', 26, '0'), lpad(n::text, 26, '0') FROM generate_series(10, {MANY}) n"
+    );
+    client.batch_execute(&multiply).await.unwrap();
+    work(2 << 100).await;
+    client.batch_execute("ANALYZE").await.unwrap();
+    work(3 << 100).await;
+    let read = rows_read(&kit, &client).await;
+    assert!((1..MANY / 10).contains(&read), "{read} rows were read");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_hold_that_races_with_pruning_on_other_nodes_loses_and_leaks_nothing() {
+    let url = fresh_database().await;
+    let nodes = [
+        Kit::on(&url).await,
+        Kit::on(&url).await,
+        Kit::on(&url).await,
+    ];
+    let [kit, others @ ..] = &nodes;
+    let prune = async || {
+        futures_util::future::join_all(others.iter().map(Kit::prune_all)).await;
+    };
+    others.iter().for_each(|other| other.pass(1));
+    let keeper = kit.start(run(0)).await;
+    for owner in 1..=100 {
+        if owner % 2 == 0 {
+            kit.complete(run(owner), Outcome::Done).await;
+        }
+        kit.apply([blob(owner, "file", vec![1])]).await;
+        tokio::join!(
+            prune(),
+            kit.apply([blob(owner, "file", vec![2]), hold(owner, 0)])
+        );
+        assert!(kit.has_blobs(owner).await, "owner {owner}");
+    }
+    kit.under(keeper, [finish(Outcome::Done)]).await;
+    prune().await;
+    assert_eq!(kit.items().await, []);
 }

@@ -6,6 +6,7 @@ use nightdesk_core::id::RunId;
 use nightdesk_core::store::{Commit, Delivery, DeliveryState, Lease, NewRun, Op, RunFilter, Turn};
 
 use super::kit::*;
+use nightdesk_host::store::Item;
 
 const RUNS: u128 = 30;
 
@@ -60,14 +61,20 @@ async fn history(kind: Kind, seed: u64) -> Vec<String> {
         ..RunFilter::default()
     };
     answers.push(format!("{:?}", kit.runs(&all).await));
+    answers.push(format!("{:?}", kit.unfinished_agents().await));
+    let mut items = kit.items().await;
+    // Each back end numbers its queue in its own way.
+    items.retain(|item| !matches!(item, Item::Run(_)));
+    answers.push(format!("{items:?}"));
     answers
 }
 
 fn any_op(kit: &Kit, rng: &mut Rng) -> Op {
     let id = rng.u128(..RUNS);
-    match rng.u8(..10) {
+    match rng.u8(..14) {
         0..=3 => Op::Enqueue(NewRun {
             agent: if rng.bool() { "a" } else { "b" }.to_owned(),
+            trigger: if rng.bool() { "hook" } else { "cron" }.to_owned(),
             thread: [None, Some("t"), Some("u")][rng.usize(..3)].map(key),
             not_before: Some(kit.after(rng.u64(..2))),
             parent: rng.bool().then(|| RunId(rng.u128(..RUNS))),
@@ -84,6 +91,14 @@ fn any_op(kit: &Kit, rng: &mut Rng) -> Op {
             state: [DeliveryState::Pending, DeliveryState::Sent][rng.usize(..2)],
             ..kit.delivery(&(id % 4).to_string())
         }),
+        9 => blob(id, "file", vec![]),
+        10 => hold(id, rng.u128(..RUNS)),
+        11 => hold_until(id, kit.after(rng.u64(..4))),
+        12 => Op::Rewrite {
+            run: RunId(id),
+            index: rng.u32(..2),
+            record: json("rewritten"),
+        },
         _ => count("budget", rng.i64(-2..4), Some(5)),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use nightdesk_core::id::RunId;
-use nightdesk_core::store::{Delivery, DeliveryId, DeliveryState, Json, Key, Status};
+use nightdesk_core::store::{Delivery, DeliveryId, DeliveryState, Holder, Json, Key, Status};
 use nightdesk_host::store::{SavedRun, Wakeups};
 
 use crate::stored::{Document, StatusGroup};
@@ -40,9 +40,13 @@ pub(super) struct Changes {
     /// Deliveries whose claims end.
     pub unclaimed: BTreeSet<DeliveryId>,
     pub records: Vec<(RunId, u32, Json)>,
+    /// To be written after `records`, some of which they may replace.
+    pub rewritten: BTreeMap<(RunId, u32), Json>,
     /// `None` removes a message that was read.
     pub messages: BTreeMap<(RunId, u32), Option<Json>>,
     pub blobs: BTreeMap<(RunId, String), Bytes>,
+    /// New holds, each with the owner of the blobs.
+    pub holds: BTreeSet<(RunId, Holder)>,
 }
 
 /// One of the [`Wakeups`].
@@ -87,8 +91,10 @@ impl Changes {
         merge(&mut self.deliveries, later.deliveries);
         self.unclaimed.extend(later.unclaimed);
         self.records.extend(later.records);
+        self.rewritten.extend(later.rewritten);
         self.messages.extend(later.messages);
         self.blobs.extend(later.blobs);
+        self.holds.extend(later.holds);
     }
 
     pub fn notifications(&self) -> BTreeSet<Notification> {

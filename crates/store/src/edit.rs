@@ -1,20 +1,20 @@
 //! What each operation means, for every back end. An edit reads a [`StoredState`] and writes nothing:
 //! it ends in [`Changes`], or in a refusal that leaves no trace.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use nightdesk_core::id::RunId;
 use nightdesk_core::store::{
-    Claim, Commit, Delivery, DeliveryId, Json, Key, Lease, NewRun, Op, RunRow, Status, StoreError,
-    Turn,
+    Claim, Commit, Delivery, DeliveryId, Holder, Json, Key, Lease, NewRun, Op, RunRow, Status,
+    StoreError, Turn,
 };
 use nightdesk_core::usage::Usage;
 use nightdesk_host::store::{Item, SavedRun};
 
 use crate::changes::{Change, Changes};
-use crate::stored::{Document, Result};
+use crate::stored::{Document, EXPIRED, Result};
 
 /// The stored state, which nobody else changes during the edit.
 pub(super) trait StoredState {
@@ -63,7 +63,26 @@ impl<'a> Edit<'a> {
         }
         let leased = commit.lease.map(|lease| lease.run);
         let mut ops = commit.ops.into_iter();
-        ops.try_for_each(|op| self.apply(op, leased))
+        ops.try_for_each(|op| self.apply(op, leased))?;
+        self.check_holds()
+    }
+
+    /// Makes sure that `prune` will come to every new blob: through its run, or through a hold.
+    /// This comes last, so that blobs, holds and their runs may be in any order in a commit.
+    fn check_holds(&mut self) -> Result<()> {
+        let mut unheld = BTreeSet::from_iter(self.changes.blobs.keys().map(|(owner, _)| *owner));
+        for (owner, by) in self.changes.holds.clone() {
+            unheld.remove(&owner);
+            if let Holder::Run(holder) = by {
+                self.run(holder)?;
+            }
+        }
+        for owner in unheld {
+            if self.slot(owner)?.is_none() {
+                self.changes.holds.insert((owner, EXPIRED));
+            }
+        }
+        Ok(())
     }
 
     pub fn wake_if_due(&mut self, id: RunId) -> Result<()> {
@@ -89,8 +108,11 @@ impl<'a> Edit<'a> {
         let run = self.run(id)?;
         run.row.status = Status::Running;
         run.claims += 1;
-        let row = run.row.clone();
-        Ok(run.lease().map(|lease| Claim { lease, row }))
+        Ok(run.lease().map(|lease| Claim {
+            lease,
+            row: run.row.clone(),
+            has_posts: !run.inbox.is_empty(),
+        }))
     }
 
     /// Queues the run again, ahead of those that came after it, if the lease still holds.
@@ -113,6 +135,7 @@ impl<'a> Edit<'a> {
             Item::Blob { run, name, content } => {
                 self.changes.blobs.insert((run, name), content);
             }
+            Item::Hold { owner, by } => self.apply(Op::Hold { owner, by }, None)?,
             Item::Delivery(delivery) => self.apply(Op::PutDelivery(delivery), None)?,
             Item::Document {
                 key,
@@ -146,9 +169,18 @@ impl<'a> Edit<'a> {
                 let run = self.stop(leased()?, outcome.into(), reason)?;
                 (run.row.ended, run.place) = (Some(now), None);
             }
-            Op::Release => self.queue(leased()?)?,
+            Op::Release => self.release(leased()?)?,
             Op::Post { run, message } => self.post(run, message)?,
             Op::Reopen { run, record } => self.reopen(run, record)?,
+            Op::Rewrite { run, index, record } => {
+                if self
+                    .slot(run)?
+                    .as_ref()
+                    .is_some_and(|run| index < run.row.records)
+                {
+                    self.changes.rewritten.insert((run, index), record);
+                }
+            }
             Op::Signal(signal) => self.signal(&signal)?,
             Op::PutDelivery(delivery) => {
                 let id = delivery.id.clone();
@@ -166,6 +198,11 @@ impl<'a> Edit<'a> {
             }
             Op::PutBlob { run, name, content } => {
                 self.changes.blobs.insert((run, name), content);
+            }
+            Op::Hold { owner, by } => {
+                if by != Holder::Run(owner) {
+                    self.changes.holds.insert((owner, by));
+                }
             }
             Op::Put {
                 key,
@@ -235,6 +272,16 @@ impl<'a> Edit<'a> {
         (run.until, run.signal) = (None, None);
         run.ready = number;
         run.place.get_or_insert(number);
+        Ok(())
+    }
+
+    fn release(&mut self, id: RunId) -> Result<()> {
+        let status = &mut self.run(id)?.row.status;
+        if *status != Status::Running {
+            // An earlier operation of the commit has taken it out of the queue.
+            return self.queue(id);
+        }
+        *status = Status::Queued;
         Ok(())
     }
 

@@ -6,6 +6,7 @@ pub mod backup;
 mod changes;
 mod edit;
 mod embedded;
+mod fairness;
 pub mod moved;
 mod open;
 mod postgres;

@@ -1,7 +1,7 @@
 //! Shapes that both back ends store.
 
 use jiff::Timestamp;
-use nightdesk_core::store::{Json, Key, Status, StoreError};
+use nightdesk_core::store::{Holder, Json, Key, Op, Status, StoreError, upgrade_mark};
 use nightdesk_host::store::Item;
 
 pub(super) type Result<T, E = StoreError> = std::result::Result<T, E>;
@@ -11,6 +11,9 @@ pub(super) const WAKE_BATCH: usize = 500;
 /// The most things of each kind that one call of `prune` removes.
 pub(super) const PRUNE_BATCH: usize = 200;
 
+/// A hold that has run out. It makes the next `prune` check whether anything else keeps the blobs.
+pub(super) const EXPIRED: Holder = Holder::Until(Timestamp::UNIX_EPOCH);
+
 /// Nanoseconds since 1970. A time after the year 2262 counts as that year.
 pub(super) fn nanos(time: Timestamp) -> i64 {
     time.as_nanosecond().clamp(0, i64::MAX.into()) as i64
@@ -18,6 +21,11 @@ pub(super) fn nanos(time: Timestamp) -> i64 {
 
 pub(super) fn from_nanos(nanos: i64) -> Timestamp {
     Timestamp::from_nanosecond(nanos.into()).expect("a timestamp spans more than 64 bits do")
+}
+
+/// Says that the store has data of an older format, which the daemon must convert.
+pub(super) fn mark_for_upgrade() -> Op {
+    Op::put(upgrade_mark(), &serde_json::Map::new(), None)
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,6 +6,7 @@ use nightdesk_core::usage::{Usage, Usd};
 use crate::store::kit::*;
 
 on_both!(
+    only_a_stored_record_is_rewritten,
     a_run_keeps_its_journal_and_ending_across_a_restart,
     a_refused_commit_leaves_no_trace,
     only_the_latest_lease_can_write,
@@ -232,4 +233,30 @@ async fn a_scan_finds_only_keys_built_on_its_prefix(kind: Kind) {
         .await
         .unwrap();
     assert_eq!(many, Vec::from_iter(0..150));
+}
+
+async fn only_a_stored_record_is_rewritten(kind: Kind) {
+    let kit = Kit::new(kind).await;
+    let rewrite = |id, index, text| Op::Rewrite {
+        run: RunId(id),
+        index,
+        record: json(text),
+    };
+    let lease = kit.start(run(1)).await;
+    kit.under(lease, [Op::Append(json("old")), rewrite(1, 1, "new")])
+        .await;
+    kit.apply([
+        rewrite(1, 0, "first"),
+        rewrite(1, 0, "again"),
+        rewrite(1, 2, "beyond"),
+        rewrite(2, 0, "no run"),
+    ])
+    .await;
+    kit.under(lease, [Op::Append(json("last"))]).await;
+    let kit = kit.restart().await;
+    assert_eq!(
+        kit.journal(RunId(1), 0).await.unwrap(),
+        ["again", "new", "last"].map(json)
+    );
+    assert_eq!(kit.items().await.len(), 4, "the run and its records");
 }

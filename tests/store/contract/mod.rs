@@ -1,5 +1,6 @@
 //! The contract of `Store`. Every test here runs on every back end.
 
+mod blobs;
 mod commits;
 mod crowds;
 mod deliveries;

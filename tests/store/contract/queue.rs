@@ -9,6 +9,11 @@ use crate::support::eventually;
 on_both!(
     the_longest_ready_goes_first,
     agents_share_the_workers,
+    triggers_share_an_agents_workers,
+    agents_and_triggers_take_turns_at_a_single_worker,
+    a_released_run_is_the_next_of_its_trigger,
+    a_claim_says_whether_there_are_posts,
+    agents_are_listed_until_their_runs_have_ended,
     a_node_claims_only_the_agents_it_knows,
     a_thread_goes_one_at_a_time_in_the_order_of_joining,
     a_run_can_be_seized_out_of_turn,
@@ -43,6 +48,85 @@ async fn agents_share_the_workers(kind: Kind) {
     kit.enqueue((101..=104).map(|id| of("b", id))).await;
     assert_eq!(kit.claimed(1).await, [101]);
     assert_eq!(kit.claimed(7).await, [102, 3, 103, 4, 104, 5, 6]);
+}
+
+fn from(trigger: &str, id: u128) -> NewRun {
+    NewRun {
+        trigger: trigger.to_owned(),
+        ..run(id)
+    }
+}
+
+async fn triggers_share_an_agents_workers(kind: Kind) {
+    let kit = Kit::new(kind).await;
+    kit.enqueue((1..=50).map(run)).await;
+    assert_eq!(kit.claimed(3).await, [1, 2, 3]);
+    kit.enqueue((101..=104).map(|id| from("quiet", id))).await;
+    assert_eq!(kit.claimed(7).await, [101, 102, 103, 4, 104, 5, 6]);
+}
+
+async fn agents_and_triggers_take_turns_at_a_single_worker(kind: Kind) {
+    let kit = Kit::new(kind).await;
+    let work = async |count| {
+        let mut order = Vec::new();
+        for _ in 0..count {
+            let lease = kit.leases(1).await[0];
+            kit.under(lease, [finish(Outcome::Done)]).await;
+            order.push(lease.run.0);
+        }
+        order
+    };
+    kit.enqueue((1..=1000).map(run)).await;
+    assert_eq!(work(2).await, [1, 2]);
+    kit.enqueue([from("quiet", 2001), from("quiet", 2002)])
+        .await;
+    assert_eq!(work(4).await, [2001, 3, 2002, 4]);
+    kit.enqueue([of("b", 3001), of("b", 3002), from("quiet", 2003)])
+        .await;
+    assert_eq!(work(5).await, [3001, 2003, 3002, 5, 6]);
+}
+
+async fn a_released_run_is_the_next_of_its_trigger(kind: Kind) {
+    let kit = Kit::new(kind).await;
+    let lease = kit.start(run(1)).await;
+    kit.enqueue([run(2)]).await;
+    kit.under(lease, [Op::Release]).await;
+    assert_eq!(kit.row(1).await.crashes, 0);
+    assert_eq!(kit.claimed(9).await, [1, 2]);
+}
+
+async fn a_claim_says_whether_there_are_posts(kind: Kind) {
+    let kit = Kit::new(kind).await;
+    kit.enqueue([run(1), run(2)]).await;
+    kit.apply([post(2, "hello")]).await;
+    let claims = kit.claim(&["a".to_owned()], 9).await.unwrap().runs;
+    assert_eq!(
+        Vec::from_iter(claims.iter().map(|claim| claim.has_posts)),
+        [false, true]
+    );
+    kit.under(claims[1].lease, [Op::Consume(1), Op::Release])
+        .await;
+    let again = kit.claim_one(RunId(2), Turn::Respect).await.unwrap();
+    assert!(!again.unwrap().has_posts);
+}
+
+async fn agents_are_listed_until_their_runs_have_ended(kind: Kind) {
+    let kit = Kit::new(kind).await;
+    kit.complete(of("ended", 1), Outcome::Done).await;
+    kit.under(kit.start(of("waiting", 2)).await, [park(None, None)])
+        .await;
+    kit.enqueue([of("queued", 3), of("queued", 4)]).await;
+    let kit = kit.restart().await;
+    let lease = kit.start(of("running", 5)).await;
+    assert_eq!(
+        kit.unfinished_agents().await.unwrap(),
+        ["queued", "running", "waiting"]
+    );
+    kit.under(lease, [finish(Outcome::Failed)]).await;
+    assert_eq!(
+        kit.unfinished_agents().await.unwrap(),
+        ["queued", "waiting"]
+    );
 }
 
 async fn a_node_claims_only_the_agents_it_knows(kind: Kind) {

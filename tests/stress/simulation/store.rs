@@ -77,6 +77,10 @@ impl Store for Unreliable {
         self.read(self.real.unfinished(trigger)).await
     }
 
+    async fn unfinished_agents(&self) -> Result<Vec<String>> {
+        self.read(self.real.unfinished_agents()).await
+    }
+
     async fn counts(&self) -> Result<Counts> {
         self.read(self.real.counts()).await
     }
@@ -91,6 +95,10 @@ impl Store for Unreliable {
 
     async fn blob(&self, run: RunId, name: &str) -> Result<Option<Bytes>> {
         self.read(self.real.blob(run, name)).await
+    }
+
+    async fn blobs(&self, owner: RunId) -> Result<Vec<(String, Bytes)>> {
+        self.read(self.real.blobs(owner)).await
     }
 
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Json>>> {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Delivery, DeliveryId, Json, Key, Lease, NewRun};
 use crate::event::Outcome;
@@ -33,6 +33,16 @@ impl Commit {
     }
 }
 
+/// What keeps an owner's blobs from being pruned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Holder {
+    /// For as long as this run is stored.
+    Run(RunId),
+    /// Until this time has come.
+    Until(Timestamp),
+}
+
 /// `Append` to `Release` act on the run of the commit's lease.
 #[derive(Clone, Debug)]
 pub enum Op {
@@ -55,7 +65,8 @@ pub enum Op {
         outcome: Outcome,
         reason: String,
     },
-    /// Gives up the lease; the run is `queued` again, and no crash is counted.
+    /// Gives up the lease, with no crash counted. The run is `queued` again in its old place, ahead
+    /// of those of its trigger that became ready after it.
     Release,
     /// Adds to a run's inbox and wakes it if it is waiting. Refused with `Ended` or `NoSuchRun`.
     Post {
@@ -68,6 +79,12 @@ pub enum Op {
         run: RunId,
         record: Json,
     },
+    /// Replaces a journal record, if it is stored. Only a migration may do this.
+    Rewrite {
+        run: RunId,
+        index: u32,
+        record: Json,
+    },
     /// Wakes every run that is parked on this signal now.
     Signal(Key),
     /// Adds or replaces a delivery, and ends any claim on it.
@@ -78,11 +95,18 @@ pub enum Op {
         parts: u32,
     },
     DropDelivery(DeliveryId),
-    /// Adds or replaces a blob. It is pruned with its run.
+    /// Adds or replaces a blob. Its owner, `run`, need not be a stored run. The owner's blobs are
+    /// pruned once it is neither a stored run nor held, so hold a fresh id in the same commit.
     PutBlob {
         run: RunId,
         name: String,
         content: Bytes,
+    },
+    /// Keeps all the blobs of `owner`. Refused with `NoSuchRun` if the holder is a run that is not
+    /// stored by the end of the commit.
+    Hold {
+        owner: RunId,
+        by: Holder,
     },
     /// From `expires` on, the document reads as absent.
     Put {

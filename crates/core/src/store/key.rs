@@ -55,6 +55,12 @@ impl Display for Key {
     }
 }
 
+/// The document `{}`, which a store writes when it takes in data of format 1. The store cannot
+/// convert records, as it does not know what they mean. Whoever converts them deletes this.
+pub fn upgrade_mark() -> Key {
+    Key::new("unfinished-upgrade")
+}
+
 /// JSON text that the store keeps byte for byte and does not look into.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]

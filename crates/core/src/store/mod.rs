@@ -5,9 +5,9 @@ mod error;
 mod key;
 mod rows;
 
-pub use commit::{Commit, Op};
+pub use commit::{Commit, Holder, Op};
 pub use error::StoreError;
-pub use key::{Json, Key};
+pub use key::{Json, Key, upgrade_mark};
 pub use rows::{
     Claim, Claims, Counts, Delivery, DeliveryFilter, DeliveryId, DeliveryState, DueDeliveries,
     Lease, NewRun, RunFilter, RunRow, Status, Turn,

@@ -106,6 +106,8 @@ pub struct Lease {
 pub struct Claim {
     pub lease: Lease,
     pub row: RunRow,
+    /// Whether its inbox had anything in it at the claim.
+    pub has_posts: bool,
 }
 
 #[derive(Clone, Debug, Default)]

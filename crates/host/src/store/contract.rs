@@ -25,7 +25,8 @@ pub trait Store: Send + Sync {
     async fn commit(&self, commit: Commit) -> Result<(), StoreError>;
 
     /// Leases up to `max` runs of these agents that are due and first in their threads. Each goes
-    /// to the agent with the fewest running, and within an agent the longest ready goes first.
+    /// to the agent with the fewest running, or else the one that this handle served longest ago.
+    /// The agent's trigger is chosen by the same rule, and of its runs the longest ready goes first.
     /// A waiting run whose time has come is queued by the next claim. Await it to its end: a
     /// dropped call may leave runs leased.
     async fn claim(&self, agents: &[String], max: usize) -> Result<Claims, StoreError>;
@@ -43,6 +44,9 @@ pub trait Store: Send + Sync {
     /// How many runs have not ended, of one trigger or of all.
     async fn unfinished(&self, trigger: Option<&str>) -> Result<u64, StoreError>;
 
+    /// The agents that have queued, running or waiting runs, sorted.
+    async fn unfinished_agents(&self) -> Result<Vec<String>, StoreError>;
+
     async fn counts(&self) -> Result<Counts, StoreError>;
 
     /// The records from index `from` on.
@@ -52,6 +56,9 @@ pub trait Store: Send + Sync {
     async fn inbox(&self, run: RunId) -> Result<Vec<Json>, StoreError>;
 
     async fn blob(&self, run: RunId, name: &str) -> Result<Option<Bytes>, StoreError>;
+
+    /// The names and contents of all that the owner has, in any order.
+    async fn blobs(&self, owner: RunId) -> Result<Vec<(String, Bytes)>, StoreError>;
 
     /// One answer for each key.
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Json>>, StoreError>;
@@ -72,9 +79,10 @@ pub trait Store: Send + Sync {
     /// Newest first.
     async fn deliveries(&self, filter: &DeliveryFilter) -> Result<Vec<Delivery>, StoreError>;
 
-    /// Removes a bounded batch, and says how many things that was: expired documents, deliveries
-    /// of no run that were sent before `before`, and runs that ended before it, with all that is
-    /// theirs. A run with a pending or dead delivery, or with a parent that has not ended, stays.
+    /// Removes a bounded batch, and says how many things that was: expired documents and holds,
+    /// deliveries of no run that were sent before `before`, and runs that ended before it, with all
+    /// that is theirs. A run with a pending or dead delivery, or with a parent that has not ended,
+    /// stays. An owner's blobs go once it is neither a stored run nor held.
     async fn prune(&self, before: Timestamp) -> Result<usize, StoreError>;
 
     /// Sends all that was stored at one instant, while commits go on. It stops if `items` closes.

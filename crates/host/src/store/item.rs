@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use jiff::Timestamp;
 use nightdesk_core::id::RunId;
-use nightdesk_core::store::{Delivery, Json, Key, Lease, RunRow, Status};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use nightdesk_core::store::{Delivery, Holder, Json, Key, Lease, RunRow, Status};
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,8 +25,12 @@ pub enum Item {
     Blob {
         run: RunId,
         name: String,
-        #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
+        #[serde(flatten, with = "content")]
         content: Bytes,
+    },
+    Hold {
+        owner: RunId,
+        by: Holder,
     },
     Delivery(Delivery),
     Document {
@@ -44,7 +47,7 @@ pub struct SavedRun {
     /// Orders a thread. A run has none before it joins its thread, or after it ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<u64>,
-    /// Orders an agent's queued runs.
+    /// Orders a trigger's queued runs.
     pub ready: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
@@ -54,15 +57,6 @@ pub struct SavedRun {
     pub inbox: Range<u32>,
     /// How often it was claimed, which is also the token of its latest lease.
     pub claims: u64,
-}
-
-fn to_base64<S: Serializer>(content: &Bytes, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&BASE64_STANDARD.encode(content))
-}
-
-fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
-    let decoded = BASE64_STANDARD.decode(String::deserialize(deserializer)?);
-    decoded.map(Bytes::from).map_err(de::Error::custom)
 }
 
 impl SavedRun {
@@ -83,5 +77,40 @@ impl SavedRun {
             self.row.status = Status::Queued;
         }
         Item::Run(self)
+    }
+}
+
+/// A blob is the field `text` if it is valid UTF-8, and otherwise `content`, in base64.
+mod content {
+    use std::borrow::Cow;
+
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use bytes::Bytes;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    #[derive(Serialize, Deserialize)]
+    enum Encoded<'a> {
+        #[serde(rename = "text")]
+        Text(Cow<'a, str>),
+        #[serde(rename = "content")]
+        Base64(String),
+    }
+
+    pub fn serialize<S: Serializer>(content: &Bytes, serializer: S) -> Result<S::Ok, S::Error> {
+        let encoded = match str::from_utf8(content) {
+            Ok(text) => Encoded::Text(text.into()),
+            Err(_) => Encoded::Base64(BASE64_STANDARD.encode(content)),
+        };
+        encoded.serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
+        match Encoded::deserialize(deserializer)? {
+            Encoded::Text(text) => Ok(text.into_owned().into()),
+            Encoded::Base64(text) => {
+                let decoded = BASE64_STANDARD.decode(text);
+                decoded.map(Bytes::from).map_err(de::Error::custom)
+            }
+        }
     }
 }

@@ -115,10 +115,12 @@ fn folder_of(file: &Path) -> &Path {
     folder.unwrap_or(Path::new("."))
 }
 
-/// Gives each item to `take`. Only an `Ok` at the end says that they were whole and all there.
-pub fn read(path: &Path, mut take: impl FnMut(Item) -> anyhow::Result<()>) -> anyhow::Result<()> {
+/// Gives each item to `take`, and returns the file's format. Only an `Ok` at the end says that the
+/// items were whole and all there.
+pub fn read(path: &Path, mut take: impl FnMut(Item) -> anyhow::Result<()>) -> anyhow::Result<u32> {
     const DAMAGED: &str = "the backup is damaged; use another one";
     let Values {
+        format,
         mut stream,
         mut checksum,
     } = Values::open(path)?;
@@ -127,7 +129,7 @@ pub fn read(path: &Path, mut take: impl FnMut(Item) -> anyhow::Result<()>) -> an
         if let Ok(Trailer { sha256 }) = serde_json::from_str(value.get()) {
             let is_intact = sha256 == checksum.hex() && stream.next().is_none();
             ensure!(is_intact, "{DAMAGED}: its checksum is wrong");
-            return Ok(());
+            return Ok(format);
         }
         checksum.add(value.get());
         take(serde_json::from_str(value.get()).context(DAMAGED)?)?;
@@ -137,6 +139,7 @@ pub fn read(path: &Path, mut take: impl FnMut(Item) -> anyhow::Result<()>) -> an
 
 /// What follows a valid header.
 struct Values {
+    format: u32,
     stream: Box<dyn Iterator<Item = serde_json::Result<Box<RawValue>>>>,
     checksum: Checksum,
 }
@@ -160,6 +163,7 @@ impl Values {
         let mut checksum = Checksum::new();
         checksum.add(first);
         Ok(Self {
+            format,
             stream: Box::new(stream),
             checksum,
         })

@@ -7,11 +7,13 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
-use nightdesk_core::store::{Commit, Key, Op, StoreError};
+use nightdesk_core::store::{Commit, Key, Op, StoreError, upgrade_mark};
 use nightdesk_host::store::{Item, Store};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
+use crate::FORMAT;
+use crate::stored::mark_for_upgrade;
 pub use summary::Summary;
 
 /// How many items may be on their way; a blob is one item.
@@ -63,11 +65,17 @@ pub async fn save(mut chunks: mpsc::Receiver<Bytes>, path: &Path) -> anyhow::Res
 }
 
 /// Checks the whole file, then fills an empty store from it. `extra` is committed with its end.
-pub async fn restore(store: &dyn Store, path: &Path, extra: Vec<Op>) -> anyhow::Result<Summary> {
+pub async fn restore(
+    store: &dyn Store,
+    path: &Path,
+    mut extra: Vec<Op>,
+) -> anyhow::Result<Summary> {
     let cannot_restore = || format!("cannot restore {}", path.display());
     let source = path.to_owned();
     let checked = spawn_blocking(move || file::read(&source, |_| Ok(()))).await?;
-    checked.with_context(cannot_restore)?;
+    if checked.with_context(cannot_restore)? < FORMAT {
+        extra.push(mark_for_upgrade());
+    }
     begin_filling(store).await?;
 
     let (sender, items) = mpsc::channel(IN_FLIGHT);
@@ -92,7 +100,7 @@ pub async fn migrate(
     let (sender, items) = mpsc::channel(IN_FLIGHT);
     let (exported, copied) = tokio::join!(from.export(sender), fill(to, items, progress));
     exported?;
-    let (copied, arrived) = (copied?, summarise(to, u64::MAX).await?);
+    let (copied, arrived) = (copied?, summarise(to, u64::MAX, &[unfinished()]).await?);
     ensure!(
         arrived == copied,
         "the copy differs from the original: sent {copied}; found {arrived}"
@@ -103,7 +111,8 @@ pub async fn migrate(
 }
 
 pub async fn require_empty(store: &dyn Store) -> anyhow::Result<()> {
-    if summarise(store, 1).await?.items() > 0 {
+    let marks = [unfinished(), upgrade_mark()];
+    if summarise(store, 1, &marks).await?.items() > 0 {
         bail!(
             "the store already has data, and is never overwritten; \
              use an empty `data_dir` or an empty database"
@@ -114,8 +123,10 @@ pub async fn require_empty(store: &dyn Store) -> anyhow::Result<()> {
 
 async fn begin_filling(store: &dyn Store) -> anyhow::Result<()> {
     require_empty(store).await?;
-    let mark = Op::insert(unfinished(), &true, None);
-    Ok(store.commit(Commit::of(mark)).await?)
+    let mut ops = Vec::from(Op::insert(unfinished(), &true, None));
+    // Whether an upgrade is due depends on the data that comes, not on the store's own age.
+    ops.push(Op::Delete(upgrade_mark()));
+    Ok(store.commit(Commit::of(ops)).await?)
 }
 
 async fn end_filling(store: &dyn Store, mut ops: Vec<Op>) -> anyhow::Result<()> {
@@ -146,15 +157,15 @@ async fn fill(
     }
 }
 
-/// Sums up to `limit` of the store's items.
-async fn summarise(store: &dyn Store, limit: u64) -> anyhow::Result<Summary> {
+/// Sums up to `limit` of the store's items, leaving out the documents named in `except`.
+async fn summarise(store: &dyn Store, limit: u64, except: &[Key]) -> anyhow::Result<Summary> {
     let (sender, mut items) = mpsc::channel(IN_FLIGHT);
     let adding = async move {
         let mut summary = Summary::default();
         while summary.items() < limit
             && let Some(item) = items.recv().await
         {
-            if !matches!(&item, Item::Document { key, .. } if *key == unfinished()) {
+            if !matches!(&item, Item::Document { key, .. } if except.contains(key)) {
                 summary.add(&item);
             }
         }

@@ -15,12 +15,15 @@ pub struct Summary {
     pub deliveries: u64,
     pub documents: u64,
     #[serde(skip)]
+    holds: u64,
+    #[serde(skip)]
     sum_of_hashes: u128,
 }
 
 impl Summary {
     pub fn items(&self) -> u64 {
-        self.runs + self.records + self.messages + self.blobs + self.deliveries + self.documents
+        let of_runs = self.runs + self.records + self.messages;
+        of_runs + self.blobs + self.holds + self.deliveries + self.documents
     }
 
     /// Returns the item's size as JSON.
@@ -33,6 +36,7 @@ impl Summary {
             Item::Record { .. } => &mut self.records,
             Item::Message { .. } => &mut self.messages,
             Item::Blob { .. } => &mut self.blobs,
+            Item::Hold { .. } => &mut self.holds,
             Item::Delivery(_) => &mut self.deliveries,
             Item::Document { .. } => &mut self.documents,
         } += 1;

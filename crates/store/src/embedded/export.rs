@@ -8,13 +8,13 @@ use nightdesk_host::store::{Item, SavedRun};
 use tokio::sync::mpsc;
 
 use super::disk::{View, successor};
-use super::keys::{self, BLOB, DELIVERY, DOCUMENT, MESSAGE, RECORD, RUN};
+use super::keys::{self, BLOB, DELIVERY, DOCUMENT, HOLD, MESSAGE, RECORD, RUN};
 use super::writer::Writer;
 use crate::stored::Result;
 
 pub async fn export(writer: &Writer, items: mpsc::Sender<Item>) -> Result<()> {
     let snapshot = writer.read(|state| Ok(state.disk.snapshot())).await?;
-    for table in [DOCUMENT, RECORD, MESSAGE, BLOB, RUN, DELIVERY] {
+    for table in [DOCUMENT, RECORD, MESSAGE, BLOB, RUN, HOLD, DELIVERY] {
         let mut rest = Some(keys::under(&[table]));
         while let Some(range) = rest {
             let snapshot = snapshot.clone();
@@ -65,6 +65,10 @@ fn read_item(view: View, key: &[u8]) -> Result<Option<Item>> {
             run: keys::first_run(key),
             name,
             content,
+        }),
+        HOLD => Some(Item::Hold {
+            owner: keys::first_run(key),
+            by: keys::holder_in_hold(key),
         }),
         _ => {
             let key = Key::from_stored(keys::text(&key[1..]));

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use nightdesk_core::store::Commit;
 use nightdesk_host::clock::Clock;
 use rustix::fs::Dir;
 
@@ -15,6 +16,7 @@ use super::log::Log;
 use super::spare::Spare;
 use super::state::State;
 use crate::edit::Loss;
+use crate::stored::mark_for_upgrade;
 use crate::{FORMAT, OpenError, moved};
 
 const DATA: &str = "db";
@@ -65,7 +67,8 @@ impl Folder {
         };
         tidied.map_err(|cause| folder.unusable(cause))?;
         let mut state = recovered?;
-        folder.upgrade().map_err(|cause| folder.unusable(cause))?;
+        let upgraded = folder.upgrade(&mut state);
+        upgraded.map_err(|error| folder.unusable(io::Error::other(error)))?;
         state
             .revoke_leases(Loss::Crash)
             .map_err(|error| folder.damaged(error))?;
@@ -76,9 +79,12 @@ impl Folder {
         Ok((folder, state))
     }
 
-    /// Before any commit, so that an older release never meets what it cannot read.
-    fn upgrade(&mut self) -> io::Result<()> {
+    /// Before any commit, so that an older release never meets what it cannot read. The mark is
+    /// synced first, as nothing else will say that the data is old once the label has changed.
+    fn upgrade(&mut self, state: &mut State) -> anyhow::Result<()> {
         if self.format < FORMAT {
+            state.edit(|edit| edit.commit(Commit::of([mark_for_upgrade()])))?;
+            self.checkpoint(&mut state.disk, Durability::Synced)?;
             self.format = FORMAT;
             self.write_label(None)?;
         }

@@ -3,14 +3,15 @@
 
 use jiff::Timestamp;
 use nightdesk_core::id::RunId;
-use nightdesk_core::store::{Delivery, DeliveryId, DeliveryState, Key, RunRow};
+use nightdesk_core::store::{Delivery, DeliveryId, DeliveryState, Holder, Key, RunRow};
 
-use crate::stored::{StatusGroup, nanos};
+use crate::stored::{StatusGroup, from_nanos, nanos};
 
 pub const RUN: u8 = b'r';
 pub const RECORD: u8 = b'j';
 pub const MESSAGE: u8 = b'i';
 pub const BLOB: u8 = b'b';
+pub const HOLD: u8 = b'h';
 pub const DELIVERY: u8 = b'o';
 pub const DOCUMENT: u8 = b'd';
 pub const TALLY: u8 = b'n';
@@ -25,6 +26,8 @@ const DELIVERY_BY_STATE: u8 = b'O';
 const DELIVERY_BY_RUN: u8 = b'R';
 pub const SENT_WITHOUT_RUN: u8 = b'N';
 pub const DOCUMENT_BY_EXPIRY: u8 = b'X';
+pub const HOLD_BY_RUN: u8 = b'H';
+pub const HOLD_BY_EXPIRY: u8 = b'U';
 
 /// Where the name begins in a key made by [`at`].
 pub const AFTER_TIME: usize = 1 + size_of::<i64>();
@@ -50,6 +53,32 @@ pub fn numbered(table: u8, run: RunId, index: u32) -> Vec<u8> {
 pub fn blob(run: RunId, name: &str) -> Vec<u8> {
     let short = Key::new(name);
     join(BLOB, &[&run.0.to_be_bytes(), short.as_str().as_bytes()])
+}
+
+/// A hold's key, and its entry in an index. Both have empty values.
+pub fn hold(owner: RunId, by: Holder) -> [Vec<u8>; 2] {
+    let index = match by {
+        Holder::Run(run) => of_run(HOLD_BY_RUN, run),
+        Holder::Until(time) => at(HOLD_BY_EXPIRY, nanos(time), &[]),
+    };
+    let key = join(HOLD, &[&owner.0.to_be_bytes(), &index]);
+    [key, and_run(index, owner)]
+}
+
+/// The holder that a key in `HOLD` names.
+pub fn holder_in_hold(key: &[u8]) -> Holder {
+    holder(&key[1 + size_of::<u128>()..])
+}
+
+/// The holder that an entry of `HOLD_BY_RUN` or `HOLD_BY_EXPIRY` names.
+pub fn holder(entry: &[u8]) -> Holder {
+    if entry[0] == HOLD_BY_RUN {
+        return Holder::Run(first_run(entry));
+    }
+    let time = entry[1..]
+        .first_chunk()
+        .expect("the index's keys begin with a time");
+    Holder::Until(from_nanos(i64::from_be_bytes(*time)))
 }
 
 pub fn delivery(id: &DeliveryId) -> Vec<u8> {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use bytes::Bytes;
 use nightdesk_core::id::RunId;
 use nightdesk_core::store::{
     Counts, Delivery, DeliveryFilter, DeliveryState, Json, Key, RunFilter, RunRow, Status,
@@ -104,6 +105,14 @@ impl State {
         let view = self.disk.view();
         let values = indexes.map(|index| view.parsed(&keys::numbered(table, run, index)));
         values.filter_map(Result::transpose).collect()
+    }
+
+    pub fn blobs(&self, owner: RunId) -> Result<Vec<(String, Bytes)>> {
+        let view = self.disk.view();
+        let keys = view.all(&keys::of_run(keys::BLOB, owner))?;
+        keys.iter()
+            .filter_map(|key| view.blob(key).transpose())
+            .collect()
     }
 
     pub fn live_document(&self, key: &Key) -> Result<Option<Json>> {

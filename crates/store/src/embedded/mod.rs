@@ -113,6 +113,12 @@ impl Store for Embedded {
             .await
     }
 
+    async fn unfinished_agents(&self) -> Result<Vec<String>> {
+        self.writer
+            .read(|state| Ok(state.queue.unfinished_agents()))
+            .await
+    }
+
     async fn counts(&self) -> Result<Counts> {
         self.writer.read(|state| Ok(state.counts())).await
     }
@@ -140,6 +146,10 @@ impl Store for Embedded {
             .read(move |state| state.disk.view().blob(&key))
             .await?;
         Ok(blob.map(|(_, content)| content))
+    }
+
+    async fn blobs(&self, owner: RunId) -> Result<Vec<(String, Bytes)>> {
+        self.writer.read(move |state| state.blobs(owner)).await
     }
 
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Json>>> {

@@ -2,18 +2,22 @@
 
 use jiff::Timestamp;
 use nightdesk_core::id::RunId;
-use nightdesk_core::store::Key;
+use nightdesk_core::store::{Holder, Key};
 use nightdesk_host::store::SavedRun;
 
 use super::keys;
 use super::state::{RESERVE, State};
 use crate::changes::{Change, Changes};
-use crate::stored::{PRUNE_BATCH, Result, nanos};
+use crate::stored::{EXPIRED, PRUNE_BATCH, Result, nanos};
 
 impl State {
     pub fn prune(&mut self, before: Timestamp) -> Result<usize> {
+        Ok(self.prune_rows(before)? + self.prune_holds()?)
+    }
+
+    fn prune_rows(&mut self, before: Timestamp) -> Result<usize> {
         let view = self.disk.view();
-        let earlier = |table, nanos| vec![table]..keys::at(table, nanos, &[]);
+
         let mut changes = Changes::default();
 
         let expired = earlier(
@@ -47,7 +51,19 @@ impl State {
         for (id, run) in &changes.runs {
             let records = 0..run.before.as_ref().map_or(0, |run| run.row.records);
             belongings.extend(records.map(|index| keys::numbered(keys::RECORD, *id, index)));
-            belongings.extend(view.all(&keys::of_run(keys::BLOB, *id))?);
+            if view
+                .first(keys::under(&keys::of_run(keys::HOLD, *id)), 1)?
+                .is_empty()
+            {
+                belongings.extend(view.all(&keys::of_run(keys::BLOB, *id))?);
+            } else {
+                changes.holds.insert((*id, EXPIRED));
+            }
+            for entry in view.all(&keys::of_run(keys::HOLD_BY_RUN, *id))? {
+                let owner = keys::last_run(&entry);
+                belongings.extend(keys::hold(owner, Holder::Run(*id)));
+                changes.holds.insert((owner, EXPIRED));
+            }
             let list = keys::deliveries_of(*id);
             deliveries.extend(
                 view.all(&list)?
@@ -63,14 +79,37 @@ impl State {
         }
 
         if removed > 0 {
-            // Pruning is how a full disk gets space back, so it may dip into the reserve.
-            self.make_room(0, RESERVE / 2)?;
+            self.make_room_to_prune()?;
         }
         self.force(&changes);
         for key in belongings {
             self.disk.stage(key, None);
         }
         Ok(removed)
+    }
+
+    /// Removes holds that have run out, and the blobs that nothing else keeps.
+    fn prune_holds(&mut self) -> Result<usize> {
+        let expired = earlier(keys::HOLD_BY_EXPIRY, nanos(self.now()).saturating_add(1));
+        let expired = self.disk.view().first(expired, PRUNE_BATCH)?;
+        for entry in &expired {
+            self.make_room_to_prune()?;
+            let (view, owner) = (self.disk.view(), keys::last_run(entry));
+            let mut gone = Vec::from(keys::hold(owner, keys::holder(entry)));
+            let holds = view.first(keys::under(&keys::of_run(keys::HOLD, owner)), 2)?;
+            if holds.iter().all(|hold| gone.contains(hold)) && view.run(owner)?.is_none() {
+                gone.extend(view.all(&keys::of_run(keys::BLOB, owner))?);
+            }
+            for key in gone {
+                self.disk.stage(key, None);
+            }
+        }
+        Ok(expired.len())
+    }
+
+    /// Pruning is how a full disk gets space back, so it may dip into the reserve.
+    fn make_room_to_prune(&mut self) -> Result<()> {
+        self.make_room(0, RESERVE / 2)
     }
 
     fn if_unneeded(&self, id: RunId) -> Result<Option<SavedRun>> {
@@ -85,4 +124,9 @@ impl State {
             .run(id)?
             .filter(|run| !has_live_parent(run)))
     }
+}
+
+/// The entries of an index by time that lie before this one.
+fn earlier(table: u8, nanos: i64) -> std::ops::Range<Vec<u8>> {
+    vec![table]..keys::at(table, nanos, &[])
 }

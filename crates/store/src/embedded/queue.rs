@@ -8,6 +8,8 @@ use nightdesk_core::id::RunId;
 use nightdesk_core::store::{Key, Status};
 use nightdesk_host::store::SavedRun;
 
+use crate::fairness::Offer;
+
 const FIRST: RunId = RunId(0);
 const LAST: RunId = RunId(u128::MAX);
 
@@ -41,6 +43,14 @@ impl Entry {
 
 #[derive(Default)]
 struct Agent {
+    unfinished: usize,
+    running: usize,
+    triggers: HashMap<Box<str>, Trigger>,
+}
+
+/// One trigger's runs for one agent.
+#[derive(Default)]
+struct Trigger {
     running: usize,
     /// Queued, and first in their threads.
     claimable: BTreeSet<(u64, RunId)>,
@@ -80,8 +90,12 @@ impl Queue {
             return;
         };
         let agent = self.agents.entry(old.agent).or_default();
-        agent.running -= usize::from(old.status == Status::Running);
-        agent.claimable.remove(&(old.ready, id));
+        let trigger = agent.triggers.entry(old.trigger).or_default();
+        let running = usize::from(old.status == Status::Running);
+        agent.unfinished -= 1;
+        agent.running -= running;
+        trigger.running -= running;
+        trigger.claimable.remove(&(old.ready, id));
         if let Some((thread, place)) = old.thread {
             self.threads.remove(&(thread, place, id));
         }
@@ -95,7 +109,11 @@ impl Queue {
 
     fn insert(&mut self, id: RunId, new: Entry) {
         let agent = self.agents.entry(new.agent.clone()).or_default();
-        agent.running += usize::from(new.status == Status::Running);
+        let trigger = agent.triggers.entry(new.trigger.clone()).or_default();
+        let running = usize::from(new.status == Status::Running);
+        agent.unfinished += 1;
+        agent.running += running;
+        trigger.running += running;
         let joined = new.thread.clone();
         self.threads
             .extend(joined.map(|(thread, place)| (thread, place, id)));
@@ -112,13 +130,14 @@ impl Queue {
             return;
         };
         let has_turn = self.has_turn(id, run.thread.as_ref().map(|(thread, _)| thread));
-        let Some(agent) = self.agents.get_mut(&run.agent) else {
+        let agent = self.agents.get_mut(&run.agent);
+        let Some(trigger) = agent.and_then(|agent| agent.triggers.get_mut(&run.trigger)) else {
             return;
         };
         if run.status == Status::Queued && has_turn {
-            agent.claimable.insert((run.ready, id));
+            trigger.claimable.insert((run.ready, id));
         } else {
-            agent.claimable.remove(&(run.ready, id));
+            trigger.claimable.remove(&(run.ready, id));
         }
     }
 
@@ -132,13 +151,30 @@ impl Queue {
         head.is_none_or(|head| head == id)
     }
 
-    /// The run that these agents' next free worker should take.
-    pub fn fairest(&self, agents: &[String]) -> Option<RunId> {
-        let offers = agents.iter().filter_map(|name| {
-            let agent = self.agents.get(name.as_str())?;
-            Some((agent.running, *agent.claimable.first()?))
-        });
-        offers.min().map(|(_, (_, id))| id)
+    pub fn offers<'a>(&'a self, agents: &'a [String]) -> impl Iterator<Item = Offer<'a>> {
+        let known = agents
+            .iter()
+            .filter_map(|name| self.agents.get_key_value(name.as_str()));
+        known.flat_map(|(agent_name, agent)| {
+            agent.triggers.iter().filter_map(|(trigger_name, trigger)| {
+                let (ready, run) = *trigger.claimable.first()?;
+                Some(Offer {
+                    run,
+                    ready,
+                    agent: agent_name,
+                    trigger: trigger_name,
+                    running_of_agent: agent.running,
+                    running_of_trigger: trigger.running,
+                })
+            })
+        })
+    }
+
+    pub fn unfinished_agents(&self) -> Vec<String> {
+        let busy = self.agents.iter().filter(|(_, agent)| agent.unfinished > 0);
+        let mut names = Vec::from_iter(busy.map(|(name, _)| name.to_string()));
+        names.sort();
+        names
     }
 
     pub fn thread(&self, thread: &Key) -> impl Iterator<Item = RunId> + use<'_> {

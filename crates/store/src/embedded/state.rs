@@ -20,6 +20,7 @@ use super::writes::{Write, writes};
 use super::{keys, values};
 use crate::changes::{Changes, Notification};
 use crate::edit::{Edit, Loss, StoredState};
+use crate::fairness::Rotation;
 use crate::stored::{Document, Result, StatusGroup, WAKE_BATCH};
 
 /// sled cannot go on after a failed write, so commits are refused while this much is still free.
@@ -30,6 +31,7 @@ const WRITE_AMPLIFICATION: u64 = 4;
 pub struct State {
     pub disk: Disk,
     pub queue: Queue,
+    rotation: Rotation,
     pub outbox: Outbox,
     /// How many runs each shelf has of each trigger.
     pub tallies: BTreeMap<(StatusGroup, String), u64>,
@@ -77,6 +79,7 @@ impl State {
         Ok(Self {
             disk,
             queue,
+            rotation: Rotation::default(),
             outbox,
             tallies,
             clock,
@@ -133,7 +136,7 @@ impl State {
         self.edit(|edit| due.into_iter().try_for_each(|id| edit.wake_if_due(id)))?;
         let mut runs = Vec::new();
         while runs.len() < max
-            && let Some(id) = self.queue.fairest(agents)
+            && let Some(id) = self.rotation.choose(self.queue.offers(agents))
         {
             match self.edit(|edit| edit.claim(id, Turn::Respect)) {
                 Ok(Some(claim)) => runs.push(claim),

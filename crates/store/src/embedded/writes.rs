@@ -31,9 +31,17 @@ pub fn writes(changes: &Changes) -> Vec<Write> {
             Vec::from_iter(document.expires.map(entry))
         });
     }
-    for (run, index, record) in &changes.records {
+    let appended = changes
+        .records
+        .iter()
+        .map(|(run, index, record)| ((*run, *index), record));
+    let rewritten = changes
+        .rewritten
+        .iter()
+        .map(|(place, record)| (*place, record));
+    for ((run, index), record) in appended.chain(rewritten) {
         writes.push((
-            keys::numbered(keys::RECORD, *run, *index),
+            keys::numbered(keys::RECORD, run, index),
             Some(values::json(record)),
         ));
     }
@@ -45,6 +53,9 @@ pub fn writes(changes: &Changes) -> Vec<Write> {
     }
     for ((run, name), content) in &changes.blobs {
         writes.push((keys::blob(*run, name), Some(values::blob(name, content))));
+    }
+    for (owner, by) in &changes.holds {
+        writes.extend(keys::hold(*owner, *by).map(|key| (key, Some(Bytes::new()))));
     }
     writes
 }

@@ -1,5 +1,6 @@
 //! Reading our types from a row's columns.
 
+use bytes::Bytes;
 use nightdesk_core::id::RunId;
 use nightdesk_core::store::{Json, Key, StoreError};
 use serde::de::DeserializeOwned;
@@ -27,6 +28,11 @@ pub fn document(row: &Row) -> Result<(Key, Document)> {
         expires: row.get("expires"),
     };
     Ok((Key::from_stored(row.get("key")), document))
+}
+
+pub fn blob(row: &Row) -> Result<(String, Bytes)> {
+    let name = String::from_utf8_lossy(row.get("name")).into_owned();
+    Ok((name, row.get::<_, Vec<u8>>("content").into()))
 }
 
 pub fn each<T>(rows: &[Row], read: impl Fn(&Row) -> Result<T>) -> Result<Vec<T>> {

@@ -3,7 +3,7 @@
 use std::pin::pin;
 
 use futures_util::TryStreamExt;
-use nightdesk_core::store::StoreError;
+use nightdesk_core::store::{Holder, StoreError};
 use nightdesk_host::store::{Item, SavedRun};
 use tokio::sync::mpsc;
 use tokio_postgres::Row;
@@ -11,16 +11,20 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::columns::{self, run_id, value};
 use super::database::{Database, Failure};
-use crate::stored::Result;
+use crate::stored::{Result, from_nanos};
 
 const BEGIN: &str = "
     BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
     SET LOCAL statement_timeout = 0;
     SET LOCAL idle_in_transaction_session_timeout = 0";
 
+const HOLDS: &str = "
+    SELECT owner, run, NULL AS until FROM run_holds
+    UNION ALL SELECT owner, NULL, until FROM timed_holds ORDER BY owner, run, until";
+
 type Table = (&'static str, fn(&Row) -> Result<Item>);
 
-const TABLES: [Table; 6] = [
+const TABLES: [Table; 7] = [
     ("SELECT * FROM documents ORDER BY key", |row| {
         columns::document(row).map(|(key, document)| document.exported(key))
     }),
@@ -33,14 +37,18 @@ const TABLES: [Table; 6] = [
         Ok(Item::Message { run, index, value })
     }),
     ("SELECT * FROM blobs ORDER BY run, key", |row| {
-        Ok(Item::Blob {
-            run: run_id(row)?,
-            name: String::from_utf8_lossy(row.get("name")).into_owned(),
-            content: row.get::<_, Vec<u8>>("content").into(),
-        })
+        let (run, (name, content)) = (run_id(row)?, columns::blob(row)?);
+        Ok(Item::Blob { run, name, content })
     }),
     ("SELECT saved FROM runs ORDER BY id", |row| {
         columns::saved(row).map(SavedRun::exported)
+    }),
+    (HOLDS, |row| {
+        let by = match row.get::<_, Option<&str>>("run") {
+            Some(run) => Holder::Run(run.parse().map_err(StoreError::Unreadable)?),
+            None => Holder::Until(from_nanos(row.get("until"))),
+        };
+        run_id(row).map(|owner| Item::Hold { owner, by })
     }),
     ("SELECT saved FROM deliveries ORDER BY id", |row| {
         columns::saved(row).map(Item::Delivery)

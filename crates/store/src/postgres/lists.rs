@@ -1,6 +1,5 @@
-//! Reads that look at more than one row, and pruning.
+//! Reads that look at more than one row.
 
-use jiff::Timestamp;
 use nightdesk_core::id::RunId;
 use nightdesk_core::store::{
     Counts, Delivery, DeliveryFilter, DeliveryState, RunFilter, RunRow, Status,
@@ -10,7 +9,7 @@ use strum::VariantArray;
 
 use super::columns::{self, each, limit};
 use super::database::{Database, sql};
-use crate::stored::{PRUNE_BATCH, Result, StatusGroup, from_nanos, nanos};
+use crate::stored::{Result, StatusGroup, from_nanos};
 
 /// The newest of each status and trigger, merged.
 const NEWEST_RUNS: &str = "
@@ -36,38 +35,6 @@ const RUN_COUNTS: &str = "
     UNION ALL
     SELECT status, count(*), min(created) FROM runs
     WHERE status IN ('queued', 'running', 'waiting') GROUP BY status";
-
-const PRUNE_RUNS: &str = "
-    WITH gone AS (
-        DELETE FROM runs WHERE id = ANY(ARRAY(
-            SELECT id FROM runs old WHERE ended < $1
-            AND (SELECT bool_and(state = 'sent') FROM deliveries WHERE run = old.id) IS NOT FALSE
-            AND (SELECT ended IS NOT NULL FROM runs WHERE id = old.parent) IS NOT FALSE
-            ORDER BY ended LIMIT $2 FOR UPDATE SKIP LOCKED
-        )) RETURNING id, status, trigger
-    ),
-    their_records AS (DELETE FROM records WHERE run = ANY(ARRAY(SELECT id FROM gone))),
-    their_blobs AS (DELETE FROM blobs WHERE run = ANY(ARRAY(SELECT id FROM gone))),
-    their_deliveries AS (
-        DELETE FROM deliveries WHERE run = ANY(ARRAY(SELECT id FROM gone)) AND state NOT IN ('pending', 'dead')
-    ),
-    counted AS (
-        INSERT INTO tallies
-        SELECT status, trigger, -count(*) FROM gone GROUP BY status, trigger ORDER BY status, trigger
-        ON CONFLICT (shelf, trigger) DO UPDATE SET runs = tallies.runs + excluded.runs
-    )
-    SELECT FROM gone";
-
-const PRUNE_DELIVERIES: &str = "
-    DELETE FROM deliveries WHERE id = ANY(ARRAY(
-        SELECT id FROM deliveries WHERE state = 'sent' AND run IS NULL AND due < $1
-        ORDER BY due LIMIT $2 FOR UPDATE SKIP LOCKED
-    )) RETURNING true";
-
-const PRUNE_DOCUMENTS: &str = "
-    DELETE FROM documents WHERE key = ANY(ARRAY(
-        SELECT key FROM documents WHERE expires <= $1 ORDER BY expires LIMIT $2 FOR UPDATE SKIP LOCKED
-    )) RETURNING true";
 
 pub async fn runs(database: &Database, filter: &RunFilter) -> Result<Vec<RunRow>> {
     let Some(highest) = filter
@@ -148,15 +115,4 @@ pub async fn counts(database: &Database) -> Result<Counts> {
         }
     }
     Ok(counts)
-}
-
-pub async fn prune(database: &Database, before: Timestamp, now: Timestamp) -> Result<usize> {
-    let statements = [
-        (PRUNE_RUNS, before),
-        (PRUNE_DELIVERIES, before),
-        (PRUNE_DOCUMENTS, now),
-    ];
-    let queries = statements
-        .map(|(statement, time)| sql(statement).bind(nanos(time)).bind(limit(PRUNE_BATCH)));
-    Ok(database.all(queries).await?.iter().map(Vec::len).sum())
 }

@@ -11,7 +11,8 @@ use tokio_postgres::Row;
 
 use super::columns::{self, each};
 use super::database::{Failure, LOCKS, Session, sql};
-use super::task::{Holder, Needs, Task, Wanted};
+use super::offers::{CLAIMABLE, Offers, RUNNING};
+use super::task::{Claimant, Needs, Task, Wanted};
 use crate::changes::{Change, Changes};
 use crate::edit::StoredState;
 use crate::stored::{Document, Result};
@@ -30,27 +31,11 @@ const RUNS: &str = "
     WHERE id = ANY($1::text[] || ARRAY(SELECT id FROM runs WHERE signal = ANY($2)))
     ORDER BY id FOR UPDATE";
 
-/// A node that has lost touch claims nothing, since the others would take it back at once.
-const FAIREST: &str = "
-    SELECT saved, has_turn, holder, ticket
-    FROM (SELECT DISTINCT unnest($1::text[]) AS name) agents
-    LEFT JOIN (
-        SELECT agent AS name, count(*) AS running FROM runs WHERE status = 'running' GROUP BY agent
-    ) load USING (name),
-    LATERAL (
-        SELECT saved, has_turn, holder, ticket, ready FROM runs
-        WHERE agent = name AND status = 'queued' AND has_turn
-        ORDER BY ready LIMIT $2 FOR UPDATE SKIP LOCKED
-    ) offers
-    WHERE EXISTS (SELECT FROM nodes WHERE id = $3)
-    ORDER BY coalesce(running, 0) + row_number() OVER (PARTITION BY name ORDER BY ready), ready
-    LIMIT $2";
-
 /// What a run's row holds besides the run.
 #[derive(Clone, Copy, Default)]
 pub struct Standing {
     pub has_turn: bool,
-    pub holder: Option<Holder>,
+    pub holder: Option<Claimant>,
 }
 
 #[derive(Default)]
@@ -58,8 +43,8 @@ pub struct Loaded {
     /// From what was read to what the group has made of it so far.
     pub changes: Changes,
     pub standings: HashMap<RunId, Standing>,
-    /// The runs for the group's claim, in their order. A node has one claim under way at most.
-    pub offers: Vec<RunId>,
+    /// For the group's claim. A node has one claim under way at most.
+    pub offers: Offers,
     number: u64,
 }
 
@@ -104,13 +89,14 @@ impl Loaded {
         let offers = tasks.iter().find_map(|task| match task {
             Task::Claim(Wanted::Fairest { agents, max }, holder) => ask(
                 true,
-                sql(FAIREST)
+                sql(CLAIMABLE)
                     .bind_all(agents)
                     .bind(columns::limit(*max))
                     .bind(holder.node),
             ),
             _ => None,
         });
+        let running = ask(offers.is_some(), sql(RUNNING));
 
         let answers = session.send(&queries).await?;
         let rows = |asked: Option<usize>| asked.map_or(&[][..], |index| &answers[index]);
@@ -121,11 +107,15 @@ impl Loaded {
             ..Self::default()
         };
         for row in rows(runs) {
-            loaded.add_run(row)?;
+            loaded.add_run(columns::saved(row)?, row);
         }
         for row in rows(offers) {
-            let id = loaded.add_run(row)?;
-            loaded.offers.push(id);
+            let run = columns::saved(row)?;
+            loaded.offers.add_claimable(&run);
+            loaded.add_run(run, row);
+        }
+        for row in rows(running) {
+            loaded.offers.add_running(row);
         }
         for delivery in each::<Delivery>(rows(deliveries), columns::saved)? {
             loaded
@@ -142,21 +132,19 @@ impl Loaded {
         Ok(loaded)
     }
 
-    fn add_run(&mut self, row: &Row) -> Result<RunId> {
-        let run: SavedRun = columns::saved(row)?;
+    fn add_run(&mut self, run: SavedRun, row: &Row) {
         let id = run.row.id;
         let holder = Option::zip(row.get("holder"), row.get("ticket"));
         let standing = Standing {
             has_turn: row.get("has_turn"),
-            holder: holder.map(|(node, ticket)| Holder { node, ticket }),
+            holder: holder.map(|(node, ticket)| Claimant { node, ticket }),
         };
         self.standings.insert(id, standing);
         self.changes.runs.insert(id, Change::none(Some(run)));
-        Ok(id)
     }
 
     /// `claimer` holds the leases that these changes give.
-    pub fn absorb(&mut self, changes: Changes, claimer: Option<Holder>) {
+    pub fn absorb(&mut self, changes: Changes, claimer: Option<Claimant>) {
         for (id, Change { before, after }) in &changes.runs {
             let Some(after) = after else { continue };
             let standing = self.standings.entry(*id).or_default();

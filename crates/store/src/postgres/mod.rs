@@ -7,7 +7,9 @@ mod export;
 mod lists;
 mod load;
 mod node;
+mod offers;
 mod presence;
+mod prune;
 mod save;
 mod schema;
 mod task;
@@ -46,6 +48,11 @@ pub use address::place;
 const SCAN: &str = "
     SELECT key, value, expires FROM documents
     WHERE key >= $1 AND key < $1 || chr(127) AND coalesce(expires > $2, true) ORDER BY key LIMIT $3";
+
+const UNFINISHED_AGENTS: &str = "
+    SELECT agent FROM (
+        SELECT agent FROM runs WHERE status IN ('queued', 'running', 'waiting') OFFSET 0
+    ) unfinished GROUP BY agent ORDER BY agent";
 
 pub struct Postgres {
     node: Arc<Node>,
@@ -141,6 +148,11 @@ impl Store for Postgres {
         lists::unfinished(&self.node.database, trigger).await
     }
 
+    async fn unfinished_agents(&self) -> Result<Vec<String>> {
+        self.read(sql(UNFINISHED_AGENTS), |row| Ok(row.get(0)))
+            .await
+    }
+
     async fn counts(&self) -> Result<Counts> {
         lists::counts(&self.node.database).await
     }
@@ -164,6 +176,12 @@ impl Store for Postgres {
         let query = query.bind(run.to_string()).bind(Key::new(name).to_string());
         let mut found = self.read(query, |row| Ok(row.get::<_, Vec<u8>>(0))).await?;
         Ok(found.pop().map(Bytes::from))
+    }
+
+    async fn blobs(&self, owner: RunId) -> Result<Vec<(String, Bytes)>> {
+        let query = sql("SELECT name, content FROM blobs WHERE run = $1");
+        self.read(query.bind(owner.to_string()), columns::blob)
+            .await
     }
 
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Json>>> {
@@ -208,7 +226,7 @@ impl Store for Postgres {
     }
 
     async fn prune(&self, before: Timestamp) -> Result<usize> {
-        lists::prune(&self.node.database, before, self.clock.now()).await
+        prune::prune(&self.node.database, before, self.clock.now()).await
     }
 
     async fn export(&self, items: mpsc::Sender<Item>) -> Result<()> {

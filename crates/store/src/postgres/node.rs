@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::columns::{self, each};
 use super::database::{Database, Query, sql};
 use super::presence::BEAT;
-use super::task::{Holder, Task, Wanted};
+use super::task::{Claimant, Task, Wanted};
 use super::writer::Writer;
 use crate::changes::Notification;
 use crate::edit::Loss;
@@ -51,7 +51,8 @@ const UNCLAIM: &str =
 const OUTLOOK: &str = "
     SELECT (SELECT min(until) FROM runs WHERE until > $1), EXISTS (
         SELECT FROM unnest($2::text[]) name, LATERAL (
-            SELECT FROM runs WHERE agent = name AND status = 'queued' AND has_turn ORDER BY ready LIMIT 1
+            SELECT FROM runs WHERE agent = name AND status = 'queued' AND has_turn
+            ORDER BY trigger, ready LIMIT 1
         ) first
     )";
 
@@ -136,7 +137,7 @@ impl Node {
         }
         let mut claims = Vec::new();
         if let Some(wanted) = wanted {
-            let holder = Holder {
+            let holder = Claimant {
                 node: self.id,
                 ticket: tickets.draw(),
             };

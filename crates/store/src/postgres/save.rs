@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use nightdesk_core::id::RunId;
-use nightdesk_core::store::{Delivery, Json, Key};
+use nightdesk_core::store::{Delivery, Holder, Json, Key};
 use nightdesk_host::store::SavedRun;
 use serde_json::{Value, json};
 
@@ -45,6 +45,10 @@ const DOCUMENTS: &str = "
 const RECORDS: &str =
     "INSERT INTO records SELECT * FROM unnest($1::text[], $2::bigint[], $3::text[])";
 
+const REWRITTEN: &str = "
+    INSERT INTO records SELECT * FROM unnest($1::text[], $2::bigint[], $3::text[])
+    ON CONFLICT (run, index) DO UPDATE SET value = excluded.value";
+
 const MESSAGES: &str =
     "INSERT INTO messages SELECT * FROM unnest($1::text[], $2::bigint[], $3::text[])";
 
@@ -55,6 +59,14 @@ const CONSUMED: &str = "
 const BLOB: &str = "
     INSERT INTO blobs VALUES ($1, $2, $3, $4)
     ON CONFLICT (run, key) DO UPDATE SET content = excluded.content";
+
+const RUN_HOLDS: &str =
+    "INSERT INTO run_holds SELECT * FROM unnest($1::text[], $2::text[]) ON CONFLICT DO NOTHING";
+
+/// The update changes nothing. It locks the row, so that a prune cannot take it meanwhile.
+const TIMED_HOLDS: &str = "
+    INSERT INTO timed_holds SELECT DISTINCT * FROM unnest($1::text[], $2::bigint[]) ORDER BY 1, 2
+    ON CONFLICT (owner, until) DO UPDATE SET until = excluded.until";
 
 const TALLIES: &str = r#"
     INSERT INTO tallies
@@ -70,6 +82,7 @@ pub fn queries(mut loaded: Loaded, is_import: bool) -> Vec<Query> {
     journals(&mut queries, changes);
     deliveries(&mut queries, changes);
     documents(&mut queries, changes);
+    holds(&mut queries, changes);
     for ((run, name), content) in &changes.blobs {
         let blob = sql(BLOB)
             .bind(run.to_string())
@@ -136,12 +149,17 @@ fn journals(queries: &mut Vec<Query>, changes: &Changes) {
         .records
         .iter()
         .map(|(run, index, value)| ((*run, *index), value));
+    let rewritten = changes
+        .rewritten
+        .iter()
+        .map(|(place, value)| (*place, value));
     let messages = changes.messages.iter();
     let posted = messages
         .clone()
         .filter_map(|(place, value)| Some((*place, value.as_ref()?)));
     for (statement, rows) in [
         (RECORDS, Vec::from_iter(records)),
+        (REWRITTEN, rewritten.collect()),
         (MESSAGES, posted.collect()),
     ] {
         let (places, values): (Vec<_>, Vec<&Json>) = rows.into_iter().unzip();
@@ -212,5 +230,23 @@ fn documents(queries: &mut Vec<Query>, changes: &Changes) {
     }
     if !deleted.is_empty() {
         queries.push(sql("DELETE FROM documents WHERE key = ANY($1)").bind_all(deleted));
+    }
+}
+
+fn holds(queries: &mut Vec<Query>, changes: &Changes) {
+    let (mut by_runs, mut timed) = (Vec::new(), Vec::new());
+    for (owner, by) in &changes.holds {
+        match by {
+            Holder::Run(run) => by_runs.push((owner, run)),
+            Holder::Until(time) => timed.push((owner, nanos(*time))),
+        }
+    }
+    if !by_runs.is_empty() {
+        let (owners, runs): (Vec<&RunId>, Vec<&RunId>) = by_runs.into_iter().unzip();
+        queries.push(sql(RUN_HOLDS).bind_all(owners).bind_all(runs));
+    }
+    if !timed.is_empty() {
+        let (owners, times): (Vec<&RunId>, Vec<i64>) = timed.into_iter().unzip();
+        queries.push(sql(TIMED_HOLDS).bind_all(owners).bind(times));
     }
 }

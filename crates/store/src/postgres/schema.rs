@@ -1,5 +1,7 @@
 //! Brings the database's tables to this release's version.
 
+use nightdesk_core::store::upgrade_mark;
+
 use super::database::{Database, LOCKS, describe};
 use super::node::SESSION_PREFIX;
 use crate::{FORMAT, OpenError};
@@ -12,6 +14,8 @@ const MIGRATIONS: [&str; FORMAT as usize] = [
 
 const ANY_NODE_RUNS: &str = "
     SELECT EXISTS (SELECT FROM nodes JOIN pg_stat_activity ON application_name = $1::text || id)";
+
+const MARK: &str = "INSERT INTO documents VALUES ($1, '{}', NULL) ON CONFLICT DO NOTHING";
 
 pub async fn migrate(database: &Database) -> Result<(), OpenError> {
     let failed = |error| OpenError::Database(describe(&error));
@@ -55,6 +59,8 @@ pub async fn migrate(database: &Database) -> Result<(), OpenError> {
         if answer.map_err(failed)?.get(0) {
             return Err(OpenError::OlderNodes { found, known });
         }
+        let marked = client.execute(MARK, &[&upgrade_mark().as_str()]).await;
+        marked.map_err(failed)?;
     }
     let scripts = MIGRATIONS.get(found as usize..);
     for script in scripts.ok_or(OpenError::Newer { found, known })? {

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use nightdesk_core::id::RunId;
-use nightdesk_core::store::{Commit, DeliveryId, Key, Lease, Op, Turn};
+use nightdesk_core::store::{Commit, DeliveryId, Holder, Key, Lease, Op, Turn};
 use nightdesk_host::store::Item;
 
 use crate::edit::Loss;
 
 /// A node, and which of its claims.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Holder {
+pub struct Claimant {
     pub node: i64,
     pub ticket: i64,
 }
@@ -21,7 +21,7 @@ pub enum Task {
     Import(Vec<Item>),
     Wake(Vec<RunId>),
     Revoke(Vec<Lease>, Loss),
-    Claim(Wanted, Holder),
+    Claim(Wanted, Claimant),
 }
 
 #[derive(Clone)]
@@ -63,7 +63,18 @@ impl Needs {
             // A signal must not pass between a run's last look and its parking.
             Op::Park { signal, .. } => self.names.extend(signal.iter().map(Key::to_string)),
             Op::Signal(signal) => self.signals.extend([signal.clone()]),
-            Op::Post { run, .. } | Op::Reopen { run, .. } => self.runs.extend([run]),
+            Op::Post { run, .. }
+            | Op::Reopen { run, .. }
+            | Op::Rewrite { run, .. }
+            | Op::PutBlob { run, .. } => self.runs.extend([run]),
+            // Pruning must see the hold, whether it comes to the owner as a run or by its name.
+            Op::Hold { owner, by } => {
+                self.runs.insert(*owner);
+                self.names.insert(owner.to_string());
+                if let Holder::Run(holder) = by {
+                    self.runs.insert(*holder);
+                }
+            }
             Op::PutDelivery(delivery) => self.deliveries.extend([delivery.id.clone()]),
             Op::PartsSent { id, .. } | Op::DropDelivery(id) => self.deliveries.extend([id.clone()]),
             Op::Put { key, .. }
@@ -72,12 +83,7 @@ impl Needs {
             | Op::Count { key, .. } => {
                 self.documents.insert(key.clone());
             }
-            Op::Append(_)
-            | Op::Progress(_)
-            | Op::Consume(_)
-            | Op::Finish { .. }
-            | Op::Release
-            | Op::PutBlob { .. } => {}
+            Op::Append(_) | Op::Progress(_) | Op::Consume(_) | Op::Finish { .. } | Op::Release => {}
         }
     }
 
@@ -89,7 +95,7 @@ impl Needs {
             }
             Item::Delivery(delivery) => self.deliveries.extend([delivery.id.clone()]),
             Item::Document { key, .. } => self.documents.extend([key.clone()]),
-            Item::Record { .. } | Item::Message { .. } | Item::Blob { .. } => {}
+            Item::Record { .. } | Item::Message { .. } | Item::Blob { .. } | Item::Hold { .. } => {}
         }
     }
 

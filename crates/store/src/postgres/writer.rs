@@ -11,6 +11,7 @@ use super::load::Loaded;
 use super::save;
 use super::task::{Needs, Task, Wanted};
 use crate::edit::Edit;
+use crate::fairness::Rotation;
 use crate::stored::Result;
 
 const MAX_GROUP: usize = 128;
@@ -26,10 +27,10 @@ impl Writer {
     pub fn start(database: Arc<Database>, clock: Arc<dyn Clock>) -> Self {
         let (jobs, mut waiting) = mpsc::unbounded_channel();
         tokio::spawn(async move {
-            let mut group = Vec::new();
+            let (mut group, mut rotation) = (Vec::new(), Rotation::default());
             while waiting.recv_many(&mut group, MAX_GROUP).await > 0 {
                 let (tasks, replies): (Vec<_>, Vec<oneshot::Sender<_>>) = group.drain(..).unzip();
-                let answers = answer(&database, clock.as_ref(), &tasks).await;
+                let answers = answer(&database, clock.as_ref(), &mut rotation, &tasks).await;
                 for (reply, answer) in replies.into_iter().zip(answers) {
                     drop(reply.send(answer));
                 }
@@ -46,13 +47,18 @@ impl Writer {
     }
 }
 
-async fn answer(database: &Database, clock: &dyn Clock, tasks: &[Task]) -> Vec<Answer> {
-    match transact(database, clock, tasks).await {
+async fn answer(
+    database: &Database,
+    clock: &dyn Clock,
+    rotation: &mut Rotation,
+    tasks: &[Task],
+) -> Vec<Answer> {
+    match transact(database, clock, rotation, tasks).await {
         Ok(answers) => answers,
         Err(failure) if failure.is_worth_splitting => {
             let mut answers = Vec::new();
             for task in tasks.chunks(1) {
-                let alone = transact(database, clock, task).await;
+                let alone = transact(database, clock, rotation, task).await;
                 answers.extend(alone.unwrap_or_else(|failure| vec![Err(failure.error)]));
             }
             answers
@@ -64,6 +70,7 @@ async fn answer(database: &Database, clock: &dyn Clock, tasks: &[Task]) -> Vec<A
 async fn transact(
     database: &Database,
     clock: &dyn Clock,
+    rotation: &mut Rotation,
     tasks: &[Task],
 ) -> Result<Vec<Answer>, Failure> {
     let mut needs = Needs::default();
@@ -73,7 +80,7 @@ async fn transact(
     let answers = Vec::from_iter(
         tasks
             .iter()
-            .map(|task| perform(&mut loaded, clock, task.clone())),
+            .map(|task| perform(&mut loaded, clock, rotation, task.clone())),
     );
     session
         .send(&save::queries(loaded, needs.imported_number.is_some()))
@@ -82,9 +89,14 @@ async fn transact(
     Ok(answers)
 }
 
-fn perform(loaded: &mut Loaded, clock: &dyn Clock, task: Task) -> Answer {
+fn perform(loaded: &mut Loaded, clock: &dyn Clock, rotation: &mut Rotation, task: Task) -> Answer {
     let (mut claims, mut claimer) = (Vec::new(), None);
-    let offers = loaded.offers.clone();
+    let offers = match &task {
+        Task::Claim(Wanted::Fairest { max, .. }, _) => {
+            Vec::from_iter(std::iter::from_fn(|| loaded.offers.take(rotation)).take(*max))
+        }
+        _ => Vec::new(),
+    };
     let mut edit = Edit::new(loaded, clock.now());
     match task {
         Task::Commit(commit) => edit.commit(commit)?,
