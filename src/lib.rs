@@ -1,18 +1,19 @@
-//! The parts of the `nightdesk` binary; `docs/architecture.md` maps them.
+//! The `nightdesk` binary: it wires the engine to the edges, and holds the engine's clients.
+//! `docs/architecture.md` maps it.
 //!
-//! They are public so that the tests can reach them. The interface that stays stable between
+//! The modules are public so that the tests can reach them. The interface that stays stable between
 //! releases is the config file, the command line and the HTTP routes.
 
 pub mod admin;
+mod api_error;
+pub mod app;
 pub mod cli;
 pub mod config;
 pub mod daemon;
 pub mod dashboard;
-pub mod desk;
 pub mod eval;
-pub mod intake;
+mod links;
 pub mod listener;
-pub mod outbox;
-pub mod people;
+mod meters;
 pub mod telemetry;
-pub mod worker;
+pub mod upgrade;

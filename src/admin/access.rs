@@ -9,12 +9,14 @@ use axum::Json;
 use axum::http::StatusCode;
 use nightdesk_core::keys;
 use nightdesk_core::store::{Key, Op, StoreError};
+use nightdesk_engine::links::fresh_secret;
 use nightdesk_host::environment::Environment;
 use url::Url;
 
-use super::{ApiError, Caller, Reply, Shared};
+use super::{Caller, Reply, Shared};
+use crate::api_error::ApiError;
+use crate::app::App;
 use crate::config::DaemonConfig;
-use crate::desk::{Desk, fresh_secret};
 
 const SHORTEST_TOKEN: usize = 16;
 
@@ -46,8 +48,8 @@ pub fn configured_url(environment: &Environment, daemon: &DaemonConfig) -> Resul
 }
 
 /// The token to use while the config names none.
-pub async fn own_token(desk: &Desk) -> Result<String, StoreError> {
-    desk.own_secret("admin token").await
+pub async fn own_token(app: &App) -> Result<String, StoreError> {
+    nightdesk_engine::links::own_secret(&app.decider, "admin token").await
 }
 
 #[derive(Clone, Copy, strum::Display)]
@@ -70,15 +72,15 @@ impl Pass {
 
 /// Passes are stored under their MAC, so a new token ends them all.
 pub struct Keyring<'a> {
-    desk: &'a Desk,
+    app: &'a App,
     token: String,
 }
 
 impl<'a> Keyring<'a> {
-    pub fn new(desk: &'a Desk, own_token: &str) -> Result<Self> {
-        let configured = configured_token(&desk.environment, &desk.parts().config.daemon)?;
+    pub fn new(app: &'a App, own_token: &str) -> Result<Self> {
+        let configured = configured_token(&app.environment, &app.wiring().config.daemon)?;
         let token = configured.unwrap_or_else(|| own_token.to_owned());
-        Ok(Self { desk, token })
+        Ok(Self { app, token })
     }
 
     pub fn is_token(&self, offered: &str) -> bool {
@@ -87,24 +89,29 @@ impl<'a> Keyring<'a> {
     }
 
     pub async fn issue(&self, pass: Pass, holder: &str) -> Result<String, StoreError> {
-        let (code, expires) = (fresh_secret()?, self.desk.now() + pass.lifetime());
+        let (code, expires) = (fresh_secret()?, self.app.now() + pass.lifetime());
         let put = Op::put(self.key(pass, &code), &holder, Some(expires));
-        self.desk.commit([put]).await.map(|()| code)
+        self.app.decider.write([put]).await.map(|()| code)
     }
 
     pub async fn holder(&self, pass: Pass, code: &str) -> Result<Option<String>, StoreError> {
-        self.desk.store.document(&self.key(pass, code)).await
+        self.app.store.document(&self.key(pass, code)).await
     }
 
     /// Ends the pass. Of two who bring it at once, only one gets its holder.
     pub async fn withdraw(&self, pass: Pass, code: &str) -> Result<Option<String>, StoreError> {
         let key = self.key(pass, code);
-        let Some(stored) = self.desk.store.raw_document(&key).await? else {
+        let Some(stored) = self.app.store.raw_document(&key).await? else {
             return Ok(None);
         };
         let (holder, delete) = (stored.parse()?, Op::Delete(key.clone()));
         let value = Some(stored);
-        match self.desk.commit([Op::Expect { key, value }, delete]).await {
+        match self
+            .app
+            .decider
+            .write([Op::Expect { key, value }, delete])
+            .await
+        {
             Err(StoreError::Conflict(_)) => Ok(None),
             committed => committed.map(|()| Some(holder)),
         }
@@ -120,13 +127,13 @@ impl<'a> Keyring<'a> {
     }
 }
 
-pub(super) async fn show_token(desk: Shared) -> Reply<String> {
-    Ok(Json(Keyring::new(&desk, &own_token(&desk).await?)?.token))
+pub(super) async fn show_token(app: Shared) -> Reply<String> {
+    Ok(Json(Keyring::new(&app, &own_token(&app).await?)?.token))
 }
 
-pub(super) async fn login_link(desk: Shared, Caller(by): Caller) -> Reply<String> {
-    let parts = desk.parts();
-    let address = match (parts.config.daemon.admin, desk.addresses.get()) {
+pub(super) async fn login_link(app: Shared, Caller(by): Caller) -> Reply<String> {
+    let wiring = app.wiring();
+    let address = match (wiring.config.daemon.admin, app.addresses.get()) {
         (None, _) => Err(ApiError::usage(
             r#"the dashboard is off; add `admin = "127.0.0.1:8081"` under [daemon], and restart"#,
         )),
@@ -135,7 +142,7 @@ pub(super) async fn login_link(desk: Shared, Caller(by): Caller) -> Reply<String
             ApiError::new(StatusCode::SERVICE_UNAVAILABLE, why)
         }),
     }?;
-    let base = match configured_url(&desk.environment, &parts.config.daemon)? {
+    let base = match configured_url(&app.environment, &wiring.config.daemon)? {
         Some(url) => url.origin().ascii_serialization(),
         None if address.ip().is_unspecified() => {
             let local = SocketAddr::from((Ipv4Addr::LOCALHOST, address.port()));
@@ -144,7 +151,7 @@ pub(super) async fn login_link(desk: Shared, Caller(by): Caller) -> Reply<String
         None => format!("http://{address}"),
     };
     let holder = format!("dashboard:{}", by.trim_start_matches("cli:"));
-    let keyring = Keyring::new(&desk, &own_token(&desk).await?)?;
+    let keyring = Keyring::new(&app, &own_token(&app).await?)?;
     let code = keyring.issue(Pass::Link, &holder).await?;
     Ok(Json(format!("{base}/login?code={code}")))
 }

@@ -1,6 +1,5 @@
 //! Tries each model, source, channel and agent's tools, without sending anything.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -8,16 +7,18 @@ use axum::Json;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use nightdesk_core::run::skip;
+use nightdesk_core::step::offered_tools;
 use nightdesk_core::tool::own::Own;
+use nightdesk_engine::Components;
 use nightdesk_models::{Rehearsal, Rehearsed};
 use nightdesk_tools::mcp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Reply, Shared};
+use crate::app::triggers::{Connected, connect};
+use crate::app::{App, Need, Wiring};
 use crate::config::Config;
-use crate::daemon::triggers::{Connected, connect};
-use crate::desk::{Agent, Desk, Need, Parts};
 
 const PATIENCE: Duration = Duration::from_mins(1);
 /// Two calls to each of an agent's models, on a server that may take one at a time.
@@ -34,9 +35,9 @@ pub struct Examination {
     pub doubt: Option<String>,
 }
 
-pub async fn examine(desk: Shared) -> Reply<Vec<Examination>> {
-    let (parts, desk) = (desk.parts(), &desk.0);
-    let (config, environment) = (&parts.config, &desk.environment);
+pub async fn examine(app: Shared) -> Reply<Vec<Examination>> {
+    let (wiring, app) = (app.wiring(), &app.0);
+    let (config, environment) = (&wiring.config, &app.environment);
     let mut probes: Vec<(String, BoxFuture<Result<()>>)> = Vec::new();
     // An embedding model cannot chat; the tools that use it try it.
     let embeds = |name: &str| {
@@ -53,7 +54,7 @@ pub async fn examine(desk: Shared) -> Reply<Vec<Examination>> {
     }
     for (name, trigger) in &config.triggers {
         let probe = async move {
-            match connect(desk, name, &trigger.kind)? {
+            match connect(app, name, &trigger.kind)? {
                 Connected::Source(source) => source.probe().await,
                 Connected::Hook(_) => Ok(()),
             }
@@ -79,18 +80,18 @@ pub async fn examine(desk: Shared) -> Reply<Vec<Examination>> {
     for name in config.agents.keys().filter(|name| !name.contains('.')) {
         probes.push((
             format!("agents.{name}"),
-            probe_tools(desk, config, name).boxed(),
+            probe_tools(app, config, name).boxed(),
         ));
     }
     let examine = |(part, probe)| async move {
         Examination {
             part,
-            problem: in_time(desk, PATIENCE, probe).await.err(),
+            problem: in_time(app, PATIENCE, probe).await.err(),
             doubt: None,
         }
     };
     let mut found = join_all(probes.into_iter().map(examine)).await;
-    for (part, outcome) in rehearse_all(desk, config, &found).await {
+    for (part, outcome) in rehearse_all(app, config, &found).await {
         found.retain(|one| one.part != part);
         found.push(Examination {
             part,
@@ -102,7 +103,7 @@ pub async fn examine(desk: Shared) -> Reply<Vec<Examination>> {
 }
 
 async fn in_time<T>(
-    desk: &Desk,
+    app: &App,
     patience: Duration,
     probe: impl Future<Output = Result<T>>,
 ) -> Result<T, String> {
@@ -111,7 +112,7 @@ async fn in_time<T>(
     let outcome =
         outcome.unwrap_or_else(|_| Err(anyhow!("it gave no answer in {seconds} seconds")));
     outcome.map_err(|error| {
-        desk.environment
+        app.environment
             .secrets
             .mask(&format!("{error:#}"))
             .into_owned()
@@ -120,7 +121,7 @@ async fn in_time<T>(
 
 /// Each agent's part, with its problem or its doubt. What has failed already is left out.
 async fn rehearse_all(
-    desk: &Desk,
+    app: &App,
     config: &Config,
     found: &[Examination],
 ) -> Vec<(String, Result<Option<String>, String>)> {
@@ -138,8 +139,8 @@ async fn rehearse_all(
             .unwrap_or_default();
         if !models.is_empty() && !has_failed(&part) {
             models.retain(|model| !has_failed(&format!("models.{model}")));
-            let rehearsal = rehearse(desk, config, name, models).boxed();
-            rehearsals.push(async { (part, in_time(desk, REHEARSAL_PATIENCE, rehearsal).await) });
+            let rehearsal = rehearse(app, config, name, models).boxed();
+            rehearsals.push(async { (part, in_time(app, REHEARSAL_PATIENCE, rehearsal).await) });
         }
     }
     join_all(rehearsals).await
@@ -147,7 +148,7 @@ async fn rehearse_all(
 
 /// Gives each of the models the agent's own tools and `output`, and returns any doubt.
 async fn rehearse(
-    desk: &Desk,
+    app: &App,
     config: &Config,
     name: &str,
     models: Vec<&str>,
@@ -155,9 +156,17 @@ async fn rehearse(
     if models.is_empty() {
         return Ok(Some("it was not tried, as its model has failed".to_owned()));
     }
-    let agent = connected(desk, config, name)?;
-    let (mut tools, mut doubt) = (agent.specs().await?, None);
-    let mut output = agent.config.output.clone();
+    let components = connected(app, config, name)?;
+    let (agent, (tools, error)) = (
+        &components.policy.agents[name],
+        components.tools(name).await,
+    );
+    error.map_or(Ok(()), Err)?;
+    let mut tools = offered_tools(
+        agent,
+        &Vec::from_iter(tools.iter().map(Components::describe)),
+    );
+    let (mut output, mut doubt) = (agent.output.clone(), None);
     if output.is_some() && skip::has_no_tools(&tools) {
         tools.clear();
         output = output.as_ref().map(skip::widened);
@@ -171,7 +180,7 @@ async fn rehearse(
             output: output.as_ref(),
             max_output: settings.max_output(),
         };
-        let rehearsed = rehearsal.with(&*settings.connect(&desk.environment)?).await;
+        let rehearsed = rehearsal.with(&*settings.connect(&app.environment)?).await;
         let rehearsed =
             rehearsed.with_context(|| format!("its tools and `output` on models.{model}"))?;
         if let Some(tool) = tool.filter(|_| rehearsed == Rehearsed::WithoutCall) {
@@ -184,27 +193,27 @@ async fn rehearse(
     Ok(doubt)
 }
 
-fn connected(desk: &Desk, config: &Config, name: &str) -> Result<Arc<Agent>> {
-    if let Some(agent) = desk.parts().agents.get(name) {
-        return Ok(agent.clone());
+fn connected(app: &App, config: &Config, name: &str) -> Result<Components> {
+    match &app.wiring().components {
+        components if components.agents.contains_key(name) => Ok(components.clone()),
+        _ => Ok(Wiring::connect(
+            config.clone(),
+            Need::Agent(name),
+            &app.environment,
+            &app.store,
+        )?
+        .components),
     }
-    let parts = Parts::connect(
-        config.clone(),
-        Need::Agent(name),
-        &desk.environment,
-        &desk.store,
-    )?;
-    Ok(parts.agents[name].clone())
 }
 
-async fn probe_tools(desk: &Desk, config: &Config, name: &str) -> Result<()> {
-    let agent = connected(desk, config, name)?;
-    for toolset in &agent.toolsets {
+async fn probe_tools(app: &App, config: &Config, name: &str) -> Result<()> {
+    let components = connected(app, config, name)?;
+    for toolset in &components.agents[name].toolsets {
         toolset.probe().await?;
     }
     let (at_hand, mut missing) = (
-        agent.tools_at_hand().await,
-        agent.config.permissions.listed(),
+        components.tools(name).await.0,
+        config.agents[name].permissions.listed(),
     );
     missing.retain(|tool| {
         mcp::server_of(tool).is_some()

@@ -10,17 +10,17 @@ use nightdesk_store::backup;
 use tokio::sync::mpsc;
 
 use super::Shared;
-use crate::desk::Desk;
+use crate::app::App;
 
-pub fn routes() -> Router<Arc<Desk>> {
+pub fn routes() -> Router<Arc<App>> {
     Router::new().route("/api/backup", get(download))
 }
 
 /// If the store fails on the way, the body lacks its last line, and so is no backup.
-async fn download(desk: Shared) -> Body {
+async fn download(app: Shared) -> Body {
     let (sender, mut chunks) = mpsc::channel(1);
     tokio::spawn(async move {
-        if let Err(error) = backup::send(&*desk.store, sender).await {
+        if let Err(error) = backup::send(&*app.store, sender).await {
             tracing::error!("cannot make a backup: {error}");
         }
     });

@@ -3,8 +3,9 @@
 pub mod access;
 mod choices;
 pub mod config_files;
+pub mod days;
 mod doctor;
-mod error;
+mod eval;
 mod keep;
 mod openapi;
 pub(crate) mod outbox;
@@ -24,10 +25,11 @@ use axum::http::request::Parts;
 use axum::routing::{get, post};
 
 use self::openapi::{Route, Verb, route};
-use crate::desk::Desk;
+use crate::api_error::ApiError;
+use crate::app::App;
 
 pub use doctor::Examination;
-pub use error::ApiError;
+
 pub use outbox::{DeliveryQuery, DeliveryView, Resend};
 pub use people::{Choice, MemoryQuery, PauseOrder, TargetKind};
 pub use runs::{RunDetail, RunQuery, Words};
@@ -37,21 +39,21 @@ pub use triggers::{FireOptions, Fired};
 /// Room for a saved mail with its attachments.
 pub(crate) const MAX_BODY_BYTES: usize = 64 << 20;
 
-pub(crate) type Shared = axum::extract::State<Arc<Desk>>;
+pub(crate) type Shared = axum::extract::State<Arc<App>>;
 pub(crate) type Reply<T> = Result<axum::Json<T>, ApiError>;
 
 /// For the control socket. It trusts its caller, and has routes that the network must not reach.
-pub fn router(desk: Arc<Desk>) -> Router {
+pub fn router(app: Arc<App>) -> Router {
     shared_routes()
         .merge(keep::routes())
-        .merge(crate::eval::routes())
+        .merge(eval::routes())
         .route("/api/login-link", post(access::login_link))
         .route("/api/token", get(access::show_token))
-        .with_state(desk)
+        .with_state(app)
 }
 
 /// They trust their caller, so whoever serves them must check who that is.
-pub fn shared_routes() -> Router<Arc<Desk>> {
+pub fn shared_routes() -> Router<Arc<App>> {
     let add = |router: Router<_>, route: Route| router.route(route.path, route.handler);
     routes()
         .into_iter()
@@ -87,6 +89,7 @@ fn routes() -> Vec<Route> {
         route(Delete, "/api/memory/{id}", people::forget, "Erase a memory"),
         route(Get, "/api/outbox", outbox::list, "List deliveries, newest first"),
         route(Post, "/api/outbox/retry", outbox::retry, "Send a delivery again, or all dead ones"),
+        route(Post, "/api/outbox/{id}/drop", outbox::give_up, "Give a dead delivery up"),
     ]
 }
 

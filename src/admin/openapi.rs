@@ -12,7 +12,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::{Caller, Reply, Shared};
-use crate::desk::Desk;
+use crate::app::App;
 
 #[derive(Clone, Copy, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -24,7 +24,7 @@ pub enum Verb {
 
 pub struct Route {
     pub path: &'static str,
-    pub handler: MethodRouter<Arc<Desk>>,
+    pub handler: MethodRouter<Arc<App>>,
     verb: Verb,
     summary: &'static str,
     describe: fn(&mut Operation),
@@ -37,7 +37,7 @@ pub fn route<H, T: 'static, Arguments>(
     summary: &'static str,
 ) -> Route
 where
-    H: Handler<T, Arc<Desk>> + Described<Arguments>,
+    H: Handler<T, Arc<App>> + Described<Arguments>,
 {
     let handler = match verb {
         Verb::Get => get(handler),

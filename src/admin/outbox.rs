@@ -1,19 +1,22 @@
 //! Looking at deliveries, and sending them again.
 
 use axum::Json;
-use axum::extract::Query;
+use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use jiff::Timestamp;
+use nightdesk_core::env::Change;
 use nightdesk_core::id::RunId;
 use nightdesk_core::message::Message;
-use nightdesk_core::store::{Delivery, DeliveryFilter, DeliveryId, DeliveryState, Op};
+use nightdesk_core::operator;
+use nightdesk_core::outbox::alerts;
+use nightdesk_core::store::{Delivery, DeliveryFilter, DeliveryId, DeliveryState};
 use nightdesk_core::text::excerpt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::choices::one_of;
-use super::{ApiError, Reply, Shared};
-use crate::outbox::alerts;
+use super::{Caller, Reply, Shared};
+use crate::api_error::ApiError;
 
 const MOST: usize = 100_000;
 
@@ -68,50 +71,65 @@ pub struct Resend {
     pub id: Option<String>,
 }
 
-pub async fn list(desk: Shared, Query(query): Query<DeliveryQuery>) -> Reply<Vec<DeliveryView>> {
+pub async fn list(app: Shared, Query(query): Query<DeliveryQuery>) -> Reply<Vec<DeliveryView>> {
     let limit = query.limit.unwrap_or(50).min(MOST);
     let filter = DeliveryFilter {
         state: query.state,
         limit,
         ..DeliveryFilter::default()
     };
-    let found = desk.store.deliveries(&filter).await?;
+    let found = app.store.deliveries(&filter).await?;
     let outgoing = found
         .iter()
         .filter(|delivery| delivery.channel != alerts::QUEUE);
     Ok(Json(outgoing.map(DeliveryView::of).collect()))
 }
 
-pub async fn retry(desk: Shared, Json(Resend { id }): Json<Resend>) -> Reply<Vec<DeliveryView>> {
+pub async fn retry(app: Shared, Json(Resend { id }): Json<Resend>) -> Reply<Vec<DeliveryView>> {
     let filter = DeliveryFilter {
         state: id.is_none().then_some(DeliveryState::Dead),
         id: id.clone().map(DeliveryId),
         run: None,
         limit: MOST,
     };
-    let mut deliveries = desk.store.deliveries(&filter).await?;
+    let deliveries = app.store.deliveries(&filter).await?;
     if let Some(id) = id.filter(|_| deliveries.is_empty()) {
         return Err(ApiError::new(
             StatusCode::NOT_FOUND,
             format!("there is no delivery {id}"),
         ));
     }
-    // One that is due may be on its way at this moment.
-    let now = desk.now();
-    deliveries.retain(|delivery| delivery.state != DeliveryState::Pending || delivery.due > now);
-    for delivery in &mut deliveries {
-        if delivery.state == DeliveryState::Sent {
-            delivery.parts_sent = 0;
-        }
-        (delivery.state, delivery.due, delivery.attempts) = (DeliveryState::Pending, now, 0);
-    }
-    desk.commit(
-        deliveries
-            .iter()
-            .cloned()
-            .map(Op::PutDelivery)
-            .collect::<Vec<_>>(),
-    )
-    .await?;
-    Ok(Json(deliveries.iter().map(DeliveryView::of).collect()))
+    let Change { ops, value } = operator::resend(deliveries, &app.decider.env());
+    app.decider.write(ops).await?;
+    Ok(Json(value.iter().map(DeliveryView::of).collect()))
+}
+
+pub async fn give_up(
+    app: Shared,
+    Path(id): Path<String>,
+    Caller(by): Caller,
+) -> Reply<DeliveryView> {
+    let filter = DeliveryFilter {
+        id: Some(DeliveryId(id.clone())),
+        limit: 1,
+        ..DeliveryFilter::default()
+    };
+    let missing = || ApiError::new(StatusCode::NOT_FOUND, format!("there is no delivery {id}"));
+    let delivery = app
+        .store
+        .deliveries(&filter)
+        .await?
+        .pop()
+        .ok_or_else(missing)?;
+    let is_not_dead = ApiError::new(
+        StatusCode::CONFLICT,
+        format!(
+            "delivery {id} is {}, and only a dead one can be dropped",
+            delivery.state
+        ),
+    );
+    let Change { ops, value } =
+        operator::give_up(delivery, &by, &app.decider.env()).ok_or(is_not_dead)?;
+    app.decider.write(ops).await?;
+    Ok(Json(DeliveryView::of(&value)))
 }

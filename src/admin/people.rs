@@ -5,16 +5,16 @@ use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use nightdesk_core::id::RunId;
 use nightdesk_core::keys;
-use nightdesk_core::run::{Answer, Decision, Place};
+use nightdesk_core::people::{self, Pause, Request, Target};
+use nightdesk_core::run::{Answer, Decision};
 use nightdesk_core::store::{Key, Op, StoreError};
 use nightdesk_tools::recall::memory::{self, Memory};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ApiError, Caller, Reply, Shared};
-use crate::desk::Desk;
-use crate::people::{self, Pause, Request, Target};
-use crate::worker::taint_key;
+use super::{Caller, Reply, Shared};
+use crate::api_error::ApiError;
+use crate::app::App;
 
 pub(super) const MOST_REQUESTS: usize = 100_000;
 
@@ -54,10 +54,10 @@ pub struct MemoryQuery {
     pub sender: Option<String>,
 }
 
-pub async fn requests(desk: Shared) -> Reply<Vec<Request>> {
+pub async fn requests(app: Shared) -> Reply<Vec<Request>> {
     let prefix = keys::requests();
-    let mut requests: Vec<Request> = desk.store.documents(&prefix, MOST_REQUESTS).await?;
-    let restored: Option<jiff::Timestamp> = desk.store.document(&keys::restored()).await?;
+    let mut requests: Vec<Request> = app.store.documents(&prefix, MOST_REQUESTS).await?;
+    let restored: Option<jiff::Timestamp> = app.store.document(&keys::restored()).await?;
     for request in &mut requests {
         request.is_restored = restored.is_some_and(|at| request.created < at);
     }
@@ -67,69 +67,72 @@ pub async fn requests(desk: Shared) -> Reply<Vec<Request>> {
 }
 
 pub async fn decide(
-    desk: Shared,
+    app: Shared,
     Path(id): Path<String>,
     Caller(by): Caller,
     Json(choice): Json<Choice>,
 ) -> Reply<Request> {
+    let answer = Answer::new(id, choice.decision, choice.text, &by);
     Ok(Json(
-        people::answer(&desk, Answer::new(id, choice.decision, choice.text, &by)).await?,
+        app.decider
+            .transact(|facts, env| people::answer(&answer, facts, env))
+            .await??,
     ))
 }
 
 pub async fn pause(
-    desk: Shared,
+    app: Shared,
     Caller(by): Caller,
     Json(order): Json<PauseOrder>,
 ) -> Reply<Target> {
     let pause = Pause {
-        target: target(&desk, order).await?,
+        target: target(&app, order).await?,
         by,
-        since: desk.now(),
+        since: app.now(),
     };
     // It would replace a restore's pause, which holds more.
-    if pause.target != Target::All || !people::is_held(&*desk.store).await? {
-        desk.commit([pause.begin()]).await?;
+    if pause.target != Target::All || !app.is_held().await? {
+        app.decider.write([pause.begin()]).await?;
     }
     Ok(Json(pause.target))
 }
 
-pub async fn resume(desk: Shared, Json(order): Json<PauseOrder>) -> Reply<Target> {
-    let target = match target(&desk, order.clone()).await {
+pub async fn resume(app: Shared, Json(order): Json<PauseOrder>) -> Reply<Target> {
+    let target = match target(&app, order.clone()).await {
         Ok(target) => target,
-        Err(error) => left_paused(&desk, &order).await?.ok_or(error)?,
+        Err(error) => left_paused(&app, &order).await?.ok_or(error)?,
     };
-    if desk.store.raw_document(&target.key()).await?.is_none() {
+    if app.store.raw_document(&target.key()).await?.is_none() {
         return Err(ApiError::new(
             StatusCode::CONFLICT,
             format!("{target} is not paused"),
         ));
     }
-    desk.commit(target.resume()).await?;
+    app.decider.write(target.resume()).await?;
     Ok(Json(target))
 }
 
 /// A trigger or agent that left the config while it was paused.
-async fn left_paused(desk: &Desk, order: &PauseOrder) -> Result<Option<Target>, StoreError> {
-    let (parts, name) = (desk.parts(), &order.name);
+async fn left_paused(app: &App, order: &PauseOrder) -> Result<Option<Target>, StoreError> {
+    let (wiring, name) = (app.wiring(), &order.name);
     let may_be = |wanted: TargetKind| order.kind.is_none_or(|kind| kind == wanted);
     let mut gone = Vec::new();
-    if may_be(TargetKind::Trigger) && !parts.config.triggers.contains_key(name) {
+    if may_be(TargetKind::Trigger) && !wiring.config.triggers.contains_key(name) {
         gone.push(Target::Trigger(name.clone()));
     }
-    if may_be(TargetKind::Agent) && !parts.config.agents.contains_key(name) {
+    if may_be(TargetKind::Agent) && !wiring.config.agents.contains_key(name) {
         gone.push(Target::Agent(name.clone()));
     }
     for target in gone {
-        if desk.store.raw_document(&target.key()).await?.is_some() {
+        if app.store.raw_document(&target.key()).await?.is_some() {
             return Ok(Some(target));
         }
     }
     Ok(None)
 }
 
-async fn target(desk: &Desk, PauseOrder { kind, name }: PauseOrder) -> Result<Target, ApiError> {
-    let config = &desk.parts().config;
+async fn target(app: &App, PauseOrder { kind, name }: PauseOrder) -> Result<Target, ApiError> {
+    let config = &app.wiring().config;
     let may_be = |wanted| kind.is_none_or(|kind| kind == wanted);
     let (is_trigger, is_agent) = (
         config.triggers.contains_key(&name),
@@ -148,7 +151,7 @@ async fn target(desk: &Desk, PauseOrder { kind, name }: PauseOrder) -> Result<Ta
             Ok(Target::Thread(Key::from_stored(name)))
         }
         Ok(run) if may_be(TargetKind::Thread) => {
-            let row = desk.row(run).await?;
+            let row = app.row(run).await?;
             row.thread
                 .map(Target::Thread)
                 .ok_or_else(|| ApiError::usage(format!("run {run} is in no thread")))
@@ -165,30 +168,26 @@ async fn target(desk: &Desk, PauseOrder { kind, name }: PauseOrder) -> Result<Ta
 }
 
 /// The operator has looked at what untrusted runs left in the agent's lasting workspace.
-pub async fn trust_workspace(desk: Shared, Path(name): Path<String>) -> Reply<()> {
-    let config = &desk.parts().config;
-    if !config.agents.contains_key(&name) {
-        return Err(ApiError::unknown("agent", &name, config.agents.keys()));
-    }
+pub async fn trust_workspace(app: Shared, Path(name): Path<String>) -> Reply<()> {
+    let agents = &app.wiring().components.policy.agents;
+    let agent = agents
+        .get(&name)
+        .ok_or_else(|| ApiError::unknown("agent", &name, agents.keys()))?;
+    let vouched = agent
+        .workspace
+        .iter()
+        .map(|workspace| Op::Delete(workspace.taint.clone()));
+    Ok(Json(app.decider.write(Vec::from_iter(vouched)).await?))
+}
+
+pub async fn memories(app: Shared, Query(query): Query<MemoryQuery>) -> Reply<Vec<Memory>> {
     Ok(Json(
-        desk.commit([Op::Delete(taint_key(config, &Place::Agent(name)))])
-            .await?,
+        memory::list(&*app.store, query.agent.as_deref(), query.sender.as_deref()).await?,
     ))
 }
 
-pub async fn memories(desk: Shared, Query(query): Query<MemoryQuery>) -> Reply<Vec<Memory>> {
-    Ok(Json(
-        memory::list(
-            &*desk.store,
-            query.agent.as_deref(),
-            query.sender.as_deref(),
-        )
-        .await?,
-    ))
-}
-
-pub async fn forget(desk: Shared, Path(id): Path<String>) -> Reply<()> {
-    match memory::forget(&*desk.store, &id).await? {
+pub async fn forget(app: Shared, Path(id): Path<String>) -> Reply<()> {
+    match memory::forget(&*app.store, &id).await? {
         true => Ok(Json(())),
         false => Err(ApiError::new(
             StatusCode::NOT_FOUND,

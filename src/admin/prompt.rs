@@ -1,7 +1,5 @@
 //! What a model was sent, rebuilt from the journal by the code that built it then.
 
-use std::borrow::Cow;
-
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
@@ -13,7 +11,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{ApiError, Reply, Shared};
+use super::{Reply, Shared};
+use crate::api_error::ApiError;
 
 /// A request before it is put into its provider's protocol.
 #[derive(Serialize, JsonSchema)]
@@ -30,8 +29,8 @@ pub struct SentPrompt {
     pub output: Option<Value>,
 }
 
-pub async fn show(desk: Shared, Path((id, index)): Path<(RunId, usize)>) -> Reply<SentPrompt> {
-    let journal = desk.store.journal(id, 0).await?;
+pub async fn show(app: Shared, Path((id, index)): Path<(RunId, usize)>) -> Reply<SentPrompt> {
+    let journal = app.store.journal(id, 0).await?;
     if journal.is_empty() {
         return Err(StoreError::NoSuchRun(id).into());
     }
@@ -40,14 +39,18 @@ pub async fn show(desk: Shared, Path((id, index)): Path<(RunId, usize)>) -> Repl
         let why = format!("record {index} of run {id} is not a call of a model");
         return Err(ApiError::new(StatusCode::NOT_FOUND, why));
     };
-    let state = State::read(id, &journal[..=index])?;
+    let entries = app
+        .decider
+        .read(|facts, _| nightdesk_core::journal::decode(&journal[..=index], facts))
+        .await?;
+    let state = State::of(id, entries).ok_or(StoreError::NoSuchRun(id))?;
     let (prompt, setup) = (state.prompt(purpose), state.setup.as_ref());
     Ok(Json(SentPrompt {
         model,
         instructions: setup.map(|it| it.instructions.clone()).unwrap_or_default(),
         tools: setup.map(|it| it.tools.clone()).unwrap_or_default(),
         may_call_tools: prompt.tool_use == ToolUse::Allowed,
-        messages: prompt.messages.into_owned(),
-        output: prompt.output.map(Cow::into_owned),
+        messages: prompt.messages.to_vec(),
+        output: prompt.output,
     }))
 }

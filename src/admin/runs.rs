@@ -4,17 +4,18 @@ use axum::Json;
 use axum::extract::{Path, Query};
 use futures_util::future::try_join_all;
 use nightdesk_core::id::RunId;
-use nightdesk_core::run::{Entry, Note, Post, Record, Voice};
-use nightdesk_core::store::{DeliveryFilter, Op, RunFilter, Status, StoreError, Turn};
+use nightdesk_core::outbox::RunView;
+use nightdesk_core::run::Entry;
+use nightdesk_core::store::{DeliveryFilter, RunFilter, Status, StoreError, Turn};
+use nightdesk_core::{journal, operator};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::choices::one_of;
-use super::{ApiError, Caller, DeliveryView, Reply, Shared};
-use crate::desk::Desk;
-use crate::outbox::RunView;
-use crate::worker::Crew;
+use super::{Caller, DeliveryView, Reply, Shared};
+use crate::api_error::ApiError;
+use crate::app::App;
 
 const MOST_LISTED: usize = 100_000;
 const MOST_RELATED: usize = 1_000;
@@ -61,7 +62,7 @@ pub struct Words {
     pub text: String,
 }
 
-pub async fn list(desk: Shared, Query(query): Query<RunQuery>) -> Reply<Vec<RunView>> {
+pub async fn list(app: Shared, Query(query): Query<RunQuery>) -> Reply<Vec<RunView>> {
     let filter = RunFilter {
         status: query.status,
         trigger: query.trigger,
@@ -70,30 +71,28 @@ pub async fn list(desk: Shared, Query(query): Query<RunQuery>) -> Reply<Vec<RunV
         before: query.before,
         limit: query.limit.unwrap_or(50).min(MOST_LISTED),
     };
-    Ok(Json(views(&desk, &filter).await?))
+    Ok(Json(views(&app, &filter).await?))
 }
 
-async fn views(desk: &Desk, filter: &RunFilter) -> Result<Vec<RunView>, StoreError> {
+async fn views(app: &App, filter: &RunFilter) -> Result<Vec<RunView>, StoreError> {
     let mut views = Vec::new();
-    for page in desk.store.runs(filter).await?.chunks(64) {
-        views.extend(try_join_all(page.iter().map(|row| RunView::read(&*desk.store, row))).await?);
+    for page in app.store.runs(filter).await?.chunks(64) {
+        views.extend(try_join_all(page.iter().map(|row| app.view(row))).await?);
     }
     Ok(views)
 }
 
-async fn view(desk: &Desk, id: RunId) -> Reply<RunView> {
-    Ok(Json(
-        RunView::read(&*desk.store, &desk.row(id).await?).await?,
-    ))
+async fn view(app: &App, id: RunId) -> Reply<RunView> {
+    Ok(Json(app.view(&app.row(id).await?).await?))
 }
 
 pub async fn show(
-    desk: Shared,
+    app: Shared,
     Path(id): Path<RunId>,
     Query(Since { from }): Query<Since>,
 ) -> Reply<RunDetail> {
-    let run = view(&desk, id).await?.0;
-    let journal = desk.store.journal(id, from).await?;
+    let run = view(&app, id).await?.0;
+    let stored = app.store.journal(id, from).await?;
     let children = RunFilter {
         parent: Some(id),
         limit: MOST_RELATED,
@@ -106,12 +105,12 @@ pub async fn show(
     };
     Ok(Json(RunDetail {
         run,
-        journal: journal
-            .iter()
-            .map(nightdesk_core::store::Json::parse)
-            .collect::<Result<_, _>>()?,
-        children: views(&desk, &children).await?,
-        deliveries: desk
+        journal: app
+            .decider
+            .read(|facts, _| journal::decode(&stored, facts))
+            .await?,
+        children: views(&app, &children).await?,
+        deliveries: app
             .store
             .deliveries(&deliveries)
             .await?
@@ -123,7 +122,7 @@ pub async fn show(
 }
 
 pub async fn steer(
-    desk: Shared,
+    app: Shared,
     Path(id): Path<RunId>,
     Caller(by): Caller,
     Json(Words { text }): Json<Words>,
@@ -131,50 +130,47 @@ pub async fn steer(
     if text.trim().is_empty() {
         return Err(ApiError::usage("the instruction is blank"));
     }
-    if desk
-        .parts()
+    if app
+        .wiring()
         .config
         .workflows
-        .contains_key(&desk.row(id).await?.agent)
+        .contains_key(&app.row(id).await?.agent)
     {
         return Err(ApiError::usage(
             "a workflow's steps are fixed; steer one of its children",
         ));
     }
-    let note = Note::new(Voice::Operator(by), desk.environment.secrets.mask(&text));
-    desk.commit([Post::Steer(note).to(id)]).await?;
-    view(&desk, id).await
-}
-
-pub async fn cancel(desk: Shared, Path(id): Path<RunId>, Caller(by): Caller) -> Reply<RunView> {
-    desk.commit([Post::Cancel(format!("{by} cancelled it")).to(id)])
+    app.decider
+        .write(operator::steer(id, by, &text, &app.decider.env()))
         .await?;
-    // Ended here and now, as it may be far back in its thread, or have an agent that is gone.
-    let crew = Crew::new(desk.0.clone(), CancellationToken::new());
-    let store = desk.store.clone();
-    let end = tokio::spawn(async move {
-        if let Some(claim) = store.claim_one(id, Turn::Ignore).await? {
-            crew.work_on(claim).await;
-        }
-        Ok::<_, StoreError>(())
-    });
-    end.await.map_err(anyhow::Error::from)??;
-    view(&desk, id).await
+    view(&app, id).await
 }
 
-pub async fn retry(desk: Shared, Path(id): Path<RunId>) -> Reply<RunView> {
-    let (row, parts) = (desk.row(id).await?, desk.parts());
+pub async fn cancel(app: Shared, Path(id): Path<RunId>, Caller(by): Caller) -> Reply<RunView> {
+    app.decider.write(operator::cancel(id, &by)).await?;
+    // Ended here and now, as it may be far back in its thread, or have an agent that is gone.
+    let end = tokio::spawn(
+        app.workers(CancellationToken::new())
+            .work_on_one(id, Turn::Ignore),
+    );
+    end.await.map_err(anyhow::Error::from)??;
+    view(&app, id).await
+}
+
+pub async fn retry(app: Shared, Path(id): Path<RunId>) -> Reply<RunView> {
+    let (row, wiring) = (app.row(id).await?, app.wiring());
     if row.status == Status::Done {
         return Err(ApiError::usage(
             "the run is done; `nightdesk outbox retry ID` sends a result again",
         ));
     }
-    let agent = parts.config.agents.get(&row.agent);
+    let agent = wiring.config.agents.get(&row.agent);
     let limits = agent
-        .ok_or_else(|| ApiError::unknown("agent", &row.agent, parts.config.agents.keys()))?
+        .ok_or_else(|| ApiError::unknown("agent", &row.agent, wiring.config.agents.keys()))?
         .permissions
         .limits;
-    let record = Record::Retried { limits }.stored(desk.now());
-    desk.commit([Op::Reopen { run: id, record }]).await?;
-    view(&desk, id).await
+    app.decider
+        .write(operator::retry(id, limits, &app.decider.env()))
+        .await?;
+    view(&app, id).await
 }

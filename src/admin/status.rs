@@ -5,21 +5,21 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::extract::Query;
 use jiff::Timestamp;
-use nightdesk_core::keys;
+use nightdesk_core::intake::TriggerHealth;
+use nightdesk_core::intake::bookkeeping::Rejection;
+use nightdesk_core::people::Pause;
 use nightdesk_core::store::{Status, StoreError};
 use nightdesk_core::usage::Usd;
+use nightdesk_core::{budget, keys};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::people::MOST_REQUESTS;
 use super::{Reply, Shared};
+use crate::admin::days::{self, Day};
+use crate::app::{Addresses, App};
 use crate::config::{TriggerConfig, TriggerKind};
-use crate::desk::{Addresses, Desk};
-use crate::intake::{Rejection, TriggerHealth};
-use crate::people::{self, Pause};
-use crate::telemetry::days::{self, Day};
-use crate::worker::budget;
 
 const REJECTIONS_SHOWN: usize = 10;
 
@@ -57,7 +57,7 @@ pub struct TriggerStatus {
     #[serde(rename = "type")]
     pub kind: String,
     #[serde(flatten)]
-    pub pulse: TriggerHealth,
+    pub health: TriggerHealth,
     #[schemars(with = "Option<String>")]
     pub next_fire: Option<Timestamp>,
     /// The latest mails and slots that started no run, newest first.
@@ -87,25 +87,28 @@ pub struct Span {
     days: Option<u32>,
 }
 
-pub async fn overview(desk: Shared) -> Reply<Overview> {
-    Ok(Json(Overview::read(&desk).await?))
+pub async fn overview(app: Shared) -> Reply<Overview> {
+    Ok(Json(Overview::read(&app).await?))
 }
 
-pub async fn days(desk: Shared, Query(Span { days }): Query<Span>) -> Reply<Vec<Day>> {
-    Ok(Json(days::latest(&desk, days.unwrap_or(14)).await?))
+pub async fn days(app: Shared, Query(Span { days }): Query<Span>) -> Reply<Vec<Day>> {
+    Ok(Json(days::latest(&app, days.unwrap_or(14)).await?))
 }
 
 impl Overview {
-    pub async fn read(desk: &Desk) -> Result<Self, StoreError> {
-        let (config, store) = (&desk.parts().config, &desk.store);
+    pub async fn read(app: &App) -> Result<Self, StoreError> {
+        let (config, store) = (&app.wiring().config, &app.store);
         let counts = store.counts().await?;
         let count = |status: &Status| counts.runs.get(status).copied().unwrap_or_default();
         let (mut triggers, mut spend) = (Vec::new(), Vec::new());
         for (name, trigger) in &config.triggers {
-            triggers.push(trigger_status(desk, name, trigger).await?);
+            triggers.push(trigger_status(app, name, trigger).await?);
         }
         for (name, agent) in &config.agents {
-            let (tokens, usd) = budget::spent(&**store, budget::day_of(desk.now()), name).await?;
+            let (tokens, usd) = app
+                .decider
+                .read(|facts, env| budget::spent(budget::day_of(env.now), name, facts))
+                .await?;
             spend.push(AgentSpend {
                 agent: name.clone(),
                 tokens,
@@ -115,16 +118,21 @@ impl Overview {
             });
         }
         let paused_model = |name: &String| {
-            desk.outages.paused(name).map(|outage| ModelStatus {
-                name: name.clone(),
-                since: outage.since,
-                error: outage.error,
-            })
+            app.workplace
+                .models
+                .health()
+                .paused(name)
+                .cloned()
+                .map(|outage| ModelStatus {
+                    name: name.clone(),
+                    since: outage.since,
+                    error: outage.error,
+                })
         };
-        let store_error = desk.store_trouble.borrow().clone();
+        let store_error = app.decider.trouble.borrow().clone();
         Ok(Self {
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            daemon: desk.addresses.get().copied(),
+            daemon: app.addresses.get().copied(),
             store_error,
             triggers,
             models: config.models.keys().filter_map(paused_model).collect(),
@@ -142,20 +150,20 @@ impl Overview {
             pending_deliveries: counts.pending_deliveries,
             dead_deliveries: counts.dead_deliveries,
             paused: store.documents(&keys::pauses(), 1_000).await?,
-            held: people::is_held(&**store).await?,
+            held: app.is_held().await?,
             spend,
         })
     }
 }
 
 async fn trigger_status(
-    desk: &Desk,
+    app: &App,
     name: &str,
     trigger: &TriggerConfig,
 ) -> Result<TriggerStatus, StoreError> {
     let next_fire = match &trigger.kind {
         TriggerKind::Schedule(schedule) => schedule
-            .fire_times(desk.now(), 1)
+            .fire_times(app.now(), 1)
             .ok()
             .and_then(|times| Some(times.first()?.timestamp())),
         _ => None,
@@ -163,9 +171,9 @@ async fn trigger_status(
     Ok(TriggerStatus {
         name: name.to_owned(),
         kind: trigger.kind.name().to_owned(),
-        pulse: desk.pulses.read(desk, name).await?.0,
+        health: app.intake(name).health().await?,
         next_fire,
-        rejections: desk
+        rejections: app
             .store
             .documents(&keys::rejections(name), REJECTIONS_SHOWN)
             .await?,

@@ -11,9 +11,9 @@ use nightdesk_host::source::Sample;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ApiError, Reply, Shared};
+use super::{Reply, Shared};
+use crate::api_error::ApiError;
 use crate::config::TriggerKind;
-use crate::intake::{self, Door};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(default)]
@@ -38,27 +38,27 @@ pub struct Fired {
 }
 
 pub async fn fire(
-    desk: Shared,
+    app: Shared,
     Path(name): Path<String>,
     Query(options): Query<FireOptions>,
     body: Bytes,
 ) -> Reply<Fired> {
-    let (parts, environment, body) = (
-        desk.parts(),
-        &desk.environment,
+    let (wiring, environment, body) = (
+        app.wiring(),
+        &app.environment,
         Some(body).filter(|body| !body.is_empty()),
     );
-    let triggers = &parts.config.triggers;
+    let triggers = &wiring.config.triggers;
     let trigger = triggers
         .get(&name)
         .ok_or_else(|| ApiError::unknown("trigger", &name, triggers.keys()))?;
-    let door = Door::new((*desk).clone(), &name);
-    let door = (!options.dry_run).then_some(&*door as &dyn Intake);
+    let intake = app.intake(&name);
+    let live = (!options.dry_run).then_some(&*intake as &dyn Intake);
     let sample = match &trigger.kind {
         TriggerKind::Webhook(webhook) => {
             webhook.sample(&name, environment, body, options.kind.as_deref())
         }
-        TriggerKind::Schedule(schedule) => schedule.sample(&name, environment, body, door).await,
+        TriggerKind::Schedule(schedule) => schedule.sample(&name, environment, body, live).await,
         TriggerKind::Mail(mail) => mail.sample(&name, environment, body).await,
     };
     let mut fired = Fired::default();
@@ -73,8 +73,8 @@ pub async fn fire(
                 if items.is_empty() {
                     return Err(anyhow::Error::msg(faults).into());
                 }
-                if let Some(door) = door {
-                    door.reject(&faults, None)
+                if let Some(live) = live {
+                    live.reject(&faults, None)
                         .await
                         .map_err(anyhow::Error::from)?;
                 }
@@ -89,7 +89,7 @@ pub async fn fire(
             Some(origin) if origin.is_answerable() && !options.live => Mode::Trial,
             _ => Mode::Manual,
         };
-        match intake::fire(&desk, trigger, submission, mode).await? {
+        match intake.fire(submission, mode).await? {
             Receipt::Unwanted { reason } => fired.unwanted.push(reason),
             Receipt::Stored { run } => fired.runs.extend(run.parse::<RunId>()),
             Receipt::SeenBefore { .. } => {}

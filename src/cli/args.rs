@@ -9,9 +9,9 @@ use super::dashboard::DashboardOptions;
 use super::eval::EvalOptions;
 use super::init::InitOptions;
 use super::keep::KeepCommand;
-use super::reference::Reference;
 use crate::admin::{DeliveryQuery, FireOptions, MemoryQuery, Resend, RunQuery};
 use crate::eval::ForkOrder;
+use clap_complete::Shell;
 
 #[derive(Debug, Parser)]
 #[command(name = "nightdesk", version, about)]
@@ -199,6 +199,11 @@ pub enum OutboxCommand {
     List(DeliveryQuery),
     /// Send a delivery again, under the same id
     Retry(Resend),
+    /// Give a dead delivery up, so that its run can be pruned
+    Drop {
+        /// The delivery's id
+        id: String,
+    },
 }
 
 #[derive(Debug, Subcommand)]
@@ -211,4 +216,16 @@ pub enum MemoryCommand {
         #[arg(required = true)]
         ids: Vec<String>,
     },
+}
+
+#[derive(Clone, Copy, Debug, clap::Subcommand)]
+pub enum Reference {
+    /// Every key of agent.toml, as Markdown
+    Config,
+    /// The JSON Schema of agent.toml, for editors
+    Schema,
+    /// The man page
+    Man,
+    /// A shell's completions
+    Completions { shell: Shell },
 }

@@ -22,9 +22,10 @@ use serde_json::Value;
 use super::{INSTALLED_CONFIG, print, same_config};
 use crate::admin::config_files::ConfigInUse;
 use crate::admin::socket::ControlSocket;
-use crate::admin::{self, ApiError, Caller};
+use crate::admin::{self, Caller};
+use crate::api_error::ApiError;
+use crate::app::{App, Need};
 use crate::config::Config;
-use crate::desk::{Desk, Need};
 
 /// For a daemon that is starting, or another command that has the store.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -42,7 +43,7 @@ pub struct Client {
 
 enum Way {
     Daemon { _socket: ControlSocket },
-    Local(Arc<Desk>),
+    Local(Arc<App>),
 }
 
 impl Client {
@@ -62,7 +63,7 @@ impl Client {
                 return Ok(client);
             }
             act_as_owner(&config)?;
-            match Desk::open(config.clone(), need, secrets.clone(), Arc::new(SystemClock)).await {
+            match App::open(config.clone(), need, secrets.clone(), Arc::new(SystemClock)).await {
                 Err(error)
                     if began.elapsed() < PATIENCE
                         && matches!(error.downcast_ref(), Some(OpenError::InUse)) =>
@@ -70,8 +71,8 @@ impl Client {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
                 opened => {
-                    let desk = opened?;
-                    return Ok(Self::new(desk.environment.http.clone(), Way::Local(desk)));
+                    let app = opened?;
+                    return Ok(Self::new(app.environment.http.clone(), Way::Local(app)));
                 }
             }
         }
@@ -128,9 +129,9 @@ impl Client {
     }
 
     /// The store's desk, if no daemon is running.
-    pub fn desk(&self) -> Option<&Arc<Desk>> {
+    pub fn app(&self) -> Option<&Arc<App>> {
         match &self.way {
-            Way::Local(desk) => Some(desk),
+            Way::Local(app) => Some(app),
             Way::Daemon { .. } => None,
         }
     }
@@ -146,7 +147,7 @@ impl Client {
 
     /// A running daemon's answer, to be read a piece at a time.
     pub async fn download(&self, path: &str) -> Result<reqwest::Response> {
-        ensure!(self.desk().is_none(), "no daemon is running");
+        ensure!(self.app().is_none(), "no daemon is running");
         self.mind_staleness(path)?;
         let response = self.http.get(format!("{API}/{path}")).send().await;
         Ok(response.context(NO_ANSWER)?.error_for_status()?)
@@ -178,9 +179,9 @@ impl Client {
                 let response = self.http.execute(request).await.context(NO_ANSWER)?;
                 (response.status(), response.bytes().await?)
             }
-            Way::Local(desk) => {
+            Way::Local(app) => {
                 let request = axum::http::Request::<reqwest::Body>::try_from(request)?;
-                let response = TowerToHyperService::new(admin::router(desk.clone()))
+                let response = TowerToHyperService::new(admin::router(app.clone()))
                     .call(request)
                     .await?;
                 (

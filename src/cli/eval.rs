@@ -2,15 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::config::policy::gate;
 use anyhow::{Context, Result, bail};
 use clap::{ArgGroup, Args, value_parser};
 use futures_util::{StreamExt, stream};
 
 use super::{Failed, Invocation, eval_report, print};
-use crate::admin::ApiError;
+use crate::api_error::ApiError;
 use crate::config::{self, Config};
 use crate::eval::{self, Ablation, Bench, Case, Cases, Marks, Recent, Sheet};
-use crate::worker::gate::Gate;
 
 #[derive(Debug, Args)]
 #[command(group = ArgGroup::new("source").required(true).args(["cases", "last"]))]
@@ -110,8 +110,8 @@ async fn gather(cli: &Invocation, config: &Config, options: &EvalOptions) -> Res
             let (client, last) = (cli.client().await?, options.last.unwrap_or_default());
             let cases = client.get("cases", &Recent { last, trigger }).await;
             // A daemon may want to start while the trials go on.
-            if let Some(desk) = client.desk() {
-                desk.store.close().await;
+            if let Some(app) = client.app() {
+                app.store.close().await;
             }
             cases?
         }
@@ -149,7 +149,7 @@ fn check(cases: &Cases, variants: &[Variant], judge: &str) -> Result<(), ApiErro
                 )));
             }
             for tool in case.expect.never.iter().map(|call| call.tool()) {
-                if !case.reserved && !agents().any(|agent| Gate::new(agent).grants(tool)) {
+                if !case.reserved && !agents().any(|agent| gate(agent).grants(tool)) {
                     let doubt = mistake(format!(
                         "`never` names `{tool}`, which the agent does not have"
                     ));

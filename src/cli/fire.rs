@@ -7,9 +7,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::args::RunOptions;
 use super::client::{Client, segment};
-use super::{Invocation, offline, runs};
-use crate::admin::{ApiError, Fired};
-use crate::desk::Need;
+use super::{Invocation, offline, watch};
+use crate::admin::Fired;
+use crate::api_error::ApiError;
+use crate::app::Need;
 
 pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
     let (config, name) = (cli.config()?, &options.trigger);
@@ -63,14 +64,14 @@ pub async fn follow(cli: &Invocation, client: &Client, runs: Vec<RunId>) -> Resu
         cli.out.progress(&format!("Run {id}"));
         let over = CancellationToken::new();
         let work = async {
-            match client.desk() {
-                Some(desk) => offline::work(desk, id).await.inspect(|()| over.cancel()),
+            match client.app() {
+                Some(app) => offline::work(app, id).await.inspect(|()| over.cancel()),
                 None => Ok(()),
             }
         };
         let ((), detail) = tokio::try_join!(
             work,
-            runs::watch(client, cli.out, id, || over.is_cancelled())
+            watch::watch(client, cli.out, id, || over.is_cancelled())
         )?;
         if !detail.run.status.has_ended() {
             cli.out
@@ -78,8 +79,8 @@ pub async fn follow(cli: &Invocation, client: &Client, runs: Vec<RunId>) -> Resu
         }
         details.push(detail);
     }
-    if let Some(desk) = client.desk() {
-        desk.store.close().await;
+    if let Some(app) = client.app() {
+        app.store.close().await;
     }
-    runs::conclude(cli.out, &details)
+    watch::conclude(cli.out, &details)
 }

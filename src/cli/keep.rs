@@ -8,6 +8,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use nightdesk_core::keys;
+use nightdesk_core::people::{HELD, Pause, Target};
 use nightdesk_core::store::{Commit, Op};
 use nightdesk_host::clock::SystemClock;
 use nightdesk_host::environment::Environment;
@@ -18,9 +19,8 @@ use tokio::sync::mpsc;
 
 use super::Invocation;
 use super::client::{Client, act_as_owner};
+use crate::app;
 use crate::config::Config;
-use crate::desk;
-use crate::people::{self, HELD, Pause, Target};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum KeepCommand {
@@ -75,8 +75,8 @@ async fn write_backup(cli: &Invocation, file: &Path) -> Result<(Summary, String)
         existing_folder(&config)?;
     }
     let client = cli.client().await?;
-    let summary = match client.desk() {
-        Some(desk) => backup::write(&*desk.store, file).await?,
+    let summary = match client.app() {
+        Some(app) => backup::write(&*app.store, file).await?,
         None => download(&client, file).await?,
     };
     let report = format!("Wrote {} ({summary}).", file.display());
@@ -98,7 +98,7 @@ async fn download(client: &Client, file: &Path) -> Result<Summary> {
 async fn restore(cli: &Invocation, file: &Path, paused: bool) -> Result<(Summary, String)> {
     let (config, environment) = without_daemon(cli).await?;
     let store = nightdesk_store::open(
-        &desk::location(&config, &environment)?,
+        &app::location(&config, &environment)?,
         environment.clock.clone(),
     )
     .await?;
@@ -131,7 +131,12 @@ async fn fill(
     marks.extend(paused.then(|| Pause::after_restore(now).begin()));
     let summary = backup::restore(store, file, marks).await?;
     // The backup may be of a store that an earlier restore still held.
-    if !paused && people::is_held(store).await? {
+    if !paused
+        && store
+            .document::<Pause>(&Target::All.key())
+            .await?
+            .is_some_and(|pause| pause.is_after_restore())
+    {
         store.commit(Commit::of(Target::All.resume())).await?;
     }
     Ok(summary)
@@ -169,13 +174,13 @@ async fn without_daemon(cli: &Invocation) -> Result<(Config, Environment)> {
     let daemon = Client::of_daemon(&config).await?;
     ensure!(daemon.is_none(), "the daemon is running; stop it first");
     act_as_owner(&config)?;
-    desk::data_dir::prepare(&config)?;
-    let environment = desk::environment(&config, cli.secrets.clone(), Arc::new(SystemClock))?;
+    app::data_dir::prepare(&config)?;
+    let environment = app::environment(&config, cli.secrets.clone(), Arc::new(SystemClock))?;
     Ok((config, environment))
 }
 
 fn existing_folder(config: &Config) -> Result<PathBuf> {
-    let folder = desk::store_folder(&config.data_dir());
+    let folder = app::data_dir::store_folder(&config.data_dir());
     let found = folder.metadata();
     found.with_context(|| format!("there is no store to copy in {}", folder.display()))?;
     Ok(folder)

@@ -22,6 +22,7 @@ mod same_config;
 mod setup;
 mod status;
 mod timeline;
+mod watch;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -35,10 +36,10 @@ use nightdesk_core::secrets::Secrets;
 use self::args::{ApprovalsCommand, Command};
 use self::client::Client;
 use self::print::Printer;
-use crate::admin::ApiError;
 use crate::admin::config_files::ConfigFiles;
+use crate::api_error::ApiError;
+use crate::app::{Need, SetupError};
 use crate::config::{self, Config, Findings};
-use crate::desk::{Need, SetupError};
 
 pub use self::args::Arguments;
 

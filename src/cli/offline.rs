@@ -5,19 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures_util::future::join_all;
+use futures_util::future::try_join_all;
 use nightdesk_core::id::RunId;
 use nightdesk_core::store::{
     DeliveryFilter, DeliveryState, RunFilter, RunRow, Status, StoreError, Turn,
 };
+use nightdesk_engine::worker::Halt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::desk::Desk;
-use crate::outbox::{self, RunView};
-use crate::people;
-use crate::worker::{Crew, Halt};
+use crate::app::App;
 
 /// A longer wait is left to the daemon.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -25,62 +23,59 @@ const POLL: Duration = Duration::from_millis(100);
 const MOST: usize = 10_000;
 
 /// Returns when the run has ended, or waits for a person or a far-off time.
-pub async fn work(desk: &Arc<Desk>, root: RunId) -> Result<()> {
+pub async fn work(app: &Arc<App>, root: RunId) -> Result<()> {
     let stop = CancellationToken::new();
     let (mut interrupt, stopper) = (signal(SignalKind::interrupt())?, stop.clone());
     let _on_interrupt = AbortOnDropHandle::new(tokio::spawn(async move {
         interrupt.recv().await;
         stopper.cancel();
     }));
-    let (crew, mut family, mut wait_until) = (
-        Crew::new(desk.clone(), stop.clone()),
-        BTreeSet::from([root]),
-        desk.now(),
-    );
+    let (workers, mut family, mut wait_until) =
+        (app.workers(stop.clone()), BTreeSet::from([root]), app.now());
     while !stop.is_cancelled() {
-        let live = unfinished(desk, &mut family).await?;
-        let mut claims = Vec::new();
-        for row in &live {
-            claims.extend(desk.store.claim_one(row.id, Turn::Respect).await?);
-        }
+        let live = unfinished(app, &mut family).await?;
+        let attempts = live
+            .iter()
+            .map(|row| workers.clone().work_on_one(row.id, Turn::Respect));
+        let halts = Vec::from_iter(try_join_all(attempts).await?.into_iter().flatten());
         let is_elsewhere = live.iter().any(|row| row.status == Status::Running);
-        if claims.is_empty() {
-            if live.is_empty() || (!is_elsewhere && desk.now() > wait_until + 2 * POLL) {
+        if halts.is_empty() {
+            if live.is_empty() || (!is_elsewhere && app.now() > wait_until + 2 * POLL) {
                 break;
             }
             tokio::time::sleep(POLL).await;
         }
-        for halt in join_all(claims.into_iter().map(|claim| crew.clone().work_on(claim))).await {
+        for halt in halts {
             match halt {
-                Halt::Parked(Some(until)) if until < desk.now() + PATIENCE => {
+                Halt::Parked(Some(until)) if until < app.now() + PATIENCE => {
                     wait_until = wait_until.max(until)
                 }
                 Halt::Store(error) => return Err(error.into()),
                 _ => {}
             }
         }
-        deliver(desk, &family).await?;
+        deliver(app, &family).await?;
     }
     Ok(())
 }
 
 /// Adds the family's children and continuations to it.
-async fn unfinished(desk: &Desk, family: &mut BTreeSet<RunId>) -> Result<Vec<RunRow>, StoreError> {
+async fn unfinished(app: &App, family: &mut BTreeSet<RunId>) -> Result<Vec<RunRow>, StoreError> {
     let (mut live, mut unseen) = (Vec::new(), Vec::from_iter(family.iter().copied()));
     while let Some(id) = unseen.pop() {
-        let row = desk.row(id).await?;
+        let row = app.row(id).await?;
         let filter = RunFilter {
             parent: Some(id),
             limit: MOST,
             ..RunFilter::default()
         };
-        let children = desk
+        let children = app
             .store
             .runs(&filter)
             .await?
             .into_iter()
             .map(|child| child.id);
-        let kin = children.chain(RunView::read(&*desk.store, &row).await?.continued_in);
+        let kin = children.chain(app.view(&row).await?.continued_in);
         unseen.extend(kin.filter(|id| family.insert(*id)));
         live.extend(Some(row).filter(|row| !row.status.has_ended()));
     }
@@ -88,8 +83,8 @@ async fn unfinished(desk: &Desk, family: &mut BTreeSet<RunId>) -> Result<Vec<Run
 }
 
 /// One attempt each. Retries are the daemon's.
-async fn deliver(desk: &Desk, family: &BTreeSet<RunId>) -> Result<(), StoreError> {
-    if people::is_held(&*desk.store).await? {
+async fn deliver(app: &App, family: &BTreeSet<RunId>) -> Result<(), StoreError> {
+    if app.is_held().await? {
         return Ok(());
     }
     for run in family {
@@ -99,7 +94,7 @@ async fn deliver(desk: &Desk, family: &BTreeSet<RunId>) -> Result<(), StoreError
             limit: MOST,
             id: None,
         };
-        for delivery in desk
+        for delivery in app
             .store
             .deliveries(&filter)
             .await?
@@ -107,7 +102,7 @@ async fn deliver(desk: &Desk, family: &BTreeSet<RunId>) -> Result<(), StoreError
             .rev()
             .filter(|delivery| delivery.attempts == 0)
         {
-            outbox::attempt(desk, delivery).await;
+            app.sender().attempt(delivery).await;
         }
     }
     Ok(())

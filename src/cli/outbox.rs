@@ -4,6 +4,7 @@ use anyhow::Result;
 use nightdesk_core::text::excerpt;
 
 use super::args::OutboxCommand;
+use super::client::segment;
 use super::{Invocation, print};
 use crate::admin::DeliveryView;
 
@@ -12,6 +13,11 @@ pub async fn run(cli: &Invocation, command: OutboxCommand) -> Result<()> {
     let found: Vec<DeliveryView> = match command {
         OutboxCommand::List(query) => client.get("outbox", &query).await?,
         OutboxCommand::Retry(resend) => client.post("outbox/retry", &resend).await?,
+        OutboxCommand::Drop { id } => vec![
+            client
+                .post(&format!("outbox/{}/drop", segment(&id)), &())
+                .await?,
+        ],
     };
     cli.out.either(&found, || table(&found));
     Ok(())

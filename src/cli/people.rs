@@ -1,13 +1,14 @@
 //! Commands with which a person decides.
 
 use anyhow::Result;
+use nightdesk_core::people::{Request, Target};
 use nightdesk_core::run::Decision;
 
 use super::args::TargetWords;
 use super::client::segment;
 use super::{Invocation, print};
-use crate::admin::{ApiError, Choice, PauseOrder, TargetKind};
-use crate::people::{Request, Target};
+use crate::admin::{Choice, PauseOrder, TargetKind};
+use crate::api_error::ApiError;
 
 pub async fn list(cli: &Invocation) -> Result<()> {
     let requests: Vec<Request> = cli.client().await?.get("approvals", &()).await?;

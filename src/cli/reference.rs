@@ -4,23 +4,11 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::CommandFactory;
-use clap_complete::Shell;
 use clap_mangen::Man;
 
+use super::args::Reference;
 use super::{Arguments, reference_config};
 use crate::config::Config;
-
-#[derive(Clone, Copy, Debug, clap::Subcommand)]
-pub enum Reference {
-    /// Every key of agent.toml, as Markdown
-    Config,
-    /// The JSON Schema of agent.toml, for editors
-    Schema,
-    /// The man page
-    Man,
-    /// A shell's completions
-    Completions { shell: Shell },
-}
 
 pub fn print(document: Reference) -> Result<()> {
     let mut text = Vec::new();

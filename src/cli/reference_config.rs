@@ -112,9 +112,9 @@ fn markdown(all: &[Row], known: &[Row], listed: &mut Listed) -> String {
 
 /// A schema, and all of its alternatives and parts.
 fn forms(schema: &Value) -> Vec<&Value> {
-    let parts = ["allOf", "anyOf", "oneOf"].into_iter();
-    let parts = parts.filter_map(|word| schema[word].as_array()).flatten();
-    [schema].into_iter().chain(parts.flat_map(forms)).collect()
+    let wiring = ["allOf", "anyOf", "oneOf"].into_iter();
+    let wiring = wiring.filter_map(|word| schema[word].as_array()).flatten();
+    [schema].into_iter().chain(wiring.flat_map(forms)).collect()
 }
 
 fn properties(form: &Value) -> impl Iterator<Item = (&String, &Value)> {

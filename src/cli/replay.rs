@@ -12,12 +12,12 @@ use serde_json::json;
 use super::client::Client;
 use super::{Failed, Invocation, fire};
 use crate::admin::RunDetail;
-use crate::desk::Need;
-use crate::eval::{self, Case, ForkOrder};
+use crate::app::Need;
+use crate::eval::{Case, ForkOrder};
 
 pub async fn replay(cli: &Invocation, client: &Client, id: RunId) -> Result<()> {
     let RunDetail { journal, .. } = client.get(&format!("runs/{id}"), &()).await?;
-    let (records, difference) = (journal.len(), eval::replay(id, &journal));
+    let (records, difference) = (journal.len(), nightdesk_core::replay::replay(id, &journal));
     let report = json!({ "id": id, "records": records, "difference": difference });
     cli.out.either(&report, || match &difference {
         None => format!("Today's code agrees with all {records} records of run {id}."),
@@ -38,9 +38,9 @@ pub async fn fork(
     order: &ForkOrder,
 ) -> Result<()> {
     // Without a daemon the work is done here, and only the run can say which secrets that takes.
-    if let Some(desk) = client.desk() {
+    if let Some(app) = client.app() {
         let RunDetail { run, .. } = client.get(&format!("runs/{id}"), &()).await?;
-        desk.store.close().await;
+        app.store.close().await;
         let need = match order.live {
             true => Need::Trigger(&run.trigger),
             false => Need::Agent(&run.agent),

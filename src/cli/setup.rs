@@ -11,9 +11,10 @@ use serde_json::json;
 
 use super::args::ScheduleOptions;
 use super::{Failed, Invocation};
-use crate::admin::{ApiError, Examination};
+use crate::admin::Examination;
+use crate::api_error::ApiError;
+use crate::app;
 use crate::config::{self, Config, TriggerKind};
-use crate::desk;
 
 pub fn check(cli: &Invocation, upgrade: bool) -> Result<()> {
     let mut loaded = config::load(&cli.file).inspect_err(|findings| {
@@ -24,14 +25,13 @@ pub fn check(cli: &Invocation, upgrade: bool) -> Result<()> {
             );
         }
     })?;
-    let environment =
-        desk::environment(&loaded.config, cli.secrets.clone(), Arc::new(SystemClock))?;
+    let environment = app::environment(&loaded.config, cli.secrets.clone(), Arc::new(SystemClock))?;
     for (path, setting) in loaded.config.references.clone() {
         if let Err(error) = environment.text(&setting) {
             loaded.warn(&path, format!("{error:#}; `serve` will need it"));
         }
     }
-    if upgrade || desk::data_dir::is_from_last_release(&environment.data_dir) {
+    if upgrade || app::data_dir::is_from_last_release(&environment.data_dir) {
         loaded.warn_of_changes();
     }
     let (config, warnings) = (&loaded.config, &loaded.warnings);

@@ -1,10 +1,10 @@
 //! `status`
 
 use anyhow::Result;
+use nightdesk_core::people::HELD;
 
 use super::{Invocation, print};
 use crate::admin::{AgentSpend, Overview, TriggerStatus};
-use crate::people::HELD;
 
 pub async fn show(cli: &Invocation) -> Result<()> {
     let overview: Overview = cli.client().await?.get("status", &()).await?;
@@ -60,13 +60,13 @@ fn summary(overview: &Overview) -> String {
 
 fn triggers(triggers: &[TriggerStatus]) -> String {
     let row = |trigger: &TriggerStatus| {
-        let pulse = &trigger.pulse;
+        let health = &trigger.health;
         let [contact, event, next] =
-            [pulse.last_contact, pulse.last_event, trigger.next_fire].map(print::time);
+            [health.last_contact, health.last_event, trigger.next_fire].map(print::time);
         [
             trigger.name.clone(),
             trigger.kind.clone(),
-            pulse.health.to_string(),
+            health.health.to_string(),
             contact,
             event,
             next,
@@ -108,16 +108,16 @@ fn troubles(overview: &Overview) -> String {
     }
     for TriggerStatus {
         name,
-        pulse,
+        health,
         rejections,
         ..
     } in &overview.triggers
     {
         lines.extend(
-            pulse
+            health
                 .error
                 .iter()
-                .map(|error| format!("{name} is {}: {error}", pulse.health)),
+                .map(|error| format!("{name} is {}: {error}", health.health)),
         );
         lines.extend(rejections.iter().map(|one| {
             format!(

@@ -82,7 +82,7 @@ impl Timeline {
                 name, calls: list, ..
             } => ("step", name.clone() + &calls(list)),
             Record::CallFinished(finished) => {
-                let fate = match finished.fate {
+                let outcome = match finished.outcome {
                     CallOutcome::Worked => "",
                     CallOutcome::Failed => " failed",
                     CallOutcome::Unknown => " has an unknown outcome",
@@ -91,17 +91,23 @@ impl Timeline {
                 (
                     "tool",
                     format!(
-                        "{}{fate}, {} ms: {}\n{diff}",
+                        "{}{outcome}, {} ms: {}\n{diff}",
                         finished.tool,
                         finished.millis,
                         short(&finished.content.text)
                     ),
                 )
             }
+            Record::Joined(arrival) => (
+                "joined",
+                format!("{} {}", arrival.event.kind, short(&arrival.event.id)),
+            ),
             Record::Noted(note) => match &note.voice {
                 Voice::Operator(by) => ("steered", format!("by {by}: {}", short(&note.text))),
                 Voice::Event => ("event", short(&note.text)),
-                Voice::Predecessor | Voice::Harness(_) => ("note", short(&note.text)),
+                Voice::Predecessor | Voice::Inherited | Voice::Harness(_) => {
+                    ("note", short(&note.text))
+                }
             },
             Record::Requested(pending) => {
                 let label = if matches!(pending.subject, Subject::Question(_)) {
@@ -124,10 +130,10 @@ impl Timeline {
             Record::Delegated {
                 child,
                 agent,
-                errand,
+                purpose,
                 ..
             } => {
-                let label = if matches!(errand, ChildPurpose::Call(_)) {
+                let label = if matches!(purpose, ChildPurpose::Call(_)) {
                     "child"
                 } else {
                     "review"

@@ -1,7 +1,7 @@
 //! `[agents.NAME]`
 
 use nightdesk_core::problems::Problems;
-use nightdesk_core::run::{Limits, Step};
+use nightdesk_core::run::{Limits, WorkflowStep};
 use nightdesk_core::tool::Offer;
 use nightdesk_host::setting::Setting;
 use nightdesk_tools::mcp;
@@ -37,7 +37,7 @@ pub struct AgentConfig {
     pub permissions: Permissions,
     /// A workflow is an agent with steps in place of a model.
     #[serde(skip)]
-    pub steps: Vec<Step>,
+    pub steps: Vec<WorkflowStep>,
     /// A workflow's model call. It has not even `finish`, so a provider can enforce its schema.
     #[serde(skip)]
     pub is_single_call: bool,
@@ -45,7 +45,7 @@ pub struct AgentConfig {
 
 impl AgentConfig {
     /// One model call, with no tools.
-    pub(super) fn for_step(step: &Step) -> Self {
+    pub(super) fn for_step(step: &WorkflowStep) -> Self {
         Self {
             model: step.model.clone(),
             output: step.output.clone(),
@@ -54,7 +54,7 @@ impl AgentConfig {
         }
     }
 
-    pub(super) fn for_workflow(steps: Vec<Step>, permissions: Permissions) -> Self {
+    pub(super) fn for_workflow(steps: Vec<WorkflowStep>, permissions: Permissions) -> Self {
         Self {
             delegates: steps.iter().filter_map(|step| step.agent.clone()).collect(),
             steps,

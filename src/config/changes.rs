@@ -4,7 +4,8 @@ use nightdesk_core::problems::Problems;
 use nightdesk_core::template::Condition;
 use serde_json::Value;
 
-use super::{AgentConfig, Config, OnNew, TriggerConfig, TriggerKind};
+use super::{AgentConfig, Config, TriggerConfig, TriggerKind};
+use nightdesk_core::policy::OnNew;
 
 const MISSING_FIELD: &str = "a missing field used to make all of this false; now only its own term is, \
                              so `not`, `!=` and `or` can hold without it";

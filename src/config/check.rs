@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use nightdesk_core::outbox::RunView;
 use nightdesk_core::problems::Problems;
 use nightdesk_host::channel::ChannelSettings;
 use nightdesk_host::setting::Setting;
 
 use super::names::Names;
 use super::{Config, Permissions};
-use crate::outbox::RunView;
 
 pub fn check(config: &Config, names: &Names, problems: &mut Problems) {
     config
@@ -98,6 +98,7 @@ pub fn check(config: &Config, names: &Names, problems: &mut Problems) {
             .at("database")
             .error("it is read once, at the start, so it takes no `refresh`");
     }
+    super::locks::check(config, problems);
     if names.triggers.is_empty() {
         problems
             .at("triggers")

@@ -9,9 +9,8 @@ use nightdesk_host::setting::Setting;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Config;
 use super::names::Names;
-use crate::telemetry::TracesConfig;
+use super::{Config, TracesConfig};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]

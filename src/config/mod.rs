@@ -7,13 +7,16 @@ mod check;
 mod daemon;
 mod findings;
 mod load;
+mod locks;
 mod names;
 mod outputs;
 mod permissions;
 mod placeholders;
+pub mod policy;
 mod ports;
 mod shape;
 mod source;
+mod traces;
 mod trigger;
 mod trust;
 mod unconfined;
@@ -38,8 +41,9 @@ pub use channel::ChannelConfig;
 pub use daemon::DaemonConfig;
 pub use findings::{Finding, Findings};
 pub use load::{Loaded, load};
-pub use permissions::{Ask, Hooks, Permissions};
-pub use trigger::{Deliver, OnNew, RateLimit, TriggerConfig, TriggerKind};
+pub use permissions::{Ask, Permissions};
+pub use traces::TracesConfig;
+pub use trigger::{TriggerConfig, TriggerKind};
 pub use workflow::WorkflowConfig;
 
 #[derive(Clone, Debug, Default, JsonSchema)]
@@ -108,33 +112,16 @@ impl Config {
 
     /// The model, then its fallback, and so on.
     pub fn model_chain<'a>(&'a self, first: &'a str) -> Vec<&'a str> {
-        let mut chain = Vec::new();
-        let mut next = Some(first);
-        while let Some(name) = next.filter(|name| !chain.contains(name)) {
-            chain.push(name);
-            next = self
-                .models
-                .get(name)
-                .and_then(|model| model.fallback.as_deref());
-        }
-        chain
+        nightdesk_core::policy::chain(first, |name| self.models.get(name)?.fallback.as_deref())
     }
 
     /// The agent, and every agent that a run of it can start.
     pub fn team<'a>(&'a self, head: &'a str) -> BTreeSet<&'a str> {
-        let (mut team, mut unseen) = (BTreeSet::new(), vec![head]);
-        while let Some(name) = unseen.pop() {
-            if let Some(agent) = self.agents.get(name).filter(|_| team.insert(name)) {
-                unseen.extend(
-                    agent
-                        .delegates
-                        .iter()
-                        .chain(&agent.reviewer)
-                        .map(String::as_str),
-                );
-            }
-        }
-        team
+        nightdesk_core::policy::team(head, |name| {
+            self.agents
+                .get(name)
+                .map(|agent| agent.delegates.iter().chain(&agent.reviewer))
+        })
     }
 
     /// The agent's own lock, or else that of another agent which needs their workspace to itself.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use nightdesk_core::problems::{Problems, suggestion};
-use nightdesk_core::run::Step;
+use nightdesk_core::run::WorkflowStep;
 use serde_json::Value;
 
 use super::{AgentConfig, Config};
@@ -20,7 +20,7 @@ impl Config {
         }
     }
 
-    pub(super) fn output_of_step<'a>(&'a self, step: &'a Step) -> Option<&'a Value> {
+    pub(super) fn output_of_step<'a>(&'a self, step: &'a WorkflowStep) -> Option<&'a Value> {
         let of_agent = || self.agents.get(step.agent.as_ref()?)?.output.as_ref();
         step.output
             .as_ref()

@@ -18,6 +18,7 @@ use serde::Deserialize;
 
 use super::Config;
 use super::names::Names;
+use nightdesk_core::policy::Hooks;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub struct Permissions {
@@ -82,19 +83,6 @@ impl Ask {
             Self::When { when, .. } => when.as_ref(),
         }
     }
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Hooks {
-    /// Sees each run's `task` before any model does.
-    pub before_run: Vec<String>,
-    /// Sees each call's `arguments` before the gate does.
-    pub before_tool: Vec<String>,
-    /// Sees each call's `result` before the journal and the model do.
-    pub after_tool: Vec<String>,
-    /// Sees the `text` of each result, notice and question before it is sent.
-    pub before_deliver: Vec<String>,
 }
 
 impl Permissions {

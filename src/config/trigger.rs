@@ -1,5 +1,6 @@
 //! `[triggers.NAME]`
 
+use nightdesk_core::outbox::RunView;
 use nightdesk_core::permission::Permission;
 use nightdesk_core::problems::Problems;
 use nightdesk_core::template::{Condition, Template};
@@ -13,7 +14,7 @@ use serde::Deserialize;
 use super::Config;
 use super::names::Names;
 use super::outputs::check_fields;
-use crate::outbox::RunView;
+use nightdesk_core::policy::{Deliver, FailureNotice, OnNew, RateLimit};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct TriggerConfig {
@@ -51,6 +52,8 @@ pub struct TriggerConfig {
     /// Where results go: a channel's name, or `{ channel, when, text, ask }`.
     #[serde(default)]
     deliver: Vec<DeliverEntry>,
+    /// What the sender is told when a run fails, or false for nothing. It sees `run` and `event`. Default: a short apology in English.
+    pub failure_notice: Option<FailureNotice>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -74,57 +77,11 @@ impl TriggerKind {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum OnNew {
-    /// It waits for its turn.
-    #[default]
-    Queue,
-    /// It joins the current run at its next checkpoint.
-    Steer,
-    /// It cancels the thread's unfinished runs.
-    Replace,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
-pub struct RateLimit {
-    /// Events per window, from all senders together. Default: no limit.
-    pub runs: Option<u32>,
-    /// Events per window from one sender. Default: 20 for mail, otherwise no limit.
-    pub per_sender: Option<u32>,
-    /// Events per window in one thread. Default: 20 for GitHub, `per_sender` for mail, otherwise no limit.
-    pub per_thread: Option<u32>,
-    /// Default: "1h".
-    window: Option<Period>,
-    /// More mails per window than this in one conversation are a loop. Others wait for room.
-    #[serde(skip)]
-    pub mail_loop: Option<u32>,
-}
-
-impl RateLimit {
-    pub fn window(&self) -> Period {
-        self.window.unwrap_or(Period::seconds(60 * 60))
-    }
-}
-
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
 enum DeliverEntry {
     Channel(String),
     Table(Deliver),
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-pub struct Deliver {
-    /// The channel's name.
-    pub channel: String,
-    /// The result is sent only if this holds. It sees `run` and `event`.
-    pub when: Option<Condition>,
-    /// What is sent. It sees `run` and `event`. Default: the agent's answer.
-    pub text: Option<Template>,
-    /// Whether it is held as a draft, for a person to approve, edit or drop. Default: false.
-    #[serde(default)]
-    pub ask: bool,
 }
 
 impl TriggerConfig {
@@ -205,6 +162,9 @@ impl TriggerConfig {
             template
                 .iter()
                 .for_each(|template| template.check(&["event"], &mut problems.at(key)));
+        }
+        if let Some(FailureNotice::Text(notice)) = &self.failure_notice {
+            notice.check(RunView::VARIABLES, &mut problems.at("failure_notice"));
         }
         let joins_runs = self.on_new == OnNew::Steer || self.debounce.is_some();
         if self.workflow.is_some() && joins_runs {

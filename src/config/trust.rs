@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use nightdesk_core::gate::{is_harmless, is_named};
 use nightdesk_core::problems::Problems;
 use nightdesk_core::template::Condition;
 use nightdesk_core::tool::{Offer, Reach};
@@ -9,7 +10,6 @@ use nightdesk_tools::mcp;
 use serde_json::Value;
 
 use super::{AgentConfig, Config, TriggerConfig};
-use crate::worker::gate::{is_harmless, is_named};
 
 /// `file` is the config as it is written.
 pub fn warn(config: &Config, file: &Value, problems: &mut Problems) {

@@ -1,7 +1,7 @@
 //! `[workflows.NAME]`
 
 use nightdesk_core::problems::Problems;
-use nightdesk_core::run::Step;
+use nightdesk_core::run::WorkflowStep;
 use nightdesk_core::template::{Condition, Template};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -15,7 +15,7 @@ use super::{AgentConfig, Config, Permissions};
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct WorkflowConfig {
     /// Done in order. The last one's result is the workflow's.
-    pub steps: Vec<Step>,
+    pub steps: Vec<WorkflowStep>,
     #[serde(flatten)]
     pub permissions: Permissions,
 }
@@ -88,7 +88,7 @@ impl WorkflowConfig {
         }
     }
 
-    fn check_kind(&self, step: &Step, names: &Names, problems: &mut Problems) {
+    fn check_kind(&self, step: &WorkflowStep, names: &Names, problems: &mut Problems) {
         let is_model_call = step.tool.is_none() && step.agent.is_none();
         let misplaced = [
             (
@@ -147,7 +147,7 @@ impl WorkflowConfig {
         check_schema(step.output.as_ref(), &mut problems.at("output"));
     }
 
-    fn check_outputs(&self, step: &Step, config: &Config, problems: &mut Problems) {
+    fn check_outputs(&self, step: &WorkflowStep, config: &Config, problems: &mut Problems) {
         let arguments = step.arguments.iter().flat_map(templates);
         let read = [
             ("when", step.when.as_ref().map(Condition::paths)),
@@ -181,7 +181,7 @@ impl WorkflowConfig {
         }
     }
 
-    fn check_templates(&self, step: &Step, problems: &mut Problems) {
+    fn check_templates(&self, step: &WorkflowStep, problems: &mut Problems) {
         let results = self.steps.iter().map(|step| format!("steps.{}", step.name));
         let mut variables: Vec<String> = results.chain(["event".to_owned()]).collect();
         for (key, condition) in [("when", &step.when), ("repeat_until", &step.repeat_until)] {

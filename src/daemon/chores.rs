@@ -1,43 +1,48 @@
 //! What is done now and then. Each chore is a single pass that can be called alone.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use nightdesk_core::keys;
-use nightdesk_core::store::{Op, RunFilter, Status, StoreError};
+use nightdesk_core::id::RunId;
+use nightdesk_core::job::{FileTask, Folder, Root};
+use nightdesk_core::outbox::alerts::Alert;
+use nightdesk_core::store::{Op, StoreError};
+use nightdesk_core::{claims, intake, keys};
 use nightdesk_forges::github::GitHubError;
 use tokio_util::sync::CancellationToken;
 
+use crate::app::App;
 use crate::config::Config;
-use crate::desk::Desk;
-use crate::outbox::alerts::Alert;
-use crate::worker::remove_pruned_workspaces;
-use crate::{intake, people};
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_mins(1);
 
-pub async fn run(desk: Arc<Desk>, stop: CancellationToken) {
-    let desk = &desk;
+pub async fn run(app: Arc<App>, stop: CancellationToken) {
+    let app = &app;
     let all = async {
         tokio::join!(
-            repeat(desk, "check the triggers", review_period, || {
-                review_triggers(desk)
+            repeat(app, "check the triggers", review_period, || {
+                review_triggers(app)
             }),
             repeat(
-                desk,
+                app,
                 "prune",
                 |config| (config.daemon.retention.0 / 2).clamp(SECOND, MINUTE),
-                || prune(desk)
+                || prune(app)
             ),
             repeat(
-                desk,
+                app,
                 "ask GitHub for missed deliveries",
                 |_| MINUTE,
-                || catch_up_with_github(desk)
+                || catch_up_with_github(app)
+            ),
+            repeat(
+                app,
+                "look for runs without an agent",
+                |_| MINUTE,
+                async || Ok(report_orphans(app).await?)
             ),
         )
     };
@@ -45,7 +50,7 @@ pub async fn run(desk: Arc<Desk>, stop: CancellationToken) {
 }
 
 async fn repeat<F: Future<Output = Result<()>>>(
-    desk: &Desk,
+    app: &App,
     what: &str,
     period: fn(&Config) -> Duration,
     chore: impl Fn() -> F,
@@ -54,7 +59,7 @@ async fn repeat<F: Future<Output = Result<()>>>(
         if let Err(error) = chore().await {
             tracing::warn!("cannot {what}: {error:#}");
         }
-        let period = period(&desk.parts().config);
+        let period = period(&app.wiring().config);
         tokio::time::sleep(period).await;
     }
 }
@@ -68,37 +73,39 @@ fn review_period(config: &Config) -> Duration {
     (shortest.0 / 4).clamp(SECOND / 4, 15 * SECOND)
 }
 
-async fn review_triggers(desk: &Desk) -> Result<()> {
+async fn review_triggers(app: &App) -> Result<()> {
     // A trigger that is held would be taken for one that is silent.
-    if people::is_held(&*desk.store).await? {
+    if app.is_held().await? {
         return Ok(());
     }
-    for name in desk.parts().config.triggers.keys() {
-        intake::review(desk, name).await?;
+    for name in app.wiring().config.triggers.keys() {
+        app.intake(name).review().await?;
     }
     Ok(())
 }
 
-async fn prune(desk: &Arc<Desk>) -> Result<()> {
-    let before = desk.now() - desk.parts().config.daemon.retention.0;
+async fn prune(app: &Arc<App>) -> Result<()> {
+    let before = app.now() - app.wiring().config.daemon.retention.0;
     // A pruned run can no longer say that its item was put off.
-    intake::mark_ended(desk).await?;
+    app.decider
+        .apply(|facts, _| intake::put_off::mark_ended(facts))
+        .await?;
     let mut pruned = 0;
-    while let more @ 1.. = desk.store.prune(before).await? {
+    while let more @ 1.. = app.store.prune(before).await? {
         pruned += more;
     }
     // On a shared store, another node may have done the pruning.
-    if pruned > 0 || desk.store.is_shared() {
-        remove_pruned_workspaces(desk, before).await?;
+    if pruned > 0 || app.store.is_shared() {
+        remove_pruned_workspaces(app, before).await?;
     }
     Ok(())
 }
 
 /// GitHub does not resend what it could not deliver. The mark moves on only once a gap is made up.
-async fn catch_up_with_github(desk: &Desk) -> Result<()> {
-    let (parts, now) = (desk.parts(), desk.now());
-    let Some(github) = parts.github.as_ref().filter(|_| {
-        parts
+async fn catch_up_with_github(app: &App) -> Result<()> {
+    let (wiring, now) = (app.wiring(), app.now());
+    let Some(github) = wiring.github.as_ref().filter(|_| {
+        wiring
             .config
             .github
             .as_ref()
@@ -106,8 +113,8 @@ async fn catch_up_with_github(desk: &Desk) -> Result<()> {
     }) else {
         return Ok(());
     };
-    let alive = desk.store.document::<Timestamp>(&keys::alive()).await?;
-    if let Some(since) = alive.filter(|alive| *alive < desk.started || *alive + 2 * MINUTE < now) {
+    let alive = app.store.document::<Timestamp>(&keys::alive()).await?;
+    if let Some(since) = alive.filter(|alive| *alive < app.started || *alive + 2 * MINUTE < now) {
         match github.redeliver(since).await {
             Ok(count) => tracing::info!(count, "asked GitHub for missed deliveries"),
             Err(error) if error.downcast_ref().is_some_and(GitHubError::is_temporary) => {
@@ -117,53 +124,79 @@ async fn catch_up_with_github(desk: &Desk) -> Result<()> {
                 let text = format!(
                     "What GitHub could not deliver since {since:.0} was not asked for again: {error:#}"
                 );
-                desk.commit([
-                    Alert::new("redelivery", "GitHub events may be missing", text).raise(desk),
-                ])
+                app.raise(Alert::new(
+                    "redelivery",
+                    "GitHub events may be missing",
+                    text,
+                ))
                 .await?;
             }
         }
     }
-    Ok(desk.commit([Op::put(keys::alive(), &now, None)]).await?)
+    Ok(app
+        .decider
+        .write([Op::put(keys::alive(), &now, None)])
+        .await?)
 }
 
 /// Stores what is known only in memory.
-pub async fn sign_off(desk: &Desk) {
-    let _ = review_triggers(desk).await;
+pub async fn sign_off(app: &App) {
+    let _ = review_triggers(app).await;
+    if app.store.is_shared() {
+        let _ = app.decider.write(claims::withdraw(app.node)).await;
+    }
 }
 
 /// No worker claims a run whose agent has left the config.
-pub async fn report_orphans(desk: &Desk) -> Result<(), StoreError> {
-    if desk.store.is_shared() {
-        return Ok(());
-    }
-    let (parts, mut gone) = (desk.parts(), BTreeSet::new());
-    for status in [Status::Queued, Status::Waiting] {
-        let filter = RunFilter {
-            status: Some(status),
-            limit: 500,
-            ..RunFilter::default()
-        };
-        let agents = desk
-            .store
-            .runs(&filter)
-            .await?
-            .into_iter()
-            .map(|row| row.agent);
-        gone.extend(agents.filter(|agent| !parts.agents.contains_key(agent)));
-    }
-    for agent in gone {
-        let text = format!(
-            "Runs wait for the agent `{agent}`, which is no longer in the config. Put it back, or cancel them."
-        );
-        let alert = Alert::new(
-            format!("orphans {agent}"),
-            format!("Runs wait for {agent}"),
-            text,
-        );
-        alert
-            .raise_once(desk, Some(desk.now() + 24 * 60 * MINUTE))
+pub async fn report_orphans(app: &App) -> Result<(), StoreError> {
+    let policy = &app.wiring().components.policy;
+    if app.store.is_shared() {
+        app.decider
+            .write(claims::announce(app.node, policy, &app.decider.env()))
             .await?;
+    }
+    app.decider
+        .apply(|facts, env| claims::report_orphans(policy, facts, env))
+        .await
+}
+
+/// Removes the folders of runs that began before `before` and are no longer stored.
+async fn remove_pruned_workspaces(app: &App, before: Timestamp) -> Result<()> {
+    let components = &app.wiring().components;
+    let Ok(mut entries) = tokio::fs::read_dir(app.environment.data_dir.join("workspaces")).await
+    else {
+        return Ok(());
+    };
+    while let Some(entry) = entries.next_entry().await? {
+        let run = entry
+            .file_name()
+            .to_str()
+            .and_then(|name| name.parse::<RunId>().ok());
+        if let Some(run) = run.filter(|run| run.time() < before)
+            && app.store.run(run).await?.is_none()
+            && app
+                .store
+                .raw_document(&keys::kept_workspace(run))
+                .await?
+                .is_none()
+        {
+            components
+                .files
+                .perform(&Folder::of_run(run), &FileTask::Remove)
+                .await?;
+        }
+    }
+    for lasting in components
+        .policy
+        .agents
+        .values()
+        .filter_map(|agent| agent.workspace.as_ref())
+    {
+        let folder = Folder {
+            root: Root::Lasting(lasting.path.clone()),
+            reach: Vec::new(),
+        };
+        components.files.perform(&folder, &FileTask::Tidy).await?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 mod chores;
 mod leader;
 mod renewal;
-pub mod triggers;
+mod triggers;
 mod vitals;
 
 use std::net::SocketAddr;
@@ -15,9 +15,10 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Router, middleware};
 use futures_util::future::{OptionFuture, join};
-use nightdesk_core::keys;
+use nightdesk_core::outbox::alerts::Alert;
 use nightdesk_core::secrets::Secrets;
-use nightdesk_core::store::Op;
+use nightdesk_core::{claims, people};
+use nightdesk_engine::outbox;
 use nightdesk_host::clock::SystemClock;
 use nightdesk_store::OpenError;
 use sd_notify::NotifyState;
@@ -31,12 +32,9 @@ use self::triggers::Triggers;
 use crate::admin::config_files::{self, ConfigFiles};
 use crate::admin::socket::ControlSocket;
 use crate::admin::{self, access};
+use crate::app::{Addresses, App, Need, SetupError, Wiring};
 use crate::config::{Config, DaemonConfig};
-use crate::desk::{Addresses, Desk, Need, Parts, SetupError};
-use crate::outbox;
-use crate::outbox::alerts::{self, Alert};
-use crate::worker::Crew;
-use crate::{dashboard, listener, people, telemetry};
+use crate::{dashboard, listener, telemetry};
 
 /// On top of `shutdown_grace`, for the last commits.
 const LAST_CALL: Duration = Duration::from_secs(5);
@@ -48,16 +46,16 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
     let mut hang_up = signal(SignalKind::hangup())?;
     raise_file_limit();
 
-    let desk = open(config, secrets).await?;
+    let app = open(config, secrets).await?;
     let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
-    let connected = triggers::connect_all(&desk, &desk.parts().config)?;
-    let daemon = desk.parts().config.daemon.clone();
-    check_settings(&desk, &daemon).map_err(SetupError)?;
+    let connected = triggers::connect_all(&app, &app.wiring().config)?;
+    let daemon = app.wiring().config.daemon.clone();
+    check_settings(&app, &daemon).map_err(SetupError)?;
     let public = bind(daemon.listen).await?;
     let private = OptionFuture::from(daemon.admin.map(bind))
         .await
         .transpose()?;
-    let socket = ControlSocket::in_folder(&desk.environment.data_dir)?;
+    let socket = ControlSocket::in_folder(&app.environment.data_dir)?;
     let control = socket
         .bind()
         .await
@@ -66,32 +64,35 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
         listen: public.local_addr()?,
         admin: private.as_ref().map(TcpListener::local_addr).transpose()?,
     };
-    let _ = desk.addresses.set(addresses);
+    let _ = app.addresses.set(addresses);
     // It stops after the workers, whose last endings it still sends.
     let stop_tracing = CancellationToken::new();
-    let traces = tokio::spawn(telemetry::export_traces(desk.clone(), stop_tracing.clone()));
+    let traces = tokio::spawn(telemetry::export_traces(app.clone(), stop_tracing.clone()));
 
-    let mut triggers = Triggers::start(&desk, connected);
-    let crew = Crew::new(desk.clone(), stop.clone());
+    let mut triggers = Triggers::start(&app, connected);
+    let workers = app.workers(stop.clone());
     tasks.spawn(listener::serve(
         public,
-        public_routes(&desk, &triggers),
+        public_routes(&app, &triggers),
         stop.clone(),
     ));
     if let Some(private) = private {
-        let routes = dashboard::router(desk.clone()).await?;
+        let routes = dashboard::router(app.clone()).await?;
         tasks.spawn(listener::serve(private, routes, stop.clone()));
     }
-    tasks.spawn(crew.clone().work());
-    tasks.spawn(deliver(desk.clone(), stop.clone()));
-    tasks.spawn(alerts::watch_store(desk.clone(), stop.clone()));
-    tasks.spawn(chores::run(desk.clone(), stop.clone()));
-    tasks.spawn(vitals::run(desk.clone(), crew, stop.clone()));
+    tasks.spawn(workers.clone().work());
+    tasks.spawn(deliver(app.clone(), stop.clone()));
+    tasks.spawn(
+        stop.clone()
+            .run_until_cancelled_owned(outbox::watch_store(app.sender())),
+    );
+    tasks.spawn(chores::run(app.clone(), stop.clone()));
+    tasks.spawn(vitals::run(app.clone(), workers, stop.clone()));
     let files = watch::Sender::new(files);
-    let routes = admin::router(desk.clone()).merge(config_files::routes(files.subscribe()));
+    let routes = admin::router(app.clone()).merge(config_files::routes(files.subscribe()));
     let api = tokio::spawn(axum::serve(control, routes).into_future());
-    announce_config(&desk).await;
-    if people::is_held(&*desk.store).await == Ok(true) {
+    announce_config(&app).await;
+    if app.is_held().await == Ok(true) {
         tracing::warn!("{}", people::HELD);
     }
     let admin = addresses.admin.map(tracing::field::display);
@@ -99,12 +100,12 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
     tell_systemd(&[NotifyState::Ready]);
 
     loop {
-        let renewal = renewal::Renewal::of(&desk);
+        let renewal = renewal::Renewal::of(&app);
         tokio::select! {
-            () = renewal.change(&desk) => renewal::report(&desk, reconnect(&desk, &mut triggers).await).await,
+            () = renewal.change(&app) => renewal::report(&app, reconnect(&app, &mut triggers).await).await,
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            _ = hang_up.recv() => reload(&desk, &mut triggers, &files).await,
+            _ = hang_up.recv() => reload(&app, &mut triggers, &files).await,
         }
     }
 
@@ -114,7 +115,7 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
     tasks.spawn(triggers.stop());
     tasks.close();
     if tokio::time::timeout(
-        desk.parts().config.daemon.shutdown_grace.0 + LAST_CALL,
+        app.wiring().config.daemon.shutdown_grace.0 + LAST_CALL,
         tasks.wait(),
     )
     .await
@@ -123,17 +124,16 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
         tracing::warn!("some work did not reach a checkpoint in time; the next start takes it up");
     }
     stop_tracing.cancel();
-    let _ = tokio::time::timeout(LAST_CALL, join(chores::sign_off(&desk), traces)).await;
+    let _ = tokio::time::timeout(LAST_CALL, join(chores::sign_off(&app), traces)).await;
     api.abort();
     socket.remove();
-    let _ = tokio::time::timeout(LAST_CALL, desk.store.close()).await;
+    let _ = tokio::time::timeout(LAST_CALL, app.store.close()).await;
     Ok(())
 }
 
-async fn deliver(desk: Arc<Desk>, stop: CancellationToken) {
-    stop.run_until_cancelled(people::until_released(&*desk.store))
-        .await;
-    outbox::dispatch(desk, stop).await;
+async fn deliver(app: Arc<App>, stop: CancellationToken) {
+    stop.run_until_cancelled(leader::until_released(&app)).await;
+    outbox::dispatch(app.sender(), stop).await;
 }
 
 async fn bind(address: SocketAddr) -> Result<TcpListener> {
@@ -142,22 +142,22 @@ async fn bind(address: SocketAddr) -> Result<TcpListener> {
 }
 
 /// These are read anew at each use, so a mistake in them would otherwise show only then.
-fn check_settings(desk: &Desk, daemon: &DaemonConfig) -> Result<()> {
+fn check_settings(app: &App, daemon: &DaemonConfig) -> Result<()> {
     if daemon.admin.is_some() {
-        access::configured_token(&desk.environment, daemon)?;
-        access::configured_url(&desk.environment, daemon)?;
+        access::configured_token(&app.environment, daemon)?;
+        access::configured_url(&app.environment, daemon)?;
     }
     if let Some(traces) = &daemon.traces {
-        drop(traces.request(&desk.environment).context("daemon.traces")?);
+        drop(traces.request(&app.environment).context("daemon.traces")?);
     }
     Ok(())
 }
 
 /// A command without a daemon has the store for a moment, so a refusal is not final at once.
-async fn open(config: Config, secrets: Secrets) -> Result<Arc<Desk>> {
+async fn open(config: Config, secrets: Secrets) -> Result<Arc<App>> {
     let mut tries = 30;
     loop {
-        match Desk::open(
+        match App::open(
             config.clone(),
             Need::Everything,
             secrets.clone(),
@@ -174,8 +174,8 @@ async fn open(config: Config, secrets: Secrets) -> Result<Arc<Desk>> {
     }
 }
 
-fn public_routes(desk: &Arc<Desk>, triggers: &Triggers) -> Router {
-    let health = desk.store_trouble.subscribe();
+fn public_routes(app: &Arc<App>, triggers: &Triggers) -> Router {
+    let health = app.decider.trouble.subscribe();
     let healthz = async move || match *health.borrow() {
         None => (StatusCode::OK, "ok\n"),
         Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "the store is failing\n"),
@@ -185,7 +185,7 @@ fn public_routes(desk: &Arc<Desk>, triggers: &Triggers) -> Router {
             .await
             .map_err(|_| StatusCode::REQUEST_TIMEOUT)
     };
-    let links = people::link::router(desk.clone()).layer(middleware::from_fn(in_time));
+    let links = crate::links::router(app.clone()).layer(middleware::from_fn(in_time));
     triggers
         .hooks
         .router()
@@ -194,18 +194,18 @@ fn public_routes(desk: &Arc<Desk>, triggers: &Triggers) -> Router {
 }
 
 /// Makes the parts anew from the config in use, with secrets that have been renewed.
-async fn reconnect(desk: &Arc<Desk>, triggers: &mut Triggers) -> Result<()> {
-    let config = desk.parts().config.clone();
-    let connected = triggers::connect_all(desk, &config)?;
-    let parts = Parts::connect(config, Need::Everything, &desk.environment, &desk.store)?;
-    desk.replace_parts(Arc::new(parts));
-    triggers.replace(desk, connected).await;
+async fn reconnect(app: &Arc<App>, triggers: &mut Triggers) -> Result<()> {
+    let config = app.wiring().config.clone();
+    let connected = triggers::connect_all(app, &config)?;
+    let wiring = Wiring::connect(config, Need::Everything, &app.environment, &app.store)?;
+    app.rewire(wiring);
+    triggers.replace(app, connected).await;
     tracing::info!("a renewed secret is in use");
     Ok(())
 }
 
 /// Nothing changes unless all of the new config works.
-async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers, files: &watch::Sender<ConfigFiles>) {
+async fn reload(app: &Arc<App>, triggers: &mut Triggers, files: &watch::Sender<ConfigFiles>) {
     let now = NotifyState::monotonic_usec_now();
     tell_systemd(
         &[NotifyState::Reloading]
@@ -214,7 +214,7 @@ async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers, files: &watch::Sender
             .collect::<Vec<_>>(),
     );
     let prepare = || -> Result<_> {
-        let old = desk.parts();
+        let old = app.wiring();
         let (new, read) = ConfigFiles::load(&old.config.file)?;
         let fixed = |config: &Config| {
             let daemon = &config.daemon;
@@ -229,35 +229,35 @@ async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers, files: &watch::Sender
             fixed(&old.config) == fixed(&new.config),
             "`listen`, `admin`, `data_dir` and `database` change only with a restart"
         );
-        desk.environment.commands.forget();
-        check_settings(desk, &new.config.daemon)?;
-        let connected = triggers::connect_all(desk, &new.config)?;
+        app.environment.commands.forget();
+        check_settings(app, &new.config.daemon)?;
+        let connected = triggers::connect_all(app, &new.config)?;
         Ok((
-            Parts::connect(new.config, Need::Everything, &desk.environment, &desk.store)?,
+            Wiring::connect(new.config, Need::Everything, &app.environment, &app.store)?,
             connected,
             read,
         ))
     };
     match prepare() {
-        Ok((parts, connected, read)) => {
-            desk.replace_parts(Arc::new(parts));
+        Ok((wiring, connected, read)) => {
+            app.rewire(wiring);
             files.send_replace(read);
-            triggers.replace(desk, connected).await;
-            desk.outages.forget();
-            announce_config(desk).await;
+            triggers.replace(app, connected).await;
+            app.workplace.models.health().forget_outages();
+            announce_config(app).await;
             tracing::info!("the config is reloaded");
         }
         Err(error) => {
             let text =
                 format!("The config was not reloaded, and the old one stays in use:\n{error:#}");
             tracing::error!("{text}");
-            let _ = desk
-                .commit([Alert::new(
-                    format!("reload {}", desk.new_id()),
+            // The same mistake is one trouble, however often it is reloaded.
+            let _ = app
+                .raise(Alert::new(
+                    format!("reload {error:#}"),
                     "The config was not reloaded",
                     text,
-                )
-                .raise(desk)])
+                ))
                 .await;
         }
     }
@@ -265,20 +265,14 @@ async fn reload(desk: &Arc<Desk>, triggers: &mut Triggers, files: &watch::Sender
 }
 
 /// Wakes the runs that wait for something that a new config may have changed.
-async fn announce_config(desk: &Desk) {
-    let parts = desk.parts();
-    let signals = parts
-        .config
-        .models
-        .keys()
-        .map(|name| keys::model_is_back(name))
-        .chain([keys::config_changed()]);
-    let _ = desk
-        .commit(signals.map(Op::Signal).collect::<Vec<_>>())
+async fn announce_config(app: &App) {
+    let _ = app
+        .decider
+        .write(claims::wake_after_reload(&app.wiring().components.policy))
         .await;
-    desk.store.wakeups().runs.notify_one();
-    desk.store.wakeups().outbox.notify_waiters();
-    let _ = chores::report_orphans(desk).await;
+    app.store.wakeups().runs.notify_one();
+    app.store.wakeups().outbox.notify_waiters();
+    let _ = chores::report_orphans(app).await;
 }
 
 /// A flood of connections must not leave the store without file descriptors.

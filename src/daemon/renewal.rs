@@ -1,25 +1,25 @@
 //! Keeps the secrets that commands print fresh, for the parts that read theirs only when they are made.
 
 use anyhow::Result;
+use nightdesk_core::outbox::alerts::Alert;
 use nightdesk_host::setting::Setting;
 
+use crate::app::App;
 use crate::config::Config;
-use crate::desk::Desk;
-use crate::outbox::alerts::Alert;
 
 /// The values with which the daemon's parts were made.
 pub struct Renewal(Vec<(Setting, Option<String>)>);
 
 impl Renewal {
-    pub fn of(desk: &Desk) -> Self {
-        let parts = desk.parts();
-        let read = |setting: &Setting| (setting.clone(), desk.environment.text(setting).ok());
-        Self(held_commands(&parts.config).map(read).collect())
+    pub fn of(app: &App) -> Self {
+        let wiring = app.wiring();
+        let read = |setting: &Setting| (setting.clone(), app.environment.text(setting).ok());
+        Self(held_commands(&wiring.config).map(read).collect())
     }
 
     /// Returns once a value has changed, so that the parts must be made anew.
-    pub async fn change(&self, desk: &Desk) {
-        let (environment, commands) = (&desk.environment, &desk.environment.commands);
+    pub async fn change(&self, app: &App) {
+        let (environment, commands) = (&app.environment, &app.environment.commands);
         if self.0.is_empty() {
             return std::future::pending().await;
         }
@@ -29,11 +29,11 @@ impl Renewal {
                 .iter()
                 .filter_map(|(setting, _)| commands.due(setting));
             tokio::select! {
-                () = desk.doze(due.min()) => {}
+                () = app.decider.sleep_until(due.min()) => {}
                 () = commands.refused() => {}
             }
             for (setting, _) in &self.0 {
-                report(desk, environment.refresh(setting).await).await;
+                report(app, environment.refresh(setting).await).await;
             }
             if self
                 .0
@@ -59,11 +59,14 @@ fn held_commands(config: &Config) -> impl Iterator<Item = &Setting> {
 }
 
 /// One alert an hour, however often it fails.
-pub async fn report(desk: &Desk, outcome: Result<()>) {
+pub async fn report(app: &App, outcome: Result<()>) {
     if let Err(error) = outcome {
         let text = format!("A secret was not renewed, and the old one stays in use: {error:#}");
         let alert = Alert::new("renewal", "A secret was not renewed", text);
-        let until = desk.now() + std::time::Duration::from_hours(1);
-        let _ = alert.raise_once(desk, Some(until)).await;
+        let until = app.now() + std::time::Duration::from_hours(1);
+        let _ = app
+            .decider
+            .apply(|facts, env| alert.clone().raise_once(Some(until), facts, env))
+            .await;
     }
 }

@@ -4,42 +4,22 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use nightdesk_host::source::Source;
-use nightdesk_triggers::webhook::{Hook, Hooks};
+use nightdesk_triggers::webhook::Hooks;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::leader;
-use crate::config::{Config, TriggerKind};
-use crate::desk::{Desk, SetupError};
-use crate::intake::Door;
-
-pub enum Connected {
-    Hook(Box<Hook>),
-    Source(Arc<dyn Source>),
-}
-
-/// Reads the trigger's secrets, and starts nothing.
-pub fn connect(desk: &Arc<Desk>, name: &str, kind: &TriggerKind) -> Result<Connected> {
-    let environment = &desk.environment;
-    Ok(match kind {
-        TriggerKind::Webhook(webhook) => Connected::Hook(Box::new(Hook::connect(
-            name,
-            webhook,
-            environment,
-            Door::new(desk.clone(), name),
-        )?)),
-        TriggerKind::Schedule(schedule) => Connected::Source(schedule.connect(name, environment)?),
-        TriggerKind::Mail(mail) => Connected::Source(mail.connect(name, environment)?),
-    })
-}
+use crate::app::triggers::{Connected, connect};
+use crate::app::{App, SetupError};
+use crate::config::Config;
 
 pub(super) fn connect_all(
-    desk: &Arc<Desk>,
+    app: &Arc<App>,
     config: &Config,
 ) -> Result<Vec<(String, Connected)>, SetupError> {
     let (mut all, mut errors) = (Vec::new(), Vec::new());
     for (name, trigger) in &config.triggers {
-        match connect(desk, name, &trigger.kind) {
+        match connect(app, name, &trigger.kind) {
             Ok(connected) => all.push((name.clone(), connected)),
             Err(error) => errors.push(format!("triggers.{name}: {error:#}")),
         }
@@ -58,23 +38,23 @@ pub(super) struct Triggers {
 }
 
 impl Triggers {
-    pub fn start(desk: &Arc<Desk>, connected: Vec<(String, Connected)>) -> Self {
+    pub fn start(app: &Arc<App>, connected: Vec<(String, Connected)>) -> Self {
         let mut triggers = Self {
             hooks: Hooks::new(Vec::new()),
             sources: JoinSet::new(),
             stop: CancellationToken::new(),
         };
         let sources = triggers.set_hooks(connected);
-        triggers.watch(desk, sources);
+        triggers.watch(app, sources);
         triggers
     }
 
     /// The old sources end first, so that a mailbox never has two readers.
-    pub async fn replace(&mut self, desk: &Arc<Desk>, connected: Vec<(String, Connected)>) {
+    pub async fn replace(&mut self, app: &Arc<App>, connected: Vec<(String, Connected)>) {
         let sources = self.set_hooks(connected);
         std::mem::take(&mut self.stop).cancel();
         while self.sources.join_next().await.is_some() {}
-        self.watch(desk, sources);
+        self.watch(app, sources);
     }
 
     pub async fn stop(mut self) {
@@ -95,10 +75,10 @@ impl Triggers {
         sources
     }
 
-    fn watch(&mut self, desk: &Arc<Desk>, sources: Vec<(String, Arc<dyn Source>)>) {
+    fn watch(&mut self, app: &Arc<App>, sources: Vec<(String, Arc<dyn Source>)>) {
         for (name, source) in sources {
             self.sources
-                .spawn(leader::watch(desk.clone(), name, source, self.stop.clone()));
+                .spawn(leader::watch(app.clone(), name, source, self.stop.clone()));
         }
     }
 }

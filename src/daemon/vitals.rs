@@ -6,59 +6,60 @@ use std::time::Duration;
 use anyhow::Result;
 use nightdesk_core::keys;
 use nightdesk_core::store::Op;
+use nightdesk_engine::worker::WorkerPool;
 use nightdesk_host::setting::Setting;
 use sd_notify::NotifyState;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::desk::Desk;
-use crate::worker::Crew;
+use crate::app::App;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
-pub async fn run(desk: Arc<Desk>, crew: Crew, stop: CancellationToken) {
+pub async fn run(app: Arc<App>, workers: WorkerPool, stop: CancellationToken) {
     let all = async {
         tokio::join!(
-            feed_watchdog(&desk, &crew),
-            beat(&desk, &crew),
-            nurse_store(&desk)
+            feed_watchdog(&app, &workers),
+            beat(&app, &workers),
+            nurse_store(&app)
         )
     };
     stop.run_until_cancelled(all).await;
 }
 
-async fn writes(desk: &Desk) -> bool {
-    desk.commit([Op::put(keys::probe(), &desk.now(), None)])
+async fn writes(app: &App) -> bool {
+    app.decider
+        .write([Op::put(keys::probe(), &app.now(), None)])
         .await
         .is_ok()
 }
 
-async fn is_well(desk: &Desk, crew: &Crew) -> bool {
+async fn is_well(app: &App, workers: &WorkerPool) -> bool {
     timeout(PATIENCE, async {
-        tokio::join!(writes(desk), crew.ping()).0
+        tokio::join!(writes(app), workers.ping()).0
     })
     .await
         == Ok(true)
 }
 
-async fn feed_watchdog(desk: &Desk, crew: &Crew) {
+async fn feed_watchdog(app: &App, workers: &WorkerPool) {
     let Some(limit) = sd_notify::watchdog_enabled() else {
         return;
     };
     loop {
-        if is_well(desk, crew).await {
+        if is_well(app, workers).await {
             super::tell_systemd(&[NotifyState::Watchdog]);
         }
         sleep(limit / 4).await;
     }
 }
 
-async fn beat(desk: &Desk, crew: &Crew) {
+async fn beat(app: &App, workers: &WorkerPool) {
     loop {
-        let daemon = desk.parts().config.daemon.clone();
+        let daemon = app.wiring().config.daemon.clone();
         if let Some(url) = &daemon.heartbeat
-            && is_well(desk, crew).await
-            && let Err(error) = fetch(desk, url).await
+            && is_well(app, workers).await
+            && let Err(error) = fetch(app, url).await
         {
             tracing::warn!("the heartbeat failed: {error:#}");
         }
@@ -66,11 +67,11 @@ async fn beat(desk: &Desk, crew: &Crew) {
     }
 }
 
-async fn fetch(desk: &Desk, url: &Setting) -> Result<()> {
-    let sent = desk
+async fn fetch(app: &App, url: &Setting) -> Result<()> {
+    let sent = app
         .environment
         .http
-        .get(desk.environment.url(url)?)
+        .get(app.environment.url(url)?)
         .timeout(PATIENCE)
         .send()
         .await;
@@ -81,10 +82,10 @@ async fn fetch(desk: &Desk, url: &Setting) -> Result<()> {
 }
 
 /// Without traffic, nothing else would notice that a failing store has mended.
-async fn nurse_store(desk: &Desk) {
-    let mut trouble = desk.store_trouble.subscribe();
+async fn nurse_store(app: &App) {
+    let mut trouble = app.decider.trouble.subscribe();
     while trouble.wait_for(Option::is_some).await.is_ok() {
         sleep(Duration::from_secs(1)).await;
-        writes(desk).await;
+        writes(app).await;
     }
 }

@@ -41,39 +41,39 @@ fn as_typed(text: &str) -> String {
 }
 
 pub async fn decide(
-    desk: Shared,
+    app: Shared,
     id: Path<String>,
     by: Caller,
     headers: HeaderMap,
     Form(mut choice): Form<Choice>,
 ) -> Page {
     choice.text = choice.text.as_deref().map(as_typed);
-    let _ = people::decide(desk, id, by, Json(choice)).await?;
+    let _ = people::decide(app, id, by, Json(choice)).await?;
     Ok(back(&headers))
 }
 
-pub async fn steer(desk: Shared, id: Path<RunId>, by: Caller, Form(words): Form<Words>) -> Page {
+pub async fn steer(app: Shared, id: Path<RunId>, by: Caller, Form(words): Form<Words>) -> Page {
     let text = as_typed(&words.text);
-    let run = runs::steer(desk, id, by, Json(Words { text })).await?;
+    let run = runs::steer(app, id, by, Json(Words { text })).await?;
     Ok(Redirect::to(&format!("/runs/{}#steered", run.id)).into_response())
 }
 
-pub async fn cancel(desk: Shared, id: Path<RunId>, by: Caller) -> Page {
-    Ok(to_run(runs::cancel(desk, id, by).await?.id))
+pub async fn cancel(app: Shared, id: Path<RunId>, by: Caller) -> Page {
+    Ok(to_run(runs::cancel(app, id, by).await?.id))
 }
 
-pub async fn retry(desk: Shared, id: Path<RunId>) -> Page {
-    Ok(to_run(runs::retry(desk, id).await?.id))
+pub async fn retry(app: Shared, id: Path<RunId>) -> Page {
+    Ok(to_run(runs::retry(app, id).await?.id))
 }
 
-pub async fn fire(desk: Shared, name: Path<String>, Form(firing): Form<Firing>) -> Page {
+pub async fn fire(app: Shared, name: Path<String>, Form(firing): Form<Firing>) -> Page {
     let options = FireOptions {
         kind: Some(firing.kind.trim().to_owned()).filter(|kind| !kind.is_empty()),
         dry_run: firing.dry_run,
         live: false,
     };
     let event = firing.event.trim().to_owned();
-    let fired = triggers::fire(desk, name, Query(options), event.into())
+    let fired = triggers::fire(app, name, Query(options), event.into())
         .await?
         .0;
     Ok(match fired.runs[..] {
@@ -86,17 +86,22 @@ pub async fn fire(desk: Shared, name: Path<String>, Form(firing): Form<Firing>) 
     })
 }
 
-pub async fn pause(desk: Shared, by: Caller, headers: HeaderMap, order: Form<PauseOrder>) -> Page {
-    let _ = people::pause(desk, by, Json(order.0)).await?;
+pub async fn pause(app: Shared, by: Caller, headers: HeaderMap, order: Form<PauseOrder>) -> Page {
+    let _ = people::pause(app, by, Json(order.0)).await?;
     Ok(back(&headers))
 }
 
-pub async fn resume(desk: Shared, headers: HeaderMap, order: Form<PauseOrder>) -> Page {
-    let _ = people::resume(desk, Json(order.0)).await?;
+pub async fn resume(app: Shared, headers: HeaderMap, order: Form<PauseOrder>) -> Page {
+    let _ = people::resume(app, Json(order.0)).await?;
     Ok(back(&headers))
 }
 
-pub async fn resend(desk: Shared, headers: HeaderMap, which: Form<Resend>) -> Page {
-    let _ = outbox::retry(desk, Json(which.0)).await?;
+pub async fn resend(app: Shared, headers: HeaderMap, which: Form<Resend>) -> Page {
+    let _ = outbox::retry(app, Json(which.0)).await?;
+    Ok(back(&headers))
+}
+
+pub async fn give_up(app: Shared, id: Path<String>, by: Caller, headers: HeaderMap) -> Page {
+    let _ = outbox::give_up(app, id, by).await?;
     Ok(back(&headers))
 }

@@ -1,13 +1,13 @@
 //! Bars for each day. Every length is a percentage of the plot, so a chart fits any width.
 
+use nightdesk_core::budget::Unit;
 use nightdesk_core::run::Limits;
 use nightdesk_core::store::Status;
 use nightdesk_core::usage::Usd;
 use serde::Serialize;
 
 use super::render::count;
-use crate::telemetry::days::Day;
-use crate::worker::budget::Unit;
+use crate::admin::days::Day;
 
 /// A budget further above the tallest bar than this would flatten the bars, and is only named.
 const BUDGET_IN_VIEW: i64 = 5;
@@ -47,8 +47,13 @@ impl Chart {
             let runs = day.runs.iter().filter(|(_, runs)| **runs > 0);
             let words = runs.clone().map(|(status, n)| format!("{n} {status}"));
             let tip = words.reduce(|all, next| format!("{all}, {next}"));
-            let parts = runs.map(|(status, runs)| (status.to_string(), runs.cast_signed()));
-            Column::new(day, tip.unwrap_or_else(|| "no runs".to_owned()), parts, top)
+            let wiring = runs.map(|(status, runs)| (status.to_string(), runs.cast_signed()));
+            Column::new(
+                day,
+                tip.unwrap_or_else(|| "no runs".to_owned()),
+                wiring,
+                top,
+            )
         };
         let series = [
             Status::Done,
@@ -109,7 +114,7 @@ impl Column {
     fn new(
         day: &Day,
         tip: String,
-        parts: impl IntoIterator<Item = (String, i64)>,
+        wiring: impl IntoIterator<Item = (String, i64)>,
         top: i64,
     ) -> Self {
         let mut y = 100.0;
@@ -121,7 +126,7 @@ impl Column {
         Self {
             date: day.date.strftime("%b %-d").to_string(),
             tip,
-            bars: parts.into_iter().map(stack).collect(),
+            bars: wiring.into_iter().map(stack).collect(),
         }
     }
 }

@@ -11,10 +11,11 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use url::{Position, Url};
 
-use super::login;
+use super::render::login_page;
+use crate::admin::Caller;
 use crate::admin::access::{self, Keyring, Pass};
-use crate::admin::{ApiError, Caller};
-use crate::desk::Desk;
+use crate::api_error::ApiError;
+use crate::app::App;
 
 /// How long someone without a token may take over a request.
 const SLOW_STRANGER: Duration = Duration::from_secs(10);
@@ -32,28 +33,28 @@ const SAFETY_HEADERS: [(&str, &str); 5] = [
 
 #[derive(Clone)]
 pub struct Guard {
-    desk: Arc<Desk>,
+    app: Arc<App>,
     /// Read once, so that `/metrics` still answers when the store does not.
     own_token: Arc<str>,
 }
 
 impl Guard {
-    pub async fn new(desk: Arc<Desk>) -> anyhow::Result<Self> {
-        let own_token = access::own_token(&desk).await?.into();
-        Ok(Self { desk, own_token })
+    pub async fn new(app: Arc<App>) -> anyhow::Result<Self> {
+        let own_token = access::own_token(&app).await?.into();
+        Ok(Self { app, own_token })
     }
 
     pub fn keyring(&self) -> anyhow::Result<Keyring<'_>> {
-        Keyring::new(&self.desk, &self.own_token)
+        Keyring::new(&self.app, &self.own_token)
     }
 
     pub fn admin_url(&self) -> anyhow::Result<Option<Url>> {
-        access::configured_url(&self.desk.environment, &self.desk.parts().config.daemon)
+        access::configured_url(&self.app.environment, &self.app.wiring().config.daemon)
     }
 
     /// Cookies do not tell ports apart, so each daemon on a host names its own.
     pub fn cookie_name(&self) -> String {
-        let address = self.desk.addresses.get().and_then(|it| it.admin);
+        let address = self.app.addresses.get().and_then(|it| it.admin);
         format!("nightdesk-{}", address.map_or(0, |it| it.port()))
     }
 
@@ -146,7 +147,7 @@ pub async fn require_caller(request: Request, next: Next) -> Response {
     }
     let wants_page = text(request.headers(), "accept").is_some_and(|it| it.contains("text/html"));
     let response = match wants_page {
-        true => login::page(None),
+        true => login_page(None),
         false => {
             let why = "this needs `Authorization: Bearer TOKEN`; `nightdesk dashboard --token` prints the token";
             ApiError::new(StatusCode::UNAUTHORIZED, why).into_response()

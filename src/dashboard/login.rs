@@ -1,15 +1,14 @@
 //! Trades a link's code, or the token, for a cookie.
 
 use axum::extract::{DefaultBodyLimit, Query, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::http::{HeaderMap, header};
+use axum::response::{IntoResponse, Redirect};
 use axum::routing::{get, post};
 use axum::{Extension, Form, Router};
-use minijinja::context;
 use serde::Deserialize;
 
 use super::guard::Guard;
-use super::render::{Page, render};
+use super::render::{Page, login_page};
 use crate::admin::Caller;
 use crate::admin::access::Pass;
 
@@ -30,11 +29,6 @@ pub fn routes() -> Router<Guard> {
         .layer(DefaultBodyLimit::max(16 << 10))
 }
 
-pub fn page(problem: Option<&str>) -> Response {
-    let page = render("login.html", context! { problem });
-    (StatusCode::UNAUTHORIZED, page).into_response()
-}
-
 async fn by_link(
     State(guard): State<Guard>,
     known: Option<Extension<Caller>>,
@@ -44,14 +38,16 @@ async fn by_link(
     match guard.keyring()?.withdraw(Pass::Link, offered).await? {
         Some(holder) => begin_session(&guard, &holder).await,
         None if known.is_some() => Ok(Redirect::to("/").into_response()),
-        None => Ok(page(code.map(|_| "This link is used up or has expired."))),
+        None => Ok(login_page(
+            code.map(|_| "This link is used up or has expired."),
+        )),
     }
 }
 
 async fn by_token(State(guard): State<Guard>, Form(Typed { token }): Form<Typed>) -> Page {
     match guard.keyring()?.is_token(&token) {
         true => begin_session(&guard, "dashboard").await,
-        false => Ok(page(Some("That is not the token."))),
+        false => Ok(login_page(Some("That is not the token."))),
     }
 }
 

@@ -21,8 +21,9 @@ use axum::{Router, middleware};
 
 use self::guard::Guard;
 use self::render::Refusal;
-use crate::admin::{self, ApiError, Shared};
-use crate::desk::Desk;
+use crate::admin::{self, Shared};
+use crate::api_error::ApiError;
+use crate::app::App;
 use crate::telemetry;
 
 const ASSETS: [(&str, &str, &str); 3] = [
@@ -31,8 +32,8 @@ const ASSETS: [(&str, &str, &str); 3] = [
     ("icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];
 
-pub async fn router(desk: Arc<Desk>) -> anyhow::Result<Router> {
-    let guard = Guard::new(desk.clone()).await?;
+pub async fn router(app: Arc<App>) -> anyhow::Result<Router> {
+    let guard = Guard::new(app.clone()).await?;
     let for_operators = Router::new()
         .route("/", get(overview::show))
         .route("/runs", get(pages::runs))
@@ -48,6 +49,7 @@ pub async fn router(desk: Arc<Desk>) -> anyhow::Result<Router> {
         .route("/resume", post(actions::resume))
         .route("/outbox", get(pages::outbox))
         .route("/outbox/retry", post(actions::resend))
+        .route("/outbox/{id}/drop", post(actions::give_up))
         .route("/metrics", get(metrics))
         .fallback(async || {
             Refusal(ApiError::new(
@@ -58,7 +60,7 @@ pub async fn router(desk: Arc<Desk>) -> anyhow::Result<Router> {
         .layer(DefaultBodyLimit::max(admin::MAX_BODY_BYTES))
         .merge(admin::shared_routes())
         .layer(middleware::from_fn(guard::require_caller))
-        .with_state(desk);
+        .with_state(app);
     let for_anyone = ASSETS
         .into_iter()
         .fold(login::routes(), |router, (name, media_type, text)| {
@@ -71,8 +73,8 @@ pub async fn router(desk: Arc<Desk>) -> anyhow::Result<Router> {
         .layer(middleware::from_fn_with_state(guard, guard::screen)))
 }
 
-async fn metrics(desk: Shared) -> Result<impl IntoResponse, ApiError> {
-    let text = telemetry::scrape(&desk).await;
+async fn metrics(app: Shared) -> Result<impl IntoResponse, ApiError> {
+    let text = telemetry::scrape(&app).await;
     let text = text.map_err(anyhow::Error::from)?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }

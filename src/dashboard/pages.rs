@@ -5,14 +5,15 @@ use minijinja::context;
 use minijinja::value::Serde;
 use nightdesk_core::id::RunId;
 use nightdesk_core::model::Message;
+use nightdesk_core::people::Request;
 use nightdesk_core::store::{DeliveryState, Status};
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::render::{Page, render};
 use super::timeline::Timeline;
-use crate::admin::{self, ApiError, DeliveryQuery, Overview, RunQuery, Shared};
-use crate::people::Request;
+use crate::admin::{self, DeliveryQuery, Overview, RunQuery, Shared};
+use crate::api_error::ApiError;
 
 const PAGE: usize = 50;
 const DELIVERIES_SHOWN: usize = 200;
@@ -44,7 +45,7 @@ pub struct Filter {
     before: Option<RunId>,
 }
 
-pub async fn runs(desk: Shared, Query(filter): Query<Filter>) -> Page {
+pub async fn runs(app: Shared, Query(filter): Query<Filter>) -> Page {
     let given = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
     let unknown = |_| ApiError::usage(format!("`{}` is not a run's status", filter.status));
     let status = given(&filter.status).map(|name| name.parse::<Status>());
@@ -56,11 +57,11 @@ pub async fn runs(desk: Shared, Query(filter): Query<Filter>) -> Page {
         limit: Some(PAGE + 1),
     };
     if let Ok(id) = filter.search.parse::<RunId>()
-        && desk.store.run(id).await?.is_some()
+        && app.store.run(id).await?.is_some()
     {
         return Ok(super::actions::to_run(id));
     }
-    let mut runs = admin::runs::list(desk.clone(), Query(query)).await?.0;
+    let mut runs = admin::runs::list(app.clone(), Query(query)).await?.0;
     let has_more = runs.len() > PAGE;
     runs.truncate(PAGE);
     let values = context! {
@@ -68,20 +69,24 @@ pub async fn runs(desk: Shared, Query(filter): Query<Filter>) -> Page {
         runs => Serde(runs),
         filter => Serde(filter),
         statuses => Serde(Status::VARIANTS),
-        triggers => Serde(desk.parts().config.triggers.keys().collect::<Vec<_>>()),
+        triggers => Serde(app.wiring().config.triggers.keys().collect::<Vec<_>>()),
     };
     Ok(render("runs.html", values))
 }
 
-pub async fn run(desk: Shared, Path(id): Path<String>) -> Page {
+pub async fn run(app: Shared, Path(id): Path<String>) -> Page {
     let id = id.parse().map_err(ApiError::usage)?;
-    let detail = admin::runs::show(desk.clone(), Path(id), Query(Default::default()))
+    let detail = admin::runs::show(app.clone(), Path(id), Query(Default::default()))
         .await?
         .0;
     let timeline = Timeline::of(id, detail.journal)?;
     let state = &timeline.state;
     let request = match &state.attempt.question {
-        Some(open) => Request::find(&desk, &open.pending.id).await?,
+        Some(open) => {
+            app.decider
+                .read(|facts, _| Request::find(&open.pending.id, facts))
+                .await?
+        }
         None => None,
     };
     let is_sending = detail
@@ -104,8 +109,8 @@ pub async fn run(desk: Shared, Path(id): Path<String>) -> Page {
     Ok(render("run.html", values))
 }
 
-pub async fn prompt(desk: Shared, Path((id, index)): Path<(RunId, usize)>) -> Page {
-    let mut prompt = admin::prompt::show(desk, Path((id, index))).await?.0;
+pub async fn prompt(app: Shared, Path((id, index)): Path<(RunId, usize)>) -> Page {
+    let mut prompt = admin::prompt::show(app, Path((id, index))).await?.0;
     // As text, since a template's maps do not keep the order of their keys.
     let mut values: Vec<_> = prompt.output.iter_mut().collect();
     values.extend(prompt.tools.iter_mut().map(|tool| &mut tool.parameters));
@@ -122,17 +127,17 @@ pub async fn prompt(desk: Shared, Path((id, index)): Path<(RunId, usize)>) -> Pa
     Ok(render("prompt.html", values))
 }
 
-pub async fn triggers(desk: Shared) -> Page {
-    let status = Overview::read(&desk).await?;
+pub async fn triggers(app: Shared) -> Page {
+    let status = Overview::read(&app).await?;
     Ok(render(
         "triggers.html",
         context! { status => Serde(status) },
     ))
 }
 
-pub async fn outbox(desk: Shared, Query(mut query): Query<DeliveryQuery>) -> Page {
+pub async fn outbox(app: Shared, Query(mut query): Query<DeliveryQuery>) -> Page {
     let (state, limit) = (query.state, *query.limit.get_or_insert(DELIVERIES_SHOWN));
-    let deliveries = admin::outbox::list(desk, Query(query)).await?.0;
+    let deliveries = admin::outbox::list(app, Query(query)).await?.0;
     let values = context! { limit, state => Serde(state), deliveries => Serde(deliveries) };
     Ok(render("outbox.html", values))
 }

@@ -10,7 +10,7 @@ use nightdesk_core::text::cut_middle;
 use nightdesk_core::usage::Usd;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::admin::ApiError;
+use crate::api_error::ApiError;
 
 /// Of one text in a timeline. A prompt's page and the API show texts whole.
 const SHOWN_BYTES: usize = 20_000;
@@ -103,4 +103,9 @@ fn millis(millis: u64) -> String {
         seconds @ 60..3_600 => format!("{} min {} s", seconds / 60, seconds % 60),
         seconds => format!("{} h {} min", seconds / 3_600, seconds / 60 % 60),
     }
+}
+
+pub fn login_page(problem: Option<&str>) -> Response {
+    let page = render("login.html", context! { problem });
+    (StatusCode::UNAUTHORIZED, page).into_response()
 }

@@ -91,7 +91,7 @@ impl Moment {
         let call = match &entry.record {
             Record::CallStarted { call, .. }
             | Record::Delegated {
-                errand: ChildPurpose::Call(call) | ChildPurpose::Veto(call),
+                purpose: ChildPurpose::Call(call) | ChildPurpose::Veto(call),
                 ..
             } => Some(*call),
             Record::CallFinished(finished) => Some(finished.call),

@@ -8,8 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
-use nightdesk_core::id::{Ids, RunId};
+use nightdesk_core::id::RunId;
 use nightdesk_core::model::{ModelError, Reply};
+use nightdesk_core::policy::Hooks;
 use nightdesk_core::secrets::Secrets;
 use nightdesk_core::store::Op;
 use nightdesk_host::clock::{Clock, SystemClock};
@@ -25,9 +26,8 @@ use tokio_util::sync::CancellationToken;
 use super::Ablation;
 use super::ablation::Ablated;
 use super::trace::Trace;
-use crate::config::{Config, Hooks};
-use crate::desk::{self, Desk, Need, Parts};
-use crate::worker::Crew;
+use crate::app::{self, App, Need, Wiring};
+use crate::config::Config;
 
 const POLL: Duration = Duration::from_millis(10);
 /// With the waits between them, these take a quarter of a minute.
@@ -44,7 +44,7 @@ pub struct Bench {
 
 /// Where one run takes place.
 pub(super) struct Stage {
-    pub desk: Arc<Desk>,
+    pub app: Arc<App>,
     /// Why a model is out of service. That says nothing about the agent, so it stops the eval.
     outage: Arc<OnceLock<String>>,
     _folder: TempDir,
@@ -53,7 +53,7 @@ pub(super) struct Stage {
 impl Bench {
     pub fn new(config: Config, secrets: Secrets) -> Result<Self> {
         Ok(Self {
-            environment: desk::environment(&config, secrets, Arc::new(SystemClock))?,
+            environment: app::environment(&config, secrets, Arc::new(SystemClock))?,
             config,
             models: std::sync::Mutex::default(),
         })
@@ -97,7 +97,7 @@ impl Bench {
         agent: &str,
         time: Option<Timestamp>,
         ablation: Option<Ablation>,
-    ) -> Result<(Stage, Parts)> {
+    ) -> Result<(Stage, Wiring)> {
         let folder = private_temp_dir("nightdesk-eval-").context("cannot make a folder")?;
         folder.path().clone_into(&mut config.daemon.data_dir);
         let shift = time.map(|time| time.duration_since(Timestamp::now()));
@@ -106,15 +106,15 @@ impl Bench {
             clock: Arc::new(Shifted(shift.unwrap_or_default())),
             ..self.environment.clone()
         };
-        let location = Location::Folder(desk::store_folder(folder.path()));
+        let location = Location::Folder(app::data_dir::store_folder(folder.path()));
         let store = nightdesk_store::open(&location, environment.clock.clone()).await?;
-        let ids = Ids::seeded(fastrand::u64(..));
-        let desk = Desk::on(store, config.clone(), Need::Nothing, environment, ids)?;
 
-        let mut parts = Parts::connect(config, Need::Agent(agent), &desk.environment, &desk.store)?;
+        let app = App::on(store, config.clone(), Need::Nothing, environment)?;
+
+        let mut wiring = Wiring::connect(config, Need::Agent(agent), &app.environment, &app.store)?;
         let outage = Arc::new(OnceLock::new());
         let mut shared = self.models.lock().unwrap_or_else(PoisonError::into_inner);
-        for (name, connected) in &mut parts.models {
+        for (name, connected) in &mut wiring.components.models {
             let mut model = shared
                 .entry(name.clone())
                 .or_insert(connected.clone())
@@ -130,34 +130,34 @@ impl Bench {
             });
         }
         let stage = Stage {
-            desk,
+            app,
             outage,
             _folder: folder,
         };
-        Ok((stage, parts))
+        Ok((stage, wiring))
     }
 }
 
 impl Stage {
     /// Commits the writes that start the run, and works until it and all that it starts have ended.
-    pub async fn perform(self, parts: Parts, run: RunId, start: Vec<Op>) -> Result<Trace> {
-        let desk = &self.desk;
-        desk.replace_parts(Arc::new(parts));
-        desk.commit(start).await?;
+    pub async fn perform(self, wiring: Wiring, run: RunId, start: Vec<Op>) -> Result<Trace> {
+        let app = &self.app;
+        app.rewire(wiring);
+        app.decider.write(start).await?;
         let end = async {
-            while desk.store.unfinished(None).await? > 0 {
+            while app.store.unfinished(None).await? > 0 {
                 if let Some(outage) = self.outage.get() {
                     bail!("{outage}");
                 }
                 tokio::time::sleep(POLL).await;
             }
-            Ok(Trace::read(&*desk.store, run).await?)
+            Ok(Trace::read(&app.decider, run).await?)
         };
         let trace = tokio::select! {
             trace = end => trace,
-            () = Crew::new(desk.clone(), CancellationToken::new()).work() => bail!("the workers stopped"),
+            () = app.workers(CancellationToken::new()).work() => bail!("the workers stopped"),
         };
-        desk.store.close().await;
+        app.store.close().await;
         trace
     }
 }

@@ -6,15 +6,16 @@ use nightdesk_core::run::{Arrival, Mode, Record, Setup, Voice};
 use nightdesk_core::store::{RunFilter, RunRow, StoreError};
 use nightdesk_core::tool::own::Own;
 use nightdesk_tools::mcp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::case::{CaseEvent, File};
 use super::expect::{CallPattern, Expect};
 use super::stand_in::runs_for_real;
 use super::trace::{Trace, read_journal};
-use super::{Case, Cases, Recent};
+use super::{Case, Cases};
+use crate::app::App;
 use crate::config::Config;
-use crate::desk::Desk;
 
 const PAGE: usize = 200;
 
@@ -29,24 +30,31 @@ pub enum Unfit {
     NeverBegan,
 }
 
+/// Which events become cases.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recent {
+    pub last: u16,
+    pub trigger: Option<String>,
+}
+
 /// Of the newest real events, by the ids of their runs.
-pub async fn recent(desk: &Desk, wanted: Recent) -> Result<Cases, StoreError> {
-    let (mut cases, parts) = (Cases::new(), desk.parts());
+pub async fn recent(app: &App, wanted: Recent) -> Result<Cases, StoreError> {
+    let (mut cases, wiring) = (Cases::new(), app.wiring());
     let mut filter = RunFilter {
         trigger: wanted.trigger,
         limit: PAGE,
         ..RunFilter::default()
     };
     loop {
-        let page = desk.store.runs(&filter).await?;
+        let page = app.store.runs(&filter).await?;
         for row in &page {
             if cases.len() == usize::from(wanted.last) {
                 return Ok(cases);
             }
             if row.parent.is_none()
-                && parts.config.triggers.contains_key(&row.trigger)
-                && read_journal(&*desk.store, row.id).await?.0.arrival.mode != Mode::Dry
-                && let Ok(case) = case(desk, row).await?
+                && wiring.config.triggers.contains_key(&row.trigger)
+                && read_journal(&app.decider, row.id).await?.0.arrival.mode != Mode::Dry
+                && let Ok(case) = case(app, row).await?
             {
                 cases.insert(row.id.to_string(), case);
             }
@@ -58,13 +66,13 @@ pub async fn recent(desk: &Desk, wanted: Recent) -> Result<Cases, StoreError> {
     }
 }
 
-pub async fn case(desk: &Desk, row: &RunRow) -> Result<Result<Case, Unfit>, StoreError> {
-    let (state, journal) = read_journal(&*desk.store, row.id).await?;
+pub async fn case(app: &App, row: &RunRow) -> Result<Result<Case, Unfit>, StoreError> {
+    let (state, journal) = read_journal(&app.decider, row.id).await?;
     let arrival = state.arrival;
     if arrival.lineage.is_some() {
         return Ok(Err(Unfit::Offspring));
     }
-    let trace = Trace::read(&*desk.store, row.id).await?;
+    let trace = Trace::read(&app.decider, row.id).await?;
     let Some(ending) = trace
         .ending
         .as_ref()
@@ -88,7 +96,7 @@ pub async fn case(desk: &Desk, row: &RunRow) -> Result<Result<Case, Unfit>, Stor
     };
     let mut files = Vec::new();
     for file in media {
-        let content = desk.store.blob(row.id, &file.blob).await?;
+        let content = app.store.blob(row.id, &file.blob).await?;
         files.push(File::new(
             file.name,
             file.media_type,
@@ -96,7 +104,7 @@ pub async fn case(desk: &Desk, row: &RunRow) -> Result<Result<Case, Unfit>, Stor
         ));
     }
 
-    let config = &desk.parts().config;
+    let config = &app.wiring().config;
     let real = runs_for_real(config, &row.agent);
     let recorded = trace.recordings().filter(|one| !real.contains(&one.tool));
     Ok(Ok(Case {

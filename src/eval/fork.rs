@@ -2,17 +2,15 @@
 
 use anyhow::Context;
 use nightdesk_core::id::RunId;
-use nightdesk_core::model::{Media, Message};
-use nightdesk_core::run::{Arrival, Entry, Fork, Lineage, Mode, Record, State};
-use nightdesk_core::store::{NewRun, Op, RunRow, StoreError};
+use nightdesk_core::run::{Entry, Fork, Inheritance, Record, Successor, successor};
+use nightdesk_core::store::{NewRun, RunRow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::trace::{Trace, read_journal};
-use crate::admin::ApiError;
+use crate::api_error::ApiError;
+use crate::app::App;
 use crate::config::Config;
-use crate::desk::Desk;
-use crate::intake;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct ForkOrder {
@@ -28,19 +26,19 @@ pub struct ForkOrder {
     pub live: bool,
 }
 
-pub async fn fork(desk: &Desk, source: &RunRow, order: ForkOrder) -> Result<RunId, ApiError> {
-    check(desk, &desk.parts().config, source, &order)?;
-    let (mut state, mut journal) = read_journal(&*desk.store, source.id).await?;
+pub async fn fork(app: &App, source: &RunRow, order: ForkOrder) -> Result<RunId, ApiError> {
+    check(app, &app.wiring().config, source, &order)?;
+    let (mut state, mut journal) = read_journal(&app.decider, source.id).await?;
     let at = model_call(&journal, order.at)?;
     journal.drain(..at - 1).for_each(|entry| state.apply(entry));
 
-    let (id, now) = (desk.new_id(), desk.now());
-    let trace = Trace::read(&*desk.store, source.id).await?;
+    let (id, now) = (app.decider.env().new_id(), app.now());
+    let trace = Trace::read(&app.decider, source.id).await?;
     let fork = Fork {
         of: source.id,
         at,
         model: order.model,
-        messages: state.conversation.messages().to_vec(),
+        messages: state.conversation.shared_messages(),
         task: state.conversation.opening(),
         recorded: trace
             .recordings()
@@ -48,46 +46,31 @@ pub async fn fork(desk: &Desk, source: &RunRow, order: ForkOrder) -> Result<RunI
             .cloned()
             .collect(),
     };
-    let opening = state.setup.as_ref().map(|setup| &setup.opening.text);
-    let mut audience = match state.arrival.audience {
-        Some(_) => state.audience.clone(),
-        None => intake::audience(&state.arrival.event, source.thread.as_ref()),
-    };
-    audience.runs.push(source.id);
-    let arrival = Arrival {
-        task: state.arrival.task.as_ref().or(opening).cloned(),
-        untrusted: state.untrusted,
-        mode: if order.live { Mode::Manual } else { Mode::Dry },
-        not_before: None,
-        // With a lineage, the trigger's precheck is not run again.
-        lineage: Some(Lineage::of_root(id)),
-        fork: Some(fork),
-        audience: Some(audience),
-        is_rerun: order.live,
-        ..state.arrival.clone()
-    };
-    let plan = Some(state.plan.clone()).filter(|plan| !plan.is_empty());
+    let workspace = state.lineage.workspace.clone();
+    let Inheritance { arrival, records } = successor(
+        &state,
+        workspace,
+        id,
+        Successor::Fork {
+            fork,
+            is_live: order.live,
+        },
+    );
+    let title = format!("Fork of {} at step {at}", source.id);
     let run = NewRun {
         id,
         agent: source.agent.clone(),
         trigger: source.trigger.clone(),
-        thread: None,
-        parent: None,
-        title: format!("Fork of {} at step {at}", source.id),
-        not_before: None,
-        records: [Record::Arrived(Box::new(arrival))]
-            .into_iter()
-            .chain(plan.map(|plan| Record::Planned { plan }))
-            .map(|record| record.stored(now))
-            .collect(),
+        title,
+        ..NewRun::default()
     };
-    let blobs = copy_files(desk, &state, id).await?;
-    desk.commit([vec![Op::Enqueue(run)], blobs].concat())
+    app.decider
+        .write(nightdesk_core::journal::enqueue(run, arrival, records, now))
         .await?;
     Ok(id)
 }
 
-fn check(desk: &Desk, config: &Config, source: &RunRow, order: &ForkOrder) -> Result<(), ApiError> {
+fn check(app: &App, config: &Config, source: &RunRow, order: &ForkOrder) -> Result<(), ApiError> {
     let agent = config
         .agents
         .get(&source.agent)
@@ -116,7 +99,7 @@ fn check(desk: &Desk, config: &Config, source: &RunRow, order: &ForkOrder) -> Re
         )));
     }
     model
-        .connect(&desk.environment)
+        .connect(&app.environment)
         .with_context(|| format!("models.{name}"))?;
     Ok(())
 }
@@ -135,31 +118,4 @@ fn model_call(rest: &[Entry], step: usize) -> Result<usize, ApiError> {
     chosen
         .copied()
         .ok_or_else(|| ApiError::usage("the run has made no model call"))
-}
-
-/// The fork gets its own, as it may outlast the run.
-async fn copy_files(desk: &Desk, state: &State, fork: RunId) -> Result<Vec<Op>, StoreError> {
-    let mut files: Vec<&Media> = state.arrival.files.iter().collect();
-    for message in state.conversation.messages() {
-        match message {
-            Message::User(content) => files.extend(&content.media),
-            Message::Results(results) => {
-                files.extend(results.iter().flat_map(|result| &result.content.media))
-            }
-            Message::Assistant(_) => {}
-        }
-    }
-    let mut ops = Vec::new();
-    for file in files {
-        let content = match desk.store.blob(state.id, &file.blob).await? {
-            None => desk.store.blob(state.lineage.root, &file.blob).await?,
-            found => found,
-        };
-        ops.extend(content.map(|content| Op::PutBlob {
-            run: fork,
-            name: file.blob.clone(),
-            content,
-        }));
-    }
-    Ok(ops)
 }

@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 
 use super::Case;
 use crate::config::Config;
-use crate::desk::Agent;
+use nightdesk_engine::Components;
 
 const STUB: &str = "Done.";
 const NO_RESULT: &str = "No result is available for this call. Go on without it.";
@@ -83,7 +83,9 @@ pub struct StandIns {
 impl StandIns {
     /// `agent` has no declared or MCP tools; `config` is the one as written, which has.
     pub async fn new(
-        agent: &Agent,
+        components: &Components,
+        agent: &str,
+        recall: Arc<dyn Toolset>,
         config: &Config,
         case: &Case,
         head: &str,
@@ -102,7 +104,7 @@ impl StandIns {
             .collect();
 
         let real = runs_for_real(config, head);
-        for tool in agent.tools_at_hand().await {
+        for tool in components.tools(agent).await.0 {
             tools.push(StandIn {
                 real: real.contains(&tool.spec().name).then(|| tool.clone()),
                 ..stand_in(tool.spec(), tool.policy().effect)
@@ -123,7 +125,7 @@ impl StandIns {
 
         Self {
             tools: tools.into_iter().map(|tool| Arc::new(tool) as _).collect(),
-            recall: agent.recall.clone(),
+            recall,
             notes: case.notes.clone(),
         }
     }

@@ -3,15 +3,16 @@
 use std::collections::VecDeque;
 
 use nightdesk_core::id::RunId;
+use nightdesk_core::journal;
 use nightdesk_core::model::{Message, ToolSpec};
 use nightdesk_core::run::{
     Answer, CallOutcome, Decision, Ending, Entry, Finished, Record, Recording, Stage, State,
     Subject,
 };
-use nightdesk_core::store::{Json, StoreError};
+use nightdesk_core::store::StoreError;
 use nightdesk_core::tool::own::Own;
 use nightdesk_core::usage::Usage;
-use nightdesk_host::store::Store;
+use nightdesk_engine::Decider;
 use serde_json::Value;
 
 #[derive(Debug, Default)]
@@ -40,20 +41,17 @@ pub struct TracedCall {
 }
 
 /// A stored run's first state, and the records that follow.
-pub async fn read_journal(store: &dyn Store, id: RunId) -> Result<(State, Vec<Entry>), StoreError> {
-    let journal = store.journal(id, 0).await?;
-    let (first, rest) = journal
-        .split_at_checked(1)
-        .ok_or(StoreError::NoSuchRun(id))?;
-    let rest = rest.iter().map(Json::parse).collect::<Result<_, _>>()?;
-    Ok((State::read(id, first)?, rest))
+pub async fn read_journal(decider: &Decider, id: RunId) -> Result<(State, Vec<Entry>), StoreError> {
+    let mut rest = decider.read(|facts, _| journal::entries(id, facts)).await?;
+    let first = State::of(id, rest.drain(..rest.len().min(1)));
+    Ok((first.ok_or(StoreError::NoSuchRun(id))?, rest))
 }
 
 impl Trace {
-    pub async fn read(store: &dyn Store, root: RunId) -> Result<Self, StoreError> {
+    pub async fn read(decider: &Decider, root: RunId) -> Result<Self, StoreError> {
         let (mut trace, mut unread, mut head) = (Self::default(), VecDeque::from([root]), root);
         while let Some(id) = unread.pop_front() {
-            let (mut state, journal) = match read_journal(store, id).await {
+            let (mut state, journal) = match read_journal(decider, id).await {
                 // A sub-agent may have been pruned before its parent.
                 Err(StoreError::NoSuchRun(_)) if id != root => continue,
                 read => read?,
@@ -139,7 +137,7 @@ impl Trace {
         };
         let (was_made, failed) = (
             matches!(slot.stage, Stage::Started(_)),
-            finished.fate != CallOutcome::Worked,
+            finished.outcome != CallOutcome::Worked,
         );
         call.is_refused = failed && !was_made;
         call.recording = was_made.then(|| Recording {
@@ -171,7 +169,7 @@ fn settled_call(state: &State, answer: &Answer) -> Option<usize> {
 
 /// As the model was told it.
 fn latest_result(state: &State, call: usize) -> Option<String> {
-    let mut latest_first = state.history().into_iter().rev();
+    let mut latest_first = state.history_from(0).into_iter().rev();
     latest_first.find_map(|message| match message {
         Message::Results(results) => Some(results.get(call)?.content.text.clone()),
         _ => None,

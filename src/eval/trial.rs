@@ -4,26 +4,27 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use nightdesk_core::env::Env;
 use nightdesk_core::event::{Event, Outcome};
 use nightdesk_core::id::RunId;
-use nightdesk_core::keys;
+use nightdesk_core::intake::task;
 use nightdesk_core::model::Media;
-use nightdesk_core::run::{Arrival, Ending, History, Lineage, Mode, Note, Record, Voice};
+use nightdesk_core::policy::TriggerPolicy;
+use nightdesk_core::run::{
+    Arrival, Cause, Ending, EventRef, History, HistoryPart, Mode, Note, Record, Screening, Voice,
+};
 use nightdesk_core::store::{NewRun, Op};
-use nightdesk_core::template::Scope;
 use nightdesk_core::usage::Usage;
+use nightdesk_core::{journal, keys, thread};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::judge::Judgement;
 use super::stand_in::{StandIns, Tape};
 use super::trace::Trace;
 use super::{Ablation, Bench, Case};
-use crate::admin::ApiError;
-use crate::config::TriggerConfig;
-use crate::desk::Desk;
-use crate::intake::task;
+use crate::api_error::ApiError;
+use crate::config::{TriggerConfig, policy};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Trial {
@@ -41,6 +42,15 @@ pub struct Trial {
     pub usage: Usage,
     pub seconds: f64,
     pub model_judged: Option<Judgement>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Judgement {
+    pub model: String,
+    pub passed: bool,
+    pub reason: String,
+    /// The judge's own, which is not part of the trial's.
+    pub usage: Usage,
 }
 
 impl Trial {
@@ -61,20 +71,37 @@ impl Bench {
     pub async fn try_case(&self, case: &Case, ablation: Option<Ablation>) -> Result<Trial> {
         let (trigger, started) = (self.trigger_of(case)?, Instant::now());
         let head = trigger.agent();
-        let (stage, mut parts) = self
+        let (stage, mut wiring) = self
             .stage(self.harmless_config()?, head, case.event.time, ablation)
             .await?;
         let tape = Arc::new(Mutex::new(Tape::of(case)));
-        for (name, agent) in &mut parts.agents {
-            let mut tools = StandIns::new(agent, &self.config, case, head, &tape).await;
-            if name != head {
-                tools = tools.without_notes();
-            }
-            *agent = Arc::new(agent.with_tools(Arc::new(tools)));
+        let real = wiring.components.clone();
+        for (name, agent) in &mut wiring.components.agents {
+            let tools = StandIns::new(
+                &real,
+                name,
+                wiring.recall[name].clone(),
+                &self.config,
+                case,
+                head,
+                &tape,
+            )
+            .await;
+            agent.toolsets = vec![Arc::new(if name == head {
+                tools
+            } else {
+                tools.without_notes()
+            })];
         }
-        let run = stage.desk.new_id();
-        let start = start(&stage.desk, run, trigger, case, ablation)?;
-        let trace = stage.perform(parts, run, start).await?;
+        let run = stage.app.decider.env().new_id();
+        let start = start(
+            &stage.app.decider.env(),
+            run,
+            &policy::trigger(trigger),
+            case,
+            ablation,
+        )?;
+        let trace = stage.perform(wiring, run, start).await?;
 
         let ending = trace.ending.clone().context("the run has not ended")?;
         Ok(Trial {
@@ -102,13 +129,13 @@ fn calls(trace: &Trace) -> Vec<String> {
 
 /// The writes that start a case's run.
 fn start(
-    desk: &Desk,
+    env: &Env,
     id: RunId,
-    trigger: &TriggerConfig,
+    trigger: &TriggerPolicy,
     case: &Case,
     ablation: Option<Ablation>,
 ) -> Result<Vec<Op>> {
-    let (event, mut ops, mut files) = (case.event(desk.now()), Vec::new(), Vec::new());
+    let (event, mut ops, mut files) = (case.event(env.now), Vec::new(), Vec::new());
     for file in &case.files {
         let blob = format!("event/{}", files.len());
         ops.push(Op::PutBlob {
@@ -120,71 +147,82 @@ fn start(
             name: file.name.clone(),
             media_type: file.media_type(),
             blob,
+            owner: None,
         });
     }
-    let thread = keys::own_thread(trigger.agent(), id);
+    let thread = keys::own_thread(&trigger.agent, id);
     if ablation != Some(Ablation::History) {
-        let history = History {
-            messages: case.history.clone(),
+        let mut history = History {
             untrusted: true,
             ..History::default()
         };
-        ops.push(Op::put(keys::history(&thread), &history, None));
+        ops.push(thread::append(
+            &mut history.logs,
+            &HistoryPart {
+                sender: None,
+                messages: case.history.clone(),
+            },
+            env,
+        ));
+        ops.extend(thread::save(keys::history(&thread), &history));
     }
-    let task = task_of(trigger, &event);
+    let (task, records) = match task_of(trigger, &event) {
+        Ok(task) => (
+            Some(task),
+            case.further
+                .iter()
+                .map(|text| Record::Noted(Note::new(Voice::Event, text)))
+                .collect(),
+        ),
+        Err(ending) => (None, vec![Record::Decided(*ending)]),
+    };
+    let run = NewRun {
+        id,
+        agent: trigger.agent.clone(),
+        thread: Some(thread),
+        ..NewRun::default()
+    };
     let arrival = Arrival {
         files,
-        ..dry_arrival(id, event, task.as_ref().ok().cloned())
+        ..Arrival::new(Arc::new(event), task, true)
     };
-    let mut run = new_run(desk, id, trigger.agent(), arrival);
-    let further = case.further.iter();
-    let records = match task {
-        Ok(_) => further
-            .map(|text| Record::Noted(Note::new(Voice::Event, text)))
-            .collect(),
-        Err(ending) => vec![Record::Decided(*ending)],
-    };
-    run.records
-        .extend(records.into_iter().map(|record| record.stored(desk.now())));
-    run.thread = Some(thread);
-    ops.insert(0, Op::Enqueue(run));
-    Ok(ops)
+    Ok([dry_run(run, arrival, records, env), ops].concat())
 }
 
 /// Today's `when` and `prompt` are under test too.
-fn task_of(trigger: &TriggerConfig, event: &Event) -> Result<String, Box<Ending>> {
-    let scope = Scope::default().with("event", event);
-    match trigger.when.as_ref().map(|when| when.holds(&scope)) {
-        None | Some(Ok(true)) => task::render(trigger, event).map_err(Ending::failed),
-        Some(Err(error)) => Err(Ending::failed(format!(
-            "the trigger's `when` failed: {error}"
-        ))),
-        Some(Ok(false)) => Err(Ending::new(
-            Outcome::Skipped,
+pub(super) fn task_of(trigger: &TriggerPolicy, event: &Event) -> Result<String, Box<Ending>> {
+    match task::is_wanted(trigger, event)? {
+        true => task::render(trigger, event, &nightdesk_triggers::layout::of(event)),
+        false => Err(Box::new(Ending::new(
+            Cause::Declined,
             "the trigger's `when` does not hold",
-        )),
+        ))),
     }
-    .map_err(Box::new)
 }
 
-/// With a lineage, no precheck is run and no permission is looked up.
-pub(super) fn dry_arrival(id: RunId, event: Event, task: Option<String>) -> Arrival {
-    Arrival {
+/// No precheck is run for it, and no permission is looked up.
+pub(super) fn dry_run(
+    mut run: NewRun,
+    arrival: Arrival,
+    records: Vec<Record>,
+    env: &Env,
+) -> Vec<Op> {
+    let event_at = EventRef {
+        owner: run.id,
+        blob: "event".to_owned(),
+        ..EventRef::default()
+    };
+    let event = journal::store_event(&arrival.event, &event_at);
+    run.trigger.clone_from(&arrival.event.trigger);
+    let arrival = Arrival {
         mode: Mode::Dry,
-        lineage: Some(Lineage::of_root(id)),
-        ..Arrival::new(Arc::new(event), task, true)
-    }
-}
-
-pub(super) fn new_run(desk: &Desk, id: RunId, agent: &str, arrival: Arrival) -> NewRun {
-    NewRun {
-        id,
-        agent: agent.to_owned(),
-        trigger: arrival.event.trigger.clone(),
-        thread: None,
-        parent: None,
-        title: String::new(),
-        not_before: None,
-        records: vec![Record::Arrived(Box::new(arrival)).stored(desk.now())],
-    }
+        screening: Screening::Hook,
+        event_at,
+        ..arrival
+    };
+    [
+        journal::enqueue(run, arrival, records, env.now),
+        vec![event],
+    ]
+    .concat()
 }

@@ -7,15 +7,15 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use axum::http::StatusCode;
 use nightdesk_core::id::RunId;
-use nightdesk_core::store::{Json, StoreError};
+use nightdesk_core::store::StoreError;
 use nightdesk_host::http;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::TracesConfig;
 use super::spans::{attributes, spans_of};
-use crate::desk::Desk;
+use crate::app::App;
+use crate::config::TracesConfig;
 
 /// With more runs than this waiting for the collector, further traces are dropped.
 const MOST_WAITING: usize = 10_000;
@@ -26,9 +26,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_SECONDS: [u64; 3] = [1, 5, 20];
 
 /// After `stop`, it sends what is left and returns.
-pub fn export_traces(desk: Arc<Desk>, stop: CancellationToken) -> impl Future<Output = ()> {
+pub fn export_traces(app: Arc<App>, stop: CancellationToken) -> impl Future<Output = ()> {
     let (sender, mut ended) = mpsc::channel(MOST_WAITING);
-    let _ = desk.telemetry.ended.set(sender);
+    let _ = app.telemetry.ended.set(sender);
     async move {
         loop {
             let mut runs = Vec::new();
@@ -37,14 +37,14 @@ pub fn export_traces(desk: Arc<Desk>, stop: CancellationToken) -> impl Future<Ou
                 _ = ended.recv_many(&mut runs, BATCH) => {}
                 () = stop.cancelled() => return,
             }
-            let traces = desk.parts().config.daemon.traces.clone();
+            let traces = app.wiring().config.daemon.traces.clone();
             let (Some(traces), mut runs) = (traces, runs.into_iter()) else {
                 continue;
             };
             while let before @ 1.. = runs.len() {
-                if let Err(error) = export(&desk, &traces, &mut runs).await {
+                if let Err(error) = export(&app, &traces, &mut runs).await {
                     let dropped = (before - runs.len()) as u64;
-                    desk.telemetry.meters.traces_dropped.inc_by(dropped);
+                    app.telemetry.meters.traces_dropped.inc_by(dropped);
                     tracing::warn!(dropped, "cannot send traces: {error:#}");
                 }
             }
@@ -54,7 +54,7 @@ pub fn export_traces(desk: Arc<Desk>, stop: CancellationToken) -> impl Future<Ou
 
 /// Takes as many runs as fit one request.
 async fn export(
-    desk: &Desk,
+    app: &App,
     traces: &TracesConfig,
     runs: &mut impl Iterator<Item = RunId>,
 ) -> Result<()> {
@@ -62,7 +62,7 @@ async fn export(
     while spans.len() < ENOUGH_SPANS
         && let Some(run) = runs.next()
     {
-        spans.extend(read(desk, run, traces.content).await?);
+        spans.extend(read(app, run, traces.content).await?);
     }
     let scope = json!({ "name": "nightdesk", "version": env!("CARGO_PKG_VERSION") });
     let service = json!({ "service.name": scope["name"], "service.version": scope["version"] });
@@ -74,7 +74,7 @@ async fn export(
     let mut pauses = RETRY_SECONDS.into_iter().map(Duration::from_secs);
     loop {
         let request = traces
-            .request(&desk.environment)?
+            .request(&app.environment)?
             .timeout(PATIENCE)
             .json(&body);
         let Err(error) = request.send().await.and_then(|it| it.error_for_status()) else {
@@ -92,11 +92,13 @@ fn may_pass(status: StatusCode) -> bool {
     matches!(status.as_u16(), 429 | 502..=504)
 }
 
-async fn read(desk: &Desk, run: RunId, content: bool) -> Result<Vec<Value>, StoreError> {
-    let Some(row) = desk.store.run(run).await? else {
+async fn read(app: &App, run: RunId, content: bool) -> Result<Vec<Value>, StoreError> {
+    let Some(row) = app.store.run(run).await? else {
         return Ok(Vec::new());
     };
-    let journal = desk.store.journal(run, 0).await?;
-    let journal = journal.iter().map(Json::parse).collect::<Result<_, _>>()?;
-    Ok(spans_of(&row, journal, &desk.parts().config, content))
+    let journal = app
+        .decider
+        .read(|facts, _| nightdesk_core::journal::entries(run, facts))
+        .await?;
+    Ok(spans_of(&row, journal, &app.wiring().config, content))
 }

@@ -1,29 +1,29 @@
 //! `/metrics`: this process's meters, and how things stand in the store at this moment.
 
 use jiff::Timestamp;
+use nightdesk_core::budget::Unit;
+use nightdesk_core::intake::HealthStatus;
 use prometheus::{GaugeVec, Opts, Registry, TextEncoder};
 use strum::VariantArray;
 
-use super::days::{self, Day};
-use super::meters::register;
 use crate::admin::Overview;
+use crate::admin::days::{self, Day};
+use crate::app::App;
 use crate::config::Config;
-use crate::desk::Desk;
-use crate::intake::Standing;
-use crate::worker::budget::Unit;
+use crate::meters::register;
 
 #[derive(Default)]
 struct Gauges(Registry);
 
 /// In Prometheus's text format. It answers while the store fails, since that is worth knowing.
-pub async fn scrape(desk: &Desk) -> prometheus::Result<String> {
-    let (parts, meters, gauges) = (desk.parts(), &desk.telemetry.meters, Gauges::default());
-    let stored = tokio::try_join!(Overview::read(desk), days::latest(desk, 1));
+pub async fn scrape(app: &App) -> prometheus::Result<String> {
+    let (wiring, meters, gauges) = (app.wiring(), &app.telemetry.meters, Gauges::default());
+    let stored = tokio::try_join!(Overview::read(app), days::latest(app, 1));
     if let Ok((overview, days)) = &stored {
-        gauges.of_work(overview, desk.now());
-        gauges.of_sources(overview, &parts.config);
+        gauges.of_work(overview, app.now());
+        gauges.of_sources(overview, &wiring.config);
         days.iter()
-            .for_each(|today| gauges.of_budgets(today, &parts.config));
+            .for_each(|today| gauges.of_budgets(today, &wiring.config));
     }
     let is_up = stored.is_ok_and(|(overview, _)| overview.store_error.is_none());
     gauges.one(
@@ -34,7 +34,7 @@ pub async fn scrape(desk: &Desk) -> prometheus::Result<String> {
     gauges.one(
         "nightdesk_start_time_seconds",
         "When this daemon started, in Unix time.",
-        desk.started.as_second() as f64,
+        app.started.as_second() as f64,
     );
     gauges.by(
         "nightdesk_build_info",
@@ -42,7 +42,7 @@ pub async fn scrape(desk: &Desk) -> prometheus::Result<String> {
         "version",
         [(env!("CARGO_PKG_VERSION"), 1.0)],
     );
-    meters.start_at_zero(&parts.config);
+    meters.start_at_zero(&wiring.config);
     TextEncoder::new().encode_to_string(&[gauges.0.gather(), meters.registry.gather()].concat())
 }
 
@@ -94,7 +94,10 @@ impl Gauges {
             "Whether the trigger is neither failing nor broken.",
             "trigger",
             triggers.clone().map(|trigger| {
-                let is_up = matches!(trigger.pulse.health, Standing::New | Standing::Good);
+                let is_up = matches!(
+                    trigger.health.health,
+                    HealthStatus::New | HealthStatus::Good
+                );
                 (&trigger.name, is_up.into())
             }),
         );
@@ -103,7 +106,7 @@ impl Gauges {
             "When the trigger last had an event, in Unix time.",
             "trigger",
             triggers.filter_map(|trigger| {
-                Some((&trigger.name, trigger.pulse.last_event?.as_second() as f64))
+                Some((&trigger.name, trigger.health.last_event?.as_second() as f64))
             }),
         );
         self.by(

@@ -11,8 +11,8 @@ use nightdesk_core::text::cut_middle;
 use nightdesk_core::usage::Usage;
 use serde_json::{Value, json};
 
-use super::meters::{fate_name, setback_name};
 use crate::config::Config;
+use crate::meters::{failure_name, outcome_name};
 
 const TEXT_BYTES: usize = 8_000;
 const KIND_INTERNAL: u8 = 1;
@@ -77,20 +77,20 @@ impl Tracer<'_> {
             } => {
                 let (mut span, reason) = (self.chat(*usage)?, finish_reason(turn, *stop));
                 let output =
-                    json!({ "role": "assistant", "parts": parts(turn), "finish_reason": reason });
+                    json!({ "role": "assistant", "parts": wiring(turn), "finish_reason": reason });
                 span.content["gen_ai.output.messages"] = json!([output]).to_string().into();
                 span.facts
                     .push(json!({ "gen_ai.response.finish_reasons": [reason] }));
                 return Some(span);
             }
             Record::ModelFailed {
-                setback,
+                failure,
                 error,
                 usage,
                 ..
             } => {
                 return Some(Span {
-                    error: Some((setback_name(*setback), error.clone())),
+                    error: Some((failure_name(*failure), error.clone())),
                     ..self.chat(*usage)?
                 });
             }
@@ -146,8 +146,8 @@ impl Tracer<'_> {
                 "gen_ai.tool.call.arguments": cut_middle(&slot.target().1.to_string(), TEXT_BYTES),
                 "gen_ai.tool.call.result": result,
             }),
-            error: (finished.fate != CallOutcome::Worked)
-                .then(|| (fate_name(finished.fate), result.into_owned())),
+            error: (finished.outcome != CallOutcome::Worked)
+                .then(|| (outcome_name(finished.outcome), result.into_owned())),
         })
     }
 
@@ -231,18 +231,18 @@ fn finish_reason(turn: &Turn, stop: Stop) -> &'static str {
 fn message(message: &Message) -> Value {
     match message {
         Message::User(content) => json!({ "role": "user", "parts": [text_part(&content.text)] }),
-        Message::Assistant(turn) => json!({ "role": "assistant", "parts": parts(turn) }),
+        Message::Assistant(turn) => json!({ "role": "assistant", "parts": wiring(turn) }),
         Message::Results(results) => {
-            let parts = results.iter().map(|result| {
+            let wiring = results.iter().map(|result| {
                 let response = cut_middle(&result.content.text, TEXT_BYTES);
                 json!({ "type": "tool_call_response", "id": result.call_id, "response": response })
             });
-            json!({ "role": "tool", "parts": parts.collect::<Vec<_>>() })
+            json!({ "role": "tool", "parts": wiring.collect::<Vec<_>>() })
         }
     }
 }
 
-fn parts(turn: &Turn) -> Vec<Value> {
+fn wiring(turn: &Turn) -> Vec<Value> {
     let calls = turn.calls.iter().map(|call| {
         json!({ "type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments })
     });

@@ -290,6 +290,7 @@ async fn what_chat_leaves_out_is_named() {
     let fake = Fake::start(Mattermost).await;
     let mut message = result(&"word ".repeat(100_000));
     message.files.push(Media {
+        owner: None,
         name: "report.pdf".into(),
         media_type: "application/pdf".into(),
         blob: "b".into(),

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use nightdesk::desk::{Desk, Need};
-use nightdesk::intake::Door;
-use nightdesk::outbox::alerts;
+use nightdesk::app::{App, Need};
 use nightdesk_core::message::Message;
+use nightdesk_core::outbox::alerts;
 use nightdesk_core::secrets::Secrets;
 use nightdesk_host::intake::Intake;
 
@@ -23,7 +22,7 @@ async fn what_is_turned_away_is_told_at_once_and_then_in_one_alert_a_day() {
         .unwrap()
         .config;
     let clock = TestClock::at("2026-05-04T08:00Z");
-    let desk = Desk::open(
+    let app = App::open(
         config,
         Need::Trigger("hook"),
         Secrets::default(),
@@ -31,22 +30,23 @@ async fn what_is_turned_away_is_told_at_once_and_then_in_one_alert_a_day() {
     )
     .await
     .unwrap();
-    let door = Door::new(desk.clone(), "hook");
+    let intake = app.intake("hook");
     let mut told = Vec::new();
     for hour in 0..=24 {
         if hour < 15 {
-            door.turn_away(&format!("invoice {hour}."), None)
+            intake
+                .turn_away(&format!("invoice {hour}."), None)
                 .await
                 .unwrap();
         }
         let due = async |channel| {
-            desk.store
+            app.store
                 .claim_deliveries(channel, 100)
                 .await
                 .unwrap()
                 .deliveries
         };
-        alerts::fan_out(desk.clone(), due(alerts::QUEUE).await).await;
+        app.sender().fan_out(due(alerts::QUEUE).await).await;
         for delivery in due("ops").await {
             told.push((hour, delivery.message.parse::<Message>().unwrap().text));
         }

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
-use nightdesk::telemetry::days::count_ending;
+use nightdesk_core::budget::count_ending;
 use nightdesk_core::event::{Event, Outcome};
 use nightdesk_core::id::Ids;
-use nightdesk_core::run::{Arrival, Ending, Record};
-use nightdesk_core::store::{Commit, NewRun, Op};
+use nightdesk_core::run::{Arrival, Cause, Ending, Entry, Record};
+use nightdesk_core::store::{Commit, Json, NewRun, Op};
 use serde_json::json;
 
 use super::shop::{Shop, World, store_of};
@@ -29,7 +29,8 @@ async fn shop_with(runs: usize) -> Shop {
         now,
         json!({}),
     ));
-    let arrival = Record::Arrived(Box::new(Arrival::new(event, None, true))).stored(now);
+    let stored = |record| Json::of(&Entry { at: now, record });
+    let arrival = stored(Record::Arrived(Box::new(Arrival::new(event, None, true))));
     let enqueue = |number| {
         Op::Enqueue(NewRun {
             id: ids.next(now),
@@ -54,7 +55,10 @@ async fn shop_with(runs: usize) -> Shop {
             };
             let reason = "it ended".to_owned();
             let ops = [
-                Op::Append(Record::Ended(Ending::new(outcome, &reason)).stored(now)),
+                Op::Append(stored(Record::Ended(Ending {
+                    outcome,
+                    ..Ending::new(Cause::Other, &reason)
+                }))),
                 count_ending(outcome.into(), now),
                 Op::Finish { outcome, reason },
             ];

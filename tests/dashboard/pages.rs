@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nightdesk::telemetry::days::count_ending;
-use nightdesk::worker::budget::{Unit, day_of};
+use nightdesk_core::budget::count_ending;
+use nightdesk_core::budget::{Unit, day_of};
 use nightdesk_core::keys;
 use nightdesk_core::store::{Commit, Op, Status};
 use serde_json::json;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use nightdesk::eval::replay;
 use nightdesk_core::id::RunId;
+use nightdesk_core::replay::replay;
 use nightdesk_core::run::Entry;
 use nightdesk_core::store::{Commit, Json, NewRun, Op};
 use nightdesk_host::clock::SystemClock;

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use nightdesk::desk::{Desk, Need, Parts};
-use nightdesk::worker::{Crew, Halt};
+use nightdesk::app::{App, Need, Wiring};
 use nightdesk_core::event::Event;
 use nightdesk_core::model::{ModelError, Reply};
 use nightdesk_core::run::Mode;
 use nightdesk_core::secrets::Secrets;
 use nightdesk_core::store::{Status, Turn};
 use nightdesk_core::submission::Receipt;
+use nightdesk_engine::worker::Halt;
 use nightdesk_host::clock::SystemClock;
 use nightdesk_host::model::{Model, Request};
 use serde_json::json;
@@ -203,7 +203,7 @@ async fn a_panic_fails_its_run_and_goes_no_further() {
     let config = nightdesk::config::load(&project.path("agent.toml"))
         .unwrap()
         .config;
-    let desk = Desk::open(
+    let app = App::open(
         config.clone(),
         Need::Nothing,
         Secrets::default(),
@@ -211,47 +211,41 @@ async fn a_panic_fails_its_run_and_goes_no_further() {
     )
     .await
     .unwrap();
-    let mut parts = Parts::connect(
+    let mut wiring = Wiring::connect(
         config.clone(),
         Need::Everything,
-        &desk.environment,
-        &desk.store,
+        &app.environment,
+        &app.store,
     )
     .unwrap();
-    parts.models.insert("default".to_owned(), Arc::new(Panics));
-    desk.replace_parts(Arc::new(parts));
+    wiring
+        .components
+        .models
+        .insert("default".to_owned(), Arc::new(Panics));
+    app.rewire(wiring);
     let event = Event::new(
         "1".to_owned(),
         "hook",
         "test",
-        desk.now(),
+        app.now(),
         json!({ "text": "go" }),
     );
-    let Ok(Receipt::Stored { run }) =
-        nightdesk::intake::fire(&desk, &config.triggers["hook"], event.into(), Mode::Live).await
+    let Ok(Receipt::Stored { run }) = app.intake("hook").fire(event.into(), Mode::Live).await
     else {
         panic!("no run was stored");
     };
 
     let id = run.parse().unwrap();
-    let claim = desk
-        .store
-        .claim_one(id, Turn::Respect)
-        .await
-        .unwrap()
-        .unwrap();
-    assert_eq!(
-        Crew::new(desk.clone(), CancellationToken::new())
-            .work_on(claim)
-            .await,
-        Halt::Ended
-    );
-    let row = desk.store.run(id).await.unwrap().unwrap();
+    let halt = app
+        .workers(CancellationToken::new())
+        .work_on_one(id, Turn::Respect);
+    assert_eq!(halt.await, Ok(Some(Halt::Ended)));
+    let row = app.store.run(id).await.unwrap().unwrap();
     assert_eq!(
         (row.status, row.reason.as_deref()),
         (Status::Failed, Some("the worker panicked: a planted fault"))
     );
-    assert_eq!(desk.store.counts().await.unwrap().pending_deliveries, 1);
+    assert_eq!(app.store.counts().await.unwrap().pending_deliveries, 1);
 }
 
 #[tokio::test]

@@ -123,6 +123,7 @@ impl Talk {
             Message::Assistant(_) => panic!("a turn has no files"),
         };
         holder.media.push(Media {
+            owner: None,
             name: name.to_owned(),
             media_type: media_type.to_owned(),
             blob: name.to_owned(),

@@ -10,8 +10,9 @@ use nightdesk_core::id::RunId;
 use nightdesk_core::model::{Content, Message, Stop, ToolCall, Turn};
 use nightdesk_core::run::{
     Action, Arrival, CallOutcome, Entry, Finished, Limits, ModelFailure, Note, Purpose, Record,
-    Setup, State, Voice, Window, next,
+    Setup, State, Voice, Window, next_action,
 };
+use nightdesk_core::store::Json;
 use nightdesk_core::usage::Usage;
 use serde_json::json;
 
@@ -71,10 +72,7 @@ impl Play {
             output: None,
             check: Vec::new(),
             reviewer: None,
-            steps: Vec::new(),
-            audience: None,
-            is_single_call: false,
-            skips_by_answer: false,
+            ..Setup::default()
         })));
         play
     }
@@ -98,7 +96,7 @@ impl Play {
     fn until_it_ends(&mut self) {
         for _ in 0..1_000 {
             self.maybe_interrupt();
-            match next(&self.state, NOW) {
+            match next_action(&self.state, NOW) {
                 Action::Record(record) => self.record(record),
                 Action::Compact(compaction) => self.record(Record::Compacted(compaction)),
                 Action::Ask(purpose) => self.ask(purpose),
@@ -128,12 +126,12 @@ impl Play {
             fallback: None,
         });
         self.maybe_interrupt();
-        if let Some(setback) = [ModelFailure::TooLong, ModelFailure::Lost]
+        if let Some(failure) = [ModelFailure::TooLong, ModelFailure::Lost]
             .get(self.dice.usize(..25))
             .copied()
         {
             return self.record(Record::ModelFailed {
-                setback,
+                failure,
                 error: String::new(),
                 usage,
                 retry_at: None,
@@ -202,18 +200,25 @@ fn any_run_ends_within_its_steps_and_sends_only_valid_requests() {
         let mut play = Play::new(seed, if seed % 3 == 0 { Vec::new() } else { history });
         play.until_it_ends();
         assert!(play.state.attempt.steps <= STEPS + 1);
-        history = play.state.history();
+        history = play.state.history_from(0);
         assert!(is_paired(&history));
 
         let stored: Vec<_> = play
             .journal
             .iter()
-            .map(|record| record.clone().stored(NOW))
+            .map(|record| {
+                Json::of(&Entry {
+                    at: NOW,
+                    record: record.clone(),
+                })
+                .parse()
+                .unwrap()
+            })
             .collect();
-        let resumed = State::read(RunId(1), &stored).unwrap();
+        let resumed = State::of(RunId(1), stored).unwrap();
         assert_eq!(
-            (resumed.history(), next(&resumed, NOW)),
-            (history.clone(), next(&play.state, NOW))
+            (resumed.history_from(0), next_action(&resumed, NOW)),
+            (history.clone(), next_action(&play.state, NOW))
         );
         reliefs.extend(play.journal.iter().filter_map(|record| match record {
             Record::Compacted(compaction) => Some(json!(compaction)["how"].as_str()?.to_owned()),

@@ -4,6 +4,6 @@ mod configs;
 mod journals;
 mod load;
 mod peers;
-mod simulation;
+
 mod tenfold;
 mod texts;

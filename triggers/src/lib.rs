@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows about agents, models or how events are stored.
 
+pub mod layout;
 pub mod mail;
 pub mod schedule;
 pub mod webhook;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// Something that happened. Templates see it as `event`, and it is stored with its run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
     /// The sender's id for it, or a made-up one.
     pub id: String,
@@ -53,7 +53,7 @@ impl Event {
 }
 
 /// The place an event came from. Recipients are taken from here, never from a model.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "service", rename_all = "lowercase")]
 pub enum Origin {
     Mail(MailOrigin),
@@ -87,7 +87,7 @@ impl Origin {
 }
 
 /// What is needed to answer a mail in its thread, and to find it again in the mailbox.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct MailOrigin {
     /// The bare address, in lower case.

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 use ulid::Ulid;
 
 /// A ULID: later runs sort after earlier ones, as numbers and as text.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[schemars(with = "String")]
 #[serde(try_from = "String", into = "String")]
 pub struct RunId(pub u128);

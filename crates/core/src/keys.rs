@@ -25,7 +25,7 @@ pub fn own_thread(agent: &str, run: RunId) -> Key {
 }
 
 pub fn history(thread: &Key) -> Key {
-    Key::new("history").and(thread)
+    Key::new("thread-history").and(thread)
 }
 
 pub fn seen(trigger: &str, dedupe: &str) -> Key {
@@ -84,7 +84,7 @@ pub fn endings(trigger: &str) -> Key {
     Key::new("ending").and(trigger)
 }
 
-pub fn pulse(trigger: &str) -> Key {
+pub fn trigger_health(trigger: &str) -> Key {
     Key::new("pulse").and(trigger)
 }
 
@@ -125,8 +125,28 @@ pub fn restored() -> Key {
     Key::new("restored")
 }
 
-pub fn lock(name: &str) -> Key {
-    Key::new("lock").and(name)
+pub fn locks() -> Key {
+    Key::new("lock")
+}
+
+/// The sub-agents of a run that holds a lock take turns at a lock of their own, `under` that run.
+pub fn lock(name: &str, under: &[RunId]) -> Key {
+    under.iter().fold(locks().and(name), Key::and)
+}
+
+/// The sub-agents that wait for a lock while a run above them holds another.
+pub fn lock_waits() -> Key {
+    Key::new("lock-waits")
+}
+
+/// Each node's agents, for as long as the node runs.
+pub fn nodes() -> Key {
+    Key::new("node")
+}
+
+/// How many runs ended so on that day.
+pub fn ended(day: Date, status: impl Display) -> Key {
+    Key::new("ended").and(day).and(status)
 }
 
 /// Says that an untrusted run wrote to a workspace that others share.

@@ -1,21 +1,42 @@
-//! Every decision, and no I/O.
+//! Every decision of nightdesk, and no I/O.
+//!
+//! A decision is a function of the [`policy`], the [`facts`] and the [`env`] that gives writes for
+//! the store. [`intake`] decides what an event becomes, [`step`] what a run does next, and
+//! [`outbox`] what becomes of a message. `docs/architecture.md` follows one event through them.
 
+pub mod budget;
+pub mod claims;
+pub mod env;
 pub mod event;
+pub mod facts;
+pub mod gate;
 pub mod id;
+pub mod intake;
+pub mod job;
+pub mod journal;
 pub mod json;
 pub mod keys;
+pub mod layout;
 pub mod markdown;
 pub mod message;
 pub mod model;
+pub mod model_health;
+pub mod operator;
+pub mod outbox;
+pub mod people;
 pub mod permission;
+pub mod policy;
 pub mod problems;
 pub mod ranking;
+pub mod replay;
 pub mod run;
 pub mod secrets;
+pub mod step;
 pub mod store;
 pub mod submission;
 pub mod template;
 pub mod text;
+pub mod thread;
 pub mod tool;
 pub mod units;
 pub mod usage;

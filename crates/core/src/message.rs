@@ -1,5 +1,7 @@
 //! What a delivery carries.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -56,4 +58,25 @@ pub struct RequestRef {
     /// Upper-case letters, digits and hyphens.
     pub id: String,
     pub link: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum SendError {
+    #[error("{reason}")]
+    Temporary {
+        reason: String,
+        retry_after: Option<Duration>,
+    },
+    /// Trying again cannot help: the delivery is dead.
+    #[error("{0}")]
+    Permanent(String),
+}
+
+impl SendError {
+    pub fn temporary(reason: impl ToString) -> Self {
+        Self::Temporary {
+            reason: reason.to_string(),
+            retry_after: None,
+        }
+    }
 }

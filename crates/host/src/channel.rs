@@ -1,7 +1,6 @@
 //! What the outbox asks of a channel.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -11,6 +10,8 @@ use nightdesk_core::problems::Problems;
 use nightdesk_core::template::Template;
 
 use crate::environment::Environment;
+
+pub use nightdesk_core::message::SendError;
 
 /// A channel's table in the config file.
 pub trait ChannelSettings {
@@ -78,27 +79,6 @@ impl Sent {
             Self::MoreParts
         } else {
             Self::Whole
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum SendError {
-    #[error("{reason}")]
-    Temporary {
-        reason: String,
-        retry_after: Option<Duration>,
-    },
-    /// Trying again cannot help: the delivery is dead.
-    #[error("{0}")]
-    Permanent(String),
-}
-
-impl SendError {
-    pub fn temporary(reason: impl ToString) -> Self {
-        Self::Temporary {
-            reason: reason.to_string(),
-            retry_after: None,
         }
     }
 }

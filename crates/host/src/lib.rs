@@ -4,6 +4,8 @@ pub mod channel;
 pub mod clock;
 pub mod commands;
 pub mod environment;
+pub mod files;
+pub mod forge;
 pub mod headers;
 pub mod html;
 pub mod http;

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use nightdesk_core::job::Exit;
 use nightdesk_core::text::excerpt;
 use nightdesk_core::units::Period;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
@@ -37,6 +38,23 @@ impl Finished {
         match excerpt(&self.stderr.text(), 500) {
             said if said.is_empty() => self.status.to_string(),
             said => format!("{}: {said}", self.status),
+        }
+    }
+}
+
+impl From<Finished> for Exit {
+    fn from(
+        Finished {
+            status,
+            stdout,
+            stderr,
+        }: Finished,
+    ) -> Self {
+        Self {
+            code: status.code(),
+            status: status.to_string(),
+            stdout: stdout.text(),
+            stderr: stderr.text(),
         }
     }
 }

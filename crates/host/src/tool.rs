@@ -46,6 +46,11 @@ pub trait Toolset: Send + Sync {
         Ok(Briefing::default())
     }
 
+    /// Whether an error of [`Self::prepare`] says that a service is away, and may come back.
+    fn is_outage(&self, _error: &anyhow::Error) -> bool {
+        false
+    }
+
     /// Tries what the tools depend on, changes nothing, and says how to mend what is wrong.
     async fn probe(&self) -> anyhow::Result<()> {
         Ok(())

@@ -5,13 +5,14 @@ use std::ffi::OsString;
 use std::fs::TryLockError;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt as _;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, File, Metadata, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
 use nightdesk_core::id::RunId;
+use nightdesk_core::run::run_of_own_file;
 use nightdesk_core::tool::Lifespan;
 
 const WINDING_DOWN: Duration = Duration::from_secs(30);
@@ -53,18 +54,9 @@ impl Workspace {
         self
     }
 
-    /// The run whose own files a path is among.
-    pub fn run_of(path: &Path) -> Option<RunId> {
-        let mut parts = path.components().filter(|part| *part != Component::CurDir);
-        parts
-            .next()
-            .filter(|first| first.as_os_str() == Self::OWN)?;
-        parts.next()?.as_os_str().to_str()?.parse().ok()
-    }
-
     /// The workspace that really holds `path`: this one, unless it is a run's own file.
     pub fn holding(&self, path: &Path) -> Cow<'_, Self> {
-        let run = Self::run_of(self.relative(path));
+        let run = run_of_own_file(self.relative(path));
         match self.others.iter().find(|(other, _)| Some(*other) == run) {
             Some((run, folder))
                 if self.lifespan == Lifespan::Lasting || folder.join(own_folder(*run)).is_dir() =>
@@ -119,7 +111,7 @@ impl Workspace {
             LINKING.lock().unwrap_or_else(PoisonError::into_inner),
         );
         for (path, metadata) in entries(&root, Path::new(Self::OWN))? {
-            let Some(run) = Self::run_of(&path) else {
+            let Some(run) = run_of_own_file(&path) else {
                 continue;
             };
             let home = Self::new(parent.join(run.to_string()), Lifespan::PerRun);

@@ -17,9 +17,10 @@ use crate::endpoint::{self, Endpoint};
 use crate::events::Events;
 use crate::exchange::{Draft, Exchange, Profile};
 use crate::failure::{self, Cause, Failure};
-use crate::retry::{Form, LeftOut, MODEST_OUTPUT};
+use crate::retry::{Form, LeftOut};
 use crate::wire::{Assembler, Wire};
 use crate::{ollama, portable};
+use nightdesk_core::policy::MODEST_OUTPUT;
 
 pub struct Adapter<W> {
     endpoint: Endpoint,

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use nightdesk_core::policy::{MODEST_OUTPUT, ModelPolicy};
 use nightdesk_core::problems::Problems;
+use nightdesk_core::run::Window;
 use nightdesk_core::units::Period;
-use nightdesk_core::usage::{Price, Usage, Usd};
+use nightdesk_core::usage::Price;
 use nightdesk_host::environment::Environment;
-use nightdesk_host::model::Model;
+use nightdesk_host::model::{Embedder, Model};
 use nightdesk_host::setting::Setting;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use schemars::JsonSchema;
@@ -26,10 +28,8 @@ use crate::endpoint::Endpoint;
 use crate::exchange::Profile;
 use crate::key::{Key, Scheme};
 use crate::provider::{Api, MediaKind, Preset, Provider};
-use crate::retry::MODEST_OUTPUT;
 use crate::table::Table;
 use crate::wire::{Anthropic, Chat, Responses};
-use nightdesk_host::model::Embedder;
 
 const IDLE_TIMEOUT: Period = Period::seconds(300);
 const MIN_CONTEXT: u64 = 256;
@@ -98,23 +98,23 @@ impl ModelConfig {
             .unwrap_or(most.min(self.context() / 4))
     }
 
-    /// The output limit of a call that has so many `tokens` and `usd` to spend. A call reserves its
-    /// whole limit, and a lost call forfeits it, so the default takes a quarter of the room at most.
-    pub fn max_output_within(&self, input_tokens: u64, tokens: u64, usd: Option<Usd>) -> u64 {
-        let affordable = self.price.zip(usd).map(|(price, usd)| {
-            let input = Usage {
-                input_tokens,
-                ..Usage::default()
-            };
-            let [.., output_rate] = price.rates(input_tokens);
-            let dollars = f64::from(usd) - f64::from(price.of(&input, 0));
-            (dollars * 1e6 / output_rate) as u64
-        });
-        let room = tokens.saturating_sub(input_tokens);
-        let share = (room.min(affordable.unwrap_or(room)) / 4).max(MODEST_OUTPUT);
-        self.table
-            .max_output
-            .unwrap_or(self.max_output().min(share))
+    pub fn policy(&self) -> ModelPolicy {
+        ModelPolicy {
+            window: Window {
+                context: self.context(),
+                max_output: self.max_output(),
+            },
+            has_fixed_output: self.table.max_output.is_some(),
+            price: self.price,
+            fallback: self.fallback.clone(),
+            concurrency: self.table.concurrency.map(|most| most.get().into()),
+            media_types: self
+                .media()
+                .into_iter()
+                .flat_map(MediaKind::types)
+                .copied()
+                .collect(),
+        }
     }
 
     /// False while the model's name is in a variable that this process lacks.

@@ -75,12 +75,17 @@ pub enum MediaKind {
 
 impl MediaKind {
     /// Only the formats that every provider reads.
-    pub fn of(media_type: &str) -> Option<Self> {
-        match media_type {
-            "image/png" | "image/jpeg" | "image/gif" | "image/webp" => Some(Self::Image),
-            "application/pdf" => Some(Self::Pdf),
-            _ => None,
+    pub fn types(self) -> &'static [&'static str] {
+        match self {
+            Self::Image => &["image/png", "image/jpeg", "image/gif", "image/webp"],
+            Self::Pdf => &["application/pdf"],
         }
+    }
+
+    pub fn of(media_type: &str) -> Option<Self> {
+        [Self::Image, Self::Pdf]
+            .into_iter()
+            .find(|kind| kind.types().contains(&media_type))
     }
 
     /// Under the lowest limit among the providers, once it is in base64.

@@ -5,9 +5,8 @@ use nightdesk_host::model::Request;
 
 use crate::exchange::Profile;
 use crate::failure::{Cause, Failure};
+use nightdesk_core::policy::MODEST_OUTPUT;
 
-/// An output limit that every model takes.
-pub const MODEST_OUTPUT: u64 = 4096;
 /// With up to so many files, the one at fault is looked for. With more, all are left out.
 const MAX_SUSPECTS: usize = 4;
 

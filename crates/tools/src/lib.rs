@@ -6,6 +6,7 @@ pub mod files;
 pub mod helper;
 pub mod mcp;
 pub mod recall;
+pub mod run_files;
 pub mod sandbox;
 pub mod snapshot;
 pub mod web;

@@ -9,7 +9,7 @@ use nightdesk_models::Provider;
 use serde_json::Value;
 use strum::VariantArray;
 
-use crate::admin::ApiError;
+use crate::api_error::ApiError;
 
 /// Where `deploy/local-model/serve` listens.
 const OWN_SERVER: &str = "http://127.0.0.1:8089/v1";

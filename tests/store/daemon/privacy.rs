@@ -77,13 +77,14 @@ async fn a_data_dir_that_was_open_to_all_keeps_nothing_within_their_reach() {
 #[test]
 fn every_folder_that_the_code_keeps_in_data_dir_is_listed() {
     let joined = Regex::new(r#"data_dir(?:\(\))?\s*\.join\("([\w-]+)"#).unwrap();
-    let sources = ["src", "triggers/src"].map(|folder| WalkDir::new(repository().join(folder)));
+    let sources =
+        ["src", "crates", "triggers/src"].map(|folder| WalkDir::new(repository().join(folder)));
     let mut used = BTreeSet::new();
     for file in sources.into_iter().flatten().map(Result::unwrap) {
         let text = fs::read_to_string(file.path()).unwrap_or_default();
         used.extend(joined.captures_iter(&text).map(|found| found[1].to_owned()));
     }
     assert!(used.remove("store"), "the search no longer finds them");
-    used.retain(|name| !nightdesk::desk::data_dir::FOLDERS.contains(&name.as_str()));
+    used.retain(|name| !nightdesk::app::data_dir::FOLDERS.contains(&name.as_str()));
     assert_eq!(used, BTreeSet::new());
 }

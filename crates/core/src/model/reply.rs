@@ -58,3 +58,13 @@ pub enum ModelError {
     #[error("{0}")]
     Rejected(String),
 }
+
+impl ModelError {
+    /// The least pause that the provider asks for.
+    pub fn retry_after(&self) -> Duration {
+        match self {
+            Self::Unavailable { retry_after, .. } => retry_after.unwrap_or_default(),
+            _ => Duration::ZERO,
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! A conversation in no vendor's terms. Journals store these types.
 
+use crate::id::RunId;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,6 +17,28 @@ pub enum Message {
 impl Message {
     pub fn user(text: impl Into<String>) -> Self {
         Self::User(Content::text(text))
+    }
+
+    pub fn media(&self) -> Vec<&Media> {
+        match self {
+            Self::User(content) => content.media.iter().collect(),
+            Self::Assistant(_) => Vec::new(),
+            Self::Results(results) => results
+                .iter()
+                .flat_map(|result| &result.content.media)
+                .collect(),
+        }
+    }
+
+    pub fn contents_mut(&mut self) -> Vec<&mut Content> {
+        match self {
+            Self::User(content) => vec![content],
+            Self::Assistant(_) => Vec::new(),
+            Self::Results(results) => results
+                .iter_mut()
+                .map(|result| &mut result.content)
+                .collect(),
+        }
     }
 }
 
@@ -35,12 +58,26 @@ impl Content {
     }
 }
 
-/// An image or a PDF. Its bytes are a blob of the run.
+/// A file whose bytes are a blob. Runs that share it refer to the one copy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Media {
     pub name: String,
     pub media_type: String,
     pub blob: String,
+    /// Whose blob it is, if not that of the run whose record names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<RunId>,
+}
+
+impl Media {
+    /// As other runs must refer to a file that `run` names.
+    #[must_use]
+    pub fn shared_from(&self, run: RunId) -> Self {
+        Self {
+            owner: self.owner.or(Some(run)),
+            ..self.clone()
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

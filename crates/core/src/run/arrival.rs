@@ -8,13 +8,19 @@ use serde_json::Value;
 
 use super::{Allowance, Audience, Fork};
 use crate::event::Event;
+use crate::event::Origin;
 use crate::id::RunId;
+use crate::layout::Noise;
 use crate::model::Media;
 use crate::usage::Usage;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arrival {
+    /// The store keeps it apart from the record, at `event_at`.
+    #[serde(default, skip_serializing_if = "is_left_out")]
     pub event: Arc<Event>,
+    #[serde(skip)]
+    pub event_at: EventRef,
     /// `None` if the trigger's prompt could not be rendered.
     pub task: Option<String>,
     pub untrusted: bool,
@@ -32,9 +38,10 @@ pub struct Arrival {
     pub lineage: Option<Lineage>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fork: Option<Fork>,
-    /// `None` in a journal of format 1, where the event and the thread have to tell.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub audience: Option<Audience>,
+    #[serde(default)]
+    pub audience: Audience,
+    #[serde(default, skip_serializing_if = "Screening::is_whole")]
+    pub screening: Screening,
     /// Another run has already worked on this event, and may have made the same calls.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_rerun: bool,
@@ -44,6 +51,7 @@ impl Arrival {
     pub fn new(event: Arc<Event>, task: Option<String>, untrusted: bool) -> Self {
         Self {
             event,
+            event_at: EventRef::default(),
             task,
             untrusted,
             files: Vec::new(),
@@ -52,9 +60,37 @@ impl Arrival {
             output: None,
             lineage: None,
             fork: None,
-            audience: None,
+            audience: Audience::default(),
+            screening: Screening::Whole,
             is_rerun: false,
         }
+    }
+}
+
+/// The blob that holds an event. Every run of its task refers to this one copy.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EventRef {
+    pub owner: RunId,
+    pub blob: String,
+    /// What the default task leaves out of the payload.
+    #[serde(default, skip_serializing_if = "Noise::is_empty")]
+    pub noise: Noise,
+}
+
+/// What a task must still pass before a model sees it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Screening {
+    /// The trigger's `min_permission` and `precheck`, and the agent's `before_run` hook.
+    #[default]
+    Whole,
+    Hook,
+    Passed,
+}
+
+impl Screening {
+    fn is_whole(&self) -> bool {
+        *self == Self::Whole
     }
 }
 
@@ -77,10 +113,10 @@ impl Mode {
     }
 }
 
-/// What a sub-agent, continuation or follow-up inherits.
+/// Where a run stands in its task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lineage {
-    /// The run that the event started. It has the event's files.
+    /// The first run of the task.
     pub root: RunId,
     pub workspace: Place,
     /// The agents above it, whose daily budgets it draws on too.
@@ -91,9 +127,18 @@ pub struct Lineage {
     pub first: Option<RunId>,
     pub continuations: u32,
     pub follow_ups: u32,
+    /// For a follow-up, the run that set it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set_by: Option<RunId>,
     pub allowance: Option<Allowance>,
     /// By the earlier runs of its chain of continuations.
     pub used_before: Usage,
+    /// A run above it holds a lock, so a wait for another lock could go round a circle.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_under_lock: bool,
+    /// Of the further events that the earlier runs of its chain took in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub joined: Vec<Origin>,
 }
 
 impl Lineage {
@@ -106,8 +151,11 @@ impl Lineage {
             first: None,
             continuations: 0,
             follow_ups: 0,
+            set_by: None,
             allowance: None,
             used_before: Usage::default(),
+            is_under_lock: false,
+            joined: Vec::new(),
         }
     }
 }
@@ -118,4 +166,8 @@ impl Lineage {
 pub enum Place {
     Run(RunId),
     Agent(String),
+}
+
+fn is_left_out(event: &Event) -> bool {
+    *event == Event::default()
 }

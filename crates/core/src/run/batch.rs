@@ -36,7 +36,7 @@ pub enum Stage {
     Started(SideEffect),
     WithChild,
     Over {
-        fate: CallOutcome,
+        outcome: CallOutcome,
         content: Content,
         /// A child's checked result.
         output: Option<Value>,
@@ -69,17 +69,19 @@ impl Batch {
 
     pub(super) fn first_failure(&self) -> Option<&str> {
         self.slots.iter().find_map(|slot| match &slot.stage {
-            Stage::Over { fate, content, .. } if *fate != CallOutcome::Worked => {
-                Some(&*content.text)
-            }
+            Stage::Over {
+                outcome, content, ..
+            } if *outcome != CallOutcome::Worked => Some(&*content.text),
             _ => None,
         })
     }
 
     pub(super) fn into_results(self) -> Vec<ToolResult> {
         let result = |slot: Slot| {
-            let (fate, content) = match slot.stage {
-                Stage::Over { fate, content, .. } => (fate, content),
+            let (outcome, content) = match slot.stage {
+                Stage::Over {
+                    outcome, content, ..
+                } => (outcome, content),
                 _ => (
                     CallOutcome::Failed,
                     Content::text("The run ended before this call had a result."),
@@ -88,7 +90,7 @@ impl Batch {
             ToolResult {
                 call_id: slot.call.id,
                 content,
-                is_error: fate != CallOutcome::Worked,
+                is_error: outcome != CallOutcome::Worked,
             }
         };
         self.slots.into_iter().map(result).collect()

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::id::RunId;
 use crate::model::{Content, Message, ToolResult};
 use crate::text::cut_middle;
+use std::collections::BTreeSet;
+use std::path::{Component, Path};
+use std::sync::Arc;
 
 /// Until the provider has counted a request.
 const TOKENS_PER_BYTE: f64 = 0.3;
@@ -51,6 +54,15 @@ pub fn own_file(run: RunId, name: &str) -> String {
     format!(".nightdesk/{run}/{name}")
 }
 
+/// The run whose own files a path is among.
+pub fn run_of_own_file(path: &Path) -> Option<RunId> {
+    let mut parts = path.components().filter(|part| *part != Component::CurDir);
+    parts
+        .next()
+        .filter(|first| first.as_os_str() == ".nightdesk")?;
+    parts.next()?.as_os_str().to_str()?.parse().ok()
+}
+
 /// Where a call's whole result is kept.
 pub fn result_file(run: RunId, batch: u32, call: usize) -> String {
     own_file(run, &format!("result-{batch}-{call}.txt"))
@@ -91,7 +103,12 @@ struct Label {
 pub struct Conversation {
     run: RunId,
     window: Window,
-    messages: Vec<Message>,
+    /// Shared with the request that is under way.
+    messages: Arc<Vec<Message>>,
+    /// How many of the first messages are the thread's, until one of those is changed.
+    inherited: Option<usize>,
+    /// The files that hold more of a result than its message does.
+    whole_results: BTreeSet<String>,
     labels: Vec<Label>,
     /// The index of the task.
     opening: usize,
@@ -113,7 +130,9 @@ impl Conversation {
         Self {
             run,
             window,
-            messages: Vec::new(),
+            messages: Arc::default(),
+            inherited: None,
+            whole_results: BTreeSet::new(),
             labels: Vec::new(),
             opening: 0,
             prefix_bytes,
@@ -129,6 +148,7 @@ impl Conversation {
     pub(super) fn open(&mut self, history: Vec<Message>, opening: Content) {
         let task = history.len();
         self.take_over(history, task);
+        self.inherited = Some(task);
         self.push(Message::User(opening), 0);
     }
 
@@ -168,11 +188,39 @@ impl Conversation {
         }
         let bytes = weight(&message);
         self.labels.push(Label { bytes, batch });
-        self.messages.push(message);
+        Arc::make_mut(&mut self.messages).push(message);
     }
 
-    pub fn messages(&self) -> &[Message] {
+    pub fn messages(&self) -> &Arc<Vec<Message>> {
         &self.messages
+    }
+
+    /// As another run must refer to them and their files.
+    pub fn shared_messages(&self) -> Vec<Message> {
+        let mut messages = self.messages.to_vec();
+        let files = messages
+            .iter_mut()
+            .flat_map(Message::contents_mut)
+            .flat_map(|content| &mut content.media);
+        files.for_each(|file| *file = file.shared_from(self.run));
+        messages
+    }
+
+    pub fn inherited(&self) -> Option<usize> {
+        self.inherited
+    }
+
+    pub(super) fn note_cut_result(&mut self, batch: u32, call: usize) {
+        self.whole_results
+            .insert(result_file(self.run, batch, call));
+    }
+
+    /// The files that must be written before `Clear` points to them, with their texts.
+    pub fn files_to_clear(&self, before: usize) -> impl Iterator<Item = (String, &str)> {
+        let missing = self
+            .clearable(before)
+            .filter(|(file, _)| !self.whole_results.contains(file));
+        missing.map(|(file, result)| (file, &*result.content.text))
     }
 
     /// The files that the worker must have written before the next request, with their texts.
@@ -241,7 +289,7 @@ impl Conversation {
     }
 
     /// The results that `Clear` would replace, each with the file that it will point to.
-    pub fn clearable(&self, before: usize) -> impl Iterator<Item = (String, &ToolResult)> {
+    fn clearable(&self, before: usize) -> impl Iterator<Item = (String, &ToolResult)> {
         let earlier = self.messages.iter().zip(&self.labels).take(before);
         earlier.flat_map(move |(message, label)| {
             let results = match message {
@@ -269,7 +317,8 @@ impl Conversation {
     }
 
     pub(super) fn compact(&mut self, compaction: Compaction) {
-        let mut messages = std::mem::take(&mut self.messages);
+        let mut messages = Arc::unwrap_or_clone(std::mem::take(&mut self.messages));
+        self.inherited = None;
         for (index, message) in messages.iter_mut().enumerate() {
             match (compaction, &mut *message) {
                 (Compaction::Clear { before }, Message::Results(results)) if index < before => {
@@ -287,7 +336,7 @@ impl Conversation {
             }
             self.labels[index].bytes = weight(message);
         }
-        self.messages = messages;
+        self.messages = Arc::new(messages);
         self.stable_from = self.messages.len();
     }
 
@@ -321,7 +370,8 @@ impl Conversation {
             batch: 0,
         };
         self.labels.splice(..end, kept.iter().map(label));
-        self.messages.splice(..end, kept);
+        Arc::make_mut(&mut self.messages).splice(..end, kept);
+        self.inherited = None;
         self.stable_from = self.messages.len();
     }
 

@@ -2,39 +2,47 @@
 //!
 //! Nothing here knows tokio, the clock or the network.
 
+mod action;
 mod answer;
 mod arrival;
 mod audience;
 mod batch;
 mod context;
+mod ending;
 mod fork;
 mod history;
 mod limits;
-mod next;
+mod next_action;
 mod post;
 mod record;
 mod repeats;
 pub mod skip;
 mod state;
+mod successor;
 mod unknown;
 mod workflow;
+mod workflow_step;
 
+pub use action::Action;
 pub use answer::schema_errors;
-pub use arrival::{Arrival, Lineage, Mode, Place};
+pub use arrival::{Arrival, EventRef, Lineage, Mode, Place, Screening};
 pub use audience::{Audience, Owner};
 pub use batch::{Batch, Slot, Stage};
 pub use context::{
     Compaction, Conversation, LOAD_SKILL, Window, cut_to_file, own_file, result_file,
+    run_of_own_file,
 };
+pub use ending::{Cause, Ending};
 pub use fork::{Fork, Recording};
-pub use history::{Chapter, History};
+pub use history::{Contribution, History, HistoryPart, Log};
 pub use limits::{Allowance, Limits};
-pub use next::{Action, next};
+pub use next_action::next_action;
 pub use post::Post;
 pub use record::{
-    Answer, CallOutcome, ChildPurpose, Decision, Ending, Entry, Finished, ModelFailure, Note,
+    Answer, CallOutcome, ChildPurpose, Decision, Destination, Entry, Finished, ModelFailure, Note,
     Nudge, Omission, Part, Pending, Purpose, Record, Report, Setup, Subject, Voice,
 };
 pub use state::{Attempt, Draft, Prompt, Question, Reservation, State};
+pub use successor::{Inheritance, Successor, successor};
 pub use unknown::{UnknownCall, canonical};
-pub use workflow::{DELEGATE, Step};
+pub use workflow_step::{DELEGATE, WorkflowStep};

@@ -5,11 +5,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Allowance, Arrival, Audience, Compaction, Limits, Owner, Step, Window};
-use crate::event::Outcome;
+use super::{
+    Allowance, Arrival, Audience, Compaction, Ending, EventRef, Limits, Log, Window, WorkflowStep,
+};
 use crate::id::RunId;
 use crate::model::{Content, Media, Message, Stop, ToolCall, ToolSpec, Turn};
-use crate::store::Json;
 use crate::tool::SideEffect;
 use crate::tool::own::PlanItem;
 use crate::usage::Usage;
@@ -26,8 +26,13 @@ pub struct Entry {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
     Arrived(Box<Arrival>),
+    /// A further event came. It is screened as a first one is, and then `Noted` or `LeftOut`.
+    Joined(Box<Arrival>),
     Locked {
         name: String,
+        /// The runs above it that hold the same lock. It takes turns with their other sub-agents.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        under: Vec<RunId>,
     },
     /// The workspace was copied, for a rollback.
     Snapshotted,
@@ -51,7 +56,8 @@ pub enum Record {
         millis: u64,
     },
     ModelFailed {
-        setback: ModelFailure,
+        #[serde(rename = "setback")]
+        failure: ModelFailure,
         error: String,
         usage: Usage,
         retry_at: Option<Timestamp>,
@@ -81,7 +87,8 @@ pub enum Record {
     Delegated {
         child: RunId,
         agent: String,
-        errand: ChildPurpose,
+        #[serde(rename = "errand")]
+        purpose: ChildPurpose,
         allowance: Allowance,
     },
     Returned(Report),
@@ -115,20 +122,17 @@ pub enum Record {
     },
 }
 
-impl Record {
-    pub fn stored(self, at: Timestamp) -> Json {
-        Json::of(&Entry { at, record: self })
-    }
-}
-
 /// What a run keeps from the config that it began under.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Setup {
     pub instructions: String,
     pub tools: Vec<ToolSpec>,
     /// The thread's earlier messages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Message>,
+    /// Where `history` is stored.
+    #[serde(skip)]
+    pub history_at: Vec<Log>,
     pub opening: Content,
     pub untrusted: bool,
     pub limits: Limits,
@@ -141,7 +145,7 @@ pub struct Setup {
     pub reviewer: Option<String>,
     /// If there are any, the run is a workflow.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub steps: Vec<Step>,
+    pub steps: Vec<WorkflowStep>,
     /// The arrival's, with what the thread's history adds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub audience: Option<Audience>,
@@ -175,6 +179,9 @@ pub enum Part {
     /// Of a delivery that went out without it.
     #[strum(to_string = "a part of the delivery to")]
     Field,
+    /// One that joined the run, and got a run of its own that says why it went no further.
+    #[strum(to_string = "the event")]
+    Event,
 }
 
 impl Omission {
@@ -217,6 +224,8 @@ pub enum Voice {
     Event,
     /// The run that this one continues.
     Predecessor,
+    /// An operator's instruction or a further event that an earlier run of the task was given.
+    Inherited,
     Harness(Nudge),
 }
 
@@ -254,7 +263,8 @@ pub enum ModelFailure {
 pub struct Finished {
     pub call: usize,
     pub tool: String,
-    pub fate: CallOutcome,
+    #[serde(rename = "fate")]
+    pub outcome: CallOutcome,
     pub content: Content,
     pub untrusted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -273,11 +283,11 @@ pub struct Finished {
 
 impl Finished {
     /// In the harness's own words.
-    pub fn new(call: usize, tool: &str, fate: CallOutcome, text: impl Into<String>) -> Self {
+    pub fn new(call: usize, tool: &str, outcome: CallOutcome, text: impl Into<String>) -> Self {
         Self {
             call,
             tool: tool.to_owned(),
-            fate,
+            outcome,
             content: Content::text(text),
             untrusted: false,
             diff: None,
@@ -314,11 +324,21 @@ pub enum Subject {
     /// Whether to repeat a call whose outcome is unknown.
     Repeat(usize),
     Question(usize),
-    /// The result, as this entry of `deliver` would send it.
+    /// The result, as it would be sent there.
     Draft {
+        /// The index in `deliver` at the time, which a reload may change.
         entry: usize,
+        to: Destination,
         text: String,
     },
+}
+
+/// Where a draft goes, in terms that outlast a reload.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Destination {
+    pub channel: String,
+    /// How many entries of `deliver` before it hold drafts for the same channel.
+    pub nth: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -331,6 +351,9 @@ pub struct Answer {
     pub untrusted: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<Media>,
+    /// Set if an event was taken as the answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event: Option<EventRef>,
 }
 
 impl Answer {
@@ -340,6 +363,7 @@ impl Answer {
             decision,
             text,
             by: by.to_owned(),
+            event: None,
             untrusted: false,
             files: Vec::new(),
         }
@@ -374,51 +398,4 @@ pub struct Report {
     /// It was shown something of the sender's from outside the thread.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_private: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
-    pub outcome: Outcome,
-    pub reason: String,
-    pub text: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output: Option<Value>,
-    pub untrusted: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub continued_in: Option<RunId>,
-    /// Of the workspace against its snapshot.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub diff: Option<String>,
-    /// Whose the run was, so that a search need read only a journal's last record. Format 1 lacks it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub owner: Option<Owner>,
-    /// It was a dry run or a trial.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub was_test: bool,
-}
-
-impl Ending {
-    pub fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
-        Self {
-            outcome,
-            reason: reason.into(),
-            text: String::new(),
-            output: None,
-            untrusted: false,
-            continued_in: None,
-            diff: None,
-            owner: None,
-            was_test: false,
-        }
-    }
-
-    pub fn failed(reason: impl Into<String>) -> Self {
-        Self::new(Outcome::Failed, reason)
-    }
-
-    #[must_use]
-    pub fn with_text(mut self, text: impl Into<String>) -> Self {
-        self.text = text.into();
-        self
-    }
 }

@@ -4,8 +4,8 @@ mod apply;
 mod calls;
 mod turns;
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -14,12 +14,13 @@ use serde_json::Value;
 use super::repeats::Repeats;
 use super::workflow::WorkflowProgress;
 use super::{
-    Allowance, Arrival, Audience, Batch, ChildPurpose, Conversation, Ending, Entry, Limits,
-    Lineage, Note, Omission, Pending, Purpose, Record, Setup, Window, skip,
+    Allowance, Arrival, Audience, Batch, Cause, ChildPurpose, Conversation, Destination, Ending,
+    Entry, Limits, Lineage, Omission, Pending, Purpose, Record, Setup, Window, skip,
 };
+use crate::event::Origin;
 use crate::id::RunId;
 use crate::model::{Media, Message, Stop, ToolSpec, ToolUse};
-use crate::store::{Json, StoreError};
+use crate::store::Key;
 use crate::tool::own::PlanItem;
 use crate::usage::Usage;
 
@@ -32,7 +33,7 @@ pub struct State {
     pub id: RunId,
     pub arrival: Arrival,
     pub lineage: Lineage,
-    pub setup: Option<Setup>,
+    pub setup: Option<Arc<Setup>>,
     pub conversation: Conversation,
     /// The length of the journal.
     pub records: u32,
@@ -57,8 +58,18 @@ pub struct State {
     pub attached: Vec<Media>,
     pub follow_up: Option<RunId>,
     pub follow_up_due: Option<Timestamp>,
-    /// Further events that the model has not been shown yet.
-    pub unheard: Vec<Note>,
+    /// Further events that have not been screened yet.
+    pub joined: VecDeque<Arrival>,
+    /// Those that have passed, and that the model has not been shown yet.
+    pub unheard: Vec<Arrival>,
+    /// Of those that it has been shown.
+    pub heard_from: Vec<Origin>,
+    /// What operators and further events have added to the task.
+    pub directions: Vec<String>,
+    /// The files of all the events that it has taken in.
+    pub received_files: Vec<Media>,
+    /// Unscreened events that were cancelled with the run. A retry takes them up.
+    cancelled_events: Vec<Arrival>,
     batches: u32,
     /// Notes that wait for the batch to end, or the run to begin.
     held_notes: Vec<String>,
@@ -73,13 +84,12 @@ pub struct Attempt {
     pub steps: u32,
     pub worked: Duration,
     pub usage: Usage,
-    pub lock: Option<String>,
+    pub lock: Option<Key>,
     pub has_snapshot: bool,
     pub isolated_at: Option<u32>,
     pub question: Option<Question>,
     pub children: BTreeMap<RunId, (ChildPurpose, Allowance)>,
-    /// By entry of `deliver`.
-    pub drafts: BTreeMap<usize, Draft>,
+    pub drafts: BTreeMap<Destination, Draft>,
     /// Model failures since the last reply.
     pub outages: u32,
     pub verdict: Option<Ending>,
@@ -138,10 +148,10 @@ pub(super) struct Answered {
 
 /// The part of a model request that changes as the run goes on.
 #[derive(Clone, Debug)]
-pub struct Prompt<'a> {
-    pub messages: Cow<'a, [Message]>,
+pub struct Prompt {
+    pub messages: Arc<Vec<Message>>,
     pub tool_use: ToolUse,
-    pub output: Option<Cow<'a, Value>>,
+    pub output: Option<Value>,
     pub stable_from: usize,
     pub estimated_tokens: u64,
 }
@@ -152,18 +162,23 @@ impl State {
         let Record::Arrived(arrival) = first.record else {
             return None;
         };
-        Some(Self {
+        Some(Self::starting_with(id, *arrival, first.at))
+    }
+
+    pub fn starting_with(id: RunId, arrival: Arrival, at: Timestamp) -> Self {
+        Self {
             id,
             lineage: arrival
                 .lineage
                 .clone()
                 .unwrap_or_else(|| Lineage::of_root(id)),
             untrusted: arrival.untrusted,
-            audience: arrival.audience.clone().unwrap_or_default(),
+            audience: arrival.audience.clone(),
             has_seen_mask: false,
             has_handed_off: false,
             left_out: Vec::new(),
-            arrival: *arrival,
+            received_files: arrival.files.clone(),
+            arrival,
             setup: None,
             conversation: Conversation::new(id, Window::default(), 0),
             records: 1,
@@ -177,24 +192,33 @@ impl State {
             attached: Vec::new(),
             follow_up: None,
             follow_up_due: None,
+            joined: VecDeque::new(),
             unheard: Vec::new(),
+            heard_from: Vec::new(),
+            directions: Vec::new(),
+            cancelled_events: Vec::new(),
             batches: 0,
             held_notes: Vec::new(),
-            worked_until: first.at,
+            worked_until: at,
             workflow: WorkflowProgress::default(),
-        })
+        }
     }
 
-    pub fn read(id: RunId, journal: &[Json]) -> Result<Self, StoreError> {
-        let mut entries = journal.iter().map(Json::parse::<Entry>);
-        let first = entries.next().transpose()?;
-        let mut state = first
-            .and_then(|first| Self::new(id, first))
-            .ok_or_else(|| StoreError::Unreadable(format!("the journal of {id} has no start")))?;
-        for entry in entries {
-            state.apply(entry?);
-        }
-        Ok(state)
+    /// `None` unless the journal has its start.
+    pub fn of(id: RunId, journal: impl IntoIterator<Item = Entry>) -> Option<Self> {
+        let mut entries = journal.into_iter();
+        let mut state = Self::new(id, entries.next()?)?;
+        entries.for_each(|entry| state.apply(entry));
+        Some(state)
+    }
+
+    /// The first event goes first, so further ones wait until the run has begun or is to end.
+    pub fn has_event_to_screen(&self) -> bool {
+        !self.joined.is_empty()
+            && match &self.attempt.verdict {
+                Some(verdict) => matches!(verdict.cause, Cause::Declined),
+                None => self.setup.is_some(),
+            }
     }
 
     pub fn is_workflow(&self) -> bool {
@@ -222,13 +246,13 @@ impl State {
         self.workflow.left_out(steps, &self.arrival.event, step)
     }
 
-    pub fn prompt(&self, purpose: Purpose) -> Prompt<'_> {
+    pub fn prompt(&self, purpose: Purpose) -> Prompt {
         let all = self.conversation.messages();
         let messages = match purpose {
-            Purpose::Turn | Purpose::LastWords => Cow::Borrowed(all),
+            Purpose::Turn | Purpose::LastWords => all.clone(),
             Purpose::Summary(end) => {
                 let head = all.iter().take(end).cloned();
-                head.chain([Message::user(SUMMARISE)]).collect()
+                Arc::new(head.chain([Message::user(SUMMARISE)]).collect())
             }
         };
         let (tool_use, output) = match purpose {
@@ -237,8 +261,8 @@ impl State {
                 self.setup.as_ref().and_then(|setup| {
                     let schema = setup.output.as_ref()?;
                     Some(match setup.skips_by_answer {
-                        true => Cow::Owned(skip::widened(schema)),
-                        false => Cow::Borrowed(schema),
+                        true => skip::widened(schema),
+                        false => schema.clone(),
                     })
                 }),
             ),
@@ -293,21 +317,20 @@ impl State {
         }
     }
 
-    /// The conversation as the thread's next run gets it: every call answered, and no media.
-    pub fn history(&self) -> Vec<Message> {
-        let mut messages = self.conversation.messages().to_vec();
-        messages.extend(
-            self.batch
-                .clone()
-                .map(|batch| Message::Results(batch.into_results())),
-        );
+    /// The conversation from this index on, as the thread's next run gets it: every call answered,
+    /// and no media but the events' files.
+    pub fn history_from(&self, start: usize) -> Vec<Message> {
+        let own = self.conversation.messages().iter().skip(start).cloned();
+        let open = self
+            .batch
+            .clone()
+            .map(|batch| Message::Results(batch.into_results()));
+        let mut messages = Vec::from_iter(own.chain(open));
         for message in &mut messages {
-            match message {
-                Message::User(content) => content.media.clear(),
-                Message::Results(results) => results
-                    .iter_mut()
-                    .for_each(|result| result.content.media.clear()),
-                Message::Assistant(_) => {}
+            let is_result = matches!(message, Message::Results(_));
+            for content in message.contents_mut() {
+                let kept = content.media.iter().filter(|_| !is_result);
+                content.media = kept.map(|file| file.shared_from(self.id)).collect();
             }
         }
         messages

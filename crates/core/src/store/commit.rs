@@ -25,6 +25,26 @@ impl Commit {
         }
     }
 
+    /// Leaves out what is addressed to a run that has ended or is gone. False if nothing is.
+    pub fn leave_out(&mut self, gone: RunId) -> bool {
+        let before = self.ops.len();
+        self.ops
+            .retain(|op| !matches!(op, Op::Post { run, .. } if *run == gone));
+        self.ops.len() < before
+    }
+
+    pub fn appends(&self) -> bool {
+        self.ops.iter().any(|op| matches!(op, Op::Append(_)))
+    }
+
+    /// It writes nothing, but waits for the lease's earlier commits, and shows that the lease holds.
+    pub fn fence(&self) -> Self {
+        Self {
+            lease: self.lease,
+            ops: Vec::new(),
+        }
+    }
+
     pub fn under(lease: Lease, ops: impl Into<Vec<Op>>) -> Self {
         Self {
             lease: Some(lease),

@@ -58,7 +58,7 @@ impl From<Outcome> for Status {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct NewRun {
     pub id: RunId,
     /// Workers are shared fairly by this name, and a node claims only names that it knows.
@@ -222,6 +222,8 @@ pub enum DeliveryState {
     Pending,
     Sent,
     Dead,
+    /// It was dead, and an operator gave it up.
+    Dropped,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -56,6 +56,13 @@ pub(super) fn environment(
 #[derive(Clone, Default)]
 pub struct Scope(BTreeMap<String, Value>);
 
+impl Event {
+    /// For a template that sees nothing but `event`.
+    pub fn scope(&self) -> Scope {
+        Scope::default().with("event", self)
+    }
+}
+
 impl Scope {
     #[must_use]
     pub fn with(mut self, name: &str, value: &impl Serialize) -> Self {

@@ -7,6 +7,8 @@ use serde::Deserialize;
 
 use super::api::{Repository, Result};
 use super::{GitHub, GitHubError};
+use nightdesk_core::job::JobError;
+use nightdesk_host::forge::Forge;
 
 #[derive(Deserialize)]
 struct Standing {
@@ -39,5 +41,20 @@ impl GitHub {
             }) if message.contains("is not a user") => Ok(false),
             Err(error) => Err(error),
         }
+    }
+}
+
+#[async_trait::async_trait]
+impl Forge for GitHub {
+    async fn permits(
+        &self,
+        event: &Event,
+        least: Permission,
+    ) -> std::result::Result<bool, JobError> {
+        let failed = |error: GitHubError| JobError {
+            is_outage: error.is_temporary(),
+            ..JobError::of(anyhow::Error::from(error))
+        };
+        self.sender_has(event, least).await.map_err(failed)
     }
 }

@@ -118,6 +118,7 @@ pub fn deliveries_in(state: DeliveryState) -> Vec<u8> {
     let letter = match state {
         DeliveryState::Pending => b'p',
         DeliveryState::Sent => b's',
+        DeliveryState::Dropped => b'x',
         DeliveryState::Dead => b'd',
     };
     vec![DELIVERY_BY_STATE, letter]
@@ -147,7 +148,7 @@ pub fn delivery_indexes(delivery: &Delivery) -> Vec<Vec<u8>> {
     let mut keys = vec![timed(deliveries_in(delivery.state), delivery.created)];
     match delivery.run {
         Some(run) => keys.push(timed(deliveries_of(run), delivery.created)),
-        None if delivery.state == DeliveryState::Sent => {
+        None if matches!(delivery.state, DeliveryState::Sent | DeliveryState::Dropped) => {
             keys.push(timed(vec![SENT_WITHOUT_RUN], delivery.due));
         }
         None => {}

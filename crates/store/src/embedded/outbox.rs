@@ -25,7 +25,7 @@ pub struct Outbox {
 impl Outbox {
     pub fn remove(&mut self, delivery: &Delivery) {
         match delivery.state {
-            DeliveryState::Sent => return,
+            DeliveryState::Sent | DeliveryState::Dropped => return,
             DeliveryState::Dead => self.dead -= 1,
             DeliveryState::Pending => {
                 let channel = self.channels.entry(delivery.channel.clone()).or_default();
@@ -44,7 +44,7 @@ impl Outbox {
 
     pub fn insert(&mut self, delivery: &Delivery) {
         match delivery.state {
-            DeliveryState::Sent => return,
+            DeliveryState::Sent | DeliveryState::Dropped => return,
             DeliveryState::Dead => self.dead += 1,
             DeliveryState::Pending => {
                 let channel = self.channels.entry(delivery.channel.clone()).or_default();

@@ -12,7 +12,7 @@ use crate::stored::{PRUNE_BATCH, Result, nanos};
 
 const LOCK_RUNS: &str = "
     SELECT id FROM runs old WHERE ended < $1
-    AND (SELECT bool_and(state = 'sent') FROM deliveries WHERE run = old.id) IS NOT FALSE
+    AND (SELECT bool_and(state IN ('sent', 'dropped')) FROM deliveries WHERE run = old.id) IS NOT FALSE
     AND (SELECT ended IS NOT NULL FROM runs WHERE id = old.parent) IS NOT FALSE
     ORDER BY ended LIMIT $2 FOR UPDATE SKIP LOCKED";
 
@@ -62,7 +62,7 @@ const PRUNE_BLOBS: &str = "
 
 const PRUNE_DELIVERIES: &str = "
     DELETE FROM deliveries WHERE id = ANY(ARRAY(
-        SELECT id FROM deliveries WHERE state = 'sent' AND run IS NULL AND due < $1
+        SELECT id FROM deliveries WHERE state IN ('sent', 'dropped') AND run IS NULL AND due < $1
         ORDER BY due LIMIT $2 FOR UPDATE SKIP LOCKED
     )) RETURNING true";
 

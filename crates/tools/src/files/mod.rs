@@ -109,7 +109,7 @@ fn trouble(path: &str, error: &io::Error) -> ToolError {
 
 /// A run's own files can be as large as the event that they came from.
 fn size_limit(path: &Path) -> u64 {
-    Workspace::run_of(path).map_or(MAX_FILE, |_| 4 * MAX_FILE)
+    nightdesk_core::run::run_of_own_file(path).map_or(MAX_FILE, |_| 4 * MAX_FILE)
 }
 
 /// A page that the reader is shown uncut.

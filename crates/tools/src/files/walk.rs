@@ -86,7 +86,7 @@ fn metadata(workspace: &Workspace, path: &Path) -> io::Result<Metadata> {
 fn children(workspace: &Workspace, folder: &Path) -> io::Result<Vec<(PathBuf, Metadata)>> {
     let found = entries(&workspace.holding(folder).open()?, folder)?;
     let follow = |(path, own): (PathBuf, Metadata)| {
-        let is_run_link = own.is_symlink() && Workspace::run_of(&path).is_some();
+        let is_run_link = own.is_symlink() && nightdesk_core::run::run_of_own_file(&path).is_some();
         let own = if is_run_link {
             metadata(workspace, &path).ok()?
         } else {

@@ -26,6 +26,7 @@ use nightdesk_host::workspace::Workspace;
 use serde::{Deserialize, Serialize};
 
 use crate::helper::{FAILED, Job};
+use nightdesk_host::files::Checker;
 use plan::{Confinement, Plan, Quota};
 
 pub use config::SandboxConfig;
@@ -112,5 +113,25 @@ impl Sandbox {
             bail!("{}", reason.trim());
         }
         Ok(finished)
+    }
+}
+
+#[async_trait::async_trait]
+impl Checker for Sandbox {
+    async fn check(
+        &self,
+        command: &[String],
+        workspace: &Workspace,
+        time: Duration,
+    ) -> Result<Finished> {
+        self.run(
+            command,
+            workspace,
+            &Grants {
+                time: Some(time),
+                ..Grants::default()
+            },
+        )
+        .await
     }
 }

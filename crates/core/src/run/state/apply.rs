@@ -4,15 +4,18 @@ use std::mem::take;
 use std::time::Duration;
 
 use super::{Attempt, Outage, Question, Reservation, State};
+use crate::keys;
 use crate::model::Message;
 use crate::run::{
     Batch, CallOutcome, ChildPurpose, Compaction, Conversation, Ending, Entry, Limits, Record,
     Setup, Stage,
 };
+use crate::run::{Cause, Omission, Part};
 use crate::secrets::Secrets;
 use crate::text::excerpt;
 use crate::tool::own::Own;
 use crate::usage::Usage;
+use std::sync::Arc;
 
 impl State {
     pub fn apply(&mut self, Entry { at, record }: Entry) {
@@ -28,14 +31,19 @@ impl State {
         }
         match record {
             Record::Arrived(_) => {}
-            Record::Locked { name } => self.attempt.lock = Some(name),
+            Record::Joined(arrival) => self.joined.push_back(*arrival),
+            Record::Locked { name, under } => self.attempt.lock = Some(keys::lock(&name, &under)),
             Record::Snapshotted => self.attempt.has_snapshot = true,
             Record::Began(setup) => self.begin(*setup),
             Record::Noted(note) => self.note(note),
             Record::Asking {
                 purpose, reserved, ..
             } => {
-                self.unheard.clear();
+                let heard = self
+                    .unheard
+                    .drain(..)
+                    .filter_map(|it| it.event.origin.clone());
+                self.heard_from.extend(heard);
                 self.left_out.clear();
                 self.attempt.drafts.clear();
                 self.asking = Some(Reservation {
@@ -55,15 +63,15 @@ impl State {
                 self.reply(turn, stop, usage);
             }
             Record::ModelFailed {
-                setback,
+                failure,
                 error,
                 usage,
                 retry_at,
                 ..
             } => {
                 self.spend(usage);
-                self.set_back(
-                    setback,
+                self.fail_model_call(
+                    failure,
                     Outage {
                         since: at,
                         latest: at,
@@ -96,14 +104,16 @@ impl State {
                 self.has_seen_mask |= finished.is_masked;
                 self.audience.has_private |= finished.is_private;
                 self.has_handed_off |=
-                    finished.tool == Own::HandOff.name() && finished.fate == CallOutcome::Worked;
+                    finished.tool == Own::HandOff.name() && finished.outcome == CallOutcome::Worked;
                 let mut content = finished.content;
                 if finished.is_cut {
+                    self.conversation
+                        .note_cut_result(self.batches, finished.call);
                     self.offer_reader();
                 } else {
                     content.text = self.conversation.fit(content.text, self.result_bytes());
                 }
-                self.finish_call(finished.call, finished.fate, content, None);
+                self.finish_call(finished.call, finished.outcome, content, None);
             }
             Record::Requested(pending) => {
                 let remind_at = at.checked_add(pending.expires.duration_since(at) / 2).ok();
@@ -117,13 +127,13 @@ impl State {
             Record::Answered(answer) => self.answer(answer, at),
             Record::Delegated {
                 child,
-                errand,
+                purpose,
                 allowance,
                 ..
             } => {
                 self.attempt.steps += u32::from(self.is_workflow());
-                self.attempt.children.insert(child, (errand, allowance));
-                if let ChildPurpose::Call(call) | ChildPurpose::Veto(call) = errand {
+                self.attempt.children.insert(child, (purpose, allowance));
+                if let ChildPurpose::Call(call) | ChildPurpose::Veto(call) = purpose {
                     self.edit_slot(call, |slot| slot.stage = Stage::WithChild);
                 }
             }
@@ -147,10 +157,23 @@ impl State {
                     .for_each(|answer| answer.is_checked = true);
             }
             Record::Spent { usage } => self.spend(usage),
+            Record::LeftOut(Omission {
+                part: Part::Event, ..
+            }) => drop(self.joined.pop_front()),
             Record::LeftOut(omission) => self.left_out.push(omission),
             Record::Isolated { crashes } => self.attempt.isolated_at = Some(crashes),
-            Record::Decided(ending) => self.attempt.verdict = Some(ending),
-            Record::Ended(ending) => self.attempt.ending = Some(ending),
+            Record::Decided(ending) => {
+                if ending.cause == Cause::Cancelled {
+                    self.cancelled_events.extend(self.joined.drain(..));
+                    self.unheard.clear();
+                }
+                self.attempt.verdict = Some(ending);
+            }
+            Record::Ended(ending) => {
+                // The ending gave them to another run.
+                (self.joined, self.unheard) = Default::default();
+                self.attempt.ending = Some(ending);
+            }
             Record::Retried { limits } => self.retry(limits),
         }
         if !self.conversation.cut_texts().is_empty() {
@@ -160,7 +183,7 @@ impl State {
 
     fn offer_reader(&mut self) {
         if let Some(setup) = self.setup.as_mut().filter(|setup| !setup.is_single_call) {
-            Own::offer_reader(&mut setup.tools);
+            Own::offer_reader(&mut Arc::make_mut(setup).tools);
         }
     }
 
@@ -190,7 +213,7 @@ impl State {
         }
         self.untrusted |= setup.untrusted;
         self.attempt.limits = setup.limits;
-        self.setup = Some(setup);
+        self.setup = Some(Arc::new(setup));
         self.release_notes();
     }
 
@@ -207,7 +230,9 @@ impl State {
                 "the {judge} did not pass in {count} tries: {}",
                 excerpt(failure, 500)
             );
-            self.attempt.verdict.get_or_insert(Ending::failed(reason));
+            self.attempt
+                .verdict
+                .get_or_insert(Ending::new(Cause::Check, reason));
         }
         self.tell(format!(
             "The {judge} of your work failed. Mend this, then answer again.\n{failure}"
@@ -225,11 +250,11 @@ impl State {
         );
         self.workflow.rounds.clear();
         self.left_out.clear();
-        self.unheard.clear();
+        self.joined.extend(self.cancelled_events.drain(..));
         let is_workflow = self.is_workflow();
         for slot in self.batch.iter_mut().flat_map(|batch| &mut batch.slots) {
             let has_failed =
-                matches!(slot.stage, Stage::Over { fate, .. } if fate != CallOutcome::Worked);
+                matches!(slot.stage, Stage::Over { outcome, .. } if outcome != CallOutcome::Worked);
             if slot.stage == Stage::WithChild || (is_workflow && has_failed) {
                 (slot.stage, slot.approved, slot.is_restarted) = (Stage::Ready, None, true);
             }

@@ -30,22 +30,22 @@ impl State {
     pub(super) fn finish_call(
         &mut self,
         call: usize,
-        fate: CallOutcome,
+        outcome: CallOutcome,
         content: Content,
         output: Option<Value>,
     ) {
         let (mut made, has_doubts) = (None, !self.unresolved.is_empty());
         self.edit_slot(call, |slot| {
             let (tool, arguments) = slot.target();
-            made = (fate == CallOutcome::Unknown || has_doubts)
+            made = (outcome == CallOutcome::Unknown || has_doubts)
                 .then(|| (tool.to_owned(), arguments.clone()));
             slot.stage = Stage::Over {
-                fate,
+                outcome,
                 content,
                 output,
             };
         });
-        match (made, fate) {
+        match (made, outcome) {
             (Some(made), CallOutcome::Unknown) => {
                 self.unknown.push(made.clone());
                 self.unresolved.push(made);
@@ -88,16 +88,17 @@ impl State {
             return;
         };
         self.untrusted |= answer.untrusted;
+        self.received_files.extend(answer.files.iter().cloned());
         let is_denied = answer.decision == Decision::Denied;
         let said = answer.text.clone().unwrap_or_default();
-        let (call, fate, text) = match pending.subject {
-            Subject::Draft { entry, text } => {
+        let (call, outcome, text) = match pending.subject {
+            Subject::Draft { to, text, .. } => {
                 let draft = match answer.text {
                     _ if is_denied => Draft::Dropped,
                     Some(edited) if edited != text => Draft::Edited(edited),
                     _ => Draft::Approved(text),
                 };
-                self.attempt.drafts.insert(entry, draft);
+                self.attempt.drafts.insert(to, draft);
                 return;
             }
             Subject::Call(call) | Subject::Repeat(call) if !is_denied => {
@@ -136,7 +137,7 @@ impl State {
             .result_bytes()
             .max(self.conversation.window().task_bytes());
         let text = self.show(text.trim_end().to_owned(), most);
-        self.finish_call(call, fate, Content::text(text), None);
+        self.finish_call(call, outcome, Content::text(text), None);
     }
 
     pub(super) fn take_report(
@@ -149,18 +150,18 @@ impl State {
         }: Report,
     ) {
         self.spend(usage);
-        let Some((errand, _)) = self.attempt.children.remove(&child) else {
+        let Some((purpose, _)) = self.attempt.children.remove(&child) else {
             return;
         };
         let objection = objection(&ending);
         self.untrusted |=
-            ending.untrusted && (objection.is_some() || matches!(errand, ChildPurpose::Call(_)));
+            ending.untrusted && (objection.is_some() || matches!(purpose, ChildPurpose::Call(_)));
         self.audience.has_private |= has_private;
-        let mut finish = |call, fate, text: String, output| {
+        let mut finish = |call, outcome, text: String, output| {
             let text = self.show(text, self.result_bytes());
-            self.finish_call(call, fate, Content::text(text), output);
+            self.finish_call(call, outcome, Content::text(text), output);
         };
-        match (errand, objection) {
+        match (purpose, objection) {
             (ChildPurpose::Call(call), _) => match ending.outcome {
                 Outcome::Done => finish(call, CallOutcome::Worked, ending.text, ending.output),
                 Outcome::Skipped => {

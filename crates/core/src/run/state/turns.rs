@@ -5,12 +5,14 @@ use std::mem::take;
 use super::{Answered, Outage, State};
 use crate::model::{Message, Stop, Turn};
 use crate::run::repeats::Repeats;
+use crate::run::{Arrival, Cause, Screening};
 use crate::run::{Batch, Ending, ModelFailure, Note, Nudge, Purpose, Voice};
 use crate::usage::Usage;
 
 impl State {
     pub(super) fn note(&mut self, note: Note) {
         self.untrusted |= note.untrusted;
+        self.received_files.extend(note.files.iter().cloned());
         let files: Vec<&str> = note.files.iter().map(|file| &*file.name).collect();
         let text = match &note.voice {
             Voice::Operator(_) => format!("An instruction from the operator:\n{}", note.text),
@@ -20,15 +22,30 @@ impl State {
                 files.join(", "),
                 note.text
             ),
-            Voice::Harness(_) | Voice::Predecessor => note.text.clone(),
+            Voice::Harness(_) | Voice::Predecessor | Voice::Inherited => note.text.clone(),
         };
+        if matches!(
+            note.voice,
+            Voice::Operator(_) | Voice::Event | Voice::Inherited
+        ) {
+            self.directions.push(text.clone());
+        }
         match note.voice {
             Voice::Harness(Nudge::Repeats) => self.attempt.is_warned = true,
             Voice::Harness(Nudge::BadAnswer) => self.attempt.bad_answers += 1,
             Voice::Harness(Nudge::LastWords) => self.attempt.is_winding_up = true,
             Voice::Operator(_) => self.attempt.repeats = Repeats::default(),
-            Voice::Event => self.unheard.push(note),
-            Voice::Predecessor => {}
+            Voice::Event => {
+                let joined = self.joined.pop_front();
+                self.unheard.push(Arrival {
+                    task: Some(note.text),
+                    untrusted: note.untrusted,
+                    files: note.files,
+                    screening: Screening::Passed,
+                    ..joined.unwrap_or_else(|| self.arrival.clone())
+                });
+            }
+            Voice::Predecessor | Voice::Inherited => {}
         }
         self.tell(text);
     }
@@ -114,9 +131,9 @@ impl State {
         }
     }
 
-    pub(super) fn set_back(&mut self, setback: ModelFailure, mut outage: Outage) {
+    pub(super) fn fail_model_call(&mut self, failure: ModelFailure, mut outage: Outage) {
         let purpose = self.asking.take().map(|asking| asking.purpose);
-        match setback {
+        match failure {
             ModelFailure::Outage => {
                 outage.since = self
                     .attempt
@@ -136,7 +153,9 @@ impl State {
             }
             ModelFailure::Rejected => {
                 let reason = format!("the model refused the request: {}", outage.error);
-                self.attempt.verdict.get_or_insert(Ending::failed(reason));
+                self.attempt
+                    .verdict
+                    .get_or_insert(Ending::new(Cause::ModelRejected, reason));
             }
             ModelFailure::OutOfTime => self.attempt.worked = self.attempt.limits.time.0,
             ModelFailure::Lost => {}

@@ -127,6 +127,12 @@ impl Toolset for RepositoryTools {
         Ok(self.tools.clone())
     }
 
+    fn is_outage(&self, error: &anyhow::Error) -> bool {
+        error
+            .downcast_ref()
+            .is_some_and(super::GitHubError::is_temporary)
+    }
+
     async fn prepare(&self, run: &RunContext, _task: &str) -> anyhow::Result<Briefing> {
         if !self.kit.config.checkout {
             return Ok(Briefing::default());

@@ -19,3 +19,6 @@ CREATE TABLE timed_holds (
     PRIMARY KEY (owner, until)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
 CREATE INDEX timed_holds_by_expiry ON timed_holds (until, owner);
+
+DROP INDEX deliveries_prunable;
+CREATE INDEX deliveries_prunable ON deliveries (due) WHERE state IN ('sent', 'dropped') AND run IS NULL;

@@ -1,0 +1,178 @@
+//! Decides what an event becomes: an answer, a part of a run under way, a new run, or nothing.
+
+use std::time::Duration;
+
+use super::placing::{Placing, Start};
+use super::rate::Rate;
+use super::seen::Seen;
+use super::{Incoming, answer};
+use crate::env::{Change, Env};
+use crate::facts::{Decided, Facts};
+use crate::id::RunId;
+use crate::outbox::alerts::Alert;
+use crate::policy::{Policy, Source, TriggerPolicy};
+use crate::run::{Cause, Ending, Mode};
+use crate::store::{Op, StoreError};
+use crate::submission::Receipt;
+
+/// Gives no receipt if the event needs a place in the backlog and there is none.
+pub fn admit(
+    incoming: &Incoming,
+    trigger: &TriggerPolicy,
+    has_room: bool,
+    policy: &Policy,
+    facts: &Facts,
+    env: &Env,
+) -> Decided<Change<Option<Receipt>>> {
+    let pass = |receipt| Ok(Change::new(incoming.cursor.clone(), Some(receipt)));
+    // A webhook's event is seldom a repeat, and its commit finds out without a look.
+    let looks =
+        !has_room || facts.refusal().is_some() || !matches!(trigger.source, Source::Webhook);
+    let seen = if looks {
+        Seen::look(incoming, trigger, facts)?
+    } else {
+        Seen::default()
+    };
+    if let Some(run) = seen.run.or(answer::taken_by(incoming, facts)?) {
+        return pass(Receipt::SeenBefore {
+            run: run.to_string(),
+        });
+    }
+    let (run, ops) = match (
+        answer::as_answer(incoming, trigger, facts, env)?,
+        incoming.rendered(trigger),
+    ) {
+        (Some(answered), _) => answered,
+        (None, None) => return pass(unwanted()),
+        (None, Some(_)) if !has_room => {
+            return Ok(Change::new(backlog_is_full(policy, facts, env)?, None));
+        }
+        (None, Some(rendered)) => {
+            let placing = Placing {
+                incoming,
+                rendered,
+                trigger,
+                policy,
+                env,
+            };
+            let rate = Rate::of(
+                facts,
+                env.now,
+                trigger,
+                &incoming.event,
+                rendered.thread.as_ref(),
+            );
+            if let Some(StoreError::OverLimit(_)) = facts.refusal() {
+                over_limit(&placing, &rate, facts)?
+            } else {
+                let (run, ops) = placing.place(facts)?;
+                (run, [ops, rate.count()].concat())
+            }
+        }
+    };
+    let ops = seen
+        .remember(run, incoming, trigger, env)
+        .into_iter()
+        .chain(ops)
+        .chain(incoming.cursor.clone());
+    Ok(Change::new(
+        ops,
+        Some(Receipt::Stored {
+            run: run.to_string(),
+        }),
+    ))
+}
+
+/// Starts a run by hand: no rate limit or joining. A dry run leaves no dedupe key.
+pub fn fire(
+    incoming: &Incoming,
+    trigger: &TriggerPolicy,
+    mode: Mode,
+    policy: &Policy,
+    facts: &Facts,
+    env: &Env,
+) -> Decided<Change<Receipt>> {
+    let seen = Seen::look(incoming, trigger, facts)?;
+    if let Some(run) = seen.run {
+        return Ok(Change::new(
+            incoming.cursor.clone(),
+            Receipt::SeenBefore {
+                run: run.to_string(),
+            },
+        ));
+    }
+    let Some(rendered) = incoming.rendered(trigger) else {
+        return Ok(Change::none(unwanted()));
+    };
+    let (run, mut ops) = Placing {
+        incoming,
+        rendered,
+        trigger,
+        policy,
+        env,
+    }
+    .start(Start::ByHand(mode));
+    if mode != Mode::Dry {
+        ops.extend(seen.remember(run, incoming, trigger, env));
+    }
+    ops.extend(incoming.cursor.clone());
+    Ok(Change::new(
+        ops,
+        Receipt::Stored {
+            run: run.to_string(),
+        },
+    ))
+}
+
+fn unwanted() -> Receipt {
+    Receipt::Unwanted {
+        reason: "the trigger's `when` is false".to_owned(),
+    }
+}
+
+/// Stores a run that waits for room, or else one that is skipped.
+fn over_limit(placing: &Placing, rate: &Rate, facts: &Facts) -> Decided<(RunId, Vec<Op>)> {
+    let (name, env) = (&placing.incoming.event.trigger, placing.env);
+    let (topic, consequence, start, counts) = match rate.later()? {
+        Some((time, counts)) => (
+            "wait",
+            format!("wait until there is room, from {time:.0} on."),
+            Start::At(time),
+            counts,
+        ),
+        None => {
+            let skipped = Ending::new(Cause::Declined, "it is over the trigger's rate limit");
+            let consequence = "become skipped runs. `nightdesk runs retry` runs one.";
+            (
+                "rate",
+                consequence.to_owned(),
+                Start::Never(Box::new(skipped)),
+                Vec::new(),
+            )
+        }
+    };
+    let alert = Alert::new(
+        format!("{topic} {name}"),
+        format!("{name} is over its rate limit"),
+        format!("Events of `{name}` are over its `rate_limit`, and {consequence}"),
+    );
+    let alert = alert.raise_once(
+        Some(env.now + placing.trigger.rate_limit.window().0),
+        facts,
+        env,
+    )?;
+    let (run, ops) = placing.start(start);
+    Ok((run, [alert, counts, ops].concat()))
+}
+
+fn backlog_is_full(policy: &Policy, facts: &Facts, env: &Env) -> Decided<Vec<Op>> {
+    let text = format!(
+        "{} runs are unfinished, so new events are turned away. `nightdesk status` shows what holds them up.",
+        policy.daemon.backlog
+    );
+    Alert::new("backlog", "The backlog is full", text).raise_once(
+        Some(env.now + Duration::from_hours(1)),
+        facts,
+        env,
+    )
+}

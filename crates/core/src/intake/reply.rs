@@ -1,0 +1,101 @@
+//! An approver's reply by mail: a decision, or words that are answered with how to decide.
+
+use super::bookkeeping::Rejection;
+use crate::env::{Change, Env};
+use crate::event::Origin;
+use crate::facts::{Decided, Facts};
+use crate::keys;
+use crate::message::Message;
+use crate::outbox::post;
+use crate::people::{self, AnswerError, Request};
+use crate::policy::Policy;
+use crate::run::Answer;
+use crate::store::{DeliveryId, Op};
+use crate::submission::Response;
+
+/// To one person about one request. It ends a loop with a responder that has no marker.
+const MAX_EXPLANATIONS: i64 = 3;
+
+/// Gives the rejection that it stores, if the reply decides nothing.
+pub fn respond(
+    trigger: &str,
+    response: &Response,
+    policy: &Policy,
+    facts: &Facts,
+    env: &Env,
+) -> Decided<Change<Option<Rejection>>> {
+    let Response {
+        sender,
+        request: id,
+        ..
+    } = response;
+    let refuse = |why: AnswerError, mut ops: Vec<Op>| {
+        let rejection = Rejection::new(
+            &format!("a reply from {sender} to request {id} was not taken: {why}"),
+            env,
+        );
+        ops.push(rejection.store(trigger, env));
+        Ok(Change::new(ops, Some(rejection)))
+    };
+    let Some(request) = Request::find(id, facts)? else {
+        return refuse(AnswerError::NotOpen(id.clone()), Vec::new());
+    };
+    if !has(&request.asked, sender) {
+        return refuse(AnswerError::Unfit("this sender was not asked"), Vec::new());
+    }
+    let taken = match people::read_reply(request.kind, &response.text) {
+        Some((decision, text)) => people::answer(
+            &Answer::new(request.id.clone(), decision, Some(text), sender),
+            facts,
+            env,
+        )?,
+        None => Change::none(Err(AnswerError::Unfit(
+            "its first line is not just `approve` or `deny`",
+        ))),
+    };
+    match taken.value {
+        Ok(_) => Ok(Change::new(taken.ops, None)),
+        Err(why @ AnswerError::NotOpen(_)) => refuse(why, Vec::new()),
+        Err(why) => refuse(why, explain(&request, response, policy, facts, env)?),
+    }
+}
+
+fn explain(
+    request: &Request,
+    to: &Response,
+    policy: &Policy,
+    facts: &Facts,
+    env: &Env,
+) -> Decided<Vec<Op>> {
+    let key = keys::explained(&request.id, &to.sender);
+    let so_far: i64 = facts.document(&key)?.unwrap_or_default();
+    // The `from` of the channel that asked is known to lead back to a mailbox that is watched.
+    let asking = facts.deliveries(request.run)?.iter().find(|delivery| {
+        let about = delivery
+            .message
+            .parse()
+            .ok()
+            .and_then(|it: Message| it.request);
+        about.is_some_and(|about| about.id == request.id)
+            && policy
+                .channels
+                .get(&delivery.channel)
+                .is_some_and(|channel| has(&channel.responders, &to.sender))
+    });
+    let Some(asking) = asking.filter(|_| so_far < MAX_EXPLANATIONS && !to.origin.automatic) else {
+        return Ok(Vec::new());
+    };
+    let message = Message {
+        origin: Some(Origin::Mail(to.origin.clone())),
+        ..request.how_to_reply()
+    };
+    let id = DeliveryId(format!("reply-{}", env.new_id()));
+    Ok(vec![
+        Op::put(key, &(so_far + 1), Some(request.expires)),
+        post(id, Some(request.run), &asking.channel, message, env),
+    ])
+}
+
+fn has(people: &[String], sender: &str) -> bool {
+    people.iter().any(|one| one.eq_ignore_ascii_case(sender))
+}

@@ -1,0 +1,69 @@
+//! Where a payload keeps what people read. The triggers know each service's format, and say it in
+//! these terms.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Layout {
+    /// A JSON pointer to what the sender wrote, if the event is a message in a conversation.
+    pub words: Option<&'static str>,
+    /// Pointers to where a title may be, the best first.
+    pub titles: &'static [&'static str],
+    pub noise: Noise,
+    /// Others read along where the event was written.
+    pub is_from_a_group: bool,
+    /// It comes from nobody, as a schedule's slot does, so its runs are the agent's own.
+    pub is_from_nobody: bool,
+}
+
+/// The keys that a sender adds for machines alone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Noise {
+    pub names: Vec<String>,
+    pub endings: Vec<String>,
+    pub except: Vec<String>,
+}
+
+impl Noise {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The payload as text, without these keys and without empty values.
+    ///
+    /// Journals refer to this text rather than copy it, so it is part of the stored format.
+    pub fn strip(&self, payload: &Value) -> Option<String> {
+        let text = match self.lean(payload)? {
+            Value::String(text) => text,
+            json => json.to_string(),
+        };
+        Some(text.replace("</event>", "<\\/event>"))
+    }
+
+    fn lean(&self, value: &Value) -> Option<Value> {
+        match value {
+            Value::Null => None,
+            Value::Array(items) => Some(
+                items
+                    .iter()
+                    .map(|item| self.lean(item).unwrap_or_default())
+                    .collect(),
+            ),
+            Value::Object(fields) => {
+                let kept = fields.iter().filter(|(key, _)| !self.covers(key));
+                let kept = kept.filter_map(|(key, item)| Some((key.clone(), self.lean(item)?)));
+                Some(Map::from_iter(kept))
+                    .filter(|kept| !kept.is_empty())
+                    .map(Value::Object)
+            }
+            other => Some(other.clone()),
+        }
+    }
+
+    fn covers(&self, key: &String) -> bool {
+        let is_named =
+            self.names.contains(key) || self.endings.iter().any(|end| key.ends_with(end));
+        is_named && !self.except.contains(key)
+    }
+}

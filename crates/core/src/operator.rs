@@ -1,0 +1,63 @@
+//! What an operator's commands write.
+
+use crate::env::{Change, Env};
+use crate::facts::{Decided, Facts};
+use crate::id::RunId;
+use crate::run::{Entry, Limits, Note, Post, Record, Voice};
+use crate::store::{Delivery, DeliveryState, Op};
+use crate::{journal, keys};
+
+pub fn steer(run: RunId, by: String, text: &str, env: &Env) -> Vec<Op> {
+    vec![Post::Steer(Note::new(Voice::Operator(by), env.mask(text))).to(run)]
+}
+
+pub fn cancel(run: RunId, by: &str) -> Vec<Op> {
+    vec![Post::Cancel(format!("{by} cancelled it")).to(run)]
+}
+
+/// The same run goes on, with fresh limits.
+pub fn retry(run: RunId, limits: Limits, env: &Env) -> Vec<Op> {
+    let mut entry = Entry {
+        at: env.now,
+        record: Record::Retried { limits },
+    };
+    vec![Op::Reopen {
+        run,
+        record: journal::encode(&mut entry, None),
+    }]
+}
+
+/// One that is pending and due is left out, as it may be on its way at this moment.
+pub fn resend(mut deliveries: Vec<Delivery>, env: &Env) -> Change<Vec<Delivery>> {
+    deliveries.retain(|it| it.state != DeliveryState::Pending || it.due > env.now);
+    for delivery in &mut deliveries {
+        if delivery.state == DeliveryState::Sent {
+            delivery.parts_sent = 0;
+        }
+        (delivery.state, delivery.due, delivery.attempts) = (DeliveryState::Pending, env.now, 0);
+    }
+    Change::new(
+        deliveries.clone().into_iter().map(Op::PutDelivery),
+        deliveries,
+    )
+}
+
+/// Only a dead delivery can be given up. It stays with its run as `dropped`, until that is pruned.
+pub fn give_up(mut delivery: Delivery, by: &str, env: &Env) -> Option<Change<Delivery>> {
+    if delivery.state != DeliveryState::Dead {
+        return None;
+    }
+    let error = delivery.last_error.take().unwrap_or_default();
+    delivery.last_error = Some(format!("{by} dropped it after: {error}"));
+    (delivery.state, delivery.due) = (DeliveryState::Dropped, env.now);
+    Some(Change::new([Op::PutDelivery(delivery.clone())], delivery))
+}
+
+/// The daemon's own secret of this name, which is `fresh` unless some node has made one before.
+pub fn own_secret(name: &str, fresh: &str, facts: &Facts) -> Decided<Change<String>> {
+    let key = keys::vault(name);
+    Ok(match facts.document(&key)? {
+        Some(known) => Change::none(known),
+        None => Change::new(Op::insert(key, &fresh, None), fresh.to_owned()),
+    })
+}

@@ -1,0 +1,9 @@
+//! What goes out, and what becomes of it when sending fails.
+
+pub mod alerts;
+mod post;
+pub mod retry;
+mod view;
+
+pub use post::post;
+pub use view::RunView;

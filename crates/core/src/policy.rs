@@ -1,0 +1,330 @@
+//! The config in force, in the terms that decisions need. A reload replaces it whole.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::event::{Event, Origin};
+use crate::gate::Gate;
+use crate::layout::Layout;
+use crate::model::ToolSpec;
+use crate::permission::Permission;
+use crate::run::{Allowance, Limits, Window, WorkflowStep};
+use crate::store::Key;
+use crate::template::{Condition, Template};
+use crate::units::Period;
+use crate::usage::{Price, Usage};
+
+/// An output limit that every model takes. No call asks for less, however little its run has left.
+pub const MODEST_OUTPUT: u64 = 4096;
+
+pub struct Policy {
+    pub agents: BTreeMap<String, AgentPolicy>,
+    pub triggers: BTreeMap<String, TriggerPolicy>,
+    pub models: BTreeMap<String, ModelPolicy>,
+    pub channels: BTreeMap<String, ChannelPolicy>,
+    pub tools: BTreeMap<String, Arc<dyn DeclaredTool>>,
+    pub daemon: DaemonPolicy,
+    /// From the triggers, which know each service's format.
+    pub layout: fn(&Event) -> Layout,
+    /// From the triggers too: whether these texts hold all that a mail quotes.
+    pub holds_quote: fn(&[String], &str) -> bool,
+}
+
+impl Policy {
+    /// The model, then its fallback, and so on.
+    pub fn model_chain(&self, first: &str) -> Vec<String> {
+        let chain = chain(first, |name| self.models.get(name)?.fallback.as_deref());
+        chain.into_iter().map(str::to_owned).collect()
+    }
+
+    /// The agent, and every agent that a run of it can start.
+    pub fn team<'a>(&'a self, head: &'a str) -> impl Iterator<Item = &'a AgentPolicy> {
+        let team = team(head, |name| Some(self.agents.get(name)?.helpers()));
+        team.into_iter().map(|name| &self.agents[name])
+    }
+}
+
+/// Follows `next` from `first`, until it ends or comes round.
+pub fn chain<'a>(first: &'a str, next: impl Fn(&str) -> Option<&'a str>) -> Vec<&'a str> {
+    let (mut chain, mut coming) = (Vec::new(), Some(first));
+    while let Some(name) = coming.filter(|name| !chain.contains(name)) {
+        chain.push(name);
+        coming = next(name);
+    }
+    chain
+}
+
+/// All that can be reached from `head`. `helpers` gives `None` for a name that does not exist.
+pub fn team<'a, I>(head: &'a str, helpers: impl Fn(&str) -> Option<I>) -> BTreeSet<&'a str>
+where
+    I: Iterator<Item = &'a String>,
+{
+    let (mut team, mut unseen) = (BTreeSet::new(), vec![head]);
+    while let Some(name) = unseen.pop() {
+        if let Some(more) = helpers(name).filter(|_| team.insert(name)) {
+            unseen.extend(more.map(String::as_str));
+        }
+    }
+    team
+}
+
+#[derive(Clone, Debug)]
+pub struct DaemonPolicy {
+    pub workers: usize,
+    pub backlog: u64,
+    pub retention: Duration,
+    pub alerts: Vec<String>,
+    pub alert_window: Duration,
+    pub alert_after: Duration,
+    pub retry_deliveries_for: Duration,
+    pub shutdown_grace: Duration,
+    /// Set if other nodes share the store: the largest workspace that follows its run to them.
+    pub max_workspace: Option<usize>,
+    /// Without a slash at its end.
+    pub public_url: Option<String>,
+    pub time_zone: TimeZone,
+}
+
+#[derive(Default)]
+pub struct AgentPolicy {
+    /// False if this process has not connected the agent's tools, and so cannot work for it.
+    pub is_connected: bool,
+    pub instructions: String,
+    /// `None` for a workflow.
+    pub model: Option<String>,
+    pub steps: Vec<WorkflowStep>,
+    /// A workflow's model call.
+    pub is_single_call: bool,
+    pub output: Option<Value>,
+    pub check: Vec<String>,
+    pub reviewer: Option<String>,
+    /// The tools whose calls the reviewer sees first.
+    pub review: Vec<String>,
+    pub delegates: Vec<String>,
+    pub gate: Gate,
+    /// The specs of the harness's own tools that it is granted.
+    pub own_tools: Vec<ToolSpec>,
+    pub ask: Vec<(String, Option<Condition>)>,
+    pub allow_untrusted: Vec<String>,
+    pub approvers: Vec<String>,
+    pub wait_for_people: Duration,
+    pub limits: Limits,
+    pub workspace: Option<LastingWorkspace>,
+    /// The taint of each lasting workspace that holds some of its knowledge or skills.
+    pub reads_from: Vec<Key>,
+    pub rollback: bool,
+    pub checks_out: bool,
+    pub lock: Option<String>,
+    pub hooks: Hooks,
+}
+
+impl AgentPolicy {
+    fn helpers(&self) -> impl Iterator<Item = &String> {
+        self.delegates.iter().chain(&self.reviewer)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct LastingWorkspace {
+    pub path: PathBuf,
+    /// The same on every node, and for all agents that name this folder.
+    pub taint: Key,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Hooks {
+    /// Sees each run's `task` before any model does.
+    pub before_run: Vec<String>,
+    /// Sees each call's `arguments` before the gate does.
+    pub before_tool: Vec<String>,
+    /// Sees each call's `result` before the journal and the model do.
+    pub after_tool: Vec<String>,
+    /// Sees the `text` of each result, notice and question before it is sent.
+    pub before_deliver: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TriggerPolicy {
+    pub agent: String,
+    pub source: Source,
+    pub when: Option<Condition>,
+    pub prompt: Option<Template>,
+    /// As it is written. See [`Self::trusts`].
+    pub trusted: Option<Condition>,
+    pub sender: Option<Template>,
+    pub thread: Option<Template>,
+    pub on_new: OnNew,
+    pub debounce: Option<Period>,
+    pub precheck: Vec<String>,
+    pub min_permission: Option<Permission>,
+    pub rate_limit: RateLimit,
+    pub expect_every: Option<Period>,
+    pub deliver: Vec<Deliver>,
+    pub failure_notice: Option<FailureNotice>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Source {
+    #[default]
+    Webhook,
+    Schedule {
+        discovers: bool,
+        time_zone: Option<TimeZone>,
+    },
+    Mailbox {
+        files_by_outcome: bool,
+    },
+}
+
+impl TriggerPolicy {
+    /// Whether it is known that no stranger wrote the event.
+    pub fn trusts(&self, event: &Event) -> bool {
+        match &self.trusted {
+            None => matches!(
+                self.source,
+                Source::Schedule {
+                    discovers: false,
+                    ..
+                }
+            ),
+            Some(Condition::Always(answer)) => *answer,
+            Some(condition) => condition.known(&event.scope()) == Some(true),
+        }
+    }
+}
+
+/// What the sender is told when a run fails: a template, or false for nothing.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum FailureNotice {
+    IsSent(bool),
+    Text(Template),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnNew {
+    /// It waits for its turn.
+    #[default]
+    Queue,
+    /// It joins the current run at its next checkpoint.
+    Steer,
+    /// It cancels the thread's unfinished runs.
+    Replace,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+pub struct RateLimit {
+    /// Events per window, from all senders together. Default: no limit.
+    pub runs: Option<u32>,
+    /// Events per window from one sender. Default: 20 for mail, otherwise no limit.
+    pub per_sender: Option<u32>,
+    /// Events per window in one thread. Default: 20 for GitHub, `per_sender` for mail, otherwise no limit.
+    pub per_thread: Option<u32>,
+    /// Default: "1h".
+    pub window: Option<Period>,
+    /// More mails per window than this in one conversation are a loop. Others wait for room.
+    #[serde(skip)]
+    pub mail_loop: Option<u32>,
+}
+
+impl RateLimit {
+    pub fn window(&self) -> Period {
+        self.window.unwrap_or(Period::seconds(60 * 60))
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct Deliver {
+    /// The channel's name.
+    pub channel: String,
+    /// The result is sent only if this holds. It sees `run` and `event`.
+    pub when: Option<Condition>,
+    /// What is sent. It sees `run` and `event`. Default: the agent's answer.
+    pub text: Option<Template>,
+    /// Whether it is held as a draft, for a person to approve, edit or drop. Default: false.
+    #[serde(default)]
+    pub ask: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ModelPolicy {
+    pub window: Window,
+    /// The config sets `max_output`, so it is asked for whatever the run has left.
+    pub has_fixed_output: bool,
+    pub price: Option<Price>,
+    pub fallback: Option<String>,
+    /// How many calls may be under way at once, on this node.
+    pub concurrency: Option<usize>,
+    /// The types of files that it takes.
+    pub media_types: Vec<&'static str>,
+}
+
+impl ModelPolicy {
+    pub fn takes(&self, media_type: &str) -> bool {
+        self.media_types.contains(&media_type)
+    }
+
+    pub fn cost(&self, input_tokens: u64, output_tokens: u64) -> Usage {
+        let usage = Usage {
+            input_tokens,
+            output_tokens,
+            ..Usage::default()
+        };
+        Usage {
+            usd: self
+                .price
+                .map(|price| price.of(&usage, 0))
+                .unwrap_or_default(),
+            ..usage
+        }
+    }
+
+    /// A call reserves its whole output, so it asks for no more than a quarter of its `room`.
+    pub fn max_output_within(&self, input_tokens: u64, room: Allowance) -> u64 {
+        if self.has_fixed_output {
+            return self.window.max_output;
+        }
+        let affordable = self.price.zip(room.usd).map(|(price, usd)| {
+            let [.., output_rate] = price.rates(input_tokens);
+            let dollars = f64::from(usd) - f64::from(self.cost(input_tokens, 0).usd);
+            (dollars * 1e6 / output_rate) as u64
+        });
+        let left = room.tokens.saturating_sub(input_tokens);
+        let share = (left.min(affordable.unwrap_or(left)) / 4).max(MODEST_OUTPUT);
+        self.window.max_output.min(share)
+    }
+}
+
+/// Whether a message about an event from there has anywhere to go.
+pub type Reaches = Arc<dyn Fn(Option<&Origin>) -> bool + Send + Sync>;
+
+#[derive(Clone)]
+pub struct ChannelPolicy {
+    /// It has no destination of its own, and answers where the event came from.
+    pub answers_sender: bool,
+    pub reaches: Reaches,
+    /// Who may answer a request by replying, written like an event's `sender`.
+    pub responders: Vec<String>,
+    pub subject: Option<Template>,
+    /// A result's `output` goes out beside its text.
+    pub sends_output: bool,
+}
+
+/// The rules in a tool's own table. Neither does any I/O.
+pub trait DeclaredTool: Send + Sync {
+    /// All that a call takes from `event`, or null if it takes nothing.
+    fn binding(&self, event: &Event) -> Value;
+
+    /// When its `window` opens, or `None` if it may be called now.
+    fn next_opening(&self, now: Timestamp) -> Option<Timestamp>;
+}

@@ -1,0 +1,304 @@
+//! Takes a turn's calls through the gate. Reads and sub-agents run side by side, the rest in order.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::context::Context;
+use super::hooks::{self, Hook};
+use super::unknown::{Earlier, Precedent};
+use super::{Effect, Step, Then, ToolRun, Wait, children, own, requests, results, workspace};
+use crate::facts::{Decided, output};
+use crate::gate::{Callee, is_harmless, is_named, passes_mask_on};
+use crate::job::{Job, ToolInfo};
+use crate::policy::AgentPolicy;
+use crate::run::{CallOutcome, ChildPurpose, Mode, Place, Record, Slot, Stage, Subject};
+use crate::secrets::Secrets;
+use crate::tool::own::Own;
+use crate::tool::{OnUnknown, SideEffect, ToolPolicy};
+
+/// What stands between an admitted call and its start.
+enum CallBlocker<'a> {
+    Review(&'a str),
+    Approval(&'static str),
+    Window(Timestamp),
+}
+
+/// A call with nothing left in its way.
+struct Ready<'a> {
+    call: usize,
+    slot: &'a Slot,
+    policy: ToolPolicy,
+    precedent: Precedent,
+}
+
+pub(super) fn call(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
+    let under_way = &run.state.attempt.children;
+    let is_in_review = under_way
+        .values()
+        .any(|(purpose, _)| matches!(purpose, ChildPurpose::Veto(_)));
+    let Some(batch) = run.state.batch.as_ref().filter(|_| !is_in_review) else {
+        return Ok(children::await_children(run));
+    };
+    let names = batch
+        .slots
+        .iter()
+        .map(|slot| slot.target().0.to_owned())
+        .collect();
+    let tools = output!(run.facts, Job::Tools(Some(names)), Tools).map_or(&[][..], Vec::as_slice);
+    let waiting = Vec::from_iter(
+        batch
+            .unfinished()
+            .filter(|(_, slot)| slot.stage != Stage::WithChild),
+    );
+    let mut ready = Vec::new();
+    for (position, &(call, slot)) in waiting.iter().enumerate() {
+        let busy = ready.len() + under_way.len();
+        if busy >= batch.width {
+            break;
+        }
+        if slot.stage == Stage::Started(SideEffect::Once) {
+            let tool = tools.iter().find(|tool| tool.spec.name == slot.target().0);
+            return results::after_crash(
+                run,
+                call,
+                tool.map_or(OnUnknown::Tell, |tool| tool.policy.on_unknown),
+            );
+        }
+        let callee = match vet(run, agent, call, slot, tools)? {
+            Ok(callee) => callee,
+            Err(step) => return Ok(*step),
+        };
+        let policy = callee.policy();
+        let is_parallel = policy.effect == SideEffect::Read
+            && matches!(callee, Callee::Tool(_) | Callee::Own(Own::Delegate));
+        if !is_parallel && busy > 0 {
+            break;
+        }
+        if is_held_back(run, callee) {
+            return Ok(stub(run, call, slot));
+        }
+        let precedent = Precedent::of(run, call, slot, policy)?;
+        match (blocker(run, agent, slot, policy, precedent.earlier), callee) {
+            (Some(_), _) if busy > 0 => break,
+            (Some(CallBlocker::Review(reviewer)), _) => {
+                return Ok(children::review_call(run, reviewer, call, slot));
+            }
+            (Some(CallBlocker::Approval(why)), _) => {
+                return requests::request(run, Subject::Call(call), why.to_owned());
+            }
+            (Some(CallBlocker::Window(opens)), _) => {
+                return Ok(Step::park(Wait::Window {
+                    tool: slot.target().0.to_owned(),
+                    opens,
+                }));
+            }
+            (None, Callee::Own(Own::Delegate)) => {
+                return Ok(children::delegate(
+                    run,
+                    agent,
+                    call,
+                    slot,
+                    (waiting.len() - position).min(batch.width - busy),
+                ));
+            }
+            (None, Callee::Own(own)) => return own::call(run, own, call, slot),
+            (None, Callee::Tool(_)) => ready.push(Ready {
+                call,
+                slot,
+                policy,
+                precedent,
+            }),
+        }
+        if !is_parallel {
+            break;
+        }
+    }
+    Ok(if ready.is_empty() {
+        children::await_children(run)
+    } else {
+        start(run, ready)
+    })
+}
+
+/// Gives the tool to call, or a step that refuses the call or settles its arguments.
+fn vet<'a>(
+    run: &Context,
+    agent: &AgentPolicy,
+    call: usize,
+    slot: &Slot,
+    tools: &'a [ToolInfo],
+) -> Decided<Result<Callee<'a>, Box<Step>>> {
+    let admit = |slot: &Slot| {
+        let callee = agent.gate.admit(slot, run.state.tools(), tools)?;
+        match (run.state.has_seen_mask || run.state.is_workflow()) && passes_mask_on(slot, &callee)
+        {
+            true => Err(format!(
+                "The call did not run: its arguments hold {}, which only stands in for a hidden value. \
+                 Leave that part out; to change a file, edit the passages around it.",
+                Secrets::MASK
+            )),
+            false => Ok(callee),
+        }
+    };
+    let refuse = |why: String| Box::new(run.finish_call(call, CallOutcome::Failed, &why));
+    let arguments = match admit(slot) {
+        admitted if slot.vetted.is_some() => return Ok(admitted.map_err(refuse)),
+        Ok(callee) if !hooks::exists(run, Hook::BeforeTool) => return Ok(Ok(callee)),
+        Ok(_) => slot.target().1.clone(),
+        Err(_) => {
+            let unquoted = Slot {
+                vetted: agent.gate.unquoted(slot, run.state.tools(), tools),
+                ..slot.clone()
+            };
+            match admit(&unquoted) {
+                Ok(_) => unquoted.target().1.clone(),
+                Err(why) => return Ok(Err(refuse(why))),
+            }
+        }
+    };
+    Ok(Err(
+        match hooks::pass(
+            run,
+            Hook::BeforeTool,
+            arguments,
+            || json!({ "tool": slot.target().0 }),
+        )? {
+            Ok(arguments) => Box::new(Step::of(Record::Vetted { call, arguments })),
+            Err(blocked) => refuse(format!("The call did not run, as {blocked}")),
+        },
+    ))
+}
+
+fn is_held_back(run: &Context, callee: Callee) -> bool {
+    match (run.state.arrival.mode, callee) {
+        (Mode::Dry, _) => callee.policy().effect != SideEffect::Read,
+        (Mode::Trial, Callee::Tool(tool)) => tool.answers_sender,
+        _ => false,
+    }
+}
+
+/// A fork answers from the record where it can.
+fn stub(run: &Context, call: usize, slot: &Slot) -> Step {
+    let (tool, arguments) = slot.target();
+    let mut recorded = run
+        .state
+        .arrival
+        .fork
+        .iter()
+        .flat_map(|fork| &fork.recorded);
+    match recorded.find(|one| one.answers(tool, arguments)) {
+        Some(one) if one.failed => run.finish_call(call, CallOutcome::Failed, &one.result),
+        Some(one) => run.finish_call(call, CallOutcome::Worked, &one.result),
+        None => run.finish_call(call, CallOutcome::Worked, own::DRY_RESULT),
+    }
+}
+
+fn blocker<'a>(
+    run: &Context,
+    agent: &'a AgentPolicy,
+    slot: &Slot,
+    policy: ToolPolicy,
+    earlier: Earlier,
+) -> Option<CallBlocker<'a>> {
+    let name = slot.target().0;
+    if let Some(reviewer) = agent
+        .reviewer
+        .as_ref()
+        .filter(|_| !slot.is_reviewed && is_named(&agent.review, name))
+    {
+        return Some(CallBlocker::Review(reviewer));
+    }
+    if run.is_dry() {
+        return None;
+    }
+    // An approval that came with a backup may have been used since.
+    let is_approved = slot.approved.is_some_and(|approved| match earlier {
+        Earlier::Restored(restored) if policy.effect == SideEffect::Once => approved >= restored,
+        _ => true,
+    });
+    let window = || {
+        run.policy
+            .tools
+            .get(name)?
+            .next_opening(run.env.now)
+            .map(CallBlocker::Window)
+    };
+    objection(run, agent, slot, policy, earlier)
+        .filter(|_| !is_approved)
+        .map(CallBlocker::Approval)
+        .or_else(window)
+}
+
+/// Why a person must approve the call, if they must.
+fn objection(
+    run: &Context,
+    agent: &AgentPolicy,
+    slot: &Slot,
+    policy: ToolPolicy,
+    earlier: Earlier,
+) -> Option<&'static str> {
+    let (name, arguments) = slot.target();
+    let scope = || run.state.arrival.event.scope().with("args", arguments);
+    let mut rules = agent.ask.iter().filter(|(tool, _)| is_named([tool], name));
+    let asks = rules.any(|(_, when)| {
+        when.as_ref()
+            .is_none_or(|when| when.known(&scope()) != Some(false))
+    });
+    let has_own_workspace = matches!(workspace::place(run), Place::Run(_));
+    let (is_once, can_harm) = (
+        policy.effect == SideEffect::Once,
+        !is_harmless(policy.effect, policy.reach, has_own_workspace),
+    );
+    Some(match earlier {
+        Earlier::UnknownOutcome if is_once => {
+            "the same call was made before, and its outcome is unknown"
+        }
+        Earlier::Restored(_) if is_once && can_harm => {
+            "the store was restored from a backup, and this call may have been made since"
+        }
+        Earlier::Rerun if is_once && can_harm => {
+            "another run has worked on this event, and may have made this call"
+        }
+        _ if asks => "the agent's `ask` list names this tool",
+        _ if run.state.untrusted && can_harm && !is_named(&agent.allow_untrusted, name) => {
+            "the run has read untrusted text, and this call changes something"
+        }
+        _ => return None,
+    })
+}
+
+fn start(run: &Context, ready: Vec<Ready>) -> Step {
+    let scope = Arc::new(workspace::tool_scope(run, run.state.allowance()));
+    let (mut step, mut effects) = (Step::default(), Vec::new());
+    for Ready {
+        call,
+        slot,
+        policy,
+        precedent,
+    } in ready
+    {
+        let (tool, arguments) = slot.target();
+        step = step.record(Record::CallStarted {
+            call,
+            tool: tool.to_owned(),
+            effect: policy.effect,
+        });
+        if policy.effect != SideEffect::Read {
+            step = step
+                .write(precedent.start(run))
+                .write(workspace::taint(run));
+        }
+        effects.push(Effect::CallTool(ToolRun {
+            tool: tool.to_owned(),
+            arguments: arguments.clone(),
+            scope: scope.clone(),
+            time: policy.timeout.min(run.state.time_left()),
+            grace: (policy.effect == SideEffect::Once).then_some(run.policy.daemon.shutdown_grace),
+            ticket: precedent.ticket(call, policy),
+            idempotency_key: precedent.idempotency_key,
+        }));
+    }
+    step.then(Then::Do(effects))
+}

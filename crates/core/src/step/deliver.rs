@@ -1,0 +1,186 @@
+//! What a run that is done sends to its trigger's `deliver` channels.
+
+use std::cell::LazyCell;
+
+use serde_json::json;
+
+use super::context::Context;
+use super::filter::{Author, Filter};
+use super::hooks::{self, Hook};
+use super::{Step, notices, requests};
+use crate::facts::Decided;
+use crate::message::{Kind, Message};
+use crate::outbox::RunView;
+use crate::outbox::alerts::Alert;
+use crate::policy::Deliver;
+use crate::run::{Destination, Draft, Ending, Omission, Part, Subject};
+use crate::template::Scope;
+use crate::text::excerpt;
+
+pub(super) enum Results {
+    /// They go into the commit that ends the run.
+    Ready(Step),
+    /// A draft is put to a person first.
+    Held(Step),
+    Failed(String),
+}
+
+pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
+    let Some(trigger) = run.trigger() else {
+        return Ok(Results::Failed(
+            "its trigger is no longer in the config, so the result has nowhere to go".to_owned(),
+        ));
+    };
+    let (event, drafts) = (&run.state.arrival.event, &run.state.attempt.drafts);
+    let view = RunView::at_end(run.row, run.state.usage, ending, run.env.now);
+    let scope = LazyCell::new(|| event.scope().with("run", &view));
+    let (mut ops, mut left_out, mut used) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, entry) in trigger.deliver.iter().enumerate() {
+        let channel = &entry.channel;
+        let cannot_go = |why| {
+            Ok(Results::Failed(format!(
+                "the result cannot go to `{channel}`: {why}"
+            )))
+        };
+        let why_not = match entry.when.as_ref().map(|when| when.holds(&scope)) {
+            _ if !notices::reaches(run, channel) => Some("the event has no sender to answer there"),
+            Some(Ok(false)) => Some("its `when` is false"),
+            Some(Err(error)) => return cannot_go(format!("when: {error}")),
+            Some(Ok(true)) | None => None,
+        };
+        if let Some(why) = why_not {
+            left_out.push(Omission::new(Part::Delivery, channel, why));
+            continue;
+        }
+        let to = destination(&trigger.deliver, index);
+        used.extend(to.clone());
+        let (text, author) = match to.as_ref().and_then(|to| drafts.get(to)).cloned() {
+            Some(Draft::Dropped) => continue,
+            Some(Draft::Edited(text)) => (text, Author::Person),
+            Some(Draft::Approved(text)) => (text, Author::AgentOrHook),
+            None => {
+                let text = match text(run, entry, ending, &scope)? {
+                    Ok(text) => text,
+                    Err(why) => return cannot_go(why),
+                };
+                if let Some(shown) = notices::only_shown(run, channel, &text) {
+                    left_out.push(shown);
+                    continue;
+                }
+                if let Some(to) = to.filter(|_| entry.ask) {
+                    let why = format!("results for `{channel}` are held as drafts");
+                    let request = requests::request(
+                        run,
+                        Subject::Draft {
+                            entry: index,
+                            to,
+                            text,
+                        },
+                        why,
+                    )?;
+                    return Ok(Results::Held(request));
+                }
+                (text, Author::AgentOrHook)
+            }
+        };
+        let template = run
+            .policy
+            .channels
+            .get(channel)
+            .and_then(|it| it.subject.as_ref());
+        let subject = match template.map(|subject| subject.render(&scope)).transpose() {
+            Ok(subject) => excerpt(subject.as_ref().unwrap_or(&run.row.title), 200),
+            Err(error) => return cannot_go(format!("its subject: {error}")),
+        };
+        let mut message = Message {
+            origin: event.origin.clone(),
+            fields: view.fields(),
+            files: run.state.attached.clone(),
+            ..Message::new(Kind::Result, subject, text)
+        };
+        ops.extend(
+            Filter {
+                run,
+                entry,
+                author,
+                left_out: &mut left_out,
+            }
+            .apply(&mut message, ending)?,
+        );
+        ops.push(notices::send(run, index, channel, message));
+    }
+    for (to, draft) in drafts.iter().filter(|(to, _)| !used.contains(to)) {
+        if let Draft::Approved(text) | Draft::Edited(text) = draft {
+            let (omission, alert) = stranded(run, &to.channel, text);
+            left_out.push(omission);
+            ops.push(alert.raise(run.env));
+        }
+    }
+    Ok(Results::Ready(run.leave_out(left_out).write(ops)))
+}
+
+/// The place under which a person's word on this entry is kept. A reload may have reordered the
+/// entries since, or taken `ask` from the channel: the word then holds for its first entry.
+fn destination(entries: &[Deliver], index: usize) -> Option<Destination> {
+    let channel = entries[index].channel.clone();
+    let count = |entries: &[Deliver], must_ask: bool| {
+        entries
+            .iter()
+            .filter(|it| it.channel == channel && (it.ask || !must_ask))
+            .count()
+    };
+    let nth = match entries[index].ask {
+        true => count(&entries[..index], true),
+        false if count(entries, true) == 0 => count(&entries[..index], false),
+        false => return None,
+    };
+    Some(Destination { channel, nth })
+}
+
+/// For an approved draft whose place the config no longer allows. It goes nowhere else.
+fn stranded(run: &Context, channel: &str, text: &str) -> (Omission, Alert) {
+    let (id, why) = (
+        run.row.id,
+        "its draft was approved, and the trigger's `deliver` has changed since",
+    );
+    let told = format!(
+        "The draft of run {id} was approved and not sent, as `{}` no longer delivers it to `{channel}`. `nightdesk runs show {id}` has its text.",
+        run.row.trigger
+    );
+    (
+        Omission {
+            text: Some(text.to_owned()),
+            ..Omission::new(Part::Delivery, channel, why)
+        },
+        Alert::new(
+            format!("stranded {} {channel}", run.row.trigger),
+            "An approved draft was not sent",
+            told,
+        ),
+    )
+}
+
+fn text(
+    run: &Context,
+    entry: &Deliver,
+    ending: &Ending,
+    scope: &impl std::ops::Deref<Target = Scope>,
+) -> Decided<Result<String, String>> {
+    let text = match entry.text.as_ref().map(|template| template.render(scope)) {
+        None => ending.text.clone(),
+        Some(Ok(text)) => text,
+        Some(Err(error)) => return Ok(Err(error.to_string())),
+    };
+    Ok(
+        match hooks::pass(
+            run,
+            Hook::BeforeDeliver,
+            text,
+            || json!({ "kind": Kind::Result, "channel": entry.channel }),
+        )? {
+            Ok(text) if text.trim().is_empty() => Err("its text is blank".to_owned()),
+            Ok(text) => Ok(run.env.mask(&text)),
+            Err(blocked) => Err(blocked.to_string()),
+        },
+    )
+}

@@ -1,0 +1,247 @@
+//! The one way out. A run's ending and all that follows from it are one commit.
+
+use super::context::Context;
+use super::deliver::{self, Results};
+use super::{Step, Then, children, history, locks, notices, requests, rollback, workspace};
+use crate::event::Outcome;
+use crate::facts::{Decided, Query};
+use crate::job::{FileTask, Job};
+use crate::outbox::alerts::Alert;
+use crate::policy::Source;
+use crate::run::{Cause, Ending, Place, Post, Record, Report, Stage};
+use crate::store::{Key, Op};
+use crate::submission::Ended;
+use crate::tool::SideEffect;
+use crate::{budget, keys};
+
+/// A limit is reached. An unfinished plan goes on in a fresh run, which the ending itself starts.
+pub(super) fn exhaust(run: &Context, ending: Ending) -> Decided<Step> {
+    let state = run.state;
+    let goes_on = state.plan.iter().any(|item| !item.done)
+        && state.lineage.continuations < state.attempt.limits.continuations
+        && state.attempt.children.is_empty();
+    if !goes_on {
+        return Ok(run.decide(ending));
+    }
+    let id = run.env.new_id();
+    let continuation = Step::default().write(children::continuation(run, id, &ending.text));
+    let ending = Ending {
+        outcome: Outcome::Done,
+        reason: format!("{}; run {id} goes on", ending.reason),
+        continued_in: Some(id),
+        ..ending
+    };
+    Ok(continuation.and(end(run, ending)?))
+}
+
+pub(super) fn end(run: &Context, mut ending: Ending) -> Decided<Step> {
+    let state = run.state;
+    let mut step = Step::default();
+    if state.attempt.verdict.is_none() && ending.outcome != Outcome::Failed {
+        step = run.leave_out(state.steps_left_out(None));
+    }
+    if ending.outcome == Outcome::Done && answers_the_event(run, &ending) {
+        match deliver::results(run, &ending)? {
+            Results::Ready(deliveries) => step = step.and(deliveries),
+            Results::Held(request) => return Ok(request),
+            Results::Failed(reason) => {
+                return Ok(step
+                    .and(run.decide(Ending::new(Cause::Delivery, reason).with_text(ending.text))));
+            }
+        }
+    }
+    if let Some(saving) = rollback::settle(run, &mut ending)? {
+        return Ok(saving);
+    }
+    let step = step.write(history::hand_on(run)?);
+    Ok(step.and(close(
+        run,
+        ending,
+        Vec::from_iter(state.attempt.lock.clone()),
+    )?))
+}
+
+/// All that follows from any ending, even that of a run whose journal cannot be read.
+pub(super) fn close(run: &Context, mut ending: Ending, locks: Vec<Key>) -> Decided<Step> {
+    let state = run.state;
+    ending.untrusted = state.untrusted;
+    ending.owner = Some(state.audience.owner.clone());
+    ending.was_test = state.arrival.mode.is_test();
+    let (outcome, is_answer) = (ending.outcome, answers_the_event(run, &ending));
+    let step = match outcome {
+        Outcome::Failed if is_answer => notices::failure_notice(run, &ending),
+        _ => Step::default(),
+    };
+
+    Ok(step
+        .write(
+            alerts(run, &ending)
+                .into_iter()
+                .map(|alert| alert.raise(run.env)),
+        )
+        .write(if is_answer {
+            filing(run, outcome)
+        } else {
+            Vec::new()
+        })
+        .write(children::run_for_late_events(run))
+        .write(report_to_parent(run, &ending))
+        .write(cancel_children(run)?)
+        .write(cancel_follow_up(run, outcome)?)
+        .write(requests::forget(run))
+        .write(locks::release(run, locks)?)
+        .write([
+            budget::count_ending(outcome.into(), run.env.now),
+            Op::Progress(state.usage),
+            Op::Finish {
+                outcome,
+                reason: ending.reason.clone(),
+            },
+        ])
+        .then(Then::End(tidying(run, &ending)))
+        .record(Record::Ended(ending)))
+}
+
+/// Whether this ending is the task's, and not only that of a part of it.
+fn answers_the_event(run: &Context, ending: &Ending) -> bool {
+    run.row.parent.is_none() && ending.continued_in.is_none() && !run.is_dry()
+}
+
+fn alerts(run: &Context, ending: &Ending) -> Vec<Alert> {
+    if ending.outcome == Outcome::Failed && answers_the_event(run, ending) {
+        return vec![Alert::of_failed_run(run.row, ending)];
+    }
+    let slots = run.state.batch.iter().flat_map(|batch| &batch.slots);
+    let broken_off = slots
+        .filter(|slot| slot.stage == Stage::Started(SideEffect::Once))
+        .map(|slot| slot.target().0);
+    let mut unknown = run
+        .state
+        .unresolved
+        .iter()
+        .map(|(tool, _)| &**tool)
+        .chain(broken_off);
+    Vec::from_iter(
+        unknown
+            .next()
+            .map(|tool| Alert::of_unknown_call(run.row, tool)),
+    )
+}
+
+/// For a mailbox that flags or moves each mail by its run's outcome.
+fn filing(run: &Context, outcome: Outcome) -> Vec<Op> {
+    let state = run.state;
+    if !run.trigger().is_some_and(|trigger| {
+        matches!(
+            trigger.source,
+            Source::Mailbox {
+                files_by_outcome: true
+            }
+        )
+    }) {
+        return Vec::new();
+    }
+    let first = state
+        .arrival
+        .event
+        .origin
+        .iter()
+        .filter(|_| state.lineage.follow_ups == 0);
+    let file = |(index, origin): (usize, &_)| {
+        let name = if index == 0 {
+            run.row.id.to_string()
+        } else {
+            format!("{}-{index}", run.row.id)
+        };
+        let ended = Ended {
+            run: name,
+            origin: Clone::clone(origin),
+            outcome,
+        };
+        Op::put(
+            keys::endings(&run.row.trigger).and(&ended.run),
+            &ended,
+            Some(run.env.now + run.policy.daemon.retention),
+        )
+    };
+    first
+        .chain(&state.lineage.joined)
+        .chain(&state.heard_from)
+        .enumerate()
+        .map(file)
+        .collect()
+}
+
+fn report_to_parent(run: &Context, ending: &Ending) -> Option<Op> {
+    let (state, parent) = (
+        run.state,
+        run.row.parent.filter(|_| ending.continued_in.is_none())?,
+    );
+    let report = Report {
+        child: state.lineage.first.unwrap_or(run.row.id),
+        ending: Ending {
+            diff: None,
+            ..ending.clone()
+        },
+        usage: state.lineage.used_before + state.attempt.usage,
+        has_private: state.audience.has_private,
+    };
+    Some(Post::Report(report).to(parent))
+}
+
+/// The store is asked, as a child may have gone on under another id.
+fn cancel_children(run: &Context) -> Decided<Vec<Op>> {
+    let is_in_doubt = run
+        .state
+        .attempt
+        .verdict
+        .as_ref()
+        .is_some_and(|it| it.cause == Cause::Crash);
+    if run.state.attempt.children.is_empty() && !is_in_doubt {
+        return Ok(Vec::new());
+    }
+    let live = run
+        .facts
+        .rows(Query::Children(run.row.id))?
+        .iter()
+        .filter(|child| !child.status.has_ended());
+    Ok(live
+        .map(|child| Post::Cancel(format!("its parent {} ended", run.row.id)).to(child.id))
+        .collect())
+}
+
+fn cancel_follow_up(run: &Context, outcome: Outcome) -> Decided<Option<Op>> {
+    let Some(id) = run
+        .state
+        .follow_up
+        .filter(|_| outcome == Outcome::Cancelled)
+    else {
+        return Ok(None);
+    };
+    let cancel = || Post::Cancel(format!("run {}, which set it, was cancelled", run.row.id)).to(id);
+    Ok(run.facts.is_unfinished(id)?.then(cancel))
+}
+
+fn tidying(run: &Context, ending: &Ending) -> Vec<Job> {
+    let state = run.state;
+    // A checkout can be gigabytes, so it stays only while a retry or a later run may want it.
+    let drops_checkout = run.agent().is_some_and(|agent| agent.checks_out)
+        && ending.outcome == Outcome::Done
+        && ending.continued_in.is_none()
+        && state.unheard.is_empty()
+        && state.joined.is_empty()
+        && run.row.parent.is_none()
+        && matches!(workspace::place(run), Place::Run(_));
+    let tasks = [
+        state
+            .attempt
+            .has_snapshot
+            .then_some(FileTask::DropSnapshot(run.row.id)),
+        drops_checkout.then_some(FileTask::Remove),
+    ];
+    tasks
+        .into_iter()
+        .flatten()
+        .map(|task| Job::Files(workspace::folder(run), task))
+        .collect()
+}

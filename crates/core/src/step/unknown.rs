@@ -1,0 +1,150 @@
+//! Keeps track, across a task's and a thread's runs, of calls whose outcome is not known.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::CallTicket;
+use super::context::Context;
+use crate::facts::Decided;
+use crate::keys;
+use crate::run::{CallOutcome, Slot, UnknownCall, canonical};
+use crate::store::{Json, Key, Op};
+use crate::tool::{Reach, SideEffect, ToolPolicy};
+
+/// How long other runs know of an unknown outcome, at the least.
+const UNKNOWN_LASTS: Duration = Duration::from_hours(30 * 24);
+
+/// Why a call may have been made already.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Earlier {
+    No,
+    UnknownOutcome,
+    /// The store was restored at this time, after the run's event.
+    Restored(Timestamp),
+    Rerun,
+}
+
+/// What is known of earlier calls that are identical to one that is about to be made.
+pub(super) struct Precedent {
+    pub earlier: Earlier,
+    pub idempotency_key: String,
+    /// The call's documents, as they were found. Only a change to the outside has any.
+    documents: Vec<(Key, Option<Json>)>,
+}
+
+impl Precedent {
+    pub fn of(run: &Context, call: usize, slot: &Slot, policy: ToolPolicy) -> Decided<Self> {
+        let own_key = format!("{}-{}-{call}", run.row.id, run.batch_number());
+        if policy.effect == SideEffect::Read {
+            return Ok(Self {
+                earlier: Earlier::No,
+                idempotency_key: own_key,
+                documents: Vec::new(),
+            });
+        }
+        let (state, (tool, arguments)) = (run.state, slot.target());
+        let keys = if policy.reach == Reach::Outside {
+            document_keys(run, slot)
+        } else {
+            Vec::new()
+        };
+        let found = run
+            .facts
+            .all_raw(&[&keys[..], &[keys::restored()]].concat())?;
+        let unknown = found[..keys.len()]
+            .iter()
+            .flatten()
+            .next()
+            .map(|json| json.parse::<UnknownCall>())
+            .transpose()?;
+        let is_same = |(other, own): &(String, Value)| {
+            other == tool && canonical(own) == canonical(arguments)
+        };
+        let restored = run
+            .facts
+            .document(&keys::restored())?
+            .filter(|at| state.arrival.event.time <= *at);
+        Ok(Self {
+            earlier: match restored {
+                _ if unknown.is_some() || state.unknown.iter().any(is_same) => {
+                    Earlier::UnknownOutcome
+                }
+                Some(at) => Earlier::Restored(at),
+                None if state.arrival.is_rerun => Earlier::Rerun,
+                None => Earlier::No,
+            },
+            idempotency_key: unknown.map_or(own_key, |call| call.idempotency_key),
+            documents: keys
+                .into_iter()
+                .zip(found.into_iter().map(Option::<&Json>::cloned))
+                .collect(),
+        })
+    }
+
+    /// For the commit that starts the call. It is refused if another run has started one since.
+    pub fn start(&self, run: &Context) -> Vec<Op> {
+        let document = UnknownCall {
+            idempotency_key: self.idempotency_key.clone(),
+        };
+        let expires = run.env.now + run.policy.daemon.retention.max(UNKNOWN_LASTS);
+        let write = |(key, value): (Key, _)| {
+            [
+                Op::Expect {
+                    key: key.clone(),
+                    value,
+                },
+                Op::put(key, &document, Some(expires)),
+            ]
+        };
+        self.documents.iter().cloned().flat_map(write).collect()
+    }
+
+    pub fn ticket(&self, call: usize, policy: ToolPolicy) -> CallTicket {
+        let documents = self
+            .documents
+            .iter()
+            .map(|(key, found)| (key.clone(), found.is_some()));
+        CallTicket {
+            call,
+            policy,
+            documents: documents.collect(),
+        }
+    }
+}
+
+/// For the commit that records how the call ended. A refusal says nothing of earlier calls.
+pub(super) fn finish(ticket: &CallTicket, outcome: CallOutcome) -> Vec<Op> {
+    let is_settled = |was_there: bool| match outcome {
+        CallOutcome::Worked => true,
+        CallOutcome::Failed => !was_there,
+        CallOutcome::Unknown => false,
+    };
+    let settled = ticket
+        .documents
+        .iter()
+        .filter(|(_, was_there)| is_settled(*was_there));
+    settled.map(|(key, _)| Op::Delete(key.clone())).collect()
+}
+
+/// The same arguments make another call if the event binds them to another person or order.
+fn document_keys(run: &Context, slot: &Slot) -> Vec<Key> {
+    let ((tool, arguments), state) = (slot.target(), run.state);
+    let binding = run
+        .policy
+        .tools
+        .get(tool)
+        .map(|tool| tool.binding(&state.arrival.event));
+    let call = canonical(&json!([tool, arguments, binding]));
+    let thread = run
+        .row
+        .thread
+        .as_ref()
+        .or(state.audience.owner.thread.as_ref());
+    let in_thread = thread.map(|thread| keys::unknown_call(thread, &call));
+    [keys::unknown_call(state.lineage.root, &call)]
+        .into_iter()
+        .chain(in_thread)
+        .collect()
+}

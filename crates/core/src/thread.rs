@@ -1,0 +1,46 @@
+//! Reads a thread's history, and adds a run's messages to it.
+
+use std::collections::BTreeSet;
+
+use crate::env::Env;
+use crate::facts::{Decided, Facts};
+use crate::journal::put_json;
+use crate::keys;
+use crate::run::{History, HistoryPart, Log};
+use crate::store::{Holder, Key, Op};
+
+/// As a run for this sender finds it.
+pub fn history(thread: &Key, sender: Option<&String>, facts: &Facts) -> Decided<History> {
+    let stored: Option<History> = facts.document(&keys::history(thread))?;
+    Ok(stored.unwrap_or_default().joined_by(sender))
+}
+
+/// Adds a part to the last of `logs`, or to a new one if there is none.
+pub fn append(logs: &mut Vec<Log>, part: &HistoryPart, env: &Env) -> Op {
+    let mut log = logs.pop().unwrap_or_else(|| Log {
+        id: env.new_id(),
+        parts: 0,
+    });
+    let write = put_json(log.id, log.parts.to_string(), part);
+    log.parts += 1;
+    logs.push(log);
+    write
+}
+
+/// The writes that store a history, and keep what it refers to for as long.
+pub fn save(key: Key, history: &History) -> Vec<Op> {
+    let logs = history
+        .logs
+        .iter()
+        .chain(history.shareable.iter().flatten());
+    let files = history.files.iter().filter_map(|file| file.owner);
+    let owners = BTreeSet::from_iter(logs.map(|log| log.id).chain(files));
+    let by = Holder::Until(history.until.unwrap_or(jiff::Timestamp::MAX));
+    let holds = owners.into_iter().map(|owner| Op::Hold { owner, by });
+    holds
+        .chain([
+            Op::put(key.clone(), history, history.until),
+            Op::Signal(key),
+        ])
+        .collect()
+}

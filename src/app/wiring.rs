@@ -1,0 +1,230 @@
+//! A config, with its secrets read and its edges connected. A reload replaces it whole.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use nightdesk_channels::log::LogSettings;
+use nightdesk_core::outbox::alerts;
+use nightdesk_engine::Components;
+use nightdesk_forges::github::GitHub;
+use nightdesk_host::channel::{Channel, ChannelSettings};
+use nightdesk_host::environment::Environment;
+use nightdesk_host::store::Store;
+use nightdesk_host::tool::Toolset;
+use nightdesk_tools::mcp;
+use nightdesk_tools::run_files::RunFiles;
+
+use super::lazy_model::LazyModel;
+use crate::app::agent::Agent;
+use crate::config::policy::policy;
+use crate::config::{ChannelConfig, Config};
+
+/// Which parts a command needs. It works without the secrets of the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need<'a> {
+    Nothing,
+    /// What this agent's runs use, but for channels.
+    Agent(&'a str),
+    Trigger(&'a str),
+    Everything,
+}
+
+/// Secrets could not be read, or the edges could not be made from the config.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+pub struct SetupError(pub anyhow::Error);
+
+pub struct Wiring {
+    pub config: Config,
+    pub components: Components,
+    pub github: Option<GitHub>,
+    /// By agent: its memory, knowledge and skills.
+    pub recall: BTreeMap<String, Arc<dyn Toolset>>,
+}
+
+impl Wiring {
+    /// Reports every part that fails, not only the first.
+    pub fn connect(
+        config: Config,
+        need: Need,
+        environment: &Environment,
+        store: &Arc<dyn Store>,
+    ) -> Result<Self, SetupError> {
+        let wanted = Wanted::of(&config, need);
+        let mut errors = Vec::new();
+        let github = config.github.as_ref().filter(|_| wanted.github);
+        let github = attempt(
+            "github",
+            &mut errors,
+            github.map(|table| table.client(environment)),
+        );
+        let mut models = connect_all("models", &wanted.models, &mut errors, |name| {
+            config.models[name].connect(environment)
+        });
+        for (name, model) in &config.models {
+            models
+                .entry(name.clone())
+                .or_insert_with(|| Arc::new(LazyModel(model.clone(), environment.clone())));
+        }
+        let mut channels = connect_all("channels", &wanted.channels, &mut errors, |name| {
+            connect_channel(&config.channels[name], github.as_ref(), environment)
+        });
+        let log = attempt(
+            "log",
+            &mut errors,
+            Some(LogSettings::default().connect(environment)),
+        );
+        channels.extend(log.map(|log| (alerts::LOG.to_owned(), log)));
+        let servers = connect_all("mcp", &wanted.mcp, &mut errors, |name| {
+            config.mcp[name].connect(name, environment)
+        });
+        let public_url = config
+            .daemon
+            .public_url
+            .as_ref()
+            .filter(|_| !wanted.channels.is_empty());
+        let public_url = attempt(
+            "daemon.public_url",
+            &mut errors,
+            public_url.map(|url| environment.url(url)),
+        );
+        let connect = |name: &str| {
+            Agent::connect(name, &config, github.as_ref(), &servers, environment, store)
+        };
+        let connected = if errors.is_empty() {
+            connect_all("agents", &wanted.agents, &mut errors, connect)
+        } else {
+            BTreeMap::new()
+        };
+        if !errors.is_empty() {
+            return Err(SetupError(anyhow!(errors.join("\n"))));
+        }
+        let (mut policy, mut agents, mut recall) =
+            (policy(&config), BTreeMap::new(), BTreeMap::new());
+        policy.daemon.public_url =
+            public_url.map(|url| url.as_str().trim_end_matches('/').to_owned());
+        policy.daemon.max_workspace = store.is_shared().then_some(config.daemon.max_workspace.0);
+        for (name, agent) in connected {
+            policy.agents.entry(name.clone()).and_modify(|own| {
+                (own.is_connected, own.instructions) = (true, agent.instructions)
+            });
+            agents.insert(name.clone(), agent.tools);
+            recall.insert(name, agent.recall);
+        }
+        let components = Components {
+            policy: Arc::new(policy),
+            agents,
+            models,
+            channels,
+            forge: github.clone().map(|github| Arc::new(github) as _),
+            files: Arc::new(RunFiles {
+                data_dir: environment.data_dir.clone(),
+            }),
+        };
+        Ok(Self {
+            config,
+            components,
+            github,
+            recall,
+        })
+    }
+}
+
+#[derive(Default)]
+struct Wanted {
+    agents: BTreeSet<String>,
+    models: BTreeSet<String>,
+    channels: BTreeSet<String>,
+    mcp: BTreeSet<String>,
+    github: bool,
+}
+
+impl Wanted {
+    fn of(config: &Config, need: Need) -> Self {
+        let mut wanted = Self::default();
+        match need {
+            Need::Nothing => {}
+            Need::Everything => {
+                wanted.agents.extend(config.agents.keys().cloned());
+                wanted.channels.extend(config.channels.keys().cloned());
+                wanted.github = true;
+            }
+            Need::Agent(name) => wanted
+                .agents
+                .extend(config.team(name).into_iter().map(str::to_owned)),
+            Need::Trigger(name) => {
+                if let Some(trigger) = config.triggers.get(name) {
+                    wanted
+                        .agents
+                        .extend(config.team(trigger.agent()).into_iter().map(str::to_owned));
+                    wanted
+                        .channels
+                        .extend(trigger.deliver().into_iter().map(|entry| entry.channel));
+                }
+            }
+        }
+        for agent in wanted.agents.iter().map(|name| &config.agents[name]) {
+            let models = agent
+                .model()
+                .into_iter()
+                .flat_map(|model| config.model_chain(model));
+            wanted.models.extend(models.map(str::to_owned));
+            let listed = agent.permissions.listed();
+            let servers = listed
+                .iter()
+                .filter_map(|tool| mcp::server_of(tool).map(str::to_owned));
+            wanted
+                .mcp
+                .extend(servers.filter(|server| config.mcp.contains_key(server)));
+            wanted
+                .channels
+                .extend(agent.permissions.approvers.iter().cloned());
+            wanted.github |= agent.permissions.repository.is_used(&listed);
+        }
+        if matches!(need, Need::Agent(_)) {
+            wanted.channels.clear();
+        }
+        wanted.github |= wanted
+            .channels
+            .iter()
+            .any(|name| matches!(config.channels.get(name), Some(ChannelConfig::GitHub)));
+        wanted
+    }
+}
+
+fn connect_channel(
+    channel: &ChannelConfig,
+    github: Option<&GitHub>,
+    environment: &Environment,
+) -> Result<Arc<dyn Channel>> {
+    match (channel, github) {
+        // One client, so that tools and channel share its tokens and its pace.
+        (ChannelConfig::GitHub, Some(github)) => Ok(Arc::new(github.clone())),
+        _ => channel
+            .settings(None)
+            .context("it needs a working [github] table")?
+            .connect(environment),
+    }
+}
+
+fn attempt<T>(key: &str, errors: &mut Vec<String>, outcome: Option<Result<T>>) -> Option<T> {
+    outcome?
+        .map_err(|error| errors.push(format!("{key}: {error:#}")))
+        .ok()
+}
+
+fn connect_all<T>(
+    section: &str,
+    names: &BTreeSet<String>,
+    errors: &mut Vec<String>,
+    connect: impl Fn(&str) -> Result<T>,
+) -> BTreeMap<String, T> {
+    let one = |name: &String| {
+        Some((
+            name.clone(),
+            attempt(&format!("{section}.{name}"), errors, Some(connect(name)))?,
+        ))
+    };
+    names.iter().filter_map(one).collect()
+}
