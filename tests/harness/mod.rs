@@ -8,11 +8,15 @@ mod config;
 mod context;
 mod currency;
 mod delegation;
+mod doubt;
 mod effects;
 mod limits;
+mod stored_once;
 mod talking;
+mod tasks;
 mod threads;
 mod turns;
+mod waiting;
 mod workflows;
 
 use serde_json::Value;

@@ -107,6 +107,9 @@ async fn assert_finishes(world: &World, project: Project) {
     attend(&daemon).await;
     for run in daemon.api("runs?limit=1000").await.as_array().unwrap() {
         assert_eq!(run["status"], "done", "{run:#}");
+        daemon
+            .json(&["runs", "replay", run["id"].as_str().unwrap()])
+            .await;
     }
     assert_eq!(world.calls().join(", "), CALLS_LEFT);
     assert_eq!(world.model.refusals(), [""; 0]);
@@ -245,4 +248,30 @@ async fn a_database_gets_the_new_format_only_once_the_older_nodes_have_stopped()
         .unwrap();
     project.json(&["status"]).await;
     assert_eq!(format().await, 2);
+}
+
+/// Each process is killed a little later than the one before, until one gets through.
+#[tokio::test]
+async fn kills_during_the_upgrade_lose_nothing() {
+    let world = World::start(Era::Today).await;
+    let project = world.project(None);
+    copy_files(&fixture("store"), &project.path("data/store"));
+    let mut kills = 0;
+    loop {
+        let mut command = project.program(crate::support::BINARY);
+        let mut process = command
+            .arg("status")
+            .stdout(std::process::Stdio::null())
+            .spawn()
+            .unwrap();
+        let patience = std::time::Duration::from_millis(10 + 15 * kills);
+        match tokio::time::timeout(patience, process.wait()).await {
+            Ok(status) => break assert!(status.unwrap().success()),
+            Err(_) => process.kill().await.unwrap(),
+        }
+        kills += 1;
+    }
+    assert!(kills > 0);
+    assert_whole(&project, "shown.jsonl").await;
+    assert_finishes(&world, project).await;
 }
