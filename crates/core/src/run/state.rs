@@ -216,7 +216,10 @@ impl State {
     pub fn has_event_to_screen(&self) -> bool {
         !self.joined.is_empty()
             && match &self.attempt.verdict {
-                Some(verdict) => matches!(verdict.cause, Cause::Declined),
+                Some(verdict) => {
+                    self.setup.is_none()
+                        && !matches!(verdict.cause, Cause::Cancelled | Cause::Crash)
+                }
                 None => self.setup.is_some(),
             }
     }

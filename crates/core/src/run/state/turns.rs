@@ -24,12 +24,10 @@ impl State {
             ),
             Voice::Harness(_) | Voice::Predecessor | Voice::Inherited => note.text.clone(),
         };
-        if matches!(
+        let is_direction = matches!(
             note.voice,
             Voice::Operator(_) | Voice::Event | Voice::Inherited
-        ) {
-            self.directions.push(text.clone());
-        }
+        );
         match note.voice {
             Voice::Harness(Nudge::Repeats) => self.attempt.is_warned = true,
             Voice::Harness(Nudge::BadAnswer) => self.attempt.bad_answers += 1,
@@ -37,6 +35,7 @@ impl State {
             Voice::Operator(_) => self.attempt.repeats = Repeats::default(),
             Voice::Event => {
                 let joined = self.joined.pop_front();
+                let is_for_a_later_run = joined.is_some() && self.setup.is_none();
                 self.unheard.push(Arrival {
                     task: Some(note.text),
                     untrusted: note.untrusted,
@@ -44,9 +43,14 @@ impl State {
                     screening: Screening::Passed,
                     ..joined.unwrap_or_else(|| self.arrival.clone())
                 });
+                // This run ends without beginning, and a retry of it must not answer the event as well.
+                if is_for_a_later_run {
+                    return;
+                }
             }
             Voice::Predecessor | Voice::Inherited => {}
         }
+        self.directions.extend(is_direction.then(|| text.clone()));
         self.tell(text);
     }
 
