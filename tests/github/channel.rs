@@ -6,7 +6,7 @@ use nightdesk_core::message::{Kind as MessageKind, Message};
 use nightdesk_forges::github::GitHubConfig;
 use nightdesk_host::channel::{Channel, ChannelSettings, Outgoing, SendError, Sent};
 use nightdesk_host::clock::Clock;
-use nightdesk_triggers::webhook::GITHUB_MARKER;
+use nightdesk_host::forge::GITHUB_MARKER;
 
 use super::bench::{Bench, origin};
 use super::fake::{BOT, Kind, refusal};

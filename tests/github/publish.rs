@@ -5,9 +5,9 @@ use std::process::Command;
 
 use axum::http::Method;
 use nightdesk_core::tool::Lifespan;
+use nightdesk_host::forge::GITHUB_MARKER;
 use nightdesk_host::tool::RunContext;
 use nightdesk_host::workspace::Workspace;
-use nightdesk_triggers::webhook::GITHUB_MARKER;
 use serde_json::{Value, json};
 
 use super::bench::{Agent, Bench, file};

@@ -2,8 +2,8 @@
 
 use axum::http::Method;
 use nightdesk_core::tool::Extent;
+use nightdesk_host::forge::GITHUB_MARKER;
 use nightdesk_host::tool::RunContext;
-use nightdesk_triggers::webhook::GITHUB_MARKER;
 use serde_json::json;
 
 use super::bench::Bench;

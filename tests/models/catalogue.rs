@@ -95,7 +95,7 @@ fn the_docs_and_the_quickstart_know_each_providers_key() {
 
 #[test]
 fn every_row_can_be_read_and_makes_a_valid_table() {
-    for row in read("src/model/catalogue/models.tsv")
+    for row in read("crates/models/src/catalogue/models.tsv")
         .lines()
         .filter(|row| !row.starts_with('#'))
     {

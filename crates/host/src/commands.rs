@@ -11,7 +11,7 @@ use nightdesk_core::text::decode;
 use nightdesk_core::units::Period;
 use tokio::sync::Notify;
 
-use crate::environment::Environment;
+use crate::clock::Clock;
 use crate::process::{self, Limits};
 use crate::setting::Setting;
 
@@ -38,8 +38,8 @@ struct Printed {
 }
 
 impl Commands {
-    /// A service has answered 401 to a request with this text in it. True if that holds what a
-    /// command printed, which is then due to run again.
+    /// Call this when a service answers 401 to a request that contained `sent`. If that includes
+    /// a command's output, the command becomes due to run again, and the result is true.
     pub fn refuse(&self, sent: &str) -> bool {
         let mut known = self.known();
         let used = known
@@ -72,34 +72,38 @@ impl Commands {
         self.known().clear();
     }
 
-    /// What it printed last. Only its first use waits for the command.
+    /// The command's latest output. Only the first read runs the command and waits for it.
     pub(super) fn read(
         &self,
-        environment: &Environment,
         command: &[String],
         refresh: Option<Period>,
+        dir: &Path,
+        clock: &dyn Clock,
     ) -> Result<String> {
         if let Some(printed) = self.known().get(command) {
             return Ok(printed.value.clone());
         }
-        // Settings are read by plain functions, on a runtime's thread, which cannot run a second one.
+        // This function is not async, yet may be called on a tokio thread, where blocking on a
+        // second runtime panics. So the command gets a thread of its own.
         let run = || {
             let runtime = tokio::runtime::Builder::new_current_thread()
                 .enable_all()
                 .build()?;
-            runtime.block_on(output(command, &environment.dir))
+            runtime.block_on(output(command, dir))
         };
         let value = std::thread::scope(|scope| scope.spawn(run).join());
         let value = value.map_err(|_| anyhow!("its thread panicked"))??;
-        self.keep(environment, command, refresh, value.clone());
+        self.keep(command, refresh, value.clone(), clock.now());
         Ok(value)
     }
 
-    pub(super) async fn refresh(&self, environment: &Environment, setting: &Setting) -> Result<()> {
-        let is_due = || {
-            self.due(setting)
-                .is_some_and(|due| due <= environment.clock.now())
-        };
+    pub(super) async fn refresh(
+        &self,
+        setting: &Setting,
+        dir: &Path,
+        clock: &dyn Clock,
+    ) -> Result<()> {
+        let is_due = || self.due(setting).is_some_and(|due| due <= clock.now());
         let (Setting::Command { command, refresh }, true) = (setting, is_due()) else {
             return Ok(());
         };
@@ -107,23 +111,17 @@ impl Commands {
         if !is_due() {
             return Ok(());
         }
-        let value = output(command, &environment.dir).await.inspect_err(|_| {
+        let value = output(command, dir).await.inspect_err(|_| {
             if let Some(printed) = self.known().get_mut(command) {
-                printed.due = Some(environment.clock.now() + RETRY);
+                printed.due = Some(clock.now() + RETRY);
             }
         })?;
-        self.keep(environment, command, *refresh, value);
+        self.keep(command, *refresh, value, clock.now());
         Ok(())
     }
 
-    fn keep(
-        &self,
-        environment: &Environment,
-        command: &[String],
-        refresh: Option<Period>,
-        value: String,
-    ) {
-        let due = refresh.map(|period| environment.clock.now() + period.0);
+    fn keep(&self, command: &[String], refresh: Option<Period>, value: String, now: Timestamp) {
+        let due = refresh.map(|period| now + period.0);
         self.known()
             .insert(command.to_vec(), Printed { value, due });
     }

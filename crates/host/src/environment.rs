@@ -1,3 +1,5 @@
+//! What the edges are given to read their settings and reach the outside.
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -60,7 +62,9 @@ impl Environment {
                 read(&Path::new(&folder).join(credential))?
             }
             Setting::Command { command, refresh } => {
-                let printed = self.commands.read(self, command, *refresh);
+                let printed = self
+                    .commands
+                    .read(command, *refresh, &self.dir, &*self.clock);
                 printed
                     .with_context(|| format!("cannot read {setting:?}"))?
                     .into_bytes()
@@ -95,7 +99,10 @@ impl Environment {
 
     /// Runs the setting's command again if that is due. If it fails, the old value stays in use.
     pub async fn refresh(&self, setting: &Setting) -> Result<()> {
-        let refreshed = self.commands.refresh(self, setting).await;
+        let refreshed = self
+            .commands
+            .refresh(setting, &self.dir, &*self.clock)
+            .await;
         refreshed.with_context(|| format!("cannot renew {setting:?}"))
     }
 

@@ -3,6 +3,10 @@
 use async_trait::async_trait;
 use nightdesk_core::{event::Event, job::JobError, permission::Permission};
 
+/// Begins the hidden comment in all that nightdesk writes on GitHub. With a personal token, it is
+/// the only thing that tells the daemon's words from its owner's.
+pub const GITHUB_MARKER: &str = "<!-- nightdesk";
+
 #[async_trait]
 pub trait Forge: Send + Sync {
     /// Whether the event's sender has at least this permission in the event's repository.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-/// A text written in the config file, or the place to read it from. [`Environment`](crate::environment::Site) reads it.
+/// A text written in the config file, or the place to read it from.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Setting {

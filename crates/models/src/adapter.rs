@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use futures_util::TryStreamExt;
 use nightdesk_core::json;
 use nightdesk_core::model::{Message, ModelError, Reply, ToolSpec, ToolUse};
+use nightdesk_core::policy::MODEST_OUTPUT;
 use nightdesk_core::problems::suggestion;
 use nightdesk_host::model::{Model, Request};
 use serde_json::{Map, Value, json};
@@ -17,10 +18,9 @@ use crate::endpoint::{self, Endpoint};
 use crate::events::Events;
 use crate::exchange::{Draft, Exchange, Profile};
 use crate::failure::{self, Cause, Failure};
-use crate::retry::{Form, LeftOut};
+use crate::retry::{Form, OmittedFiles};
 use crate::wire::{Assembler, Wire};
-use crate::{ollama, portable};
-use nightdesk_core::policy::MODEST_OUTPUT;
+use crate::{ollama, portable, reply};
 
 pub struct Adapter<W> {
     endpoint: Endpoint,
@@ -58,16 +58,19 @@ impl<W: Wire> Adapter<W> {
                 profile: &self.profile,
                 request: &request,
                 has_newer_limit_field: form.has_newer_limit_field,
-                refused_files: match form.left_out {
-                    LeftOut::Nothing => &[],
-                    LeftOut::File(index) => &files[index..=index],
-                    LeftOut::AllFiles => &files,
+                refused_files: match form.omitted_files {
+                    OmittedFiles::Nothing => &[],
+                    OmittedFiles::File(index) => &files[index..=index],
+                    OmittedFiles::AllFiles => &files,
                 },
             };
             let failure = match self.send(&exchange).await {
-                Ok(draft) => return Ok(exchange.conclude(draft)),
+                Ok(draft) => return Ok(reply::from_draft(&exchange, draft)),
                 Err(failure) if failure.cause == Cause::BrokenCall => {
-                    return Ok(exchange.conclude(Draft::broken(failure.error.to_string())));
+                    return Ok(reply::from_draft(
+                        &exchange,
+                        Draft::broken(failure.error.to_string()),
+                    ));
                 }
                 Err(failure) => failure,
             };
@@ -79,7 +82,7 @@ impl<W: Wire> Adapter<W> {
             if form.has_modest_output {
                 request.max_output = MODEST_OUTPUT;
             }
-            if form.left_out != LeftOut::Nothing {
+            if form.omitted_files != OmittedFiles::Nothing {
                 request.stable_from = request.messages.len();
             }
         }

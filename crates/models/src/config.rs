@@ -181,7 +181,7 @@ impl ModelConfig {
         let (api, table) = (self.api(), &self.table);
         let endpoint = self.endpoint(environment, api.path())?;
         let model = self.name(environment)?;
-        // An address in a file is known only now.
+        // An address that is read from a file was not known when the config was checked.
         let provider = self.provider.or_else(|| Provider::at(&endpoint.url));
         let preset = provider.map_or(Preset::UNKNOWN, Provider::preset);
         let host = endpoint.url.host_str().unwrap_or_default();
@@ -237,7 +237,8 @@ impl ModelConfig {
         })
     }
 
-    /// OpenAI's newer models take tools only there, but a table may be written for the other protocol.
+    /// OpenAI's newer models take tools only through Responses, but the table's settings may be
+    /// written for Chat Completions.
     fn suits_responses(&self) -> bool {
         let mut fields = self.table.request.keys();
         fields.all(|field| RESPONSES_FIELDS.contains(&field.as_str()))

@@ -3,17 +3,12 @@
 use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use nightdesk_core::json::{self, is_too_deep};
-use nightdesk_core::model::{
-    Content, Media, Message, Native, Reply, Stop, ToolCall, ToolUse, Turn,
-};
+use nightdesk_core::model::{Content, Media, Message, Stop, ToolCall, ToolUse, Turn};
 use nightdesk_core::text::excerpt;
-use nightdesk_core::usage::{Price, Usage, Usd};
+use nightdesk_core::usage::{Price, Usage};
 use nightdesk_host::model::Request;
 use serde_json::{Map, Value};
 
-use crate::calls::Calls;
-use crate::leak;
 use crate::provider::{Dialect, MediaKind, Schemas};
 use crate::strict::{self, Strict};
 
@@ -26,7 +21,7 @@ pub struct Profile {
     pub maker: String,
     pub max_output: u64,
     pub is_max_output_a_guess: bool,
-    /// The operator's, which overrules a cost that the provider reports.
+    /// The configured price, which overrules a cost that the provider reports.
     pub price: Option<Price>,
     /// For a call whose cost the provider does not report.
     pub list_price: Option<Price>,
@@ -219,64 +214,5 @@ impl<'a> Exchange<'a> {
             media,
             base64: BASE64_STANDARD.encode(bytes),
         })
-    }
-
-    /// Why the reply can be taken neither as an answer nor for its calls.
-    fn flaw(&self, draft: &Draft) -> Option<String> {
-        let Request { tools, output, .. } = *self.request;
-        match &draft.end {
-            End::Broken(why) => Some(why.clone()),
-            _ if !draft.calls.is_empty() => None,
-            End::Calls | End::Stop(Stop::Complete) if leak::is_call(&draft.text, tools, output) => {
-                Some(format!(
-                    "it was written as text ({}), and must be made as a tool call",
-                    excerpt(&draft.text, 300)
-                ))
-            }
-            End::Calls => Some("the provider announced a call, and sent none".to_owned()),
-            End::Stop(_) => None,
-        }
-    }
-
-    pub fn conclude(&self, mut draft: Draft) -> Reply {
-        let stop = draft.end.stop();
-        draft.text = leak::without_reasoning(&draft.text);
-        if stop == Stop::Refusal {
-            (draft.calls, draft.native) = (Vec::new(), None);
-        } else if let Some(flaw) = self.flaw(&draft) {
-            // Either a call with a fault or a blank answer has the model asked again.
-            let may_call = !self.request.tools.is_empty() && !self.forbids_tools();
-            let call = may_call.then(|| Calls::new(self, stop).broken(&draft.text, flaw));
-            (draft.text, draft.calls, draft.native) = (String::new(), Vec::from_iter(call), None);
-        }
-        if let Some(schema) = self.output().filter(|schema| self.strict(schema).is_some())
-            && let Ok(mut answer) = json::parse(&draft.text)
-            && strict::loosen(&mut answer, schema)
-        {
-            draft.text = answer.to_string();
-        }
-        let list_price = self
-            .profile
-            .list_price
-            .filter(|_| draft.usage.usd <= Usd(0));
-        if let Some(price) = self.profile.price.or(list_price) {
-            draft.usage.usd = price.of(&draft.usage, draft.cache_writes);
-        }
-        draft.usage.usd = draft.usage.usd.max(Usd(0));
-        let native = draft.native.filter(|message| !is_too_deep(message));
-        Reply {
-            turn: Turn {
-                text: draft.text,
-                calls: draft.calls,
-                native: native.map(|message| Native {
-                    maker: self.profile.maker.clone(),
-                    message,
-                }),
-            },
-            stop,
-            // No prompt is free: zero means that the server does not count.
-            usage: Some(draft.usage).filter(|usage| usage.input_tokens > 0),
-            read_web: draft.read_web,
-        }
     }
 }

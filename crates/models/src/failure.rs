@@ -7,7 +7,7 @@ use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use crate::complaint::Complaint;
+use crate::provider_error::ProviderError;
 
 /// An error, with what the adapter needs to know to get around it.
 #[derive(Debug)]
@@ -54,12 +54,12 @@ pub fn of_status(status: StatusCode, headers: &HeaderMap, body: &str) -> Failure
     if !detail.is_empty() {
         message += &format!(": {detail}");
     }
-    let complaint = Complaint::new(error, &detail);
+    let reported = ProviderError::new(error, &detail);
     let request_id = headers.get("x-request-id").or(headers.get("request-id"));
     if let Some(id) = request_id.and_then(|id| id.to_str().ok()) {
         message += &format!(" (request {})", excerpt(id, 80));
     }
-    sort(status.as_u16(), headers, &complaint, message)
+    sort(status.as_u16(), headers, &reported, message)
 }
 
 /// The error that a body or event holds although the status was 200.
@@ -76,12 +76,12 @@ pub fn embedded(value: &Value) -> Option<Failure> {
         .or(bare)?;
     let detail = words(error).map_or_else(|| error.to_string(), str::to_owned);
     let detail = excerpt(&detail, 500);
-    let complaint = Complaint::new(error, &detail);
+    let reported = ProviderError::new(error, &detail);
     let message = format!("the provider reported an error: {detail}");
     Some(sort(
-        complaint.status(),
+        reported.status(),
         &HeaderMap::new(),
-        &complaint,
+        &reported,
         message,
     ))
 }
@@ -90,7 +90,7 @@ pub fn cut_short() -> ModelError {
     ModelError::Interrupted("the reply broke off before its end".to_owned())
 }
 
-/// An answer that is not of this protocol. A proxy's error page passes, so it counts as an outage.
+/// An answer that is not of this protocol. It is likely a proxy's error page, so it counts as an outage.
 pub fn unexpected(what: &str) -> ModelError {
     ModelError::Unavailable {
         message: format!("the provider's answer {what}; check `base_url` and `api`"),
@@ -98,7 +98,7 @@ pub fn unexpected(what: &str) -> ModelError {
     }
 }
 
-fn sort(status: u16, headers: &HeaderMap, complaint: &Complaint, message: String) -> Failure {
+fn sort(status: u16, headers: &HeaderMap, reported: &ProviderError, message: String) -> Failure {
     use ModelError::{Account, Rejected, TooLong};
     let retry_after = http::retry_after(headers);
     let is_final = headers
@@ -110,21 +110,21 @@ fn sort(status: u16, headers: &HeaderMap, complaint: &Complaint, message: String
     };
     let because = |cause, error| Failure { error, cause };
     let error = match status {
-        _ if complaint.is_of_account(status) => Account(message),
-        _ if complaint.is_of_policy(status) => return because(Cause::Policy, Rejected(message)),
-        _ if complaint.is_of_length(status) => TooLong(message),
-        _ if complaint.is_of_model(status) => {
+        _ if reported.is_of_account(status) => Account(message),
+        _ if reported.is_of_policy(status) => return because(Cause::Policy, Rejected(message)),
+        _ if reported.is_of_length(status) => TooLong(message),
+        _ if reported.is_of_model(status) => {
             let message = message + "; check `model`, `base_url` and `api`";
             return because(Cause::Model, Account(message));
         }
-        400 | 422 | 500 if complaint.is_of_a_call() => {
+        400 | 422 | 500 if reported.is_of_a_call() => {
             return because(Cause::BrokenCall, Rejected(message));
         }
-        400 | 422 if complaint.is_of_limit_field() => {
+        400 | 422 if reported.is_of_limit_field() => {
             return because(Cause::LimitField, Rejected(message));
         }
-        400 | 422 if complaint.is_of_limit() => return because(Cause::Limit, Rejected(message)),
-        400 if complaint.is_of_protocol() => {
+        400 | 422 if reported.is_of_limit() => return because(Cause::Limit, Rejected(message)),
+        400 if reported.is_of_protocol() => {
             Rejected(message + r#"; write `api = "openai-responses"`"#)
         }
         402 if retry_after.is_some() => unavailable(message),

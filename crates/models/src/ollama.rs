@@ -6,7 +6,7 @@ use serde_json::Value;
 
 /// Beside its OpenAI API, the list of the loaded models with their windows.
 pub const LOADED_MODELS: &str = "../../api/ps";
-/// Its smallest default window. A prompt has no more tokens than bytes.
+/// Ollama's smallest default window. A prompt of fewer bytes than this cannot have been cut.
 pub const ALWAYS_FITS: u64 = 2048;
 
 pub fn window(loaded: &Value, model: &str) -> Option<u64> {

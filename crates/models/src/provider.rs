@@ -59,7 +59,7 @@ impl Api {
 pub enum Schemas {
     /// Those of tools and of the answer.
     Strict,
-    /// That of the answer, and only on a turn without tools, which it would shut out.
+    /// That of the answer, and only on a turn without tools, as it would prevent calls.
     Answer,
     /// None of them.
     None,
@@ -99,7 +99,7 @@ impl MediaKind {
 
 /// What a provider demands in place of its reasoning, on a turn that another model made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StandIn {
+pub enum ReasoningPlaceholder {
     Nothing,
     ReasoningContent,
     ThoughtSignature,
@@ -112,7 +112,7 @@ pub struct Dialect {
     pub has_newer_limit_field: bool,
     /// It reports a stream's usage unasked, and has no field for asking.
     pub always_counts: bool,
-    pub stand_in: StandIn,
+    pub reasoning_placeholder: ReasoningPlaceholder,
     /// Ids are nine letters or digits, and a user's message may not follow a tool's.
     pub has_mistral_rules: bool,
     /// It passes `cache_control` on to Claude, which caches nothing without it.
@@ -125,7 +125,7 @@ impl Dialect {
     const PLAIN: Self = Self {
         has_newer_limit_field: false,
         always_counts: false,
-        stand_in: StandIn::Nothing,
+        reasoning_placeholder: ReasoningPlaceholder::Nothing,
         has_mistral_rules: false,
         relays_cache_control: false,
         cuts_prompts: false,
@@ -135,7 +135,7 @@ impl Dialect {
         ..Self::PLAIN
     };
     const GEMINI: Self = Self {
-        stand_in: StandIn::ThoughtSignature,
+        reasoning_placeholder: ReasoningPlaceholder::ThoughtSignature,
         ..Self::PLAIN
     };
 }
@@ -308,7 +308,7 @@ impl Provider {
             Self::DeepSeek => Preset {
                 schemas: Schemas::None,
                 dialect: Dialect {
-                    stand_in: StandIn::ReasoningContent,
+                    reasoning_placeholder: ReasoningPlaceholder::ReasoningContent,
                     ..Dialect::PLAIN
                 },
                 ..Preset::hosted(
@@ -319,7 +319,7 @@ impl Provider {
             },
             Self::Kimi => Preset {
                 dialect: Dialect {
-                    stand_in: StandIn::ReasoningContent,
+                    reasoning_placeholder: ReasoningPlaceholder::ReasoningContent,
                     ..Dialect::OPENAI
                 },
                 ..Preset::hosted("https://api.moonshot.ai/v1", "MOONSHOT_API_KEY", "kimi-k3")

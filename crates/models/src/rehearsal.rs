@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 const INSTRUCTIONS: &str = "This is a test of your tools. None of them really runs.";
 const RESULT: &str = "The test has passed. Give your final answer now, with made-up values.";
-/// As many as a run has.
+/// A run also gives a model this many tries at a readable call.
 const TRIES: usize = 3;
 
 pub struct Rehearsal<'a> {

@@ -1,4 +1,4 @@
-//! Ways around a refusal that lie in the request's form, and not in what it asks.
+//! How a refused request is changed for another try, without changing what it asks.
 
 use nightdesk_core::model::ModelError;
 use nightdesk_host::model::Request;
@@ -16,11 +16,11 @@ pub struct Form {
     /// `max_completion_tokens` stands in place of `max_tokens`.
     pub has_newer_limit_field: bool,
     pub has_modest_output: bool,
-    pub left_out: LeftOut,
+    pub omitted_files: OmittedFiles,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum LeftOut {
+pub enum OmittedFiles {
     #[default]
     Nothing,
     /// The file at this index.
@@ -49,10 +49,12 @@ impl Form {
             }
             // Providers have too many words for a bad file to tell it from another mistake.
             (ModelError::Rejected(_), Cause::Other) if files > 0 => {
-                self.left_out = match self.left_out {
-                    LeftOut::Nothing if files <= MAX_SUSPECTS => LeftOut::File(files - 1),
-                    LeftOut::File(index @ 1..) => LeftOut::File(index - 1),
-                    LeftOut::Nothing | LeftOut::File(0) if files > 1 => LeftOut::AllFiles,
+                self.omitted_files = match self.omitted_files {
+                    OmittedFiles::Nothing if files <= MAX_SUSPECTS => OmittedFiles::File(files - 1),
+                    OmittedFiles::File(index @ 1..) => OmittedFiles::File(index - 1),
+                    OmittedFiles::Nothing | OmittedFiles::File(0) if files > 1 => {
+                        OmittedFiles::AllFiles
+                    }
                     _ => return None,
                 };
             }

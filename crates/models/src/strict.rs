@@ -1,5 +1,5 @@
 //! Providers enforce only a subset of JSON Schema, in which every property is required and no
-//! other is allowed. This goes there and back.
+//! other is allowed. This converts a schema to that subset, and a value back.
 
 use nightdesk_core::json::type_of;
 use serde_json::{Map, Value, json};

@@ -58,7 +58,7 @@ pub(super) enum Notification {
 }
 
 impl Notification {
-    pub fn on(self, wakeups: &Wakeups) {
+    pub fn send(self, wakeups: &Wakeups) {
         match self {
             Self::Runs => wakeups.runs.notify_one(),
             Self::Outbox => wakeups.outbox.notify_waiters(),
@@ -118,18 +118,18 @@ impl Changes {
         runs.chain(pending).collect()
     }
 
-    /// By how much the number of runs changes, for each shelf and trigger where it does.
-    pub fn tallies(&self) -> BTreeMap<(StatusGroup, &str), i64> {
-        let mut tallies = BTreeMap::new();
+    /// By how much the number of runs changes, for each status group and trigger where it does.
+    pub fn run_counts(&self) -> BTreeMap<(StatusGroup, &str), i64> {
+        let mut run_counts = BTreeMap::new();
         for change in self.runs.values() {
             for (run, by) in [(&change.before, -1), (&change.after, 1)] {
                 if let Some(SavedRun { row, .. }) = run {
                     let list = (StatusGroup::of(row.status), row.trigger.as_str());
-                    *tallies.entry(list).or_default() += by;
+                    *run_counts.entry(list).or_default() += by;
                 }
             }
         }
-        tallies.retain(|_, by| *by != 0);
-        tallies
+        run_counts.retain(|_, by| *by != 0);
+        run_counts
     }
 }

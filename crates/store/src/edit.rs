@@ -30,21 +30,21 @@ pub(super) trait StoredState {
 
 /// Why a lease ends without its holder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Loss {
+pub(super) enum LeaseEnd {
     Crash,
     Orderly,
 }
 
 pub(super) struct Edit<'a> {
-    ledger: &'a mut dyn StoredState,
+    stored: &'a mut dyn StoredState,
     now: Timestamp,
     changes: Changes,
 }
 
 impl<'a> Edit<'a> {
-    pub fn new(ledger: &'a mut dyn StoredState, now: Timestamp) -> Self {
+    pub fn new(stored: &'a mut dyn StoredState, now: Timestamp) -> Self {
         Self {
-            ledger,
+            stored,
             now,
             changes: Changes::default(),
         }
@@ -99,7 +99,7 @@ impl<'a> Edit<'a> {
         };
         let is_free = matches!(run.row.status, Status::Queued | Status::Waiting);
         let is_due = run.row.status == Status::Queued || run.is_due(self.now);
-        if !is_free || turn == Turn::Respect && !(is_due && self.ledger.has_turn(&run)) {
+        if !is_free || turn == Turn::Respect && !(is_due && self.stored.has_turn(&run)) {
             return Ok(None);
         }
         if run.row.status == Status::Waiting {
@@ -116,11 +116,11 @@ impl<'a> Edit<'a> {
     }
 
     /// Queues the run again, ahead of those that came after it, if the lease still holds.
-    pub fn revoke(&mut self, lease: Lease, loss: Loss) -> Result<()> {
+    pub fn revoke(&mut self, lease: Lease, end: LeaseEnd) -> Result<()> {
         if self.holds(lease)? {
             let row = &mut self.run(lease.run)?.row;
             row.status = Status::Queued;
-            row.crashes += u32::from(loss == Loss::Crash);
+            row.crashes += u32::from(end == LeaseEnd::Crash);
         }
         Ok(())
     }
@@ -266,7 +266,7 @@ impl<'a> Edit<'a> {
     }
 
     fn queue(&mut self, id: RunId) -> Result<()> {
-        let number = self.ledger.next_number();
+        let number = self.stored.next_number();
         let run = self.run(id)?;
         (run.row.status, run.row.reason, run.row.ended) = (Status::Queued, None, None);
         (run.until, run.signal) = (None, None);
@@ -334,7 +334,7 @@ impl<'a> Edit<'a> {
     }
 
     fn signal(&mut self, signal: &Key) -> Result<()> {
-        let mut candidates = self.ledger.parked_on(signal);
+        let mut candidates = self.stored.parked_on(signal);
         candidates.extend(self.changes.runs.keys());
         for id in candidates {
             let run = self.slot(id)?.as_ref();
@@ -381,18 +381,18 @@ impl<'a> Edit<'a> {
     }
 
     fn slot(&mut self, id: RunId) -> Result<&mut Option<SavedRun>> {
-        staged(&mut self.changes.runs, id, |id| self.ledger.run(*id))
+        staged(&mut self.changes.runs, id, |id| self.stored.run(*id))
     }
 
     fn document(&mut self, key: Key) -> Result<&mut Option<Document>> {
         staged(&mut self.changes.documents, key, |key| {
-            self.ledger.document(key)
+            self.stored.document(key)
         })
     }
 
     fn delivery(&mut self, id: DeliveryId) -> Result<&mut Option<Delivery>> {
         staged(&mut self.changes.deliveries, id, |id| {
-            self.ledger.delivery(id)
+            self.stored.delivery(id)
         })
     }
 }

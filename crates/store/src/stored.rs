@@ -6,7 +6,8 @@ use nightdesk_host::store::Item;
 
 pub(super) type Result<T, E = StoreError> = std::result::Result<T, E>;
 
-/// The most waiting runs that one claim wakes. It rings for the next claim to go on.
+/// The most waiting runs that one claim wakes. Waking them notifies the workers, whose next claim
+/// wakes more.
 pub(super) const WAKE_BATCH: usize = 500;
 /// The most things of each kind that one call of `prune` removes.
 pub(super) const PRUNE_BATCH: usize = 200;
@@ -55,7 +56,7 @@ impl Document {
     }
 }
 
-/// Runs are listed and counted by shelf and trigger, so a run changes lists only when it ends.
+/// Runs are listed and counted by this and their trigger, so a run changes lists only when it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum StatusGroup {
     Unfinished,

@@ -17,5 +17,4 @@ mod verify;
 pub use config::WebhookConfig;
 pub use hook::Hook;
 pub use route::Hooks;
-pub use sender::GITHUB_MARKER;
 pub use standard::StandardKey;

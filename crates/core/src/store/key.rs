@@ -1,14 +1,10 @@
-//! The names and values of stored things.
+//! The names of stored things.
 
 use std::fmt::{self, Display, Write};
 
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
-
-use super::StoreError;
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'/').add(b'%').add(b'#');
 const MAX_PART: usize = 96;
@@ -59,33 +55,4 @@ impl Display for Key {
 /// convert records, as it does not know what they mean. Whoever converts them deletes this.
 pub fn upgrade_mark() -> Key {
     Key::new("unfinished-upgrade")
-}
-
-/// JSON text that the store keeps byte for byte and does not look into.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Json(Box<RawValue>);
-
-impl Json {
-    pub fn of(value: &impl Serialize) -> Self {
-        Self(serde_json::value::to_raw_value(value).expect("our types have only text as map keys"))
-    }
-
-    pub fn from_stored(text: String) -> Result<Self, StoreError> {
-        Ok(Self(RawValue::from_string(text)?))
-    }
-
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, StoreError> {
-        Ok(serde_json::from_str(self.as_str())?)
-    }
-
-    pub fn as_str(&self) -> &str {
-        self.0.get()
-    }
-}
-
-impl PartialEq for Json {
-    fn eq(&self, other: &Self) -> bool {
-        self.as_str() == other.as_str()
-    }
 }

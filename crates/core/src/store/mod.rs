@@ -2,12 +2,14 @@
 
 mod commit;
 mod error;
+mod json;
 mod key;
 mod rows;
 
 pub use commit::{Commit, Holder, Op};
 pub use error::StoreError;
-pub use key::{Json, Key, upgrade_mark};
+pub use json::Json;
+pub use key::{Key, upgrade_mark};
 pub use rows::{
     Claim, Claims, Counts, Delivery, DeliveryFilter, DeliveryId, DeliveryState, DueDeliveries,
     Lease, NewRun, RunFilter, RunRow, Status, Turn,

@@ -3,7 +3,7 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use jiff::{SignedDuration, Timestamp};
 use nightdesk_channels::markdown::{self, Mentions};
-use nightdesk_triggers::webhook::GITHUB_MARKER;
+use nightdesk_host::forge::GITHUB_MARKER;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
@@ -26,7 +26,7 @@ impl Marker {
         Self(format!("{GITHUB_MARKER} {} -->", fingerprint(key)))
     }
 
-    /// The marker goes first, where an unclosed code block cannot bring it to light.
+    /// The marker goes first, where an unclosed code block cannot make it visible.
     pub fn on(&self, text: &str) -> String {
         format!("{}\n\n{text}", self.0)
     }

@@ -11,7 +11,7 @@ use nightdesk_core::job::JobError;
 use nightdesk_host::forge::Forge;
 
 #[derive(Deserialize)]
-struct Standing {
+struct Collaborator {
     /// Only `admin`, `write`, `read` or `none`.
     permission: String,
     /// Exact, but it may be a role of the organisation's own making.
@@ -29,12 +29,12 @@ impl GitHub {
             return Ok(false);
         };
         let request = repository.at("collaborators").segment(login);
-        match request.segment("permission").get::<Standing>().await {
-            Ok(standing) => {
-                let role = standing.role_name.and_then(|role| role.parse().ok());
-                Ok(role.or(standing.permission.parse().ok()) >= Some(least))
+        match request.segment("permission").get::<Collaborator>().await {
+            Ok(collaborator) => {
+                let role = collaborator.role_name.and_then(|role| role.parse().ok());
+                Ok(role.or(collaborator.permission.parse().ok()) >= Some(least))
             }
-            // Any other 404 means that we cannot see the repository, which must not pass for a no.
+            // Any other 404 means that we cannot see the repository, which is an error and not "no permission".
             Err(GitHubError::Refused {
                 status: StatusCode::NOT_FOUND,
                 message,

@@ -13,21 +13,22 @@ use serde::Deserialize;
 
 use super::GitHub;
 use super::api::RepositoryName;
+use super::checkout::Checkouts;
 use super::tools::{self, Need};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RepositoryConfig {
     /// The GitHub repository, as `owner/name`, for runs whose event names none.
-    pub(super) repository: Option<RepositoryName>,
+    repository: Option<RepositoryName>,
     /// Whether each run's workspace starts as the repository at the event's commit (default false).
-    pub(super) checkout: bool,
+    checkout: bool,
     /// A command that fetches dependencies after the checkout, sandboxed but with network.
-    pub(super) setup: Vec<String>,
+    setup: Vec<String>,
     /// The labels that `github_label` may add and remove.
-    pub(super) labels: Vec<String>,
+    labels: Vec<String>,
     /// Whether `github_review` may approve a pull request (default false).
-    pub(super) approve_pull_requests: bool,
+    approve_pull_requests: bool,
 }
 
 impl RepositoryConfig {
@@ -74,6 +75,13 @@ impl RepositoryConfig {
         sandbox: &Sandbox,
         environment: &Environment,
     ) -> Result<Arc<dyn Toolset>> {
-        Ok(tools::toolset(self, listed, github, sandbox, environment))
+        let settings = tools::Settings {
+            repository: self.repository.clone(),
+            checkout: self.checkout,
+            labels: self.labels.clone(),
+            approve_pull_requests: self.approve_pull_requests,
+        };
+        let checkouts = Checkouts::new(&self.setup, sandbox, environment);
+        Ok(tools::toolset(settings, listed, github, checkouts))
     }
 }

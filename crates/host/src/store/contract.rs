@@ -18,7 +18,7 @@ use super::Item;
 /// No call here takes longer because more ended runs are stored.
 ///
 /// Leases and claims on deliveries belong to this handle, and last for as long as its process is
-/// alive and in touch. After that the run is queued again, with one more crash counted.
+/// alive and can reach the store. After that the run is queued again, with one more crash counted.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// On `Ok` the commit is safe against power loss. Nothing can be read or claimed before that.
@@ -122,7 +122,7 @@ impl dyn Store {
     }
 }
 
-/// Rung after a commit by any node, so that nobody has to poll. A ring may be needless.
+/// Notified after a commit by any node, so that nobody has to poll. A wake-up may be spurious.
 pub struct Wakeups {
     /// With `notify_one`: a run may be claimable, or the next due time has changed.
     pub runs: Notify,

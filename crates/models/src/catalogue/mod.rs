@@ -7,7 +7,7 @@ use crate::provider::{MediaKind, Provider};
 
 /// Searched as text, so that it takes no time at start-up and no heap.
 const TABLE: &str = include_str!("models.tsv");
-/// As OpenRouter prefixes their models.
+/// The providers that make models, each with the prefix that OpenRouter gives those.
 const MAKERS: [(&str, Provider); 6] = [
     ("openai/", Provider::OpenAi),
     ("anthropic/", Provider::Anthropic),
@@ -16,7 +16,8 @@ const MAKERS: [(&str, Provider); 6] = [
     ("moonshotai/", Provider::Kimi),
     ("mistralai/", Provider::Mistral),
 ];
-/// So many of them keep their weights, so that no other server has a window or price of its own.
+/// How many of the first `MAKERS` keep their weights private. Their models have the same window
+/// and price on any server.
 const CLOSED_MAKERS: usize = 3;
 
 #[derive(Clone, Debug)]
@@ -34,7 +35,7 @@ pub fn find(provider: Option<Provider>, model: &str) -> Option<Entry> {
         makers.iter().find_map(|(prefix, maker)| {
             let name = model.strip_prefix(prefix).unwrap_or(model);
             let entry = row(*maker, name).or_else(|| row(*maker, &name.replace('.', "-")))?;
-            // Others may go on serving it.
+            // Only its maker has retired the model; other servers may still have it.
             let retires = None;
             Some(Entry { retires, ..entry })
         })

@@ -16,7 +16,7 @@ const THOUGHTS: &[(&str, &str)] = &[
     ("<|START_THINKING|>", "<|END_THINKING|>"),
     ("<|channel>thought", "<channel|>"),
 ];
-/// Further on, these may be elements of an answer in XML.
+/// These count only at the start of the text. Later they may be elements of an answer in XML.
 const LEADING_THOUGHTS: &[(&str, &str)] =
     &[("<thought>", "</thought>"), ("<reasoning>", "</reasoning>")];
 /// What a chat template puts before and after an answer.

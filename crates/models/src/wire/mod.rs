@@ -48,7 +48,7 @@ fn words(turn: &Turn) -> Option<&str> {
     }
 }
 
-/// Moves a field out. Unlike indexing, it bears a value of any shape.
+/// Moves a field out. Unlike mutable indexing, it does not panic if the value is no object.
 fn take(value: &mut Value, field: &str) -> Value {
     value.get_mut(field).map(Value::take).unwrap_or_default()
 }

@@ -202,7 +202,7 @@ fn function(exchange: &Exchange, spec: &ToolSpec) -> Value {
     })
 }
 
-/// The last event repeats the whole response, so the deltas before it only show life.
+/// The last event repeats the whole response, so the deltas before it are ignored.
 #[derive(Default)]
 pub struct Items {
     done: Vec<Value>,

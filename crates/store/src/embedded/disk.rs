@@ -13,9 +13,10 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use bytes::Bytes;
 use nightdesk_core::store::StoreError;
 use rustix::fs::Dir;
+use serde::de::DeserializeOwned;
 
+use super::keys;
 use super::log::Log;
-use super::{keys, values};
 use crate::stored::Result;
 
 /// A page holds about 17 values, and must stay under 128 kB to stay out of `blobs/`.
@@ -26,6 +27,18 @@ pub type Overlay = BTreeMap<Vec<u8>, Option<Bytes>>;
 
 /// What has been overwritten since some instant. While it lives, that instant can be read.
 pub type Snapshot = Arc<Mutex<Overlay>>;
+
+/// What a write must outlast.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Durability {
+    /// The process.
+    #[default]
+    Written,
+    /// A power cut.
+    Synced,
+    /// A power cut. The label also records it, so a store that loses it to damage is refused.
+    Recorded,
+}
 
 pub fn failing(error: impl Into<sled::Error>) -> StoreError {
     StoreError::Failing(format!("cannot read the store: {}", error.into()))
@@ -102,7 +115,7 @@ impl Disk {
 
     /// Moves every write into the tree, whole or not at all, so that it outlasts a power cut.
     pub fn checkpoint(&mut self, serial: u64) -> anyhow::Result<()> {
-        self.stage(vec![keys::SERIAL], Some(values::row(&serial)));
+        self.stage(vec![keys::SERIAL], Some(serial.to_string().into()));
         self.write()?;
         self.sync()?;
         self.log.start_over(serial);
@@ -195,6 +208,13 @@ impl View<'_> {
             value.extend_from_slice(&chunk.ok_or_else(missing)?);
         }
         Ok(Some(value.into()))
+    }
+
+    pub fn parsed<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
+        let value = self.get(key)?;
+        Ok(value
+            .map(|json| serde_json::from_slice(&json))
+            .transpose()?)
     }
 
     /// The lowest keys in the range, ascending.

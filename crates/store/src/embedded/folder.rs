@@ -10,12 +10,12 @@ use nightdesk_core::store::Commit;
 use nightdesk_host::clock::Clock;
 use rustix::fs::Dir;
 
-use super::disk::Disk;
+use super::disk::{Disk, Durability};
 use super::label::{LABEL, Label, checksum_of};
 use super::log::Log;
 use super::spare::Spare;
 use super::state::State;
-use crate::edit::Loss;
+use crate::edit::LeaseEnd;
 use crate::stored::mark_for_upgrade;
 use crate::{FORMAT, OpenError, moved};
 
@@ -24,21 +24,9 @@ const LOG: &str = "log";
 const CACHE_BYTES: u64 = 4 << 20;
 /// sled's own flusher is left on only because it also reclaims space.
 const CLEAN_EVERY_MS: u64 = 5000;
-const NOTE_EVERY: Duration = Duration::from_secs(10);
+const RECORD_SERIAL_EVERY: Duration = Duration::from_secs(10);
 /// A larger store gets no spare copy and no checksum, which would delay every start and stop.
 const MAX_GUARDED_BYTES: u64 = 256 << 20;
-
-/// What a write must outlast.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Durability {
-    /// The process.
-    #[default]
-    Written,
-    /// A power cut.
-    Synced,
-    /// A power cut; and if damage takes it, the store is refused.
-    Noted,
-}
 
 pub struct Folder {
     path: PathBuf,
@@ -46,9 +34,9 @@ pub struct Folder {
     directory: File,
     format: u32,
     serial: u64,
-    noted: Instant,
-    /// Whether the tree has passed the serial number that was last noted.
-    is_behind: bool,
+    recorded: Instant,
+    /// Whether the tree has passed the serial number in the label.
+    is_label_behind: bool,
 }
 
 impl Folder {
@@ -70,10 +58,10 @@ impl Folder {
         let upgraded = folder.upgrade(&mut state);
         upgraded.map_err(|error| folder.unusable(io::Error::other(error)))?;
         state
-            .revoke_leases(Loss::Crash)
+            .revoke_leases(LeaseEnd::Crash)
             .map_err(|error| folder.damaged(error))?;
         if is_new || state.disk.is_ahead_of_tree() {
-            let written = folder.checkpoint(&mut state.disk, Durability::Noted);
+            let written = folder.checkpoint(&mut state.disk, Durability::Recorded);
             written.map_err(|error| folder.unusable(io::Error::other(error)))?;
         }
         Ok((folder, state))
@@ -93,13 +81,13 @@ impl Folder {
 
     /// Stores all that is staged, whole or not at all.
     pub fn write(&mut self, disk: &mut Disk, mut durability: Durability) -> anyhow::Result<()> {
-        if !self.is_behind && !disk.is_ahead_of_tree() {
+        if !self.is_label_behind && !disk.is_ahead_of_tree() {
             return Ok(());
         }
-        if self.noted.elapsed() > NOTE_EVERY {
-            durability = Durability::Noted;
+        if self.recorded.elapsed() > RECORD_SERIAL_EVERY {
+            durability = Durability::Recorded;
         }
-        if durability == Durability::Noted || disk.log.is_full() {
+        if durability == Durability::Recorded || disk.log.is_full() {
             return self.checkpoint(disk, durability);
         }
         disk.log.append()?;
@@ -112,10 +100,10 @@ impl Folder {
     fn checkpoint(&mut self, disk: &mut Disk, durability: Durability) -> anyhow::Result<()> {
         self.serial += 1;
         disk.checkpoint(self.serial)?;
-        self.is_behind = durability < Durability::Noted;
-        if !self.is_behind {
-            self.noted = Instant::now();
-            // An older label is still true, so one that cannot be written is no failure.
+        self.is_label_behind = durability < Durability::Recorded;
+        if !self.is_label_behind {
+            self.recorded = Instant::now();
+            // The tree has also reached the old label's serial number, so a failure is harmless.
             drop(self.write_label(None));
         }
         Ok(())
@@ -129,7 +117,7 @@ impl Folder {
         for _ in 0..500 {
             if is_free() {
                 // Without a checksum, the next start is like one after a crash.
-                drop(self.seal());
+                drop(self.record_checksum());
                 break;
             }
             std::thread::sleep(Duration::from_millis(10));
@@ -137,7 +125,7 @@ impl Folder {
         drop(self.directory.unlock());
     }
 
-    fn seal(&self) -> io::Result<()> {
+    fn record_checksum(&self) -> io::Result<()> {
         let data = File::open(self.path.join(DATA))?;
         if data.metadata()?.len() > MAX_GUARDED_BYTES {
             return Ok(());
@@ -147,9 +135,9 @@ impl Folder {
     }
 
     /// Refuses a data file that has changed since a clean stop.
-    fn check_seal(&self, noted: u32) -> Result<(), OpenError> {
+    fn verify_checksum(&self, recorded: u32) -> Result<(), OpenError> {
         let found = File::open(self.path.join(DATA)).and_then(checksum_of);
-        if found.map_err(|cause| self.unusable(cause))? != noted {
+        if found.map_err(|cause| self.unusable(cause))? != recorded {
             return Err(self.damaged(format!("the file `{DATA}` has changed since the last stop")));
         }
         Ok(())
@@ -170,8 +158,8 @@ impl Folder {
                 directory,
                 format: FORMAT,
                 serial: 0,
-                noted: Instant::now(),
-                is_behind: false,
+                recorded: Instant::now(),
+                is_label_behind: false,
             }),
             Err(TryLockError::WouldBlock) => Err(OpenError::InUse),
             Err(TryLockError::Error(cause)) => Err(unusable(cause)),
@@ -209,8 +197,8 @@ impl Folder {
             return Err(self.damaged(format!("the file `{DATA}` is missing or empty")));
         }
         (self.format, self.serial) = (label.format, label.serial);
-        if let Some(noted) = label.checksum {
-            self.check_seal(noted)?;
+        if let Some(recorded) = label.checksum {
+            self.verify_checksum(recorded)?;
             self.write_label(None)
                 .map_err(|cause| self.unusable(cause))?;
         }
@@ -239,6 +227,8 @@ impl Folder {
     }
 
     fn recover(&mut self, clock: Arc<dyn Clock>) -> Result<State, OpenError> {
+        self.prepare_for_sled()
+            .map_err(|cause| self.unusable(cause))?;
         let config = sled::Config::new()
             .path(&self.path)
             .cache_capacity(CACHE_BYTES)
@@ -251,8 +241,6 @@ impl Folder {
             other => self.damaged(other),
         })?;
         let data = File::open(self.path.join(DATA)).map_err(|cause| self.unusable(cause))?;
-        // A process that was killed may have left writes that were never synced.
-        data.sync_data().map_err(|cause| self.unusable(cause))?;
         let blobs = File::open(self.path.join("blobs")).and_then(|blobs| Ok(Dir::new(blobs)?));
         let blobs = blobs.map_err(|cause| self.unusable(cause))?;
         let log = self.open_log().map_err(|cause| self.unusable(cause))?;
@@ -265,6 +253,24 @@ impl Folder {
         disk.replay_log(reached)
             .map_err(|cause| self.unusable(cause))?;
         State::load(disk, clock).map_err(|error| self.damaged(error))
+    }
+
+    /// sled writes a snapshot of its data file at each start, and needs help to outlast a crash there.
+    fn prepare_for_sled(&self) -> io::Result<()> {
+        for entry in self.path.read_dir()? {
+            let path = entry?.path();
+            if path
+                .extension()
+                .is_some_and(|extension| extension == "generating")
+            {
+                // sled would take this half-written snapshot for the latest, and refuse the store.
+                fs::remove_file(path)?;
+            } else if path.ends_with(DATA) {
+                // A killed process may have left unsynced writes, which the snapshot will refer to.
+                File::open(path)?.sync_data()?;
+            }
+        }
+        Ok(())
     }
 
     fn open_log(&self) -> io::Result<Log> {

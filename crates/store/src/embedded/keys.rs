@@ -14,12 +14,12 @@ pub const BLOB: u8 = b'b';
 pub const HOLD: u8 = b'h';
 pub const DELIVERY: u8 = b'o';
 pub const DOCUMENT: u8 = b'd';
-pub const TALLY: u8 = b'n';
+pub const RUN_COUNT: u8 = b'n';
 pub const CHUNK: u8 = b'~';
 pub const SERIAL: u8 = b'#';
 
 // Indexes, whose values are empty.
-const RUN_BY_SHELF: u8 = b'S';
+const RUN_BY_STATUS: u8 = b'S';
 const RUN_BY_PARENT: u8 = b'P';
 pub const RUN_BY_END: u8 = b'E';
 const DELIVERY_BY_STATE: u8 = b'O';
@@ -93,17 +93,17 @@ pub fn chunk(key: &[u8], number: u32) -> Vec<u8> {
     join(CHUNK, &[key, &number.to_be_bytes()])
 }
 
-fn list(table: u8, shelf: StatusGroup, trigger: &str) -> Vec<u8> {
-    let name = Key::new(&shelf.name()).and(trigger);
+fn list(table: u8, status_group: StatusGroup, trigger: &str) -> Vec<u8> {
+    let name = Key::new(&status_group.name()).and(trigger);
     join(table, &[name.as_str().as_bytes()])
 }
 
-pub fn tally(shelf: StatusGroup, trigger: &str) -> Vec<u8> {
-    list(TALLY, shelf, trigger)
+pub fn run_count(status_group: StatusGroup, trigger: &str) -> Vec<u8> {
+    list(RUN_COUNT, status_group, trigger)
 }
 
-pub fn shelved(shelf: StatusGroup, trigger: &str) -> Vec<u8> {
-    list(RUN_BY_SHELF, shelf, trigger)
+pub fn runs_in(status_group: StatusGroup, trigger: &str) -> Vec<u8> {
+    list(RUN_BY_STATUS, status_group, trigger)
 }
 
 pub fn children(parent: RunId) -> Vec<u8> {
@@ -134,9 +134,9 @@ pub fn and_run(mut prefix: Vec<u8>, run: RunId) -> Vec<u8> {
 }
 
 pub fn run_indexes(row: &RunRow) -> Vec<Vec<u8>> {
-    let shelf = shelved(StatusGroup::of(row.status), &row.trigger);
+    let status_group = runs_in(StatusGroup::of(row.status), &row.trigger);
     let ended = row.ended.map(|time| at(RUN_BY_END, nanos(time), &[]));
-    let lists = [Some(shelf), row.parent.map(children), ended];
+    let lists = [Some(status_group), row.parent.map(children), ended];
     let lists = lists.into_iter().flatten();
     lists.map(|list| and_run(list, row.id)).collect()
 }

@@ -1,6 +1,6 @@
 //! The file beside sled's own, by which damage to them is noticed.
 //!
-//! sled drops or skips a damaged stretch of its data, in silence. So the label notes a serial
+//! sled drops or skips a damaged stretch of its data, in silence. So the label records a serial
 //! number that the tree is known to have reached, and after a clean stop a checksum.
 
 use std::fs::{self, File};

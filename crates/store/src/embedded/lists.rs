@@ -50,11 +50,14 @@ impl State {
             }
             (None, status, _) => {
                 let mut ids = Vec::new();
-                for (shelf, trigger) in self.tallies.keys() {
+                for (status_group, trigger) in self.run_counts.keys() {
                     if is_of_trigger(trigger)
-                        && status.is_none_or(|it| StatusGroup::of(it) == *shelf)
+                        && status.is_none_or(|it| StatusGroup::of(it) == *status_group)
                     {
-                        ids.extend(newest(keys::shelved(*shelf, trigger), filter.depth())?);
+                        ids.extend(newest(
+                            keys::runs_in(*status_group, trigger),
+                            filter.depth(),
+                        )?);
                     }
                 }
                 ids.sort_by_key(|id| Reverse(*id));
@@ -65,9 +68,9 @@ impl State {
     }
 
     pub fn unfinished(&self, trigger: Option<&str>) -> u64 {
-        let lists = self.tallies.iter();
+        let lists = self.run_counts.iter();
         lists
-            .take_while(|((shelf, _), _)| *shelf == StatusGroup::Unfinished)
+            .take_while(|((status_group, _), _)| *status_group == StatusGroup::Unfinished)
             .filter(|((_, name), _)| trigger.is_none_or(|wanted| wanted == name))
             .map(|(_, count)| count)
             .sum()
@@ -87,8 +90,8 @@ impl State {
         for (_, run) in self.queue.entries() {
             *counts.runs.entry(run.status).or_default() += 1;
         }
-        for ((shelf, _), count) in &self.tallies {
-            if let (StatusGroup::Ended(status), 1..) = (shelf, count) {
+        for ((status_group, _), count) in &self.run_counts {
+            if let (StatusGroup::Ended(status), 1..) = (status_group, count) {
                 *counts.runs.entry(*status).or_default() += count;
             }
         }

@@ -11,7 +11,8 @@ use std::path::Path;
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::writes::Write;
+/// A key and its new value; `None` removes it.
+pub type Write = (Vec<u8>, Option<Bytes>);
 
 /// This bounds the file, the memory for its writes, and the pause at a checkpoint.
 const CAPACITY: usize = 512 << 10;

@@ -34,7 +34,8 @@ use tokio::sync::mpsc;
 use crate::OpenError;
 use crate::edit::{Edit, StoredState};
 use crate::stored::Result;
-use folder::{Durability, Folder};
+use disk::Durability;
+use folder::Folder;
 use writer::Writer;
 
 pub struct Embedded {
@@ -56,7 +57,7 @@ impl Embedded {
         Ok(Self { writer, wakeups })
     }
 
-    /// Claims go without a sync: a power cut that undoes one also ends its holder.
+    /// For all but claims, which need no sync: a power cut that undoes one also ends its holder.
     async fn edit_synced(
         &self,
         work: impl FnOnce(&mut Edit) -> Result<()> + Send + 'static,

@@ -47,21 +47,21 @@ impl State {
         })?;
         let removed = changes.documents.len() + deliveries.len() + changes.runs.len();
 
-        let mut belongings = Vec::new();
+        let mut dependents = Vec::new();
         for (id, run) in &changes.runs {
             let records = 0..run.before.as_ref().map_or(0, |run| run.row.records);
-            belongings.extend(records.map(|index| keys::numbered(keys::RECORD, *id, index)));
+            dependents.extend(records.map(|index| keys::numbered(keys::RECORD, *id, index)));
             if view
                 .first(keys::under(&keys::of_run(keys::HOLD, *id)), 1)?
                 .is_empty()
             {
-                belongings.extend(view.all(&keys::of_run(keys::BLOB, *id))?);
+                dependents.extend(view.all(&keys::of_run(keys::BLOB, *id))?);
             } else {
                 changes.holds.insert((*id, EXPIRED));
             }
             for entry in view.all(&keys::of_run(keys::HOLD_BY_RUN, *id))? {
                 let owner = keys::last_run(&entry);
-                belongings.extend(keys::hold(owner, Holder::Run(*id)));
+                dependents.extend(keys::hold(owner, Holder::Run(*id)));
                 changes.holds.insert((owner, EXPIRED));
             }
             let list = keys::deliveries_of(*id);
@@ -82,7 +82,7 @@ impl State {
             self.make_room_to_prune()?;
         }
         self.force(&changes);
-        for key in belongings {
+        for key in dependents {
             self.disk.stage(key, None);
         }
         Ok(removed)

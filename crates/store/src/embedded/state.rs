@@ -12,14 +12,14 @@ use nightdesk_core::store::{
 use nightdesk_host::clock::Clock;
 use nightdesk_host::store::SavedRun;
 
-use super::disk::Disk;
-use super::folder::Durability;
+use super::disk::{Disk, Durability};
+use super::log::Write;
 use super::outbox::Outbox;
 use super::queue::Queue;
-use super::writes::{Write, writes};
+use super::writes::writes;
 use super::{keys, values};
 use crate::changes::{Changes, Notification};
-use crate::edit::{Edit, Loss, StoredState};
+use crate::edit::{Edit, LeaseEnd, StoredState};
 use crate::fairness::Rotation;
 use crate::stored::{Document, Result, StatusGroup, WAKE_BATCH};
 
@@ -33,8 +33,8 @@ pub struct State {
     pub queue: Queue,
     rotation: Rotation,
     pub outbox: Outbox,
-    /// How many runs each shelf has of each trigger.
-    pub tallies: BTreeMap<(StatusGroup, String), u64>,
+    /// How many runs each status group has of each trigger.
+    pub run_counts: BTreeMap<(StatusGroup, String), u64>,
     pub clock: Arc<dyn Clock>,
     pub group: Group,
 }
@@ -51,18 +51,20 @@ pub struct Group {
 impl State {
     pub fn load(disk: Disk, clock: Arc<dyn Clock>) -> Result<Self> {
         let (mut queue, mut outbox) = (Queue::default(), Outbox::default());
-        let mut tallies = BTreeMap::new();
+        let mut run_counts = BTreeMap::new();
         let view = disk.view();
-        for key in view.all(&[keys::TALLY])? {
-            if let Some((shelf, trigger, count)) = view.parsed::<(String, String, u64)>(&key)? {
-                tallies.insert((StatusGroup::named(&shelf), trigger), count);
+        for key in view.all(&[keys::RUN_COUNT])? {
+            if let Some((status_group, trigger, count)) =
+                view.parsed::<(String, String, u64)>(&key)?
+            {
+                run_counts.insert((StatusGroup::named(&status_group), trigger), count);
             }
         }
-        for (shelf, trigger) in tallies
+        for (status_group, trigger) in run_counts
             .keys()
             .filter(|list| list.0 == StatusGroup::Unfinished)
         {
-            view.walk(keys::under(&keys::shelved(*shelf, trigger)), |key| {
+            view.walk(keys::under(&keys::runs_in(*status_group, trigger)), |key| {
                 let id = keys::last_run(key);
                 queue.update(id, view.run(id)?.as_ref());
                 Ok(true)
@@ -81,7 +83,7 @@ impl State {
             queue,
             rotation: Rotation::default(),
             outbox,
-            tallies,
+            run_counts,
             clock,
             group: Group::default(),
         })
@@ -111,7 +113,7 @@ impl State {
         self.stage(changes, writes(changes));
     }
 
-    pub fn revoke_leases(&mut self, loss: Loss) -> Result<()> {
+    pub fn revoke_leases(&mut self, end: LeaseEnd) -> Result<()> {
         let mut leases = Vec::new();
         for (id, _) in self
             .queue
@@ -123,7 +125,7 @@ impl State {
         let now = self.now();
         let mut edit = Edit::new(self, now);
         for lease in leases {
-            edit.revoke(lease, loss)?;
+            edit.revoke(lease, end)?;
         }
         let changes = edit.into_changes();
         self.force(&changes);
@@ -201,11 +203,15 @@ impl State {
                 .iter()
                 .for_each(|new| self.outbox.insert(new));
         }
-        for ((shelf, trigger), by) in changes.tallies() {
-            let count = self.tallies.entry((shelf, trigger.to_owned())).or_default();
+        for ((status_group, trigger), by) in changes.run_counts() {
+            let count = self
+                .run_counts
+                .entry((status_group, trigger.to_owned()))
+                .or_default();
             *count = count.saturating_add_signed(by);
-            let value = (*count > 0).then(|| values::row(&(shelf.name(), trigger, *count)));
-            self.disk.stage(keys::tally(shelf, trigger), value);
+            let value = (*count > 0).then(|| values::row(&(status_group.name(), trigger, *count)));
+            self.disk
+                .stage(keys::run_count(status_group, trigger), value);
         }
         self.group.notifications.extend(changes.notifications());
     }

@@ -5,7 +5,6 @@ use nightdesk_core::id::RunId;
 use nightdesk_core::store::{Delivery, DeliveryId, Json, Key, StoreError};
 use nightdesk_host::store::SavedRun;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::disk::View;
 use super::keys;
@@ -46,13 +45,6 @@ fn split_number(mut value: Bytes) -> Result<(i64, Bytes)> {
 }
 
 impl View<'_> {
-    pub fn parsed<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
-        let value = self.get(key)?;
-        Ok(value
-            .map(|json| serde_json::from_slice(&json))
-            .transpose()?)
-    }
-
     pub fn run(&self, id: RunId) -> Result<Option<SavedRun>> {
         self.parsed(&keys::of_run(keys::RUN, id))
     }

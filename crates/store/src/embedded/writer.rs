@@ -7,9 +7,10 @@ use nightdesk_core::store::StoreError;
 use nightdesk_host::store::Wakeups;
 use tokio::sync::oneshot;
 
-use super::folder::{Durability, Folder};
+use super::disk::Durability;
+use super::folder::Folder;
 use super::state::State;
-use crate::edit::Loss;
+use crate::edit::LeaseEnd;
 use crate::stored::Result;
 
 const MAX_GROUP: usize = 512;
@@ -132,13 +133,13 @@ impl Thread {
 
     fn finish_group(&mut self, is_last: bool) -> anyhow::Result<()> {
         if is_last {
-            self.state.revoke_leases(Loss::Orderly)?;
-            self.state.group.durability = Durability::Noted;
+            self.state.revoke_leases(LeaseEnd::Orderly)?;
+            self.state.group.durability = Durability::Recorded;
         }
         let group = std::mem::take(&mut self.state.group);
         self.folder.write(&mut self.state.disk, group.durability)?;
-        for ring in group.notifications {
-            ring.on(&self.wakeups);
+        for notification in group.notifications {
+            notification.send(&self.wakeups);
         }
         Ok(())
     }

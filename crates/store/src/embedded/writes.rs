@@ -2,11 +2,9 @@
 
 use bytes::Bytes;
 
+use super::log::Write;
 use super::{keys, values};
 use crate::changes::{Change, Changes};
-
-/// A key and its new value; `None` removes it.
-pub type Write = (Vec<u8>, Option<Bytes>);
 
 pub fn writes(changes: &Changes) -> Vec<Write> {
     let mut writes = Vec::new();

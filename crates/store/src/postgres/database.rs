@@ -18,7 +18,7 @@ const POOL_SIZE: usize = 8;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const ANSWER_TIME: Duration = Duration::from_secs(30);
 
-/// A frozen node's locks are taken from it by the first time-out. Every query is written for one
+/// The idle time-out frees the locks of a frozen node. Every query is written for one
 /// index, and the planner's settings keep it there while the tables are still small.
 const SETTINGS: &str = "-c idle_in_transaction_session_timeout=10s -c statement_timeout=25s \
     -c search_path=nightdesk -c synchronous_commit=on -c jit=off \
@@ -65,7 +65,7 @@ impl Query {
 #[derive(Debug)]
 pub struct Failure {
     pub error: StoreError,
-    /// Rolled back for its contents or its locks, so that its parts may work on their own.
+    /// The transaction failed on its data or in a deadlock, so its tasks may succeed one by one.
     pub is_worth_splitting: bool,
 }
 

@@ -1,6 +1,7 @@
 //! The first round trip of a group: lock everything that it may touch, and read it.
 //!
-//! Every node locks in the same order: names, runs, deliveries, and at the end tallies.
+//! Every node locks in the same order: names, runs, deliveries, timed holds, and at the end
+//! the counts in `tallies`.
 
 use std::collections::HashMap;
 
@@ -31,18 +32,18 @@ const RUNS: &str = "
     WHERE id = ANY($1::text[] || ARRAY(SELECT id FROM runs WHERE signal = ANY($2)))
     ORDER BY id FOR UPDATE";
 
-/// What a run's row holds besides the run.
+/// The columns of `runs` that say whether a run may be leased, and to whom it is.
 #[derive(Clone, Copy, Default)]
-pub struct Standing {
+pub struct LeaseColumns {
     pub has_turn: bool,
     pub holder: Option<Claimant>,
 }
 
 #[derive(Default)]
 pub struct Loaded {
-    /// From what was read to what the group has made of it so far.
+    /// Each `before` is what was read, and each `after` includes the group's tasks so far.
     pub changes: Changes,
-    pub standings: HashMap<RunId, Standing>,
+    pub lease_columns: HashMap<RunId, LeaseColumns>,
     /// For the group's claim. A node has one claim under way at most.
     pub offers: Offers,
     number: u64,
@@ -135,11 +136,11 @@ impl Loaded {
     fn add_run(&mut self, run: SavedRun, row: &Row) {
         let id = run.row.id;
         let holder = Option::zip(row.get("holder"), row.get("ticket"));
-        let standing = Standing {
+        let columns = LeaseColumns {
             has_turn: row.get("has_turn"),
             holder: holder.map(|(node, ticket)| Claimant { node, ticket }),
         };
-        self.standings.insert(id, standing);
+        self.lease_columns.insert(id, columns);
         self.changes.runs.insert(id, Change::none(Some(run)));
     }
 
@@ -147,12 +148,12 @@ impl Loaded {
     pub fn absorb(&mut self, changes: Changes, claimer: Option<Claimant>) {
         for (id, Change { before, after }) in &changes.runs {
             let Some(after) = after else { continue };
-            let standing = self.standings.entry(*id).or_default();
+            let columns = self.lease_columns.entry(*id).or_default();
             let keeps_place = before
                 .as_ref()
                 .is_some_and(|before| before.place == after.place);
-            standing.has_turn = after.row.thread.is_none() || standing.has_turn && keeps_place;
-            standing.holder = after.lease().and(claimer.or(standing.holder));
+            columns.has_turn = after.row.thread.is_none() || columns.has_turn && keeps_place;
+            columns.holder = after.lease().and(claimer.or(columns.holder));
         }
         self.changes.merge(changes);
     }
@@ -190,9 +191,9 @@ impl StoredState for Loaded {
     }
 
     fn has_turn(&self, run: &SavedRun) -> bool {
-        self.standings
+        self.lease_columns
             .get(&run.row.id)
-            .is_some_and(|standing| standing.has_turn)
+            .is_some_and(|columns| columns.has_turn)
     }
 
     fn next_number(&mut self) -> u64 {

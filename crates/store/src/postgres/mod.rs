@@ -4,11 +4,11 @@ mod address;
 mod columns;
 mod database;
 mod export;
+mod heartbeat;
 mod lists;
 mod load;
 mod node;
 mod offers;
-mod presence;
 mod prune;
 mod save;
 mod schema;
@@ -37,8 +37,8 @@ use crate::OpenError;
 use crate::stored::{Result, nanos};
 use columns::each;
 use database::{Database, Query, sql};
+use heartbeat::Heartbeat;
 use node::{Node, SESSION_PREFIX};
-use presence::Presence;
 use task::{Task, Wanted};
 use writer::Writer;
 
@@ -58,7 +58,7 @@ pub struct Postgres {
     node: Arc<Node>,
     clock: Arc<dyn Clock>,
     wakeups: Arc<Wakeups>,
-    chores: [AbortOnDropHandle<()>; 2],
+    background: [AbortOnDropHandle<()>; 2],
 }
 
 impl Postgres {
@@ -70,26 +70,26 @@ impl Postgres {
         schema::migrate(&database).await?;
 
         let wakeups = Arc::<Wakeups>::default();
-        let presence = Presence {
+        let heartbeat = Heartbeat {
             node: id,
             database: database.clone(),
             wakeups: wakeups.clone(),
         };
-        let line = presence.connect().await.map_err(OpenError::Database)?;
+        let listening = heartbeat.connect().await.map_err(OpenError::Database)?;
         let writer = Writer::start(database.clone(), clock.clone());
         let node = Arc::new(Node::new(id, database, writer));
-        let (judging, judges_from) = watch::channel(Some(Instant::now()));
-        let chores = [
-            tokio::spawn(presence.keep(line, judging)),
-            tokio::spawn(node.clone().patrol(wakeups.clone(), judges_from)),
+        let (set_may_evict_from, may_evict_from) = watch::channel(Some(Instant::now()));
+        let background = [
+            tokio::spawn(heartbeat.keep(listening, set_may_evict_from)),
+            tokio::spawn(node.clone().monitor(wakeups.clone(), may_evict_from)),
         ];
-        let chores = chores.map(AbortOnDropHandle::new);
-        node.rescue().await.map_err(OpenError::Unreadable)?;
+        let background = background.map(AbortOnDropHandle::new);
+        node.free_orphans().await.map_err(OpenError::Unreadable)?;
         Ok(Self {
             node,
             clock,
             wakeups,
-            chores,
+            background,
         })
     }
 
@@ -249,7 +249,7 @@ impl Store for Postgres {
         if let Err(error) = self.node.leave().await {
             tracing::debug!("the other nodes will have to free this one's runs: {error}");
         }
-        self.chores.iter().for_each(AbortOnDropHandle::abort);
+        self.background.iter().for_each(AbortOnDropHandle::abort);
         self.node.database.close();
     }
 }

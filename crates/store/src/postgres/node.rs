@@ -1,4 +1,4 @@
-//! What this node holds: taking leases and claims, giving them up, and freeing those of the dead.
+//! What this node holds: taking leases and claims, giving them up, and freeing those of dead nodes.
 
 use std::sync::Arc;
 
@@ -10,11 +10,11 @@ use tokio::time::{Instant, sleep};
 
 use super::columns::{self, each};
 use super::database::{Database, Query, sql};
-use super::presence::BEAT;
+use super::heartbeat::HEARTBEAT_INTERVAL;
 use super::task::{Claimant, Task, Wanted};
 use super::writer::Writer;
 use crate::changes::Notification;
-use crate::edit::Loss;
+use crate::edit::LeaseEnd;
 use crate::stored::{Result, WAKE_BATCH, from_nanos, nanos};
 
 /// A node's sessions are named by this and its id.
@@ -22,7 +22,7 @@ pub const SESSION_PREFIX: &str = "nightdesk ";
 
 /// A killed node's session is gone at once. A frozen or cut-off one has to expire, and may be in
 /// the middle of a transaction, whose locks are then taken from it.
-const BURY: &str = "
+const REMOVE_DEAD_NODES: &str = "
     WITH dead AS (
         DELETE FROM nodes WHERE id = ANY(ARRAY(
             SELECT id FROM nodes
@@ -48,7 +48,7 @@ const HELD: &str = "
 const UNCLAIM: &str =
     "UPDATE deliveries SET holder = NULL WHERE holder = $1 AND coalesce(ticket = $2, true)";
 
-const OUTLOOK: &str = "
+const DUE_AND_CLAIMABLE: &str = "
     SELECT (SELECT min(until) FROM runs WHERE until > $1), EXISTS (
         SELECT FROM unnest($2::text[]) name, LATERAL (
             SELECT FROM runs WHERE agent = name AND status = 'queued' AND has_turn
@@ -80,7 +80,7 @@ impl Tickets {
         self.is_unanswered.then_some(self.last)
     }
 
-    fn draw(&mut self) -> i64 {
+    fn issue(&mut self) -> i64 {
         (self.last, self.is_unanswered) = (self.last + 1, true);
         self.last
     }
@@ -113,9 +113,9 @@ impl Node {
     ) -> Result<Claims> {
         let due = sql("SELECT id FROM runs WHERE until <= $1 ORDER BY until, id LIMIT $2");
         let due = due.bind(nanos(now)).bind(columns::limit(WAKE_BATCH));
-        let outlook = sql(OUTLOOK).bind(nanos(now)).bind_all(agents);
-        let [due, outlook] = self.database.all([due, outlook]).await?;
-        let has_offers = !due.is_empty() || outlook.iter().any(|row| row.get(1));
+        let upcoming = sql(DUE_AND_CLAIMABLE).bind(nanos(now)).bind_all(agents);
+        let [due, upcoming] = self.database.all([due, upcoming]).await?;
+        let has_offers = !due.is_empty() || upcoming.iter().any(|row| row.get(1));
         if !due.is_empty() {
             self.writer
                 .submit(Task::Wake(each(&due, columns::run_id)?))
@@ -125,21 +125,21 @@ impl Node {
         let wanted = (has_offers && max > 0).then_some(Wanted::Fairest { agents, max });
         Ok(Claims {
             runs: self.claim(wanted).await?,
-            next_due: columns::number(&outlook).map(from_nanos),
+            next_due: columns::number(&upcoming).map(from_nanos),
         })
     }
 
     pub async fn claim(&self, wanted: Option<Wanted>) -> Result<Vec<Claim>> {
         let mut tickets = self.for_runs.lock().await;
         if let Some(ticket) = tickets.unanswered() {
-            self.revoke(sql(HELD).bind(self.id).bind(ticket), Loss::Orderly)
+            self.revoke(sql(HELD).bind(self.id).bind(ticket), LeaseEnd::Orderly)
                 .await?;
         }
         let mut claims = Vec::new();
         if let Some(wanted) = wanted {
             let holder = Claimant {
                 node: self.id,
-                ticket: tickets.draw(),
+                ticket: tickets.issue(),
             };
             claims = self.writer.submit(Task::Claim(wanted, holder)).await?;
         }
@@ -159,7 +159,7 @@ impl Node {
                 .rows(sql(UNCLAIM).bind(self.id).bind(ticket))
                 .await?;
         }
-        let claim = sql(CLAIM_DELIVERIES).bind(self.id).bind(tickets.draw());
+        let claim = sql(CLAIM_DELIVERIES).bind(self.id).bind(tickets.issue());
         let claim = claim
             .bind(channel.to_owned())
             .bind(nanos(now))
@@ -176,24 +176,26 @@ impl Node {
     }
 
     /// Queues the runs of dead nodes again, and frees their deliveries.
-    pub async fn rescue(&self) -> Result<()> {
-        let bury = sql(BURY).bind(self.id).bind(SESSION_PREFIX);
-        self.database.all([bury, sql(FREE_DELIVERIES)]).await?;
-        self.revoke(sql(ORPHANS), Loss::Crash).await
+    pub async fn free_orphans(&self) -> Result<()> {
+        let remove_dead = sql(REMOVE_DEAD_NODES).bind(self.id).bind(SESSION_PREFIX);
+        self.database
+            .all([remove_dead, sql(FREE_DELIVERIES)])
+            .await?;
+        self.revoke(sql(ORPHANS), LeaseEnd::Crash).await
     }
 
-    /// Rescues for ever, and rings for whatever a lost notification would have announced.
-    pub async fn patrol(
+    /// Keeps freeing what dead nodes held. It also sends every wake-up, in case a `NOTIFY` was lost.
+    pub async fn monitor(
         self: Arc<Self>,
         wakeups: Arc<Wakeups>,
-        judges_from: watch::Receiver<Option<Instant>>,
+        may_evict_from: watch::Receiver<Option<Instant>>,
     ) {
         loop {
-            sleep(BEAT).await;
-            let may_judge = judges_from
+            sleep(HEARTBEAT_INTERVAL).await;
+            let may_evict = may_evict_from
                 .borrow()
                 .is_some_and(|from| from <= Instant::now());
-            if may_judge && let Err(error) = self.rescue().await {
+            if may_evict && let Err(error) = self.free_orphans().await {
                 tracing::debug!("cannot look for dead nodes: {error}");
             }
             let unread =
@@ -209,25 +211,25 @@ impl Node {
                 .map(Notification::Inbox);
             inboxes
                 .chain([Notification::Runs, Notification::Outbox])
-                .for_each(|ring| ring.on(&wakeups));
+                .for_each(|notification| notification.send(&wakeups));
         }
     }
 
     pub async fn leave(&self) -> Result<()> {
         let any_ticket = None::<i64>;
-        self.revoke(sql(HELD).bind(self.id).bind(any_ticket), Loss::Orderly)
+        self.revoke(sql(HELD).bind(self.id).bind(any_ticket), LeaseEnd::Orderly)
             .await?;
         let unclaim = sql(UNCLAIM).bind(self.id).bind(any_ticket);
-        let vanish = sql("DELETE FROM nodes WHERE id = $1").bind(self.id);
-        self.database.all([unclaim, vanish]).await?;
+        let deregister = sql("DELETE FROM nodes WHERE id = $1").bind(self.id);
+        self.database.all([unclaim, deregister]).await?;
         Ok(())
     }
 
-    async fn revoke(&self, runs: Query, loss: Loss) -> Result<()> {
+    async fn revoke(&self, runs: Query, end: LeaseEnd) -> Result<()> {
         let runs = each::<SavedRun>(&self.database.rows(runs).await?, columns::saved)?;
         let leases = Vec::from_iter(runs.iter().filter_map(SavedRun::lease));
         if !leases.is_empty() {
-            self.writer.submit(Task::Revoke(leases, loss)).await?;
+            self.writer.submit(Task::Revoke(leases, end)).await?;
         }
         Ok(())
     }

@@ -8,8 +8,8 @@ use nightdesk_host::store::SavedRun;
 use serde_json::{Value, json};
 
 use super::database::{Query, sql};
-use super::load::{Loaded, Standing};
-use super::presence;
+use super::heartbeat;
+use super::load::{LeaseColumns, Loaded};
 use crate::changes::{Change, Changes};
 use crate::stored::nanos;
 
@@ -68,7 +68,7 @@ const TIMED_HOLDS: &str = "
     INSERT INTO timed_holds SELECT DISTINCT * FROM unnest($1::text[], $2::bigint[]) ORDER BY 1, 2
     ON CONFLICT (owner, until) DO UPDATE SET until = excluded.until";
 
-const TALLIES: &str = r#"
+const RUN_COUNTS: &str = r#"
     INSERT INTO tallies
     SELECT * FROM unnest($1::text[], $2::text[], $3::bigint[]) AS change (shelf, trigger, runs)
     ORDER BY shelf COLLATE "C", trigger COLLATE "C"
@@ -89,16 +89,20 @@ pub fn queries(mut loaded: Loaded, is_import: bool) -> Vec<Query> {
             .bind(Key::new(name).to_string());
         queries.push(blob.bind(name.as_bytes().to_vec()).bind(content.to_vec()));
     }
-    let tallies = changes.tallies();
-    if !tallies.is_empty() {
+    let run_counts = changes.run_counts();
+    if !run_counts.is_empty() {
         queries.push(
-            sql(TALLIES)
-                .bind_all(tallies.keys().map(|(shelf, _)| shelf.name()))
-                .bind_all(tallies.keys().map(|(_, trigger)| trigger))
-                .bind(Vec::from_iter(tallies.values().copied())),
+            sql(RUN_COUNTS)
+                .bind_all(
+                    run_counts
+                        .keys()
+                        .map(|(status_group, _)| status_group.name()),
+                )
+                .bind_all(run_counts.keys().map(|(_, trigger)| trigger))
+                .bind(Vec::from_iter(run_counts.values().copied())),
         );
     }
-    queries.extend(presence::announcement(&changes.notifications()));
+    queries.extend(heartbeat::notify_all(&changes.notifications()));
     queries.push(sql("COMMIT"));
     queries
 }
@@ -107,7 +111,7 @@ fn runs(queries: &mut Vec<Query>, loaded: &Loaded, is_import: bool) {
     let (mut rows, mut reordered) = (Vec::new(), BTreeSet::new());
     for (id, Change { before, after }) in &loaded.changes.runs {
         let Some(run) = after else { continue };
-        rows.push(run_row(run, loaded.standings[id]));
+        rows.push(run_row(run, loaded.lease_columns[id]));
         if before.as_ref().and_then(|before| before.place) != run.place {
             reordered.extend(&run.row.thread);
         }
@@ -121,7 +125,7 @@ fn runs(queries: &mut Vec<Query>, loaded: &Loaded, is_import: bool) {
     }
 }
 
-fn run_row(run: &SavedRun, standing: Standing) -> Value {
+fn run_row(run: &SavedRun, lease_columns: LeaseColumns) -> Value {
     let row = &run.row;
     json!({
         "id": row.id,
@@ -137,9 +141,9 @@ fn run_row(run: &SavedRun, standing: Standing) -> Value {
         "created": nanos(row.created),
         "ended": row.ended.map(nanos),
         "unread": !run.inbox.is_empty(),
-        "has_turn": standing.has_turn,
-        "holder": standing.holder.map(|holder| holder.node),
-        "ticket": standing.holder.map(|holder| holder.ticket),
+        "has_turn": lease_columns.has_turn,
+        "holder": lease_columns.holder.map(|holder| holder.node),
+        "ticket": lease_columns.holder.map(|holder| holder.ticket),
         "saved": Json::of(run).as_str(),
     })
 }

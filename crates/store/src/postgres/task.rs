@@ -6,7 +6,7 @@ use nightdesk_core::id::RunId;
 use nightdesk_core::store::{Commit, DeliveryId, Holder, Key, Lease, Op, Turn};
 use nightdesk_host::store::Item;
 
-use crate::edit::Loss;
+use crate::edit::LeaseEnd;
 
 /// A node, and which of its claims.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +20,7 @@ pub enum Task {
     Commit(Commit),
     Import(Vec<Item>),
     Wake(Vec<RunId>),
-    Revoke(Vec<Lease>, Loss),
+    Revoke(Vec<Lease>, LeaseEnd),
     Claim(Wanted, Claimant),
 }
 

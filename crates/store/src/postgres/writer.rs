@@ -102,9 +102,9 @@ fn perform(loaded: &mut Loaded, clock: &dyn Clock, rotation: &mut Rotation, task
         Task::Commit(commit) => edit.commit(commit)?,
         Task::Import(items) => items.into_iter().try_for_each(|item| edit.import(item))?,
         Task::Wake(runs) => runs.into_iter().try_for_each(|run| edit.wake_if_due(run))?,
-        Task::Revoke(leases, loss) => leases
+        Task::Revoke(leases, end) => leases
             .into_iter()
-            .try_for_each(|lease| edit.revoke(lease, loss))?,
+            .try_for_each(|lease| edit.revoke(lease, end))?,
         Task::Claim(wanted, holder) => {
             let (runs, turn) = match wanted {
                 Wanted::Fairest { .. } => (offers, Turn::Respect),

@@ -1,14 +1,11 @@
 //! GitHub, Gitea and GitLab.
 
 use nightdesk_core::event::Origin;
+use nightdesk_host::forge::GITHUB_MARKER;
 use serde_json::Value;
 
 use super::{Facts, NoEvent};
 use crate::webhook::WebhookConfig;
-
-/// Begins the hidden comment in all that nightdesk writes on GitHub. With a personal token, it is
-/// the only thing that tells the daemon's words from its owner's.
-pub const GITHUB_MARKER: &str = "<!-- nightdesk";
 
 pub fn github(
     config: &WebhookConfig,

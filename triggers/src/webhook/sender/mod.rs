@@ -11,8 +11,6 @@ use serde_json::Value;
 use super::config::{Scheme, WebhookConfig};
 use super::headers::Headers;
 
-pub use forge::GITHUB_MARKER;
-
 /// The type of an event whose sender names none.
 const UNTYPED: &str = "webhook";
 

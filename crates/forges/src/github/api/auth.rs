@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
-use super::{GitHub, GitHubError, Repository, RepositoryName, Result};
+use super::{GitHub, GitHubError, RepositoryName, Result};
 
 /// Long enough for the slowest use of a token, a fetch.
 const RENEW_BEFORE: SignedDuration = SignedDuration::from_mins(10);
@@ -100,34 +100,32 @@ impl GitHub {
             }
         }
     }
-}
 
-impl Repository {
-    pub async fn token(&self) -> Result<String> {
-        let Credentials::App(app) = &self.github.settings().credentials else {
-            return self.github.own_token();
+    pub(super) async fn token_for(&self, repository: &RepositoryName) -> Result<String> {
+        let Credentials::App(app) = &self.settings().credentials else {
+            return self.own_token();
         };
         let mut grants = app.grants.lock().await;
-        let now = self.github.environment().clock.now();
+        let now = self.environment().clock.now();
         grants.retain(|_, grant| now.duration_until(grant.expires_at) > RENEW_BEFORE);
-        if let Some(grant) = grants.get(&self.name) {
+        if let Some(grant) = grants.get(repository) {
             return Ok(grant.token.clone());
         }
-        let grant = self.new_grant().await?;
+        let grant = self.new_grant(repository).await?;
         let token = grant.token.clone();
-        let secrets = &self.github.environment().secrets;
+        let secrets = &self.environment().secrets;
         secrets.add_token(&token, grant.expires_at, now);
         secrets.add_token(&git_login(&token), grant.expires_at, now);
-        grants.insert(self.name.clone(), grant);
+        grants.insert(repository.clone(), grant);
         Ok(token)
     }
 
     /// Drops a token that GitHub refused, and says whether another can be had.
-    pub(super) async fn forget_token(&self) -> bool {
-        match &self.github.settings().credentials {
+    pub(super) async fn forget_token(&self, repository: &RepositoryName) -> bool {
+        match &self.settings().credentials {
             Credentials::Token(_) => false,
             Credentials::App(app) => {
-                app.grants.lock().await.remove(&self.name);
+                app.grants.lock().await.remove(repository);
                 true
             }
         }
@@ -135,25 +133,21 @@ impl Repository {
 
     /// The installation is looked up rather than taken from the event: it changes when an App is
     /// installed anew, and a stored event would keep the old one.
-    async fn new_grant(&self) -> Result<Grant> {
+    async fn new_grant(&self, repository: &RepositoryName) -> Result<Grant> {
         #[derive(Deserialize)]
         struct Installation {
             id: u64,
         }
 
-        let lookup = self.github.at(&format!("repos/{}/installation", self.name));
+        let lookup = self.at(&format!("repos/{repository}/installation"));
         let installation: Installation = match lookup.as_self(Method::GET, None).await {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Err(GitHubError::Failed(format!(
-                "the GitHub App is not installed on {}",
-                self.name
+                "the GitHub App is not installed on {repository}"
             ))),
             found => found,
         }?;
         let path = format!("app/installations/{}/access_tokens", installation.id);
-        let scope = json!({ "repositories": [self.name.without_owner()] });
-        self.github
-            .at(&path)
-            .as_self(Method::POST, Some(&scope))
-            .await
+        let scope = json!({ "repositories": [repository.without_owner()] });
+        self.at(&path).as_self(Method::POST, Some(&scope)).await
     }
 }

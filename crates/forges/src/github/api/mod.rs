@@ -3,6 +3,7 @@
 mod auth;
 mod error;
 mod repository;
+mod repository_name;
 mod request;
 
 use std::collections::{BTreeMap, HashMap};
@@ -21,7 +22,8 @@ use url::Url;
 pub(super) use auth::{App, Credentials, git_login};
 pub use error::GitHubError;
 pub(super) use error::{Result, patiently};
-pub(super) use repository::{Account, Pull, Repository, RepositoryName};
+pub(super) use repository::{Account, Pull, Repository};
+pub(super) use repository_name::RepositoryName;
 pub(super) use request::Request;
 
 #[derive(Clone)]

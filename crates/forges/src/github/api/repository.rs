@@ -1,75 +1,13 @@
 //! One repository, and the shapes that several of its endpoints share.
 
-use std::fmt;
-use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nightdesk_core::event::Origin;
-use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::{GitHub, GitHubError, Request, Result, below};
-
-/// A repository, as `owner/name`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-#[schemars(with = "String", inline)]
-pub struct RepositoryName {
-    owner: String,
-    name: String,
-}
-
-impl RepositoryName {
-    pub fn owner(&self) -> &str {
-        &self.owner
-    }
-
-    pub fn without_owner(&self) -> &str {
-        &self.name
-    }
-
-    pub fn is(&self, full_name: &str) -> bool {
-        full_name.eq_ignore_ascii_case(&self.to_string())
-    }
-}
-
-impl FromStr for RepositoryName {
-    type Err = GitHubError;
-
-    /// Both parts end up in URLs, searches and folder names.
-    fn from_str(text: &str) -> Result<Self> {
-        let is_plain = |part: &str| {
-            !matches!(part, "" | "." | "..")
-                && part
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-        };
-        match text.split_once('/') {
-            Some((owner, name)) if is_plain(owner) && is_plain(name) => Ok(Self {
-                owner: owner.to_owned(),
-                name: name.to_owned(),
-            }),
-            _ => Err(GitHubError::Failed(format!(
-                "`{text}` is not a repository; write it like \"owner/name\""
-            ))),
-        }
-    }
-}
-
-impl TryFrom<String> for RepositoryName {
-    type Error = GitHubError;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl fmt::Display for RepositoryName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.owner, self.name)
-    }
-}
+use super::request::Target;
+use super::{GitHub, RepositoryName, Request, Result, below};
 
 pub struct Repository {
     pub github: GitHub,
@@ -98,6 +36,10 @@ impl Repository {
         self.has_written.store(true, Ordering::Relaxed);
     }
 
+    pub async fn token(&self) -> Result<String> {
+        self.github.token_for(&self.name).await
+    }
+
     /// None if the event did not come from GitHub.
     pub fn of(github: &GitHub, origin: Option<&Origin>) -> Result<Option<Self>> {
         let Some(Origin::GitHub {
@@ -119,12 +61,16 @@ impl Repository {
 
     /// A request to any path, with this repository's token.
     pub fn at_root(&self, path: &str) -> Request<'_> {
-        Request::new(&self.github, Some(self), path)
+        let target = Target {
+            name: &self.name,
+            has_written: &self.has_written,
+        };
+        Request::new(&self.github, Some(target), path)
     }
 
     pub fn git_url(&self) -> Url {
-        let environment = &self.github.settings().git_url;
-        below(environment, &format!("{}.git", self.name))
+        let site = &self.github.settings().git_url;
+        below(site, &format!("{}.git", self.name))
     }
 
     pub async fn pull(&self, number: u64) -> Result<Pull> {

@@ -1,5 +1,6 @@
 //! One call, with its token, redirects, pages and rate limits.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use nightdesk_core::units::Size;
@@ -11,7 +12,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use url::Url;
 
-use super::{GitHub, GitHubError, Repository, Result, below};
+use super::{GitHub, GitHubError, RepositoryName, Result, below};
 
 const API_VERSION: &str = "2022-11-28";
 const TIMEOUT: Duration = Duration::from_mins(1);
@@ -28,16 +29,24 @@ pub(super) struct Quota {
     is_search: bool,
 }
 
+/// The repository whose token a request uses.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a> {
+    pub name: &'a RepositoryName,
+    /// Set by a write that took effect, or may have.
+    pub has_written: &'a AtomicBool,
+}
+
 pub struct Request<'a> {
     github: &'a GitHub,
-    repository: Option<&'a Repository>,
+    repository: Option<Target<'a>>,
     url: Url,
     accept: &'static str,
     quota: Quota,
 }
 
 impl<'a> Request<'a> {
-    pub(super) fn new(github: &'a GitHub, repository: Option<&'a Repository>, path: &str) -> Self {
+    pub(super) fn new(github: &'a GitHub, repository: Option<Target<'a>>, path: &str) -> Self {
         let installed = repository.filter(|_| github.is_app());
         Self {
             github,
@@ -134,14 +143,14 @@ impl<'a> Request<'a> {
         if let Some(repository) = self.repository
             && !outcome.as_ref().is_err_and(GitHubError::is_refusal)
         {
-            repository.note_write();
+            repository.has_written.store(true, Ordering::Relaxed);
         }
         outcome
     }
 
     async fn send(&self, method: Method, body: Option<&Value>) -> Result<Response> {
         let token = match self.repository {
-            Some(repository) => repository.token().await?,
+            Some(repository) => self.github.token_for(repository.name).await?,
             None => self.github.own_token()?,
         };
         let outcome = self.attempt(method.clone(), body, &token).await;
@@ -151,9 +160,10 @@ impl<'a> Request<'a> {
         {
             self.github.environment().commands.refuse(&token);
             if let Some(repository) = self.repository
-                && repository.forget_token().await
+                && self.github.forget_token(repository.name).await
             {
-                return self.attempt(method, body, &repository.token().await?).await;
+                let token = self.github.token_for(repository.name).await?;
+                return self.attempt(method, body, &token).await;
             }
         }
         outcome

@@ -13,7 +13,7 @@ const LIMITS: Limits = Limits {
     time: Duration::from_mins(10),
     output: 64 << 20,
 };
-/// How the daemon itself reaches the network.
+/// The daemon's proxy and certificate settings, which git needs too.
 const NETWORK_VARIABLES: [&str; 6] = [
     "http_proxy",
     "https_proxy",
@@ -96,7 +96,7 @@ impl<'a> Git<'a> {
                 "GIT_CONFIG_VALUE_0",
                 &format!("Authorization: Basic {login}"),
             ),
-            // Another host would be sent the header too.
+            // A redirect would send the token to another host.
             ("GIT_CONFIG_KEY_1", "http.followRedirects"),
             ("GIT_CONFIG_VALUE_1", "false"),
         ]);

@@ -1,4 +1,4 @@
-//! Commits the workspace's files and pushes them, from a git folder made for the occasion.
+//! Commits the workspace's files and pushes them, from a temporary git folder.
 
 use nightdesk_host::workspace::Workspace;
 

@@ -12,13 +12,13 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Kit, Need};
+use super::{Need, Settings, Shared};
+use crate::github::GitHubError;
 use crate::github::api::{Repository, Result, patiently};
 use crate::github::comment::Marker;
 use crate::github::revision::Revision;
-use crate::github::{GitHubError, RepositoryConfig};
 
-/// Leaves room to sit out two short rate limits.
+/// Long enough to wait out two short rate limits.
 const TIMEOUT: Duration = Duration::from_mins(5);
 
 /// A tool, as the type of its arguments. Every one is safe to repeat.
@@ -28,21 +28,21 @@ pub(super) trait Action: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const EFFECT: SideEffect;
     const NEED: Option<Need> = None;
 
-    /// Takes from the arguments' schemas what the configuration does not allow.
-    fn narrow(_properties: &mut Value, _config: &RepositoryConfig) {}
+    /// Removes from the arguments' schemas what the configuration does not allow.
+    fn narrow(_properties: &mut Value, _settings: &Settings) {}
 
-    fn perform(&self, scene: &Scene<'_>) -> impl Future<Output = Result<String>> + Send;
+    fn perform(&self, context: &CallContext<'_>) -> impl Future<Output = Result<String>> + Send;
 }
 
-/// The surroundings of one call.
-pub(super) struct Scene<'a> {
-    pub kit: &'a Kit,
+/// What one call works with.
+pub(super) struct CallContext<'a> {
+    pub shared: &'a Shared,
     pub call: Call<'a>,
     pub repository: Repository,
     missing: OnceLock<String>,
 }
 
-impl Scene<'_> {
+impl CallContext<'_> {
     /// Marks the result as partial, with a clause that says what it lacks.
     pub fn lacks(&self, clause: impl Into<String>) {
         self.missing.get_or_init(|| clause.into());
@@ -75,23 +75,23 @@ impl Scene<'_> {
     }
 
     pub fn fit_to_post(&self, text: &str) -> String {
-        self.kit.github.fit_to_post(text)
+        self.shared.github.fit_to_post(text)
     }
 }
 
 pub(super) struct Bound<A> {
     spec: ToolSpec,
-    kit: Arc<Kit>,
+    shared: Arc<Shared>,
     action: PhantomData<A>,
 }
 
 impl<A: Action> Bound<A> {
-    pub fn new(kit: Arc<Kit>) -> Self {
+    pub fn new(shared: Arc<Shared>) -> Self {
         let mut spec = spec_for::<A>(A::NAME, A::DESCRIPTION);
-        A::narrow(&mut spec.parameters["properties"], &kit.config);
+        A::narrow(&mut spec.parameters["properties"], &shared.settings);
         Self {
             spec,
-            kit,
+            shared,
             action: PhantomData,
         }
     }
@@ -118,16 +118,19 @@ impl<A: Action> Tool for Bound<A> {
     async fn call(&self, call: Call<'_>) -> std::result::Result<Output, ToolError> {
         let action: A = call.parse()?;
         let failed = |error: GitHubError| ToolError::Failed(Output::untrusted(error.to_string()));
-        let scene = Scene {
-            kit: &self.kit,
+        let context = CallContext {
+            shared: &self.shared,
             call,
-            repository: self.kit.repository_for(&call.run.event).map_err(failed)?,
+            repository: self
+                .shared
+                .repository_for(&call.run.event)
+                .map_err(failed)?,
             missing: OnceLock::new(),
         };
-        match patiently(|| action.perform(&scene)).await {
+        match patiently(|| action.perform(&context)).await {
             Ok(text) => Ok(Output {
                 untrusted: A::EFFECT == SideEffect::Read,
-                extent: scene
+                extent: context
                     .missing
                     .into_inner()
                     .map_or(Extent::Whole, Extent::Partial),
@@ -135,7 +138,7 @@ impl<A: Action> Tool for Bound<A> {
             }),
             Err(error @ GitHubError::Ignored(_)) => Err(failed(error)),
             // The last request may have been refused after an earlier one went through.
-            Err(error) if scene.repository.may_have_changed() => {
+            Err(error) if context.repository.may_have_changed() => {
                 Err(ToolError::Unknown(Output::untrusted(error.to_string())))
             }
             Err(error) => Err(failed(error)),

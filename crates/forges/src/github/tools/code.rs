@@ -8,7 +8,7 @@ use reqwest::header::CONTENT_TYPE;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::action::{Action, Scene};
+use super::action::{Action, CallContext};
 use crate::github::GitHubError;
 use crate::github::api::Result;
 
@@ -43,12 +43,12 @@ impl Action for ReadDiff {
     const EFFECT: SideEffect = SideEffect::Read;
 
     /// File by file, because GitHub refuses a large diff as a whole.
-    async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
-        let number = scene.number_to_read(self.number)?;
-        let request = scene.repository.at(&format!("pulls/{number}/files"));
+    async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
+        let number = context.number_to_read(self.number)?;
+        let request = context.repository.at(&format!("pulls/{number}/files"));
         let mut changes: Vec<Change> = request.list().await?;
         if changes.len() >= MAX_CHANGES {
-            scene.lacks(format!("GitHub lists only the first {MAX_CHANGES} files"));
+            context.lacks(format!("GitHub lists only the first {MAX_CHANGES} files"));
         }
         changes.retain(|change| change.filename.starts_with(&self.path));
 
@@ -60,7 +60,7 @@ impl Action for ReadDiff {
             match &change.patch {
                 Some(patch) => lines.extend(numbered(patch)),
                 None if change.additions + change.deletions > 0 => {
-                    scene.lacks("GitHub gives no diff for a file with too many changes");
+                    context.lacks("GitHub gives no diff for a file with too many changes");
                     lines.push("(no diff: too large)".to_owned());
                 }
                 None => lines.push("(no diff: binary, too large, or only moved)".to_owned()),
@@ -123,12 +123,12 @@ impl Action for ReadFile {
     const DESCRIPTION: &str = "Read a file of the repository, or list a folder.";
     const EFFECT: SideEffect = SideEffect::Read;
 
-    async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
+    async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
         let reference = match &self.reference {
             Some(reference) => reference.clone(),
-            None => scene.revision().await?.commit,
+            None => context.revision().await?.commit,
         };
-        let request = scene.repository.at(&format!("contents/{}", self.path));
+        let request = context.repository.at(&format!("contents/{}", self.path));
         let request = request
             .query("ref", reference)
             .accept("application/vnd.github.raw+json");
@@ -144,7 +144,7 @@ impl Action for ReadFile {
         }
         if is_json && let Ok(entries) = serde_json::from_slice::<Vec<FolderEntry>>(&body.bytes) {
             if entries.len() >= MAX_ENTRIES {
-                scene.lacks(format!("GitHub lists only the first {MAX_ENTRIES} entries"));
+                context.lacks(format!("GitHub lists only the first {MAX_ENTRIES} entries"));
             }
             let line = |entry: &FolderEntry| format!("{} ({})\n", entry.path, entry.kind);
             return Ok(entries.iter().map(line).collect());

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::action::{Action, Scene};
+use super::action::{Action, CallContext};
 use crate::github::api::{Account, Result};
 use crate::github::comment::Post;
 
@@ -45,7 +45,7 @@ impl Issue {
 
 /// A review or a line comment.
 #[derive(Deserialize)]
-struct Remark {
+struct ReviewPost {
     #[serde(flatten)]
     post: Post,
     state: Option<String>,
@@ -53,7 +53,7 @@ struct Remark {
     line: Option<u64>,
 }
 
-impl Remark {
+impl ReviewPost {
     fn render(&self) -> String {
         let place = match (&self.state, &self.path, self.line) {
             (_, Some(path), Some(line)) => format!(" on {path}:{line}"),
@@ -86,9 +86,9 @@ impl Action for ReadIssue {
     const DESCRIPTION: &str = "Read an issue or pull request with its comments and reviews.";
     const EFFECT: SideEffect = SideEffect::Read;
 
-    async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
-        let number = scene.number_to_read(self.number)?;
-        let repository = &scene.repository;
+    async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
+        let number = context.number_to_read(self.number)?;
+        let repository = &context.repository;
         let issue: Issue = repository.at(&format!("issues/{number}")).get().await?;
 
         let mut lists = vec![format!("issues/{number}/comments")];
@@ -104,8 +104,8 @@ impl Action for ReadIssue {
         let body = quote(issue.body.as_deref().unwrap_or_default());
         let mut sections = vec![format!("{kind} {}{assignees}\n{body}", issue.headline())];
         for list in lists {
-            let remarks: Vec<Remark> = repository.at(&list).list().await?;
-            sections.extend(remarks.iter().map(Remark::render));
+            let remarks: Vec<ReviewPost> = repository.at(&list).list().await?;
+            sections.extend(remarks.iter().map(ReviewPost::render));
         }
         Ok(sections.join("\n\n"))
     }
@@ -125,7 +125,7 @@ impl Action for Search {
     const DESCRIPTION: &str = "Search this repository's issues or pull requests.";
     const EFFECT: SideEffect = SideEffect::Read;
 
-    async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
+    async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
         #[derive(Deserialize)]
         struct Matches {
             items: Vec<Issue>,
@@ -133,9 +133,9 @@ impl Action for Search {
             incomplete_results: bool,
         }
 
-        let name = &scene.repository.name;
+        let name = &context.repository.name;
         let kind = if self.pull_requests { "pr" } else { "issue" };
-        let request = scene.repository.at_root("search/issues");
+        let request = context.repository.at_root("search/issues");
         let request = request
             .query("q", format!("repo:{name} is:{kind} {}", self.query))
             .query("per_page", MAX_MATCHES + 1);
@@ -146,7 +146,7 @@ impl Action for Search {
         };
         let matches: Matches = request.get().await?;
         if matches.incomplete_results {
-            scene.lacks("GitHub's search ran out of time, so more may match");
+            context.lacks("GitHub's search ran out of time, so more may match");
         }
         let ours = matches.items.iter().filter(is_ours);
         let mut lines: Vec<String> = ours.map(Issue::headline).collect();

@@ -9,7 +9,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::action::{Action, Scene};
+use super::action::{Action, CallContext};
 use crate::github::api::{Repository, Result};
 
 const MAX_TAIL: usize = 1 << 20;
@@ -54,14 +54,14 @@ impl Action for ReadJobLog {
         "List the failed GitHub Actions jobs, and read one's log up to its last error.";
     const EFFECT: SideEffect = SideEffect::Read;
 
-    async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
-        let repository = &scene.repository;
+    async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
+        let repository = &context.repository;
         if let Some(job) = self.job {
-            return log(scene, job).await;
+            return log(context, job).await;
         }
         let commit = match self.number {
             Some(number) => repository.pull(number).await?.head.sha,
-            None => scene.revision().await?.commit,
+            None => context.revision().await?.commit,
         };
         let jobs = failed_jobs(repository, &commit).await?;
         let Some(first) = jobs.first() else {
@@ -72,7 +72,7 @@ impl Action for ReadJobLog {
             format!("Job {} failed: {name}\n", job.id)
         };
         let list: String = jobs.iter().map(line).collect();
-        let log = log(scene, first.id).await?;
+        let log = log(context, first.id).await?;
         Ok(format!("{list}\nThe log of job {}:\n{log}", first.id))
     }
 }
@@ -93,8 +93,8 @@ async fn failed_jobs(repository: &Repository, commit: &str) -> Result<Vec<Build>
 }
 
 /// The lines that lead up to the last error. What follows it is the runner cleaning up.
-async fn log(scene: &Scene<'_>, job: u64) -> Result<String> {
-    let request = scene.repository.at(&format!("actions/jobs/{job}/logs"));
+async fn log(context: &CallContext<'_>, job: u64) -> Result<String> {
+    let request = context.repository.at(&format!("actions/jobs/{job}/logs"));
     let mut response = request.open().await?;
     let (mut tail, mut is_cut) = (Vec::new(), false);
     while let Some(chunk) = response.chunk().await? {
@@ -117,10 +117,10 @@ async fn log(scene: &Scene<'_>, job: u64) -> Result<String> {
     let shown = lines[start..end].join("\n");
     match decoded.extent {
         _ if is_cut && (error.is_none() || start == 0) => {
-            scene.lacks("only the end of the log was read, and its error may come earlier");
+            context.lacks("only the end of the log was read, and its error may come earlier");
         }
         Extent::Partial(clause) if shown.contains(char::REPLACEMENT_CHARACTER) => {
-            scene.lacks(clause)
+            context.lacks(clause)
         }
         _ => {}
     }

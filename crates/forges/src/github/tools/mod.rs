@@ -14,14 +14,12 @@ use anyhow::Context;
 use async_trait::async_trait;
 use nightdesk_core::event::Event;
 use nightdesk_core::tool::{Briefing, Offer, Reach, SideEffect};
-use nightdesk_host::environment::Environment;
 use nightdesk_host::tool::{RunContext, Tool, Toolset};
-use nightdesk_tools::sandbox::Sandbox;
 
 use self::action::{Action, Bound};
-use super::api::{Repository, Result};
+use super::api::{Repository, RepositoryName, Result};
 use super::checkout::Checkouts;
-use super::{GitHub, GitHubError, RepositoryConfig};
+use super::{GitHub, GitHubError};
 
 pub static CATALOG: [Entry; 12] = [
     Entry::of::<issue::ReadIssue>(),
@@ -42,7 +40,7 @@ pub struct Entry {
     pub name: &'static str,
     pub need: Option<Need>,
     effect: SideEffect,
-    build: fn(Arc<Kit>) -> Arc<dyn Tool>,
+    build: fn(Arc<Shared>) -> Arc<dyn Tool>,
 }
 
 /// A key of the agent without which a tool cannot work.
@@ -58,7 +56,7 @@ impl Entry {
             name: A::NAME,
             need: A::NEED,
             effect: A::EFFECT,
-            build: |kit| Arc::new(Bound::<A>::new(kit)),
+            build: |shared| Arc::new(Bound::<A>::new(shared)),
         }
     }
 
@@ -73,35 +71,43 @@ pub fn among(listed: &[String]) -> impl Iterator<Item = &'static Entry> {
         .filter(|entry| listed.iter().any(|name| name == entry.name))
 }
 
+/// What an agent's config says about its tools.
+pub struct Settings {
+    /// For runs whose event names none.
+    pub repository: Option<RepositoryName>,
+    pub checkout: bool,
+    pub labels: Vec<String>,
+    pub approve_pull_requests: bool,
+}
+
 pub fn toolset(
-    config: &RepositoryConfig,
+    settings: Settings,
     listed: &[String],
     github: &GitHub,
-    sandbox: &Sandbox,
-    environment: &Environment,
+    checkouts: Checkouts,
 ) -> Arc<dyn Toolset> {
-    let kit = Arc::new(Kit {
-        config: config.clone(),
+    let shared = Arc::new(Shared {
+        settings,
         github: github.clone(),
-        checkouts: Checkouts::new(&config.setup, sandbox, environment),
+        checkouts,
     });
-    let tools = among(listed).map(|entry| (entry.build)(kit.clone()));
+    let tools = among(listed).map(|entry| (entry.build)(shared.clone()));
     Arc::new(RepositoryTools {
         tools: tools.collect(),
-        kit,
+        shared,
     })
 }
 
 /// What one agent's tools share.
-struct Kit {
-    config: RepositoryConfig,
+struct Shared {
+    settings: Settings,
     github: GitHub,
     checkouts: Checkouts,
 }
 
-impl Kit {
+impl Shared {
     fn configured(&self) -> Option<Repository> {
-        let name = self.config.repository.clone()?;
+        let name = self.settings.repository.clone()?;
         Some(Repository::named(&self.github, name))
     }
 
@@ -117,7 +123,7 @@ impl Kit {
 }
 
 struct RepositoryTools {
-    kit: Arc<Kit>,
+    shared: Arc<Shared>,
     tools: Vec<Arc<dyn Tool>>,
 }
 
@@ -134,11 +140,11 @@ impl Toolset for RepositoryTools {
     }
 
     async fn prepare(&self, run: &RunContext, _task: &str) -> anyhow::Result<Briefing> {
-        if !self.kit.config.checkout {
+        if !self.shared.settings.checkout {
             return Ok(Briefing::default());
         }
-        let repository = self.kit.repository_for(&run.event)?;
-        let checkout = self.kit.checkouts.make(&repository, run).await?;
+        let repository = self.shared.repository_for(&run.event)?;
+        let checkout = self.shared.checkouts.make(&repository, run).await?;
         Ok(Briefing {
             notes: format!(
                 "The workspace holds {} at commit {}.",
@@ -150,10 +156,10 @@ impl Toolset for RepositoryTools {
     }
 
     async fn probe(&self) -> anyhow::Result<()> {
-        if self.kit.config.checkout {
-            Checkouts::probe(self.kit.github.environment()).await?;
+        if self.shared.settings.checkout {
+            Checkouts::probe(self.shared.github.environment()).await?;
         }
-        if let Some(repository) = self.kit.configured() {
+        if let Some(repository) = self.shared.configured() {
             let advice = format!("check that the token or App can see {}", repository.name);
             repository.default_branch().await.context(advice)?;
         }

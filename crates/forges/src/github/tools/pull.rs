@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Need;
-use super::action::{Action, Scene};
+use super::action::{Action, CallContext};
 use crate::github::GitHubError;
 use crate::github::api::{Account, Pull, Repository, Result};
 use crate::github::checkout::BRANCH_PREFIX;
@@ -30,9 +30,9 @@ impl Action for OpenPullRequest {
     const EFFECT: SideEffect = SideEffect::Idempotent;
     const NEED: Option<Need> = Some(Need::Checkout);
 
-    async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
-        let (repository, checkouts) = (&scene.repository, &scene.kit.checkouts);
-        let workspace = &scene.call.run.workspace;
+    async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
+        let (repository, checkouts) = (&context.repository, &context.shared.checkouts);
+        let workspace = &context.call.run.workspace;
         let checkout = checkouts.find(workspace).await?;
         let Some(base) = checkout.revision.branch else {
             return Err(GitHubError::failed(
@@ -44,7 +44,7 @@ impl Action for OpenPullRequest {
         let earlier = pull_from(repository, &branch).await?;
         earlier.as_ref().map(require_open).transpose()?;
 
-        let title = scene.fit_to_post(&self.title);
+        let title = context.fit_to_post(&self.title);
         checkouts
             .publish(repository, workspace, &branch, &title)
             .await?;
@@ -53,7 +53,7 @@ impl Action for OpenPullRequest {
             None => {
                 let body = json!({
                     "title": title,
-                    "body": scene.marker().on(&scene.fit_to_post(&self.body)),
+                    "body": context.marker().on(&context.fit_to_post(&self.body)),
                     "head": branch,
                     "base": base,
                     "draft": self.draft,
@@ -79,9 +79,9 @@ impl Action for Push {
     const EFFECT: SideEffect = SideEffect::Idempotent;
     const NEED: Option<Need> = Some(Need::Checkout);
 
-    async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
-        let (repository, checkouts) = (&scene.repository, &scene.kit.checkouts);
-        let workspace = &scene.call.run.workspace;
+    async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
+        let (repository, checkouts) = (&context.repository, &context.shared.checkouts);
+        let workspace = &context.call.run.workspace;
         let checkout = checkouts.find(workspace).await?;
         let opened = pull_from(repository, &checkout.new_branch).await?;
         let pull = match (opened, checkout.revision.pull) {
@@ -90,7 +90,7 @@ impl Action for Push {
             (None, None) => return Err(GitHubError::failed("open a pull request first")),
         };
         // With a personal token, the author alone does not tell the bot from the person.
-        let is_ours = Account::name(pull.user.as_ref()) == scene.kit.github.login().await?
+        let is_ours = Account::name(pull.user.as_ref()) == context.shared.github.login().await?
             && pull.comes_from(&repository.name)
             && pull.head.branch.starts_with(BRANCH_PREFIX);
         if !is_ours {
@@ -100,7 +100,7 @@ impl Action for Push {
             )));
         }
         require_open(&pull)?;
-        let message = scene.fit_to_post(&self.message);
+        let message = context.fit_to_post(&self.message);
         checkouts
             .publish(repository, workspace, &pull.head.branch, &message)
             .await?;

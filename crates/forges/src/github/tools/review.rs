@@ -6,10 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::action::{Action, Scene};
+use super::Settings;
+use super::action::{Action, CallContext};
+use crate::github::GitHubError;
 use crate::github::api::Result;
 use crate::github::comment::Post;
-use crate::github::{GitHubError, RepositoryConfig};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Review {
@@ -47,27 +48,27 @@ impl Action for Review {
     const DESCRIPTION: &str = "Submit a review of a pull request, with comments on its lines.";
     const EFFECT: SideEffect = SideEffect::Idempotent;
 
-    fn narrow(properties: &mut Value, config: &RepositoryConfig) {
-        if !config.approve_pull_requests
+    fn narrow(properties: &mut Value, settings: &Settings) {
+        if !settings.approve_pull_requests
             && let Some(verdicts) = properties["verdict"]["enum"].as_array_mut()
         {
             verdicts.retain(|verdict| verdict != "approve");
         }
     }
 
-    async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
-        let number = scene.number_to_change(self.number)?;
-        if self.verdict == Verdict::Approve && !scene.kit.config.approve_pull_requests {
+    async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
+        let number = context.number_to_change(self.number)?;
+        if self.verdict == Verdict::Approve && !context.shared.settings.approve_pull_requests {
             return Err(GitHubError::failed(
                 "this agent may not approve; use `comment`",
             ));
         }
-        let reviews = || scene.repository.at(&format!("pulls/{number}/reviews"));
-        let login = scene.kit.github.login().await?;
-        let review = match scene.marker().find(reviews().list().await?, login) {
+        let reviews = || context.repository.at(&format!("pulls/{number}/reviews"));
+        let login = context.shared.github.login().await?;
+        let review = match context.marker().find(reviews().list().await?, login) {
             Some(earlier) => earlier,
             None => {
-                let body = self.body(scene, number).await?;
+                let body = self.body(context, number).await?;
                 let posted = reviews().write::<Post>(Method::POST, &body).await;
                 posted.map_err(with_advice)?
             }
@@ -77,9 +78,9 @@ impl Action for Review {
 }
 
 impl Review {
-    async fn body(&self, scene: &Scene<'_>, number: u64) -> Result<Value> {
-        let marker = scene.marker();
-        let marked = |text: &str| marker.on(&scene.fit_to_post(text));
+    async fn body(&self, context: &CallContext<'_>, number: u64) -> Result<Value> {
+        let marker = context.marker();
+        let marked = |text: &str| marker.on(&context.fit_to_post(text));
         let comments = self.comments.iter().map(|comment| {
             let mut placed = json!({
                 "path": comment.path,
@@ -99,7 +100,7 @@ impl Review {
             "comments": comments.collect::<Vec<_>>(),
         });
         // A verdict must not cover commits that were pushed after the event.
-        let revision = scene.revision().await?;
+        let revision = context.revision().await?;
         if revision.pull == Some(number) {
             body["commit_id"] = revision.commit.into();
         }

@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Need;
-use super::action::{Action, Scene};
+use super::action::{Action, CallContext};
 use super::issue::Issue;
+use super::{Need, Settings};
+use crate::github::GitHubError;
 use crate::github::api::Result;
-use crate::github::{GitHubError, RepositoryConfig};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Comment {
@@ -26,11 +26,11 @@ impl Action for Comment {
     const DESCRIPTION: &str = "Comment on an issue or pull request.";
     const EFFECT: SideEffect = SideEffect::Idempotent;
 
-    async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
-        let number = scene.number_to_change(self.number)?;
-        let (marker, text) = (scene.marker(), scene.fit_to_post(&self.body));
-        let since = scene.call.run.event.time;
-        let address = scene.repository.comment(number, &marker, &text, since);
+    async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
+        let number = context.number_to_change(self.number)?;
+        let (marker, text) = (context.marker(), context.fit_to_post(&self.body));
+        let since = context.call.run.event.time;
+        let address = context.repository.comment(number, &marker, &text, since);
         Ok(format!("Commented: {}", address.await?))
     }
 }
@@ -51,15 +51,15 @@ impl Action for Label {
     const EFFECT: SideEffect = SideEffect::Idempotent;
     const NEED: Option<Need> = Some(Need::Labels);
 
-    fn narrow(properties: &mut Value, config: &RepositoryConfig) {
+    fn narrow(properties: &mut Value, settings: &Settings) {
         for list in ["add", "remove"] {
-            properties[list]["items"]["enum"] = json!(config.labels);
+            properties[list]["items"]["enum"] = json!(settings.labels);
         }
     }
 
-    async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
-        let number = scene.number_to_change(self.number)?;
-        let allowed = &scene.kit.config.labels;
+    async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
+        let number = context.number_to_change(self.number)?;
+        let allowed = &context.shared.settings.labels;
         let mut named = self.add.iter().chain(&self.remove);
         if named.any(|label| !allowed.contains(label)) {
             return Err(GitHubError::Failed(format!(
@@ -67,7 +67,7 @@ impl Action for Label {
                 allowed.join(", ")
             )));
         }
-        let labels = || scene.repository.at(&format!("issues/{number}/labels"));
+        let labels = || context.repository.at(&format!("issues/{number}/labels"));
         // To GitHub, an empty list means "remove them all".
         if !self.add.is_empty() {
             let body = json!({ "labels": self.add });
@@ -100,11 +100,11 @@ impl Action for Assign {
     const DESCRIPTION: &str = "Assign people to an issue or pull request.";
     const EFFECT: SideEffect = SideEffect::Idempotent;
 
-    async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
-        let number = scene.number_to_change(self.number)?;
+    async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
+        let number = context.number_to_change(self.number)?;
         let logins = self.assignees.iter();
         let mut logins: Vec<&str> = logins.map(|login| login.trim_start_matches('@')).collect();
-        let request = scene.repository.at(&format!("issues/{number}/assignees"));
+        let request = context.repository.at(&format!("issues/{number}/assignees"));
         let body = json!({ "assignees": logins });
         let issue: Issue = request.write(Method::POST, &body).await?;
         // GitHub reports success even for those whom it did not assign.
@@ -119,7 +119,7 @@ impl Action for Assign {
         match logins.len() {
             0 => {}
             all if all == asked => return Err(GitHubError::Ignored(left_out)),
-            _ => scene.lacks(left_out),
+            _ => context.lacks(left_out),
         }
         Ok(format!("#{number} is assigned."))
     }
@@ -145,10 +145,10 @@ impl Action for Close {
     const DESCRIPTION: &str = "Close an issue or pull request.";
     const EFFECT: SideEffect = SideEffect::Idempotent;
 
-    async fn perform(&self, scene: &Scene<'_>) -> Result<String> {
-        let number = scene.number_to_change(self.number)?;
+    async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
+        let number = context.number_to_change(self.number)?;
         let body = json!({ "state": "closed", "state_reason": self.reason });
-        let request = scene.repository.at(&format!("issues/{number}"));
+        let request = context.repository.at(&format!("issues/{number}"));
         request.apply(Method::PATCH, Some(&body)).await?;
         Ok(format!("#{number} is closed."))
     }

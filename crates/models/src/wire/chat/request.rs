@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::calls::{mistral_id, portable_id};
 use crate::exchange::{Exchange, File, Parts};
-use crate::provider::{Dialect, MediaKind, StandIn};
+use crate::provider::{Dialect, MediaKind, ReasoningPlaceholder};
 use crate::wire::words;
 
 #[derive(Serialize)]
@@ -177,19 +177,21 @@ fn file(file: &File) -> Value {
 }
 
 fn assistant(turn: &Turn, dialect: Dialect) -> Entry<'_> {
-    let stand_in = dialect.stand_in;
+    let reasoning_placeholder = dialect.reasoning_placeholder;
     let calls = turn.calls.iter().enumerate().map(|(index, call)| Call {
         id: call_id(&call.id, dialect),
         function: Invocation {
             name: &call.name,
             arguments: call.arguments.to_string(),
         },
-        extra_content: (stand_in == StandIn::ThoughtSignature && index == 0)
+        extra_content: (reasoning_placeholder == ReasoningPlaceholder::ThoughtSignature
+            && index == 0)
             .then(|| json!({"google": {"thought_signature": "skip_thought_signature_validator"}})),
     });
     Entry::Assistant {
         content: words(turn),
-        reasoning_content: (stand_in == StandIn::ReasoningContent).then_some(" "),
+        reasoning_content: (reasoning_placeholder == ReasoningPlaceholder::ReasoningContent)
+            .then_some(" "),
         tool_calls: calls.collect(),
     }
 }

@@ -184,7 +184,7 @@ fn parts(content: Value) -> Vec<Value> {
     }
 }
 
-/// Remembers the latest value that says something.
+/// Keeps the latest value that is not empty.
 fn keep(known: &mut Value, sent: Value) {
     if !sent.is_null() && sent != "" {
         *known = sent;

@@ -1,6 +1,7 @@
 //! The codes and words with which providers say what is wrong.
 //!
-//! A code counts under any status. Words count only under the statuses that are known to bear them.
+//! An error code is matched whatever the HTTP status. A message's words are matched only for the
+//! statuses with which providers are known to send them.
 
 use serde_json::Value;
 
@@ -60,7 +61,7 @@ const LENGTH_WORDS: &[&str] = &[
     // Ollama, once it has dropped the task to make room.
     "no user query found in messages",
 ];
-/// One of these and one of [`EXCESS`] say "too long" in the many other ways.
+/// A message with one of these words and one of [`EXCESS`] also means "the prompt is too long".
 const INPUT: &[&str] = &[
     "context length",
     "context limit",
@@ -142,14 +143,14 @@ const LASTING_CODES: &[&str] = &[
     "tool_use_failed",
 ];
 
-pub struct Complaint<'a> {
+pub struct ProviderError<'a> {
     error: &'a Value,
     /// In lower case, as are the words.
     codes: String,
     words: String,
 }
 
-impl<'a> Complaint<'a> {
+impl<'a> ProviderError<'a> {
     pub fn new(error: &'a Value, words: &str) -> Self {
         let places = [
             &error["code"],

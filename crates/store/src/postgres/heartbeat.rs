@@ -16,7 +16,7 @@ use crate::changes::Notification;
 
 /// How long a node keeps its leases without renewing them.
 const LEASE_TIME: Duration = Duration::from_secs(15);
-pub const BEAT: Duration = Duration::from_secs(2);
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 
 const RENEW: &str = "
@@ -24,8 +24,8 @@ const RENEW: &str = "
     ON CONFLICT (id) DO UPDATE SET pid = excluded.pid, expires = excluded.expires";
 
 /// Tells every node, this one too, once the transaction commits.
-pub fn announcement(notifications: &BTreeSet<Notification>) -> Option<Query> {
-    let words = notifications.iter().map(|ring| match ring {
+pub fn notify_all(notifications: &BTreeSet<Notification>) -> Option<Query> {
+    let words = notifications.iter().map(|notification| match notification {
         Notification::Runs => "runs".to_owned(),
         Notification::Outbox => "outbox".to_owned(),
         Notification::Inbox(run) => run.to_string(),
@@ -34,7 +34,7 @@ pub fn announcement(notifications: &BTreeSet<Notification>) -> Option<Query> {
     (!notifications.is_empty()).then(|| notify.bind_all(words))
 }
 
-fn heard(word: &str) -> Option<Notification> {
+fn parse_notification(word: &str) -> Option<Notification> {
     match word {
         "runs" => Some(Notification::Runs),
         "outbox" => Some(Notification::Outbox),
@@ -42,60 +42,67 @@ fn heard(word: &str) -> Option<Notification> {
     }
 }
 
-pub struct Presence {
+pub struct Heartbeat {
     pub node: i64,
     pub database: Arc<Database>,
     pub wakeups: Arc<Wakeups>,
 }
 
-pub struct Line {
+pub struct Listening {
     client: Client,
     listener: AbortOnDropHandle<()>,
 }
 
-impl Presence {
-    pub async fn connect(&self) -> Result<Line, String> {
+impl Heartbeat {
+    pub async fn connect(&self) -> Result<Listening, String> {
         let (client, mut connection) = self.database.connect().await?;
         let wakeups = self.wakeups.clone();
         let listener = AbortOnDropHandle::new(tokio::spawn(async move {
             while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await
             {
                 if let AsyncMessage::Notification(notification) = message
-                    && let Some(ring) = heard(notification.payload())
+                    && let Some(parsed) = parse_notification(notification.payload())
                 {
-                    ring.on(&wakeups);
+                    parsed.send(&wakeups);
                 }
             }
         }));
         in_time(client.batch_execute("LISTEN nightdesk")).await?;
         self.renew(&client).await?;
-        Ok(Line { client, listener })
+        Ok(Listening { client, listener })
     }
 
-    /// Renews for ever. `judges_from` says from when on this node may declare others dead: after an
-    /// outage they get the time of one lease to come back as well.
-    pub async fn keep(self, mut line: Line, judges_from: watch::Sender<Option<Instant>>) {
+    /// Renews for ever. `judges_from` says from when this node may declare others dead. After
+    /// an outage of the database, they first get the time of one lease to reconnect.
+    pub async fn keep(
+        self,
+        mut listening: Listening,
+        may_evict_from: watch::Sender<Option<Instant>>,
+    ) {
         loop {
             let cause = loop {
-                if timeout(BEAT, &mut line.listener).await.is_ok() {
+                if timeout(HEARTBEAT_INTERVAL, &mut listening.listener)
+                    .await
+                    .is_ok()
+                {
                     break "the connection was closed".to_owned();
                 }
-                if let Err(cause) = self.renew(&line.client).await {
+                if let Err(cause) = self.renew(&listening.client).await {
                     break cause;
                 }
             };
             tracing::warn!("lost touch with the database: {cause}");
-            judges_from.send_replace(None);
-            line = loop {
+            may_evict_from.send_replace(None);
+            listening = loop {
                 match self.connect().await {
-                    Ok(line) => break line,
+                    Ok(listening) => break listening,
                     Err(_) => sleep(RECONNECT_AFTER).await,
                 }
             };
             tracing::info!("in touch with the database again");
-            judges_from.send_replace(Some(Instant::now() + LEASE_TIME));
-            Notification::Runs.on(&self.wakeups);
-            Notification::Outbox.on(&self.wakeups);
+            may_evict_from.send_replace(Some(Instant::now() + LEASE_TIME));
+            Notification::Runs.send(&self.wakeups);
+            Notification::Outbox.send(&self.wakeups);
         }
     }
 
@@ -107,7 +114,7 @@ impl Presence {
 async fn in_time<T>(
     call: impl Future<Output = Result<T, tokio_postgres::Error>>,
 ) -> Result<(), String> {
-    match timeout(LEASE_TIME - BEAT, call).await {
+    match timeout(LEASE_TIME - HEARTBEAT_INTERVAL, call).await {
         Ok(answer) => answer.map(drop).map_err(|error| describe(&error)),
         Err(_) => Err("it does not answer".to_owned()),
     }
