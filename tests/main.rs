@@ -1,5 +1,6 @@
 //! Every test, in one binary. `tests/run` sets up the servers that some of them need.
 
+mod architecture;
 mod channels;
 mod dashboard;
 mod defaults;
