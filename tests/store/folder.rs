@@ -1,6 +1,5 @@
 //! What only the store in a folder has to get right.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -15,15 +14,6 @@ fn folder(kit: &Kit) -> PathBuf {
     kit.dir.path().join("store")
 }
 
-fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let paths = walkdir::WalkDir::new(folder)
-        .into_iter()
-        .map(|entry| entry.unwrap().into_path());
-    paths
-        .filter_map(|path| Some((path.clone(), fs::read(path).ok()?)))
-        .collect()
-}
-
 /// Harms a closed store, and returns why it is refused, having checked that it was left alone.
 async fn refusal_after(harm: impl FnOnce(&Path)) -> OpenError {
     let kit = Kit::new(Kind::Sled).await;
@@ -33,9 +23,9 @@ async fn refusal_after(harm: impl FnOnce(&Path)) -> OpenError {
     }
     kit.close().await;
     harm(&folder(&kit));
-    let before = contents(&folder(&kit));
+    let before = files_in(&folder(&kit));
     let opened = kit.reopen().await;
-    assert!(contents(&folder(&kit)) == before, "the folder was changed");
+    assert!(files_in(&folder(&kit)) == before, "the folder was changed");
     opened.err().expect("the store should be refused")
 }
 

@@ -1,11 +1,13 @@
 //! A store of either kind, and short ways to fill it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Deref;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use jiff::Timestamp;
 use nightdesk_core::event::Outcome;
 use nightdesk_core::id::RunId;
@@ -89,20 +91,30 @@ impl Kit {
 
     pub async fn restart(self) -> Self {
         self.close().await;
-        self.crash().await
+        let store = self.reopen().await.unwrap();
+        Self { store, ..self }
     }
 
-    /// Drops the store without closing it, and opens it again.
+    /// Goes on from what a killed process would leave: a copy of the files made while the store is
+    /// open, or a database whose connections end without a word.
     pub async fn crash(self) -> Self {
-        drop(self.store);
-        let store = eventually("the folder's lock", async || {
-            match nightdesk_store::open(&self.location, self.clock.clone()).await {
-                Err(OpenError::InUse) => None,
-                opened => Some(opened.unwrap()),
-            }
+        let Location::Folder(folder) = &self.location else {
+            drop(self.store);
+            let store = nightdesk_store::open(&self.location, self.clock.clone()).await;
+            return Self {
+                store: store.unwrap(),
+                ..self
+            };
+        };
+        // sled's own threads may be writing, and a kill would stop them all at one instant.
+        let files = eventually("the files to hold still", async || {
+            Some(files_in(folder)).filter(|files| *files == files_in(folder))
         })
         .await;
-        Self { store, ..self }
+        self.close().await;
+        fs::remove_dir_all(folder).unwrap();
+        write_files(&files, folder);
+        self.restart().await
     }
 
     /// Opens a closed store. A child that another test forks can keep its lock for a moment.
@@ -221,14 +233,25 @@ impl Kit {
     }
 }
 
-pub fn copy_folder(from: &Path, to: &Path) {
-    for entry in walkdir::WalkDir::new(from) {
-        let path = entry.unwrap().into_path();
-        let target = to.join(path.strip_prefix(from).unwrap());
-        if path.is_dir() {
-            fs::create_dir_all(target).unwrap();
-        } else {
-            fs::copy(path, target).unwrap();
+/// Relative paths and their contents; a folder has none.
+pub type Files = BTreeMap<PathBuf, Option<Bytes>>;
+
+pub fn files_in(folder: &Path) -> Files {
+    let entries = walkdir::WalkDir::new(folder).min_depth(1).into_iter();
+    let paths = entries.map(|entry| entry.unwrap().into_path());
+    let read = |path: PathBuf| {
+        let content = fs::read(&path).ok().map(Bytes::from);
+        (path.strip_prefix(folder).unwrap().to_owned(), content)
+    };
+    paths.map(read).collect()
+}
+
+pub fn write_files(files: &Files, folder: &Path) {
+    fs::create_dir_all(folder).unwrap();
+    for (name, content) in files {
+        match content {
+            Some(content) => fs::write(folder.join(name), content).unwrap(),
+            None => fs::create_dir(folder.join(name)).unwrap(),
         }
     }
 }

@@ -6,5 +6,6 @@ mod growth;
 mod kit;
 mod nodes;
 pub mod postgres;
+mod power_cuts;
 mod twins;
 mod upgrade;

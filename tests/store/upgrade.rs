@@ -34,7 +34,7 @@ async fn old_store(kind: Kind) -> Kit {
     }
     let copy = |dir: &tempfile::TempDir| {
         let folder = dir.path().join("store");
-        copy_folder(&fixture("store"), &folder);
+        write_files(&files_in(&fixture("store")), &folder);
         Location::Folder(folder)
     };
     Kit::at(copy).await
