@@ -17,4 +17,6 @@ jobs:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: rustup component add clippy rustfmt
+      # This container has neither the corpus of sample files nor micromamba, which installs Gitea and
+      # ntfy. The tests that need them count as ignored, and the end of the log names them.
       - run: bash .ci/run

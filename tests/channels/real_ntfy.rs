@@ -8,14 +8,13 @@ use tokio::process::Command;
 
 use super::sending::{connect, deliver, failure, long_answer, numbered_words, outgoing, result};
 use crate::support::free_port;
-use crate::webhook::programs::{optional, output, serve};
+use crate::webhook::programs::{from_conda, output, serve};
 use crate::webhook::rig::client;
 
 #[tokio::test]
+#[ignore = "needs micromamba"]
 async fn a_protected_topic_gets_whole_messages_with_their_title_and_link() {
-    let Some(program) = optional("ntfy") else {
-        return;
-    };
+    let program = from_conda("ntfy");
     let (home, address) = (
         tempfile::tempdir().unwrap(),
         format!("127.0.0.1:{}", free_port()),

@@ -390,10 +390,9 @@ async fn what_github_could_not_deliver_during_downtime_is_fetched_once() {
 
 /// Uses the corpus `octokit-webhooks`, with only the repository's name and a comment's text changed.
 #[tokio::test]
+#[ignore = "needs the corpus"]
 async fn github_s_own_payloads_reach_the_right_agents() {
-    let Some(folder) = corpus("octokit-webhooks") else {
-        return;
-    };
+    let folder = corpus("octokit-webhooks");
     let bot = Bot::with(|seen| Answer::text(&seen.instructions), |_| {}).await;
     bot.github.open_issue("stranger", "Spelling error", "");
     for (event, file, agent, status) in [

@@ -57,10 +57,9 @@ async fn each_kind_of_event_gets_its_own_commit() {
 
 /// Uses the corpus `octokit-webhooks`.
 #[tokio::test]
+#[ignore = "needs the corpus"]
 async fn github_s_own_payloads_name_the_commit_that_is_read() {
-    let Some(folder) = corpus("octokit-webhooks") else {
-        return;
-    };
+    let folder = corpus("octokit-webhooks");
     let bench = Bench::with_token().await;
     let agent = bench.agent(json!({}));
     let main = bench.fake.remote.tip("main");

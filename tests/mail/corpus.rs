@@ -34,10 +34,9 @@ fn parse<'a>(name: &str, raw: &'a [u8]) -> (Head<'a>, Content) {
 }
 
 #[test]
+#[ignore = "needs the corpus"]
 fn every_mail_parses_and_only_automatic_mail_counts_as_such() {
-    let (Some(bounces), Some(mixed)) = (corpus("sisimai-bounces"), corpus("mikel-mail")) else {
-        return;
-    };
+    let (bounces, mixed) = (corpus("sisimai-bounces"), corpus("mikel-mail"));
     let (mut automatic, mut ordinary) = (Vec::new(), Vec::new());
     for (name, raw) in files(&bounces).into_iter().chain(files(&mixed)) {
         let sign = parse(&name, &raw).0.automatic();
@@ -69,10 +68,9 @@ fn every_mail_parses_and_only_automatic_mail_counts_as_such() {
 }
 
 #[test]
+#[ignore = "needs the corpus"]
 fn legacy_charsets_decode() {
-    let Some(folder) = corpus("mikel-mail/multi_charset") else {
-        return;
-    };
+    let folder = corpus("mikel-mail/multi_charset");
     for (name, raw) in files(&folder) {
         let (head, content) = parse(&name, &raw);
         let names: String = content
@@ -90,10 +88,9 @@ fn legacy_charsets_decode() {
 }
 
 #[test]
+#[ignore = "needs the corpus"]
 fn trimming_drops_nothing_that_the_reference_keeps() {
-    let Some(folder) = corpus("email_reply_trimmer") else {
-        return;
-    };
+    let folder = corpus("email_reply_trimmer");
     let lines = |text: &str| -> Vec<String> {
         let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
         lines.map(str::to_owned).collect()

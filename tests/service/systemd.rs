@@ -113,11 +113,10 @@ async fn the_unit_allows_every_system_call_of_a_mail_that_uses_the_shell() {
 }
 
 #[tokio::test]
+#[ignore = "needs root"]
 async fn a_command_run_by_root_leaves_the_store_to_its_owner() {
     const NOBODY: u32 = 65534;
-    if !geteuid().is_root() {
-        return eprintln!("skipped: it takes root");
-    }
+    assert!(geteuid().is_root(), "run this test as root");
     let (project, _model, _receiver) = plain("", "").await;
     std::fs::create_dir(project.path("data")).unwrap();
     for folder in ["", "data"] {

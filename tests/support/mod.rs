@@ -56,14 +56,17 @@ pub fn cache() -> PathBuf {
         .unwrap_or_else(|| folder("HOME").unwrap().join(".cache/nightdesk"))
 }
 
-/// A folder of public sample files, if `NIGHTDESK_CORPUS` or its default place has it.
-pub fn corpus(name: &str) -> Option<PathBuf> {
+/// A folder of public sample files. Its tests are marked `#[ignore = "needs the corpus"]`, and
+/// `tests/run` runs them where it finds the corpus.
+pub fn corpus(name: &str) -> PathBuf {
     let root = std::env::var_os("NIGHTDESK_CORPUS")
         .map_or_else(|| repository().join("../shared/corpus"), PathBuf::from);
-    let folder = Some(root.join(name)).filter(|folder| folder.is_dir());
-    if folder.is_none() {
-        eprintln!("skipped: the corpus {name} is not in {}", root.display());
-    }
+    let folder = root.join(name);
+    assert!(
+        folder.is_dir(),
+        "{} is missing; set NIGHTDESK_CORPUS",
+        folder.display()
+    );
     folder
 }
 

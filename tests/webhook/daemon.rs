@@ -127,10 +127,9 @@ async fn a_delivery_runs_once_however_it_is_repeated() {
 }
 
 #[tokio::test]
+#[ignore = "needs the corpus"]
 async fn every_octokit_payload_becomes_a_finished_run_of_its_type() {
-    let Some(folder) = corpus("octokit-webhooks") else {
-        return;
-    };
+    let folder = corpus("octokit-webhooks");
     let lines = "prompt = '<{{ event.type }}>'\nthread = ''";
     let (stage, mut sent) = (Stage::new("", &github("all", lines)).await, Vec::new());
     for (name, body) in super::github::payloads(&folder).filter(|(name, _)| name != "ping") {

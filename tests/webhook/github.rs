@@ -2,8 +2,9 @@ use std::path::Path;
 
 use bytes::Bytes;
 use nightdesk_core::event::Origin;
+use nightdesk_host::forge::GITHUB_MARKER;
 use nightdesk_host::source::Sample;
-use nightdesk_triggers::webhook::{GITHUB_MARKER, WebhookConfig};
+use nightdesk_triggers::webhook::WebhookConfig;
 use serde_json::{Value, json};
 use url::form_urlencoded;
 
@@ -49,10 +50,9 @@ pub fn kind(name: &str, payload: &Value) -> String {
 }
 
 #[tokio::test]
+#[ignore = "needs the corpus"]
 async fn every_octokit_payload_is_accepted_as_json_and_as_a_form() {
-    let Some(folder) = corpus("octokit-webhooks") else {
-        return;
-    };
+    let folder = corpus("octokit-webhooks");
     let rig = Rig::new(config()).await;
     let mut count = 0;
     for (name, text) in payloads(&folder) {

@@ -11,12 +11,13 @@ fn installed(path: &str) -> PathBuf {
     crate::support::cache().join("webhooks").join(path)
 }
 
-/// A program from conda-forge, which not every machine can install.
-pub fn optional(name: &str) -> Option<PathBuf> {
-    let program = Some(installed("conda/bin").join(name)).filter(|path| path.exists());
-    if program.is_none() {
-        eprintln!("skipped: {name} is not installed; tests/setup/webhooks needs micromamba for it");
-    }
+/// Not every machine can install it, so its test is marked `#[ignore = "needs micromamba"]`.
+pub fn from_conda(name: &str) -> PathBuf {
+    let program = installed("conda/bin").join(name);
+    assert!(
+        program.exists(),
+        "install micromamba, then run tests/setup/webhooks"
+    );
     program
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::programs::{optional, output, serve};
+use super::programs::{from_conda, output, serve};
 use super::rig::{Rig, SECRET, Sending, client};
 use crate::support::{eventually, free_port};
 
@@ -13,10 +13,9 @@ const NOBODY: u32 = 65534;
 const PASSWORD: &str = "a-test-password";
 
 #[tokio::test]
+#[ignore = "needs micromamba"]
 async fn a_new_issue_arrives_as_json_and_as_a_form() {
-    let Some(program) = optional("gitea") else {
-        return;
-    };
+    let program = from_conda("gitea");
     let (home, port) = (tempfile::tempdir().unwrap(), free_port());
     let settings = format!(
         "[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nDISABLE_SSH = true\nOFFLINE_MODE = true\n\
