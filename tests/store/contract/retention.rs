@@ -1,12 +1,13 @@
 use nightdesk_core::event::Outcome;
 use nightdesk_core::id::RunId;
-use nightdesk_core::store::{Counts, Delivery, DeliveryState, NewRun, Op};
+use nightdesk_core::store::{Counts, Delivery, DeliveryFilter, DeliveryState, NewRun, Op};
 
 use crate::store::kit::*;
 
 on_both!(
     pruning_removes_a_run_with_all_that_is_its,
     what_is_still_needed_stays,
+    a_dropped_delivery_is_listed_and_pruned_like_a_sent_one,
     runs_that_must_stay_do_not_hold_up_the_rest,
 );
 
@@ -99,4 +100,24 @@ async fn runs_that_must_stay_do_not_hold_up_the_rest(kind: Kind) {
         "a batch is bounded, but was {first}"
     );
     assert_eq!(kit.prune(kit.after(0)).await, Ok(250 - first));
+}
+
+async fn a_dropped_delivery_is_listed_and_pruned_like_a_sent_one(kind: Kind) {
+    let kit = Kit::new(kind).await;
+    kit.complete(run(1), Outcome::Done).await;
+    for state in [DeliveryState::Dead, DeliveryState::Dropped] {
+        kit.apply([
+            delivery(&kit, "result", Some(1), state),
+            delivery(&kit, "alert", None, state),
+        ])
+        .await;
+    }
+    let all = DeliveryFilter {
+        limit: 9,
+        ..DeliveryFilter::default()
+    };
+    assert_eq!(kit.deliveries(&all).await.unwrap().len(), 2);
+    kit.pass(1);
+    assert_eq!(kit.prune(kit.after(0)).await, Ok(2));
+    assert_eq!(kit.items().await, []);
 }

@@ -7,6 +7,7 @@ use nightdesk_core::id::RunId;
 use nightdesk_core::store::{
     Counts, Delivery, DeliveryFilter, DeliveryState, Json, Key, RunFilter, RunRow, Status,
 };
+use strum::VariantArray;
 
 use super::keys;
 use super::state::State;
@@ -137,14 +138,18 @@ impl State {
     }
 
     pub fn deliveries(&self, filter: &DeliveryFilter) -> Result<Vec<Delivery>> {
-        use DeliveryState::{Dead, Pending, Sent};
         let view = self.disk.view();
         let (lists, depth) = match (&filter.id, filter.run, filter.state) {
             (Some(_), ..) => (Vec::new(), 0),
             (None, Some(run), _) => (vec![keys::deliveries_of(run)], usize::MAX),
             (None, None, Some(state)) => (vec![keys::deliveries_in(state)], filter.limit),
             (None, None, None) => (
-                [Pending, Sent, Dead].map(keys::deliveries_in).into(),
+                Vec::from_iter(
+                    DeliveryState::VARIANTS
+                        .iter()
+                        .copied()
+                        .map(keys::deliveries_in),
+                ),
                 filter.limit,
             ),
         };
