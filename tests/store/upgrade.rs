@@ -20,17 +20,17 @@ fn fixture(name: &str) -> PathBuf {
     repository().join("tests/fixtures/format-1").join(name)
 }
 
+async fn old_database() -> String {
+    let url = fresh_database().await;
+    let dump = fs::read_to_string(fixture("postgres.sql")).unwrap();
+    let client = connect(&url).await.unwrap();
+    client.batch_execute(&dump).await.unwrap();
+    url
+}
+
 async fn old_store(kind: Kind) -> Kit {
     if kind == Kind::Postgres {
-        let url = fresh_database().await;
-        let dump = fs::read_to_string(fixture("postgres.sql")).unwrap();
-        connect(&url)
-            .await
-            .unwrap()
-            .batch_execute(&dump)
-            .await
-            .unwrap();
-        return Kit::on(&url).await;
+        return Kit::on(&old_database().await).await;
     }
     let copy = |dir: &tempfile::TempDir| {
         let folder = dir.path().join("store");
@@ -83,4 +83,13 @@ async fn a_copy_is_marked_if_its_original_was(kind: Kind) {
         assert_eq!(is_marked(&restored).await, was_marked);
         assert_eq!(is_marked(&migrated).await, was_marked);
     }
+}
+
+#[tokio::test]
+async fn a_copy_of_a_database_is_upgraded_while_an_older_node_uses_the_original() {
+    let older_node = connect(&old_database().await).await.unwrap();
+    let name_session =
+        "SELECT set_config('application_name', 'nightdesk ' || id, false) FROM nightdesk.nodes";
+    older_node.batch_execute(name_session).await.unwrap();
+    assert!(is_marked(&old_store(Kind::Postgres).await).await);
 }

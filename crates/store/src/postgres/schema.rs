@@ -13,7 +13,10 @@ const MIGRATIONS: [&str; FORMAT as usize] = [
 ];
 
 const ANY_NODE_RUNS: &str = "
-    SELECT EXISTS (SELECT FROM nodes JOIN pg_stat_activity ON application_name = $1::text || id)";
+    SELECT EXISTS (
+        SELECT FROM nodes JOIN pg_stat_activity ON application_name = $1::text || id
+        WHERE datname = current_database()
+    )";
 
 const MARK: &str = "INSERT INTO documents VALUES ($1, '{}', NULL) ON CONFLICT DO NOTHING";
 
