@@ -4,6 +4,7 @@ pub mod declared;
 pub mod decode;
 pub mod files;
 pub mod helper;
+mod job;
 pub mod mcp;
 pub mod recall;
 pub mod run_files;

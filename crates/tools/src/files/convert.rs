@@ -15,7 +15,7 @@ use pdf_extract::{Document, ObjectId, PlainTextOutput, output_doc_page};
 use strum::{EnumString, IntoStaticStr};
 use tokio::sync::Semaphore;
 
-use crate::helper::Job;
+use crate::job::Job;
 use crate::sandbox::confine;
 
 const LIMITS: Limits = Limits {

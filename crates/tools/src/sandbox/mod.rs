@@ -25,7 +25,7 @@ use nightdesk_host::tool::Toolset;
 use nightdesk_host::workspace::Workspace;
 use serde::{Deserialize, Serialize};
 
-use crate::helper::{FAILED, Job};
+use crate::job::{FAILED, Job};
 use nightdesk_host::files::Checker;
 use plan::{Confinement, Plan, Quota};
 

@@ -22,7 +22,7 @@ use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open, s
 use super::paths::Paths;
 use super::plan::{Confinement, Plan, Quota};
 use super::{broker, confine, family};
-use crate::helper::{Job, THIS_BINARY};
+use crate::job::{Job, THIS_BINARY};
 
 /// The exit status of a command that passed a limit, as `timeout` has it.
 const STOPPED: i32 = 124;
