@@ -7,13 +7,9 @@ use serde_json::{Value, json};
 
 use crate::harness::{Rig, assert_has, assert_has_all, example, text};
 use crate::support::model::{Answer, FakeModel, Protocol, Seen};
-use crate::support::{Project, Server, repository};
+use crate::support::{Project, Server, sample};
 
 const TOTAL: &str = "Total due: 9,876.50 EUR";
-
-fn sample(name: &str) -> Vec<u8> {
-    std::fs::read(repository().join("tests/tools/samples").join(name)).unwrap()
-}
 
 /// It reads the total if it is shown it, and otherwise guesses.
 async fn bookkeeper() -> FakeModel {

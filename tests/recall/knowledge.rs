@@ -7,7 +7,7 @@ use axum::Json;
 use serde_json::{Value, json};
 
 use super::desk::{Agent, Desk};
-use crate::support::{Server, free_port};
+use crate::support::{Server, free_port, sample};
 
 const DOCS: &str = "knowledge = ['docs']";
 const POLICY: &str = "# Policy\n\n## Refunds\n\nMoney is returned within 14 days.\n\n## Shipping\n\nParcels leave on Mondays.\nThey go by rail.\n";
@@ -163,6 +163,62 @@ async fn a_file_that_is_not_text_is_named_by_the_probe_and_spoils_nothing() {
         error.contains("docs/old.txt") && error.contains("UTF-8"),
         "{error}"
     );
+}
+
+#[tokio::test]
+async fn a_passage_of_a_document_names_its_page_slide_sheet_or_heading() {
+    let desk = Desk::new().await;
+    for name in ["handbook.pdf", "talk.pptx", "prices.xlsx", "order.docx"] {
+        desk.write(&format!("docs/{name}"), sample(&format!("made/{name}")));
+    }
+    desk.write(
+        "docs/hours.html",
+        "<style>p{}</style><h2>Holidays</h2><p>Closed at Easter.",
+    );
+    let agent = desk.agent("helper", DOCS);
+    assert_eq!(
+        search(&agent, "broken").await,
+        "docs/handbook.pdf, page 2\nA crate that arrives broken is replaced within 14 days."
+    );
+    for (query, expected) in [
+        ("north", "docs/talk.pptx, slide 2"),
+        ("postcode", "docs/prices.xlsx, sheet Prices"),
+        ("nails", "docs/order.docx, under \"Order\""),
+        ("easter", "docs/hours.html, under \"Holidays\""),
+    ] {
+        assert_eq!(best(&agent, query).await, expected);
+    }
+    agent.toolset.probe().await.unwrap();
+
+    desk.write("docs/locked.pdf", sample("made/locked.pdf"));
+    desk.write("docs/scan.pdf", sample("scan.pdf"));
+    let error = agent.toolset.probe().await.unwrap_err().to_string();
+    assert!(
+        error.contains("locked.pdf: it is protected by a password")
+            && error.contains("scan.pdf: it has no text"),
+        "{error}"
+    );
+    assert_eq!(best(&agent, "broken").await, "docs/handbook.pdf, page 2");
+}
+
+#[tokio::test]
+async fn a_passage_from_the_middle_of_a_table_has_the_names_of_its_columns() {
+    for (separator, line_end) in [(",", "\n"), (";", "\r\n"), ("\t", "\r")] {
+        let rows = String::from_iter((0..300).map(|number| format!("p{number},{number},7\n")));
+        let table = format!("Stock,,\nPart,Price,Left\n{rows}");
+        let desk = Desk::new().await;
+        desk.write(
+            "docs/stock.csv",
+            table.replace(',', separator).replace('\n', line_end),
+        );
+        let found = search(&desk.agent("helper", DOCS), "p299")
+            .await
+            .replace(separator, ",");
+        assert!(
+            found.contains("-302\nPart,Price,Left\n…\n") && found.contains("p299,299,7"),
+            "{found}"
+        );
+    }
 }
 
 #[tokio::test]

@@ -87,3 +87,25 @@ pub fn reserve_port(port: u16) -> std::io::Result<TcpSocket> {
     socket.bind(SocketAddr::from(([127, 0, 0, 1], port)))?;
     Ok(socket)
 }
+
+/// A file in `tests/tools/samples`.
+pub fn sample(name: &str) -> Vec<u8> {
+    std::fs::read(repository().join("tests/tools/samples").join(name)).unwrap()
+}
+
+/// Its size and the colours of its quarters, from the top left: `64x32 red lime blue white`.
+pub fn describe_jpeg(jpeg: &[u8]) -> String {
+    let mut decoder = jpeg_decoder::Decoder::new(jpeg);
+    let (pixels, info) = (decoder.decode().unwrap(), decoder.info().unwrap());
+    let (width, height) = (usize::from(info.width), usize::from(info.height));
+    let colours = [(1, 1), (3, 1), (1, 3), (3, 3)].map(|(x, y)| {
+        match pixels[(height * y / 4 * width + width * x / 4) * 3..][..3] {
+            [220..=255, ..40, ..40] => "red",
+            [..40, 220..=255, ..40] => "lime",
+            [..40, ..40, 220..=255] => "blue",
+            [220..=255, 220..=255, 220..=255] => "white",
+            _ => "another",
+        }
+    });
+    format!("{width}x{height} {}", colours.join(" "))
+}

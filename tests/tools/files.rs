@@ -4,16 +4,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use nightdesk_tools::files;
 use serde_json::json;
 
-use super::kit::{Kit, assert_has, put, sample};
+use super::kit::{Kit, assert_has, put};
 
 fn kit() -> Kit {
     Kit::new(|_| files::toolset())
-}
-
-async fn read(name: &str, content: impl AsRef<[u8]>) -> super::kit::Outcome {
-    let kit = kit();
-    put(kit.inside(name), content);
-    kit.call("read_file", json!({"path": name})).await
 }
 
 #[tokio::test]
@@ -205,56 +199,4 @@ async fn a_long_listing_shows_the_top_and_says_that_there_is_more() {
     let listing = kit.call("list_files", json!({})).await.unwrap();
     assert!(listing.text.starts_with("a/\nz (0 bytes)\n"));
     assert_has(&format!("{:?}", listing.extent), "there is more");
-}
-
-#[tokio::test]
-async fn documents_become_text() {
-    let pdf = read("no-extension", sample("invoice.pdf")).await.unwrap();
-    assert_eq!(
-        pdf.text,
-        "## Page 1\nInvoice 1042\n## Page 2\nTotal due: 318.40 EUR\n"
-    );
-    assert_eq!(
-        read("ORDERS.XLSX", sample("orders.xlsx"))
-            .await
-            .unwrap()
-            .text,
-        "## Sheet Orders\nCustomer\tDue\tTotal\nMüller & Söhne\t2026-03-01\t1234.5\n\
-         two lines\t2026-03-02 14:30:00\t7\n## Sheet Notes\npaid late\n"
-    );
-    assert_eq!(read("export.xls", "a\tb\n").await.unwrap().text, "a\tb\n");
-}
-
-#[tokio::test]
-async fn text_saved_on_windows_reads_like_any_other() {
-    let utf16: Vec<u8> = "\u{feff}Größe;3\r\n"
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
-    for content in [utf16, "\u{feff}Größe;3\r\n".into()] {
-        assert_eq!(read("a.csv", content).await.unwrap().text, "Größe;3\r\n");
-    }
-}
-
-#[tokio::test]
-async fn images_and_scans_go_to_the_model_as_what_they_are() {
-    for (name, media_type) in [("dot.png", "image/png"), ("scan.pdf", "application/pdf")] {
-        let media = read("misnamed.jpg", sample(name)).await.unwrap().media;
-        assert_eq!(
-            (media[0].media_type.as_str(), &media[0].content[..]),
-            (media_type, &sample(name)[..])
-        );
-    }
-}
-
-#[tokio::test]
-async fn a_damaged_document_fails_only_its_call() {
-    let kit = kit();
-    for name in ["invoice.pdf", "orders.xlsx"] {
-        put(kit.inside(name), &sample(name)[..700]);
-        assert_has(
-            &kit.failure("read_file", json!({"path": name})).await,
-            "damaged",
-        );
-    }
 }

@@ -12,7 +12,9 @@ use nightdesk_host::tool::{Call, RunContext, Tool, Toolset};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::support::{TestEnvironment, eventually, problems, repository};
+use crate::support::{TestEnvironment, eventually, problems};
+
+pub use crate::support::sample;
 
 pub type Outcome = Result<Output, ToolError>;
 
@@ -78,8 +80,19 @@ pub fn put(path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
     path.to_owned()
 }
 
-pub fn sample(name: &str) -> Vec<u8> {
-    fs::read(repository().join("tests/tools/samples").join(name)).unwrap()
+/// Gives `read_file` a workspace with this one file.
+pub async fn read(name: &str, content: impl AsRef<[u8]>) -> Outcome {
+    let kit = Kit::new(|_| nightdesk_tools::files::toolset());
+    put(kit.inside(name), content);
+    kit.call("read_file", json!({"path": name})).await
+}
+
+/// What `read_file` says of a file that it cannot read.
+pub async fn refusal(name: &str, content: impl AsRef<[u8]>) -> String {
+    match read(name, content).await {
+        Err(ToolError::Failed(output)) => output.text,
+        other => panic!("expected a failure for {name}, not {other:?}"),
+    }
 }
 
 pub fn config<T: DeserializeOwned>(text: &str) -> T {

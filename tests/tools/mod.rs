@@ -2,12 +2,14 @@
 
 mod coding;
 mod declared;
+mod documents;
 mod files;
 mod hooks;
 mod hostile;
 mod kernels;
 mod kit;
 mod mcp;
+mod pictures;
 mod puppet;
 mod renewal;
 mod runs;

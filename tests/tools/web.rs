@@ -81,6 +81,7 @@ async fn pages_come_as_markdown_and_documents_as_text() {
             "/page" => Html("<style>p{}</style><h1>Prices</h1><script>x()</script><p>See <a href='/a'>this</a>.").into_response(),
             "/latin" => ([("content-type", "text/plain; charset=\"ISO-8859-1\"; format=flowed")], &b"caf\xe9"[..]).into_response(),
             "/pdf" => sample("invoice.pdf").into_response(),
+            "/docx" => ([("content-type", "text/plain")], sample("made/order.docx")).into_response(),
             "/image" => sample("dot.png").into_response(),
             "/huge" => "x".repeat(11 << 20).into_response(),
             "/loop" => Redirect::to("/loop").into_response(),
@@ -99,6 +100,7 @@ async fn pages_come_as_markdown_and_documents_as_text() {
     let huge = kit.call("fetch", at("huge")).await.unwrap().extent;
     assert!(matches!(huge, nightdesk_core::tool::Extent::Partial(why) if why.contains("10 MiB")));
     assert_has(&kit.text("fetch", at("pdf")).await, "Invoice 1042");
+    assert_has(&kit.text("fetch", at("docx")).await, "| Dock | B7 | 30 |");
     for (path, expected) in [
         ("image", "not text"),
         ("loop", "more than 10"),

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::files::convert;
+use crate::documents::parse;
 use crate::job::{FAILED, Job};
 use crate::sandbox::supervisor;
 
@@ -19,7 +19,7 @@ pub fn intercept() {
     let status = match job {
         Job::Launch => supervisor::launch(),
         Job::Supervise => supervisor::supervise(),
-        Job::Convert => convert::serve(&arguments.next().unwrap_or_default()),
+        Job::Convert => parse::serve(&arguments.next().unwrap_or_default()),
     };
     std::process::exit(status.unwrap_or_else(|error| {
         eprintln!("nightdesk: {error:#}");

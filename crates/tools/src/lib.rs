@@ -2,6 +2,7 @@
 
 pub mod declared;
 pub mod decode;
+pub mod documents;
 pub mod files;
 pub mod helper;
 mod job;

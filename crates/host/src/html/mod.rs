@@ -3,8 +3,10 @@
 //! It takes html5ever's tokens and builds no tree, so no nesting can make it slow or deep.
 
 mod flow;
+mod hidden;
 mod page;
 mod table;
+mod tag;
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;

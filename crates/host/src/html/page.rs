@@ -4,7 +4,9 @@ use html5ever::tokenizer::{Tag, TagKind};
 
 use super::TooComplex;
 use super::flow::Flow;
+use super::hidden::Hiding;
 use super::table::{MAX_CELLS, Span, Table};
+use super::tag::attribute;
 
 /// The cells of deeper tables are read as lines.
 const MAX_TABLE_DEPTH: usize = 32;
@@ -24,8 +26,7 @@ pub struct Page {
     /// A bullet or a heading's mark, which waits for its words.
     marker: String,
     link: Option<String>,
-    /// The element that is not shown, until it ends.
-    hidden_by: Option<String>,
+    hiding: Hiding,
     /// The element that its style strikes out, and how many of its name are open.
     struck_by: Option<(String, usize)>,
     is_preformatted: bool,
@@ -33,7 +34,7 @@ pub struct Page {
 
 impl Page {
     pub fn write(&mut self, text: &str) {
-        if self.hidden_by.is_some() {
+        if self.hiding.is_on() {
             return;
         }
         if !text.trim().is_empty() && !self.marker.is_empty() {
@@ -48,17 +49,13 @@ impl Page {
 
     pub fn obey(&mut self, tag: &Tag) -> Result<(), TooComplex> {
         let (name, opens) = (&*tag.name, tag.kind == TagKind::StartTag);
-        if self.hidden_by.is_some() {
-            self.hidden_by.take_if(|hidden| !opens && hidden == name);
+        if self.hiding.hides(tag) {
             return Ok(());
         }
         if !opens {
             self.end_strike(name);
         }
         match name {
-            "script" | "style" | "title" | "template" if opens && !tag.self_closing => {
-                self.hidden_by = Some(name.to_owned());
-            }
             "table" if opens => self.open_table(),
             "table" => self.close_table(),
             "td" | "th" | "tr" | "thead" | "tbody" | "tfoot" => self.divide_table(tag)?,
@@ -234,11 +231,6 @@ impl Page {
             _ => Err(TooComplex::Cells),
         }
     }
-}
-
-fn attribute<'a>(tag: &'a Tag, name: &str) -> Option<&'a str> {
-    let found = tag.attrs.iter().find(|found| &*found.name.local == name)?;
-    Some(found.value.trim())
 }
 
 fn span(cell: &Tag) -> Span {

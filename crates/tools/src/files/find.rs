@@ -10,10 +10,9 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::convert::{self, Format};
-use super::document::{Kind, plain_text};
 use super::walk::Walk;
-use super::{Action, blocking, page_bytes, pieces, size_limit, trouble};
+use super::{Action, blocking, content_types, page_bytes, pieces, trouble};
+use crate::documents::{self, Kind, Reading, Source, Text, Unreadable, plain_text};
 
 /// Bytes shown on each side of the start of a match.
 const AROUND_MATCH: usize = 160;
@@ -57,8 +56,8 @@ pub struct Search {
 #[async_trait]
 impl Action for Search {
     const NAME: &str = "search";
-    const DESCRIPTION: &str = "Find the lines of the workspace's text files, PDFs and \
-        spreadsheets that match a pattern, as path:line:text.";
+    const DESCRIPTION: &str = "Find the lines of the workspace's text files and documents \
+        that match a pattern, as path:line:text.";
     const EFFECT: SideEffect = SideEffect::Read;
 
     async fn perform(self, workspace: Workspace, reader: Reader) -> Result<Output, ToolError> {
@@ -83,18 +82,15 @@ impl Action for Search {
                 Ok((searching, document))
             })
             .await?;
-            let Some((path, format, content)) = document else {
+            let Some((path, source)) = document else {
                 return Ok(searching.finish());
             };
-            match convert::to_text(format, &content).await {
-                Ok((text, extent)) => {
-                    searching.look_in(&path, &text);
-                    if let Extent::Partial(missing) = extent {
-                        searching.report.miss(&path, &missing);
-                    }
-                }
-                Err(error) => searching.report.miss(&path, &format!("{error:#}")),
-            }
+            let reading = documents::read(&source).await;
+            searching = blocking(move || {
+                searching.look_in_document(&path, reading);
+                Ok(searching)
+            })
+            .await?;
         }
     }
 }
@@ -108,15 +104,15 @@ struct Searching {
 
 impl Searching {
     /// Goes on until it meets a file that another process has to turn into text.
-    fn until_a_document(&mut self) -> Option<(PathBuf, Format, Vec<u8>)> {
+    fn until_a_document(&mut self) -> Option<(PathBuf, Source)> {
         while let Some((path, metadata)) = self.walk.next().filter(|_| !self.report.is_full) {
             if !metadata.is_file() {
                 continue;
             }
-            let content = self.walk.workspace.read(&path, size_limit(&path));
-            match content.map(|content| (Kind::of(&path, &content), content)) {
-                Ok((Kind::Text, content)) => self.look_in(&path, &plain_text(&content).0),
-                Ok((Kind::Document(format), content)) => return Some((path, format, content)),
+            let source = content_types::open(&self.walk.workspace, &path);
+            match source.map(|source| (Kind::of(&source), source)) {
+                Ok((Kind::Text, source)) => self.look_in(&path, &plain_text(&source)),
+                Ok((Kind::Document(_), source)) => return Some((path, source)),
                 Ok(_) => self.without_text.push(path.display().to_string()),
                 Err(error) => self.report.miss(&path, &error.to_string()),
             }
@@ -124,14 +120,26 @@ impl Searching {
         None
     }
 
+    fn look_in_document(&mut self, path: &Path, reading: Result<Reading, Unreadable>) {
+        match reading {
+            Ok(Reading::Text(text)) => self.look_in(path, &text),
+            Ok(_) => self.report.miss(path, "it has no text, and may be a scan"),
+            Err(Unreadable::Unsupported(_)) => self.without_text.push(path.display().to_string()),
+            Err(why) => self.report.miss(path, &why.to_string()),
+        }
+    }
+
     /// Line numbers are those that `read_file` takes as its offset.
-    fn look_in(&mut self, path: &Path, text: &str) {
-        let (page, mut number) = (self.report.page, 1);
+    fn look_in(&mut self, path: &Path, text: &Text) {
+        if let Extent::Partial(missing) = text.extent() {
+            self.report.miss(path, &missing);
+        }
+        let (page, mut number, mut byte) = (self.report.page, 1, 0);
         let around = match self.report.reader {
             Reader::Model { .. } => AROUND_MATCH.min(page / 4),
-            Reader::Workflow => text.len(),
+            Reader::Workflow => text.body.len(),
         };
-        for whole in text.split_inclusive('\n') {
+        for whole in text.body.split_inclusive('\n') {
             let line = whole.trim_end_matches(['\r', '\n']);
             if let Some(start) = self.pattern.find(line).map(|found| found.start()) {
                 let from = line.floor_char_boundary(start.saturating_sub(around));
@@ -141,13 +149,20 @@ impl Searching {
                 let [head, tail] =
                     [from > 0, to < line.len()].map(|cut| if cut { "…" } else { "" });
                 let shown = &line[from..to];
-                self.report
-                    .add(&format!("{}:{number}:{head}{shown}{tail}", path.display()));
+                let place = text
+                    .place_at(byte)
+                    .filter(|_| self.report.reader != Reader::Workflow);
+                let place = place.map_or(String::new(), |place| format!(" [{place}]"));
+                self.report.add(&format!(
+                    "{}:{number}:{head}{shown}{tail}{place}",
+                    path.display()
+                ));
                 if self.report.is_full {
                     return;
                 }
             }
             number += pieces(whole, page).count();
+            byte += whole.len();
         }
     }
 

@@ -1,8 +1,7 @@
 //! The file tools. They reach the workspace through a handle from which no path leads out.
 
-pub(super) mod convert;
+pub mod content_types;
 pub(super) mod diff;
-mod document;
 mod find;
 mod read;
 mod walk;

@@ -9,12 +9,10 @@ use nightdesk_host::workspace::Workspace;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::convert::{self, Format};
-use super::document::{Kind, PDF, plain_text};
-use super::{Action, READ_FILE, blocking, page_bytes, pieces, size_limit, trouble};
-
-/// Providers refuse larger images.
-const MAX_MEDIA: usize = 3_750_000;
+use super::{Action, READ_FILE, blocking, content_types, page_bytes, pieces, trouble};
+use crate::documents::{self, Format, Kind, PDF, Reading, Source, Text, limits};
+use bytes::Bytes;
+use nightdesk_core::text::excerpt;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ReadFile {
@@ -29,8 +27,8 @@ pub struct ReadFile {
 #[async_trait]
 impl Action for ReadFile {
     const NAME: &str = READ_FILE;
-    const DESCRIPTION: &str = "Read a file in the workspace: text, a PDF, a spreadsheet or an \
-        image. A long file comes a page at a time.";
+    const DESCRIPTION: &str = "Read a file in the workspace: text, a PDF, an Office document, a \
+        spreadsheet or an image. A long file comes a page at a time.";
     const EFFECT: SideEffect = SideEffect::Read;
 
     async fn perform(self, workspace: Workspace, reader: Reader) -> Result<Output, ToolError> {
@@ -41,54 +39,49 @@ impl Action for ReadFile {
 impl ReadFile {
     pub async fn read(self, workspace: Workspace, reader: Reader) -> Result<Output, ToolError> {
         let path = self.path.clone();
-        let read = move || {
-            let limit = size_limit(Path::new(&path));
-            workspace
-                .read(&path, limit)
+        let open = move || {
+            content_types::open(&workspace, Path::new(&path))
                 .map_err(|error| trouble(&path, &error))
         };
-        let content = blocking(read).await?;
-        let kind = Kind::of(Path::new(&self.path), &content);
-        let (text, extent) = match kind {
-            Kind::Text => plain_text(&content),
-            Kind::Image(image) => return self.without_text(image, content),
-            Kind::Document(format) => {
-                convert::to_text(format, &content).await.map_err(|error| {
-                    ToolError::failed(format!("Cannot read `{}`: {error:#}.", self.path))
-                })?
+        let source = blocking(open).await?;
+        let reading = documents::read(&source).await;
+        match reading
+            .map_err(|why| ToolError::failed(format!("Cannot read `{}`: {why}.", self.path)))?
+        {
+            Reading::Picture(picture) => {
+                self.without_text(attachment(&source, picture.media_type, picture.content))
             }
-            Kind::Binary => {
-                return Err(ToolError::failed(format!(
-                    "`{}` is a binary file of {} bytes, which this tool cannot show.",
-                    self.path,
-                    content.len()
-                )));
+            Reading::Scan => self.without_text(attachment(&source, PDF, source.content.clone())),
+            Reading::Text(text) => {
+                let extent = text.extent();
+                // A model that takes PDFs can look at the pages that have no text.
+                let is_worth_a_look = extent != Extent::Whole
+                    && source.content.len() <= limits::SHOWN_BYTES
+                    && matches!(Kind::of(&source), Kind::Document(Format::Pdf));
+                let media = Vec::from_iter(
+                    is_worth_a_look.then(|| attachment(&source, PDF, source.content.clone())),
+                );
+                let page = blocking(move || self.page(&text, reader)).await?;
+                Ok(Output {
+                    extent,
+                    media,
+                    ..Output::trusted(page)
+                })
             }
-        };
-        let is_pdf = kind == Kind::Document(Format::Pdf);
-        if is_pdf && text.is_empty() {
-            return self.without_text(PDF, content);
         }
-        // A model that takes PDFs can look at the pages that have no text.
-        let is_worth_a_look = is_pdf && extent != Extent::Whole && content.len() <= MAX_MEDIA;
-        let media = Vec::from_iter(is_worth_a_look.then(|| self.attachment(PDF, content)));
-        let page = blocking(move || self.page(&text, reader)).await?;
-        Ok(Output {
-            extent,
-            media,
-            ..Output::trusted(page)
-        })
     }
 
-    fn without_text(&self, media_type: &str, content: Vec<u8>) -> Result<Output, ToolError> {
+    fn without_text(&self, file: Attachment) -> Result<Output, ToolError> {
         let about = format!(
-            "`{}` is {media_type} without text, {} bytes",
+            "`{}` is {} without text, {} bytes",
             self.path,
-            content.len()
+            file.media_type,
+            file.content.len()
         );
-        if content.len() > MAX_MEDIA {
+        if file.content.len() > limits::SHOWN_BYTES {
             return Err(ToolError::failed(format!(
-                "{about}. At most {MAX_MEDIA} can be shown; make a smaller copy if you can."
+                "{about}. At most {} can be shown; make a smaller copy if you can.",
+                limits::SHOWN_BYTES
             )));
         }
         Ok(Output {
@@ -96,23 +89,14 @@ impl ReadFile {
                 "`{}` has no text, and the model cannot look at it",
                 self.path
             )),
-            media: vec![self.attachment(media_type, content)],
+            media: vec![file],
             ..Output::trusted(format!("{about}."))
         })
     }
 
-    fn attachment(&self, media_type: &str, content: Vec<u8>) -> Attachment {
-        let name = Path::new(&self.path).file_name().unwrap_or_default();
-        Attachment {
-            name: name.to_string_lossy().into_owned(),
-            media_type: media_type.to_owned(),
-            content: content.into(),
-        }
-    }
-
-    fn page(&self, text: &str, reader: Reader) -> Result<String, ToolError> {
+    fn page(&self, text: &Text, reader: Reader) -> Result<String, ToolError> {
         let (most, is_for_model) = (page_bytes(reader), reader != Reader::Workflow);
-        if text.is_empty() {
+        if text.body.is_empty() {
             return Ok(if is_for_model {
                 "[The file is empty.]"
             } else {
@@ -121,7 +105,8 @@ impl ReadFile {
             .to_owned());
         }
         let lines = || {
-            text.split_inclusive('\n')
+            text.body
+                .split_inclusive('\n')
                 .flat_map(|line| pieces(line, most))
         };
         let (first, total) = (self.offset.unwrap_or(1).max(1), lines().count());
@@ -133,8 +118,15 @@ impl ReadFile {
         }
         let limit = self.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
         let (mut page, mut next) = (String::new(), first);
+        let start: usize = lines().take(first - 1).map(str::len).sum();
+        if let Some(place) = text
+            .place_at(start)
+            .filter(|_| is_for_model && !text.body[start..].starts_with("## "))
+        {
+            page = format!("[In {}:]\n", excerpt(place, 50));
+        }
         for line in lines().skip(first - 1).take(limit) {
-            if page.len() + line.len() > most {
+            if page.len() + line.len() > most && next > first {
                 break;
             }
             page += line;
@@ -145,5 +137,13 @@ impl ReadFile {
             page += &format!("\n[Lines {first}-{last} of {total}. Go on with offset={next}.]");
         }
         Ok(page)
+    }
+}
+
+fn attachment(source: &Source, media_type: &str, content: Bytes) -> Attachment {
+    Attachment {
+        name: source.name.clone(),
+        media_type: media_type.to_owned(),
+        content,
     }
 }

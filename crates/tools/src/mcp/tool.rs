@@ -18,6 +18,7 @@ use tokio::sync::Mutex;
 
 use super::server::{Fault, Server};
 use super::{McpConfig, SEPARATOR};
+use crate::documents::{self, Reading, Source};
 
 /// The tools of a server that has more are looked up by the model, and not all sent to it.
 const MAX_SENT: usize = 20;
@@ -156,9 +157,9 @@ impl Tool for Remote {
             _ => ToolError::Unknown(theirs(said)),
         };
         match self.server.call(request).await {
-            Ok(result) if result.is_error == Some(true) => Err(broke(render(result))),
+            Ok(result) if result.is_error == Some(true) => Err(broke(render(result).await)),
             Err(Fault::Broke(said)) => Err(broke(Output::trusted(said))),
-            Ok(result) => Ok(theirs(render(result))),
+            Ok(result) => Ok(theirs(render(result).await)),
             Err(Fault::Refused(said)) => Err(ToolError::Failed(theirs(Output::trusted(said)))),
             Err(Fault::Unreachable(error)) => Err(ToolError::Failed(theirs(Output::trusted(
                 format!("Nothing was done: {error:#}. Try later, or report it."),
@@ -174,7 +175,7 @@ impl Tool for Remote {
     }
 }
 
-fn render(result: CallToolResult) -> Output {
+async fn render(result: CallToolResult) -> Output {
     let (mut parts, mut media) = (Vec::new(), Vec::new());
     let mut extent = Extent::Whole;
     let mut left_out = |what: &str| {
@@ -184,19 +185,16 @@ fn render(result: CallToolResult) -> Output {
     for block in result.content {
         parts.push(match block {
             ContentBlock::Text(block) => block.text,
-            ContentBlock::Image(image) => match BASE64_STANDARD.decode(&image.data) {
-                Ok(content) => {
-                    let name = format!("image-{}", media.len() + 1);
-                    let note = format!("[{name}: {}]", image.mime_type);
-                    media.push(Attachment {
-                        name,
-                        media_type: image.mime_type,
-                        content: content.into(),
-                    });
-                    note
+            ContentBlock::Image(image) => {
+                match picture(format!("image-{}", media.len() + 1), &image.data).await {
+                    Ok(picture) => {
+                        let note = format!("[{}: {}]", picture.name, picture.media_type);
+                        media.push(picture);
+                        note
+                    }
+                    Err(why) => left_out(&format!("an image ({why})")),
                 }
-                Err(_) => left_out("a damaged image"),
-            },
+            }
             ContentBlock::Resource(embedded) => match embedded.resource {
                 ResourceContents::TextResourceContents { uri, text, .. } => {
                     format!("[{uri}]\n{text}")
@@ -218,5 +216,24 @@ fn render(result: CallToolResult) -> Output {
         media,
         extent,
         ..Output::trusted(parts.join("\n"))
+    }
+}
+
+async fn picture(name: String, base64: &str) -> anyhow::Result<Attachment> {
+    let content = BASE64_STANDARD
+        .decode(base64)
+        .map_err(|_| anyhow::anyhow!("it is not in base64"))?;
+    let source = Source {
+        name,
+        declared: None,
+        content: content.into(),
+    };
+    match documents::read(&source).await? {
+        Reading::Picture(picture) => Ok(Attachment {
+            name: source.name,
+            media_type: picture.media_type.to_owned(),
+            content: picture.content,
+        }),
+        _ => anyhow::bail!("it is no picture"),
     }
 }

@@ -24,7 +24,7 @@ use super::toolset::Sources;
 pub struct RecallConfig {
     /// Whose a new memory is. Default: "sender".
     memory: MemoryScope,
-    /// Text files and folders that `search_knowledge` searches. Default: none.
+    /// Documents, text files and folders that `search_knowledge` searches. Default: none.
     knowledge: Vec<PathBuf>,
     /// An embedding model, with which knowledge is also ranked by meaning. Default: none.
     embedding: Option<String>,

@@ -32,7 +32,7 @@ pub(super) fn confine(paths: &Paths, network: bool) -> Result<OwnedFd> {
 
 /// For our own code that parses a stranger's file: no files, network or other processes, as far as
 /// this kernel can enforce that.
-pub fn shut_in(memory: u64) -> Result<()> {
+pub fn confine_parser(memory: u64) -> Result<()> {
     limit_resources(memory)?;
     drop_capabilities()?;
     let _ = restrict_files(&Paths::default(), CompatLevel::BestEffort);

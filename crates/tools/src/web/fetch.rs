@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use nightdesk_core::model::ToolSpec;
-use nightdesk_core::tool::{Extent, Output, Reach, SideEffect, ToolError, ToolPolicy, spec_for};
+use nightdesk_core::tool::{Output, Reach, SideEffect, ToolError, ToolPolicy, spec_for};
 use nightdesk_host::http::{self, describe, read_body};
 use nightdesk_host::tool::{Call, Tool};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
@@ -16,12 +16,14 @@ use serde::Deserialize;
 use url::{Host, Url};
 
 use super::hosts::{HostPattern, Listing, is_public, listing};
-use crate::decode::{cut_at, decode};
-use crate::files::convert::{self, Format};
+use crate::decode::cut_at;
+use crate::documents::{self, Format, Kind, Reading, Source};
 
 pub const NAME: &str = "fetch";
 const MAX_REDIRECTS: usize = 10;
+/// Text and web pages are cut here. A document is of no use unless it is whole.
 const MAX_PAGE: usize = 10 << 20;
+const MAX_DOCUMENT: usize = 32 << 20;
 const PRIVATE: &str = "it has a private or local address, and is not listed by name";
 
 #[derive(Deserialize, JsonSchema)]
@@ -40,7 +42,7 @@ pub struct Fetch {
 impl Fetch {
     pub fn new(hosts: &[String]) -> Result<Self> {
         let description = format!(
-            "Get a web page as Markdown, or a PDF's or text file's text. Hosts it can reach: {}.",
+            "Get a web page as Markdown, or the text of a document. Hosts it can reach: {}.",
             hosts.join(", ")
         );
         let patterns = hosts
@@ -97,39 +99,55 @@ impl Fetch {
 }
 
 async fn text_of(response: Response) -> Result<Output> {
-    let media = http::media_type(response.headers());
-    let declared = media.as_ref().map_or("", |media| media.essence_str());
-    let charset = http::charset(response.headers());
-    let body = read_body(response, MAX_PAGE)
-        .await
-        .map_err(|error| anyhow!(describe(error)))?;
-    if body.bytes.starts_with(b"%PDF-") {
-        ensure!(body.is_whole, "it is larger than {} MiB", MAX_PAGE >> 20);
-        let (text, extent) = convert::to_text(Format::Pdf, &body.bytes).await?;
-        return Ok(Output {
-            extent,
-            ..Output::untrusted(text)
-        });
-    }
-    let mut page = decode(&body.bytes, charset);
-    let is_called_text = ["text/", "json", "xml"]
-        .iter()
-        .any(|kind| declared.contains(kind));
-    ensure!(
-        is_called_text || page.extent == Extent::Whole,
-        "it is not text but `{declared}`"
+    let (name, declared) = (
+        response.url().path().to_owned(),
+        http::media_type(response.headers()),
     );
-    if declared.contains("html") {
-        let extent;
-        (page.text, extent) = convert::to_text(Format::Html, page.text.as_bytes()).await?;
-        if extent != Extent::Whole {
-            page.extent = extent;
+    let is_called_text = declared
+        .as_ref()
+        .is_some_and(|declared| declared.type_() == "text");
+    let body = read_body(
+        response,
+        if is_called_text {
+            MAX_PAGE
+        } else {
+            MAX_DOCUMENT
+        },
+    )
+    .await;
+    let body = body.map_err(|error| anyhow!(describe(error)))?;
+    let (mut source, mut is_whole) = (
+        Source {
+            name,
+            declared,
+            content: body.bytes.into(),
+        },
+        body.is_whole,
+    );
+    match Kind::of(&source) {
+        Kind::Picture(format) => bail!("it is not text but `{}`", format.media_type()),
+        Kind::Text | Kind::Document(Format::Html) => {
+            is_whole &= source.content.len() <= MAX_PAGE;
+            source.content.truncate(MAX_PAGE);
         }
+        Kind::Document(_) => ensure!(
+            is_whole,
+            "it is larger than {} MiB",
+            source.content.len() >> 20
+        ),
+        Kind::Other(why) => bail!(why),
     }
-    if !body.is_whole {
-        page.extent = cut_at(MAX_PAGE);
-    }
-    Ok(page)
+    let Reading::Text(text) = documents::read(&source).await? else {
+        bail!("it has no text, and may be a scan");
+    };
+    Ok(Output {
+        extent: if is_whole {
+            text.extent()
+        } else {
+            cut_at(MAX_PAGE)
+        },
+        ..Output::untrusted(&text.body)
+    })
 }
 
 #[async_trait]

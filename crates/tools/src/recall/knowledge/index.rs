@@ -2,21 +2,24 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use mime_guess::mime;
 use nightdesk_core::ranking::Ranking;
 use nightdesk_core::secrets::Secrets;
-use nightdesk_core::text::decode;
+use nightdesk_core::tool::Extent;
+use tokio::runtime::Handle;
 use walkdir::{DirEntry, WalkDir};
 
-use super::passage::{self, Passage};
+use super::passage::{self, Passage, Place};
+use crate::documents::{self, Kind, Reading, Source, limits};
 
 /// The index is held in memory.
-const MAX_TOTAL_BYTES: u64 = 32 << 20;
+const MAX_TOTAL_BYTES: usize = 32 << 20;
 
 pub struct Folders {
     /// Roots start here, and files are named from here.
@@ -29,6 +32,8 @@ pub struct Folders {
 
 pub struct Index {
     files: BTreeMap<PathBuf, Stamp>,
+    /// Which passages are those of each file that could be read.
+    spans: BTreeMap<PathBuf, Range<usize>>,
     pub passages: Vec<Passage>,
     pub ranking: Ranking,
     /// Why files were left out.
@@ -42,21 +47,42 @@ struct Stamp {
     changed: (i64, i64),
 }
 
+impl Index {
+    fn unchanged(&self, path: &Path, stamp: &Stamp) -> Option<&[Passage]> {
+        let span = self
+            .spans
+            .get(path)
+            .filter(|_| self.files.get(path) == Some(stamp))?;
+        Some(&self.passages[span.clone()])
+    }
+}
+
 impl Folders {
+    /// It blocks, on a thread of the runtime's.
     pub fn refresh(&self, known: Option<Arc<Index>>) -> Arc<Index> {
         let (files, mut faults) = self.survey();
         if let Some(known) = known.as_ref().filter(|known| known.files == files) {
             return known.clone();
         }
-        let (mut passages, mut room) = (Vec::new(), MAX_TOTAL_BYTES);
+        let (mut passages, mut spans, mut room) = (Vec::new(), BTreeMap::new(), MAX_TOTAL_BYTES);
         for (path, stamp) in &files {
             let name = path
                 .strip_prefix(&self.base)
                 .unwrap_or(path)
                 .display()
                 .to_string();
-            match read(path, stamp, &mut room) {
-                Ok(text) => passages.extend(passage::split(&name, &self.secrets.mask(&text))),
+            let found = match known
+                .as_ref()
+                .and_then(|known| known.unchanged(path, stamp))
+            {
+                Some(passages) => Ok(passages.to_vec()),
+                None => self.read(path, &name, stamp),
+            };
+            match found.and_then(|found| fit(found, &mut room)) {
+                Ok(found) => {
+                    spans.insert(path.clone(), passages.len()..passages.len() + found.len());
+                    passages.extend(found);
+                }
                 Err(error) => faults.push(format!("{name}: {error}")),
             }
         }
@@ -71,10 +97,45 @@ impl Folders {
         }
         Arc::new(Index {
             files,
+            spans,
             passages,
             ranking: Ranking::of(&texts),
             faults,
         })
+    }
+
+    fn read(&self, path: &Path, name: &str, stamp: &Stamp) -> Result<Vec<Passage>> {
+        ensure!(
+            stamp.bytes <= limits::FILE as u64,
+            "it is larger than {} MiB",
+            limits::FILE >> 20
+        );
+        let declared = mime_guess::from_path(path).first();
+        let source = Source {
+            name: name.to_owned(),
+            declared,
+            content: fs::read(path)?.into(),
+        };
+        let Reading::Text(text) = Handle::current().block_on(documents::read(&source))? else {
+            bail!("it has no text, and may be a scan");
+        };
+        let is_plain = matches!(Kind::of(&source), Kind::Text);
+        if let Extent::Partial(missing) = text.extent() {
+            // Text in another charset would be found by no word. A document's other pages still serve.
+            ensure!(!is_plain, "{missing}");
+            tracing::warn!("only partly in the knowledge: {name}: {missing}");
+        }
+        ensure!(text.body.len() <= MAX_TOTAL_BYTES, too_much());
+        let mut passages = Vec::new();
+        for (place, part) in text.parts() {
+            let place = match place {
+                Some(place) => Place::Part(self.secrets.mask(place).into()),
+                None if is_plain => Place::Lines,
+                None => Place::Heading,
+            };
+            passages.extend(passage::split(name, &place, &self.secrets.mask(part)));
+        }
+        Ok(passages)
     }
 
     fn survey(&self) -> (BTreeMap<PathBuf, Stamp>, Vec<String>) {
@@ -118,17 +179,18 @@ impl Folders {
     }
 }
 
-fn read(path: &Path, stamp: &Stamp, room: &mut u64) -> Result<String> {
-    ensure!(
-        stamp.bytes <= *room,
-        "the knowledge would be larger than {} MiB",
+fn fit(passages: Vec<Passage>, room: &mut usize) -> Result<Vec<Passage>> {
+    *room = room
+        .checked_sub(passages.iter().map(Passage::bytes).sum())
+        .with_context(too_much)?;
+    Ok(passages)
+}
+
+fn too_much() -> String {
+    format!(
+        "the knowledge would have more than {} MiB of text",
         MAX_TOTAL_BYTES >> 20
-    );
-    let text = decode(&fs::read(path)?)
-        .context("it is not UTF-8 text")?
-        .into_owned();
-    *room -= stamp.bytes;
-    Ok(text)
+    )
 }
 
 pub fn is_hidden(entry: &DirEntry) -> bool {

@@ -50,7 +50,7 @@ impl Knowledge {
         private: Vec<PathBuf>,
         vectors: Option<Vectors>,
     ) -> Self {
-        let description = "Search your reference documents. Gives the best passages, each with its file and lines.";
+        let description = "Search your reference documents. Gives the best passages, each with its file and its page or lines.";
         Self {
             spec: spec_for::<Query>(TOOL, description),
             folders: Arc::new(Folders {

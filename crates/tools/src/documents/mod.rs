@@ -1,0 +1,23 @@
+//! The one reader of documents and pictures, for attachments, the file tools, `fetch` and knowledge.
+//!
+//! The daemon only tells a file's `kind` and decodes its `charset`. Everything in `parse` runs in
+//! a confined process, so a parser that crashes, hangs or eats memory costs one file and no more.
+
+mod cache;
+mod charset;
+mod convert;
+mod kind;
+pub mod limits;
+pub(crate) mod parse;
+mod read;
+mod reply;
+mod source;
+mod text;
+mod unreadable;
+
+pub use charset::plain_text;
+pub use kind::{Format, Kind, PDF};
+pub use read::{Picture, Reading, read};
+pub use source::Source;
+pub use text::Text;
+pub use unreadable::Unreadable;

@@ -1,0 +1,109 @@
+//! The number formats of an `.xls` file, which calamine does not give. The records are those of [MS-XLS].
+
+use std::collections::BTreeMap;
+
+use super::cell::NumberFormat;
+
+const FORMULA: usize = 0x0006;
+const EOF: usize = 0x000a;
+const BOUND_SHEET: usize = 0x0085;
+const MUL_RK: usize = 0x00bd;
+const XF: usize = 0x00e0;
+const NUMBER: usize = 0x0203;
+const RK: usize = 0x027e;
+const FORMAT: usize = 0x041e;
+const BOF: usize = 0x0809;
+/// The version of Excel 97 and later. Earlier ones write a format's code in another way.
+const BIFF8: usize = 0x0600;
+
+pub struct Formats<'a> {
+    /// By the index that cells name.
+    formats: Vec<NumberFormat>,
+    /// The records from each sheet's first one on.
+    sheets: Vec<&'a [u8]>,
+}
+
+impl<'a> Formats<'a> {
+    pub fn of(stream: &'a [u8], is_1904: bool) -> Self {
+        let (mut codes, mut formats, mut sheets) = (BTreeMap::new(), Vec::new(), Vec::new());
+        let mut version = 0;
+        for (kind, body) in records(stream) {
+            match kind {
+                BOF => version = word(body, 0),
+                FORMAT => _ = codes.insert(word(body, 0), code(body, version).unwrap_or_default()),
+                XF => {
+                    let id = word(body, 2);
+                    let code = codes
+                        .get(&id)
+                        .map(String::as_str)
+                        .or(ssfmt::format_code_from_id(id as u32));
+                    formats.push(NumberFormat::new(
+                        Some(id as u32),
+                        code.unwrap_or_default(),
+                        is_1904,
+                    ));
+                }
+                BOUND_SHEET => sheets.push(
+                    stream
+                        .get(word(body, 0) | word(body, 2) << 16..)
+                        .unwrap_or_default(),
+                ),
+                _ => {}
+            }
+        }
+        Self { formats, sheets }
+    }
+
+    /// By row and column, for the cells that can hold a number.
+    pub fn of_sheet(&self, index: usize) -> BTreeMap<(usize, usize), &NumberFormat> {
+        let mut found = BTreeMap::new();
+        for (kind, body) in records(self.sheets.get(index).unwrap_or(&&[][..])) {
+            let cells = match kind {
+                NUMBER | RK | FORMULA => 1,
+                MUL_RK => body.len().saturating_sub(6) / 6,
+                _ => 0,
+            };
+            for cell in 0..cells {
+                if let Some(format) = self.formats.get(word(body, 4 + 6 * cell)) {
+                    found.insert((word(body, 0), word(body, 2) + cell), format);
+                }
+            }
+        }
+        found
+    }
+}
+
+/// Each record's kind and body, up to the end of the workbook's own records or of a sheet's.
+fn records(mut stream: &[u8]) -> Vec<(usize, &[u8])> {
+    let mut found = Vec::new();
+    while let Some((record, rest)) = stream
+        .split_at_checked(4 + word(stream, 2))
+        .filter(|_| word(stream, 0) != EOF)
+    {
+        found.push((word(record, 0), &record[4..]));
+        stream = rest;
+    }
+    found
+}
+
+fn code(body: &[u8], version: usize) -> Option<String> {
+    Some(match (version, body.get(4)? & 1) {
+        (BIFF8, 1) => encoding_rs::UTF_16LE
+            .decode_without_bom_handling(&body[5..])
+            .0
+            .into_owned(),
+        (BIFF8, _) => encoding_rs::mem::decode_latin1(&body[5..]).into_owned(),
+        _ => encoding_rs::WINDOWS_1252
+            .decode_without_bom_handling(&body[3..])
+            .0
+            .into_owned(),
+    })
+}
+
+/// Zero past the end.
+fn word(bytes: &[u8], at: usize) -> usize {
+    match bytes.get(at..) {
+        Some([low, high, ..]) => u16::from_le_bytes([*low, *high]).into(),
+        _ => 0,
+    }
+}

@@ -1,0 +1,134 @@
+//! Excel's workbooks: each sheet under a heading, with tabs between cells.
+
+mod biff;
+pub mod cell;
+mod sheet;
+
+use std::io::Cursor;
+
+use anyhow::{Result, bail};
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Xls, XlsError, Xlsb, Xlsx};
+
+use crate::documents::text::Text;
+use crate::documents::unreadable::Unreadable;
+use cell::NumberFormat;
+
+pub use sheet::Sheet;
+
+pub fn xlsx(content: &[u8]) -> Result<Text> {
+    let mut book = Xlsx::new(Cursor::new(content))?;
+    let (mut text, is_1904) = (Text::default(), book.has_1904_epoch());
+    for (_, mut sheet) in worksheets(book.sheets_metadata()) {
+        let mut cells = book.worksheet_cells_reader(&sheet.name)?;
+        let formats = Vec::from_iter(cells.styles().iter().map(
+            |style| match &style.number_format {
+                Some(format) => NumberFormat::new(format.format_id, &format.format_code, is_1904),
+                None => NumberFormat::default(),
+            },
+        ));
+        let mut empty = Vec::new();
+        while let Some((found, style)) = cells.next_cell_with_style_id()? {
+            let (row, column) = found.get_position();
+            match found.get_value() {
+                DataRef::Empty => empty.push((row, column)),
+                value => sheet.put(
+                    row as usize,
+                    column as usize,
+                    &cell::show(value, formats.get(style)),
+                )?,
+            }
+        }
+        drop(cells);
+        if !empty.is_empty() && put_bare_formulas(&mut book, &mut sheet, empty)? {
+            text.lacks(format!(
+                "sheet {} has formulas that were saved without their results",
+                sheet.name
+            ));
+        }
+        sheet.add_to(&mut text)?;
+    }
+    Ok(text)
+}
+
+/// Libraries that write workbooks compute nothing, and such a cell must not pass for an empty one.
+fn put_bare_formulas(
+    book: &mut Xlsx<Cursor<&[u8]>>,
+    sheet: &mut Sheet,
+    mut empty: Vec<(u32, u32)>,
+) -> Result<bool> {
+    empty.sort_unstable();
+    let (mut cells, mut has_any) = (book.worksheet_cells_reader(&sheet.name)?, false);
+    while let Some(found) = cells.next_formula()? {
+        let (row, column) = found.get_position();
+        if !found.get_value().is_empty() && empty.binary_search(&(row, column)).is_ok() {
+            sheet.put(
+                row as usize,
+                column as usize,
+                &format!("={}", found.get_value()),
+            )?;
+            has_any = true;
+        }
+    }
+    Ok(has_any)
+}
+
+/// `records` is the file's workbook stream.
+pub fn xls(content: &[u8], records: &[u8]) -> Result<Text> {
+    let mut book = match Xls::new(Cursor::new(content)) {
+        Err(XlsError::Password) => bail!(Unreadable::Password),
+        book => book?,
+    };
+    let (mut text, formats) = (
+        Text::default(),
+        biff::Formats::of(records, book.has_1904_epoch()),
+    );
+    for (index, mut sheet) in worksheets(book.sheets_metadata()) {
+        let (cells, formats) = (book.worksheet_range(&sheet.name)?, formats.of_sheet(index));
+        let (top, left) = cells.start().unwrap_or_default();
+        for (row, column, value) in cells.used_cells() {
+            let (row, column) = (top as usize + row, left as usize + column);
+            sheet.put(
+                row,
+                column,
+                &cell::show(&cell::borrowed(value), formats.get(&(row, column)).copied()),
+            )?;
+        }
+        sheet.add_to(&mut text)?;
+    }
+    Ok(text)
+}
+
+pub fn xlsb(content: &[u8]) -> Result<Text> {
+    let mut book = Xlsb::new(Cursor::new(content))?;
+    let mut text = Text::default();
+    for (_, mut sheet) in worksheets(book.sheets_metadata()) {
+        let mut cells = book.worksheet_cells_reader(&sheet.name)?;
+        while let Some(found) = cells.next_cell()? {
+            let (row, column) = found.get_position();
+            sheet.put(
+                row as usize,
+                column as usize,
+                &cell::show(found.get_value(), None),
+            )?;
+        }
+        sheet.add_to(&mut text)?;
+    }
+    text.body += "[Numbers are given without their formats: 15% reads as 0.15.]\n";
+    Ok(text)
+}
+
+/// Those that have cells, each with its place among all sheets.
+fn worksheets(all: &[calamine::Sheet]) -> Vec<(usize, Sheet)> {
+    let with_cells = all
+        .iter()
+        .enumerate()
+        .filter(|(_, sheet)| sheet.typ == SheetType::WorkSheet);
+    with_cells
+        .map(|(index, sheet)| {
+            (
+                index,
+                Sheet::new(&sheet.name, sheet.visible != SheetVisible::Visible),
+            )
+        })
+        .collect()
+}
