@@ -142,7 +142,7 @@ async fn a_cell_reads_as_it_was_shown_in_every_kind_of_workbook() {
         ("prices.ods", "1.234 (1234)"),
     ] {
         let expected = format!(
-            "## Sheet Prices\nDiscount\t15%\nPostcode\t01067\nPrice\t1,234.50 €\nLoss\t(20.00)\nSum\t0.3\n\
+            "## Sheet Prices\nDiscount\t15%\nPostcode\t01067\nPrice\t1,234.50 €\nLoss\t(20.00)\nHalf\t1.01\nTiny\t0.00\nSum\t0.3\n\
              Barcode\t4006381333931\nDue\t01/02/2026 (2026-02-01)\nOpens\t09:00\nWorked\t36:00\nShare\t#DIV/0!\n\
              Stock\t{stock}\n## Sheet Old\n[This sheet is hidden.]\nLast year\n"
         );

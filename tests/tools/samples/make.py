@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import uno
+from com.sun.star.awt import Size
 from com.sun.star.beans import NamedValue, PropertyValue
 from com.sun.star.connection import NoConnectException
 from com.sun.star.lang import Locale
@@ -36,6 +37,8 @@ CELLS: list[tuple[str, float | str, str, Locale]] = [
     ("Postcode", 1067, "00000", ENGLISH),
     ("Price", 1234.5, "#,##0.00 [$€-407]", ENGLISH),
     ("Loss", -20, "0.00;(0.00)", ENGLISH),
+    ("Half", 1.005, "0.00", ENGLISH),
+    ("Tiny", -0.004, "0.00", ENGLISH),
     ("Sum", "=0.1+0.2", "General", ENGLISH),
     ("Barcode", 4006381333931, "General", ENGLISH),
     ("Due", 46054, "DD/MM/YYYY", ENGLISH),
@@ -75,7 +78,15 @@ def office_files(desktop: Any) -> None:
     save(handbook, "locked.pdf", FilterData=pdf_options(EncryptFile=True, DocumentOpenPassword="secret"))
     save(handbook, "no-printing.pdf", FilterData=pdf_options(RestrictPermissions=True, PermissionPassword="secret", Printing=0))
 
-    save(load((HERE / "sources/form.fodt").as_uri()), "form.pdf", FilterData=pdf_options(ExportFormFields=True))
+    form = load("private:factory/swriter")
+    form.Text.String = "Return slip"
+    field = form.createInstance("com.sun.star.form.component.TextField")
+    field.Name, field.DefaultText, field.Text = "Reason", "Too small", "Too small"
+    shape = form.createInstance("com.sun.star.drawing.ControlShape")
+    shape.Size, shape.Control = Size(5000, 1000), field
+    form.DrawPage.add(shape)
+    save(form, "form.pdf", FilterData=pdf_options(ExportFormFields=True))
+
     save(load((HERE / "sources/talk.fodp").as_uri()), "talk.pptx", "talk.odp")
 
     book = load("private:factory/scalc")

@@ -38,6 +38,7 @@ impl Glyphs {
 
     fn add(&mut self, glyph: Phrase) {
         let is_after_space = std::mem::take(&mut self.is_after_space);
+        let is_in_a_row = matches!(&self.phrases[..], [.., before, open] if (before.baseline - open.baseline).abs() < 1.0);
         let Some(open) = self.phrases.last_mut() else {
             return self.phrases.push(glyph);
         };
@@ -48,11 +49,11 @@ impl Glyphs {
         );
         let widest = match is_after_space {
             true => CELL_GAP_AFTER_SPACE,
-            // A number at its cell's right edge nearly touches the next cell's text.
+            // Text at its cell's right edge nearly touches that of the next cell.
             false
                 if gap > WORD_GAP
                     && self.has_spaces
-                    && open.text.ends_with(|c: char| c.is_ascii_digit()) =>
+                    && (is_in_a_row || open.text.ends_with(|c: char| c.is_ascii_digit())) =>
             {
                 WORD_GAP
             }

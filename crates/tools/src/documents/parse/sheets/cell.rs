@@ -41,9 +41,24 @@ impl NumberFormat {
 
     /// Nothing for a format that fails or shows nothing.
     fn apply(&self, value: f64) -> Option<String> {
-        let shown = self.code.as_ref()?.try_format(value, &self.options).ok()?;
+        let code = self.code.as_ref()?;
+        // 1.005 is stored as a little less, yet a spreadsheet rounds it up.
+        let is_rounded = !code.is_date_format() && value.abs() < 1e12;
+        let value = if is_rounded {
+            value * (1.0 + 4.0 * f64::EPSILON)
+        } else {
+            value
+        };
+        let shown = code.try_format(value, &self.options).ok()?;
         // Accounting formats pad with spaces.
-        Some(Vec::from_iter(shown.split_whitespace()).join(" ")).filter(|shown| !shown.is_empty())
+        let shown = Vec::from_iter(shown.split_whitespace()).join(" ");
+        let is_minus_zero = value < 0.0 && !shown.contains(|c| matches!(c, '1'..='9'));
+        let shown = if is_minus_zero {
+            shown.replacen('-', "", 1)
+        } else {
+            shown
+        };
+        Some(shown).filter(|shown| shown.contains(|c| c != '.'))
     }
 }
 
