@@ -170,7 +170,7 @@ async fn the_operator_sees_where_each_came_from_and_erases_it() {
 }
 
 #[tokio::test]
-async fn a_full_shelf_refuses_more_and_still_finds_its_oldest() {
+async fn a_full_memory_refuses_more_and_still_finds_its_oldest() {
     let desk = Desk::new().await;
     let agent = desk.agent("helper", "preload = ['memory']");
     let oldest = remember(&agent, "The boiler is in the cellar.").await;

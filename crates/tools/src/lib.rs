@@ -1,4 +1,4 @@
-//! The tools, and the one gate before them. They know nothing of the queue.
+//! The tools: files and documents, the sandbox, the web, MCP, memory and knowledge. They know nothing of the queue.
 
 pub mod declared;
 pub mod decode;

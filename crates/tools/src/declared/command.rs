@@ -15,7 +15,7 @@ use nightdesk_host::process::{self, Captured, Limits, ProcessError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::line::{Content, Reading, Word};
+use super::line::{Analysis, Content, Word};
 use super::{Action, Fault, MAX_OUTPUT, Request, Terms};
 use crate::decode::{cut_at, decode};
 
@@ -44,7 +44,7 @@ impl CommandConfig {
             word.check(&terms.variables(), &mut problems.at(index));
         }
         let words: Vec<Word> = self.command.iter().map(|it| word(it, terms)).collect();
-        let reading = Reading::of(&words);
+        let reading = Analysis::of(&words);
         for (index, advice) in &reading.dangers {
             problems.at(index).error(format!(
                 "the model's or the event's text could run as code here; limit it with an `enum`, or else {advice}"
@@ -80,7 +80,7 @@ impl CommandConfig {
         let words: Vec<Word> = self.command.iter().map(|it| word(it, terms)).collect();
         Ok(Program {
             words: self.command.clone(),
-            last_program: Reading::of(&words).program,
+            last_program: Analysis::of(&words).program,
             env: headers::variables(&self.env, environment)?,
             dir: environment.path(self.cwd.clone().unwrap_or_default()),
             limits: Limits {
@@ -119,7 +119,7 @@ fn is_refusal(status: Option<i32>) -> bool {
 
 pub struct Program {
     words: Vec<Template>,
-    /// The index of the program that gets the last words. An earlier `--` is its wrapper's.
+    /// The index of the innermost program, such as `rm` in `sudo rm`. A `--` before it belongs to a wrapper.
     last_program: usize,
     env: Vec<(String, String)>,
     dir: PathBuf,

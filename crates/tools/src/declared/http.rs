@@ -176,7 +176,7 @@ impl Http {
                 gap.error
             )));
         }
-        // No escaping keeps these from moving up the path.
+        // `.` and `..` change the path however they are escaped.
         let mut segments = text.split('?').next().unwrap_or_default().split('/');
         if segments.any(|segment| matches!(segment, "." | "..")) {
             return Err(invalid("`.` and `..` cannot be used in its path"));

@@ -9,7 +9,7 @@ use super::programs::{
     Interpreter, Operands, Options, OptionsEnd, SWITCHES, Wrapper, is_among, runs_no_code,
 };
 
-/// What shells, SQL, JSON and function calls have, and plain text has not.
+/// The characters that shell code, SQL, JSON and function calls have, and plain text has not.
 static CODE: LazyLock<Regex> = LazyLock::new(|| {
     let marks = r#"[;|`{}]|&&|\$[\w(]|\w\(|=\s*['"]"#;
     let sql =
@@ -56,7 +56,7 @@ impl Word {
 
 /// What a command line does with each of its words, which are named by their indices.
 #[derive(Default)]
-pub struct Reading {
+pub struct Analysis {
     /// The programs and scripts that are run.
     pub code: Vec<usize>,
     /// The last of the programs that start one another.
@@ -67,7 +67,7 @@ pub struct Reading {
     pub runs_input: Option<usize>,
 }
 
-impl Reading {
+impl Analysis {
     pub fn of(words: &[Word]) -> Self {
         let mut reading = Self::default();
         reading.command(words, 0);

@@ -26,7 +26,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use bind::Variables;
-use line::{Reading, Word};
+use line::{Analysis, Word};
 use schema::Schema;
 
 pub use window::Window;
@@ -161,7 +161,7 @@ impl ToolConfig {
 /// be written in place.
 pub fn code_in<'a>(command: &[&'a str]) -> Vec<&'a str> {
     let words: Vec<Word> = command.iter().map(|word| Word::fixed(word)).collect();
-    let code = Reading::of(&words).code.into_iter().map(|at| command[at]);
+    let code = Analysis::of(&words).code.into_iter().map(|at| command[at]);
     let first_word = |text: &'a str| text.split_whitespace().find(|word| *word != "exec");
     code.flat_map(|text| first_word(text).into_iter().chain([text]))
         .collect()

@@ -3,7 +3,7 @@
 use nightdesk_core::json::is_long_number;
 use serde_json::Value;
 
-/// A stop for a `$ref` that leads back to itself.
+/// Ends the search in a `$ref` that leads back to itself.
 const MAX_DEPTH: usize = 8;
 
 /// A part of a schema.
@@ -85,7 +85,7 @@ impl<'a> Schema<'a> {
         self.to(items.unwrap_or(&Value::Null))
     }
 
-    /// Itself, and what it refers to or is made of.
+    /// This schema, and those that it refers to or combines.
     fn forms(self) -> Vec<&'a Value> {
         let (mut forms, mut level) = (Vec::new(), vec![self.here]);
         for _ in 0..MAX_DEPTH {

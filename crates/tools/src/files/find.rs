@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::walk::Walk;
-use super::{Action, blocking, content_types, page_bytes, pieces, trouble};
+use super::{Action, blocking, content_types, file_error, page_bytes, pieces};
 use crate::documents::{self, Kind, Reading, Source, Text, Unreadable, plain_text};
 
 /// Bytes shown on each side of the start of a match.
@@ -193,7 +193,7 @@ impl Searching {
 
 fn walk(workspace: Workspace, path: Option<String>) -> Result<Walk, ToolError> {
     let path = path.unwrap_or_default();
-    Walk::below(workspace, Path::new(&path)).map_err(|error| trouble(&path, &error))
+    Walk::below(workspace, Path::new(&path)).map_err(|error| file_error(&path, &error))
 }
 
 /// One page of lines, and what they leave out.

@@ -94,11 +94,11 @@ async fn blocking<T: Send + 'static>(
 }
 
 /// Says why `path` could not be used, and what to try.
-fn trouble(path: &str, error: &io::Error) -> ToolError {
+fn file_error(path: &str, error: &io::Error) -> ToolError {
     ToolError::failed(match error.kind() {
         io::ErrorKind::NotFound => format!("`{path}` does not exist. List the files to find it."),
         io::ErrorKind::IsADirectory => format!("`{path}` is a folder. Name a file in it."),
-        // The handle's own refusals carry no system error code.
+        // cap-std's own refusals carry no system error code.
         io::ErrorKind::PermissionDenied if error.raw_os_error().is_none() => {
             format!("`{path}` leads outside the workspace. Use a relative path inside it.")
         }
@@ -111,7 +111,7 @@ fn size_limit(path: &Path) -> u64 {
     nightdesk_core::run::run_of_own_file(path).map_or(MAX_FILE, |_| 4 * MAX_FILE)
 }
 
-/// A page that the reader is shown uncut.
+/// The size of the longest page that the reader is shown uncut.
 fn page_bytes(reader: Reader) -> usize {
     match reader {
         Reader::Model { bytes } => bytes.saturating_sub(FOOTER).clamp(FOOTER, PAGE),

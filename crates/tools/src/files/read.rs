@@ -9,7 +9,7 @@ use nightdesk_host::workspace::Workspace;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Action, READ_FILE, blocking, content_types, page_bytes, pieces, trouble};
+use super::{Action, READ_FILE, blocking, content_types, file_error, page_bytes, pieces};
 use crate::documents::{self, Format, Kind, PDF, Reading, Source, Text, limits};
 use bytes::Bytes;
 use nightdesk_core::text::excerpt;
@@ -41,7 +41,7 @@ impl ReadFile {
         let path = self.path.clone();
         let open = move || {
             content_types::open(&workspace, Path::new(&path))
-                .map_err(|error| trouble(&path, &error))
+                .map_err(|error| file_error(&path, &error))
         };
         let source = blocking(open).await?;
         let reading = documents::read(&source).await;

@@ -9,7 +9,7 @@ use cap_std::fs::Metadata;
 use nightdesk_host::workspace::{Workspace, entries};
 
 /// Folders that are entered only when a call names them.
-const BULKY: [&str; 6] = [
+const SKIPPED_FOLDERS: [&str; 6] = [
     Workspace::OWN,
     ".git",
     "node_modules",
@@ -18,13 +18,13 @@ const BULKY: [&str; 6] = [
     "__pycache__",
 ];
 /// A blocking task cannot be cancelled, so it watches the time itself.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Walk {
     pub workspace: Workspace,
     pending: VecDeque<(PathBuf, Metadata)>,
     began: Instant,
-    /// The bulky folders that it has met.
+    /// The folders that it has skipped.
     pub unopened: Vec<PathBuf>,
     /// Why it could not enter a folder, for each.
     pub unreadable: Vec<String>,
@@ -49,7 +49,7 @@ impl Walk {
 
     /// Whether its time ran out before its end.
     pub fn is_late(&self) -> bool {
-        !self.pending.is_empty() && self.began.elapsed() > PATIENCE
+        !self.pending.is_empty() && self.began.elapsed() > TIMEOUT
     }
 }
 
@@ -61,7 +61,7 @@ impl Iterator for Walk {
             return None;
         }
         let (path, metadata) = self.pending.pop_front()?;
-        if metadata.is_dir() && BULKY.iter().any(|name| path.ends_with(name)) {
+        if metadata.is_dir() && SKIPPED_FOLDERS.iter().any(|name| path.ends_with(name)) {
             self.unopened.push(path.clone());
         } else if metadata.is_dir() {
             match children(&self.workspace, &path) {

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::diff::{self, MAX_DIFFED_FILE};
-use super::{Action, MAX_FILE, blocking, trouble};
+use super::{Action, MAX_FILE, blocking, file_error};
 
 /// Runs that share a workspace must not undo each other's edits.
 static EDITING: Mutex<()> = Mutex::new(());
@@ -63,7 +63,7 @@ impl Action for EditFile {
         blocking(move || {
             let _turn = EDITING.lock().unwrap_or_else(PoisonError::into_inner);
             let before = workspace.read(&self.path, MAX_FILE);
-            let before = before.map_err(|error| trouble(&self.path, &error))?;
+            let before = before.map_err(|error| file_error(&self.path, &error))?;
             let after = self.apply(&before).map_err(ToolError::failed)?;
             save(&workspace, &self.path, Some(&before), &after)
         })
@@ -116,7 +116,7 @@ fn save(
 ) -> Result<Output, ToolError> {
     workspace
         .write(path, new)
-        .map_err(|error| trouble(path, &error))?;
+        .map_err(|error| file_error(path, &error))?;
     Ok(Output {
         diff: (old != Some(new)).then(|| diff::unified(path, old, Some(new))),
         ..Output::trusted(format!("Saved `{path}`, {} bytes.", new.len()))

@@ -96,7 +96,7 @@ impl Endpoint {
     }
 }
 
-/// Logs what a server says, so that it never blocks on a full pipe. Returns its last words.
+/// Logs a server's stderr, so that it never blocks on a full pipe. Returns the end of it.
 async fn drain(server: String, stderr: Option<ChildStderr>) -> String {
     const KEPT: usize = 600;
     let Some(mut stderr) = stderr.map(BufReader::new) else {
@@ -117,7 +117,7 @@ async fn drain(server: String, stderr: Option<ChildStderr>) -> String {
     excerpt(&last, KEPT)
 }
 
-/// Hears that a server's tools have changed.
+/// Receives the notification that a server's tools have changed.
 #[derive(Clone, Default)]
 pub struct Listener(Arc<AtomicBool>);
 

@@ -88,7 +88,7 @@ impl McpConfig {
         }
     }
 
-    /// `full_name` is `NAME__TOOL`, or `NAME__*`, which has the gravest effect of any tool.
+    /// `full_name` is `NAME__TOOL`, or `NAME__*`, which has the least repeatable effect of any tool.
     pub fn offer(&self, full_name: &str) -> Offer {
         let effect = match full_name
             .split_once(SEPARATOR)

@@ -18,7 +18,7 @@ use super::connection::{Endpoint, Listener, Session};
 /// A launcher such as `npx` may have to download the server first.
 const START: Duration = Duration::from_secs(45);
 /// How long a server that has left a call unanswered gets to show that it is alive.
-const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a failed start is remembered, so that a busy daemon does not start it in a loop.
 const REST: Duration = Duration::from_secs(2);
 
@@ -39,19 +39,19 @@ enum State {
 struct Link {
     session: Session,
     /// A remote server loses its sessions when it restarts, and some then leave a call unanswered.
-    /// Asking first keeps that from hiding the outcome of a call.
-    may_be_forgotten: bool,
+    /// A ping before each call finds that out while no outcome is at stake.
+    session_may_be_lost: bool,
     /// A call on it went unanswered.
-    is_suspect: AtomicBool,
+    has_unanswered_call: AtomicBool,
 }
 
-pub enum Fault {
+pub enum CallError {
     /// The call was never sent.
     Unreachable(anyhow::Error),
     /// The server declined it.
     Refused(String),
     /// The server reported an error, which may have come after some or all of the work.
-    Broke(String),
+    Failed(String),
     Lost(String),
 }
 
@@ -73,7 +73,7 @@ impl Server {
             Ok(Err(error)) => self.endpoint.describe(&error),
             Err(_) => "it gave no answer".to_owned(),
         };
-        link.is_suspect.store(true, Ordering::Relaxed);
+        link.has_unanswered_call.store(true, Ordering::Relaxed);
         bail!(
             "the MCP server `{}` did not list its tools: {why}",
             self.name
@@ -83,21 +83,21 @@ impl Server {
     pub async fn call(
         self: &Arc<Self>,
         request: CallToolRequestParams,
-    ) -> Result<CallToolResult, Fault> {
-        let link = self.link().await.map_err(Fault::Unreachable)?;
+    ) -> Result<CallToolResult, CallError> {
+        let link = self.link().await.map_err(CallError::Unreachable)?;
         link.watching(link.session.call_tool(request))
             .await
             .map_err(|error| match error {
                 ServiceError::McpError(error) if is_refusal(error.code) => {
-                    Fault::Refused(error.message.into_owned())
+                    CallError::Refused(error.message.into_owned())
                 }
-                ServiceError::McpError(error) => Fault::Broke(error.message.into_owned()),
+                ServiceError::McpError(error) => CallError::Failed(error.message.into_owned()),
                 error => {
-                    link.is_suspect.store(true, Ordering::Relaxed);
+                    link.has_unanswered_call.store(true, Ordering::Relaxed);
                     let why = self.endpoint.describe(&error);
                     match http_error(&error) {
                         Some(StreamableHttpError::Client(error)) if error.is_connect() => {
-                            Fault::Unreachable(anyhow!(why))
+                            CallError::Unreachable(anyhow!(why))
                         }
                         error => match error.and_then(status_of) {
                             Some(status) if http::is_refusal(status) => {
@@ -106,10 +106,10 @@ impl Server {
                                 {
                                     headers::refuse(headers, &self.commands);
                                 }
-                                Fault::Refused(why)
+                                CallError::Refused(why)
                             }
-                            Some(_) => Fault::Broke(why),
-                            None => Fault::Lost(why),
+                            Some(_) => CallError::Failed(why),
+                            None => CallError::Lost(why),
                         },
                     }
                 }
@@ -119,11 +119,11 @@ impl Server {
     /// In a task of its own, so that a start is not abandoned with the call that caused it.
     async fn link(self: &Arc<Self>) -> Result<Arc<Link>> {
         let server = self.clone();
-        let link = tokio::spawn(async move { server.revive().await }).await?;
+        let link = tokio::spawn(async move { server.reconnect().await }).await?;
         link.with_context(|| format!("the MCP server `{}` is not available", self.name))
     }
 
-    async fn revive(&self) -> Result<Arc<Link>> {
+    async fn reconnect(&self) -> Result<Arc<Link>> {
         let mut state = self.state.lock().await;
         match &*state {
             State::Up(link) if link.is_alive().await => return Ok(link.clone()),
@@ -145,8 +145,9 @@ impl Server {
                     .is_some_and(|peer| peer.protocol_version.has_initialize());
                 let link = Arc::new(Link {
                     session,
-                    may_be_forgotten: shook_hands && matches!(self.endpoint, Endpoint::Http { .. }),
-                    is_suspect: AtomicBool::new(false),
+                    session_may_be_lost: shook_hands
+                        && matches!(self.endpoint, Endpoint::Http { .. }),
+                    has_unanswered_call: AtomicBool::new(false),
                 });
                 *state = State::Up(link.clone());
                 Ok(link)
@@ -202,21 +203,21 @@ impl Link {
         if self.session.is_transport_closed() {
             return false;
         }
-        let request = if self.may_be_forgotten {
+        let request = if self.session_may_be_lost {
             ClientRequest::PingRequest(Default::default())
-        } else if self.is_suspect.swap(false, Ordering::Relaxed) {
+        } else if self.has_unanswered_call.swap(false, Ordering::Relaxed) {
             // The stateless revision has no ping, and `list_tools` may answer from a cache.
             ClientRequest::ListToolsRequest(Default::default())
         } else {
             return true;
         };
         matches!(
-            timeout(SIGN_OF_LIFE, self.session.send_request(request)).await,
+            timeout(PING_TIMEOUT, self.session.send_request(request)).await,
             Ok(Ok(_))
         )
     }
 
-    /// Makes the link suspect if `request` is dropped before it ends.
+    /// Notes an unanswered call if `request` is dropped before it ends.
     async fn watching<T>(&self, request: impl Future<Output = T>) -> T {
         struct Unanswered<'a>(&'a AtomicBool);
         impl Drop for Unanswered<'_> {
@@ -224,7 +225,7 @@ impl Link {
                 self.0.store(true, Ordering::Relaxed);
             }
         }
-        let unanswered = Unanswered(&self.is_suspect);
+        let unanswered = Unanswered(&self.has_unanswered_call);
         let answer = request.await;
         std::mem::forget(unanswered);
         answer

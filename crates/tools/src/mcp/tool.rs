@@ -1,4 +1,4 @@
-//! A server's tools as ours.
+//! Offers an MCP server's tools to an agent.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use rmcp::model::{self, CallToolRequestParams, CallToolResult, ContentBlock, Res
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use super::server::{Fault, Server};
+use super::server::{CallError, Server};
 use super::{McpConfig, SEPARATOR};
 use crate::documents::{self, Reading, Source};
 
@@ -51,7 +51,7 @@ impl Catalogue {
             parameters.shift_remove("$schema");
             parameters.entry("type").or_insert("object".into());
             parameters.entry("properties").or_insert(json!({}));
-            Arc::new(Remote {
+            Arc::new(McpTool {
                 spec: ToolSpec {
                     name: full_name(&self.server.name, &tool.name, &mut taken),
                     description: tool
@@ -122,7 +122,7 @@ fn full_name(server: &str, tool: &str, taken: &mut HashSet<String>) -> String {
     name
 }
 
-struct Remote {
+struct McpTool {
     spec: ToolSpec,
     own_name: String,
     policy: ToolPolicy,
@@ -132,7 +132,7 @@ struct Remote {
 }
 
 #[async_trait]
-impl Tool for Remote {
+impl Tool for McpTool {
     fn spec(&self) -> &ToolSpec {
         &self.spec
     }
@@ -148,23 +148,27 @@ impl Tool for Remote {
     async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
         let request =
             CallToolRequestParams::new(self.own_name.clone()).with_arguments(call.parse()?);
-        let theirs = |output| Output {
+        let with_trust = |output| Output {
             untrusted: !self.trusted,
             ..output
         };
-        let broke = |said| match self.policy.effect {
-            SideEffect::Read => ToolError::Failed(theirs(said)),
-            _ => ToolError::Unknown(theirs(said)),
+        let failed = |said| match self.policy.effect {
+            SideEffect::Read => ToolError::Failed(with_trust(said)),
+            _ => ToolError::Unknown(with_trust(said)),
         };
         match self.server.call(request).await {
-            Ok(result) if result.is_error == Some(true) => Err(broke(render(result).await)),
-            Err(Fault::Broke(said)) => Err(broke(Output::trusted(said))),
-            Ok(result) => Ok(theirs(render(result).await)),
-            Err(Fault::Refused(said)) => Err(ToolError::Failed(theirs(Output::trusted(said)))),
-            Err(Fault::Unreachable(error)) => Err(ToolError::Failed(theirs(Output::trusted(
-                format!("Nothing was done: {error:#}. Try later, or report it."),
-            )))),
-            Err(Fault::Lost(why)) => {
+            Ok(result) if result.is_error == Some(true) => Err(failed(render(result).await)),
+            Err(CallError::Failed(said)) => Err(failed(Output::trusted(said))),
+            Ok(result) => Ok(with_trust(render(result).await)),
+            Err(CallError::Refused(said)) => {
+                Err(ToolError::Failed(with_trust(Output::trusted(said))))
+            }
+            Err(CallError::Unreachable(error)) => {
+                Err(ToolError::Failed(with_trust(Output::trusted(format!(
+                    "Nothing was done: {error:#}. Try later, or report it."
+                )))))
+            }
+            Err(CallError::Lost(why)) => {
                 // It may quote the server, so it is not for the model.
                 tracing::warn!(tool = self.spec.name, "an MCP call was lost: {why}");
                 Err(ToolError::unknown(

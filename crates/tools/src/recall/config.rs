@@ -186,7 +186,7 @@ impl RecallConfig {
             && listed.iter().any(|tool| tool == memory_tools::REMEMBER)
     }
 
-    /// Those of its knowledge and its skills.
+    /// The folders of its knowledge and its skills.
     pub fn folders(&self) -> impl Iterator<Item = &PathBuf> {
         self.knowledge.iter().chain(&self.skills)
     }

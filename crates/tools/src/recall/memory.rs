@@ -79,10 +79,10 @@ pub async fn forget(store: &dyn Store, id: &str) -> Result<bool, StoreError> {
     Ok(true)
 }
 
-/// The place of one sender's memories, of one thread's, or of the agent's own.
-pub(super) struct StatusGroup(Key);
+/// The memories of one owner: a sender, a thread, or the agent itself.
+pub(super) struct MemoryGroup(Key);
 
-impl StatusGroup {
+impl MemoryGroup {
     pub fn new(agent: &str, owner: &Owner) -> Self {
         let agent = keys::memories().and(agent);
         Self(match (&owner.sender, &owner.thread) {

@@ -16,12 +16,12 @@ use nightdesk_host::tool::{Call, RunContext, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::memory::{Memory, StatusGroup};
+use super::memory::{Memory, MemoryGroup};
 
 pub const REMEMBER: &str = "remember";
 pub const RECALL: &str = "recall";
 const MAX_CHARS: usize = 1000;
-const MAX_ON_SHELF: usize = 1000;
+const MAX_PER_OWNER: usize = 1000;
 const MAX_SHOWN: usize = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -80,7 +80,7 @@ impl Memories {
         let mut all = Vec::new();
         for owner in &owners {
             all.extend(
-                StatusGroup::new(&self.agent, owner)
+                MemoryGroup::new(&self.agent, owner)
                     .read(&*self.store)
                     .await?,
             );
@@ -124,7 +124,7 @@ pub struct Remember {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Fact {
+struct RememberArguments {
     /// One fact or lesson, in words that will make sense without this conversation.
     text: String,
     /// The id of a memory that this one corrects.
@@ -133,7 +133,8 @@ struct Fact {
 
 impl Remember {
     pub fn new(memories: Memories) -> Self {
-        let spec = spec_for::<Fact>(REMEMBER, "Keep a fact or a lesson for later runs.");
+        let spec =
+            spec_for::<RememberArguments>(REMEMBER, "Keep a fact or a lesson for later runs.");
         Self { spec, memories }
     }
 }
@@ -149,7 +150,7 @@ impl Tool for Remember {
     }
 
     async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
-        let Fact { text, replaces } = call.parse()?;
+        let RememberArguments { text, replaces } = call.parse()?;
         let text = text.trim();
         if !(1..=MAX_CHARS).contains(&text.chars().count()) {
             return Err(ToolError::failed(format!(
@@ -163,35 +164,35 @@ impl Tool for Remember {
             ..
         } = &self.memories;
         let owner = self.memories.owner(call.run);
-        let shelf = StatusGroup::new(agent, &owner);
-        let stored = shelf.read(&**store).await.map_err(unreachable)?;
+        let group = MemoryGroup::new(agent, &owner);
+        let stored = group.read(&**store).await.map_err(unreachable)?;
         let find = |id: &str| stored.iter().find(|memory| memory.id == id);
-        let id = shelf.id_of(text);
+        let id = group.id_of(text);
         let same = find(&id);
 
         let mut ops = Vec::new();
         match replaces.filter(|old| !old.is_empty() && *old != id) {
-            Some(old) if find(&old).is_some() => ops.extend(shelf.remove(&old)),
+            Some(old) if find(&old).is_some() => ops.extend(group.remove(&old)),
             // If the new text is there, this call ran before a crash and removed the old one then.
             Some(_) if same.is_none() => {
                 return Err(ToolError::failed(
                     "No memory that you may replace has that id. Call again without `replaces`.",
                 ));
             }
-            _ if same.is_none() && stored.len() >= MAX_ON_SHELF => {
+            _ if same.is_none() && stored.len() >= MAX_PER_OWNER => {
                 return Err(ToolError::failed(format!(
-                    "There are already {MAX_ON_SHELF} memories. Name one that is out of date in `replaces`."
+                    "There are already {MAX_PER_OWNER} memories. Name one that is out of date in `replaces`."
                 )));
             }
             _ => {}
         }
-        // Repeating a trusted memory does not make it a stranger's.
+        // A trusted memory stays trusted when an untrusted run repeats it.
         let untrusted = call.run.untrusted && same.is_none_or(|same| same.untrusted);
         let is_news = |same: &Memory| {
             same.untrusted != untrusted || !call.run.audience.may_see(&same.owner())
         };
         if same.is_none_or(is_news) {
-            ops.extend(shelf.put(&Memory {
+            ops.extend(group.put(&Memory {
                 id: id.clone(),
                 agent: agent.clone(),
                 sender: owner.sender,

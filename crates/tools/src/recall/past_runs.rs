@@ -37,7 +37,7 @@ struct Query {
     failed: bool,
 }
 
-struct Past {
+struct PastRun {
     row: RunRow,
     result: String,
     untrusted: bool,
@@ -62,7 +62,7 @@ impl SearchRuns {
         &self,
         status: Option<Status>,
         audience: &Audience,
-    ) -> Result<Vec<Past>, StoreError> {
+    ) -> Result<Vec<PastRun>, StoreError> {
         let mut rows = Vec::new();
         for trigger in &self.triggers {
             let filter = RunFilter {
@@ -82,7 +82,7 @@ impl SearchRuns {
             };
             let owner = ending.owner.unwrap_or_default();
             if !ending.was_test && audience.may_review(&owner) {
-                runs.push(Past {
+                runs.push(PastRun {
                     row,
                     result: cut_middle(&ending.text, MAX_SEARCHED_BYTES).into_owned(),
                     untrusted: ending.untrusted,
@@ -106,7 +106,7 @@ impl SearchRuns {
     }
 }
 
-impl Past {
+impl PastRun {
     fn reason(&self) -> &str {
         self.row.reason.as_deref().unwrap_or_default()
     }
@@ -153,7 +153,7 @@ impl Tool for SearchRuns {
         let order = match query.filter(|query| !query.trim().is_empty()) {
             Some(query) => {
                 let text =
-                    |run: &Past| format!("{} {} {}", run.row.title, run.reason(), run.result);
+                    |run: &PastRun| format!("{} {} {}", run.row.title, run.reason(), run.result);
                 Ranking::of(&runs.iter().map(text).collect::<Vec<_>>()).search(&query)
             }
             None => (0..runs.len()).collect(),

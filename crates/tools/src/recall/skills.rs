@@ -34,7 +34,7 @@ pub struct Skills {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Wanted {
+struct Arguments {
     /// The skill's name.
     name: String,
     /// One of its further files, to read that instead of its instructions.
@@ -62,7 +62,7 @@ struct Found {
 
 impl Skills {
     pub fn new(roots: Vec<PathBuf>) -> Self {
-        let spec = spec_for::<Wanted>(TOOL, "Read the instructions of one of your skills.");
+        let spec = spec_for::<Arguments>(TOOL, "Read the instructions of one of your skills.");
         Self { spec, roots }
     }
 
@@ -108,7 +108,7 @@ impl Skills {
         Ok(spawn_blocking(search).await?)
     }
 
-    async fn load(&self, Wanted { name, file }: Wanted) -> Result<String> {
+    async fn load(&self, Arguments { name, file }: Arguments) -> Result<String> {
         let mut skills = self.find().await?.skills;
         let Some(skill) = skills.remove(&name) else {
             let known: Vec<_> = skills.keys().collect();

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 
-use super::family;
+use super::descendants;
 use super::paths::Paths;
 use super::syscalls::ON_PROCESSES;
 
@@ -36,7 +36,7 @@ pub fn answer(listener: &OwnedFd, paths: &Paths) {
     let (call, arguments) = (request.data.nr.into(), request.data.args);
     let on_process = ON_PROCESSES.contains(&call);
     let outcome = if on_process {
-        family::require_member(arguments[0] as i32)
+        descendants::require_member(arguments[0] as i32)
     } else {
         let folder = format!("/proc/{}", request.pid).into();
         Caller { folder, paths }.change_file(call, arguments)

@@ -1,13 +1,13 @@
-//! Runs a command that nobody has vouched for.
+//! Runs an untrusted command.
 //!
 //! Landlock limits its files (`paths`, `confine`) and seccomp its system calls (`syscalls`). A
 //! `supervisor` process decides the few calls that neither can (`broker`), enforces the quota and
-//! ends every descendant (`family`). No namespace is needed, so this works in a hardened unit.
+//! ends all its `descendants`. No namespace is needed, so this works in a hardened unit.
 
 mod broker;
 mod config;
 pub(super) mod confine;
-mod family;
+mod descendants;
 mod paths;
 mod plan;
 mod shell;

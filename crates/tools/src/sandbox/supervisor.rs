@@ -21,13 +21,13 @@ use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open, s
 
 use super::paths::Paths;
 use super::plan::{Confinement, Plan, Quota};
-use super::{broker, confine, family};
+use super::{broker, confine, descendants};
 use crate::job::{Job, THIS_BINARY};
 
 /// The exit status of a command that passed a limit, as `timeout` has it.
 const STOPPED: i32 = 124;
 /// How often the processes and their memory are counted.
-const CENSUS: Duration = Duration::from_millis(50);
+const USAGE_INTERVAL: Duration = Duration::from_millis(50);
 
 pub fn launch() -> Result<i32> {
     let mut supervisor = Command::new(THIS_BINARY)
@@ -36,23 +36,23 @@ pub fn launch() -> Result<i32> {
         .process_group(0)
         .stdin(Stdio::piped())
         .spawn()?;
-    let mut lifeline = supervisor
+    let mut parent_pipe = supervisor
         .stdin
         .take()
         .context("no pipe to the supervisor")?;
-    io::copy(&mut io::stdin(), &mut lifeline)?;
-    lifeline.write_all(b"\n")?;
+    io::copy(&mut io::stdin(), &mut parent_pipe)?;
+    parent_pipe.write_all(b"\n")?;
     Ok(code(supervisor.wait()?))
 }
 
 pub fn supervise() -> Result<i32> {
     let line = io::stdin().lock().lines().next().context("no plan")??;
     let plan: Plan = serde_json::from_str(&line)?;
-    family::adopt_orphans()?;
+    descendants::adopt_orphans()?;
     let _busy = Workspace::new(plan.workspace.clone(), Lifespan::Lasting).occupy();
     let scratch = private_temp_dir("nightdesk-")?.keep();
     let ending = run(&plan, &scratch);
-    family::end_all();
+    descendants::end_all();
     let _ = Workspace::new(scratch, Lifespan::PerRun).remove();
     match ending? {
         Ending::Exited(status) => Ok(code(status)),
@@ -128,7 +128,7 @@ fn command(plan: &Plan, paths: &Paths, scratch: &Path) -> Result<Command> {
     Ok(command)
 }
 
-/// Serves the command until it exits, or until there is a reason to end it early.
+/// Answers the command's brokered calls until it exits, or until there is a reason to end it early.
 fn watch(
     child: &Child,
     listener: Option<&OwnedFd>,
@@ -136,12 +136,12 @@ fn watch(
     quota: Quota,
 ) -> Result<Option<Ending>> {
     let leader = Pid::from_child(child);
-    let (exit, lifeline) = (pidfd_open(leader, PidfdFlags::empty())?, io::stdin());
+    let (exit, parent_pipe) = (pidfd_open(leader, PidfdFlags::empty())?, io::stdin());
     let (began, mut counted) = (Instant::now(), Instant::now());
     loop {
         let mut events = [
             Some(exit.as_fd()),
-            Some(lifeline.as_fd()),
+            Some(parent_pipe.as_fd()),
             listener.map(AsFd::as_fd),
         ]
         .map(|source| libc::pollfd {
@@ -154,7 +154,7 @@ fn watch(
             libc::poll(
                 events.as_mut_ptr(),
                 events.len() as _,
-                CENSUS.as_millis() as _,
+                USAGE_INTERVAL.as_millis() as _,
             )
         };
         match (events.map(|event| event.revents), listener) {
@@ -163,17 +163,17 @@ fn watch(
             ([_, _, libc::POLLIN], Some(listener)) => broker::answer(listener, paths),
             _ => {}
         }
-        if counted.elapsed() >= CENSUS {
+        if counted.elapsed() >= USAGE_INTERVAL {
             counted = Instant::now();
-            family::reap_orphans(leader);
-            if let Some(why) = excess(quota, began.elapsed(), &family::usage()) {
+            descendants::reap_orphans(leader);
+            if let Some(why) = limit_passed(quota, began.elapsed(), &descendants::usage()) {
                 return Ok(Some(Ending::Stopped(why)));
             }
         }
     }
 }
 
-fn excess(quota: Quota, elapsed: Duration, usage: &family::Usage) -> Option<String> {
+fn limit_passed(quota: Quota, elapsed: Duration, usage: &descendants::Usage) -> Option<String> {
     if elapsed > quota.time {
         Some(format!("timed out after {}", Period(quota.time)))
     } else if usage.tasks > quota.processes {
@@ -191,7 +191,7 @@ fn excess(quota: Quota, elapsed: Duration, usage: &family::Usage) -> Option<Stri
     }
 }
 
-/// As a shell reports it.
+/// The exit status as a shell reports it: 128 plus the signal, if one ended it.
 fn code(status: ExitStatus) -> i32 {
     status
         .code()

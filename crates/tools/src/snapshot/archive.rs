@@ -112,7 +112,7 @@ impl<R: Read + Seek> Saved<R> {
             )
             .with_context(|| format!("cannot restore {}", path.display()))?;
         }
-        // Content first, as a folder's own mode may shut us out.
+        // Content first, as a folder's saved mode may forbid writing to it.
         for (path, item) in self.items.iter().rev() {
             let path = Path::new(".").join(path);
             if matches!(item.kind, Kind::Folder | Kind::File)

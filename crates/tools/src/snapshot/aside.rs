@@ -26,7 +26,7 @@ impl Aside {
 
     /// Moves a file, link or folder out of the workspace, to the same path here.
     pub fn take(&mut self, root: &Dir, path: &Path) -> io::Result<()> {
-        // These are the daemon's, and must not outlast their run.
+        // The daemon's own files are deleted instead, as they must not outlast their run.
         if path.starts_with(Workspace::OWN) {
             return remove_tree(root, path);
         }

@@ -81,7 +81,7 @@ impl Item {
             && (self.kind != Kind::File || same_bytes().unwrap_or(false))
     }
 
-    /// What stands for it in a diff.
+    /// The text that represents it in a diff.
     pub fn shown(&self, read: impl FnOnce() -> io::Result<Vec<u8>>) -> io::Result<Vec<u8>> {
         match &self.kind {
             Kind::File => read(),

@@ -48,7 +48,7 @@ impl Fetch {
         let patterns = hosts
             .iter()
             .map(|host| host.parse().map_err(anyhow::Error::msg));
-        // A proxy would look names up itself, out of our sight.
+        // A proxy would resolve names itself, so their addresses could not be checked.
         let client = || http::client().no_proxy();
         Ok(Self {
             spec: spec_for::<Arguments>(NAME, &description),
@@ -168,7 +168,7 @@ impl Tool for Fetch {
         })?;
         let failure =
             |url: &Url, error| format!("Cannot fetch {url}: {error:#}. Use another source.");
-        // Until a request is sent, no stranger has had a say.
+        // This error holds no server's text, so it leaves the run trusted.
         self.client_for(&asked)
             .map_err(|error| ToolError::failed(failure(&asked, error)))?;
 

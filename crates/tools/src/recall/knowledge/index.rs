@@ -31,28 +31,28 @@ pub struct Folders {
 }
 
 pub struct Index {
-    files: BTreeMap<PathBuf, Stamp>,
+    files: BTreeMap<PathBuf, Version>,
     /// Which passages are those of each file that could be read.
     spans: BTreeMap<PathBuf, Range<usize>>,
     pub passages: Vec<Passage>,
     pub ranking: Ranking,
     /// Why files were left out.
-    pub faults: Vec<String>,
+    pub left_out: Vec<String>,
 }
 
-/// The time is that of the inode, which a copy that keeps the modification time still moves.
+/// Tells when a file has changed. It uses ctime, since `cp -p` and rsync keep the modification time.
 #[derive(PartialEq)]
-struct Stamp {
+struct Version {
     bytes: u64,
     changed: (i64, i64),
 }
 
 impl Index {
-    fn unchanged(&self, path: &Path, stamp: &Stamp) -> Option<&[Passage]> {
+    fn unchanged(&self, path: &Path, version: &Version) -> Option<&[Passage]> {
         let span = self
             .spans
             .get(path)
-            .filter(|_| self.files.get(path) == Some(stamp))?;
+            .filter(|_| self.files.get(path) == Some(version))?;
         Some(&self.passages[span.clone()])
     }
 }
@@ -60,12 +60,12 @@ impl Index {
 impl Folders {
     /// It blocks, on a thread of the runtime's.
     pub fn refresh(&self, known: Option<Arc<Index>>) -> Arc<Index> {
-        let (files, mut faults) = self.survey();
+        let (files, mut left_out) = self.list_files();
         if let Some(known) = known.as_ref().filter(|known| known.files == files) {
             return known.clone();
         }
         let (mut passages, mut spans, mut room) = (Vec::new(), BTreeMap::new(), MAX_TOTAL_BYTES);
-        for (path, stamp) in &files {
+        for (path, version) in &files {
             let name = path
                 .strip_prefix(&self.base)
                 .unwrap_or(path)
@@ -73,21 +73,21 @@ impl Folders {
                 .to_string();
             let found = match known
                 .as_ref()
-                .and_then(|known| known.unchanged(path, stamp))
+                .and_then(|known| known.unchanged(path, version))
             {
                 Some(passages) => Ok(passages.to_vec()),
-                None => self.read(path, &name, stamp),
+                None => self.read(path, &name, version),
             };
             match found.and_then(|found| fit(found, &mut room)) {
                 Ok(found) => {
                     spans.insert(path.clone(), passages.len()..passages.len() + found.len());
                     passages.extend(found);
                 }
-                Err(error) => faults.push(format!("{name}: {error}")),
+                Err(error) => left_out.push(format!("{name}: {error}")),
             }
         }
-        for fault in &faults {
-            tracing::warn!("left out of the knowledge: {fault}");
+        for reason in &left_out {
+            tracing::warn!("left out of the knowledge: {reason}");
         }
         let earlier = known.iter().flat_map(|known| &known.passages);
         let vectors: HashMap<_, _> = earlier.map(|old| (old.searched(), &old.vector)).collect();
@@ -100,13 +100,13 @@ impl Folders {
             spans,
             passages,
             ranking: Ranking::of(&texts),
-            faults,
+            left_out,
         })
     }
 
-    fn read(&self, path: &Path, name: &str, stamp: &Stamp) -> Result<Vec<Passage>> {
+    fn read(&self, path: &Path, name: &str, version: &Version) -> Result<Vec<Passage>> {
         ensure!(
-            stamp.bytes <= limits::FILE as u64,
+            version.bytes <= limits::FILE as u64,
             "it is larger than {} MiB",
             limits::FILE >> 20
         );
@@ -138,8 +138,8 @@ impl Folders {
         Ok(passages)
     }
 
-    fn survey(&self) -> (BTreeMap<PathBuf, Stamp>, Vec<String>) {
-        let (mut files, mut faults) = (BTreeMap::new(), Vec::new());
+    fn list_files(&self) -> (BTreeMap<PathBuf, Version>, Vec<String>) {
+        let (mut files, mut left_out) = (BTreeMap::new(), Vec::new());
         let real = |path: &PathBuf| path.canonicalize().ok();
         let (private, base) = (
             Vec::from_iter(self.private.iter().filter_map(real)),
@@ -168,14 +168,14 @@ impl Folders {
                 match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
                     Ok((file, entry)) if file.is_file() => {
                         let (bytes, changed) = (file.len(), (file.ctime(), file.ctime_nsec()));
-                        files.insert(entry.into_path(), Stamp { bytes, changed });
+                        files.insert(entry.into_path(), Version { bytes, changed });
                     }
                     Ok(_) => {}
-                    Err(error) => faults.push(error.to_string()),
+                    Err(error) => left_out.push(error.to_string()),
                 }
             }
         }
-        (files, faults)
+        (files, left_out)
     }
 }
 

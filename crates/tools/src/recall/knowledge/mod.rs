@@ -91,9 +91,9 @@ impl Knowledge {
     pub async fn probe(&self) -> Result<()> {
         let index = self.current().await?;
         ensure!(
-            index.faults.is_empty(),
+            index.left_out.is_empty(),
             "left out of `knowledge`: {}",
-            index.faults.join("; ")
+            index.left_out.join("; ")
         );
         ensure!(!index.passages.is_empty(), "`knowledge` holds no text");
         match &self.vectors {

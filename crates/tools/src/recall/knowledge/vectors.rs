@@ -19,8 +19,8 @@ use super::passage::Passage;
 use nightdesk_host::model::Embedder;
 
 const BATCH: usize = 32;
-/// For the passages, and again for the query. The next search goes on where this one stopped.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// For embedding the passages, and again for the query. The next search goes on where this one stopped.
+const TIMEOUT: Duration = Duration::from_secs(20);
 /// Nothing else removes the vectors of passages that are gone.
 const KEPT_FOR: Duration = Duration::from_hours(90 * 24);
 const MAX_QUERY_BYTES: usize = 1200;
@@ -51,11 +51,11 @@ impl Vectors {
         query: &str,
         budget: &dyn Budget,
     ) -> Result<Vec<usize>> {
-        timeout(PATIENCE, self.fill(passages, budget))
+        timeout(TIMEOUT, self.fill(passages, budget))
             .await
             .context("the passages are still being embedded")??;
         let query = [&query[..query.floor_char_boundary(MAX_QUERY_BYTES)]];
-        let query = timeout(PATIENCE, self.embed(&query, budget)).await;
+        let query = timeout(TIMEOUT, self.embed(&query, budget)).await;
         let query = query.context("the embedding model is too slow")??.concat();
         let nearness = |passage: &Passage| {
             let vector = passage.vector.get().map_or(&[][..], |vector| vector);
@@ -67,12 +67,12 @@ impl Vectors {
     }
 
     pub async fn probe(&self) -> Result<()> {
-        let answer = timeout(PATIENCE, self.embedder.embed(&["ready"])).await;
+        let answer = timeout(TIMEOUT, self.embedder.embed(&["ready"])).await;
         let answer = answer.context("the `embedding` model is too slow")?;
         answer.map(drop).context("the `embedding` model failed")
     }
 
-    /// If no answer comes, the estimate stays spent.
+    /// If no answer comes, the estimated cost stays charged to the budget.
     async fn embed(&self, texts: &[&str], budget: &dyn Budget) -> Result<Vec<Vec<f32>>> {
         let bytes: usize = texts.iter().map(|text| text.len()).sum();
         let estimate = self.embedder.cost(bytes.div_ceil(3) as u64);

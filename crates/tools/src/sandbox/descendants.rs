@@ -44,7 +44,7 @@ pub fn require_member(target: i32) -> io::Result<()> {
     let mut is_member = false;
     visit(|member| {
         is_member |= match target {
-            // The command has a session of its own, so its groups hold no stranger.
+            // The command has a session of its own, so its groups hold no outside process.
             ..-1 => getpgid(Some(member)).is_ok_and(|group| -group.as_raw_pid() == target),
             _ => Path::new(&format!("/proc/{member}/task/{target}")).exists(),
         };
