@@ -1,5 +1,6 @@
 //! The tools: each family as a library, then all of them behind the gate, through the binary.
 
+mod attachments;
 mod coding;
 mod declared;
 mod documents;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde_json::Value;
 
-use crate::event::Event;
+use crate::event::{Attachment, Event};
 use crate::id::RunId;
 use crate::model::ToolSpec;
 use crate::model_health::Slot;
@@ -49,12 +49,13 @@ impl Job {
                 | Self::Permission(..)
                 | Self::Prepare(..)
                 | Self::Isolate { is_alone: true }
+                | Self::Files(_, FileTask::Preview(_))
         )
     }
 
     /// Half of a change to files could be worse than none.
     pub fn can_be_interrupted(&self) -> bool {
-        !matches!(self, Self::Files(..) | Self::Sign(_))
+        self.is_slow() || !matches!(self, Self::Files(..) | Self::Sign(_))
     }
 }
 
@@ -132,6 +133,10 @@ pub enum FileTask {
     /// A page of a file from this line on, as `read_file` shows it. Gives `Text`.
     ReadPage(String, Option<usize>, Reader),
     Write(Vec<(String, Bytes)>),
+    /// Writes attachments, each at the path that is its name, and keeps their declared types.
+    Place(Vec<Attachment>),
+    /// Works out what a model can be shown of an attachment. Gives `Preview`.
+    Preview(Attachment),
     Remove,
     /// Takes other runs' files out of a lasting workspace.
     Tidy,
@@ -146,6 +151,15 @@ pub enum FileTask {
     /// Whether the folder here has this version. Gives `Answer`.
     HasVersion(Version),
     Unpack(Version, Bytes),
+}
+
+/// What a model can be shown of an attachment, without a tool.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Preview {
+    /// A picture or a PDF, with the type that its bytes have. A picture is upright and scaled.
+    pub media: Option<Attachment>,
+    /// A clause that says why the file is of no use to a model that is not shown `media`.
+    pub unreadable: Option<String>,
 }
 
 /// Of a workspace that follows its run from node to node.
@@ -228,6 +242,7 @@ pub enum JobOutput {
     /// `None` if there is no such folder.
     Packed(Option<Packed>),
     Restored(Restored),
+    Preview(Preview),
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

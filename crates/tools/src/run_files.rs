@@ -7,14 +7,18 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
+use nightdesk_core::event::Attachment;
 use nightdesk_core::id::RunId;
 use nightdesk_core::job::{
     FileTask, Folder, JobError, JobOutput, JobResult, Packed, Restored, Root, Version,
 };
 use nightdesk_core::tool::{Lifespan, ToolError};
-use nightdesk_host::{files::Files, workspace::Workspace};
+use nightdesk_host::files::Files;
+use nightdesk_host::workspace::Workspace;
 
-use crate::{files::ReadFile, snapshot};
+use crate::documents::{self, Source};
+use crate::files::{ReadFile, content_types};
+use crate::snapshot;
 
 #[derive(Clone)]
 pub struct RunFiles {
@@ -36,6 +40,7 @@ impl Files for RunFiles {
         let workspace = self.workspace(folder);
         match task.clone() {
             FileTask::Exists => Ok(JobOutput::Answer(workspace.exists())),
+            FileTask::Preview(file) => Ok(JobOutput::Preview(documents::preview(&file).await)),
             FileTask::ReadPage(path, offset, reader) => match (ReadFile {
                 path,
                 offset,
@@ -103,6 +108,7 @@ impl RunFiles {
                 return Ok(JobOutput::Answer(version(&marker) == Some(wanted)));
             }
             FileTask::Write(files) => write(workspace, files)?,
+            FileTask::Place(files) => place(workspace, files)?,
             FileTask::Remove => {
                 let _ = fs::remove_file(marker);
                 workspace.remove()?;
@@ -120,7 +126,7 @@ impl RunFiles {
                 snapshot::unpack(workspace, &archive).context("cannot unpack the workspace")?;
                 fs::write(marker, version.to_string())?;
             }
-            FileTask::Exists | FileTask::ReadPage(..) => {
+            FileTask::Exists | FileTask::Preview(_) | FileTask::ReadPage(..) => {
                 anyhow::bail!("it needs no thread of its own")
             }
         }
@@ -147,6 +153,15 @@ fn write(workspace: &Workspace, files: Vec<(String, Bytes)>) -> Result<()> {
             .write(&path, &content)
             .and_then(|()| workspace.link_own_files());
         written.with_context(|| format!("cannot write {path} to the workspace"))?;
+    }
+    Ok(())
+}
+
+fn place(workspace: &Workspace, files: Vec<Attachment>) -> Result<()> {
+    for file in files {
+        let source = Source::from(&file);
+        write(workspace, vec![(file.name, file.content)])?;
+        content_types::remember(workspace, &source).context("cannot keep a file's type")?;
     }
     Ok(())
 }

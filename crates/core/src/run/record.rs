@@ -203,6 +203,9 @@ pub struct Note {
     pub untrusted: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<Media>,
+    /// The pictures and PDFs among them, as the model is shown them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shown: Vec<Media>,
 }
 
 impl Note {
@@ -212,6 +215,7 @@ impl Note {
             text: text.into(),
             untrusted: false,
             files: Vec::new(),
+            shown: Vec::new(),
         }
     }
 }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::event::Origin;
 use crate::id::RunId;
-use crate::model::{Media, Message, Stop, ToolSpec, ToolUse};
+use crate::model::{Content, Media, Message, Stop, ToolSpec, ToolUse};
 use crate::store::Key;
 use crate::tool::own::PlanItem;
 use crate::usage::Usage;
@@ -72,7 +72,7 @@ pub struct State {
     cancelled_events: Vec<Arrival>,
     batches: u32,
     /// Notes that wait for the batch to end, or the run to begin.
-    held_notes: Vec<String>,
+    held_notes: Vec<Content>,
     worked_until: Timestamp,
     pub(super) workflow: WorkflowProgress,
 }

@@ -8,12 +8,13 @@ use jiff::Timestamp;
 use super::context::Context;
 use super::opening::{Opening, add_paragraph};
 use super::screening::{self, StartError, or_return};
-use super::{Step, Wait, workspace, workspace_sync};
+use super::{Step, Wait, attachments, workspace, workspace_sync};
 use crate::facts::{Decided, output};
 use crate::job::{Job, ToolInfo, ToolScope};
 use crate::model::ToolSpec;
 use crate::policy::AgentPolicy;
 use crate::run::{Audience, Cause, History, Record, Setup, Window, skip};
+use crate::store::Op;
 use crate::tool::own::Own;
 use crate::{journal, keys, thread};
 
@@ -30,7 +31,9 @@ pub(super) fn begin(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
         return Ok(wait);
     }
     Ok(match setup(run, agent)? {
-        Ok(setup) => Step::of(Record::Began(Box::new(setup))).and(workspace_sync::share(run)?),
+        Ok((setup, writes)) => Step::of(Record::Began(Box::new(setup)))
+            .write(writes)
+            .and(workspace_sync::share(run)?),
         Err(StartError::Ends(ending)) => run.decide(*ending),
         Err(StartError::Later(error)) => Step::park(Wait::Service {
             error,
@@ -70,7 +73,8 @@ fn await_history(run: &Context) -> Decided<Option<Step>> {
     }))
 }
 
-fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<Setup, StartError>> {
+/// With the writes that store the pictures of its opening message.
+fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<(Setup, Vec<Op>), StartError>> {
     let (state, arrival) = (run.state, &run.state.arrival);
     let mut screened = or_return!(screening::screen(run, arrival)?);
     let history = history(run, agent)?;
@@ -131,7 +135,9 @@ fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<Setup, StartError
     let uses_files = known
         .iter()
         .any(|tool| workspace::reads_files(&tool.spec.name));
+    let shown = attachments::show(run, &arrival.files)?;
     let opening = Opening {
+        shown: &shown,
         task: screened.task,
         task_bytes: if agent.is_single_call || run.model().is_none() {
             usize::MAX
@@ -150,7 +156,7 @@ fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<Setup, StartError
             .compose(run)?
             .map_err(|error| StartError::new(Cause::Workspace, error.text))
     );
-    Ok(Ok(Setup {
+    let setup = Setup {
         untrusted: screened.untrusted || history.untrusted || workspace::is_tainted(run)?,
         history: journal::messages(&history.logs, run.facts)?,
         history_at: history.logs,
@@ -166,7 +172,8 @@ fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<Setup, StartError
         limits,
         window,
         output,
-    }))
+    };
+    Ok(Ok((setup, shown.writes)))
 }
 
 /// A continuation starts afresh, as it is the length of the conversation that it escapes.

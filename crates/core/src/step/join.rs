@@ -1,5 +1,6 @@
 //! Screens an event that has joined a run. It reaches the model, or gets a run that says why not.
 
+use super::attachments::{self, Shown};
 use super::context::Context;
 use super::opening::add_paragraph;
 use super::screening::{self, StartError};
@@ -26,12 +27,19 @@ pub(super) fn screen(run: &Context) -> Decided<Step> {
             Some(Ending::new(Cause::Workspace, error.text)),
         ));
     }
+    let shown = match run.state.setup {
+        Some(_) => attachments::show(run, &arrival.files)?,
+        None => Shown::default(),
+    };
+    add_paragraph(&mut screened.task, &shown.unreadable);
     add_paragraph(&mut screened.task, &screened.notes);
     Ok(Step::of(Record::Noted(Note {
         untrusted: arrival.untrusted || screened.untrusted,
         files: arrival.files.clone(),
+        shown: shown.media,
         ..Note::new(Voice::Event, screened.task)
-    })))
+    }))
+    .write(shown.writes))
 }
 
 fn set_apart(run: &Context, arrival: &Arrival, verdict: Option<Ending>) -> Step {

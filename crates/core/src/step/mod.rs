@@ -5,6 +5,7 @@
 
 mod admission;
 mod ask;
+mod attachments;
 mod begin;
 mod calls;
 mod children;

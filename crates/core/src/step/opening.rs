@@ -1,5 +1,6 @@
 //! A run's first message: its task, its files, what was looked up for it, and the time.
 
+use super::attachments::Shown;
 use super::context::Context;
 use super::screening::or_return;
 use super::workspace;
@@ -17,6 +18,7 @@ pub(super) struct Opening<'a> {
     pub notes_bytes: usize,
     /// Those that came with the thread's earlier events.
     pub earlier_files: &'a [Media],
+    pub shown: &'a Shown,
 }
 
 impl Opening<'_> {
@@ -52,6 +54,7 @@ impl Opening<'_> {
                 );
             }
         }
+        add_paragraph(&mut text, &self.shown.unreadable);
         add_paragraph(
             &mut text,
             &or_return!(fit(run, self.notes, self.notes_bytes, "notes.txt")?),
@@ -68,13 +71,9 @@ impl Opening<'_> {
             &mut text,
             &now.strftime("(It is %A, %Y-%m-%d %H:%M %Z.)").to_string(),
         );
-        let shown = files.iter().filter(|file| {
-            run.model()
-                .is_some_and(|model| model.takes(&file.media_type))
-        });
         Ok(Ok(Content {
             text,
-            media: shown.cloned().collect(),
+            media: self.shown.media.clone(),
         }))
     }
 }

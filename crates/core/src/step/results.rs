@@ -167,14 +167,15 @@ fn can_look_at(run: &Context, file: &Attachment) -> bool {
     let mut models = team
         .filter_map(|agent| run.policy.models.get(agent.model.as_ref()?))
         .peekable();
-    let own = run
+    let came_with_the_event = run
         .state
         .arrival
         .files
         .iter()
-        .find(|own| own.name == file.name);
-    models.peek().is_some()
-        && own.is_some_and(|own| models.all(|model| model.takes(&own.media_type)))
+        .any(|own| own.name == file.name);
+    came_with_the_event
+        && models.peek().is_some()
+        && models.all(|model| model.takes(&file.media_type))
 }
 
 /// A long result goes to a file and not to the journal, and the model gets its start and end.

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::context::Context;
+use crate::event::Attachment;
 use crate::facts::{Decided, Query};
 use crate::id::RunId;
 use crate::job::{FileTask, Folder, Job, JobError, Root, ToolScope};
@@ -135,7 +136,11 @@ pub(super) fn place_files(run: &Context, files: &[Media]) -> Decided<Result<(), 
     let mut placed = Vec::new();
     for (file, content) in files.iter().zip(contents(run, &Vec::from_iter(files))?) {
         match content {
-            Some(content) => placed.push((path_of(run, file), content.clone())),
+            Some(content) => placed.push(Attachment {
+                name: path_of(run, file),
+                media_type: file.media_type.clone(),
+                content: content.clone(),
+            }),
             None => {
                 return Ok(Err(JobError::of(format!(
                     "the file {} is no longer stored",
@@ -144,7 +149,11 @@ pub(super) fn place_files(run: &Context, files: &[Media]) -> Decided<Result<(), 
             }
         }
     }
-    write(run, placed)
+    if placed.is_empty() {
+        Ok(Ok(()))
+    } else {
+        change(run, folder(run), FileTask::Place(placed))
+    }
 }
 
 pub(super) fn write(run: &Context, files: Vec<(String, Bytes)>) -> Decided<Result<(), JobError>> {

@@ -9,6 +9,7 @@ mod convert;
 mod kind;
 pub mod limits;
 pub(crate) mod parse;
+mod preview;
 mod read;
 mod reply;
 mod source;
@@ -17,6 +18,7 @@ mod unreadable;
 
 pub use charset::plain_text;
 pub use kind::{Format, Kind, PDF};
+pub use preview::preview;
 pub use read::{Picture, Reading, read};
 pub use source::Source;
 pub use text::Text;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use mime_guess::Mime;
+use nightdesk_core::event::Attachment;
 
 /// Its bytes, and what the place that it came from says about them.
 #[derive(Clone, Debug)]
@@ -12,6 +13,16 @@ pub struct Source {
     /// Its `Content-Type`, which is believed only about text: its charset, and whether it is HTML.
     pub declared: Option<Mime>,
     pub content: Bytes,
+}
+
+impl From<&Attachment> for Source {
+    fn from(file: &Attachment) -> Self {
+        Self {
+            name: file.name.clone(),
+            declared: file.media_type.parse().ok(),
+            content: file.content.clone(),
+        }
+    }
 }
 
 impl Source {

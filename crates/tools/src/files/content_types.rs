@@ -13,8 +13,8 @@ use crate::documents::{Format, Kind};
 const FOLDER: &str = ".nightdesk/content-types";
 const MAX_BYTES: u64 = 1024;
 
-/// For the file at `path`. It is kept by content, so it follows a copy and ends with an edit.
-pub fn remember(workspace: &Workspace, path: &Path, source: &Source) -> io::Result<()> {
+/// The source's name is its path. The type is kept by content, so it follows a copy and ends with an edit.
+pub fn remember(workspace: &Workspace, source: &Source) -> io::Result<()> {
     let Some(declared) = source
         .declared
         .as_ref()
@@ -22,7 +22,7 @@ pub fn remember(workspace: &Workspace, path: &Path, source: &Source) -> io::Resu
     else {
         return Ok(());
     };
-    let holder = workspace.holding(path);
+    let holder = workspace.holding(Path::new(&source.name));
     holder.hide_from_git()?;
     holder.write(note_on(&source.content), declared.as_ref().as_bytes())
 }

@@ -1,6 +1,6 @@
 //! The file tools. They reach the workspace through a handle from which no path leads out.
 
-pub mod content_types;
+pub(crate) mod content_types;
 pub(super) mod diff;
 mod find;
 mod read;

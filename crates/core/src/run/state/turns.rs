@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use super::{Answered, Outage, State};
-use crate::model::{Message, Stop, Turn};
+use crate::model::{Content, Message, Stop, Turn};
 use crate::run::repeats::Repeats;
 use crate::run::{Arrival, Cause, Screening};
 use crate::run::{Batch, Ending, ModelFailure, Note, Nudge, Purpose, Voice};
@@ -51,11 +51,18 @@ impl State {
             Voice::Predecessor | Voice::Inherited => {}
         }
         self.directions.extend(is_direction.then(|| text.clone()));
-        self.tell(text);
+        self.tell_with(Content {
+            text,
+            media: note.shown,
+        });
+    }
+
+    pub(super) fn tell(&mut self, text: String) {
+        self.tell_with(Content::text(text));
     }
 
     /// Whatever the model had answered is no longer its last word.
-    pub(super) fn tell(&mut self, text: String) {
+    fn tell_with(&mut self, content: Content) {
         if self
             .attempt
             .answer
@@ -65,17 +72,18 @@ impl State {
             return;
         }
         self.attempt.answer = None;
-        self.held_notes.push(text);
+        self.held_notes.push(content);
         self.release_notes();
     }
 
     pub(super) fn release_notes(&mut self) {
         if self.setup.is_some() && self.batch.is_none() && self.asking.is_none() {
             let most = self.conversation.window().task_bytes();
-            for text in take(&mut self.held_notes) {
+            for Content { text, media } in take(&mut self.held_notes) {
                 self.attempt.answer = None;
                 let text = self.show(text, most);
-                self.conversation.push(Message::user(text), 0);
+                self.conversation
+                    .push(Message::User(Content { text, media }), 0);
             }
         }
     }
