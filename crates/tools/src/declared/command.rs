@@ -16,7 +16,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::line::{Analysis, Content, Word};
-use super::{Action, Fault, MAX_OUTPUT, Request, Terms};
+use super::{Action, CallError, MAX_OUTPUT, Request, Terms};
 use crate::decode::{cut_at, decode};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -127,13 +127,13 @@ pub struct Program {
 }
 
 impl Program {
-    fn line(&self, request: &Request) -> Result<Vec<String>, Fault> {
+    fn line(&self, request: &Request) -> Result<Vec<String>, CallError> {
         let (mut line, mut takes_options) = (Vec::new(), true);
         for (index, template) in self.words.iter().enumerate() {
             let words = request.fill(template, Template::render_words)?;
             for word in words {
                 if takes_options && word.starts_with_value && word.text.starts_with('-') {
-                    return Err(Fault::NotTried(format!(
+                    return Err(CallError::NotTried(format!(
                         "Bad arguments: `{}` starts with `-`, so the program would take it for an option. Mend them and call again.",
                         word.text
                     )));
@@ -148,7 +148,7 @@ impl Program {
 
 #[async_trait]
 impl Action for Program {
-    async fn perform(&self, request: Request<'_>) -> Result<Output, Fault> {
+    async fn perform(&self, request: Request<'_>) -> Result<Output, CallError> {
         let mut command = process::command(&self.line(&request)?, &self.dir);
         command
             .envs(self.env.iter().cloned())
@@ -156,9 +156,9 @@ impl Action for Program {
         let finished = match process::run(command, request.json().as_bytes(), self.limits).await {
             Ok(finished) => finished,
             Err(error @ ProcessError::NotStarted { .. }) => {
-                return Err(Fault::NotTried(format!("Nothing was done: {error}.")));
+                return Err(CallError::NotTried(format!("Nothing was done: {error}.")));
             }
-            Err(error) => return Err(Fault::Lost(error.to_string())),
+            Err(error) => return Err(CallError::Lost(error.to_string())),
         };
         // A workflow parses the result, which a warning beside it would spoil.
         if finished.status.success() && request.call.run.reader == Reader::Workflow {
@@ -170,8 +170,8 @@ impl Action for Program {
         }
         output.text += &format!("\n[{}]", finished.status);
         Err(match is_refusal(finished.status.code()) {
-            true => Fault::Refused(output),
-            false => Fault::Broke(output),
+            true => CallError::Refused(output),
+            false => CallError::Failed(output),
         })
     }
 }

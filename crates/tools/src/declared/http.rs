@@ -18,7 +18,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::{Action, Fault, MAX_OUTPUT, Request};
+use super::{Action, CallError, MAX_OUTPUT, Request};
 use crate::decode::{cut_at, decode};
 
 const FIXED_HOST: &str = "a template may stand in the path and the query, but not in the host";
@@ -129,7 +129,7 @@ pub struct Http {
 
 impl Http {
     /// A 401 says that nothing was done, so the request is sent once more with a new token.
-    async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
+    async fn send(&self, request: RequestBuilder) -> Result<Response, CallError> {
         let (Some((headers, environment)), Some(again)) = (&self.renewable, request.try_clone())
         else {
             return request
@@ -140,7 +140,7 @@ impl Http {
         };
         let current = async || {
             let headers = headers::fresh_headers(headers, environment).await;
-            headers.map_err(|error| Fault::NotTried(format!("Nothing was done: {error:#}.")))
+            headers.map_err(|error| CallError::NotTried(format!("Nothing was done: {error:#}.")))
         };
         let sent = current().await?;
         let response = request.headers(sent.clone()).send().await.map_err(lost)?;
@@ -154,13 +154,13 @@ impl Http {
         }
     }
 
-    fn url(&self, request: &Request) -> Result<Url, Fault> {
+    fn url(&self, request: &Request) -> Result<Url, CallError> {
         let template = match &self.target {
             Target::Fixed(url) => return Ok(url.clone()),
             Target::Templated(template) => template,
         };
         let invalid = |why: &str| {
-            Fault::NotTried(format!(
+            CallError::NotTried(format!(
                 "These arguments make no valid URL: {why}. Mend them."
             ))
         };
@@ -210,7 +210,7 @@ impl Http {
 
 #[async_trait]
 impl Action for Http {
-    async fn perform(&self, request: Request<'_>) -> Result<Output, Fault> {
+    async fn perform(&self, request: Request<'_>) -> Result<Output, CallError> {
         let url = self.url(&request)?;
         let with_json = |method| {
             let builder = self.client.request(method, url.clone());
@@ -237,8 +237,8 @@ impl Action for Http {
         }
         match status {
             _ if status.is_success() => Ok(output),
-            _ if is_refusal(status.as_u16()) => Err(Fault::Refused(output)),
-            _ => Err(Fault::Broke(output)),
+            _ if is_refusal(status.as_u16()) => Err(CallError::Refused(output)),
+            _ => Err(CallError::Failed(output)),
         }
     }
 }
@@ -259,13 +259,13 @@ async fn body(response: Response) -> Output {
     }
 }
 
-fn lost(error: reqwest::Error) -> Fault {
+fn lost(error: reqwest::Error) -> CallError {
     if error.is_connect() || error.is_builder() {
         let why = describe(error);
-        Fault::NotTried(format!(
+        CallError::NotTried(format!(
             "The service cannot be reached, so nothing was done: {why}. Try later, or report it."
         ))
     } else {
-        Fault::Lost(format!("the connection was lost: {}", describe(error)))
+        CallError::Lost(format!("the connection was lost: {}", describe(error)))
     }
 }

@@ -250,7 +250,7 @@ impl Terms {
 
 #[async_trait]
 trait Action: Send + Sync {
-    async fn perform(&self, request: Request<'_>) -> Result<Output, Fault>;
+    async fn perform(&self, request: Request<'_>) -> Result<Output, CallError>;
 }
 
 struct Request<'a> {
@@ -279,12 +279,14 @@ impl Request<'_> {
         &self,
         template: &Template,
         render: impl Fn(&Template, &Scope) -> Result<T, TemplateError>,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, CallError> {
         let scope = self.variables(template).scope_for(template);
         let filled = scope.and_then(|scope| Ok(render(template, &scope)?));
         filled.map_err(|error| match bind::from_event(template).next() {
-            Some(_) => Fault::NotTried(unfit_event(&error)),
-            None => Fault::NotTried(format!("Bad arguments: {error}. Mend them and call again.")),
+            Some(_) => CallError::NotTried(event_lacks_value(&error)),
+            None => {
+                CallError::NotTried(format!("Bad arguments: {error}. Mend them and call again."))
+            }
         })
     }
 
@@ -293,17 +295,17 @@ impl Request<'_> {
     }
 }
 
-fn unfit_event(why: &anyhow::Error) -> String {
+fn event_lacks_value(why: &anyhow::Error) -> String {
     format!("This tool cannot be used for this event: {why:#}. Go on without it.")
 }
 
-enum Fault {
+enum CallError {
     /// Nothing was done, for this reason of our own.
     NotTried(String),
     /// The other side declined, in its words.
     Refused(Output),
     /// The other side reported an error, which may have come after some or all of the work.
-    Broke(Output),
+    Failed(Output),
     /// No answer came, for this reason.
     Lost(String),
 }
@@ -337,7 +339,7 @@ impl Declared {
             let value = match value {
                 Value::String(source) => (variables.bound(&Template(source.clone())))
                     .map_err(|error| error.context(format!("`bind.{name}`")))
-                    .map_err(|error| ToolError::failed(unfit_event(&error)))?,
+                    .map_err(|error| ToolError::failed(event_lacks_value(&error)))?,
                 fixed => fixed.clone(),
             };
             arguments.insert(name.clone(), value);
@@ -369,12 +371,12 @@ impl Tool for Declared {
         };
         let outcome = self.action.perform(request).await;
         outcome.map(theirs).map_err(|fault| match fault {
-            Fault::NotTried(why) => ToolError::failed(why),
-            Fault::Broke(said) if self.policy.effect != SideEffect::Read => {
+            CallError::NotTried(why) => ToolError::failed(why),
+            CallError::Failed(said) if self.policy.effect != SideEffect::Read => {
                 ToolError::Unknown(theirs(said))
             }
-            Fault::Refused(said) | Fault::Broke(said) => ToolError::Failed(theirs(said)),
-            Fault::Lost(why) => ToolError::unknown(why),
+            CallError::Refused(said) | CallError::Failed(said) => ToolError::Failed(theirs(said)),
+            CallError::Lost(why) => ToolError::unknown(why),
         })
     }
 }
