@@ -161,7 +161,7 @@ async fn a_stray_cell_costs_one_line() {
         "<row r='1'><c r='A1'><v>1</v></c></row><row r='1048576'><c r='XFD1048576'><v>2</v></c></row>",
     );
     assert_eq!(whole_text(corner).await, "## Sheet Sheet1\n1\n\n\t2\n");
-    for name in ["stray.xlsx", "stray.ods"] {
+    for name in ["stray.xlsx", "stray.ods", "stray.xls"] {
         assert_eq!(
             whole_text(made(name)).await,
             "## Sheet Sheet1\nfirst\n\n\t\tfar\n\n\tlow\n"

@@ -106,9 +106,12 @@ def office_files(desktop: Any) -> None:
     save(book, "locked.xls", Password="secret")
 
     stray = load("private:factory/scalc")
-    for place, text in [("A1", "first"), ("Z1048576", "low"), ("AMJ3000", "far")]:
+    for place, text in [("A1", "first"), ("Z1048576", "low"), ("IV3000", "far")]:
         stray.Sheets[0].getCellRangeByName(place).String = text
     save(stray, "stray.xlsx", "stray.ods")
+    stray.Sheets[0].getCellRangeByName("Z1048576").String = ""
+    stray.Sheets[0].getCellRangeByName("Z65536").String = "low"
+    save(stray, "stray.xls")
 
 
 def start_office(scratch: Path) -> tuple[subprocess.Popen[bytes], Any]:

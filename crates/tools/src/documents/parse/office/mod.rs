@@ -10,7 +10,7 @@ mod package;
 mod pptx;
 mod xml;
 
-use std::io::{Cursor, Read};
+use std::io::Cursor;
 
 use anyhow::{Result, bail};
 use cfb::CompoundFile;
@@ -67,7 +67,7 @@ fn open_document(package: &mut Package) -> Result<Text> {
 }
 
 pub fn read_compound(content: &[u8]) -> Result<Text> {
-    let mut file = CompoundFile::open(Cursor::new(content))?;
+    let file = CompoundFile::open(Cursor::new(content.to_vec()))?;
     if file.exists("EncryptedPackage") {
         bail!(Unreadable::Password);
     }
@@ -75,9 +75,7 @@ pub fn read_compound(content: &[u8]) -> Result<Text> {
         .into_iter()
         .find(|name| file.exists(name))
     {
-        let mut records = Vec::new();
-        file.open_stream(name)?.read_to_end(&mut records)?;
-        return sheets::xls(content, &records);
+        return sheets::xls(file, name);
     }
     let known = [
         ("WordDocument", "an old Word file (.doc)", ".docx or PDF"),

@@ -1,4 +1,5 @@
-//! The number formats of an `.xls` file, which calamine does not give. The records are those of [MS-XLS].
+//! What calamine does not do for an `.xls` file: give its number formats, and pass over empty rows.
+//! The records are those of [MS-XLS].
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,11 @@ const NUMBER: usize = 0x0203;
 const RK: usize = 0x027e;
 const FORMAT: usize = 0x041e;
 const BOF: usize = 0x0809;
+const LABEL_SST: usize = 0x00fd;
+const LABEL: usize = 0x0204;
+const BOOL_ERR: usize = 0x0205;
+const RICH_STRING: usize = 0x00d6;
+const DIMENSIONS: usize = 0x0200;
 /// The version of Excel 97 and later. Earlier ones write a format's code in another way.
 const BIFF8: usize = 0x0600;
 
@@ -43,11 +49,7 @@ impl<'a> Formats<'a> {
                         is_1904,
                     ));
                 }
-                BOUND_SHEET => sheets.push(
-                    stream
-                        .get(word(body, 0) | word(body, 2) << 16..)
-                        .unwrap_or_default(),
-                ),
+                BOUND_SHEET => sheets.push(stream.get(sheet_start(body)..).unwrap_or_default()),
                 _ => {}
             }
         }
@@ -71,6 +73,44 @@ impl<'a> Formats<'a> {
         }
         found
     }
+}
+
+/// The same workbook with at most one empty row in a row. calamine keeps every cell between the
+/// first and the last, so one stray cell would cost half a gigabyte.
+pub fn without_gaps(stream: &[u8]) -> Vec<u8> {
+    let mut closed = stream.to_vec();
+    for (_, sheet) in records(stream)
+        .into_iter()
+        .filter(|(kind, _)| *kind == BOUND_SHEET)
+    {
+        let (mut at, mut cells) = (sheet_start(sheet), BTreeMap::<usize, Vec<usize>>::new());
+        for (kind, body) in records(stream.get(at..).unwrap_or_default()) {
+            at += 4;
+            match kind {
+                NUMBER | RK | MUL_RK | FORMULA | LABEL_SST | LABEL | BOOL_ERR | RICH_STRING
+                    if body.len() >= 2 =>
+                {
+                    cells.entry(word(body, 0)).or_default().push(at);
+                }
+                // calamine reserves room for as many cells as this says.
+                DIMENSIONS => closed[at..at + body.len()].fill(0),
+                _ => {}
+            }
+            at += body.len();
+        }
+        let (mut old, mut new) = (0, 0);
+        for (row, places) in cells {
+            (old, new) = (row, new + (row - old).min(2) as u16);
+            for at in places {
+                closed[at..at + 2].copy_from_slice(&new.to_le_bytes());
+            }
+        }
+    }
+    closed
+}
+
+fn sheet_start(bound_sheet: &[u8]) -> usize {
+    word(bound_sheet, 0) | word(bound_sheet, 2) << 16
 }
 
 /// Each record's kind and body, up to the end of the workbook's own records or of a sheet's.

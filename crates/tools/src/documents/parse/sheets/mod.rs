@@ -4,10 +4,11 @@ mod biff;
 pub mod cell;
 mod sheet;
 
-use std::io::Cursor;
+use std::io::{Cursor, Read, Write};
 
 use anyhow::{Result, bail};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xls, XlsError, Xlsb, Xlsx};
+use cfb::CompoundFile;
 
 use crate::documents::text::Text;
 use crate::documents::unreadable::Unreadable;
@@ -72,15 +73,23 @@ fn put_bare_formulas(
     Ok(has_any)
 }
 
-/// `records` is the file's workbook stream.
-pub fn xls(content: &[u8], records: &[u8]) -> Result<Text> {
-    let mut book = match Xls::new(Cursor::new(content)) {
+/// `stream` is the name of the workbook in its container.
+pub fn xls(mut file: CompoundFile<Cursor<Vec<u8>>>, stream: &str) -> Result<Text> {
+    let mut records = Vec::new();
+    file.open_stream(stream)?.read_to_end(&mut records)?;
+    let records = biff::without_gaps(&records);
+    let mut rewritten = file.open_stream(stream)?;
+    rewritten.write_all(&records)?;
+    rewritten.flush()?;
+    drop(rewritten);
+    let content = file.into_inner().into_inner();
+    let mut book = match Xls::new(Cursor::new(&content[..])) {
         Err(XlsError::Password) => bail!(Unreadable::Password),
         book => book?,
     };
     let (mut text, formats) = (
         Text::default(),
-        biff::Formats::of(records, book.has_1904_epoch()),
+        biff::Formats::of(&records, book.has_1904_epoch()),
     );
     for (index, mut sheet) in worksheets(book.sheets_metadata()) {
         let (cells, formats) = (book.worksheet_range(&sheet.name)?, formats.of_sheet(index));
