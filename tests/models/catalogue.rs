@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::json;
 use strum::VariantArray;
 
-use super::desk::{Desk, assert_done, project};
+use super::rig::{Rig, assert_done, project};
 use super::talk::config;
 use crate::support::model::{Answer, FakeModel, Protocol};
 use crate::support::{Project, Server, repository};
@@ -189,7 +189,7 @@ async fn cache_writes_and_long_prompts_cost_more() {
         let model =
             FakeModel::script_on(Protocol::Anthropic, vec![Answer::status(200, reply)]).await;
         let table = model.config_of("anthropic", name) + keys;
-        let run = Desk::with(model, &table, "").await.run(0).await;
+        let run = Rig::with(model, &table, "").await.run(0).await;
         assert_eq!(run["usage"]["usd"], usd, "{name} {keys}");
     }
 }
@@ -206,9 +206,9 @@ async fn the_default_output_limit_makes_way_for_tight_limits() {
     ] {
         let model = FakeModel::script_on(Protocol::Responses, vec![Answer::text("Fine.")]).await;
         let table = model.config_of("openai", "novel") + "price = { input = 3.0, output = 15.0 }";
-        let desk = Desk::with(model, &table, &format!("limits = {{ {limits} }}")).await;
-        assert_done(&desk.run(0).await, "Fine.");
-        let limit = desk.model.requests()[0].body["max_output_tokens"]
+        let rig = Rig::with(model, &table, &format!("limits = {{ {limits} }}")).await;
+        assert_done(&rig.run(0).await, "Fine.");
+        let limit = rig.model.requests()[0].body["max_output_tokens"]
             .as_u64()
             .unwrap();
         assert!(expected.contains(&limit), "{limits}: {limit}");

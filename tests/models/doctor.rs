@@ -4,7 +4,7 @@ use axum::Json;
 use axum::http::{Method, StatusCode};
 use serde_json::json;
 
-use super::desk::{project, words};
+use super::rig::{project, words};
 use crate::support::model::{Answer, FakeModel, Protocol, Seen};
 use crate::support::{Project, Server};
 

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use nightdesk_core::model::{ModelError, Reply};
 use serde_json::json;
 
-use super::desk::{error, words};
+use super::rig::{error, words};
 use super::talk::{Talk, connect, outcome, streamed};
 use crate::support::model::{API_KEY, Answer, FakeModel, Protocol};
 use crate::support::{Server, free_port};

@@ -4,7 +4,6 @@ mod anthropic;
 mod catalogue;
 mod chat;
 mod config;
-mod desk;
 mod doctor;
 mod every_protocol;
 mod failures;
@@ -20,6 +19,7 @@ mod providers;
 mod quickstart;
 mod refusals;
 mod responses;
+mod rig;
 mod schemas;
 mod talk;
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::desk::{Desk, assert_done, error};
+use super::rig::{Rig, assert_done, error};
 use super::talk::streamed;
 use crate::support::model::{Answer, FakeModel, Protocol};
 use crate::support::records;
@@ -17,15 +17,15 @@ fn ended_by(reason: &str, message: Value) -> Answer {
 /// Each first text with what must be delivered. "Fine." comes of asking again.
 async fn assert_delivered(protocol: Protocol, cases: &[(&str, &str)]) {
     let answers = cases.iter().map(|(text, _)| Answer::text(*text));
-    let desk = Desk::answering(protocol, answers.collect()).await;
+    let rig = Rig::answering(protocol, answers.collect()).await;
     for (index, (text, expected)) in cases.iter().enumerate() {
         assert_eq!(
-            desk.run(index).await["text"],
+            rig.run(index).await["text"],
             *expected,
             "{protocol:?}: {text}"
         );
     }
-    assert_eq!(desk.acts(), 0);
+    assert_eq!(rig.acts(), 0);
 }
 
 #[tokio::test]
@@ -66,13 +66,13 @@ async fn a_call_written_as_text_is_asked_for_again() {
 #[tokio::test]
 async fn a_model_that_only_ever_writes_its_calls_fails_the_run() {
     let leak = r#"<tool_call>{"name": "act", "arguments": {"key": "k7"}}</tool_call>"#;
-    let desk = Desk::start(FakeModel::script(vec![Answer::text(leak)]).await).await;
-    let run = desk.run(0).await;
+    let rig = Rig::start(FakeModel::script(vec![Answer::text(leak)]).await).await;
+    let run = rig.run(0).await;
     assert_eq!(
-        (&run["status"], desk.model.requests().len()),
+        (&run["status"], rig.model.requests().len()),
         (&json!("failed"), 3)
     );
-    assert!(desk.model.requests()[1].last.contains("written as text"));
+    assert!(rig.model.requests()[1].last.contains("written as text"));
 }
 
 #[tokio::test]
@@ -149,9 +149,9 @@ async fn a_stream_may_mix_text_with_lists_of_parts() {
         let last = json!({"choices": [{"finish_reason": "stop"}]});
         streamed(&pieces.iter().map(chunk).chain([last]).collect::<Vec<_>>())
     };
-    let desk = Desk::answering(Protocol::Chat, vec![stream(&pieces), stream(&pieces[3..])]).await;
-    assert_done(&desk.run(0).await, "Do not ship order 12.");
-    assert_done(&desk.run(1).await, "ship order 12.");
+    let rig = Rig::answering(Protocol::Chat, vec![stream(&pieces), stream(&pieces[3..])]).await;
+    assert_done(&rig.run(0).await, "Do not ship order 12.");
+    assert_done(&rig.run(1).await, "ship order 12.");
 }
 
 #[tokio::test]
@@ -174,20 +174,17 @@ async fn a_reply_that_did_not_end_well_is_asked_for_again() {
             json!({"code": "tool_use_failed", "message": "Failed to call a function."}),
         ),
     ];
-    let (count, desk) = (
-        answers.len(),
-        Desk::answering(Protocol::Chat, answers).await,
-    );
+    let (count, rig) = (answers.len(), Rig::answering(Protocol::Chat, answers).await);
     for index in 0..count {
-        assert_done(&desk.run(index).await, "Fine.");
+        assert_done(&rig.run(index).await, "Fine.");
     }
 
     let part = json!({"type": "output_text", "text": "Half an ans"});
     let item =
         json!({"type": "message", "role": "assistant", "status": "incomplete", "content": [part]});
     let cut = Answer::status(200, json!({"status": "completed", "output": [item]}));
-    let desk = Desk::answering(Protocol::Responses, vec![cut]).await;
-    assert_done(&desk.run(0).await, "Fine.");
+    let rig = Rig::answering(Protocol::Responses, vec![cut]).await;
+    assert_done(&rig.run(0).await, "Fine.");
 }
 
 #[tokio::test]
@@ -206,9 +203,9 @@ async fn no_call_of_a_refused_turn_runs() {
             Answer::status(200, json!({"content": [block], "stop_reason": "refusal"})),
         ),
     ] {
-        let desk = Desk::answering(protocol, vec![answer]).await;
-        let run = desk.run(0).await;
+        let rig = Rig::answering(protocol, vec![answer]).await;
+        let run = rig.run(0).await;
         assert!(run["reason"].as_str().unwrap().contains("refused"), "{run}");
-        assert_eq!((desk.acts(), records(&run, "replied").len()), (0, 1));
+        assert_eq!((rig.acts(), records(&run, "replied").len()), (0, 1));
     }
 }

@@ -5,7 +5,7 @@ use nightdesk_models::Provider;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use super::desk::{Desk, assert_done};
+use super::rig::{Rig, assert_done};
 use super::talk::{Talk, config, connect, lookup};
 use crate::support::model::{Answer, FakeModel, Protocol};
 use crate::support::{Project, Server};
@@ -89,11 +89,11 @@ async fn two_lines_and_a_dollar_limit_run_on_every_provider() {
         })
         .await;
         let table = model.config_of(provider, name);
-        let desk = Desk::with(model, &table, "limits = { usd = 5.0 }").await;
-        let run = desk.run(0).await;
+        let rig = Rig::with(model, &table, "limits = { usd = 5.0 }").await;
+        let run = rig.run(0).await;
         assert_done(&run, "Fine.");
         assert!(run["usage"]["usd"].as_f64().unwrap() > 0.0, "{provider}");
-        let body = &desk.model.requests()[0].body;
+        let body = &rig.model.requests()[0].body;
         let limits = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
         let limit = limits.iter().find_map(|field| body[field].as_u64());
         assert_eq!(limit, Some(32_000), "{provider}");
@@ -112,10 +112,10 @@ async fn claude_is_asked_to_cache_through_openrouter_and_no_other_model_is() {
     ] {
         let model = FakeModel::of("openrouter", Protocol::Chat, |_| Answer::text("Fine.")).await;
         let table = model.config_of("openrouter", name);
-        let desk = Desk::with(model, &table, "").await;
-        desk.run(0).await;
+        let rig = Rig::with(model, &table, "").await;
+        rig.run(0).await;
         assert_eq!(
-            desk.model.requests()[0].body["cache_control"].is_object(),
+            rig.model.requests()[0].body["cache_control"].is_object(),
             is_cached
         );
     }

@@ -8,13 +8,13 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
-use super::desk::{Desk, assert_done, error, index, words};
+use super::rig::{Rig, assert_done, error, index, words};
 use super::talk::{Talk, streamed};
 use crate::support::model::{API_KEY, Answer, FakeModel, Protocol};
 use crate::support::{Project, Server, records};
 
 /// A desk whose model always gives `answer`, with a fallback that works.
-async fn with_fallback(protocol: Protocol, answer: Answer) -> (Desk, FakeModel) {
+async fn with_fallback(protocol: Protocol, answer: Answer) -> (Rig, FakeModel) {
     let model = FakeModel::script_on(protocol, vec![answer]).await;
     let backup = FakeModel::script(vec![Answer::text("From the backup.")]).await;
     let table = format!(
@@ -22,7 +22,7 @@ async fn with_fallback(protocol: Protocol, answer: Answer) -> (Desk, FakeModel) 
         model.config(),
         backup.config()
     );
-    (Desk::with(model, &table, "").await, backup)
+    (Rig::with(model, &table, "").await, backup)
 }
 
 #[tokio::test]
@@ -43,15 +43,15 @@ async fn a_safety_stop_or_a_lasting_error_fails_its_run_alone() {
         failed("invalid_image"),
         failed("empty_image_file"),
     ] {
-        let (desk, backup) = with_fallback(Protocol::Responses, answer).await;
+        let (rig, backup) = with_fallback(Protocol::Responses, answer).await;
         for index in 0..2 {
-            assert_eq!(desk.run(index).await["status"], "failed");
+            assert_eq!(rig.run(index).await["status"], "failed");
         }
         assert_eq!(
-            (desk.model.requests().len(), backup.requests().len()),
+            (rig.model.requests().len(), backup.requests().len()),
             (2, 0)
         );
-        let alert = desk.receiver.wait_for_kind("alert", 1).await.remove(0);
+        let alert = rig.receiver.wait_for_kind("alert", 1).await.remove(0);
         assert!(
             alert["text"].as_str().unwrap().contains("failed"),
             "{alert}"
@@ -73,9 +73,9 @@ async fn a_retired_model_is_paused_and_its_fallback_takes_over() {
         error(400, json!({"code": "model_decommissioned"})),
         words(400, "Model Not Exist"),
     ] {
-        let (desk, _backup) = with_fallback(Protocol::Chat, answer).await;
-        assert_done(&desk.run(0).await, "From the backup.");
-        let alert = desk.receiver.wait_for_kind("alert", 1).await.remove(0);
+        let (rig, _backup) = with_fallback(Protocol::Chat, answer).await;
+        assert_done(&rig.run(0).await, "From the backup.");
+        let alert = rig.receiver.wait_for_kind("alert", 1).await.remove(0);
         assert!(
             alert["text"].as_str().unwrap().contains("is paused"),
             "{alert}"
@@ -116,9 +116,9 @@ async fn each_way_of_saying_too_long_has_the_history_compacted() {
             _ => Answer::text("Fine."),
         }
     });
-    let desk = Desk::start(model.await).await;
+    let rig = Rig::start(model.await).await;
     for (case, message) in TOO_LONG.iter().chain(OTHER).enumerate() {
-        let (run, is_too_long) = (desk.run(case).await, case < TOO_LONG.len());
+        let (run, is_too_long) = (rig.run(case).await, case < TOO_LONG.len());
         let setback = &records(&run, "model_failed")[0]["setback"];
         assert_eq!(
             (setback == "too_long", run["status"] == "done"),
@@ -214,7 +214,7 @@ async fn the_output_limit_takes_the_name_and_size_that_the_server_asks_for() {
     let unnamed = model.config();
     let receiver = Server::answering("").await;
     for table in [named, unnamed] {
-        let daemon = super::desk::project(&model, &receiver, &table, "")
+        let daemon = super::rig::project(&model, &receiver, &table, "")
             .serve()
             .await;
         daemon.ended(&daemon.task("Answer.").await, "done").await;
@@ -228,7 +228,7 @@ async fn a_key_in_a_file_is_read_again_when_it_is_refused() {
         .config()
         .replace(&format!("\"{API_KEY}\""), "{ file = 'key' }");
     let receiver = Server::answering("").await;
-    let project = super::desk::project(&model, &receiver, &table, "");
+    let project = super::rig::project(&model, &receiver, &table, "");
     project.write("key", "an-expired-key");
     let daemon = project.serve().await;
     daemon.write("key", API_KEY);
@@ -268,10 +268,10 @@ async fn an_answer_to_a_prompt_that_ollama_has_cut_is_not_delivered() {
             "provider = 'ollama'\nbase_url = '{}/v1'\nmodel = 'small'\ncontext = 32768\n",
             ollama.url
         );
-        let desk = Desk::with(FakeModel::script(Vec::new()).await, &table, "").await;
+        let rig = Rig::with(FakeModel::script(Vec::new()).await, &table, "").await;
         for (words, is_whole) in [(2000, true), (6000, false)] {
-            let id = desk.daemon.task(&"word ".repeat(words)).await;
-            let run = desk
+            let id = rig.daemon.task(&"word ".repeat(words)).await;
+            let run = rig
                 .daemon
                 .run_when(&id, |run| run["ended"].is_string())
                 .await;

@@ -1,6 +1,6 @@
 //! The keys of an agent's table.
 
-use super::desk::{Desk, config};
+use super::rig::{Rig, config};
 use crate::support::problems;
 
 #[test]
@@ -68,9 +68,9 @@ fn each_mistake_is_reported_with_its_remedy() {
 
 #[tokio::test]
 async fn a_missing_folder_stops_the_start() {
-    let desk = Desk::new().await;
+    let rig = Rig::new().await;
     for key in ["knowledge", "skills"] {
-        let error = desk
+        let error = rig
             .connect("helper", &format!("{key} = ['nowhere']"))
             .err()
             .unwrap()

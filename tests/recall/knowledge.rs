@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use axum::Json;
 use serde_json::{Value, json};
 
-use super::desk::{Agent, Desk};
+use super::rig::{Agent, Rig};
 use crate::support::{Server, free_port, sample};
 
 const DOCS: &str = "knowledge = ['docs']";
@@ -34,9 +34,9 @@ async fn a_passage_comes_with_its_file_and_lines_however_the_file_was_saved() {
         POLICY.to_owned(),
         format!("\u{feff}{}", POLICY.replace('\n', "\r\n")),
     ] {
-        let desk = Desk::new().await;
-        desk.write("docs/policy.md", text);
-        let agent = desk.agent("helper", DOCS);
+        let rig = Rig::new().await;
+        rig.write("docs/policy.md", text);
+        let agent = rig.agent("helper", DOCS);
         let shipping =
             "docs/policy.md:7-10\n## Shipping\n\nParcels leave on Mondays.\nThey go by rail.";
         assert_eq!(search(&agent, "PARCEL shipped?").await, shipping);
@@ -87,12 +87,12 @@ async fn any_script_is_searched() {
             "retry",
         ),
     ];
-    let desk = Desk::new().await;
+    let rig = Rig::new().await;
     for (number, (wanted, decoy, _)) in cases.iter().enumerate() {
-        desk.write(&format!("docs/{number}-a.txt"), decoy);
-        desk.write(&format!("docs/{number}-b.txt"), wanted);
+        rig.write(&format!("docs/{number}-a.txt"), decoy);
+        rig.write(&format!("docs/{number}-b.txt"), wanted);
     }
-    let agent = desk.agent("helper", DOCS);
+    let agent = rig.agent("helper", DOCS);
     for (number, (_, _, query)) in cases.iter().enumerate() {
         assert_eq!(
             best(&agent, query).await,
@@ -104,14 +104,14 @@ async fn any_script_is_searched() {
 
 #[tokio::test]
 async fn changed_new_and_removed_files_count_at_once() {
-    let desk = Desk::new().await;
-    desk.write("docs/a.md", "We open at nine.");
-    let agent = desk.agent("helper", DOCS);
+    let rig = Rig::new().await;
+    rig.write("docs/a.md", "We open at nine.");
+    let agent = rig.agent("helper", DOCS);
     assert!(search(&agent, "open").await.contains("nine"));
-    desk.write("docs/a.md", "We open at eleven.");
+    rig.write("docs/a.md", "We open at eleven.");
     assert!(search(&agent, "open").await.contains("eleven"));
-    desk.write("docs/deep/b.md", "We open at noon.");
-    fs::remove_file(desk.place.environment.path("docs/a.md")).unwrap();
+    rig.write("docs/deep/b.md", "We open at noon.");
+    fs::remove_file(rig.place.environment.path("docs/a.md")).unwrap();
     assert_eq!(
         search(&agent, "open").await,
         "docs/deep/b.md:1-1\nWe open at noon."
@@ -120,30 +120,30 @@ async fn changed_new_and_removed_files_count_at_once() {
 
 #[tokio::test]
 async fn an_endless_line_is_cut_into_passages() {
-    let desk = Desk::new().await;
-    desk.write(
+    let rig = Rig::new().await;
+    rig.write(
         "docs/dump.txt",
         format!("{} needle {}", "月".repeat(20_000), "hay ".repeat(20_000)),
     );
-    let found = search(&desk.agent("helper", DOCS), "needle").await;
+    let found = search(&rig.agent("helper", DOCS), "needle").await;
     assert!(found.contains("needle") && found.len() < 1300, "{found}");
 }
 
 #[tokio::test]
 async fn hidden_files_links_that_lead_out_and_the_daemons_data_are_not_knowledge() {
-    let (desk, elsewhere) = (Desk::new().await, Desk::new().await);
+    let (rig, elsewhere) = (Rig::new().await, Rig::new().await);
     elsewhere.write("private.txt", "needle");
     symlink(
         elsewhere.place.environment.path("private.txt"),
-        desk.place.environment.path("link.txt"),
+        rig.place.environment.path("link.txt"),
     )
     .unwrap();
-    desk.write(".env", "needle");
-    desk.write("data/workspaces/1/attachment.txt", "needle");
-    desk.write("logo.png", b"\x89PNG needle");
-    desk.write("notes.txt", "A needle and the token hunter2hunter2.");
-    desk.place.environment.secrets.add("hunter2hunter2");
-    let agent = desk.agent("helper", "knowledge = ['.']");
+    rig.write(".env", "needle");
+    rig.write("data/workspaces/1/attachment.txt", "needle");
+    rig.write("logo.png", b"\x89PNG needle");
+    rig.write("notes.txt", "A needle and the token hunter2hunter2.");
+    rig.place.environment.secrets.add("hunter2hunter2");
+    let agent = rig.agent("helper", "knowledge = ['.']");
     assert_eq!(
         search(&agent, "needle").await,
         "notes.txt:1-1\nA needle and the token [secret]."
@@ -153,10 +153,10 @@ async fn hidden_files_links_that_lead_out_and_the_daemons_data_are_not_knowledge
 
 #[tokio::test]
 async fn a_file_that_is_not_text_is_named_by_the_probe_and_spoils_nothing() {
-    let desk = Desk::new().await;
-    desk.write("docs/policy.md", POLICY);
-    desk.write("docs/old.txt", b"Gr\xfc\xdfe");
-    let agent = desk.agent("helper", DOCS);
+    let rig = Rig::new().await;
+    rig.write("docs/policy.md", POLICY);
+    rig.write("docs/old.txt", b"Gr\xfc\xdfe");
+    let agent = rig.agent("helper", DOCS);
     assert_eq!(best(&agent, "parcels").await, "docs/policy.md:7-10");
     let error = agent.toolset.probe().await.unwrap_err().to_string();
     assert!(
@@ -167,15 +167,15 @@ async fn a_file_that_is_not_text_is_named_by_the_probe_and_spoils_nothing() {
 
 #[tokio::test]
 async fn a_passage_of_a_document_names_its_page_slide_sheet_or_heading() {
-    let desk = Desk::new().await;
+    let rig = Rig::new().await;
     for name in ["handbook.pdf", "talk.pptx", "prices.xlsx", "order.docx"] {
-        desk.write(&format!("docs/{name}"), sample(&format!("made/{name}")));
+        rig.write(&format!("docs/{name}"), sample(&format!("made/{name}")));
     }
-    desk.write(
+    rig.write(
         "docs/hours.html",
         "<style>p{}</style><h2>Holidays</h2><p>Closed at Easter.",
     );
-    let agent = desk.agent("helper", DOCS);
+    let agent = rig.agent("helper", DOCS);
     assert_eq!(
         search(&agent, "broken").await,
         "docs/handbook.pdf, page 2\nA crate that arrives broken is replaced within 14 days."
@@ -190,8 +190,8 @@ async fn a_passage_of_a_document_names_its_page_slide_sheet_or_heading() {
     }
     agent.toolset.probe().await.unwrap();
 
-    desk.write("docs/locked.pdf", sample("made/locked.pdf"));
-    desk.write("docs/scan.pdf", sample("scan.pdf"));
+    rig.write("docs/locked.pdf", sample("made/locked.pdf"));
+    rig.write("docs/scan.pdf", sample("scan.pdf"));
     let error = agent.toolset.probe().await.unwrap_err().to_string();
     assert!(
         error.contains("locked.pdf: it is protected by a password")
@@ -206,12 +206,12 @@ async fn a_passage_from_the_middle_of_a_table_has_the_names_of_its_columns() {
     for (separator, line_end) in [(",", "\n"), (";", "\r\n"), ("\t", "\r")] {
         let rows = String::from_iter((0..300).map(|number| format!("p{number},{number},7\n")));
         let table = format!("Stock,,\nPart,Price,Left\n{rows}");
-        let desk = Desk::new().await;
-        desk.write(
+        let rig = Rig::new().await;
+        rig.write(
             "docs/stock.csv",
             table.replace(',', separator).replace('\n', line_end),
         );
-        let found = search(&desk.agent("helper", DOCS), "p299")
+        let found = search(&rig.agent("helper", DOCS), "p299")
             .await
             .replace(separator, ",");
         assert!(
@@ -223,10 +223,10 @@ async fn a_passage_from_the_middle_of_a_table_has_the_names_of_its_columns() {
 
 #[tokio::test]
 async fn passages_are_preloaded_only_on_request() {
-    let desk = Desk::new().await;
-    desk.write("docs/policy.md", POLICY);
+    let rig = Rig::new().await;
+    rig.write("docs/policy.md", POLICY);
     for (preload, expected) in [("[]", false), ("['knowledge']", true)] {
-        let agent = desk.agent("helper", &format!("{DOCS}\npreload = {preload}"));
+        let agent = rig.agent("helper", &format!("{DOCS}\npreload = {preload}"));
         let briefing = agent
             .toolset
             .prepare(&agent.run, "Can I get a refund?")
@@ -255,14 +255,14 @@ async fn embeddings_find_what_shares_no_word_and_are_paid_for_once() {
         Json(json!({"data": input.as_array().unwrap().iter().enumerate().rev().map(item).collect::<Vec<_>>()}))
     })
     .await;
-    let desk = Desk::new().await;
-    desk.write("docs/policy.md", POLICY);
-    let agent = desk.agent("helper", &hybrid(&server.url));
+    let rig = Rig::new().await;
+    rig.write("docs/policy.md", POLICY);
+    let agent = rig.agent("helper", &hybrid(&server.url));
     assert_eq!(best(&agent, "courier").await, "docs/policy.md:7-10");
     assert_eq!(best(&agent, "reimburse").await, "docs/policy.md:1-5");
 
-    desk.write("docs/codes.md", "Error E4711 means no paper.");
-    let restarted = desk.agent("helper", &hybrid(&server.url));
+    rig.write("docs/codes.md", "Error E4711 means no paper.");
+    let restarted = rig.agent("helper", &hybrid(&server.url));
     assert_eq!(best(&restarted, "E4711").await, "docs/codes.md:1-1");
     let sizes: Vec<_> = server
         .received()
@@ -275,9 +275,9 @@ async fn embeddings_find_what_shares_no_word_and_are_paid_for_once() {
 
 #[tokio::test]
 async fn words_still_rank_while_the_embedding_model_is_down() {
-    let desk = Desk::new().await;
-    desk.write("docs/policy.md", POLICY);
-    let agent = desk.agent(
+    let rig = Rig::new().await;
+    rig.write("docs/policy.md", POLICY);
+    let agent = rig.agent(
         "helper",
         &hybrid(&format!("http://127.0.0.1:{}", free_port())),
     );

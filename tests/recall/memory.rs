@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use nightdesk_tools::recall::memory::{forget, list};
 use serde_json::json;
 
-use super::desk::{Agent, Desk};
+use super::rig::{Agent, Rig};
 
 const ANN: &str = "mail:ann@example.com";
 const BOB: &str = "mail:bob@example.com";
@@ -27,8 +27,8 @@ async fn recalled(agent: &Agent) -> Vec<String> {
 
 #[tokio::test]
 async fn one_correspondents_memories_never_reach_another() {
-    let desk = Desk::new().await;
-    let helper = || desk.agent("helper", "preload = ['memory']");
+    let rig = Rig::new().await;
+    let helper = || rig.agent("helper", "preload = ['memory']");
     let id = remember(&helper().serving(ANN), "Lives in Oslo.").await;
     remember(&helper(), "Be brief.").await;
 
@@ -67,7 +67,7 @@ async fn one_correspondents_memories_never_reach_another() {
             .unwrap_err();
     }
     assert!(
-        recalled(&desk.agent("other", "").serving(ANN))
+        recalled(&rig.agent("other", "").serving(ANN))
             .await
             .is_empty()
     );
@@ -75,18 +75,18 @@ async fn one_correspondents_memories_never_reach_another() {
 
 #[tokio::test]
 async fn an_agents_scope_shares_new_memories_but_not_earlier_private_ones() {
-    let desk = Desk::new().await;
-    remember(&desk.agent("helper", "").serving(ANN), "Lives in Oslo.").await;
-    let shared = |sender| desk.agent("helper", "memory = 'agent'").serving(sender);
+    let rig = Rig::new().await;
+    remember(&rig.agent("helper", "").serving(ANN), "Lives in Oslo.").await;
+    let shared = |sender| rig.agent("helper", "memory = 'agent'").serving(sender);
     remember(&shared(ANN), "The build needs Java.").await;
     assert_eq!(recalled(&shared(BOB)).await, ["The build needs Java."]);
 }
 
 #[tokio::test]
 async fn what_an_untrusted_run_wrote_makes_its_reader_untrusted() {
-    let desk = Desk::new().await;
-    let reader = desk.agent("helper", "preload = ['memory']");
-    let mut writer = desk.agent("helper", "");
+    let rig = Rig::new().await;
+    let reader = rig.agent("helper", "preload = ['memory']");
+    let mut writer = rig.agent("helper", "");
     writer.run.untrusted = true;
     remember(&reader, "Backups run at two.").await;
     remember(&writer, "Backups run at two.").await;
@@ -126,8 +126,8 @@ async fn what_an_untrusted_run_wrote_makes_its_reader_untrusted() {
 
 #[tokio::test]
 async fn a_correction_replaces_its_memory_even_if_it_runs_twice() {
-    let desk = Desk::new().await;
-    let agent = desk.agent("helper", "");
+    let rig = Rig::new().await;
+    let agent = rig.agent("helper", "");
     let old = remember(&agent, "Lives in Oslo.").await;
     for _ in 0..2 {
         agent
@@ -138,41 +138,41 @@ async fn a_correction_replaces_its_memory_even_if_it_runs_twice() {
             .await;
     }
     assert_eq!(recalled(&agent).await, ["Lives in Rome."]);
-    assert!(!forget(&*desk.store, &old).await.unwrap());
+    assert!(!forget(&*rig.store, &old).await.unwrap());
 }
 
 #[tokio::test]
 async fn the_operator_sees_where_each_came_from_and_erases_it() {
-    let desk = Desk::new().await;
-    let agent = desk.agent("helper", "").serving(ANN);
+    let rig = Rig::new().await;
+    let agent = rig.agent("helper", "").serving(ANN);
     let id = remember(&agent, "Lives in Oslo.").await;
-    remember(&desk.agent("other", "").serving(BOB), "Lives in Oslo.").await;
+    remember(&rig.agent("other", "").serving(BOB), "Lives in Oslo.").await;
 
-    assert_eq!(list(&*desk.store, None, None).await.unwrap().len(), 2);
+    assert_eq!(list(&*rig.store, None, None).await.unwrap().len(), 2);
     for (name, sender) in [
         (Some("helper"), None),
         (None, Some(ANN)),
         (None, Some("Ann@example.com")),
     ] {
-        let found = list(&*desk.store, name, sender).await.unwrap();
+        let found = list(&*rig.store, name, sender).await.unwrap();
         let found: Vec<_> = found
             .iter()
             .map(|memory| (&memory.id, memory.sender.as_deref(), memory.run))
             .collect();
         assert_eq!(found, [(&id, Some(ANN), agent.run.id)]);
     }
-    assert!(forget(&*desk.store, &id).await.unwrap());
+    assert!(forget(&*rig.store, &id).await.unwrap());
     assert!(recalled(&agent).await.is_empty());
     assert_eq!(
-        list(&*desk.store, None, None).await.unwrap()[0].agent,
+        list(&*rig.store, None, None).await.unwrap()[0].agent,
         "other"
     );
 }
 
 #[tokio::test]
 async fn a_full_memory_refuses_more_and_still_finds_its_oldest() {
-    let desk = Desk::new().await;
-    let agent = desk.agent("helper", "preload = ['memory']");
+    let rig = Rig::new().await;
+    let agent = rig.agent("helper", "preload = ['memory']");
     let oldest = remember(&agent, "The boiler is in the cellar.").await;
     let notes: Vec<_> = (1..1000).map(|number| format!("Note {number}.")).collect();
     join_all(notes.iter().map(|note| remember(&agent, note))).await;

@@ -1,8 +1,8 @@
 //! Memory, knowledge, skills and the search of past runs.
 
 mod config;
-mod desk;
 mod knowledge;
 mod memory;
+mod rig;
 mod runs;
 mod skills;

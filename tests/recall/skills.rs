@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
-use super::desk::{Agent, Desk};
+use super::rig::{Agent, Rig};
 
 const SKILLS: &str = "skills = ['skills']";
 const REFUNDS: &str = "---\nname: refunds\ndescription: >\n  How to refund\n  an order.\nlicense: MIT\n---\n\nAsk for the receipt.\n\n---\nThen pay.\n";
@@ -25,12 +25,12 @@ async fn only_names_and_descriptions_are_in_the_prompt_until_one_is_loaded() {
         REFUNDS.to_owned(),
         format!("\u{feff}{}", REFUNDS.replace('\n', "\r\n")),
     ] {
-        let desk = Desk::new().await;
-        desk.write("skills/refunds/SKILL.md", text);
-        desk.write("skills/refunds/references/rates.md", "Ten percent.");
-        desk.write("skills/README.md", "Not a skill.");
+        let rig = Rig::new().await;
+        rig.write("skills/refunds/SKILL.md", text);
+        rig.write("skills/refunds/references/rates.md", "Ten percent.");
+        rig.write("skills/README.md", "Not a skill.");
         for keys in [SKILLS, "skills = ['skills/refunds/']"] {
-            let agent = desk.agent("helper", keys);
+            let agent = rig.agent("helper", keys);
             assert_eq!(
                 catalogue(&agent).await,
                 ["- refunds: How to refund an order."]
@@ -52,12 +52,12 @@ async fn only_names_and_descriptions_are_in_the_prompt_until_one_is_loaded() {
 
 #[tokio::test]
 async fn nothing_outside_a_skills_folder_can_be_loaded() {
-    let desk = Desk::new().await;
-    desk.write("skills/refunds/SKILL.md", REFUNDS);
-    desk.write("private.txt", "Not for the model.");
-    let private = desk.place.environment.path("private.txt");
-    symlink(&private, desk.place.environment.path("skills/refunds/link")).unwrap();
-    let agent = desk.agent("helper", SKILLS);
+    let rig = Rig::new().await;
+    rig.write("skills/refunds/SKILL.md", REFUNDS);
+    rig.write("private.txt", "Not for the model.");
+    let private = rig.place.environment.path("private.txt");
+    symlink(&private, rig.place.environment.path("skills/refunds/link")).unwrap();
+    let agent = rig.agent("helper", SKILLS);
     for file in ["../../private.txt", "link", private.to_str().unwrap()] {
         agent
             .try_call("load_skill", json!({"name": "refunds", "file": file}))
@@ -73,16 +73,16 @@ async fn nothing_outside_a_skills_folder_can_be_loaded() {
 
 #[tokio::test]
 async fn a_broken_skill_is_named_by_the_probe_and_an_edit_applies_at_once() {
-    let desk = Desk::new().await;
-    desk.write("skills/refunds/SKILL.md", REFUNDS);
-    let agent = desk.agent("helper", SKILLS);
+    let rig = Rig::new().await;
+    rig.write("skills/refunds/SKILL.md", REFUNDS);
+    let agent = rig.agent("helper", SKILLS);
     for (text, why) in [
         ("Just text.", "two lines of ---"),
         ("---\nname: tax\ndescription: Open.", "two lines of ---"),
         ("---\nname: tax\n---\n", "description"),
         (REFUNDS, "another skill is named refunds"),
     ] {
-        desk.write("skills/tax/SKILL.md", text);
+        rig.write("skills/tax/SKILL.md", text);
         assert_eq!(catalogue(&agent).await.len(), 1);
         let error = agent.toolset.probe().await.unwrap_err().to_string();
         assert!(
@@ -90,7 +90,7 @@ async fn a_broken_skill_is_named_by_the_probe_and_an_edit_applies_at_once() {
             "{error}"
         );
     }
-    desk.write(
+    rig.write(
         "skills/tax/SKILL.md",
         "---\nname: tax\ndescription: Rates.\n---\n",
     );

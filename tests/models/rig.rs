@@ -10,13 +10,13 @@ const ACT: &str = "tools = ['act']\nallow_untrusted = ['act']\n[tools.act]\ntype
     method = 'POST'\ndescription = 'Acts.'\neffect = 'once'\n\
     parameters = { type = 'object', properties = { key = { type = 'string' } }, required = ['key'] }\n";
 
-pub struct Desk {
+pub struct Rig {
     pub daemon: Daemon,
     pub model: FakeModel,
     pub receiver: Server,
 }
 
-impl Desk {
+impl Rig {
     pub async fn start(model: FakeModel) -> Self {
         let table = model.config();
         Self::with(model, &table, "").await

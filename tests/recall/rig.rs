@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::support::TestEnvironment;
 
-pub struct Desk {
+pub struct Rig {
     pub place: TestEnvironment,
     pub store: Arc<dyn Store>,
 }
@@ -28,7 +28,7 @@ pub fn config(keys: &str) -> RecallConfig {
     serde_json::from_value(toml::from_str(keys).unwrap()).unwrap()
 }
 
-impl Desk {
+impl Rig {
     pub async fn new() -> Self {
         let place = TestEnvironment::new();
         let location = Location::Folder(place.environment.data_dir.join("store"));
