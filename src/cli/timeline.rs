@@ -189,7 +189,7 @@ impl Timeline {
                 format!("{}: {}", Status::from(ending.outcome), ending.reason),
             ),
             Record::Locked { .. }
-            | Record::Snapshotted
+            | Record::Snapshotted { .. }
             | Record::Began(_)
             | Record::Vetted { .. }
             | Record::CallStarted { .. }

@@ -78,7 +78,7 @@ fn is_bookkeeping(record: &Record) -> bool {
     matches!(
         record,
         Record::Locked { .. }
-            | Record::Snapshotted
+            | Record::Snapshotted { .. }
             | Record::Began(_)
             | Record::Vetted { .. }
             | Record::Planned { .. }

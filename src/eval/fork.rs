@@ -40,6 +40,9 @@ pub async fn fork(app: &App, source: &RunRow, order: ForkOrder) -> Result<RunId,
         model: order.model,
         messages: state.conversation.shared_messages(),
         task: state.conversation.opening(),
+        has_cut: state
+            .tools()
+            .contains(nightdesk_core::tool::own::Own::ReadCutText.spec()),
         recorded: trace
             .recordings()
             .filter(|_| !order.live)

@@ -66,6 +66,11 @@ async fn each_event_of_a_burst_has_its_own_precheck_and_only_one() {
     assert_has(&rig.last().text, "urgent");
     assert!(!rig.last().text.contains("idle"));
     assert_eq!(daemon.read("calls").lines().count(), 3);
+
+    daemon.write_script("precheck", "#!/bin/sh\n");
+    daemon.json(&["runs", "retry", text(&runs[0]["id"])]).await;
+    daemon.ended(text(&runs[0]["id"]), "done").await;
+    assert!(!rig.last().text.contains("urgent"));
 }
 
 #[tokio::test]
@@ -189,4 +194,140 @@ async fn a_dead_delivery_can_be_dropped_and_its_run_is_then_pruned() {
         (daemon.api("runs").await == json!([])).then_some(())
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_continuation_keeps_the_threads_turn_and_history_and_knows_what_was_paid() {
+    let release = CancellationToken::new();
+    let gate = release.clone();
+    let rig = Rig::new(move |seen| match seen.index {
+        1 => Answer::calls([
+            (
+                "plan",
+                json!({ "items": [{ "task": "Rest", "done": false }] }),
+            ),
+            ("pay", json!({ "n": 7 })),
+        ])
+        .usage(10, 19_000)
+        .after(gate.clone()),
+        _ => Answer::text("Fine."),
+    })
+    .await;
+    let daemon = rig
+        .project(
+            "trusted = true\nthread = 'one'",
+            "tools = ['plan', 'pay']\nlimits = { tokens = 20000 }",
+        )
+        .serve()
+        .await;
+    daemon
+        .ended(&daemon.task("Use account 42.").await, "done")
+        .await;
+    let long = daemon.task("Migrate.").await;
+    daemon.task("The last word.").await;
+    release.cancel();
+
+    runs_once_all_have_ended(&daemon, 4).await;
+    let continuation = &rig.model.requests()[2].text;
+    assert_has_all(
+        continuation,
+        &[
+            "Use account 42.",
+            "Migrate.",
+            "already made these calls",
+            "/pay ran",
+        ],
+    );
+    assert!(!continuation.contains("The last word."));
+    daemon.json(&["runs", "replay", &long]).await;
+}
+
+#[tokio::test]
+async fn a_continuation_keeps_the_lock_and_its_failure_undoes_the_whole_task() {
+    let release = CancellationToken::new();
+    let gate = release.clone();
+    let rig = Rig::new(move |seen| match seen.index {
+        0 => Answer::calls([
+            (
+                "plan",
+                json!({ "items": [{ "task": "Rest", "done": false }] }),
+            ),
+            ("write_file", json!({ "path": "half.txt", "content": "x" })),
+        ])
+        .after(gate.clone()),
+        2 => Answer::call("finish", json!({ "status": "failed", "reason": "No." })),
+        _ => Answer::text("Fine."),
+    })
+    .await;
+    let project = rig.project("trusted = true", "tools = ['plan', 'write_file']\nworkspace = 'shelf'\nrollback = true\nlimits = { steps = 1 }");
+    project.write("shelf/old.txt", "old");
+    let daemon = project.serve().await;
+    daemon.task("Long.").await;
+    rig.model.wait_for(1).await;
+    for number in 1..=6 {
+        let id = daemon.task(&format!("Short {number}.")).await;
+        daemon.run_when(&id, |run| run["status"] == "waiting").await;
+    }
+    release.cancel();
+
+    let runs = runs_once_all_have_ended(&daemon, 8).await;
+    assert_eq!(runs[7]["status"], "failed");
+    assert!(!daemon.path("shelf/half.txt").exists());
+    for (number, seen) in (1..).zip(&rig.model.requests()[3..]) {
+        assert_has(&seen.task, &format!("Short {number}."));
+    }
+}
+
+#[tokio::test]
+async fn a_retry_after_a_later_run_adds_to_the_thread_only_what_is_new() {
+    let rig = Rig::new(|seen| match seen.index {
+        0 => super::call("pay", 1),
+        1 => Answer::call("finish", json!({ "status": "failed", "reason": "No." })),
+        index => Answer::text(format!("Answer {index}.")),
+    })
+    .await;
+    let daemon = rig
+        .project("trusted = true\nthread = 'one'", "tools = ['pay']")
+        .serve()
+        .await;
+    let first = daemon.task("First.").await;
+    daemon.ended(&first, "failed").await;
+    daemon.ended(&daemon.task("Second.").await, "done").await;
+    daemon.json(&["runs", "retry", &first]).await;
+    daemon.ended(&first, "done").await;
+    daemon.ended(&daemon.task("Third.").await, "done").await;
+
+    let shown = rig.last().text;
+    assert_has_all(&shown, &["Second.", "Answer 2.", "Answer 3."]);
+    assert_eq!(
+        (
+            shown.matches("/pay ran").count(),
+            rig.model.refusals().len()
+        ),
+        (1, 0)
+    );
+}
+
+#[tokio::test]
+async fn a_search_of_past_runs_shows_nothing_that_the_hook_kept_from_models() {
+    let rig = Rig::new(|seen| match (seen.task.contains("Search."), seen.turn) {
+        (true, 0) => Answer::call("search_runs", json!({})),
+        _ => Answer::text("Fine."),
+    })
+    .await;
+    let project = rig.project(
+        "",
+        "tools = ['search_runs']\npast_runs = ['hook']\nhooks = { before_run = ['./hook'] }",
+    );
+    project.write_script("hook", "#!/bin/sh\ncase $(cat) in *block*) echo '{\"decision\":\"block\"}';; *4111*) echo '{\"task\":\"A card.\"}';; esac\n");
+    let daemon = project.serve().await;
+    daemon
+        .ended(&daemon.task("Card 4111-1111.").await, "done")
+        .await;
+    daemon
+        .ended(&daemon.task("block 4111-1111").await, "skipped")
+        .await;
+    daemon.ended(&daemon.task("Search.").await, "done").await;
+    assert_has_all(&rig.last().last, &["2 of the newest", "A card."]);
+    assert!(!rig.last().last.contains("4111-1111"));
 }

@@ -134,6 +134,11 @@ pub fn lock(name: &str, under: &[RunId]) -> Key {
     under.iter().fold(locks().and(name), Key::and)
 }
 
+/// The runs that wait for a lock, oldest first.
+pub fn lock_line(lock: &Key) -> Key {
+    Key::new("lock-line").and(lock)
+}
+
 /// The sub-agents that wait for a lock while a run above them holds another.
 pub fn lock_waits() -> Key {
     Key::new("lock-waits")

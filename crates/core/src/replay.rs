@@ -78,6 +78,8 @@ fn follows(record: &Record, action: &Action, state: &State) -> bool {
         (Record::Decided(recorded) | Record::Ended(recorded), Action::Exhaust(own)) => {
             recorded.cause == Cause::Cancelled || recorded.cause == own.cause
         }
+        // Whether the next call fits hangs on the model's config, which the journal does not hold.
+        (Record::Ended(recorded), Action::Ask(_)) => recorded.cause == Cause::TokenLimit,
         // The outcome of what it has begun.
         (Record::Replied { .. } | Record::ModelFailed { .. }, Action::WriteOff) => true,
         (Record::ModelFailed { failure, .. }, Action::Ask(_)) => *failure == ModelFailure::Outage,
@@ -98,7 +100,7 @@ fn follows(record: &Record, action: &Action, state: &State) -> bool {
             | Record::Answered(_)
             | Record::Returned(_)
             | Record::Locked { .. }
-            | Record::Snapshotted
+            | Record::Snapshotted { .. }
             | Record::Spent { .. }
             | Record::LeftOut(_)
             | Record::Isolated { .. },

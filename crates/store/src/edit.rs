@@ -150,6 +150,7 @@ impl<'a> Edit<'a> {
         let leased = || leased.ok_or(StoreError::LeaseLost);
         match op {
             Op::Enqueue(new) => self.enqueue(new)?,
+            Op::PassTurn(heir) => self.run(heir)?.place = self.run(leased()?)?.place,
             Op::Append(record) => self.append(leased()?, record)?,
             Op::Progress(usage) => {
                 let row = &mut self.run(leased()?)?.row;

@@ -16,6 +16,7 @@ use crate::id::RunId;
 use crate::model::Message;
 use crate::run::{Arrival, Entry, EventRef, HistoryPart, Log, Record, State, Voice};
 use crate::store::{Holder, Json, NewRun, Op, StoreError};
+use std::collections::HashSet;
 
 /// Lets a reader find the few records that refer to something without parsing the others.
 const STARTS_WITH_REFERENCES: &str = r#"{"refers":"#;
@@ -119,6 +120,13 @@ pub fn holds<'a>(run: RunId, records: impl IntoIterator<Item = &'a Record>) -> V
         match record {
             Record::Arrived(arrival) | Record::Joined(arrival) => {
                 owners.insert(arrival.event_at.owner);
+                owners.extend(
+                    arrival
+                        .lineage
+                        .iter()
+                        .flat_map(|it| &it.history)
+                        .map(|log| log.id),
+                );
                 owners.extend(arrival.files.iter().filter_map(|file| file.owner));
                 owners.extend(
                     arrival
@@ -231,6 +239,7 @@ pub fn messages(logs: &[Log], facts: &Facts) -> Decided<Vec<Message>> {
             messages.extend(part.messages);
         }
     }
+    make_call_ids_unique(&mut messages);
     let mut room = MEDIA_IN_HISTORY;
     for message in messages.iter_mut().rev() {
         if let Message::User(content) = message {
@@ -239,6 +248,29 @@ pub fn messages(logs: &[Log], facts: &Facts) -> Decided<Vec<Message>> {
         }
     }
     Ok(messages)
+}
+
+/// Runs that did not see each other's calls may have used the same ids, which providers refuse.
+fn make_call_ids_unique(messages: &mut [Message]) {
+    let (mut used, mut latest) = (HashSet::new(), Vec::new());
+    for (index, message) in messages.iter_mut().enumerate() {
+        match message {
+            Message::Assistant(turn) => {
+                for call in &mut turn.calls {
+                    if !used.insert(call.id.clone()) {
+                        (call.id, turn.native) = (format!("earlier_{index}_{}", used.len()), None);
+                        used.insert(call.id.clone());
+                    }
+                }
+                latest = turn.calls.iter().map(|call| call.id.clone()).collect();
+            }
+            Message::Results(results) => results
+                .iter_mut()
+                .zip(latest.drain(..))
+                .for_each(|(result, id)| result.call_id = id),
+            Message::User(_) => {}
+        }
+    }
 }
 
 pub fn entries(run: RunId, facts: &Facts) -> Decided<Vec<Entry>> {

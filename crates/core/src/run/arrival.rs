@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Log;
 use super::{Allowance, Audience, Fork};
 use crate::event::Event;
 use crate::event::Origin;
@@ -139,6 +140,9 @@ pub struct Lineage {
     /// Of the further events that the earlier runs of its chain took in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub joined: Vec<Origin>,
+    /// For a continuation, the thread's history as the first run of its chain found it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Log>,
 }
 
 impl Lineage {
@@ -156,6 +160,7 @@ impl Lineage {
             used_before: Usage::default(),
             is_under_lock: false,
             joined: Vec::new(),
+            history: Vec::new(),
         }
     }
 }

@@ -107,6 +107,8 @@ pub struct Conversation {
     messages: Arc<Vec<Message>>,
     /// How many of the first messages are the thread's, until one of those is changed.
     inherited: Option<usize>,
+    /// How many of the first messages an earlier ending gave to the thread.
+    handed_on: Option<usize>,
     /// The files that hold more of a result than its message does.
     whole_results: BTreeSet<String>,
     labels: Vec<Label>,
@@ -132,6 +134,7 @@ impl Conversation {
             window,
             messages: Arc::default(),
             inherited: None,
+            handed_on: None,
             whole_results: BTreeSet::new(),
             labels: Vec::new(),
             opening: 0,
@@ -204,6 +207,19 @@ impl Conversation {
             .flat_map(|content| &mut content.media);
         files.for_each(|file| *file = file.shared_from(self.run));
         messages
+    }
+
+    /// A turn whose calls are still open counts as not handed on, as its results are yet to come.
+    pub(super) fn mark_handed_on(&mut self, has_open_calls: bool) {
+        self.handed_on = self
+            .messages
+            .len()
+            .checked_sub(has_open_calls.into())
+            .filter(|count| *count > 0);
+    }
+
+    pub fn handed_on(&self) -> Option<usize> {
+        self.handed_on
     }
 
     pub fn inherited(&self) -> Option<usize> {
@@ -371,7 +387,7 @@ impl Conversation {
         };
         self.labels.splice(..end, kept.iter().map(label));
         Arc::make_mut(&mut self.messages).splice(..end, kept);
-        self.inherited = None;
+        (self.inherited, self.handed_on) = (None, None);
         self.stable_from = self.messages.len();
     }
 

@@ -26,6 +26,9 @@ pub struct Ending {
     /// Whose the run was, so that a search need read only a journal's last record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<Owner>,
+    /// What models are shown in place of the run's title, if the `before_run` hook changed or stopped its task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub screened_title: Option<String>,
     /// It was a dry run or a trial.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_test: bool,
@@ -90,6 +93,7 @@ impl Ending {
             continued_in: None,
             diff: None,
             owner: None,
+            screened_title: None,
             was_test: false,
         }
     }

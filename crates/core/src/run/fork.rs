@@ -17,6 +17,9 @@ pub struct Fork {
     pub messages: Vec<Message>,
     /// The index of the task in `messages`.
     pub task: usize,
+    /// Some message is cut, and points to a file.
+    #[serde(default)]
+    pub has_cut: bool,
     /// For the calls that a dry run does not make.
     pub recorded: Vec<Recording>,
 }

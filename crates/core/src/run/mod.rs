@@ -42,7 +42,7 @@ pub use record::{
     Answer, CallOutcome, ChildPurpose, Decision, Destination, Entry, Finished, ModelFailure, Note,
     Nudge, Omission, Part, Pending, Purpose, Record, Report, Setup, Subject, Voice,
 };
-pub use state::{Attempt, Draft, Prompt, Question, Reservation, State};
+pub use state::{Attempt, Draft, HeldLock, Prompt, Question, Reservation, State};
 pub use successor::{Inheritance, Successor, successor};
 pub use unknown::{UnknownCall, canonical};
 pub use workflow_step::{DELEGATE, WorkflowStep};

@@ -35,7 +35,11 @@ pub enum Record {
         under: Vec<RunId>,
     },
     /// The workspace was copied, for a rollback.
-    Snapshotted,
+    Snapshotted {
+        /// The earlier run of its chain of continuations that made the copy.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<RunId>,
+    },
     Began(Box<Setup>),
     Noted(Note),
     /// Written before a model call, with what the call may cost.
@@ -228,7 +232,7 @@ pub enum Voice {
     Event,
     /// The run that this one continues.
     Predecessor,
-    /// An operator's instruction or a further event that an earlier run of the task was given.
+    /// What an earlier run of the task was told by operators and further events, and the calls that it made.
     Inherited,
     Harness(Nudge),
 }

@@ -66,6 +66,8 @@ pub struct State {
     pub heard_from: Vec<Origin>,
     /// What operators and further events have added to the task.
     pub directions: Vec<String>,
+    /// One line for each call that has changed something, or may have, and for each sub-agent.
+    pub changes: Vec<String>,
     /// The files of all the events that it has taken in.
     pub received_files: Vec<Media>,
     /// Unscreened events that were cancelled with the run. A retry takes them up.
@@ -84,8 +86,9 @@ pub struct Attempt {
     pub steps: u32,
     pub worked: Duration,
     pub usage: Usage,
-    pub lock: Option<Key>,
-    pub has_snapshot: bool,
+    pub lock: Option<HeldLock>,
+    /// The run whose snapshot a failure would restore.
+    pub snapshot: Option<RunId>,
     pub isolated_at: Option<u32>,
     pub question: Option<Question>,
     pub children: BTreeMap<RunId, (ChildPurpose, Allowance)>,
@@ -103,6 +106,18 @@ pub struct Attempt {
     pub(super) broken_turns: u32,
     pub(super) too_long: u32,
     pub(super) failed_checks: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HeldLock {
+    pub name: String,
+    pub under: Vec<RunId>,
+}
+
+impl HeldLock {
+    pub fn key(&self) -> Key {
+        crate::keys::lock(&self.name, &self.under)
+    }
 }
 
 /// What a person made of a draft.
@@ -196,6 +211,7 @@ impl State {
             unheard: Vec::new(),
             heard_from: Vec::new(),
             directions: Vec::new(),
+            changes: Vec::new(),
             cancelled_events: Vec::new(),
             batches: 0,
             held_notes: Vec::new(),

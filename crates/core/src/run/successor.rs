@@ -6,6 +6,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::HeldLock;
 use super::{
     Allowance, Arrival, Fork, Lineage, Mode, Note, Place, Record, Screening, State, Voice,
 };
@@ -170,6 +171,9 @@ fn lineage(state: &State, workspace: Place, id: RunId, kind: &Successor) -> Line
             Child { .. } | LateEvent(_) | Fork { .. } => 0,
         },
         set_by: matches!(kind, FollowUp { .. }).then_some(state.id),
+        history: (state.setup.iter().filter(|_| is_continuation))
+            .flat_map(|setup| setup.history_at.clone())
+            .collect(),
         first: is_continuation.then_some(head),
         continuations: if is_continuation {
             own.continuations + 1
@@ -208,14 +212,36 @@ fn records(state: &State, kind: &Successor) -> Vec<Record> {
     let directions = state.directions.iter().filter(|text| !is_unheard(text));
     let attached = state.attached.iter().map(|file| file.shared_from(state.id));
     let follow_up = state.follow_up.zip(state.follow_up_due);
+    let changes = (!state.changes.is_empty()).then(|| {
+        format!(
+            "An earlier run of this task has already made these calls:\n{}",
+            state.changes.join("\n")
+        )
+    });
+    let lock = state
+        .attempt
+        .lock
+        .clone()
+        .map(|HeldLock { name, under }| Record::Locked { name, under });
     let handover = format!(
         "An earlier run began this task and reached a limit. Go on from where it stopped.\n{last_words}\n{}",
         state.plan_text()
     );
     (plan.into_iter())
+        .chain(lock)
+        .chain(
+            state
+                .attempt
+                .snapshot
+                .map(|by| Record::Snapshotted { by: Some(by) }),
+        )
         .chain(attached.map(Record::Attached))
         .chain(follow_up.map(|(run, due)| Record::FollowUpSet { run, due }))
-        .chain(directions.map(|text| Record::Noted(Note::new(Voice::Inherited, text))))
+        .chain(
+            directions
+                .chain(&changes)
+                .map(|text| Record::Noted(Note::new(Voice::Inherited, text))),
+        )
         .chain([Record::Noted(Note::new(Voice::Predecessor, handover))])
         .collect()
 }

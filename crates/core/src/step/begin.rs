@@ -148,7 +148,8 @@ fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<(Setup, Vec<Op>),
         notes_bytes: 2 * window.result_bytes(),
         earlier_files: if uses_files { &history.files } else { &[] },
     };
-    if opening.is_cut() || history.has_cut {
+    if opening.is_cut() || history.has_cut || arrival.fork.as_ref().is_some_and(|fork| fork.has_cut)
+    {
         Own::offer_reader(&mut tools);
     }
     let opening = or_return!(
@@ -176,19 +177,16 @@ fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<(Setup, Vec<Op>),
     Ok(Ok((setup, shown.writes)))
 }
 
-/// A continuation starts afresh, as it is the length of the conversation that it escapes.
 fn history(run: &Context, agent: &AgentPolicy) -> Decided<History> {
-    match run
-        .row
-        .thread
-        .as_ref()
-        .filter(|_| run.state.lineage.continuations == 0 && agent.steps.is_empty())
-    {
-        Some(thread) => {
-            thread::history(thread, run.state.audience.owner.sender.as_ref(), run.facts)
-        }
-        None => Ok(History::default()),
+    let Some(thread) = run.row.thread.as_ref().filter(|_| agent.steps.is_empty()) else {
+        return Ok(History::default());
+    };
+    let mut history = thread::history(thread, run.state.audience.owner.sender.as_ref(), run.facts)?;
+    // A continuation is spared the conversation of the run before it, which is in the thread by now.
+    if run.state.lineage.continuations > 0 {
+        (history.logs, history.files) = (run.state.lineage.history.clone(), Vec::new());
     }
+    Ok(history)
 }
 
 fn audience(run: &Context, history: &History) -> Audience {

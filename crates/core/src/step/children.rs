@@ -212,6 +212,7 @@ pub(super) fn continuation(run: &Context, id: RunId, last_words: &str) -> Vec<Op
         Successor::Continuation(last_words.to_owned()),
         Vec::new(),
     );
+    ops.extend(run.row.thread.as_ref().map(|_| Op::PassTurn(id)));
     if let Place::Run(owner) = workspace::place(run) {
         let until = run.env.now + run.policy.daemon.retention + Duration::from_hours(7 * 24);
         ops.push(Op::put(keys::kept_workspace(owner), &id, Some(until)));
@@ -278,7 +279,7 @@ fn event_row(run: &Context, id: RunId, Arrival { event, task, .. }: &Arrival) ->
         run.trigger(),
         event,
         &(run.policy.layout)(event),
-        task.as_deref(),
+        task.as_deref().and_then(|text| text.split("\n\n").next()),
     );
     NewRun {
         title,

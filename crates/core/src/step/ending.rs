@@ -2,15 +2,18 @@
 
 use super::context::Context;
 use super::deliver::{self, Results};
+use super::hooks::{self, Hook};
 use super::{Step, Then, children, history, locks, notices, requests, rollback, workspace};
 use crate::event::Outcome;
 use crate::facts::{Decided, Query};
 use crate::job::{FileTask, Job};
 use crate::outbox::alerts::Alert;
 use crate::policy::Source;
+use crate::run::HeldLock;
 use crate::run::{Cause, Ending, Place, Post, Record, Report, Stage};
 use crate::store::{Key, Op};
 use crate::submission::Ended;
+use crate::text::excerpt;
 use crate::tool::SideEffect;
 use crate::{budget, keys};
 
@@ -57,7 +60,7 @@ pub(super) fn end(run: &Context, mut ending: Ending) -> Decided<Step> {
     Ok(step.and(close(
         run,
         ending,
-        Vec::from_iter(state.attempt.lock.clone()),
+        Vec::from_iter(state.attempt.lock.as_ref().map(HeldLock::key)),
     )?))
 }
 
@@ -66,6 +69,7 @@ pub(super) fn close(run: &Context, mut ending: Ending, locks: Vec<Key>) -> Decid
     let state = run.state;
     ending.untrusted = state.untrusted;
     ending.owner = Some(state.audience.owner.clone());
+    ending.screened_title = screened_title(run);
     ending.was_test = state.arrival.mode.is_test();
     let (outcome, is_answer) = (ending.outcome, answers_the_event(run, &ending));
     let step = match outcome {
@@ -89,7 +93,7 @@ pub(super) fn close(run: &Context, mut ending: Ending, locks: Vec<Key>) -> Decid
         .write(cancel_children(run)?)
         .write(cancel_follow_up(run, outcome)?)
         .write(requests::forget(run))
-        .write(locks::release(run, locks)?)
+        .write(locks::release(run, locks, ending.continued_in)?)
         .write([
             budget::count_ending(outcome.into(), run.env.now),
             Op::Progress(state.usage),
@@ -100,6 +104,16 @@ pub(super) fn close(run: &Context, mut ending: Ending, locks: Vec<Key>) -> Decid
         ])
         .then(Then::End(tidying(run, &ending)))
         .record(Record::Ended(ending)))
+}
+
+/// A title comes from the raw event, so it may hold what the `before_run` hook keeps from models.
+fn screened_title(run: &Context) -> Option<String> {
+    match (&run.state.setup, &run.state.arrival.task) {
+        _ if !hooks::exists(run, Hook::BeforeRun) => None,
+        (Some(setup), Some(task)) if setup.opening.text.starts_with(task) => None,
+        (Some(setup), _) => Some(excerpt(&setup.opening.text, 80)),
+        (None, _) => Some("(not shown)".to_owned()),
+    }
 }
 
 /// Whether this ending is the task's, and not only that of a part of it.
@@ -233,10 +247,11 @@ fn tidying(run: &Context, ending: &Ending) -> Vec<Job> {
         && run.row.parent.is_none()
         && matches!(workspace::place(run), Place::Run(_));
     let tasks = [
-        state
+        (state
             .attempt
-            .has_snapshot
-            .then_some(FileTask::DropSnapshot(run.row.id)),
+            .snapshot
+            .filter(|_| ending.continued_in.is_none()))
+        .map(FileTask::DropSnapshot),
         drops_checkout.then_some(FileTask::Remove),
     ];
     tasks

@@ -10,6 +10,7 @@ use crate::model::{Media, Message};
 use crate::run::{Contribution, Draft, History, HistoryPart, Log, Setup, State};
 use crate::store::Op;
 use crate::text::cut_middle;
+use crate::text::excerpt;
 use crate::tool::own::Own;
 use crate::{keys, thread};
 
@@ -77,9 +78,24 @@ pub(super) fn hand_on(run: &Context) -> Decided<Vec<Op>> {
         }
         Addition::Extends(start) | Addition::Follows(start) => start,
     };
+    let is_resumed =
+        matches!(addition, Addition::Follows(_)) && state.conversation.handed_on().is_some();
+    let resumption = is_resumed.then(|| {
+        Message::user(format!(
+            "This earlier task was taken up again: {}",
+            excerpt(&setup.opening.text, 200)
+        ))
+    });
     ops.push(thread::append(
         &mut history.logs,
-        &part([state.history_from(start), draft_notes(state)].concat()),
+        &part(
+            [
+                Vec::from_iter(resumption),
+                state.history_from(start),
+                draft_notes(state),
+            ]
+            .concat(),
+        ),
         env,
     ));
     let needed = match state.has_handed_off {
@@ -122,7 +138,12 @@ fn addition(state: &State, setup: &Setup, history: &History) -> Addition {
             .inherited()
             .map_or(Addition::Replaces, Addition::Extends)
     } else {
-        Addition::Follows(state.conversation.opening())
+        Addition::Follows(
+            state
+                .conversation
+                .handed_on()
+                .unwrap_or(state.conversation.opening()),
+        )
     }
 }
 

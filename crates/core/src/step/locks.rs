@@ -7,12 +7,18 @@ use serde::{Deserialize, Serialize};
 use super::context::Context;
 use super::{Step, Wait};
 use crate::facts::Decided;
+use crate::facts::Query;
 use crate::id::RunId;
 use crate::keys;
 use crate::outbox::alerts::Alert;
 use crate::policy::AgentPolicy;
 use crate::run::{Cause, Record};
+use crate::store::Status;
 use crate::store::{Key, Op};
+use std::time::Duration;
+
+const LINE_LOOKED_AT: usize = 16;
+const LINE_LASTS: Duration = Duration::from_hours(30 * 24);
 
 /// A sub-agent that waits for a lock. The runs above it wait for it, and keep their own locks.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -40,10 +46,29 @@ pub(super) fn take(run: &Context, agent: &AgentPolicy) -> Decided<Option<Step>> 
         }
     };
     let unchanged = run.facts.unchanged(&key)?;
+    let place = keys::lock_line(&key).and(run.row.id);
+    let in_line = Op::put(place.clone(), &run.row.id, Some(run.env.now + LINE_LASTS));
     let Some(holder) = holder else {
+        let (first, ended) = first_in_line(run, &key)?;
+        if let Some(first) = first {
+            let look_at = run.env.now + Duration::from_secs(1);
+            return Ok(Some(
+                Step::park(Wait::LockLine {
+                    name,
+                    key,
+                    first,
+                    look_at,
+                })
+                .write([unchanged, in_line]),
+            ));
+        }
         let step = Step::of(Record::Locked { name, under })
             .write([unchanged, Op::put(key, &run.row.id, None)]);
-        return Ok(Some(step.write(note_wait(run, None)?)));
+        return Ok(Some(
+            step.write(ended)
+                .write([Op::Delete(place)])
+                .write(note_wait(run, None)?),
+        ));
     };
     if run.state.lineage.is_under_lock && leads_back(holder, ancestors, &waiters(run)?) {
         let reason = format!(
@@ -66,17 +91,57 @@ pub(super) fn take(run: &Context, agent: &AgentPolicy) -> Decided<Option<Step>> 
     }
     Ok(Some(
         Step::park(Wait::Lock { name, key, holder })
-            .write([unchanged])
+            .write([unchanged, in_line])
             .write(note_wait(run, Some(holder))?),
     ))
 }
 
-/// For the commit that ends the run.
-pub(super) fn release(run: &Context, locks: Vec<Key>) -> Decided<Vec<Op>> {
-    let free = locks
+/// For the commit that ends the run. A continuation takes its locks over.
+pub(super) fn release(run: &Context, locks: Vec<Key>, heir: Option<RunId>) -> Decided<Vec<Op>> {
+    let free = |lock: Key| {
+        [
+            heir.map_or_else(
+                || Op::Delete(lock.clone()),
+                |heir| Op::put(lock.clone(), &heir, None),
+            ),
+            Op::Signal(lock),
+        ]
+    };
+    Ok(locks
         .into_iter()
-        .flat_map(|lock| [Op::Delete(lock.clone()), Op::Signal(lock)]);
-    Ok(free.chain(note_wait(run, None)?).collect())
+        .flat_map(free)
+        .chain(note_wait(run, None)?)
+        .collect())
+}
+
+/// A freed lock wakes all who wait for it. Gives an older one that is on its way to take it, and
+/// the writes that forget those that have ended.
+fn first_in_line(run: &Context, lock: &Key) -> Decided<(Option<RunId>, Vec<Op>)> {
+    let (mut older, mut ended) = (Vec::new(), Vec::new());
+    for (key, waiter) in run.facts.scan(keys::lock_line(lock), LINE_LOOKED_AT)? {
+        older.extend(
+            Some((key, waiter.parse::<RunId>()?)).filter(|(_, waiter)| *waiter < run.row.id),
+        );
+    }
+    run.facts
+        .require(older.iter().map(|(_, waiter)| Query::Run(*waiter)))?;
+    for (key, waiter) in older {
+        match run.facts.run(waiter)?.filter(|row| !row.status.has_ended()) {
+            None => ended.push(Op::Delete(key.clone())),
+            Some(row)
+                if row.status != Status::Waiting
+                    && run
+                        .policy
+                        .agents
+                        .get(&row.agent)
+                        .is_some_and(|it| it.is_connected) =>
+            {
+                return Ok((Some(waiter), ended));
+            }
+            Some(_) => {}
+        }
+    }
+    Ok((None, ended))
 }
 
 fn waiters(run: &Context) -> Decided<Vec<Waiter>> {

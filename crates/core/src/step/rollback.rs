@@ -11,7 +11,7 @@ use crate::policy::AgentPolicy;
 use crate::run::{Cause, Ending, Record};
 
 pub(super) fn take_snapshot(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
-    if !agent.rollback || run.is_dry() || run.state.attempt.has_snapshot {
+    if !agent.rollback || run.is_dry() || run.state.attempt.snapshot.is_some() {
         return Ok(Step::default());
     }
     Ok(
@@ -20,7 +20,7 @@ pub(super) fn take_snapshot(run: &Context, agent: &AgentPolicy) -> Decided<Step>
             workspace::folder(run),
             FileTask::TakeSnapshot(run.row.id),
         )? {
-            Ok(()) => Step::of(Record::Snapshotted).then(Then::Save),
+            Ok(()) => Step::of(Record::Snapshotted { by: None }).then(Then::Save),
             Err(error) => run.fail(Cause::Workspace, error),
         },
     )
@@ -29,13 +29,13 @@ pub(super) fn take_snapshot(run: &Context, agent: &AgentPolicy) -> Decided<Step>
 /// Notes in the ending what the run changed, and undoes that unless the run went well. The note
 /// must be safe before the files change, so it may first give a step that saves it.
 pub(super) fn settle(run: &Context, ending: &mut Ending) -> Decided<Option<Step>> {
-    if !run.state.attempt.has_snapshot {
+    let Some(snapshot) = run.state.attempt.snapshot else {
         return Ok(None);
-    }
+    };
     let job = |task| Job::Files(workspace::folder(run), task);
     let undoes = matches!(ending.outcome, Outcome::Failed | Outcome::Cancelled);
     if ending.diff.is_none() {
-        let diff = output!(run.facts, job(FileTask::Diff(run.row.id)), Text);
+        let diff = output!(run.facts, job(FileTask::Diff(snapshot)), Text);
         ending.diff = Some(diff.map_or_else(
             |error| format!("The changes cannot be shown: {error}"),
             |diff| run.env.mask(diff),
@@ -45,7 +45,7 @@ pub(super) fn settle(run: &Context, ending: &mut Ending) -> Decided<Option<Step>
         }
     }
     if undoes {
-        let restored = output!(run.facts, job(FileTask::Restore(run.row.id)), Restored).cloned();
+        let restored = output!(run.facts, job(FileTask::Restore(snapshot)), Restored).cloned();
         let Restored { aside, error } = restored.unwrap_or_else(|error| Restored {
             aside: None,
             error: Some(error.to_string()),

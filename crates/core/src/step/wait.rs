@@ -19,6 +19,13 @@ pub enum Wait {
         key: Key,
         holder: RunId,
     },
+    /// The lock is free, and an older run is about to take it.
+    LockLine {
+        name: String,
+        key: Key,
+        first: RunId,
+        look_at: Timestamp,
+    },
     /// A follow-up waits for the history of the run that set it.
     History {
         key: Key,
@@ -70,6 +77,7 @@ impl Wait {
     pub fn until(&self) -> Option<Timestamp> {
         match self {
             Self::Start(time)
+            | Self::LockLine { look_at: time, .. }
             | Self::History { look_at: time, .. }
             | Self::Service { retry_at: time, .. }
             | Self::ModelRetry { retry_at: time, .. }
@@ -87,7 +95,9 @@ impl Wait {
     fn signal(&self) -> Option<Key> {
         match self {
             Self::Pause(target) => Some(target.key()),
-            Self::Lock { key, .. } | Self::History { key, .. } => Some(key.clone()),
+            Self::Lock { key, .. } | Self::LockLine { key, .. } | Self::History { key, .. } => {
+                Some(key.clone())
+            }
             Self::ModelPause { model, .. } => Some(keys::model_is_back(model)),
             Self::Service { .. } | Self::BudgetSpent { .. } | Self::Window { .. } => {
                 Some(keys::config_changed())
@@ -121,6 +131,9 @@ impl fmt::Display for Wait {
             Self::Start(time) => write!(f, "it starts at {time:.0}"),
             Self::Pause(target) => write!(f, "{target} is paused"),
             Self::Lock { name, holder, .. } => write!(f, "run {holder} has the lock `{name}`"),
+            Self::LockLine { name, first, .. } => {
+                write!(f, "run {first} is next at the lock `{name}`")
+            }
             Self::History { .. } => write!(f, "it waits for the run that set it to end"),
             Self::Service { error, .. } => write!(f, "{error}"),
             Self::ModelRetry { error, .. } => write!(f, "the model is unavailable: {error}"),

@@ -68,6 +68,8 @@ pub enum Holder {
 pub enum Op {
     /// Refused with `Conflict` if the id is taken.
     Enqueue(NewRun),
+    /// Gives this run, which is in the same thread, the leased run's place there.
+    PassTurn(RunId),
     Append(Json),
     /// A step was finished: sets the run's total usage and clears its crash count.
     Progress(Usage),

@@ -63,7 +63,8 @@ impl Needs {
             // A signal must not pass between a run's last look and its parking.
             Op::Park { signal, .. } => self.names.extend(signal.iter().map(Key::to_string)),
             Op::Signal(signal) => self.signals.extend([signal.clone()]),
-            Op::Post { run, .. }
+            Op::PassTurn(run)
+            | Op::Post { run, .. }
             | Op::Reopen { run, .. }
             | Op::Rewrite { run, .. }
             | Op::PutBlob { run, .. } => self.runs.extend([run]),

@@ -76,10 +76,11 @@ impl SearchRuns {
         rows.retain(|row| row.status.has_ended());
         rows.sort_by_key(|row| Reverse(row.id));
         let mut runs = Vec::new();
-        for row in rows.into_iter().take(DEPTH) {
+        for mut row in rows.into_iter().take(DEPTH) {
             let Some(ending) = self.ending(&row).await? else {
                 continue;
             };
+            row.title = ending.screened_title.unwrap_or(row.title);
             let owner = ending.owner.unwrap_or_default();
             if !ending.was_test && audience.may_review(&owner) {
                 runs.push(PastRun {

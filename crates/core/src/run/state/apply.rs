@@ -1,21 +1,19 @@
 //! What each record does to the state.
 
 use std::mem::take;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Attempt, Outage, Question, Reservation, State};
-use crate::keys;
 use crate::model::Message;
 use crate::run::{
-    Batch, CallOutcome, ChildPurpose, Compaction, Conversation, Ending, Entry, Limits, Record,
-    Setup, Stage,
+    Batch, CallOutcome, Cause, ChildPurpose, Compaction, Conversation, Ending, Entry, Limits,
+    Omission, Part, Record, Setup, Stage,
 };
-use crate::run::{Cause, Omission, Part};
 use crate::secrets::Secrets;
 use crate::text::excerpt;
 use crate::tool::own::Own;
 use crate::usage::Usage;
-use std::sync::Arc;
 
 impl State {
     pub fn apply(&mut self, Entry { at, record }: Entry) {
@@ -32,8 +30,10 @@ impl State {
         match record {
             Record::Arrived(_) => {}
             Record::Joined(arrival) => self.joined.push_back(*arrival),
-            Record::Locked { name, under } => self.attempt.lock = Some(keys::lock(&name, &under)),
-            Record::Snapshotted => self.attempt.has_snapshot = true,
+            Record::Locked { name, under } => {
+                self.attempt.lock = Some(super::HeldLock { name, under })
+            }
+            Record::Snapshotted { by } => self.attempt.snapshot = Some(by.unwrap_or(self.id)),
             Record::Began(setup) => self.begin(*setup),
             Record::Noted(note) => self.note(note),
             Record::Asking {
@@ -172,6 +172,7 @@ impl State {
             Record::Ended(ending) => {
                 // The ending gave them to another run.
                 (self.joined, self.unheard) = Default::default();
+                self.conversation.mark_handed_on(self.batch.is_some());
                 self.attempt.ending = Some(ending);
             }
             Record::Retried { limits } => self.retry(limits),
@@ -260,7 +261,16 @@ impl State {
             }
         }
         let has_answered = matches!(self.conversation.messages().last(), Some(Message::Assistant(turn)) if turn.calls.is_empty());
-        if before.has_snapshot {
+        if before.ending.is_some_and(|it| it.cause == Cause::Cancelled)
+            && self.follow_up.take().is_some()
+        {
+            self.follow_up_due = None;
+            self.tell(
+                "Your follow-up was cancelled with the run. Set it again if it is still needed."
+                    .to_owned(),
+            );
+        }
+        if before.snapshot.is_some() {
             self.tell(
                 "The run was stopped, and your changes to the workspace were undone. Start again."
                     .to_owned(),

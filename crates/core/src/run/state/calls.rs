@@ -9,6 +9,8 @@ use crate::run::{
     Answer, Batch, CallOutcome, ChildPurpose, Decision, Ending, Report, Slot, Stage, Subject,
     canonical,
 };
+use crate::text::excerpt;
+use crate::tool::SideEffect;
 
 impl State {
     pub(super) fn open_batch(&mut self, calls: Vec<ToolCall>, width: usize) {
@@ -34,6 +36,9 @@ impl State {
         content: Content,
         output: Option<Value>,
     ) {
+        let slot = self.batch.as_ref().and_then(|batch| batch.slots.get(call));
+        self.changes
+            .extend(slot.and_then(|slot| change(slot, outcome, &content.text)));
         let (mut made, has_doubts) = (None, !self.unresolved.is_empty());
         self.edit_slot(call, |slot| {
             let (tool, arguments) = slot.target();
@@ -200,4 +205,21 @@ fn objection(review: &Ending) -> Option<String> {
         Some(verdict) => Some(verdict["feedback"].as_str().unwrap_or_default().to_owned()),
         None => Some(format!("the reviewer gave no verdict: {}", review.reason)),
     }
+}
+
+fn change(slot: &Slot, outcome: CallOutcome, result: &str) -> Option<String> {
+    let may_change = matches!(
+        slot.stage,
+        Stage::WithChild | Stage::Started(SideEffect::Once | SideEffect::Idempotent)
+    );
+    let (tool, arguments) = slot.target();
+    let is_worth_telling =
+        may_change && (outcome != CallOutcome::Failed || slot.stage == Stage::WithChild);
+    is_worth_telling.then(|| {
+        format!(
+            "- {tool}({}) gave: {}",
+            excerpt(&arguments.to_string(), 300),
+            excerpt(result, 300)
+        )
+    })
 }
