@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use nightdesk_triggers::mail::message::{Content, Head};
+use nightdesk_triggers::mail::message::{Content, Head, automatic};
 
 use super::quotes::trim;
 use crate::support::corpus;
@@ -39,7 +39,7 @@ fn every_mail_parses_and_only_automatic_mail_counts_as_such() {
     let (bounces, mixed) = (corpus("sisimai-bounces"), corpus("mikel-mail"));
     let (mut automatic, mut ordinary) = (Vec::new(), Vec::new());
     for (name, raw) in files(&bounces).into_iter().chain(files(&mixed)) {
-        let sign = parse(&name, &raw).0.automatic();
+        let sign = automatic::sign(&parse(&name, &raw).0);
         match name.starts_with("bsd/")
             || name.starts_with("multipart_report")
             || STRAY_BOUNCES.contains(&name.as_str())

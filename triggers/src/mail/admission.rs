@@ -10,14 +10,17 @@ use nightdesk_core::text::excerpt;
 use nightdesk_core::units::Size;
 use serde_json::json;
 
-use super::message::{Content, Head, quotes};
-use super::{MailConfig, OwnId, fingerprint};
+use super::message::{Content, Head, automatic, quotes};
+use super::{OwnId, fingerprint};
 
 pub struct Admission {
-    trigger: String,
-    config: MailConfig,
-    own_address: String,
-    proof: Proof,
+    pub trigger: String,
+    pub allow: Vec<String>,
+    pub takes_automatic: bool,
+    pub max_size: Size,
+    /// In lower case.
+    pub own_address: String,
+    pub proof: Proof,
 }
 
 /// What shows that a mail is from its From address.
@@ -37,15 +40,6 @@ pub enum Verdict {
 }
 
 impl Admission {
-    pub fn new(trigger: &str, config: &MailConfig, user: &str, proof: Proof) -> Arc<Self> {
-        Arc::new(Self {
-            trigger: trigger.to_owned(),
-            config: config.clone(),
-            own_address: user.to_ascii_lowercase(),
-            proof,
-        })
-    }
-
     /// `uid` is the mail's UIDVALIDITY and UID, and `received` its arrival at the server.
     pub async fn judge(
         self: Arc<Self>,
@@ -54,7 +48,7 @@ impl Admission {
         received: Timestamp,
     ) -> Verdict {
         let judged = tokio::task::spawn_blocking(move || {
-            if Size(raw.len()) > self.config.max_size {
+            if Size(raw.len()) > self.max_size {
                 return self.too_large(Size(raw.len()), &raw);
             }
             let Some(head) = Head::parse(&raw) else {
@@ -68,7 +62,7 @@ impl Admission {
 
     /// `start` is as much of the mail as has been fetched.
     pub fn too_large(&self, size: Size, start: &[u8]) -> Verdict {
-        let limit = self.config.max_size;
+        let limit = self.max_size;
         let reason = format!("is too large: it has {size}, and `max_size` is {limit}");
         match Head::parse(start).filter(|head| !head.from.is_empty()) {
             Some(head) => self.refuse(&head, &format!("it {reason}")),
@@ -80,14 +74,14 @@ impl Admission {
         let (from, subject) = (excerpt(&head.from, 100), excerpt(&head.subject, 60));
         let record = format!("mail from <{from}>, \"{subject}\": {reason}");
         let is_expected = self.is_allowed(head) || request_of(head).is_some();
-        match is_expected && !head.is_echo() && !self.is_own(head) {
+        match is_expected && !automatic::is_echo(head) && !self.is_own(head) {
             true => Verdict::TurnAway(record),
             false => Verdict::Reject(record),
         }
     }
 
     fn is_allowed(&self, head: &Head) -> bool {
-        (self.config.allow.iter()).any(|pattern| allows(pattern, &head.from))
+        (self.allow.iter()).any(|pattern| allows(pattern, &head.from))
     }
 
     fn is_own(&self, head: &Head) -> bool {
@@ -101,8 +95,8 @@ impl Admission {
         uid: Option<(u32, u32)>,
         received: Timestamp,
     ) -> Result<Verdict, String> {
-        let automatic = (head.automatic()).or(self.is_own(head).then_some("our own address"));
-        if let Some(sign) = automatic.filter(|_| !self.config.automatic) {
+        let automatic = automatic::sign(head).or(self.is_own(head).then_some("our own address"));
+        if let Some(sign) = automatic.filter(|_| !self.takes_automatic) {
             return Err(format!("it is automatic mail ({sign})"));
         }
         if head.has_several_senders {
@@ -204,7 +198,7 @@ fn origin(head: &Head, automatic: bool, uid: Option<(u32, u32)>) -> MailOrigin {
         message_id: head.message_id.clone(),
         references: head.references.clone(),
         thread_token: ours.map_or_else(token_of_root, |id| id.thread),
-        automatic: automatic || head.wants_no_reply(),
+        automatic: automatic || automatic::is_unread(&head.from),
         uid,
     }
 }

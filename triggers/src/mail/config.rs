@@ -98,8 +98,11 @@ impl MailConfig {
             false => Proof::Waived,
         };
         Ok(Arc::new(Watcher {
-            admission: Admission::new(name, self, imap.account.user(), proof),
-            config: self.clone(),
+            admission: self.admission(name, imap.account.user(), proof),
+            mailbox: self.mailbox.clone(),
+            backlog: self.backlog,
+            poll: self.poll.0,
+            filing: self.filing.clone(),
             imap,
             clock: environment.clock.clone(),
         }))
@@ -115,7 +118,7 @@ impl MailConfig {
         let eml = eml.context("a mail trigger needs a saved mail: add `--event FILE.eml`")?;
         let user = self.imap.user.as_ref();
         let user = user.and_then(|user| environment.text(user).ok());
-        let admission = Admission::new(name, self, &user.unwrap_or_default(), Proof::Waived);
+        let admission = self.admission(name, &user.unwrap_or_default(), Proof::Waived);
         // An editor may have saved it anew; if not, its parts can be in any charset.
         let raw = text::decode(&eml).map_or_else(|| eml.to_vec(), |text| text.into_owned().into());
         let verdict = admission.judge(raw, None, environment.clock.now()).await;
@@ -132,5 +135,16 @@ impl MailConfig {
     /// Whether it wants to hear how each of its runs ended.
     pub fn files_by_outcome(&self) -> bool {
         self.filing.is_wanted()
+    }
+
+    fn admission(&self, name: &str, user: &str, proof: Proof) -> Arc<Admission> {
+        Arc::new(Admission {
+            trigger: name.to_owned(),
+            allow: self.allow.clone(),
+            takes_automatic: self.automatic,
+            max_size: self.max_size,
+            own_address: user.to_ascii_lowercase(),
+            proof,
+        })
     }
 }

@@ -8,17 +8,16 @@ use nightdesk_core::units::Size;
 use nightdesk_host::clock::Clock;
 use nightdesk_host::intake::Intake;
 
+use super::Fault;
 use super::admission::{Admission, Verdict};
 use super::cursor::Cursor;
 use super::imap::Session;
-use super::{Fault, MailConfig};
 
 const SUMMARIES_AT_ONCE: usize = 500;
 /// After this many failures to fetch one mail, the fault may lie with the mail.
 const FETCH_ATTEMPTS: u32 = 3;
 
 pub struct Reader<'a> {
-    config: &'a MailConfig,
     admission: &'a Arc<Admission>,
     clock: &'a dyn Clock,
     intake: &'a dyn Intake,
@@ -34,13 +33,11 @@ enum Fetched {
 
 impl<'a> Reader<'a> {
     pub fn new(
-        config: &'a MailConfig,
         admission: &'a Arc<Admission>,
         clock: &'a dyn Clock,
         intake: &'a dyn Intake,
     ) -> Self {
         Self {
-            config,
             admission,
             clock,
             intake,
@@ -142,7 +139,7 @@ impl<'a> Reader<'a> {
         let size = Size(summary.size.unwrap_or(0) as usize);
         Ok(if cursor.is_old(uid, summary.received) {
             Fetched::Old
-        } else if size > self.config.max_size {
+        } else if size > self.admission.max_size {
             let headers = match session.headers(uid).await {
                 Err(Fault::Refused(_)) => Vec::new(),
                 headers => headers?,

@@ -14,8 +14,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::admission::Admission;
 use super::cursor::Cursor;
+use super::filing::Filing;
 use super::reader::Reader;
-use super::{Fault, Imap, MailConfig};
+use super::{Fault, Imap};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
@@ -24,7 +25,10 @@ const LONGEST_PAUSE_WHEN_BROKEN: Duration = Duration::from_mins(10);
 const LOOK_FOR_ENDINGS: Duration = Duration::from_secs(1);
 
 pub struct Watcher {
-    pub config: MailConfig,
+    pub mailbox: String,
+    pub backlog: bool,
+    pub poll: Duration,
+    pub filing: Filing,
     pub imap: Imap,
     pub admission: Arc<Admission>,
     pub clock: Arc<dyn Clock>,
@@ -32,7 +36,7 @@ pub struct Watcher {
 
 impl Watcher {
     async fn keep_watching(&self, intake: &dyn Intake) {
-        let mut reader = Reader::new(&self.config, &self.admission, &*self.clock, intake);
+        let mut reader = Reader::new(&self.admission, &*self.clock, intake);
         let mut pause = FIRST_PAUSE;
         loop {
             let Err(fault) = self.attend(intake, &mut reader, &mut pause).await;
@@ -53,18 +57,17 @@ impl Watcher {
         reader: &mut Reader<'_>,
         pause: &mut Duration,
     ) -> Result<Infallible, Fault> {
-        let config = &self.config;
-        let mailbox = format!("{}/{}", self.imap.account.user(), config.mailbox).to_lowercase();
-        let mut cursor = Cursor::load(intake, mailbox, config.backlog, self.clock.now()).await?;
+        let mailbox = format!("{}/{}", self.imap.account.user(), self.mailbox).to_lowercase();
+        let mut cursor = Cursor::load(intake, mailbox, self.backlog, self.clock.now()).await?;
         let mut session = self.imap.open().await?;
-        let validity = session.select(&config.mailbox).await?;
+        let validity = session.select(&self.mailbox).await?;
         reader.align(&mut session, &mut cursor, validity).await?;
         loop {
             reader.read_new(&mut session, &mut cursor).await?;
-            config.filing.apply(&mut session, validity, intake).await?;
+            self.filing.apply(&mut session, validity, intake).await?;
             intake.report(Health::Good).await;
             let enough = async {
-                let _ = tokio::time::timeout(config.poll.0, self.something_to_file(intake)).await;
+                let _ = tokio::time::timeout(self.poll, self.something_to_file(intake)).await;
             };
             session.wait(enough).await?;
             // Only now, so that a server which hangs up at every IDLE is not hammered.
@@ -73,7 +76,7 @@ impl Watcher {
     }
 
     async fn something_to_file(&self, intake: &dyn Intake) {
-        let mut may_end = self.config.files_by_outcome();
+        let mut may_end = self.filing.is_wanted();
         while may_end {
             sleep(LOOK_FOR_ENDINGS).await;
             may_end = intake.is_busy().await.unwrap_or(false);
@@ -93,7 +96,7 @@ impl Source for Watcher {
 
     async fn probe(&self) -> anyhow::Result<()> {
         let mut session = self.imap.open().await?;
-        session.select(&self.config.mailbox).await?;
+        session.select(&self.mailbox).await?;
         session.close().await;
         Ok(())
     }

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use super::Ticker;
 use super::cursor::Cursor;
 use super::discover::{self, Findings};
+use super::settings::{Missed, Settings};
 use super::timetable::{Timetable, parse_cron, parse_zone};
 
 /// A trigger that fires at set times.
@@ -32,16 +33,6 @@ pub struct ScheduleConfig {
     pub catch_up_within: Period,
     /// A command that prints JSON lines with an `id`; each id not seen before becomes an event.
     pub discover: Option<Vec<String>>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Missed {
-    /// The latest one runs.
-    #[default]
-    Once,
-    /// None runs.
-    Skip,
 }
 
 fn default_timezone() -> String {
@@ -71,7 +62,7 @@ impl ScheduleConfig {
     }
 
     pub fn ticker(&self, name: &str, environment: &Environment) -> Result<Ticker> {
-        Ok(Ticker::new(name, self, self.timetable()?, environment))
+        Ok(Ticker::new(name, self.settings()?, environment))
     }
 
     /// What a slot would give now. A `body` stands in for the payload, or for one discovered line.
@@ -110,7 +101,7 @@ impl ScheduleConfig {
 
     /// Even a trigger that no daemon has watched needs a cursor, to be known after a rename.
     async fn cursor_by_hand(&self, intake: &dyn Intake, now: Timestamp) -> Result<Cursor> {
-        let mut cursor = Cursor::new(self, now);
+        let mut cursor = Cursor::new(&self.settings()?, now);
         if let Some(stored) = cursor.stored(intake).await? {
             return Ok(stored);
         }
@@ -126,6 +117,17 @@ impl ScheduleConfig {
     /// Whether its events hold a command's output, which a stranger may have written.
     pub fn discovers(&self) -> bool {
         self.discover.is_some()
+    }
+
+    fn settings(&self) -> Result<Settings> {
+        Ok(Settings {
+            timetable: self.timetable()?,
+            cron: self.cron.clone(),
+            timezone: self.timezone.clone(),
+            missed: self.missed,
+            catch_up_within: self.catch_up_within.0,
+            discover: self.discover.clone(),
+        })
     }
 
     fn timetable(&self) -> Result<Timetable> {

@@ -6,7 +6,7 @@ use nightdesk_host::intake::{Intake, IntakeError};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::ScheduleConfig;
+use super::settings::Settings;
 use crate::mail::fingerprint;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -25,13 +25,13 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    pub fn new(config: &ScheduleConfig, due: Timestamp) -> Self {
-        let command = config.discover.as_ref().map(|words| {
+    pub fn new(settings: &Settings, due: Timestamp) -> Self {
+        let command = settings.discover.as_ref().map(|words| {
             let words: Vec<&[u8]> = words.iter().map(String::as_bytes).collect();
             fingerprint(&words)
         });
         Self {
-            schedule: format!("{} {}", config.cron, config.timezone),
+            schedule: format!("{} {}", settings.cron, settings.timezone),
             due,
             overlaps: 0,
             command,

@@ -4,8 +4,10 @@ mod alarm;
 mod config;
 mod cursor;
 mod discover;
+mod settings;
 mod ticker;
 mod timetable;
 
-pub use config::{Missed, ScheduleConfig};
+pub use config::ScheduleConfig;
+pub use settings::Missed;
 pub use ticker::Ticker;

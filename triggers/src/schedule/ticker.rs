@@ -16,8 +16,8 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::cursor::Cursor;
-use super::timetable::Timetable;
-use super::{Missed, ScheduleConfig, alarm, discover};
+use super::settings::{Missed, Settings};
+use super::{alarm, discover};
 
 /// A slot that is found later than this was missed, as when the machine was suspended.
 const ON_TIME: Duration = Duration::from_mins(1);
@@ -33,22 +33,15 @@ const MAX_COUNTED: usize = 1000;
 
 pub struct Ticker {
     name: String,
-    config: ScheduleConfig,
-    timetable: Timetable,
+    settings: Settings,
     environment: Environment,
 }
 
 impl Ticker {
-    pub(super) fn new(
-        name: &str,
-        config: &ScheduleConfig,
-        timetable: Timetable,
-        environment: &Environment,
-    ) -> Self {
+    pub(super) fn new(name: &str, settings: Settings, environment: &Environment) -> Self {
         Self {
             name: name.to_owned(),
-            config: config.clone(),
-            timetable,
+            settings,
             environment: environment.clone(),
         }
     }
@@ -60,26 +53,26 @@ impl Ticker {
         if cursor.due > now {
             return Ok(cursor.due);
         }
-        let latest = self.timetable.latest(now);
+        let latest = self.settings.timetable.latest(now);
         let slot = latest.map_or(cursor.due, |latest| latest.max(cursor.due));
-        let next = self.timetable.next(now)?;
+        let next = self.settings.timetable.next(now)?;
         let on_time = slot + HANDOVER >= watching_since && now <= slot + ON_TIME;
         let catches_up =
-            self.config.missed == Missed::Once && now <= slot + self.config.catch_up_within.0;
+            self.settings.missed == Missed::Once && now <= slot + self.settings.catch_up_within;
 
         let first_to_run = if on_time || catches_up { slot } else { next };
         if cursor.due < first_to_run {
             let moved = cursor.moved_to(first_to_run, cursor.overlaps);
             let record = self.describe_missed(cursor.due, first_to_run);
             // A listing finds whatever the ones before it would have found.
-            let is_made_up = first_to_run == slot && self.config.discovers();
+            let is_made_up = first_to_run == slot && self.settings.discover.is_some();
             if !is_made_up {
                 self.alert_to_missed(intake, &record).await?;
             }
             intake.reject(&record, Some(moved.value())).await?;
         }
         if first_to_run == slot {
-            let health = match &self.config.discover {
+            let health = match &self.settings.discover {
                 Some(command) => {
                     let moved = cursor.moved_to(next, 0);
                     self.discover(intake, command, moved).await?
@@ -96,10 +89,10 @@ impl Ticker {
     }
 
     pub(super) fn event(&self, slot: Timestamp, catch_up: bool) -> Event {
-        let local = self.timetable.local(slot);
+        let local = self.settings.timetable.local(slot);
         let payload = json!({
             "scheduled": local.strftime("%FT%T%:z").to_string(),
-            "timezone": self.config.timezone,
+            "timezone": self.settings.timezone,
             "catch_up": catch_up,
         });
         let id = local.timestamp().to_string();
@@ -108,8 +101,8 @@ impl Ticker {
 
     /// The stored cursor, or a new one if the schedule is new or changed or the clock was far out.
     async fn cursor(&self, intake: &dyn Intake, now: Timestamp) -> Result<Cursor> {
-        let horizon = self.timetable.next(now + CLOCK_STEP)?;
-        let mut cursor = Cursor::new(&self.config, self.timetable.next(now)?);
+        let horizon = self.settings.timetable.next(now + CLOCK_STEP)?;
+        let mut cursor = Cursor::new(&self.settings, self.settings.timetable.next(now)?);
         let stored = cursor.stored(intake).await?;
         if let Some(stored) = &stored {
             cursor.listed = stored.listed;
@@ -129,7 +122,7 @@ impl Ticker {
     }
 
     async fn alert_to_missed(&self, intake: &dyn Intake, record: &str) -> Result<()> {
-        if self.config.missed == Missed::Once {
+        if self.settings.missed == Missed::Once {
             let name = &self.name;
             let text =
                 format!("The schedule `{name}` {record}. `nightdesk run {name}` fires it now.");
@@ -199,9 +192,12 @@ impl Ticker {
     }
 
     fn describe_missed(&self, first: Timestamp, before: Timestamp) -> String {
-        let later = self.timetable.after(first).take(MAX_COUNTED);
+        let later = self.settings.timetable.after(first).take(MAX_COUNTED);
         let count = 1 + later.take_while(|slot| slot.timestamp() < before).count();
-        let last = self.timetable.latest(before - SignedDuration::from_secs(1));
+        let last = self
+            .settings
+            .timetable
+            .latest(before - SignedDuration::from_secs(1));
         let (first, last) = (self.spell(first), self.spell(last.unwrap_or(first)));
         match count {
             1 => format!("skipped the missed slot at {first}"),
@@ -211,7 +207,7 @@ impl Ticker {
     }
 
     fn spell(&self, slot: Timestamp) -> String {
-        let local = self.timetable.local(slot);
+        let local = self.settings.timetable.local(slot);
         local.strftime("%a %F %T %Z").to_string()
     }
 }
@@ -222,7 +218,7 @@ impl Source for Ticker {
         let since = self.environment.clock.now();
         stop.run_until_cancelled(async {
             // Only running the command can show that it has been mended.
-            if !self.config.discovers() {
+            if self.settings.discover.is_none() {
                 intake.report(Health::Good).await;
             }
             loop {
@@ -240,7 +236,7 @@ impl Source for Ticker {
 
     /// Looks for the `discover` program without running it.
     async fn probe(&self) -> Result<()> {
-        let Some(program) = self.config.discover.iter().flatten().next() else {
+        let Some(program) = self.settings.discover.iter().flatten().next() else {
             return Ok(());
         };
         let folders = match std::env::var_os("PATH") {

@@ -7,8 +7,8 @@ use async_imap::imap_proto::{AttributeValue, MailboxDatum, Response, ResponseCod
 use jiff::Timestamp;
 
 use super::Session;
-use super::connect::words;
 use super::names::{encoded, quoted};
+use super::transport::words;
 use crate::mail::Fault;
 
 const MAX_HEADER_BYTES: usize = 256 << 10;

@@ -1,6 +1,5 @@
 //! From an account to a session that is signed in.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_imap::error::Error;
@@ -9,21 +8,17 @@ use async_imap::{Authenticator, Client};
 use nightdesk_core::text::excerpt;
 use nightdesk_host::environment::Environment;
 use rustls_platform_verifier::Verifier;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{ClientConfig, crypto};
 
 use super::Session;
+use super::transport::{Stream, words};
 use crate::mail::{Account, AccountConfig, Fault, Login, Protocol, Tls};
 
 /// With these codes (RFC 5530) a refused sign-in says nothing about the password.
 const PASSING_REFUSALS: [&str; 4] = ["[UNAVAILABLE]", "[INUSE]", "[LIMIT]", "[SERVERBUG]"];
-
-pub trait Transport: AsyncRead + AsyncWrite + Unpin + Send + Debug {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send + Debug> Transport for T {}
-pub type Stream = Box<dyn Transport>;
 
 /// An account on an IMAP server.
 pub struct Imap {
@@ -131,14 +126,6 @@ impl Imap {
         }
         Fault::Passing(reason)
     }
-}
-
-/// The server's own words, which async-imap wraps in a debug dump.
-pub fn words(error: &Error) -> String {
-    let dump = error.to_string();
-    let quoted = dump.split_once("Some(\"");
-    let said = quoted.and_then(|(_, rest)| rest.strip_suffix("\")"));
-    excerpt(said.unwrap_or(&dump), 300)
 }
 
 fn connector(account: &Account) -> anyhow::Result<TlsConnector> {

@@ -4,6 +4,7 @@ mod commands;
 mod connect;
 mod names;
 mod session;
+mod transport;
 
 pub use connect::Imap;
 pub use session::Session;

@@ -4,7 +4,7 @@
 use async_imap::imap_proto::{Capability, MailboxDatum, RequestId, Response, Status};
 use nightdesk_core::text::excerpt;
 
-use super::connect::{Stream, words};
+use super::transport::{Stream, words};
 use crate::mail::{Account, Fault};
 
 pub struct Session<'a> {

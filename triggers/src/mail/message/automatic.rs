@@ -40,6 +40,7 @@ static ABSENCE_SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// The sign by which it is a bounce, an auto-reply, list mail or our own.
 pub fn sign(head: &Head) -> Option<&'static str> {
     let is_submitted = lowered(head, "Auto-Submitted")
         .is_some_and(|value| words(&value).next().is_some_and(|word| word != "no"));
@@ -48,6 +49,7 @@ pub fn sign(head: &Head) -> Option<&'static str> {
         .or_else(|| marker(head, OF_BULK_MAIL))
 }
 
+/// Whether it is our own mail, a bounce or an absence note, which nobody needs to hear of.
 pub fn is_echo(head: &Head) -> bool {
     sign_of_echo(head).is_some() || sign(head).is_some() && ABSENCE_SUBJECT.is_match(&head.subject)
 }

@@ -7,7 +7,7 @@ use mail_parser::{Address, HeaderName, HeaderValue, Message, MessageParser};
 use nightdesk_core::text::excerpt;
 use regex::Regex;
 
-use super::{Content, authentication, automatic, pattern};
+use super::{Content, authentication, pattern};
 use crate::mail::fingerprint;
 
 /// The longest address of RFC 5321, which is also plenty for a Message-ID.
@@ -61,20 +61,6 @@ impl<'a> Head<'a> {
             raw,
             parsed,
         })
-    }
-
-    /// The sign by which it is a bounce, an auto-reply, list mail or our own.
-    pub fn automatic(&self) -> Option<&'static str> {
-        automatic::sign(self)
-    }
-
-    /// Whether it is our own mail, a bounce or an absence note, which nobody needs to hear of.
-    pub fn is_echo(&self) -> bool {
-        automatic::is_echo(self)
-    }
-
-    pub fn wants_no_reply(&self) -> bool {
-        automatic::is_unread(&self.from)
     }
 
     /// Says why not, unless the server `authserv_id` found the mail to be from the From domain.

@@ -1,7 +1,7 @@
 //! Reading one mail. Nothing here does any I/O.
 
 mod authentication;
-mod automatic;
+pub mod automatic;
 mod budget;
 mod content;
 mod file_name;

@@ -1,0 +1,28 @@
+//! A schedule's configuration in the form that it runs with.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::timetable::Timetable;
+
+pub struct Settings {
+    pub timetable: Timetable,
+    /// The expression and the zone as they were written.
+    pub cron: String,
+    pub timezone: String,
+    pub missed: Missed,
+    pub catch_up_within: Duration,
+    pub discover: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Missed {
+    /// The latest one runs.
+    #[default]
+    Once,
+    /// None runs.
+    Skip,
+}
