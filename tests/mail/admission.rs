@@ -10,7 +10,7 @@ use super::servers::ScriptedImap;
 use crate::support::problems;
 
 /// What a live trigger makes of one mail.
-async fn receive(keys: Value, letter: &Letter) -> Result<Option<Response>, String> {
+pub async fn receive(keys: Value, letter: &Letter) -> Result<Option<Response>, String> {
     let server = ScriptedImap::start().await;
     server.deliver(letter);
     let inbox = Inbox::open(
@@ -283,6 +283,21 @@ fn a_bad_trigger_is_refused_at_its_key() {
             json!({"allow": ["*example.test"]}),
             "allow.0",
             "matches nobody",
+        ),
+        (
+            json!({"via": ["*@example.test"]}),
+            "via.0",
+            "one bare address",
+        ),
+        (
+            json!({"forms": ["Site <site@example.test>"]}),
+            "forms.0",
+            "one bare address",
+        ),
+        (
+            json!({"own_domains": ["example.test"]}),
+            "own_domains",
+            "microsoft-365",
         ),
         (json!({"poll": "0s"}), "poll", "more than zero"),
         (

@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use nightdesk_core::submission::Submission;
+use nightdesk_triggers::mail::message::{Content, Head};
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -65,7 +66,8 @@ async fn any_charset_gives_text() {
         ("windows-1252", &b"5 \x80"[..], "5 €"),
         ("ks_c_5601-1987", b"\xc7\xd1\xb1\xdb", "한글"),
         ("koi8-r", b"\xc4\xc1", "да"),
-        ("x-unknown", b"caf\xe9 au lait", "caf\u{fffd} au lait"),
+        ("utf-7", b"Gr+APYA3w-e", "Größe"),
+        ("x-unknown", b"caf\xc3\xa9", "café"),
     ] {
         let part = file(
             &format!("Content-Type: text/plain; charset={charset}"),
@@ -174,7 +176,7 @@ proptest! {
         "Content-Disposition: attachment; filename=é.\n", "On 1 May, é wrote:\n", "From: é\n", "-- \n",
     ]), 0..30)) {
         let mail = format!("From: {ANN}\n{}", pieces.concat());
-        if let Some(Ok(content)) = nightdesk_triggers::mail::message::Head::parse(mail.as_bytes()).map(|head| head.content()) {
+        if let Some(Ok(content)) = Head::parse(mail.as_bytes()).map(|head| Content::of(&head)) {
             let kept = super::quotes::trim(&content.text);
             nightdesk_triggers::mail::message::history::holds(std::slice::from_ref(&kept), &content.text);
             prop_assert!(kept.lines().all(|line| content.text.contains(line)));

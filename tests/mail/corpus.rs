@@ -7,6 +7,7 @@ use nightdesk_triggers::mail::message::{Content, Head, automatic};
 
 use super::quotes::trim;
 use crate::support::corpus;
+use nightdesk_triggers::mail::message::route::{Relays, Route};
 
 /// These lie among the ordinary mail, but have `Auto-Submitted` and an empty `Return-Path`.
 const STRAY_BOUNCES: [&str; 2] = [
@@ -29,7 +30,7 @@ fn files(folder: &Path) -> Vec<(String, Vec<u8>)> {
 
 fn parse<'a>(name: &str, raw: &'a [u8]) -> (Head<'a>, Content) {
     let head = Head::parse(raw).unwrap_or_else(|| panic!("{name} has no head"));
-    let content = head.content().unwrap_or_else(|why| panic!("{name}: {why}"));
+    let content = Content::of(&head).unwrap_or_else(|why| panic!("{name}: {why}"));
     (head, content)
 }
 
@@ -39,7 +40,8 @@ fn every_mail_parses_and_only_automatic_mail_counts_as_such() {
     let (bounces, mixed) = (corpus("sisimai-bounces"), corpus("mikel-mail"));
     let (mut automatic, mut ordinary) = (Vec::new(), Vec::new());
     for (name, raw) in files(&bounces).into_iter().chain(files(&mixed)) {
-        let sign = automatic::sign(&parse(&name, &raw).0);
+        let head = parse(&name, &raw).0;
+        let sign = automatic::sign(&head, &Route::of(&head, &Relays::default()));
         match name.starts_with("bsd/")
             || name.starts_with("multipart_report")
             || STRAY_BOUNCES.contains(&name.as_str())

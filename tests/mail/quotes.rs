@@ -34,6 +34,49 @@ fn a_trailing_quote_goes() {
     }
 }
 
+#[tokio::test]
+async fn an_attribution_inside_the_quote_belongs_to_it() {
+    let wrote = "On 4 May 2026, at 8:00\u{202f}AM, Desk <desk@example.test> wrote:";
+    let (in_html, wrapped) = (
+        wrote.replace('<', "&lt;"),
+        wrote.replace("Desk ", "Desk\n> "),
+    );
+    for own in ["Team", "On Monday, please", "2 seats", "My choice is this:"] {
+        for (kind, body) in [
+            (
+                "plain",
+                format!("{own}\n\n> {wrote}\n> \n> \u{feff}Which plan?"),
+            ),
+            ("plain", format!("{own}\n> {wrote}\n> \n> Which plan?")),
+            ("plain", format!("{own}\n\n> {wrapped}\n>\n> Which plan?")),
+            (
+                "html",
+                format!(
+                    "{own}<br><div><blockquote type=cite><div>{in_html}</div><br><div>Which plan?</div></blockquote></div>"
+                ),
+            ),
+            (
+                "html",
+                format!(
+                    "<div>{own}</div><div><br><blockquote type=cite>{in_html}<br><br></blockquote></div><blockquote type=cite><div>\u{feff}Which plan?</div></blockquote>"
+                ),
+            ),
+        ] {
+            let mail = (Letter::from(ANN, "Re: Plan").saying(&body))
+                .with("Content-Type", &format!("text/{kind}"));
+            let run = sample(json!({}), mail.text()).await.unwrap();
+            let quote = run.quote.unwrap_or_else(|| panic!("no quote in {body}"));
+            assert_eq!(quote.rest, own, "{body}");
+            assert!(holds(&["Which plan?".to_owned()], &quote.quoted), "{body}");
+            assert_eq!(
+                own_words(run.event.payload["text"].as_str().unwrap()),
+                own,
+                "{body}"
+            );
+        }
+    }
+}
+
 #[test]
 fn what_the_sender_wrote_stays() {
     for text in [

@@ -88,6 +88,9 @@ async fn a_reply_stays_in_its_thread_and_goes_to_the_checked_sender() {
 
     let mail = &mailpit.wait_for(1).await[0];
     assert_eq!(mail.subject(), Some("Re: Größe"));
+    let ours = OwnId::parse(mail.message_id().unwrap())
+        .unwrap()
+        .reference_at("example.test");
     for (name, value) in [
         ("To", ANN),
         ("Cc", ""),
@@ -95,7 +98,7 @@ async fn a_reply_stays_in_its_thread_and_goes_to_the_checked_sender() {
         ("In-Reply-To", "<c@example.test>"),
         (
             "References",
-            "<a@example.test> <b@example.test> <c@example.test>",
+            &format!("<a@example.test> <b@example.test> <c@example.test> <{ours}>"),
         ),
         ("Auto-Submitted", "auto-replied"),
     ] {
@@ -144,11 +147,34 @@ async fn a_request_to_fixed_recipients_names_itself_in_its_id() {
     );
     assert_eq!(
         (mail.subject(), mail.bcc()),
-        (Some("Refund Bcc: eve@evil.test"), None)
+        (Some("Refund Bcc: eve@evil.test [nightdesk 01ABC-2]"), None)
     );
     assert_eq!(header(mail, "Auto-Submitted"), "auto-generated");
     let id = OwnId::parse(mail.message_id().unwrap()).unwrap();
     assert_eq!(id.request.unwrap(), "01ABC-2");
+}
+
+#[tokio::test]
+async fn a_signature_follows_the_text_in_both_versions() {
+    let mailpit = Mailpit::start("none").await;
+    let message = answer_to(Letter::from(ANN, "a"), "Run this:\n```\nreset").await;
+    let keys = json!({"signature": "**Example Ltd**\nHigh Street 1\n"});
+    channel(account(mailpit.port), keys)
+        .send(&outgoing(&message), 0)
+        .await
+        .unwrap();
+    let mail = &mailpit.wait_for(1).await[0];
+    let text = mail.body_text(0).unwrap().replace('\r', "");
+    assert!(
+        text.trim()
+            .ends_with("reset\n\n-- \n**Example Ltd**\nHigh Street 1"),
+        "{text}"
+    );
+    assert!(
+        mail.body_html(0)
+            .unwrap()
+            .contains("<strong>Example Ltd</strong><br")
+    );
 }
 
 #[tokio::test]

@@ -42,6 +42,19 @@ async fn a_bad_line_is_reported_and_the_others_run() {
 }
 
 #[tokio::test]
+async fn an_item_with_a_reserved_name_is_reported() {
+    let bench = listing().await;
+    list(
+        &bench,
+        8,
+        r#"{"id": 1, "a": {"$serde_json::private::RawValue": "1"}}"#,
+    )
+    .await;
+    let seen = bench.ledger.read();
+    assert!(seen.runs.is_empty() && seen.rejections[0].ends_with("which is reserved"));
+}
+
+#[tokio::test]
 async fn a_failing_command_is_reported_until_it_works() {
     let bench = listing().await;
     bench.wake_at("2026-05-04T08:00Z").await;

@@ -93,3 +93,35 @@ async fn values_are_counted_outside_strings() {
     let quoted = json!([format!("\"{zeros}\\")]).to_string();
     assert_eq!(send(&rig, "application/json", quoted).await.0, 202);
 }
+
+#[tokio::test]
+async fn a_name_that_the_journal_could_not_read_back_is_refused_at_any_depth() {
+    let rig = Rig::new(json!({ "verify": "none" })).await;
+    for (content_type, body) in [
+        (FORM, "a=1&%24serde_json::private::Number=1"),
+        (
+            "application/json",
+            r#"{"$serde_json::private::RawValue": "1"}"#,
+        ),
+        (
+            "application/json",
+            r#"{"a": [{"b": null, "$serde_json::private::RawValue" : "x"}]}"#,
+        ),
+        (
+            "application/json",
+            r#"{"a\\": {"\u0024serde_json::private::RawValue": "1"}}"#,
+        ),
+    ] {
+        let (status, answer) = send(&rig, content_type, body).await;
+        assert!(
+            status == 400 && answer.to_string().contains("reserved"),
+            "{body}: {answer}"
+        );
+    }
+    let as_text = json!({"$ref": "$serde_json::private::RawValue", "b": "\"$serde_json::private::RawValue\":"});
+    assert_eq!(
+        send(&rig, "application/json", as_text.to_string()).await.0,
+        202
+    );
+    assert_eq!(rig.last().payload, as_text);
+}

@@ -50,6 +50,11 @@ impl Event {
             origin: None,
         }
     }
+
+    /// Whether it names a writer whom nobody has vouched for.
+    pub fn is_unverified(&self) -> bool {
+        matches!(&self.origin, Some(Origin::Mail(mail)) if mail.unverified)
+    }
 }
 
 /// The place an event came from. Recipients are taken from here, never from a model.
@@ -99,8 +104,23 @@ pub struct MailOrigin {
     /// Names the thread. Answers carry it in their Message-ID, so that replies find their way back.
     pub thread_token: String,
     pub automatic: bool,
+    /// `from` is an address that anybody could have typed, as into a web form.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unverified: bool,
     /// UIDVALIDITY and UID; absent for a mail read from a file.
     pub uid: Option<(u32, u32)>,
+}
+
+impl MailOrigin {
+    /// For [`Event::sender`]. Whoever types an address is not the person who owns it.
+    pub fn sender(&self) -> String {
+        let kind = if self.unverified {
+            "unverified"
+        } else {
+            "mail"
+        };
+        format!("{kind}:{}", self.from)
+    }
 }
 
 /// A file that came with an event. It is stored with the run and appears in its workspace.

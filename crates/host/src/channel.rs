@@ -10,6 +10,7 @@ use nightdesk_core::problems::Problems;
 use nightdesk_core::template::Template;
 
 use crate::environment::Environment;
+use crate::login::SignIn;
 
 pub use nightdesk_core::message::SendError;
 
@@ -34,6 +35,16 @@ pub trait ChannelSettings {
     /// Who may answer a request sent here by replying, written like an event's `sender`.
     fn responders(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// What it adds below each message, and what a reply may therefore quote.
+    fn signature(&self) -> Option<&str> {
+        None
+    }
+
+    /// What `nightdesk login` needs, if it uses OAuth.
+    fn sign_in(&self, _environment: &Environment) -> anyhow::Result<Option<Box<dyn SignIn>>> {
+        Ok(None)
     }
 
     /// A template over `run` and `event` for a result's subject.

@@ -10,6 +10,7 @@ pub mod headers;
 pub mod html;
 pub mod http;
 pub mod intake;
+pub mod login;
 pub mod model;
 pub mod private;
 pub mod process;

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use nightdesk_core::problems::Problems;
 use nightdesk_core::units::Period;
 use nightdesk_host::environment::Environment;
+use nightdesk_host::login::SignIn;
 use nightdesk_host::setting::Setting;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -89,7 +90,31 @@ impl AccountConfig {
         }
     }
 
-    pub fn connect(&self, protocol: Protocol, environment: &Environment) -> Result<Account> {
+    /// What `nightdesk login` needs, if the account uses OAuth.
+    pub fn sign_in(
+        &self,
+        part: &str,
+        environment: &Environment,
+    ) -> Result<Option<Box<dyn SignIn>>> {
+        let (Some(user), Some(oauth)) = (&self.user, &self.oauth) else {
+            return Ok(None);
+        };
+        let user = environment.text(user)?;
+        Ok(Some(Box::new(oauth.connect(
+            part,
+            &user,
+            self.timeout.0,
+            environment,
+        )?)))
+    }
+
+    /// `part` is the account's table in the config, such as `triggers.inbox`.
+    pub fn connect(
+        &self,
+        protocol: Protocol,
+        part: &str,
+        environment: &Environment,
+    ) -> Result<Account> {
         let user = self
             .user
             .as_ref()
@@ -101,8 +126,8 @@ impl AccountConfig {
                 password: environment.secret(password)?,
             },
             (Some(user), None, Some(oauth)) => Login::OAuth {
+                tokens: Box::new(oauth.connect(part, &user, self.timeout.0, environment)?),
                 user,
-                tokens: Box::new(oauth.connect(self.timeout.0, environment)?),
             },
             _ => Login::Anonymous,
         };

@@ -4,17 +4,20 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use nightdesk_core::problems::Problems;
-use nightdesk_core::text;
+
 use nightdesk_core::units::{Period, Size};
 use nightdesk_host::environment::Environment;
 use nightdesk_host::source::{Sample, Source};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::admission::{Admission, Proof, Verdict, check_pattern};
+use super::admission::Admission;
+use super::allow::{check_pattern, is_plain};
 use super::filing::Filing;
+use super::message::authentication::{MICROSOFT_365, Receiver};
+use super::message::route::Relays;
 use super::watcher::Watcher;
-use super::{AccountConfig, Imap, Protocol};
+use super::{AccountConfig, Imap, Mailbox, Preview, Protocol, saved};
 
 /// Servers may drop a session that has been silent for 30 minutes.
 const LONGEST_POLL: Duration = Duration::from_mins(29);
@@ -29,8 +32,17 @@ pub struct MailConfig {
     pub mailbox: String,
     /// Who may start a run: addresses, "*@example.com", "*@*.example.com", or "*" for anyone.
     pub allow: Vec<String>,
-    /// The server whose Authentication-Results header is believed, or "microsoft-365", which gives no name.
+    /// The groups that pass mail on to this mailbox, and are believed about who wrote it; by default none.
+    #[serde(default)]
+    pub via: Vec<String>,
+    /// The addresses that web forms send from, whose Reply-To is answered as an unverified writer; by default none.
+    #[serde(default)]
+    pub forms: Vec<String>,
+    /// The server whose Authentication-Results header is believed: its name, its domain, or "microsoft-365".
     pub authserv_id: Option<String>,
+    /// With "microsoft-365", the tenant's domains, whose internal mail counts as authenticated; by default none.
+    #[serde(default)]
+    pub own_domains: Vec<String>,
     /// Whether a sender must pass DMARC, or aligned DKIM or SPF; by default true.
     #[serde(default = "yes")]
     pub authenticate: bool,
@@ -74,6 +86,8 @@ impl MailConfig {
         for (index, pattern) in self.allow.iter().enumerate() {
             check_pattern(pattern, &mut problems.at("allow").at(index));
         }
+        self.check_relays(problems);
+        self.check_own_domains(problems);
         let server = self.authserv_id.as_deref().unwrap_or_default();
         match (self.authenticate, server.trim().is_empty()) {
             (true, true) => problems.error(
@@ -92,13 +106,9 @@ impl MailConfig {
     }
 
     pub fn connect(&self, name: &str, environment: &Environment) -> Result<Arc<dyn Source>> {
-        let imap = Imap::new(&self.imap, environment)?;
-        let proof = match self.authenticate {
-            true => Proof::From(self.authserv_id.clone().unwrap_or_default()),
-            false => Proof::Waived,
-        };
+        let imap = Imap::new(&self.imap, &format!("triggers.{name}"), environment)?;
         Ok(Arc::new(Watcher {
-            admission: self.admission(name, imap.account.user(), proof),
+            admission: self.admission(name, imap.account.user(), self.receiver()),
             mailbox: self.mailbox.clone(),
             backlog: self.backlog,
             poll: self.poll.0,
@@ -116,19 +126,33 @@ impl MailConfig {
         eml: Option<Bytes>,
     ) -> Result<Sample> {
         let eml = eml.context("a mail trigger needs a saved mail: add `--event FILE.eml`")?;
+        Ok(match self.preview(name, environment, &eml).await.outcome {
+            Ok(submission) => Sample::Events(vec![submission]),
+            Err(reason) => Sample::Unwanted(reason),
+        })
+    }
+
+    /// Like [`Self::sample`], with who wrote the mail and its subject.
+    pub async fn preview(&self, name: &str, environment: &Environment, eml: &Bytes) -> Preview {
         let user = self.imap.user.as_ref();
         let user = user.and_then(|user| environment.text(user).ok());
-        let admission = self.admission(name, &user.unwrap_or_default(), Proof::Waived);
-        // An editor may have saved it anew; if not, its parts can be in any charset.
-        let raw = text::decode(&eml).map_or_else(|| eml.to_vec(), |text| text.into_owned().into());
-        let verdict = admission.judge(raw, None, environment.clock.now()).await;
-        Ok(match verdict {
-            Verdict::Run(mut submission) => {
-                submission.dedupe = None;
-                Sample::Events(vec![*submission])
-            }
-            Verdict::Reject(reason) | Verdict::TurnAway(reason) => Sample::Unwanted(reason),
-            Verdict::Respond(_) => Sample::Unwanted("it answers a request".to_owned()),
+        let admission = self.admission(name, &user.unwrap_or_default(), None);
+        Preview::of(
+            &admission,
+            saved::normalised(eml).into(),
+            environment.clock.now(),
+        )
+        .await
+    }
+
+    /// Reads its secrets, and does not use the network.
+    pub fn mailbox(&self, name: &str, environment: &Environment) -> Result<Mailbox> {
+        let imap = Imap::new(&self.imap, &format!("triggers.{name}"), environment)?;
+        Ok(Mailbox {
+            admission: self.admission(name, imap.account.user(), self.receiver()),
+            imap,
+            name: self.mailbox.clone(),
+            now: environment.clock.now(),
         })
     }
 
@@ -137,14 +161,56 @@ impl MailConfig {
         self.filing.is_wanted()
     }
 
-    fn admission(&self, name: &str, user: &str, proof: Proof) -> Arc<Admission> {
+    fn check_relays(&self, problems: &mut Problems) {
+        for (key, addresses) in [("via", &self.via), ("forms", &self.forms)] {
+            for (index, address) in addresses.iter().enumerate() {
+                let halves = address.trim().split_once('@');
+                if !halves.is_some_and(|(local, domain)| is_plain(local) && is_plain(domain)) {
+                    problems.at(key).at(index).error(format!(
+                        "`{address}` is not one bare address, such as \"support@example.com\""
+                    ));
+                }
+            }
+        }
+    }
+
+    fn check_own_domains(&self, problems: &mut Problems) {
+        let mut problems = problems.at("own_domains");
+        let is_microsoft = self.receiver().is_some_and(|it| it.is_named(MICROSOFT_365));
+        if !self.own_domains.is_empty() && !is_microsoft {
+            problems.error("it needs `authserv_id = \"microsoft-365\"`: at any other server, anyone can claim to write from inside");
+        }
+        for domain in self.own_domains.iter().filter(|it| !is_plain(it.trim())) {
+            problems.error(format!(
+                "`{domain}` is not a domain, such as \"example.com\""
+            ));
+        }
+    }
+
+    fn receiver(&self) -> Option<Receiver> {
+        self.authenticate.then(|| Receiver {
+            authserv_id: self.authserv_id.clone().unwrap_or_default(),
+            own_domains: self.own_domains.clone(),
+        })
+    }
+
+    fn admission(&self, name: &str, user: &str, receiver: Option<Receiver>) -> Arc<Admission> {
+        let lowered = |all: &[String]| {
+            all.iter()
+                .map(|it| it.trim().to_ascii_lowercase())
+                .collect()
+        };
         Arc::new(Admission {
             trigger: name.to_owned(),
             allow: self.allow.clone(),
+            relays: Relays {
+                groups: lowered(&self.via),
+                forms: lowered(&self.forms),
+            },
             takes_automatic: self.automatic,
             max_size: self.max_size,
             own_address: user.to_ascii_lowercase(),
-            proof,
+            receiver,
         })
     }
 }

@@ -21,13 +21,14 @@ pub struct Cursor {
     mailbox: String,
     /// The UIDVALIDITY that `uid` belongs to; absent until the server has been reached.
     pub validity: Option<u32>,
-    /// Every mail up to this one is settled.
+    /// Every mail up to this one has a run or a recorded rejection.
     pub uid: u32,
-    /// Mail up to this UID was there when we came, so only its time tells whether it is new.
+    /// Mail up to this UID was already in the mailbox at first contact, so only its arrival time
+    /// tells whether it is new.
     pub found_up_to: u32,
-    /// Found mail that was received before this is old. Dedupe keys tell the rest apart.
+    /// Of that mail, what arrived before this time is left alone. Dedupe keys hold back repeats.
     new_since: Option<Timestamp>,
-    /// All that had arrived by this time is settled.
+    /// All mail that had arrived by this time has been read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     read_until: Option<Timestamp>,
     /// `validity` and `uid` under the user or mailbox that was configured before.
@@ -102,7 +103,7 @@ impl Cursor {
         }
     }
 
-    /// After all that was there at `time` is settled. `None` if that is not worth a write.
+    /// The cursor once all mail that was there at `time` is read. `None` if that is not worth a write.
     pub fn caught_up(&self, time: Timestamp) -> Option<Self> {
         let is_stale = self.read_until < Some(time - READ_UNTIL_LAG);
         (is_stale || self.uid < self.found_up_to).then(|| Self {

@@ -2,15 +2,22 @@
 
 mod account;
 mod admission;
+mod allow;
 mod config;
 mod cursor;
+mod event;
 mod fault;
 mod filing;
 mod imap;
 pub mod message;
 mod oauth;
 mod own_id;
+mod preview;
+mod provider;
 mod reader;
+pub mod saved;
+mod survey;
+mod thread;
 mod watcher;
 
 pub use account::{Account, AccountConfig, Login, Protocol, Tls};
@@ -18,6 +25,8 @@ pub use config::MailConfig;
 pub use fault::Fault;
 pub use imap::Imap;
 pub use own_id::OwnId;
+pub use preview::{Mailbox, Newest, Preview};
+pub use survey::Survey;
 
 /// A short name for some parts, which differs when any of them does.
 pub fn fingerprint(parts: &[&[u8]]) -> String {

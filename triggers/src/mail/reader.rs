@@ -11,6 +11,7 @@ use nightdesk_host::intake::Intake;
 use super::Fault;
 use super::admission::{Admission, Verdict};
 use super::cursor::Cursor;
+use super::event::Arrival;
 use super::imap::Session;
 
 const SUMMARIES_AT_ONCE: usize = 500;
@@ -80,14 +81,14 @@ impl<'a> Reader<'a> {
         let uids = session.uids_after(cursor.uid).await?;
         let uids = without_old(session, cursor, &uids).await?;
         for &uid in &uids {
-            let is_to_blame = self.is_to_blame(session, cursor, uid, &uids).await;
+            let is_damaged = self.is_damaged(session, cursor, uid, &uids).await;
             match self.fetch(session, cursor, uid).await {
                 Ok(fetched) => {
                     let moved = cursor.past(uid);
                     self.settle(fetched, &moved).await?;
                     (*cursor, self.stuck) = (moved, None);
                 }
-                Err(fault) if is_to_blame => {
+                Err(fault) if is_damaged => {
                     let record = format!("mail UID {uid} cannot be fetched: {fault}");
                     let moved = cursor.past(uid);
                     self.intake.alert(&record).await?;
@@ -111,9 +112,9 @@ impl<'a> Reader<'a> {
         (self.stuck.filter(|(stuck, _)| *stuck == uid)).map_or(0, |(_, count)| count)
     }
 
-    /// A mail that keeps failing is given up only while the server hands out a later one. So an
-    /// outage loses nothing, and a damaged mail holds nothing up.
-    async fn is_to_blame(
+    /// A mail that keeps failing counts as damaged only if the server can hand out a later one.
+    /// So an outage skips no mail, and a damaged mail does not block the rest.
+    async fn is_damaged(
         &self,
         session: &mut Session<'_>,
         cursor: &Cursor,
@@ -160,8 +161,11 @@ impl<'a> Reader<'a> {
             Fetched::Old => return Ok(()),
             Fetched::TooLarge { size, headers } => self.admission.too_large(size, &headers),
             Fetched::Mail { raw, received } => {
-                let place = moved.validity.map(|validity| (validity, uid));
-                self.admission.clone().judge(raw, place, received).await
+                let arrival = Arrival {
+                    time: received,
+                    uid: moved.validity.map(|validity| (validity, uid)),
+                };
+                self.admission.clone().judge(raw, arrival).await
             }
         };
         let cursor = Some(moved.value());
@@ -182,7 +186,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Drops found mail that is old, in batches: there may be years of it.
+/// Leaves out the mail from before the first start, in batches: there may be years of it.
 async fn without_old(
     session: &mut Session<'_>,
     cursor: &Cursor,

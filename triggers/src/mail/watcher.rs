@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::admission::Admission;
 use super::cursor::Cursor;
 use super::filing::Filing;
+use super::oauth::SIGNED_IN;
 use super::reader::Reader;
 use super::{Fault, Imap};
 
@@ -39,19 +40,21 @@ impl Watcher {
         let mut reader = Reader::new(&self.admission, &*self.clock, intake);
         let mut pause = FIRST_PAUSE;
         loop {
-            let Err(fault) = self.attend(intake, &mut reader, &mut pause).await;
+            let signed_in = SIGNED_IN.notified();
+            let Err(fault) = self.run_session(intake, &mut reader, &mut pause).await;
             let longest = match fault {
                 Fault::Lasting(_) => LONGEST_PAUSE_WHEN_BROKEN,
                 _ => LONGEST_PAUSE,
             };
             intake.report(fault.into()).await;
-            sleep(pause.mul_f64(1.0 + fastrand::f64() / 5.0)).await;
+            let jittered = pause.mul_f64(1.0 + fastrand::f64() / 5.0);
+            let _ = tokio::time::timeout(jittered, signed_in).await;
             pause = (pause * 2).min(longest);
         }
     }
 
     /// One session, for as long as it lasts.
-    async fn attend(
+    async fn run_session(
         &self,
         intake: &dyn Intake,
         reader: &mut Reader<'_>,
@@ -66,10 +69,10 @@ impl Watcher {
             reader.read_new(&mut session, &mut cursor).await?;
             self.filing.apply(&mut session, validity, intake).await?;
             intake.report(Health::Good).await;
-            let enough = async {
+            let interrupt = async {
                 let _ = tokio::time::timeout(self.poll, self.something_to_file(intake)).await;
             };
-            session.wait(enough).await?;
+            session.wait(interrupt).await?;
             // Only now, so that a server which hangs up at every IDLE is not hammered.
             *pause = FIRST_PAUSE;
         }

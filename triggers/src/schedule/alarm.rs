@@ -11,14 +11,14 @@ use tokio_util::sync::CancellationToken;
 /// An alarm that nobody waits for any more is gone after this long.
 const LONGEST: u64 = 60 * 60;
 /// A schedule still goes on, this much later, if the alarm never rings.
-const BACKSTOP: Duration = Duration::from_secs(2);
+const GRACE: Duration = Duration::from_secs(2);
 
 /// A scheduler looks at the clock twice a second and cannot be taken down whole, so all schedules
 /// share one, on a thread of its own.
 static ALARMS: LazyLock<UnboundedSender<Job>> = LazyLock::new(|| {
     let (sender, jobs) = unbounded_channel();
     std::thread::spawn(|| {
-        if let Err(error) = keep_time(jobs) {
+        if let Err(error) = run_scheduler(jobs) {
             tracing::warn!("the alarm clock stopped, so schedules may fire late: {error:#}");
         }
     });
@@ -31,15 +31,15 @@ pub async fn sleep(now: Timestamp, due: Timestamp) {
         return;
     };
     let delay = Duration::from_secs(seconds.min(LONGEST));
-    let rung = CancellationToken::new();
-    let bell = rung.clone();
-    if let Ok(job) = Job::new_one_shot(delay, move |_, _| bell.cancel()) {
+    let fired = CancellationToken::new();
+    let signal = fired.clone();
+    if let Ok(job) = Job::new_one_shot(delay, move |_, _| signal.cancel()) {
         let _ = ALARMS.send(job);
     }
-    let _ = tokio::time::timeout(delay + BACKSTOP, rung.cancelled()).await;
+    let _ = tokio::time::timeout(delay + GRACE, fired.cancelled()).await;
 }
 
-fn keep_time(mut jobs: UnboundedReceiver<Job>) -> anyhow::Result<()> {
+fn run_scheduler(mut jobs: UnboundedReceiver<Job>) -> anyhow::Result<()> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_time().build()?.block_on(async {
         let scheduler = JobScheduler::new().await?;

@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use nightdesk_core::event::Event;
 use nightdesk_core::submission::{Dedupe, Submission};
+use nightdesk_core::text;
 use nightdesk_core::units::Size;
-use nightdesk_core::{json, text};
 use nightdesk_host::environment::Environment;
 use nightdesk_host::process::{self, Limits};
 use serde_json::Value;
+
+use crate::json::{self, Unfit};
 
 const LIMITS: Limits = Limits {
     time: Duration::from_mins(5),
@@ -69,9 +71,10 @@ pub async fn run(
 
 pub fn payload(bytes: &[u8]) -> Result<Value> {
     let text = text::decode(bytes).context("it is not UTF-8")?;
-    let payload = json::parse(&text).context("it is not JSON")?;
-    ensure!(!json::is_too_deep(&payload), "it nests too deeply");
-    Ok(payload)
+    json::parse(&text).map_err(|why| match why {
+        Unfit::Invalid(error) => anyhow!(error).context("it is not JSON"),
+        other => anyhow!("it {other}"),
+    })
 }
 
 pub fn event(trigger: &str, time: Timestamp, payload: Value) -> Result<Event> {

@@ -64,7 +64,7 @@ impl Ticker {
         if cursor.due < first_to_run {
             let moved = cursor.moved_to(first_to_run, cursor.overlaps);
             let record = self.describe_missed(cursor.due, first_to_run);
-            // A listing finds whatever the ones before it would have found.
+            // One run of `discover` finds all that the missed ones would have found.
             let is_made_up = first_to_run == slot && self.settings.discover.is_some();
             if !is_made_up {
                 self.alert_to_missed(intake, &record).await?;
@@ -217,7 +217,7 @@ impl Source for Ticker {
     async fn watch(&self, intake: Arc<dyn Intake>, stop: CancellationToken) {
         let since = self.environment.clock.now();
         stop.run_until_cancelled(async {
-            // Only running the command can show that it has been mended.
+            // With `discover`, health is only known once the command has run.
             if self.settings.discover.is_none() {
                 intake.report(Health::Good).await;
             }

@@ -16,7 +16,7 @@ const SHARED_BYTES: usize = 192 << 20;
 /// The listener's cap on connections bounds the sum.
 const OWN_BYTES: usize = 128 << 10;
 
-/// The memory that requests under way have taken beyond their own.
+/// The memory that requests under way have taken beyond what each has for itself.
 #[derive(Default)]
 pub struct Memory(AtomicUsize);
 

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 /// A name that occurs more than once gets a list. `None` if the form is neither in UTF-8 nor in
 /// the `charset` that it declares.
-pub fn parse(form: &[u8], charset: Option<&'static Encoding>) -> Option<Value> {
+pub fn parse(form: &[u8], charset: Option<&'static Encoding>) -> Option<Map<String, Value>> {
     parse_as(form, encoding_rs::UTF_8).or_else(|| parse_as(form, charset?))
 }
 
@@ -17,7 +17,7 @@ pub fn wrapped_json(form: &[u8]) -> Option<Vec<u8>> {
     fields(form).find_map(|(name, value)| (name == b"payload").then_some(value))
 }
 
-fn parse_as(form: &[u8], charset: &'static Encoding) -> Option<Value> {
+fn parse_as(form: &[u8], charset: &'static Encoding) -> Option<Map<String, Value>> {
     let text = |bytes: &[u8]| {
         let text = charset.decode_without_bom_handling_and_without_replacement(bytes);
         text.map(Cow::into_owned)
@@ -31,7 +31,7 @@ fn parse_as(form: &[u8], charset: &'static Encoding) -> Option<Value> {
             field => *field = vec![field.take(), value.into()].into(),
         }
     }
-    Some(object.into())
+    Some(object)
 }
 
 fn fields(form: &[u8]) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {

@@ -3,15 +3,14 @@
 use std::borrow::Cow;
 
 use encoding_rs::Encoding;
-use nightdesk_core::json::{self, MAX_DEPTH, is_too_deep};
+
 use nightdesk_core::text;
 use serde_json::Value;
 
 use super::form;
 use super::refusal::Refusal;
+use crate::json::{self, Unfit};
 
-/// serde_json takes an object that starts with this key for something else.
-const RESERVED_NAME: &str = "$serde_json::private::RawValue";
 const MAX_VALUES: usize = 1_000_000;
 /// About what a parsed value takes in memory, however short its text.
 const BYTES_PER_VALUE: usize = 100;
@@ -20,7 +19,7 @@ const BYTES_PER_VALUE: usize = 100;
 pub struct Document<'a> {
     content: Content<'a>,
     bytes: usize,
-    /// At least as many as it holds.
+    /// An upper bound on the number of values in it.
     values: usize,
 }
 
@@ -31,7 +30,7 @@ enum Content<'a> {
     Text(Cow<'a, str>),
 }
 
-/// The one that the sender declares.
+/// The charset that the request's Content-Type names.
 type Charset = Option<&'static Encoding>;
 
 #[derive(Clone, Copy)]
@@ -78,16 +77,18 @@ impl<'a> Document<'a> {
     }
 
     pub fn parse(&self) -> Result<Value, Refusal> {
-        let payload = match &self.content {
-            Content::Json(text) => parse_json(text)?,
-            Content::Form(form, charset) => form::parse(form, *charset).ok_or_else(not_text)?,
-            Content::Text(text) => text.as_ref().into(),
-        };
-        if payload.get(RESERVED_NAME).is_some() {
-            let reason = format!("no field can be named `{RESERVED_NAME}`");
-            return Err(Refusal::Unreadable(reason));
+        match &self.content {
+            Content::Json(text) => json::parse(text).map_err(unfit),
+            Content::Form(form, charset) => {
+                let fields = form::parse(form, *charset).ok_or_else(not_text)?;
+                let mut names = fields.keys();
+                names
+                    .try_for_each(|name| json::check_name(name))
+                    .map_err(unfit)?;
+                Ok(fields.into())
+            }
+            Content::Text(text) => Ok(text.as_ref().into()),
         }
-        Ok(payload)
     }
 }
 
@@ -139,12 +140,6 @@ fn count_json_values(text: &str) -> usize {
     values
 }
 
-fn parse_json(text: &str) -> Result<Value, Refusal> {
-    let value = json::parse(text)
-        .map_err(|error| Refusal::Unreadable(format!("the body is not valid JSON: {error}")))?;
-    if is_too_deep(&value) {
-        let reason = format!("the body is nested more than {MAX_DEPTH} levels deep");
-        return Err(Refusal::Unreadable(reason));
-    }
-    Ok(value)
+fn unfit(why: Unfit) -> Refusal {
+    Refusal::Unreadable(format!("the body {why}"))
 }

@@ -59,7 +59,7 @@ async fn receive(State(all): State<Hooks>, request: Request) -> Result<Response,
     let (head, body) = request.into_parts();
     let hooks = all.at(head.uri.path());
     let answer = offer(&hooks, Headers(&head.headers), body, &all.memory).await;
-    // The daemon knows of its own backlog and store.
+    // A full backlog or a failing store raises its own alert.
     if let Err(refusal) = &answer
         && !matches!(refusal, Refusal::BacklogFull | Refusal::StoreFailing)
     {

@@ -1,4 +1,4 @@
-//! A delivery as a mail. The same parcel always gives the same bytes.
+//! A delivery as a mail. The same delivery always gives the same bytes.
 
 use std::time::UNIX_EPOCH;
 
@@ -20,6 +20,15 @@ pub struct Composer {
     /// Empty for a channel that replies.
     pub to: Vec<Mailbox>,
     pub has_own_subject: bool,
+    /// Markdown.
+    pub signature: Option<String>,
+}
+
+/// The headers in which a reply differs from a report.
+struct Heading {
+    addressed: MessageBuilder,
+    subject: String,
+    references: Vec<String>,
 }
 
 impl Composer {
@@ -33,7 +42,7 @@ impl Composer {
             && origin.is_some_and(|mail| {
                 (self.to.iter()).any(|to| mail.from.eq_ignore_ascii_case(to.email.as_ref()))
             });
-        let addressed = match self.to.is_empty() || is_to_approver {
+        let heading = match self.to.is_empty() || is_to_approver {
             true => self.reply(outgoing, origin)?,
             false => self.report(outgoing),
         };
@@ -44,28 +53,43 @@ impl Composer {
             origin.map(|mail| mail.thread_token.as_str()),
             request.map(|request| request.id.as_str()),
         );
-        addressed
+        let domain = self.id_domain();
+        let mut subject = excerpt(&heading.subject, MAX_SUBJECT);
+        if let Some(tag) = id.subject_tag().filter(|tag| !subject.ends_with(tag)) {
+            subject = format!("{subject} {tag}");
+        }
+        let references = heading
+            .references
+            .into_iter()
+            .chain([id.reference_at(&domain)]);
+        let references: Vec<String> = references.map(|id| format!("<{id}>")).collect();
+        (heading.addressed)
             .from(self.from.clone())
+            .subject(subject)
+            .references(references.join(" "))
             .date(UNIX_EPOCH + outgoing.created.as_duration().unsigned_abs())
-            .message_id(Some(format!("<{}>", id.at(&self.id_domain()))))
+            .message_id(Some(format!("<{}>", id.at(&domain))))
             .raw_header(header("X-Auto-Response-Suppress", "All"))
-            .multipart(body(outgoing))
+            .multipart(body(outgoing, self.signature.as_deref()))
             .map_err(|error| SendError::Permanent(format!("cannot build the mail: {error}")))
     }
 
-    fn report(&self, outgoing: &Outgoing) -> MessageBuilder {
-        (self.to.iter().cloned())
-            .fold(MessageBuilder::new(), MessageBuilder::to)
-            .subject(excerpt(&outgoing.message.subject, MAX_SUBJECT))
-            .raw_header(header("Auto-Submitted", "auto-generated"))
+    fn report(&self, outgoing: &Outgoing) -> Heading {
+        Heading {
+            addressed: (self.to.iter().cloned())
+                .fold(MessageBuilder::new(), MessageBuilder::to)
+                .raw_header(header("Auto-Submitted", "auto-generated")),
+            subject: outgoing.message.subject.clone(),
+            references: Vec::new(),
+        }
     }
 
-    /// To the From address that was checked, and never to a Reply-To that was not.
+    /// To the writer whom the trigger admitted, and never to another address in the mail.
     fn reply(
         &self,
         outgoing: &Outgoing,
         origin: Option<&MailOrigin>,
-    ) -> Result<MessageBuilder, SendError> {
+    ) -> Result<Heading, SendError> {
         let mail = origin.filter(|mail| !mail.automatic).ok_or_else(|| {
             SendError::Permanent(
                 "no person's mail started this run, and the channel has no `to`".to_owned(),
@@ -80,17 +104,20 @@ impl Composer {
         };
         let mut reply = MessageBuilder::new()
             .to(to.into())
-            .subject(excerpt(&subject, MAX_SUBJECT))
             .raw_header(header("Auto-Submitted", "auto-replied"));
         if let Some(parent) = &mail.message_id {
             reply = reply.in_reply_to(format!("<{parent}>"));
         }
-        let thread = mail.references.iter().chain(&mail.message_id);
-        let references: Vec<String> = thread.map(|id| format!("<{id}>")).collect();
-        if !references.is_empty() {
-            reply = reply.references(references.join(" "));
-        }
-        Ok(reply)
+        Ok(Heading {
+            addressed: reply,
+            subject,
+            references: mail
+                .references
+                .iter()
+                .chain(&mail.message_id)
+                .cloned()
+                .collect(),
+        })
     }
 
     /// A Message-ID is ASCII.
@@ -113,14 +140,20 @@ fn header(name: &'static str, value: &str) -> HeaderValue {
     HeaderValue::new(HeaderName::new_from_ascii_str(name), value.to_owned())
 }
 
-fn body(outgoing: &Outgoing) -> MultiPart {
-    let text = &outgoing.message.text;
+fn body(outgoing: &Outgoing, signature: Option<&str>) -> MultiPart {
+    let mut text = outgoing.message.text.clone();
+    let mut html = markdown::to_html(&text);
+    // Rendered apart, so that an unclosed code block in the text cannot swallow it.
+    if let Some(signature) = signature {
+        text = format!("{}\n\n-- \n{signature}", text.trim_end());
+        html = format!("{html}<p>-- </p>\n{}", markdown::to_html(signature));
+    }
     // The text cannot hold a digest of itself, so it cannot end its own part.
     let boundary = fingerprint(&[outgoing.id.as_bytes(), text.as_bytes()]);
     let readable = MultiPart::alternative()
         .boundary(format!("text-{boundary}"))
-        .singlepart(SinglePart::plain(text.clone()))
-        .singlepart(SinglePart::html(markdown::to_html(text)));
+        .singlepart(SinglePart::plain(text))
+        .singlepart(SinglePart::html(html));
     if outgoing.files.is_empty() {
         return readable;
     }

@@ -7,11 +7,15 @@ use nightdesk_core::problems::Problems;
 use nightdesk_core::template::Template;
 use nightdesk_host::channel::{Channel, ChannelSettings};
 use nightdesk_host::environment::Environment;
+use nightdesk_host::login::SignIn;
 use nightdesk_triggers::mail::{AccountConfig, Imap, Protocol};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Composer, MailChannel, Smtp};
+
+/// Stands for the channel in advice. A channel is not told its name, but its errors are shown under it.
+const PART: &str = "channels.NAME";
 
 /// A channel that sends mail.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -24,6 +28,8 @@ pub struct MailSettings {
     to: Option<Recipients>,
     /// A template over `run` and `event` for a result's subject; by default a reply keeps its thread's.
     subject: Option<Template>,
+    /// Markdown to put below each mail, such as the company's name and address; by default nothing.
+    signature: Option<String>,
     /// Where to file a copy of each mail; by default nowhere.
     sent: Option<SentCopy>,
 }
@@ -81,7 +87,10 @@ impl ChannelSettings for MailSettings {
 
     fn connect(&self, environment: &Environment) -> Result<Arc<dyn Channel>> {
         let sent = match &self.sent {
-            Some(sent) => Some((Imap::new(&sent.imap, environment)?, sent.mailbox.clone())),
+            Some(sent) => Some((
+                Imap::new(&sent.imap, PART, environment)?,
+                sent.mailbox.clone(),
+            )),
             None => None,
         };
         Ok(Arc::new(MailChannel {
@@ -89,8 +98,9 @@ impl ChannelSettings for MailSettings {
                 from: mailbox(&self.from)?,
                 to: self.recipients().collect::<Result<_>>()?,
                 has_own_subject: self.subject.is_some(),
+                signature: self.signature().map(str::to_owned),
             },
-            smtp: Smtp::new(self.smtp.connect(Protocol::Smtp, environment)?)?,
+            smtp: Smtp::new(self.smtp.connect(Protocol::Smtp, PART, environment)?)?,
             sent,
         }))
     }
@@ -106,6 +116,17 @@ impl ChannelSettings for MailSettings {
     fn responders(&self) -> Vec<String> {
         let recipients = self.recipients().flatten();
         (recipients.map(|to| format!("mail:{}", to.email).to_ascii_lowercase())).collect()
+    }
+
+    fn signature(&self) -> Option<&str> {
+        (self.signature.as_deref().map(str::trim)).filter(|text| !text.is_empty())
+    }
+
+    fn sign_in(&self, environment: &Environment) -> Result<Option<Box<dyn SignIn>>> {
+        match (self.smtp.sign_in(PART, environment)?, &self.sent) {
+            (None, Some(sent)) => sent.imap.sign_in(PART, environment),
+            (of_smtp, _) => Ok(of_smtp),
+        }
     }
 
     fn subject(&self) -> Option<&Template> {

@@ -15,7 +15,7 @@ const MAX_INDENT: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
-    /// mrkdwn
+    /// Slack's own markup, which it calls mrkdwn.
     Slack,
     /// The Bot API's subset of HTML.
     Telegram,
@@ -107,7 +107,7 @@ struct Writer {
     open: Vec<Ending>,
     /// The next number of each open list.
     lists: Vec<Option<u64>>,
-    /// Owed before the next thing that is written.
+    /// The line breaks to put before the next thing that is written.
     line_breaks: usize,
     /// Right after a bullet or an opening marker, where a block needs no break before it.
     is_at_block_start: bool,

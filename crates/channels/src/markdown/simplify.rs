@@ -1,4 +1,4 @@
-//! Stand-ins for the Markdown that chat services lack.
+//! Replacements for the Markdown that chat services lack.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -8,7 +8,7 @@ use pulldown_cmark::{Event, Tag, TagEnd};
 
 use super::with_whole_tables;
 
-/// A longer cell pushes its own row out, not the whole table.
+/// A longer cell makes only its own row wider, not its whole column.
 const MAX_COLUMN_WIDTH: usize = 40;
 
 /// Lines a table's columns up in a code block. One inside a list or quote stays as it is.

@@ -1,5 +1,5 @@
 //! What a call takes from its event. A call that names nobody could act for everybody, so a value
-//! that is missing, null or blank refuses it.
+//! that is missing, null or blank refuses it. So does an unverified writer, who could name anybody.
 
 use anyhow::{Result, anyhow, ensure};
 use nightdesk_core::event::Event;
@@ -9,20 +9,30 @@ use serde_json::{Map, Value};
 
 /// The variables of a tool's templates, by name.
 #[derive(Default)]
-pub struct Variables(Value);
+pub struct Variables {
+    values: Value,
+    is_unverified: bool,
+}
 
 impl Variables {
     pub fn of(event: &Event) -> Self {
-        Self(serde_json::json!({ "event": event }))
+        Self {
+            values: serde_json::json!({ "event": event }),
+            is_unverified: event.is_unverified(),
+        }
     }
 
     pub fn set(&mut self, name: &str, value: Value) {
-        self.0[name] = value;
+        self.values[name] = value;
     }
 
     /// The blank values of the event that `template` prints are undefined here, so that it fails
     /// unless it has a `default` or an `{% if %}` for them.
     pub fn scope_for(&self, template: &Template) -> Result<Scope> {
+        ensure!(
+            !self.is_unverified || from_event(template).next().is_none(),
+            "its writer's address is unverified, as it came from a web form or the like"
+        );
         let printed: Vec<Reference> = from_event(template).filter(|it| it.is_printed).collect();
         for Reference { path, .. } in &printed {
             ensure!(
@@ -35,7 +45,7 @@ impl Variables {
     }
 
     pub fn scope_without_blanks(&self, references: &[Reference]) -> Scope {
-        let mut variables = self.0.clone();
+        let mut variables = self.values.clone();
         for Reference { path, .. } in references {
             if let (true, Some((last, parents))) = (is_blank(self.at(path)), path.split_last()) {
                 match (variables.pointer_mut(&pointer(parents)), last.parse()) {
@@ -72,7 +82,7 @@ impl Variables {
     }
 
     fn at(&self, path: &[String]) -> &Value {
-        self.0.pointer(&pointer(path)).unwrap_or(&Value::Null)
+        self.values.pointer(&pointer(path)).unwrap_or(&Value::Null)
     }
 }
 

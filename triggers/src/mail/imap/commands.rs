@@ -23,6 +23,15 @@ pub struct Summary {
 impl Session<'_> {
     /// Opens a mailbox, and gives its UIDVALIDITY.
     pub async fn select(&mut self, mailbox: &str) -> Result<u32, Fault> {
+        self.open_mailbox("SELECT", mailbox).await
+    }
+
+    /// Opens a mailbox so that nothing in it can change.
+    pub async fn examine(&mut self, mailbox: &str) -> Result<(), Fault> {
+        self.open_mailbox("EXAMINE", mailbox).await.map(drop)
+    }
+
+    async fn open_mailbox(&mut self, verb: &str, mailbox: &str) -> Result<u32, Fault> {
         let mut validity = None;
         let collect = |response: &Response| {
             if let Response::Data { outcome, .. } = response
@@ -31,16 +40,18 @@ impl Session<'_> {
                 validity = Some(number);
             }
         };
-        let command = format!("SELECT {}", quoted(mailbox));
+        let command = format!("{verb} {}", quoted(mailbox));
         match self.ask(&command, 0, collect).await {
             Err(Fault::Refused(said)) => Err(Fault::Refused(format!("{said}; check `mailbox`"))),
-            asked => asked.and(validity.ok_or_else(|| self.lost("SELECT gave no UIDVALIDITY"))),
+            asked => {
+                asked.and(validity.ok_or_else(|| self.lost(format!("{verb} gave no UIDVALIDITY"))))
+            }
         }
     }
 
     /// In ascending order.
     pub async fn uids_after(&mut self, last: u32) -> Result<Vec<u32>, Fault> {
-        self.has_news = false;
+        self.has_new_mail = false;
         let mut uids = Vec::new();
         let collect = |response: &Response| {
             if let Response::MailboxData(MailboxDatum::Search(found)) = response {
@@ -72,7 +83,7 @@ impl Session<'_> {
 
     pub async fn summary(&mut self, uid: u32) -> Result<Summary, Fault> {
         let summary = self.summaries(&uid.to_string()).await?.remove(&uid);
-        summary.ok_or_else(|| self.withheld(uid))
+        summary.ok_or_else(|| self.not_sent(uid))
     }
 
     pub async fn body(&mut self, uid: u32, size: usize) -> Result<Vec<u8>, Fault> {
@@ -95,7 +106,7 @@ impl Session<'_> {
         };
         let uids = uid.to_string();
         self.fetch(&uids, item, size, collect).await?;
-        body.ok_or_else(|| self.withheld(uid))
+        body.ok_or_else(|| self.not_sent(uid))
     }
 
     pub async fn flag(&mut self, uid: u32, flags: &str) -> Result<(), Fault> {
@@ -165,7 +176,7 @@ impl Session<'_> {
         self.ask(&command, bytes, collect).await
     }
 
-    fn withheld(&self, uid: u32) -> Fault {
+    fn not_sent(&self, uid: u32) -> Fault {
         Fault::Refused(format!("{} sent nothing for UID {uid}", self.account))
     }
 }

@@ -27,8 +27,13 @@ pub struct Imap {
 }
 
 impl Imap {
-    pub fn new(config: &AccountConfig, environment: &Environment) -> anyhow::Result<Self> {
-        let account = config.connect(Protocol::Imap, environment)?;
+    /// `part` is the account's table in the config, such as `triggers.inbox`.
+    pub fn new(
+        config: &AccountConfig,
+        part: &str,
+        environment: &Environment,
+    ) -> anyhow::Result<Self> {
+        let account = config.connect(Protocol::Imap, part, environment)?;
         let connector = (account.tls != Tls::None).then(|| connector(&account));
         Ok(Self {
             connector: connector.transpose()?,

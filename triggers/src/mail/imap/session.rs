@@ -13,7 +13,7 @@ pub struct Session<'a> {
     capabilities: Vec<String>,
     mails: u32,
     /// Whether the server has announced mail since the last search.
-    pub(super) has_news: bool,
+    pub(super) has_new_mail: bool,
 }
 
 impl<'a> Session<'a> {
@@ -26,7 +26,7 @@ impl<'a> Session<'a> {
             account,
             capabilities: Vec::new(),
             mails: 0,
-            has_news: false,
+            has_new_mail: false,
         };
         let mut capabilities = Vec::new();
         let collect = |response: &Response| {
@@ -39,13 +39,27 @@ impl<'a> Session<'a> {
         };
         session.ask("CAPABILITY", 0, collect).await?;
         session.capabilities = capabilities;
+        // NetEase refuses SELECT until the client has named itself (RFC 2971).
+        if session.offers("ID") {
+            match session
+                .tell(concat!(
+                    r#"ID ("name" "nightdesk" "version" ""#,
+                    env!("CARGO_PKG_VERSION"),
+                    "\")"
+                ))
+                .await
+            {
+                Ok(()) | Err(Fault::Refused(_)) => {}
+                Err(lost) => return Err(lost),
+            }
+        }
         Ok(session)
     }
 
-    /// Returns when there may be new mail, or when `enough` does.
-    pub async fn wait(&mut self, enough: impl Future<Output = ()>) -> Result<(), Fault> {
+    /// Returns when there may be new mail, or when `interrupt` completes.
+    pub async fn wait(&mut self, interrupt: impl Future<Output = ()>) -> Result<(), Fault> {
         let account = self.account;
-        if self.has_news {
+        if self.has_new_mail {
             return Ok(());
         }
         let idling = match self.offers("IDLE") {
@@ -53,14 +67,14 @@ impl<'a> Session<'a> {
             false => None,
         };
         let Some(tag) = idling else {
-            enough.await;
+            interrupt.await;
             return self.tell("NOOP").await;
         };
-        let mut enough = std::pin::pin!(enough);
-        while !self.has_news {
+        let mut interrupt = std::pin::pin!(interrupt);
+        while !self.has_new_mail {
             tokio::select! {
                 read = self.read(|_| ()) => read?,
-                () = &mut enough => break,
+                () = &mut interrupt => break,
             }
         }
         let done = async {
@@ -149,7 +163,7 @@ impl<'a> Session<'a> {
         match data.parsed() {
             // Some servers repeat the count with every answer.
             Response::MailboxData(MailboxDatum::Exists(count)) => {
-                self.has_news |= std::mem::replace(&mut self.mails, *count) != *count;
+                self.has_new_mail |= std::mem::replace(&mut self.mails, *count) != *count;
             }
             Response::Expunge(_) => self.mails = self.mails.saturating_sub(1),
             Response::Data {

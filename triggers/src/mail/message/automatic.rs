@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::route::{GroupKind, Route};
 use super::{Head, pattern};
 use crate::mail::OwnId;
 
@@ -20,9 +21,10 @@ const OF_BOUNCES_AND_ABSENCE: &Markers = &[
     ("X-MS-Exchange-Message-Is-Ndr", &[]),
 ];
 
-const OF_BULK_MAIL: &Markers = &[
-    ("Precedence", &["bulk", "list", "junk"]),
-    ("X-Auto-Response-Suppress", &["all", "oof", "autoreply"]),
+const OF_BULK_MAIL: &Markers = &[("Precedence", &["bulk", "junk"])];
+
+const OF_LISTS: &Markers = &[
+    ("Precedence", &["list"]),
     ("List-Id", &[]),
     ("List-Post", &[]),
     ("List-Unsubscribe", &[]),
@@ -30,31 +32,57 @@ const OF_BULK_MAIL: &Markers = &[
     ("X-MLServer", &[]),
 ];
 
-const POSTAL_STAFF: [&str; 2] = ["mailerdaemon", "postmaster"];
+/// Exchange's distribution lists also add this to people's mail.
+const OF_EXCHANGE: &Markers = &[("X-Auto-Response-Suppress", &["all", "oof", "autoreply"])];
+
+const MAIL_SERVERS: [&str; 2] = ["mailerdaemon", "postmaster"];
 const UNREAD_ADDRESSES: [&str; 2] = ["noreply", "donotreply"];
 
-/// Some servers mark an absence note just as they mark an invoice.
+/// Some servers give an absence note only the headers of any generated mail, so its subject must tell.
 static ABSENCE_SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i)^(auto(matic)?[ -]?(reply|response)|out of (the )?office|automatische antwort|abwesenheit|réponse automatique|respuesta automática|risposta automatica|automatisch antwoord)",
     )
 });
 
-/// The sign by which it is a bounce, an auto-reply, list mail or our own.
-pub fn sign(head: &Head) -> Option<&'static str> {
+/// The sign by which it is a bounce, an auto-reply, list mail or our own. What the group or form on
+/// its `route` adds to every mail is no such sign.
+pub fn sign(head: &Head, route: &Route) -> Option<&'static str> {
     let is_submitted = lowered(head, "Auto-Submitted")
         .is_some_and(|value| words(&value).next().is_some_and(|word| word != "no"));
-    sign_of_echo(head)
-        .or(is_submitted.then_some("Auto-Submitted"))
-        .or_else(|| marker(head, OF_BULK_MAIL))
+    let of_route = || match route.group_kind() {
+        None => marker(head, OF_LISTS).or_else(|| marker(head, OF_EXCHANGE)),
+        Some(GroupKind::Alias) => marker(head, OF_LISTS),
+        Some(GroupKind::List | GroupKind::ListAsSender) => sign_of_newsletter(head),
+    };
+    let is_from_form = route.form.is_some() && !route.is_anonymous();
+    match sign_of_bounce_or_absence(head, route) {
+        None if is_from_form => None,
+        None if is_submitted => Some("Auto-Submitted"),
+        None => marker(head, OF_BULK_MAIL).or_else(of_route),
+        echo => echo,
+    }
 }
 
 /// Whether it is our own mail, a bounce or an absence note, which nobody needs to hear of.
-pub fn is_echo(head: &Head) -> bool {
-    sign_of_echo(head).is_some() || sign(head).is_some() && ABSENCE_SUBJECT.is_match(&head.subject)
+pub fn is_bounce_or_absence(head: &Head, route: &Route) -> bool {
+    sign_of_bounce_or_absence(head, route).is_some()
+        || sign(head, route).is_some() && ABSENCE_SUBJECT.is_match(&head.subject)
 }
 
-fn sign_of_echo(head: &Head) -> Option<&'static str> {
+/// A group writes each of a list's headers once, so a second one came with a newsletter. So did the
+/// header for unsubscribing with one click, which Google Groups passes on and does not add.
+fn sign_of_newsletter(head: &Head) -> Option<&'static str> {
+    let own = [
+        ("List-Id", 1),
+        ("List-Unsubscribe", 1),
+        ("List-Unsubscribe-Post", 0),
+    ];
+    let surplus = (own.into_iter()).find(|(name, most)| head.values(name).count() > *most);
+    surplus.map(|(name, _)| name)
+}
+
+fn sign_of_bounce_or_absence(head: &Head, route: &Route) -> Option<&'static str> {
     let value = |name| lowered(head, name);
     if (head.message_id.as_deref()).is_some_and(|id| OwnId::parse(id).is_some()) {
         return Some("nightdesk sent it");
@@ -65,9 +93,11 @@ fn sign_of_echo(head: &Head) -> Option<&'static str> {
     if value("Return-Path").is_some_and(|v| v.trim_matches(['<', '>', ' ']).is_empty()) {
         return Some("an empty Return-Path");
     }
-    let is_staff = |name| POSTAL_STAFF.contains(&local_part(name).as_str());
+    let is_server = |name| MAIL_SERVERS.contains(&local_part(name).as_str());
     let is_null = value("From").is_some_and(|from| from.ends_with("<>"));
-    if is_staff(&head.from) || head.from.is_empty() && (is_null || is_staff(&head.from_name)) {
+    if is_server(&route.writer.address)
+        || head.from.is_empty() && (is_null || is_server(&head.from_name))
+    {
         return Some("a mail server sent it");
     }
     marker(head, OF_BOUNCES_AND_ABSENCE)
@@ -75,8 +105,10 @@ fn sign_of_echo(head: &Head) -> Option<&'static str> {
 
 fn marker(head: &Head, markers: &Markers) -> Option<&'static str> {
     markers.iter().find_map(|(name, marks)| {
-        let value = lowered(head, name)?;
-        (marks.is_empty() || words(&value).any(|word| marks.contains(&word))).then_some(*name)
+        let mut values = head.values(name).map(|value| value.to_ascii_lowercase());
+        let is_marked =
+            |value: String| marks.is_empty() || words(&value).any(|it| marks.contains(&it));
+        values.any(is_marked).then_some(*name)
     })
 }
 
@@ -84,7 +116,7 @@ fn lowered(head: &Head, header: &str) -> Option<String> {
     head.topmost(header).map(|value| value.to_ascii_lowercase())
 }
 
-/// A web form may send a person's words from such an address, but an answer reaches nobody.
+/// Whether it is a "no-reply" address. Its mail may hold a person's words, but nobody reads an answer.
 pub fn is_unread(address: &str) -> bool {
     UNREAD_ADDRESSES.contains(&local_part(address).as_str())
 }

@@ -13,8 +13,8 @@ use mail_parser::{
 
 pub const SEALED: &str = "message/x-sealed";
 const MAX_PARTS: usize = 1000;
-/// One enclosure can hide the next from a survey.
-const MAX_SURVEYS: usize = 10;
+/// Sealing an enclosed mail can bring others to light, so the parts are counted again.
+const MAX_PASSES: usize = 10;
 
 /// The parts met so far, in a mail and in all that it encloses.
 #[derive(Default)]
@@ -23,19 +23,24 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// The mail in a form that is safe to parse.
-    pub fn tame<'a>(&mut self, raw: &'a [u8]) -> Result<Cow<'a, [u8]>, String> {
-        let too_many = || format!("it is unreadable: it has more than {MAX_PARTS} parts");
-        // It takes the transfer encoding for a type, and so decodes nothing.
-        let surveyor = MessageParser::new()
+    /// Counts parts that were found in another way than by parsing MIME.
+    pub fn spend(&mut self, parts: usize) -> Result<(), String> {
+        self.parts += parts;
+        (self.parts <= MAX_PARTS).then_some(()).ok_or_else(too_many)
+    }
+
+    /// Counts the mail's parts, and gives it in a form that is safe to parse.
+    pub fn admit<'a>(&mut self, raw: &'a [u8]) -> Result<Cow<'a, [u8]>, String> {
+        // This parser reads Content-Transfer-Encoding as if it were a type, so it decodes no part.
+        let parser = MessageParser::new()
             .header_content_type(HeaderName::ContentType)
             .header_content_type(HeaderName::ContentTransferEncoding);
         let mut raw = Cow::Borrowed(raw);
-        for _ in 0..MAX_SURVEYS {
-            if has_too_many_parts(&surveyor, &raw) {
+        for _ in 0..MAX_PASSES {
+            if has_too_many_parts(&parser, &raw) {
                 return Err(too_many());
             }
-            let (parts, mut places) = survey(surveyor.parse(&*raw).unwrap_or_default());
+            let (parts, mut places) = count_parts(parser.parse(&*raw).unwrap_or_default());
             if self.parts + parts > MAX_PARTS {
                 return Err(too_many());
             }
@@ -48,6 +53,10 @@ impl Budget {
         }
         Err("it is unreadable: its enclosed mails are malformed".to_owned())
     }
+}
+
+fn too_many() -> String {
+    format!("it is unreadable: it has more than {MAX_PARTS} parts")
 }
 
 /// Goes from part to part as the parser does, but keeps none, and stops at the limit.
@@ -86,7 +95,7 @@ fn has_too_many_parts(parser: &MessageParser, raw: &[u8]) -> bool {
 
 /// Counts the parts, and finds the places for seals. It takes the mail apart level by level, as
 /// dropping it whole would recurse.
-fn survey(message: Message) -> (usize, Vec<usize>) {
+fn count_parts(message: Message) -> (usize, Vec<usize>) {
     let (mut waiting, mut count, mut places) = (message.parts, 0, Vec::new());
     while let Some(part) = waiting.pop() {
         count += 1;

@@ -1,156 +1,282 @@
-//! A mail's text and files, out of its MIME parts.
+//! A mail's text and files, out of its MIME parts and whatever they are wrapped in.
 
 use std::collections::HashSet;
 use std::fmt::Write;
 
-use bytes::Bytes;
-use mail_parser::decoders::base64::base64_decode;
-use mail_parser::decoders::quoted_printable::quoted_printable_decode;
-use mail_parser::{Encoding, Message, MessageParser, MessagePart, MimeHeaders, PartType};
+use mail_parser::{Message, MessageParser, MessagePart};
 use nightdesk_core::event::Attachment;
-use nightdesk_core::text;
-use nightdesk_host::html;
+use nightdesk_core::text::excerpt;
 
+use super::body::Body;
 use super::budget::{Budget, SEALED};
-use super::file_name;
+use super::part::Part;
+use super::smime::{self, Envelope};
+use super::{Head, charset, file_name, tnef};
 
 /// A mail that is enclosed deeper than this stays a file.
-const MAX_FORWARD_DEPTH: usize = 5;
+const MAX_DEPTH: usize = 5;
+const MAX_NOTES: usize = 20;
 
 #[derive(Debug, Default)]
 pub struct Content {
     pub text: String,
-    /// The mails that it encloses, as text that can follow `text`.
-    pub forwarded: String,
+    /// To follow `text`: the mails that it encloses, and notes on what could not be read.
+    pub appendix: String,
     pub attachments: Vec<Attachment>,
-    names: HashSet<String>,
 }
 
 impl Content {
-    pub(super) fn parse(raw: &[u8]) -> Result<Self, String> {
-        let mut budget = Budget::default();
-        let raw = budget.tame(raw)?;
-        let message = MessageParser::new()
-            .parse(&*raw)
-            .ok_or("it is unreadable")?;
-        let mut content = Self {
-            text: text_of(&message)?,
-            ..Self::default()
+    pub fn of(head: &Head) -> Result<Self, String> {
+        let mut reader = Reader::default();
+        if [&head.subject, &head.from_name]
+            .iter()
+            .any(|it| it.contains('\u{fffd}'))
+        {
+            reader.note("Some characters of the subject or the sender's name are lost, as they are not in the charset that the mail declares.");
+        }
+        let text = reader.read_raw(head.raw, 0)?.ok_or("it is unreadable")?;
+        if text.own.text.is_empty() && text.forwarded.is_empty() && reader.notes.is_empty() {
+            reader.note(match reader.attachments.is_empty() {
+                true => "The mail has no text beside its subject.",
+                false => "The mail has no text beside its subject and its attachments.",
+            });
+        }
+        let mut appendix = text.forwarded;
+        for note in reader.notes {
+            let _ = write!(appendix, "\n\n[Note: {note}]");
+        }
+        Ok(Self {
+            text: text.own.text,
+            appendix,
+            attachments: reader.attachments,
+        })
+    }
+}
+
+#[derive(Default)]
+struct Text {
+    own: Body,
+    forwarded: String,
+}
+
+/// What is collected across a mail and all that it encloses.
+#[derive(Default)]
+struct Reader {
+    budget: Budget,
+    attachments: Vec<Attachment>,
+    /// Of the attachments, in lower case.
+    names: HashSet<String>,
+    notes: Vec<String>,
+}
+
+impl Reader {
+    /// `None` if it is not a mail.
+    fn read_raw(&mut self, raw: &[u8], depth: usize) -> Result<Option<Text>, String> {
+        let raw = self.budget.admit(raw)?;
+        let message = MessageParser::new().parse(&*raw);
+        message
+            .map(|message| self.read(&message, depth))
+            .transpose()
+    }
+
+    fn read(&mut self, message: &Message, depth: usize) -> Result<Text, String> {
+        let mut text = Text {
+            own: Body::of(message)?,
+            forwarded: String::new(),
         };
-        content.gather(&message, 0, &mut budget)?;
-        Ok(content)
-    }
-
-    /// Adds a file under a safe name that no other has.
-    fn attach(&mut self, name: &str, media_type: &str, content: Bytes) {
-        let name = file_name::safe(name, |name| self.names.contains(&name.to_lowercase()));
-        self.names.insert(name.to_lowercase());
-        self.attachments.push(Attachment {
-            name,
-            media_type: media_type.to_owned(),
-            content,
-        });
-    }
-
-    fn gather(
-        &mut self,
-        message: &Message,
-        depth: usize,
-        budget: &mut Budget,
-    ) -> Result<(), String> {
-        for part in message.attachments() {
-            let media_type = media_type(part);
-            let may_open = depth < MAX_FORWARD_DEPTH;
-            let is_sealed = media_type == SEALED;
-            let unsealed = (is_sealed && may_open)
-                .then(|| budget.tame(part.contents()))
-                .transpose()?;
-            let unsealed = unsealed
-                .as_deref()
-                .and_then(|raw| MessageParser::new().parse(raw));
-            match unsealed.as_ref().or(part.message()) {
-                Some(enclosed) if may_open && !enclosed.parts.is_empty() => {
-                    self.forward(enclosed)?;
-                    self.gather(enclosed, depth + 1, budget)?;
-                }
-                _ => {
-                    let media_type = if is_sealed {
-                        "message/rfc822"
-                    } else {
-                        &media_type
-                    };
-                    let made_up = format!("attachment.{}", extension(media_type));
-                    let name = part.attachment_name().unwrap_or(&made_up);
-                    self.attach(name, media_type, bytes_of(message, part).into());
-                }
+        for parsed in message.attachments() {
+            let part = Part::of(message, parsed);
+            if !(depth < MAX_DEPTH && self.unwrap(&part, parsed, &mut text, depth)?) {
+                self.attach_part(part);
             }
         }
-        Ok(())
+        if text.own.text.contains("-----BEGIN PGP MESSAGE-----") {
+            self.note_encrypted("PGP");
+        }
+        for fault in std::mem::take(&mut text.own.faults) {
+            self.note(format!("The text {fault}."));
+        }
+        Ok(text)
     }
 
-    fn forward(&mut self, mail: &Message) -> Result<(), String> {
+    /// Takes what a part holds into `text` and the attachments. False if the part is just a file.
+    fn unwrap(
+        &mut self,
+        part: &Part,
+        parsed: &MessagePart,
+        text: &mut Text,
+        depth: usize,
+    ) -> Result<bool, String> {
+        let name = part.name.as_deref().map(str::to_ascii_lowercase);
+        match (
+            &*part.media_type.replace("/x-pkcs7", "/pkcs7"),
+            name.as_deref(),
+        ) {
+            _ if let Some(mail) = parsed.message() => return self.forward(mail, text, depth),
+            (kind, _) if kind == SEALED || part.has_extension("eml") => {
+                let raw = self.budget.admit(&part.bytes)?;
+                return match MessageParser::new().parse(&*raw) {
+                    Some(mail) if kind == SEALED || mail.from().is_some() => {
+                        self.forward(&mail, text, depth)
+                    }
+                    _ => Ok(false),
+                };
+            }
+            ("application/pkcs7-signature", None | Some("smime.p7s"))
+            | (
+                "application/pgp-signature",
+                None | Some("signature.asc" | "openpgp_signature.asc"),
+            ) => {}
+            ("application/pgp-encrypted", None) => self.note_encrypted("PGP"),
+            ("application/pkcs7-mime", None) | (_, Some("smime.p7m")) => {
+                return self.unwrap_smime(part, text, depth);
+            }
+            ("application/x-microsoft-rpmsg-message", _) | (_, Some("message.rpmsg")) => {
+                self.note_encrypted("Microsoft Purview");
+                return Ok(false);
+            }
+            _ if tnef::is_winmail(&part.bytes) => return self.unwrap_winmail(part, text),
+            (_, None) if text.own.text.is_empty() && is_mislabelled_text(part) => {
+                text.own = Body::of_part(part)?;
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn forward(&mut self, mail: &Message, into: &mut Text, depth: usize) -> Result<bool, String> {
+        if mail.parts.is_empty() {
+            return Ok(false);
+        }
         let from = mail.from().and_then(|from| from.first()?.address());
         let date = mail.date().map(mail_parser::DateTime::to_rfc3339);
-        self.forwarded += "\n\n---------- Forwarded message ----------\n";
-        let headers = [
+        into.forwarded += "\n\n---------- Forwarded message ----------\n";
+        for (name, value) in [
             ("From", from),
             ("Date", date.as_deref()),
             ("Subject", mail.subject()),
-        ];
-        for (name, value) in headers {
+        ] {
             if let Some(value) = value {
-                let _ = writeln!(self.forwarded, "{name}: {value}");
+                let _ = writeln!(into.forwarded, "{name}: {value}");
             }
         }
-        let _ = write!(self.forwarded, "\n{}", text_of(mail)?);
-        Ok(())
+        let text = self.read(mail, depth + 1)?;
+        let _ = write!(into.forwarded, "\n{}{}", text.own.text, text.forwarded);
+        Ok(true)
     }
-}
 
-/// The plain text, or the HTML where that is all there is.
-fn text_of(message: &Message) -> Result<String, String> {
-    match joined(message, &message.text_body)? {
-        text if text.is_empty() => joined(message, &message.html_body),
-        text => Ok(text),
+    fn unwrap_smime(&mut self, part: &Part, into: &mut Text, depth: usize) -> Result<bool, String> {
+        let signed = match smime::open(&part.bytes) {
+            Some(Envelope::Signed(signed)) => self.read_raw(&signed, depth + 1)?,
+            Some(Envelope::Encrypted) => {
+                self.note_encrypted("S/MIME");
+                return Ok(false);
+            }
+            None => None,
+        };
+        let Some(signed) = signed else {
+            self.note("The mail is in an S/MIME envelope that is damaged or compressed, so its content cannot be read.");
+            return Ok(false);
+        };
+        into.own = std::mem::take(&mut into.own).followed_by(signed.own);
+        into.forwarded += &signed.forwarded;
+        Ok(true)
     }
-}
 
-fn joined(message: &Message, parts: &[u32]) -> Result<String, String> {
-    let mut texts = Vec::new();
-    for part in parts.iter().filter_map(|id| message.part(*id)) {
-        match &part.body {
-            PartType::Text(plain) => {
-                texts.extend(text::decode(plain.as_bytes()).map(|text| text.replace("\r\n", "\n")));
+    fn unwrap_winmail(&mut self, part: &Part, into: &mut Text) -> Result<bool, String> {
+        let Some(mail) = tnef::open(&part.bytes) else {
+            self.note("Outlook wrapped a part of the mail in winmail.dat, which is damaged and cannot be read.");
+            return Ok(false);
+        };
+        self.budget.spend(mail.files.len())?;
+        // The text outside, if there is any, is the same.
+        if into.own.text.is_empty() {
+            let rich = mail.html.map(Body::html).transpose()?.unwrap_or_default();
+            into.own = Body::choose(mail.plain.map(Body::plain).unwrap_or_default(), rich);
+        }
+        if into.own.text.is_empty() && mail.has_rtf {
+            self.note("The text is only in Outlook's Rich Text format, which cannot be read. The sender can send it again as HTML or plain text.");
+        }
+        for tnef::File { name, content } in mail.files {
+            match content {
+                Some(content) => {
+                    let media_type = mime_guess::from_path(&name).first_or_octet_stream();
+                    self.attach(&name, media_type.as_ref(), content.to_vec());
+                }
+                None => self.note(format!(
+                    "The attachment \"{}\" is an Outlook item, which cannot be read.",
+                    excerpt(&name, 100)
+                )),
             }
-            PartType::Html(page) => {
-                let text = html::to_markdown(page);
-                texts.push(text.map_err(|why| format!("it is unreadable: {why}"))?);
-            }
-            _ => {}
+        }
+        Ok(true)
+    }
+
+    fn attach_part(&mut self, part: Part) {
+        let media_type = match &*part.media_type {
+            SEALED => "message/rfc822",
+            other => other,
+        };
+        let made_up = format!("attachment.{}", extension(media_type));
+        let content = in_utf8(&part).unwrap_or_else(|| part.bytes.to_vec());
+        let name = self.attach(part.name.as_ref().unwrap_or(&made_up), media_type, content);
+        if let Some(damage) = &part.damage {
+            self.note(format!("The file {name} {damage}."));
         }
     }
-    let text = texts.join("\n").replace('\0', "");
-    Ok(text.trim_start_matches('\n').trim_end().to_owned())
-}
 
-/// The file as it was sent. The parser has turned text into UTF-8, which can lose bytes.
-fn bytes_of(message: &Message, part: &MessagePart) -> Vec<u8> {
-    let span = part.offset_body as usize..part.offset_end as usize;
-    let sent = message.raw_message.get(span).filter(|_| part.is_text());
-    let original = sent.and_then(|sent| match part.encoding {
-        Encoding::None => Some(sent.to_vec()),
-        Encoding::Base64 => base64_decode(sent),
-        Encoding::QuotedPrintable => quoted_printable_decode(sent),
-    });
-    original.unwrap_or_else(|| part.contents().to_vec())
-}
-
-fn media_type(part: &MessagePart) -> String {
-    let declared = part.content_type();
-    match declared.and_then(|declared| Some((declared.ctype(), declared.subtype()?))) {
-        Some((kind, subtype)) => format!("{kind}/{subtype}").to_ascii_lowercase(),
-        None => "application/octet-stream".to_owned(),
+    /// Adds a file under a safe name that no other has, and gives that name.
+    fn attach(&mut self, name: &str, media_type: &str, content: Vec<u8>) -> String {
+        let name = file_name::safe(name, |name| self.names.contains(&name.to_lowercase()));
+        self.names.insert(name.to_lowercase());
+        self.attachments.push(Attachment {
+            name: name.clone(),
+            media_type: media_type.to_owned(),
+            content: content.into(),
+        });
+        name
     }
+
+    fn note_encrypted(&mut self, method: &str) {
+        self.note(format!(
+            "The mail is encrypted with {method}, so its content cannot be read. The sender can send it again without encryption."
+        ));
+    }
+
+    fn note(&mut self, note: impl Into<String>) {
+        let note = match self.notes.len() {
+            ..MAX_NOTES => note.into(),
+            _ => "There are further faults like these.".to_owned(),
+        };
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}
+
+/// Whether a part without a name is the mail's text, though its type does not say so.
+fn is_mislabelled_text(part: &Part) -> bool {
+    match part.media_type.split_once('/') {
+        Some(("text", subtype)) => !matches!(subtype, "calendar" | "csv" | "vcard" | "x-vcard"),
+        Some(("multipart", _)) => true,
+        Some(("application", "octet-stream")) => str::from_utf8(&part.bytes)
+            .is_ok_and(|text| !text.contains('\0') && !text.starts_with("%PDF")),
+        _ => false,
+    }
+}
+
+/// A file in a workspace has no label, so text whose charset only the mail declares is converted.
+fn in_utf8(part: &Part) -> Option<Vec<u8>> {
+    let label = part.parameter("charset")?;
+    let subtype = part.media_type.strip_prefix("text/")?;
+    if subtype == "xml" || encoding_rs::Encoding::for_bom(&part.bytes).is_some() {
+        return None;
+    }
+    let decoded = charset::decode(&part.bytes, Some(label));
+    // A byte-order mark overrules the charset that a page names inside.
+    let mark = if subtype == "html" { "\u{feff}" } else { "" };
+    (decoded.loss.is_none() && decoded.text.as_bytes() != &*part.bytes)
+        .then(|| format!("{mark}{}", decoded.text).into_bytes())
 }
 
 fn extension(media_type: &str) -> &str {

@@ -1,19 +1,25 @@
 //! Reading one mail. Nothing here does any I/O.
 
-mod authentication;
+pub mod authentication;
 pub mod automatic;
+mod body;
 mod budget;
+mod charset;
 mod content;
 mod file_name;
 mod head;
 pub mod history;
+mod part;
 pub mod quotes;
+pub mod route;
+mod smime;
+mod tnef;
 
 use regex::Regex;
 
 pub use content::Content;
-pub use head::Head;
+pub use head::{Head, Person};
 
-fn pattern(source: &str) -> Regex {
+pub(super) fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a valid pattern")
 }

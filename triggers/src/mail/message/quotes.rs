@@ -65,10 +65,11 @@ pub fn split(text: &str, is_reply: bool) -> Option<Split> {
 }
 
 /// What each of the quoted mails says, without the lines that only say who wrote it and when.
+/// A signature is a passage of its own.
 pub(super) fn passages(quoted: &str) -> Vec<String> {
     let (depths, lines): (Vec<usize>, Vec<&str>) = (quoted.lines())
         .map(|line| {
-            let bare = line.trim_start_matches(['>', ' ', '\t']);
+            let bare = line.trim_start_matches(['>', ' ', '\t', '\u{feff}']);
             (line[..line.len() - bare.len()].matches('>').count(), bare)
         })
         .unzip();
@@ -90,7 +91,8 @@ pub(super) fn passages(quoted: &str) -> Vec<String> {
     let mut texts = Vec::new();
     for passage in passages {
         let passage: Vec<usize> = passage.filter(|at| !is_blank(lines[*at])).collect();
-        for level in passage.chunk_by(|a, b| depths[*a] == depths[*b]) {
+        let goes_on = |a: &usize, b: &usize| depths[*a] == depths[*b] && lines[*b].trim() != "--";
+        for level in passage.chunk_by(goes_on) {
             texts.push(level.iter().flat_map(|at| [lines[*at], "\n"]).collect());
         }
     }
@@ -121,6 +123,7 @@ fn unmarked_history(lines: &[&str]) -> Option<usize> {
         } else {
             let is_specific = |line: &&str| ADDRESS_OR_TIME.is_match(line);
             attribution_start(&lines[..=at])
+                .filter(|_| !(is_quoted(line) && starts_with_attribution(&[line])))
                 .filter(|&from| lines[from..=at].iter().any(is_specific))
         };
         let Some(start) = start else { continue };
@@ -162,10 +165,10 @@ fn marked_tail(lines: &[&str], is_reply: bool) -> Option<Range<usize>> {
     }
     let last_own = (body.iter()).rposition(|line| !is_quoted(line) && !is_blank(line));
     let (own, quote) = body.split_at(last_own.map_or(0, |last| last + 1));
-    let first_quoted = quote.iter().find(|line| !is_blank(line)).unwrap_or(&"");
+    let attributes_itself = starts_with_attribution(quote);
     // A wrapped attribution can end on the ">" of its address, which then looks like a quote.
-    let start = attribution_start(own).or_else(|| attribution_start(&body[..=own.len()]));
-    let attributes_itself = ATTRIBUTION.is_match(first_quoted.trim_start_matches(['>', ' ']));
+    let wrapped = || attribution_start(&body[..=own.len()]).filter(|_| !attributes_itself);
+    let start = attribution_start(own).or_else(wrapped);
     // After "I get this error:", the quote is the sender's own.
     let is_introduced = own
         .last()
@@ -175,6 +178,18 @@ fn marked_tail(lines: &[&str], is_reply: bool) -> Option<Range<usize>> {
         None if attributes_itself || is_reply && !is_introduced => Some(own.len()..body.len()),
         None => None,
     }
+}
+
+/// Whether the attribution stands inside the quote, as Apple Mail writes it.
+fn starts_with_attribution(quote: &[&str]) -> bool {
+    let bare = quote
+        .iter()
+        .map(|line| line.trim_start_matches(['>', ' ', '\u{feff}']));
+    let first: Vec<&str> = bare
+        .skip_while(|line| is_blank(line))
+        .take(MAX_ATTRIBUTION_LINES)
+        .collect();
+    (0..first.len()).any(|end| attribution_start(&first[..=end]) == Some(0))
 }
 
 /// Where the attribution starts that these lines end with.

@@ -18,7 +18,7 @@ const UNTYPED: &str = "webhook";
 pub enum NoEvent {
     /// Slack tests a new URL by asking for this text back.
     Challenge(String),
-    /// With the reason.
+    /// It is not for an agent, for this reason.
     Unwanted(String),
 }
 
