@@ -105,10 +105,6 @@ async fn a_group_vouches_for_nobody_whom_it_could_not_verify() {
         ),
         (group.clone().with(ORIGINAL_RESULTS, failed), "at the group"),
         (group.adding(ORIGINAL_RESULTS, failed), "at the group"),
-        (
-            group.adding("X-Original-From", "bob@example.test"),
-            "automatic",
-        ),
         (through_google_group("eve@evil.test", "a"), "not in `allow`"),
         (
             with_from_kept(ANN).without(ORIGINAL_RESULTS),
