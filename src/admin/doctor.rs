@@ -18,13 +18,16 @@ use serde::{Deserialize, Serialize};
 use super::{Reply, Shared};
 use crate::app::triggers::{Connected, connect};
 use crate::app::{App, Need, Wiring};
-use crate::config::Config;
+use crate::config::{Config, TriggerKind};
+use nightdesk_core::event::Event;
+use nightdesk_core::intake::task;
+use nightdesk_triggers::mail::{MailConfig, Survey};
 
 const PATIENCE: Duration = Duration::from_mins(1);
 /// Two calls to each of an agent's models, on a server that may take one at a time.
 const REHEARSAL_PATIENCE: Duration = Duration::from_mins(5);
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Examination {
     /// Its table in the config, such as `models.default`.
     pub part: String,
@@ -33,6 +36,9 @@ pub struct Examination {
     /// What may be wrong, although nothing failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<String>,
+    /// For a mailbox, what would happen to each of its newest mails, and what to change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
 }
 
 pub async fn examine(app: Shared) -> Reply<Vec<Examination>> {
@@ -52,7 +58,12 @@ pub async fn examine(app: Shared) -> Reply<Vec<Examination>> {
             async move { model.connect(environment)?.probe().await }.boxed(),
         ));
     }
+    let mut mailboxes = Vec::new();
     for (name, trigger) in &config.triggers {
+        if let TriggerKind::Mail(mail) = &trigger.kind {
+            mailboxes.push(examine_mailbox(app, name, mail).boxed());
+            continue;
+        }
         let probe = async move {
             match connect(app, name, &trigger.kind)? {
                 Connected::Source(source) => source.probe().await,
@@ -87,19 +98,51 @@ pub async fn examine(app: Shared) -> Reply<Vec<Examination>> {
         Examination {
             part,
             problem: in_time(app, PATIENCE, probe).await.err(),
-            doubt: None,
+            ..Examination::default()
         }
     };
-    let mut found = join_all(probes.into_iter().map(examine)).await;
+    let others = join_all(probes.into_iter().map(examine));
+    let (mut found, mailboxes) = tokio::join!(others, join_all(mailboxes));
+    found.extend(mailboxes);
     for (part, outcome) in rehearse_all(app, config, &found).await {
         found.retain(|one| one.part != part);
         found.push(Examination {
             part,
             problem: outcome.clone().err(),
             doubt: outcome.ok().flatten(),
+            details: Vec::new(),
         });
     }
     Ok(Json(found))
+}
+
+async fn examine_mailbox(app: &App, name: &str, mail: &MailConfig) -> Examination {
+    let (policy, environment) = (app.wiring().components.policy.clone(), &app.environment);
+    let is_wanted = |event: &Event| task::is_wanted(&policy.triggers[name], event) != Ok(false);
+    let survey = async { Ok(Survey::of(&mail.mailbox(name, environment)?, is_wanted).await?) };
+    let (survey, problem) = match in_time(app, PATIENCE, survey).await {
+        Ok(survey) => (
+            survey,
+            mail.connect(name, environment)
+                .err()
+                .map(|error| error.to_string()),
+        ),
+        Err(problem) => (Survey::default(), Some(problem)),
+    };
+    let has_advice = !survey.advice.is_empty() && mail.authenticate;
+    let advice = survey
+        .advice
+        .iter()
+        .map(|advice| format!("Advice: {advice}."));
+    let details = survey.mails.into_iter().chain(advice);
+    Examination {
+        part: format!("triggers.{name}"),
+        problem,
+        doubt: has_advice.then(|| "its settings may not suit its newest mail".to_owned()),
+        details: details
+            .map(|line| environment.secrets.mask(&line).into_owned())
+            .collect(),
+    }
 }
 
 async fn in_time<T>(

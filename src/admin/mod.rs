@@ -7,6 +7,8 @@ pub mod days;
 mod doctor;
 mod eval;
 mod keep;
+mod logins;
+mod mail_trial;
 mod openapi;
 pub(crate) mod outbox;
 pub(crate) mod people;
@@ -30,6 +32,7 @@ use crate::app::App;
 
 pub use doctor::Examination;
 
+pub use mail_trial::{MAX_TRIED_MAILS, TriedMail};
 pub use outbox::{DeliveryQuery, DeliveryView, Resend};
 pub use people::{Choice, MemoryQuery, PauseOrder, TargetKind};
 pub use runs::{RunDetail, RunQuery, Words};
@@ -47,6 +50,16 @@ pub fn router(app: Arc<App>) -> Router {
     shared_routes()
         .merge(keep::routes())
         .merge(eval::routes())
+        .route(
+            "/api/triggers/{name}/try",
+            post(mail_trial::try_saved).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)),
+        )
+        .route(
+            "/api/triggers/{name}/try-newest",
+            post(mail_trial::try_newest),
+        )
+        .route("/api/logins/{part}/address", post(logins::address))
+        .route("/api/logins/{part}/grant", post(logins::redeem))
         .route("/api/login-link", post(access::login_link))
         .route("/api/token", get(access::show_token))
         .with_state(app)

@@ -38,6 +38,11 @@ pub enum Command {
     },
     /// Try each model, mailbox, channel and tool without sending anything
     Doctor,
+    /// Sign in to a mailbox with OAuth, and keep its token in the store
+    Login {
+        /// triggers.NAME or channels.NAME
+        part: String,
+    },
     /// Run the daemon
     Serve {
         /// How log lines are written
@@ -116,9 +121,15 @@ pub enum LogFormat {
 pub struct RunOptions {
     /// The trigger's name
     pub trigger: String,
-    /// A JSON body, or an .eml file
+    /// A JSON body or an .eml file; with --dry-run, also a folder of .eml files or an mbox
     #[arg(long, value_name = "FILE")]
     pub event: Option<PathBuf>,
+    /// Try the newest N mails of the mailbox, or the last N of --event
+    #[arg(long, value_name = "N", requires = "dry_run", value_parser = clap::value_parser!(u16).range(1..=crate::admin::MAX_TRIED_MAILS as i64))]
+    pub last: Option<u16>,
+    /// Where a dry run of mail writes its page; dry-run.html if not given
+    #[arg(long, value_name = "FILE", requires = "dry_run")]
+    pub report: Option<PathBuf>,
     #[command(flatten)]
     pub fire: FireOptions,
 }

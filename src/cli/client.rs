@@ -136,6 +136,13 @@ impl Client {
         }
     }
 
+    /// Closes the store, if this process opened it.
+    pub async fn close(&self) {
+        if let Some(app) = self.app() {
+            app.store.close().await;
+        }
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T> {
         self.call(Method::GET, path, query, Bytes::new()).await
     }

@@ -1,16 +1,20 @@
 //! `run TRIGGER`
 
-use anyhow::{Context, Result};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
 use axum::http::Method;
 use nightdesk_core::id::RunId;
-use tokio_util::sync::CancellationToken;
+use nightdesk_triggers::mail::saved::Collection;
 
 use super::args::RunOptions;
 use super::client::{Client, segment};
-use super::{Invocation, offline, watch};
+use super::mail_trial::{self, Mails};
+use super::{Invocation, watch};
 use crate::admin::Fired;
 use crate::api_error::ApiError;
 use crate::app::Need;
+use crate::config::TriggerKind;
 
 pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
     let (config, name) = (cli.config()?, &options.trigger);
@@ -19,10 +23,19 @@ pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
         .get(name)
         .ok_or_else(|| ApiError::unknown("trigger", name, config.triggers.keys()))?;
     let agent = trigger.agent().to_owned();
+    if let Some(mails) = many_mails(&trigger.kind, &options)? {
+        let client = Client::open(config, Need::Agent(&agent), cli.secrets.clone()).await?;
+        let page = options
+            .report
+            .as_deref()
+            .unwrap_or(Path::new("dry-run.html"));
+        let tried = mail_trial::run(&client, cli.out, name, mails, page).await;
+        client.close().await;
+        return tried;
+    }
     let read = |file| {
-        std::fs::read(file).with_context(|| {
-            ApiError::usage(format!("cannot read {}", std::path::Path::display(file)))
-        })
+        std::fs::read(file)
+            .with_context(|| ApiError::usage(format!("cannot read {}", Path::display(file))))
     };
     let body = options
         .event
@@ -57,30 +70,42 @@ pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
     follow(cli, &client, fired.runs).await
 }
 
-/// Shows each run to its end, and works on it here if no daemon does.
+/// `None` for a single event, which gets no page.
+fn many_mails<'a>(kind: &TriggerKind, options: &'a RunOptions) -> Result<Option<Mails<'a>>> {
+    let last = options.last.map(usize::from);
+    let mails = match (kind, options.event.as_deref()) {
+        (TriggerKind::Mail(_), None) => last.map(Mails::Newest),
+        (TriggerKind::Mail(_), Some(path)) => Collection::open(path)
+            .with_context(|| ApiError::usage(format!("cannot read {}", path.display())))?
+            .map(|collection| Mails::Saved {
+                path,
+                collection,
+                last,
+            }),
+        _ => None,
+    };
+    match mails {
+        None if last.is_some() || options.report.is_some() => bail!(ApiError::usage(
+            "`--last` and `--report` are for a mail trigger's mailbox, a folder or an mbox"
+        )),
+        Some(_) if !options.fire.dry_run => bail!(ApiError::usage(
+            "a folder or an mbox can only be tried with `--dry-run`"
+        )),
+        mails => Ok(mails),
+    }
+}
+
+/// Shows each run to its end.
 pub async fn follow(cli: &Invocation, client: &Client, runs: Vec<RunId>) -> Result<()> {
     let mut details = Vec::new();
     for id in runs {
-        cli.out.progress(&format!("Run {id}"));
-        let over = CancellationToken::new();
-        let work = async {
-            match client.app() {
-                Some(app) => offline::work(app, id).await.inspect(|()| over.cancel()),
-                None => Ok(()),
-            }
-        };
-        let ((), detail) = tokio::try_join!(
-            work,
-            watch::watch(client, cli.out, id, || over.is_cancelled())
-        )?;
+        let detail = watch::work_and_watch(client, cli.out, id).await?;
         if !detail.run.status.has_ended() {
             cli.out
                 .progress("The run is stored, and `nightdesk serve` will take it further.");
         }
         details.push(detail);
     }
-    if let Some(app) = client.app() {
-        app.store.close().await;
-    }
+    client.close().await;
     watch::conclude(cli.out, &details)
 }

@@ -8,7 +8,9 @@ mod eval_report;
 mod fire;
 mod init;
 mod keep;
+mod login;
 mod logs;
+mod mail_trial;
 mod memory;
 mod offline;
 mod outbox;
@@ -129,6 +131,7 @@ async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
         Command::Init(options) => init::run(cli, options).await,
         Command::Check { upgrade } => setup::check(cli, upgrade),
         Command::Doctor => setup::doctor(cli).await,
+        Command::Login { part } => login::run(cli, &part).await,
         Command::Schedule(options) => setup::schedule(cli, &options),
         Command::Serve { .. } => {
             let (loaded, files) = ConfigFiles::load(&cli.file)?;

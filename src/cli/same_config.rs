@@ -32,7 +32,8 @@ pub fn depends_on_config(path: &str) -> bool {
     matches!(
         path.split('/').collect::<Vec<_>>()[..],
         ["doctor"]
-            | ["triggers", _, "fire"]
+            | ["triggers", _, "fire" | "try" | "try-newest"]
+            | ["logins", ..]
             | ["runs", _, "fork" | "retry"]
             | ["outbox", "retry"]
             | ["agents", _, "trust-workspace"]

@@ -10,11 +10,14 @@ use nightdesk_host::clock::SystemClock;
 use serde_json::json;
 
 use super::args::ScheduleOptions;
-use super::{Failed, Invocation};
+use super::client::Client;
+use super::{Failed, Invocation, print};
 use crate::admin::Examination;
 use crate::api_error::ApiError;
-use crate::app;
+use crate::app::{self, Need};
 use crate::config::{self, Config, TriggerKind};
+use nightdesk_core::problems::Problem;
+use nightdesk_triggers::mail::MailConfig;
 
 pub fn check(cli: &Invocation, upgrade: bool) -> Result<()> {
     let mut loaded = config::load(&cli.file).inspect_err(|findings| {
@@ -111,15 +114,24 @@ fn with_weekday(time: &ZonedDateTime) -> String {
 }
 
 pub async fn doctor(cli: &Invocation) -> Result<()> {
-    let found: Vec<Examination> = cli.client().await?.post("doctor", &()).await?;
+    let is_tolerated = |problem: &Problem| problem.message == MailConfig::LACKS_AUTHSERV_ID;
+    let config = config::load_despite(&cli.file, is_tolerated)?.config;
+    let client = Client::open(config, Need::Nothing, cli.secrets.clone()).await?;
+    let found: Vec<Examination> = client.post("doctor", &()).await?;
     let line = |Examination {
                     part,
                     problem,
                     doubt,
-                }: &Examination| match (problem, doubt) {
-        (Some(problem), _) => format!("FAILED  {part}: {problem}\n"),
-        (None, Some(doubt)) => format!("unsure  {part}: {doubt}\n"),
-        (None, None) => format!("ok      {part}\n"),
+                    details,
+                }: &Examination| {
+        let verdict = match (problem, doubt) {
+            (Some(problem), _) => format!("FAILED  {part}: {problem}\n"),
+            (None, Some(doubt)) => format!("unsure  {part}: {doubt}\n"),
+            (None, None) => format!("ok      {part}\n"),
+        };
+        details.iter().fold(verdict, |text, detail| {
+            format!("{text}          {}\n", print::inline(detail))
+        })
     };
     cli.out.either(&found, || found.iter().map(line).collect());
     Ok(found

@@ -11,8 +11,9 @@ use nightdesk_core::store::{DeliveryState, Status};
 use super::client::Client;
 use super::print::{self, Printer};
 use super::timeline::Timeline;
-use super::{Failed, outbox};
+use super::{Failed, offline, outbox};
 use crate::admin::RunDetail;
+use tokio_util::sync::CancellationToken;
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -72,6 +73,20 @@ pub async fn watch(
             None => tokio::time::sleep(POLL).await,
         }
     }
+}
+
+/// Like [`watch`], and works on the run here if no daemon does.
+pub async fn work_and_watch(client: &Client, out: Printer, id: RunId) -> Result<RunDetail> {
+    out.progress(&format!("Run {id}"));
+    let over = CancellationToken::new();
+    let work = async {
+        match client.app() {
+            Some(app) => offline::work(app, id).await.inspect(|()| over.cancel()),
+            None => Ok(()),
+        }
+    };
+    let ((), detail) = tokio::try_join!(work, watch(client, out, id, || over.is_cancelled()))?;
+    Ok(detail)
 }
 
 /// Fails unless every run is done or skipped.

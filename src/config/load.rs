@@ -42,6 +42,14 @@ impl Loaded {
 }
 
 pub fn load(file: &Path) -> Result<Loaded, Findings> {
+    load_despite(file, |_| false)
+}
+
+/// Leaves out the mistakes that the caller will deal with itself.
+pub fn load_despite(
+    file: &Path,
+    is_tolerated: impl Fn(&Problem) -> bool,
+) -> Result<Loaded, Findings> {
     let findings = |list| Findings {
         file: file.to_owned(),
         list,
@@ -78,6 +86,7 @@ pub fn load(file: &Path) -> Result<Loaded, Findings> {
 
     let mut list: Vec<Finding> = found
         .into_iter()
+        .filter(|problem| !is_tolerated(problem))
         .map(|problem| Finding::of(problem, &lines))
         .collect();
     list.sort_by_key(|finding| finding.line);

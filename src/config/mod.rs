@@ -40,7 +40,7 @@ pub use agent::AgentConfig;
 pub use channel::ChannelConfig;
 pub use daemon::DaemonConfig;
 pub use findings::{Finding, Findings};
-pub use load::{Loaded, load};
+pub use load::{Loaded, load, load_despite};
 pub use permissions::{Ask, Permissions};
 pub use traces::TracesConfig;
 pub use trigger::{TriggerConfig, TriggerKind};

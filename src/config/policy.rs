@@ -204,6 +204,7 @@ fn channel(channel: &ChannelConfig, config: &Config) -> Option<ChannelPolicy> {
         }),
         responders: settings.responders(),
         subject: settings.subject().cloned(),
+        signature: settings.signature().map(str::to_owned),
         sends_output: matches!(channel, ChannelConfig::Webhook(_)),
     })
 }

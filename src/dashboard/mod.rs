@@ -26,8 +26,10 @@ use crate::api_error::ApiError;
 use crate::app::App;
 use crate::telemetry;
 
+pub(crate) use self::render::standalone_page;
+
 const ASSETS: [(&str, &str, &str); 3] = [
-    ("style.css", "text/css", include_str!("assets/style.css")),
+    ("style.css", "text/css", render::STYLE),
     ("live.js", "text/javascript", include_str!("assets/live.js")),
     ("icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];

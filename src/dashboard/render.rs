@@ -12,6 +12,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::api_error::ApiError;
 
+pub const STYLE: &str = include_str!("assets/style.css");
 /// Of one text in a timeline. A prompt's page and the API show texts whole.
 const SHOWN_BYTES: usize = 20_000;
 
@@ -85,6 +86,11 @@ pub fn render(name: &str, values: Value) -> Response {
         Ok(html) => Html(html).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
+}
+
+/// A page that is read as a file. It gets the dashboard's filters, and its style sheet as `style`.
+pub fn standalone_page(source: &str, values: Value) -> Result<String, minijinja::Error> {
+    PAGES.render_named_str("page.html", source, context! { style => STYLE, ..values })
 }
 
 pub fn count(count: u64) -> String {

@@ -152,7 +152,7 @@ async fn a_survey_says_what_would_happen_and_what_to_set() {
     let (dovecot, test) = (Dovecot::start().await, TestEnvironment::new());
     let survey = async |keys| {
         let mailbox = config(account(dovecot.port), keys).mailbox("inbox", &test.environment);
-        Survey::of(&mailbox.unwrap()).await.unwrap()
+        Survey::of(&mailbox.unwrap(), |_| true).await.unwrap()
     };
     assert!(survey(json!({})).await.advice.is_empty());
     for server in [

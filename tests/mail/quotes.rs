@@ -1,11 +1,12 @@
 //! Trimming takes the quoted tail and nothing that the sender wrote.
 
 use nightdesk_triggers::mail::message::history::holds;
-use nightdesk_triggers::mail::message::quotes::{own_words, split};
+use nightdesk_triggers::mail::message::quotes::{answered_lines, own_words, split};
 use serde_json::json;
 
 use super::inbox::sample;
 use super::letter::{ANN, Letter};
+use nightdesk_core::people::typed_lines;
 
 const OUTLOOK: &str = "________\nFrom: Desk\nSent: Monday\nTo: Ann\nSubject: Plan\n\nWhich plan?";
 
@@ -111,6 +112,33 @@ fn a_decision_is_never_read_from_a_quote() {
         own_words(&format!("deny, see below\n\n{OUTLOOK}")),
         "deny, see below"
     );
+}
+
+#[test]
+fn an_answer_that_is_typed_into_the_quote_is_found() {
+    let sent = "`desk` asks:\n\n> Which plan, **Team** or Solo?\n\nTo decide: open <https://a.test/R-1/key>, or use `nightdesk`.";
+    let outlook = |typed: &str| {
+        format!(
+            "See below\n\n________\nFrom: Desk\nSent: Monday\nTo: Ann\nSubject: Plan\n\ndesk asks:\n\nWhich plan, Team or\nSolo?{typed}\n\n\
+To decide: open https://filter.test/?url=a.test%2FR-1%2Fkey, or use nightdesk.\n\n{OUTLOOK} Earlier words"
+        )
+    };
+    for (reply, typed) in [
+        (outlook(""), None),
+        (outlook("\nSolo"), Some("Solo")),
+        (outlook("\n✓"), Some("✓")),
+        (outlook(" The first"), Some("Solo? The first")),
+        (
+            "On Monday, Desk wrote:\n> Which plan, Team or Solo?\n> Team".to_owned(),
+            Some("Team"),
+        ),
+    ] {
+        assert_eq!(
+            typed_lines(sent, &answered_lines(&reply), "R-1"),
+            Vec::from_iter(typed),
+            "{reply}"
+        );
+    }
 }
 
 #[test]

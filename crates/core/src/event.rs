@@ -51,6 +51,14 @@ impl Event {
         }
     }
 
+    /// The `sender` of a reply to our answer. That goes to whoever owns an unverified address.
+    pub fn answerer(&self) -> Option<String> {
+        match &self.origin {
+            Some(Origin::Mail(mail)) if mail.unverified => Some(format!("mail:{}", mail.from)),
+            _ => self.sender.clone(),
+        }
+    }
+
     /// Whether it names a writer whom nobody has vouched for.
     pub fn is_unverified(&self) -> bool {
         matches!(&self.origin, Some(Origin::Mail(mail)) if mail.unverified)

@@ -45,6 +45,13 @@ impl Policy {
         chain.into_iter().map(str::to_owned).collect()
     }
 
+    /// What channels add to their messages, and what a reply may therefore quote.
+    pub fn signatures(&self) -> impl Iterator<Item = String> {
+        self.channels
+            .values()
+            .filter_map(|channel| channel.signature.clone())
+    }
+
     /// The agent, and every agent that a run of it can start.
     pub fn team<'a>(&'a self, head: &'a str) -> impl Iterator<Item = &'a AgentPolicy> {
         let team = team(head, |name| Some(self.agents.get(name)?.helpers()));
@@ -189,6 +196,7 @@ impl TriggerPolicy {
     /// Whether it is known that no stranger wrote the event.
     pub fn trusts(&self, event: &Event) -> bool {
         match &self.trusted {
+            _ if event.is_unverified() => false,
             None => matches!(
                 self.source,
                 Source::Schedule {
@@ -316,6 +324,8 @@ pub struct ChannelPolicy {
     /// Who may answer a request by replying, written like an event's `sender`.
     pub responders: Vec<String>,
     pub subject: Option<Template>,
+    /// What it adds below each message.
+    pub signature: Option<String>,
     /// A result's `output` goes out beside its text.
     pub sends_output: bool,
 }

@@ -85,7 +85,10 @@ pub struct Response {
     pub request: String,
     /// Authenticated, and written like [`Event::sender`].
     pub sender: String,
+    /// What they wrote outside their quote.
     pub text: String,
+    /// The lines of the mail that they quote, into which they may have typed.
+    pub quoted: Vec<String>,
     /// Where to say how to decide, if the words do not.
     pub origin: MailOrigin,
 }

@@ -133,11 +133,12 @@ impl Admission {
             return unfit("a mail to the mailbox itself, not one that a group or form passed on");
         }
         self.authenticate(mail.head, mail.route)?;
-        let origin = mail.origin();
+        let (origin, text) = (mail.origin(), Content::of(mail.head)?.text);
         Ok(Verdict::Respond(Response {
             request,
             sender: origin.sender(),
-            text: quotes::own_words(&Content::of(mail.head)?.text),
+            text: quotes::own_words(&text),
+            quoted: quotes::answered_lines(&text),
             origin,
         }))
     }

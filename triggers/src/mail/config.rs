@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use nightdesk_core::problems::Problems;
 
@@ -80,6 +80,9 @@ fn default_poll() -> Period {
 }
 
 impl MailConfig {
+    /// The one mistake in a config that `doctor` goes past, since it can say how to mend it.
+    pub const LACKS_AUTHSERV_ID: &str = "anyone can forge a From address: set `authserv_id` to the first word of the Authentication-Results header that your server adds, which `nightdesk doctor` finds, or write `authenticate = false`";
+
     pub fn check(&self, problems: &mut Problems) {
         self.imap.check(Protocol::Imap, &mut problems.at("imap"));
         self.filing.check(&self.mailbox, &mut problems.at("filing"));
@@ -90,9 +93,7 @@ impl MailConfig {
         self.check_own_domains(problems);
         let server = self.authserv_id.as_deref().unwrap_or_default();
         match (self.authenticate, server.trim().is_empty()) {
-            (true, true) => problems.error(
-                "anyone can forge a From address: set `authserv_id` to the first word of the Authentication-Results header that your server adds, or write `authenticate = false`",
-            ),
+            (true, true) => problems.error(Self::LACKS_AUTHSERV_ID),
             (false, false) => {
                 let mut at = problems.at("authserv_id");
                 at.warning("it has no effect with `authenticate = false`");
@@ -106,6 +107,11 @@ impl MailConfig {
     }
 
     pub fn connect(&self, name: &str, environment: &Environment) -> Result<Arc<dyn Source>> {
+        let is_unnamed = |receiver: Receiver| receiver.authserv_id.trim().is_empty();
+        ensure!(
+            !self.receiver().is_some_and(is_unnamed),
+            Self::LACKS_AUTHSERV_ID
+        );
         let imap = Imap::new(&self.imap, &format!("triggers.{name}"), environment)?;
         Ok(Arc::new(Watcher {
             admission: self.admission(name, imap.account.user(), self.receiver()),

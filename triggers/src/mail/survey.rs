@@ -10,6 +10,7 @@ use super::message::Head;
 use super::message::authentication::{self, MICROSOFT_365, Results};
 use super::message::route::{self, Route};
 use super::preview::{Mailbox, Preview};
+use nightdesk_core::event::Event;
 
 const MAILS: usize = 10;
 /// Fastmail's id differs from one of its servers to the next.
@@ -24,11 +25,12 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub async fn of(mailbox: &Mailbox) -> Result<Self, Fault> {
+    /// `is_wanted` is the trigger's `when`.
+    pub async fn of(mailbox: &Mailbox, is_wanted: impl Fn(&Event) -> bool) -> Result<Self, Fault> {
         let (mut survey, mut servers) = (Self::default(), Vec::new());
         let mut newest = mailbox.newest(MAILS).await?;
         while let Some(mail) = newest.next().await? {
-            survey.mails.push(describe(&mail));
+            survey.mails.push(describe(&mail, &is_wanted));
             let Some(head) = Head::parse(&mail.raw) else {
                 continue;
             };
@@ -45,8 +47,11 @@ impl Survey {
     }
 }
 
-fn describe(mail: &Preview) -> String {
+fn describe(mail: &Preview, is_wanted: impl Fn(&Event) -> bool) -> String {
     let fate = match &mail.outcome {
+        Ok(submission) if !is_wanted(&submission.event) => {
+            "would start no run: the trigger's `when` is false".to_owned()
+        }
         Ok(submission) => {
             let event = &submission.event;
             let via = event.payload["via"]

@@ -114,11 +114,12 @@ impl Incoming {
 
     pub(super) fn thread(&self, trigger: &TriggerPolicy) -> Result<Option<Key>, Box<Ending>> {
         let (agent, conversation) = (&trigger.agent, self.event.conversation.as_ref());
-        match trigger
+        // An unverified writer could type whatever names another person's thread.
+        let named = trigger
             .thread
             .as_ref()
-            .map(|template| template.render(&self.event.scope()))
-        {
+            .filter(|_| !self.event.is_unverified());
+        match named.map(|template| template.render(&self.event.scope())) {
             None => Ok(conversation.map(|id| keys::conversation_thread(agent, id))),
             Some(Ok(name)) if name.trim().is_empty() => Ok(None),
             Some(Ok(name)) => Ok(Some(keys::named_thread(agent, name.trim()))),
@@ -173,11 +174,8 @@ pub fn audience(event: &Event, layout: &Layout, thread: Option<&Key>) -> Audienc
 
 /// The prefix keeps a name from an event's body apart from every verified sender.
 fn named_sender(trigger: &TriggerPolicy, event: &Event) -> Result<Option<String>, Box<Ending>> {
-    match trigger
-        .sender
-        .as_ref()
-        .map(|template| template.render(&event.scope()))
-    {
+    let named = trigger.sender.as_ref().filter(|_| !event.is_unverified());
+    match named.map(|template| template.render(&event.scope())) {
         None => Ok(None),
         Some(Ok(name)) if name.trim().is_empty() => {
             Err(task::failure("the `sender` template gave nobody"))

@@ -30,7 +30,8 @@ pub fn earlier_texts(
         }
         (None, _) => None,
     };
-    Ok(messages.into_iter().flatten().flat_map(texts).collect())
+    let texts = messages.into_iter().flatten().flat_map(texts);
+    Ok(texts.chain(policy.signatures()).collect())
 }
 
 fn texts(message: Message) -> Vec<String> {

@@ -44,11 +44,14 @@ pub fn respond(
         return refuse(AnswerError::Unfit("this sender was not asked"), Vec::new());
     }
     let taken = match people::read_reply(request.kind, &response.text) {
-        Some((decision, text)) => people::answer(
-            &Answer::new(request.id.clone(), decision, Some(text), sender),
-            facts,
-            env,
-        )?,
+        Some((decision, text)) => {
+            let text = with_typed_lines(text, response, &request, policy);
+            people::answer(
+                &Answer::new(request.id.clone(), decision, Some(text), sender),
+                facts,
+                env,
+            )?
+        }
         None => Change::none(Err(AnswerError::Unfit(
             "its first line is not just `approve` or `deny`",
         ))),
@@ -57,6 +60,30 @@ pub fn respond(
         Ok(_) => Ok(Change::new(taken.ops, None)),
         Err(why @ AnswerError::NotOpen(_)) => refuse(why, Vec::new()),
         Err(why) => refuse(why, explain(&request, response, policy, facts, env)?),
+    }
+}
+
+/// What was typed into the quote is never read as a decision, since a stranger's words are there too.
+fn with_typed_lines(
+    text: String,
+    response: &Response,
+    request: &Request,
+    policy: &Policy,
+) -> String {
+    // The words around a link count. The link itself is left out of the comparison.
+    let link = policy
+        .daemon
+        .public_url
+        .as_ref()
+        .map(|_| format!("https://{}", request.id));
+    let mails = [request.message(link), request.how_to_reply()].map(|mail| mail.text);
+    let sent: Vec<String> = mails.into_iter().chain(policy.signatures()).collect();
+    match people::typed_lines(&sent.join("\n"), &response.quoted, &request.id) {
+        typed if typed.is_empty() => text,
+        typed => format!(
+            "{text}\n\nTyped into the quoted mail:\n{}",
+            typed.join("\n")
+        ),
     }
 }
 

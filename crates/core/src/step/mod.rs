@@ -39,6 +39,7 @@ mod workspace_sync;
 pub use begin::offered_tools;
 pub use decide::{next, settle};
 pub use effect::{CallTicket, Effect, EffectResult, ModelCall, ModelResult, ToolRun};
+pub use own::DRY_RESULT;
 pub use run::{Prepared, Run};
 pub use salvage::{abandon, crashed};
 pub use steps::{Step, Then};

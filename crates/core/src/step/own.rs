@@ -21,7 +21,8 @@ use crate::tool::own::{
     Unfinished,
 };
 
-pub(super) const DRY_RESULT: &str =
+/// What a model is told in place of the result of a call that a dry run does not make.
+pub const DRY_RESULT: &str =
     "This is a dry run, so the call was not made. Go on as if it had worked.";
 pub(super) const LONGEST_FOLLOW_UP: Duration = Duration::from_hours(366 * 24);
 const MAX_ATTACHED_FILES: usize = 10;

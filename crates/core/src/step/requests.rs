@@ -96,10 +96,10 @@ fn describe(run: &Context, pending: &Pending) -> Request {
 /// Set for a question that goes to the event's sender.
 fn reply_key(run: &Context, subject: &Subject) -> Option<Key> {
     let event = &run.state.arrival.event;
-    let (conversation, sender) = (event.conversation.as_ref()?, event.sender.as_ref()?);
+    let (conversation, sender) = (event.conversation.as_ref()?, event.answerer()?);
     let asks_sender =
         matches!(subject, Subject::Question(_)) && notices::sender_channel(run, false).is_some();
-    asks_sender.then(|| keys::question(conversation, sender))
+    asks_sender.then(|| keys::question(conversation, &sender))
 }
 
 fn send(run: &Context, request: &Request, preface: &str) -> Decided<Vec<Op>> {

@@ -67,36 +67,60 @@ pub fn split(text: &str, is_reply: bool) -> Option<Split> {
 /// What each of the quoted mails says, without the lines that only say who wrote it and when.
 /// A signature is a passage of its own.
 pub(super) fn passages(quoted: &str) -> Vec<String> {
-    let (depths, lines): (Vec<usize>, Vec<&str>) = (quoted.lines())
-        .map(|line| {
-            let bare = line.trim_start_matches(['>', ' ', '\t', '\u{feff}']);
-            (line[..line.len() - bare.len()].matches('>').count(), bare)
-        })
-        .unzip();
-    let (mut passages, mut start, mut at) = (Vec::new(), 0, 0);
+    let (depths, lines): (Vec<usize>, Vec<&str>) = quoted.lines().map(unquoted).unzip();
+    let goes_on = |a: &usize, b: &usize| depths[*a] == depths[*b] && lines[*b].trim() != "--";
+    let mut texts = Vec::new();
+    for mail in mails(&lines) {
+        let mail: Vec<usize> = mail.filter(|at| !is_blank(lines[*at])).collect();
+        for level in mail.chunk_by(goes_on) {
+            texts.push(level.iter().flat_map(|at| [lines[*at], "\n"]).collect());
+        }
+    }
+    texts
+}
+
+/// The lines of the mail that `text` answers, as it quotes them. [`own_words`] has none of them.
+pub fn answered_lines(text: &str) -> Vec<String> {
+    let lines: Vec<&str> = text.lines().collect();
+    let (body, history) = lines.split_at(unmarked_history(&lines).unwrap_or(lines.len()));
+    let quoted = body.iter().filter(|line| is_quoted(line)).chain(history);
+    let lines: Vec<&str> = quoted.map(|line| unquoted(line).1).collect();
+    let says_something =
+        |mail: &&[&str]| mail.iter().any(|line| line.contains(char::is_alphanumeric));
+    let latest = mails(&lines)
+        .into_iter()
+        .map(|mail| &lines[mail])
+        .find(says_something);
+    latest
+        .unwrap_or_default()
+        .iter()
+        .map(|line| (*line).to_owned())
+        .collect()
+}
+
+/// How deep a line is quoted, and the line without its marks.
+fn unquoted(line: &str) -> (usize, &str) {
+    let bare = line.trim_start_matches(['>', ' ', '\t', '\u{feff}']);
+    (line[..line.len() - bare.len()].matches('>').count(), bare)
+}
+
+/// The stretches of a quote between its attributions.
+fn mails(lines: &[&str]) -> Vec<Range<usize>> {
+    let (mut mails, mut start, mut at) = (Vec::new(), 0, 0);
     while at < lines.len() {
         let attribution = match headers_length(&lines[at..]) {
             Some(length) => Some(at..at + length),
             None if ORIGINAL.is_match(lines[at].trim()) => Some(at..at + 1),
             None => attribution_start(&lines[start..=at]).map(|from| start + from..at + 1),
         };
-        let end = attribution.as_ref().map_or(at + 1, |lines| lines.end);
+        at = attribution.as_ref().map_or(at + 1, |lines| lines.end);
         if let Some(attribution) = attribution {
-            passages.push(start..attribution.start);
-            start = end;
-        }
-        at = end;
-    }
-    passages.push(start..lines.len());
-    let mut texts = Vec::new();
-    for passage in passages {
-        let passage: Vec<usize> = passage.filter(|at| !is_blank(lines[*at])).collect();
-        let goes_on = |a: &usize, b: &usize| depths[*a] == depths[*b] && lines[*b].trim() != "--";
-        for level in passage.chunk_by(goes_on) {
-            texts.push(level.iter().flat_map(|at| [lines[*at], "\n"]).collect());
+            mails.push(start..attribution.start);
+            start = at;
         }
     }
-    texts
+    mails.push(start..lines.len());
+    mails
 }
 
 /// Without anything quoted, wherever it stands: a decision must not be read from our own question.
@@ -182,9 +206,7 @@ fn marked_tail(lines: &[&str], is_reply: bool) -> Option<Range<usize>> {
 
 /// Whether the attribution stands inside the quote, as Apple Mail writes it.
 fn starts_with_attribution(quote: &[&str]) -> bool {
-    let bare = quote
-        .iter()
-        .map(|line| line.trim_start_matches(['>', ' ', '\u{feff}']));
+    let bare = quote.iter().map(|line| unquoted(line).1);
     let first: Vec<&str> = bare
         .skip_while(|line| is_blank(line))
         .take(MAX_ATTRIBUTION_LINES)
