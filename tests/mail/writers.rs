@@ -86,7 +86,8 @@ async fn a_form_gets_a_reply_and_nothing_that_belongs_to_the_address() {
         effect = 'read'\nbind = {{ customer = '{{{{ event.payload.from }}}}' }}",
         shop.url
     );
-    let daemon = serve(office.project(&model, &trigger, &agent)).await;
+    let project = office.project(&model, &trigger, &agent);
+    let daemon = serve(project.with("triggers.hook", "sender = 'nobody'")).await;
     office
         .dovecot
         .deliver(&Letter::from(ANN, "Mine").saying("My secret plan"))
@@ -158,7 +159,7 @@ async fn what_an_approver_types_into_the_quote_is_a_note_and_never_a_decision() 
 
     let approval = outlook_reply(&request, "Approve", "with:", "Tell her it is the last time");
     office.dovecot.deliver(&after_ses(approval, &request)).await;
-    let told = model.wait_for(2).await.remove(1).last;
+    let told = model.wait_for(2).await.remove(1).text;
     assert!(
         told.contains("the last time") && !told.contains("waits until"),
         "{told}"

@@ -115,7 +115,7 @@ impl Trial<'_> {
 
     async fn try_saved(&mut self, path: &Path, collection: Collection, last: Option<usize>) {
         let Collection { mails, left_out } = collection;
-        self.report.source = path.display().to_string();
+        self.report.source = format!("\"{}\"", path.display());
         if !left_out.is_empty() {
             let names = excerpt(&left_out.join(", "), 300);
             self.report

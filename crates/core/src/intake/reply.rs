@@ -4,14 +4,14 @@ use super::bookkeeping::Rejection;
 use crate::env::{Change, Env};
 use crate::event::Origin;
 use crate::facts::{Decided, Facts};
-use crate::keys;
 use crate::message::Message;
 use crate::outbox::post;
-use crate::people::{self, AnswerError, Request};
+use crate::people::{self, AnswerError, Request, RequestKind};
 use crate::policy::Policy;
-use crate::run::Answer;
+use crate::run::{Answer, Decision};
 use crate::store::{DeliveryId, Op};
 use crate::submission::Response;
+use crate::{keys, operator};
 
 /// To one person about one request. It ends a loop with a responder that has no marker.
 const MAX_EXPLANATIONS: i64 = 3;
@@ -46,11 +46,11 @@ pub fn respond(
     let taken = match people::read_reply(request.kind, &response.text) {
         Some((decision, text)) => {
             let text = with_typed_lines(text, response, &request, policy);
-            people::answer(
-                &Answer::new(request.id.clone(), decision, Some(text), sender),
-                facts,
-                env,
-            )?
+            let note = note_on_approval(&request, decision, &text, sender, policy, env);
+            let answer = Answer::new(request.id.clone(), decision, Some(text), sender);
+            let mut taken = people::answer(&answer, facts, env)?;
+            taken.ops.extend(note);
+            taken
         }
         None => Change::none(Err(AnswerError::Unfit(
             "its first line is not just `approve` or `deny`",
@@ -85,6 +85,27 @@ fn with_typed_lines(
             typed.join("\n")
         ),
     }
+}
+
+/// A denial's note is the call's result. An approved call has a result of its own, which this follows.
+fn note_on_approval(
+    request: &Request,
+    decision: Decision,
+    note: &str,
+    sender: &str,
+    policy: &Policy,
+    env: &Env,
+) -> Vec<Op> {
+    let has_model = policy
+        .agents
+        .get(&request.agent)
+        .is_some_and(|agent| agent.model.is_some());
+    let is_approved = request.kind == RequestKind::Approval && decision == Decision::Approved;
+    if !has_model || !is_approved || note.is_empty() {
+        return Vec::new();
+    }
+    let text = format!("The call was approved, with this note:\n{}", note.trim());
+    operator::steer(request.run, sender.to_owned(), &text, env)
 }
 
 fn explain(
