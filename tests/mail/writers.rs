@@ -82,7 +82,8 @@ async fn a_form_gets_a_reply_and_nothing_that_belongs_to_the_address() {
         relays()
     );
     let agent = format!(
-        "tools = ['orders', 'remember']\n[tools.orders]\ntype = 'http'\nurl = '{}'\ndescription = 'List them.'\n\
+        "tools = ['orders', 'remember']\nallow_untrusted = ['remember']\npreload = ['memory']\n\
+        [tools.orders]\ntype = 'http'\nurl = '{}'\ndescription = 'List them.'\n\
         effect = 'read'\nbind = {{ customer = '{{{{ event.payload.from }}}}' }}",
         shop.url
     );
@@ -113,6 +114,19 @@ async fn a_form_gets_a_reply_and_nothing_that_belongs_to_the_address() {
     assert_eq!(
         daemon.run(id.as_str().unwrap()).await["journal"][0]["untrusted"],
         true
+    );
+
+    // The form's writer has memories of their own.
+    let before = model.requests().len();
+    office
+        .dovecot
+        .deliver(&through_form(ANN, "The door code"))
+        .await;
+    assert!(
+        model.wait_for(before + 1).await[before]
+            .body
+            .to_string()
+            .contains("4711")
     );
 }
 
