@@ -14,7 +14,7 @@ mod mailbox;
 pub mod office;
 mod providers;
 mod quotes;
-mod relays;
+pub mod relays;
 mod saved;
 pub mod sending;
 pub mod servers;

@@ -10,6 +10,7 @@ use crate::harness::{assert_has, assert_has_all};
 use crate::mail::daemon::{reply, text};
 use crate::mail::letter::{ANN, Letter};
 use crate::mail::office::{Office, serve};
+use crate::mail::relays::{GROUP, through_google_group};
 use crate::mail::sending::header;
 use crate::support::model::{Answer, FakeModel, Protocol, Seen};
 use crate::support::{Server, describe_jpeg, eventually, sample};
@@ -66,7 +67,7 @@ async fn a_second_mail_asks_about_the_files_of_the_first_and_the_answer_cites_th
     );
     let project = office.project(
         &model,
-        "",
+        &format!("via = ['{GROUP}']"),
         "tools = ['read_file']\nknowledge = ['handbook']",
     );
     project.write("handbook/returns.pdf", sample("made/handbook.pdf"));
@@ -81,7 +82,7 @@ async fn a_second_mail_asks_about_the_files_of_the_first_and_the_answer_cites_th
     ];
     office
         .dovecot
-        .deliver(&Letter::from(ANN, "Order").parts(&files))
+        .deliver(&through_google_group(ANN, "Order").parts(&files))
         .await;
     let first = office.mailpit.wait_for(1).await.remove(0);
     office
