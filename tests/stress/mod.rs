@@ -1,7 +1,6 @@
 //! The promises under faults and load.
 
 mod configs;
-mod journals;
 mod load;
 mod peers;
 

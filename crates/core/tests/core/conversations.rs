@@ -16,28 +16,11 @@ use nightdesk_core::store::Json;
 use nightdesk_core::usage::Usage;
 use serde_json::json;
 
+use crate::harness::is_paired;
+
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 const TASK: &str = "The task, word for word.";
 const STEPS: u32 = 25;
-
-/// Whether a provider would take them: every call is answered next, and no result stands alone.
-pub fn is_paired(messages: &[Message]) -> bool {
-    let mut unanswered: Vec<&str> = Vec::new();
-    let are_all_answered = messages.iter().all(|message| {
-        let calls = std::mem::take(&mut unanswered);
-        match message {
-            Message::Results(results) => {
-                !calls.is_empty() && results.iter().map(|result| &result.call_id).eq(calls)
-            }
-            Message::User(_) => calls.is_empty(),
-            Message::Assistant(turn) => {
-                unanswered.extend(turn.calls.iter().map(|call| &*call.id));
-                calls.is_empty()
-            }
-        }
-    });
-    are_all_answered && unanswered.is_empty() && matches!(messages.first(), Some(Message::User(_)))
-}
 
 struct Play {
     dice: Rng,

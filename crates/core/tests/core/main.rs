@@ -1,0 +1,8 @@
+//! The core's tests. They need no runtime, clock, file or network.
+
+mod beginnings;
+mod conversations;
+mod endings;
+mod harness;
+mod rules;
+mod simulation;
