@@ -216,7 +216,12 @@ impl Simulation {
                 world.reach("a crash");
             }
             (Fault::Panic, Some(run), _) => drop(world.panicked.borrow_mut().insert(run)),
-            (Fault::Damage, Some(run), _) => daemon.damage(run),
+            (Fault::Damage, Some(run), _) => {
+                daemon.damage(run);
+                if dice.bool() {
+                    daemon.crash();
+                }
+            }
             (Fault::Cancel, Some(run), _) => daemon.cancel(run),
             (Fault::Steer, Some(run), _) => daemon.steer(run, "Be brief."),
             (Fault::Retry, _, Some(run)) => daemon.retry(run),

@@ -534,7 +534,15 @@ impl Audit {
                 "{id} ends, and keeps its {prefix}"
             );
         }
-        for child in store.ids(|run| run.row.parent == Some(id) && run.row.ended.is_none()) {
+        // A child that a person has retried is no longer its parent's.
+        let mut children = self.runs.values().filter(|it| it.row.parent == Some(id));
+        let is_taken_over =
+            children.any(|it| it.records().any(|it| matches!(it, Record::Retried { .. })));
+        let live = store.ids(|run| run.row.parent == Some(id) && run.row.ended.is_none());
+        for child in live
+            .into_iter()
+            .filter(|it| !is_taken_over && !self.runs[it].is_orphan)
+        {
             let is_told = store.runs[&child]
                 .inbox
                 .iter()

@@ -19,6 +19,7 @@ use nightdesk_core::{claims, keys, operator};
 
 use super::config::LIMITS;
 use super::letter::Letter;
+use super::outside::Move;
 use super::worker;
 use super::world::World;
 
@@ -239,6 +240,17 @@ impl Daemon {
             .is_pending()
         {}
         self.world.audit.borrow().accepted[&number]
+    }
+
+    /// Adds to what the agent's model does next.
+    pub fn script(&self, agent: &'static str, moves: impl IntoIterator<Item = Move>) {
+        self.world
+            .outside
+            .borrow_mut()
+            .scripts
+            .entry(agent)
+            .or_default()
+            .extend(moves);
     }
 
     pub fn open_requests(&self) -> Vec<Request> {

@@ -27,6 +27,25 @@ impl Move {
     pub fn call(tool: &'static str, arguments: Value) -> Self {
         Self::Calls(vec![(tool, arguments)])
     }
+
+    pub fn delegate(agent: &str) -> Self {
+        Self::call("delegate", json!({ "agent": agent, "task": "Help." }))
+    }
+
+    /// A plan that leaves something to do. Each differs from the last, so the run is not in a loop.
+    pub fn plan(number: u32) -> Self {
+        Self::call(
+            "plan",
+            json!({ "items": [{ "task": format!("Part {number}"), "done": false }] }),
+        )
+    }
+
+    pub fn follow_up() -> Self {
+        Self::call(
+            "follow_up",
+            json!({ "after": "10m", "note": "Look again." }),
+        )
+    }
 }
 
 #[derive(Clone, Copy)]
