@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::context::Context;
-use super::{Run, Step, ending, inbox};
+use super::{Run, Step, ending, inbox, reply};
 use crate::env::Env;
 use crate::facts::{Decided, Facts, Need};
 use crate::id::RunId;
@@ -66,7 +66,9 @@ pub fn abandon(
         facts,
         env,
     };
-    let step = Step::default()
+    let lost_call = state.asking.as_ref().map(|_| reply::write_off(run));
+    let step = lost_call
+        .unwrap_or_default()
         .write([Op::Consume(inbox.len())])
         .write(closed);
     let step = step.and(ending::close(
@@ -103,7 +105,14 @@ fn salvage(id: RunId, facts: &Facts, env: &Env) -> Decided<State> {
                     | Record::Retried { .. }
             )
         };
-        if json.parse().is_ok_and(|entry| is_wanted(&entry)) {
+        let entry = json.parse::<Entry>();
+        // A record that cannot be read may be the reply, which has put the reservation right.
+        if let Err(_) | Ok(Record::Replied { .. } | Record::ModelFailed { .. }) =
+            entry.as_ref().map(|entry| &entry.record)
+        {
+            state.asking = None;
+        }
+        if entry.is_ok_and(|entry| is_wanted(&entry)) {
             let entries = readable(journal::decode(std::slice::from_ref(json), facts))?;
             entries
                 .into_iter()
