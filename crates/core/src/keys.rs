@@ -144,6 +144,11 @@ pub fn lock_waits() -> Key {
     Key::new("lock-waits")
 }
 
+/// Changes whenever a sub-agent of this run goes on under another id.
+pub fn continued_below(parent: RunId) -> Key {
+    Key::new("continued-below").and(parent)
+}
+
 /// Each node's agents, for as long as the node runs.
 pub fn nodes() -> Key {
     Key::new("node")

@@ -217,6 +217,10 @@ pub(super) fn continuation(run: &Context, id: RunId, last_words: &str) -> Vec<Op
         let until = run.env.now + run.policy.daemon.retention + Duration::from_hours(7 * 24);
         ops.push(Op::put(keys::kept_workspace(owner), &id, Some(until)));
     }
+    if let Some(parent) = run.row.parent {
+        let until = run.env.now + Duration::from_hours(24);
+        ops.push(Op::put(keys::continued_below(parent), &id, Some(until)));
+    }
     ops
 }
 

@@ -214,6 +214,8 @@ fn cancel_children(run: &Context) -> Decided<Vec<Op>> {
     if run.state.attempt.children.is_empty() && !is_in_doubt {
         return Ok(Vec::new());
     }
+    // This is read first, so that a child that continues after the look has the commit refused.
+    let unchanged = run.facts.unchanged(&keys::continued_below(run.row.id))?;
     let live = run
         .facts
         .rows(Query::Children(run.row.id))?
@@ -221,6 +223,7 @@ fn cancel_children(run: &Context) -> Decided<Vec<Op>> {
         .filter(|child| !child.status.has_ended());
     Ok(live
         .map(|child| Post::Cancel(format!("its parent {} ended", run.row.id)).to(child.id))
+        .chain([unchanged])
         .collect())
 }
 
