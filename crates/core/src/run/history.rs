@@ -33,7 +33,7 @@ pub struct HistoryPart {
 pub struct History {
     pub logs: Vec<Log>,
     pub untrusted: bool,
-    /// The first sender.
+    /// The first sender, or the one to whom `logs` are private.
     pub sender: Option<String>,
     /// A second sender has written.
     pub is_shared: bool,

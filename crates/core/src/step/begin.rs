@@ -192,6 +192,7 @@ fn history(run: &Context, agent: &AgentPolicy) -> Decided<History> {
 fn audience(run: &Context, history: &History) -> Audience {
     let mut audience = run.state.audience.clone();
     audience.is_shared |= history.is_shared;
+    audience.has_private |= history.shareable.is_some();
     audience.runs.extend(&history.runs);
     audience.runs.sort_unstable();
     audience.runs.dedup();

@@ -43,6 +43,7 @@ pub(super) fn hand_on(run: &Context) -> Decided<Vec<Op>> {
     };
     let mut ops = vec![run.facts.unchanged(&keys::history(&key))?];
     if state.audience.has_private && history.shareable.is_none() {
+        history.sender.clone_from(&sender);
         // It gets a log of its own at the end, as the others go on growing.
         history.shareable = Some(
             [
@@ -60,10 +61,12 @@ pub(super) fn hand_on(run: &Context) -> Decided<Vec<Op>> {
         .as_mut()
         .filter(|logs| logs.last().is_some_and(|log| log.parts < MAX_WITHHELD))
     {
-        let task = cut_middle(
-            state.arrival.task.as_deref().unwrap_or_default(),
-            setup.window.result_bytes(),
-        );
+        // A follow-up's task is the model's own note, which may be as private as its answer.
+        let task = match state.lineage.follow_ups {
+            0 => state.arrival.task.as_deref().unwrap_or_default(),
+            _ => "It is time for a follow-up.",
+        };
+        let task = cut_middle(task, setup.window.result_bytes());
         ops.push(thread::append(
             logs,
             &part(vec![Message::user(format!("{task}\n\n{WITHHELD}"))]),
