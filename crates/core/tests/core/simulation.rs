@@ -15,7 +15,11 @@ use crate::harness::{Daemon, FORBIDDEN, IDLE, Letter, PayOutcome, SECRET, config
 const USUAL_SEEDS: Range<u64> = 0..150;
 
 /// Triggers whose runs meet each other, and the tools that their models favour.
-const WORKLOADS: [(&[&str], &[&str]); 10] = [
+const WORKLOADS: [(&[&str], &[&str]); 11] = [
+    (
+        &["desk"],
+        &["recall", "recall", "follow_up", "plan", "finish"],
+    ),
     (&["desk"], &["plan", "plan", "pay", "recall"]),
     (&["steer"], &["plan", "pay", "finish"]),
     (&["replace"], &["plan", "plan", "pay", "delegate"]),
