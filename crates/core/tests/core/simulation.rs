@@ -12,30 +12,29 @@ use nightdesk_core::store::Status;
 
 use crate::harness::{Daemon, FORBIDDEN, IDLE, Letter, PayOutcome, SECRET, config};
 
-const USUAL_SEEDS: Range<u64> = 0..150;
+const USUAL_SEEDS: Range<u64> = 0..140;
 
-/// Triggers whose runs meet each other, and the tools that their models favour.
-const WORKLOADS: [(&[&str], &[&str]); 11] = [
-    (
-        &["desk"],
-        &["recall", "recall", "follow_up", "plan", "finish"],
-    ),
-    (&["desk"], &["plan", "plan", "pay", "recall"]),
-    (&["steer"], &["plan", "pay", "finish"]),
-    (&["replace"], &["plan", "plan", "pay", "delegate"]),
-    (&["debounce", "steer"], &["pay", "follow_up"]),
-    (&["drafts"], &["fetch"]),
-    (&["left", "right"], &["delegate", "delegate", "delegate"]),
-    (&["workflow", "reviewed"], &["pay", "plan"]),
-    (
-        &["keeper"],
-        &["search", "search", "write_file", "fetch", "pay"],
-    ),
-    (&["slow", "thrifty"], &["delegate", "finish"]),
-    (
-        &["desk", "replace"],
-        &["delegate", "delegate", "plan", "follow_up"],
-    ),
+/// Triggers whose runs meet each other, their events' threads, the tools that their models favour,
+/// and the fault that is most likely to hurt them.
+type Workload = (Names, Names, Names, Fault);
+type Names = &'static [&'static str];
+
+#[rustfmt::skip]
+const WORKLOADS: [Workload; 14] = [
+    (&["desk"],                 &[""],           &["plan", "pay"],                          Fault::Crash),
+    (&["desk"],                 &[""],           &["delegate", "plan", "follow_up"],        Fault::Cancel),
+    (&["desk"],                 &["a"],          &["recall", "follow_up", "plan"],          Fault::Retry),
+    (&["desk"],                 &["a"],          &["recall", "plan", "finish"],             Fault::Retry),
+    (&["steer"],                &["a", "b"],     &["plan", "pay", "finish"],                Fault::Damage),
+    (&["replace"],              &["a"],          &["pay"],                                  Fault::Repeat),
+    (&["replace", "desk"],      &["a", "b"],     &["plan", "delegate"],                     Fault::Steer),
+    (&["debounce", "steer"],    &["a", ""],      &["pay", "follow_up"],                     Fault::Delay),
+    (&["drafts"],               &["a", "", ""],  &["fetch"],                                Fault::Reload),
+    (&["left", "right"],        &[""],           &["delegate"],                             Fault::Damage),
+    (&["left", "right"],        &["a", ""],      &["delegate"],                             Fault::Panic),
+    (&["workflow", "reviewed"], &["a", ""],      &["pay", "plan"],                          Fault::Retry),
+    (&["keeper"],               &[""],           &["search", "search", "write_file", "fetch"], Fault::Crash),
+    (&["slow", "thrifty"],      &[""],           &["delegate", "finish"],                   Fault::Reload),
 ];
 
 const TOOLS: [&str; 8] = [
@@ -106,8 +105,8 @@ const PATHS: [&str; 31] = [
 struct Simulation {
     daemon: Daemon,
     dice: Rng,
-    triggers: &'static [&'static str],
-    threads: Vec<&'static str>,
+    triggers: Names,
+    threads: Names,
     /// Each seed has only some, so that a rare one is not always drowned by the others.
     faults: Vec<Fault>,
     has_strangers: bool,
@@ -117,10 +116,16 @@ struct Simulation {
 impl Simulation {
     fn new(seed: u64) -> Self {
         let (mut daemon, mut dice) = (Daemon::new(seed), Rng::with_seed(!seed));
-        let (triggers, habits) = WORKLOADS[seed as usize % WORKLOADS.len()];
+        let (triggers, threads, habits, fault) = WORKLOADS[seed as usize % WORKLOADS.len()];
         daemon.has_failing_channels = dice.u8(..4) == 0;
         let mut outside = daemon.world.outside.borrow_mut();
-        outside.habits = [habits.to_vec(), dice.choose_multiple(TOOLS.into_iter(), 2)].concat();
+        let more = dice.usize(..3);
+        outside.habits = [
+            habits.repeat(2),
+            dice.choose_multiple(TOOLS.into_iter(), more),
+        ]
+        .concat();
+        outside.answers_one_in = dice.u8(2..6);
         outside
             .pay_outcomes
             .extend([PayOutcome::Unknown, PayOutcome::Paid, PayOutcome::Refused]);
@@ -129,14 +134,8 @@ impl Simulation {
         Self {
             daemon,
             triggers,
-            threads: dice
-                .choice([vec!["one"], vec!["one", "two", ""], vec!["one", "", "", ""]])
-                .unwrap(),
-            faults: [
-                dice.choose_multiple(FAULTS.into_iter(), 4),
-                vec![Fault::Reload],
-            ]
-            .concat(),
+            threads,
+            faults: [dice.choose_multiple(FAULTS.into_iter(), 2), vec![fault]].concat(),
             has_strangers: dice.bool(),
             is_swapped: false,
             dice,
@@ -181,7 +180,7 @@ impl Simulation {
         self.daemon.submit(Letter {
             trigger,
             sender: dice.choice(["ann", "ann", "ann", "bob", "cem"]).unwrap(),
-            thread: dice.choice(&self.threads).unwrap(),
+            thread: dice.choice(self.threads).unwrap(),
             is_trusted: !self.has_strangers || dice.u8(..3) > 0,
             text,
             has_file: dice.u8(..3) == 0,

@@ -63,6 +63,8 @@ pub struct Outside {
     /// A payment ends as one of these does.
     pub pay_outcomes: Vec<PayOutcome>,
     pub has_outages: bool,
+    /// Of the turns of a model that acts at random.
+    pub answers_one_in: u8,
     dice: Rng,
     /// By workspace and path.
     files: BTreeMap<(String, String), Bytes>,
@@ -75,6 +77,7 @@ impl Outside {
             habits: Vec::new(),
             pay_outcomes: vec![PayOutcome::Unknown],
             has_outages: false,
+            answers_one_in: 1,
             dice,
             files: BTreeMap::new(),
         }
@@ -134,7 +137,7 @@ impl Outside {
                 message,
                 retry_after: None,
             }),
-            ..8 => Move::Answer,
+            _ if self.dice.u8(..self.answers_one_in) == 0 => Move::Answer,
             _ => Move::Calls(
                 (0..self.dice.u8(1..3))
                     .map(|_| self.any_call(agent, echo))
@@ -152,7 +155,7 @@ impl Outside {
         let arguments = match (tool, dice.choice(&agent.delegates)) {
             ("delegate", Some(agent)) => json!({ "agent": agent, "task": format!("Help. {echo}") }),
             ("delegate", None) => return ("pay", json!({ "order": 0 })),
-            ("pay", _) => json!({ "order": dice.u8(..2) }),
+            ("pay", _) => json!({ "order": dice.u8(..4) / 3 }),
             ("plan", _) => json!({ "items": [{ "task": echo, "done": false }] }),
             ("follow_up", _) => json!({ "after": dice.choice(["1s", "2h"]), "note": echo }),
             ("ask_user", _) => json!({ "question": "Which one?" }),
@@ -235,6 +238,11 @@ impl Outside {
                 self.files.extend(files.iter().cloned().map(place));
                 JobOutput::Nothing
             }
+            FileTask::Place(files) => {
+                let files = files.iter().map(|it| (it.name.clone(), it.content.clone()));
+                return self.files(folder, &FileTask::Write(files.collect()));
+            }
+            FileTask::Preview(_) => JobOutput::Preview(Default::default()),
             FileTask::Tidy => JobOutput::Nothing,
             other => unreachable!("no agent here needs {other:?}"),
         })
