@@ -1,6 +1,7 @@
 //! Reads a thread's history, and adds a run's messages to it.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use crate::env::Env;
 use crate::facts::{Decided, Facts};
@@ -8,6 +9,9 @@ use crate::journal::put_json;
 use crate::keys;
 use crate::run::{History, HistoryPart, Log};
 use crate::store::{Holder, Key, Op};
+
+/// A run that reads a history just before it expires holds its messages only once it has begun.
+const GRACE: Duration = Duration::from_hours(24);
 
 /// As a run for this sender finds it.
 pub fn history(thread: &Key, sender: Option<&String>, facts: &Facts) -> Decided<History> {
@@ -35,7 +39,8 @@ pub fn save(key: Key, history: &History) -> Vec<Op> {
         .chain(history.shareable.iter().flatten());
     let files = history.files.iter().filter_map(|file| file.owner);
     let owners = BTreeSet::from_iter(logs.map(|log| log.id).chain(files));
-    let by = Holder::Until(history.until.unwrap_or(jiff::Timestamp::MAX));
+    let until = history.until.and_then(|time| time.checked_add(GRACE).ok());
+    let by = Holder::Until(until.unwrap_or(jiff::Timestamp::MAX));
     let holds = owners.into_iter().map(|owner| Op::Hold { owner, by });
     holds
         .chain([
