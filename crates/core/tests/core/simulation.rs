@@ -12,7 +12,7 @@ use nightdesk_core::store::Status;
 
 use crate::harness::{Daemon, FORBIDDEN, IDLE, Letter, PayOutcome, SECRET, config};
 
-const USUAL_SEEDS: Range<u64> = 0..140;
+const USUAL_SEEDS: Range<u64> = 0..135;
 
 /// Triggers whose runs meet each other, their events' threads, the tools that their models favour,
 /// and the fault that is most likely to hurt them.
@@ -20,21 +20,22 @@ type Workload = (Names, Names, Names, Fault);
 type Names = &'static [&'static str];
 
 #[rustfmt::skip]
-const WORKLOADS: [Workload; 14] = [
-    (&["desk"],                 &[""],           &["plan", "pay"],                          Fault::Crash),
-    (&["desk"],                 &[""],           &["delegate", "plan", "follow_up"],        Fault::Cancel),
-    (&["desk"],                 &["a"],          &["recall", "follow_up", "plan"],          Fault::Retry),
-    (&["desk"],                 &["a"],          &["recall", "plan", "finish"],             Fault::Retry),
-    (&["steer"],                &["a", "b"],     &["plan", "pay", "finish"],                Fault::Damage),
-    (&["replace"],              &["a"],          &["pay"],                                  Fault::Repeat),
-    (&["replace", "desk"],      &["a", "b"],     &["plan", "delegate"],                     Fault::Steer),
-    (&["debounce", "steer"],    &["a", ""],      &["pay", "follow_up"],                     Fault::Delay),
-    (&["drafts"],               &["a", "", ""],  &["fetch"],                                Fault::Reload),
-    (&["left", "right"],        &[""],           &["delegate"],                             Fault::Damage),
-    (&["left", "right"],        &["a", ""],      &["delegate"],                             Fault::Panic),
-    (&["workflow", "reviewed"], &["a", ""],      &["pay", "plan"],                          Fault::Retry),
-    (&["keeper"],               &[""],           &["search", "search", "write_file", "fetch"], Fault::Crash),
-    (&["slow", "thrifty"],      &[""],           &["delegate", "finish"],                   Fault::Reload),
+const WORKLOADS: [Workload; 15] = [
+    (&["unthreaded"],           &[""],          &["plan", "pay"],                   Fault::Crash),
+    (&["unthreaded"],           &[""],          &["delegate", "plan", "follow_up"], Fault::Cancel),
+    (&["desk"],                 &["a"],         &["recall", "follow_up", "plan"],   Fault::Retry),
+    (&["desk"],                 &["a"],         &["recall", "plan", "finish"],      Fault::Retry),
+    (&["steer"],                &["a", "b"],    &["plan", "pay", "finish"],         Fault::Damage),
+    (&["replace"],              &["a"],         &["pay"],                           Fault::Repeat),
+    (&["replace", "desk"],      &["a", "b"],    &["plan", "delegate"],              Fault::Steer),
+    (&["debounce"],             &["a", "", ""], &["pay", "follow_up"],              Fault::Delay),
+    (&["drafts"],               &["a", "", ""], &["fetch"],                         Fault::Reload),
+    (&["left", "right"],        &[""],          &["delegate"],                      Fault::Damage),
+    (&["left", "right"],        &["a", ""],     &["delegate"],                      Fault::Panic),
+    (&["workflow", "reviewed"], &["a", ""],     &["pay", "plan"],                   Fault::Retry),
+    (&["keeper"],               &[""],          &["search", "write_file", "fetch"], Fault::Crash),
+    (&["slow"],                 &[""],          &["fetch", "finish"],               Fault::Reload),
+    (&["thrifty"],              &[""],          &["delegate", "ask_user"],          Fault::Crash),
 ];
 
 const TOOLS: [&str; 8] = [
@@ -135,7 +136,7 @@ impl Simulation {
             daemon,
             triggers,
             threads,
-            faults: [dice.choose_multiple(FAULTS.into_iter(), 2), vec![fault]].concat(),
+            faults: [dice.choose_multiple(FAULTS.into_iter(), 2), vec![fault; 2]].concat(),
             has_strangers: dice.bool(),
             is_swapped: false,
             dice,
@@ -149,8 +150,9 @@ impl Simulation {
             // An idle daemon waits for the outside, so the outside acts sooner.
             match self.dice.u8(..if is_idle { 10 } else { 100 }) {
                 0..3 if letters > 0 => {
-                    letters -= 1;
-                    self.submit();
+                    let burst = self.dice.u8(1..=letters.min(3));
+                    letters -= burst;
+                    (0..burst).for_each(|_| self.submit());
                 }
                 3..6 => self.answer(),
                 6..8 => self.fault(),

@@ -203,6 +203,13 @@ fn desk_triggers() -> BTreeMap<String, TriggerPolicy> {
     };
     named([
         (
+            "unthreaded",
+            TriggerPolicy {
+                thread: None,
+                ..trigger("desk")
+            },
+        ),
+        (
             "steer",
             TriggerPolicy {
                 on_new: OnNew::Steer,

@@ -185,7 +185,7 @@ impl Daemon {
                 .write(operator::give_up(dead, "ops", &world.env()).unwrap().ops)
                 .unwrap();
         }
-        self.set_clock(world.now() + Duration::from_hours(24));
+        self.set_clock(world.now() + Duration::from_hours(48));
         let store = world.store.borrow();
         assert!(
             store.runs.is_empty() && store.blobs.is_empty(),

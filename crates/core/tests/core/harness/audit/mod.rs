@@ -2,40 +2,48 @@
 //!
 //! It keeps its own account of tasks, threads and trust, from what the senders sent.
 
+macro_rules! demand {
+    ($rule:literal, $holds:expr, $($why:tt)+) => {
+        assert!($holds, "{}: {}", $rule, format!($($why)+))
+    };
+}
+
+mod alerts;
+mod payments;
+mod spending;
+mod trace;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use nightdesk_core::budget::day_of;
 use nightdesk_core::event::Outcome;
 use nightdesk_core::id::RunId;
 use nightdesk_core::message::{Kind, Message};
 use nightdesk_core::model_health::ModelHealth;
-use nightdesk_core::outbox::alerts;
+use nightdesk_core::outbox::alerts::QUEUE;
 use nightdesk_core::people::{Request, RequestKind};
 use nightdesk_core::policy::Policy;
 use nightdesk_core::replay::replay;
 use nightdesk_core::run::{
-    Arrival, CallOutcome, Cause, Decision, Ending, Entry, Limits, Post, Record, Setup, State,
+    Arrival, CallOutcome, Cause, Decision, Ending, Limits, Post, Record, Setup, State,
 };
 use nightdesk_core::step::{ModelCall, ToolRun};
 use nightdesk_core::store::{Delivery, Json, Key, Op, RunRow};
 use nightdesk_core::text::excerpt;
 use nightdesk_core::{journal, keys};
-use serde_json::{Value, json};
+use serde_json::json;
 
+use self::alerts::Alerts;
+use self::payments::{Payments, Scope};
+use self::spending::Spending;
+use self::trace::Trace;
 use super::letter::Letter;
 use super::store::Store;
 use super::text::{FORBIDDEN, IDLE, Mark, SECRET, is_paired, marks, words};
 
 /// Whether each record is printed as it is committed.
 static IS_TRACED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("TRACE").is_some());
-
-macro_rules! demand {
-    ($rule:literal, $holds:expr, $($why:tt)+) => {
-        assert!($holds, "{}: {}", $rule, format!($($why)+))
-    };
-}
 
 #[derive(Default)]
 pub struct Audit {
@@ -51,69 +59,15 @@ pub struct Audit {
     pub in_flight: BTreeMap<RunId, String>,
     /// The faults and rare paths that were reached.
     pub paths: BTreeSet<&'static str>,
-    /// Payments whose outcome the daemon has not stored.
-    open_payments: Vec<Payment>,
-    approved_calls: Vec<(RunId, Value)>,
+    payments: Payments,
     /// Each with the channel and the text that the person agreed to.
     approved_drafts: Vec<(RunId, String, String)>,
     /// What each thread's models have read, and until when the thread must remember it.
     memories: BTreeMap<Key, BTreeMap<Mark, Timestamp>>,
     /// The runs that are at work under each lock.
     lock_users: BTreeSet<(String, RunId)>,
-    /// Tokens, by day and agent.
-    billed: BTreeMap<(String, String), u64>,
-    alerts_raised: u64,
-    alerts_told: u64,
-    /// When the operator was last told of each trigger's failures of each cause.
-    told_of: BTreeMap<String, Timestamp>,
-}
-
-pub struct Trace {
-    pub row: RunRow,
-    pub journal: Vec<Entry>,
-    /// What its model has read.
-    pub seen: BTreeSet<Mark>,
-    /// Its state and its prompt at its latest model call.
-    pub asked: Option<(State, String)>,
-    pub has_alerted: bool,
-    /// The most tokens that its own model calls can have cost.
-    at_most: u64,
-    /// A run above it has ended, so a cancel is on its way.
-    is_orphan: bool,
-}
-
-#[derive(Clone)]
-struct Payment {
-    run: RunId,
-    event: usize,
-    /// It is open within its thread, and otherwise within its task.
-    thread: Option<String>,
-    arguments: Value,
-    is_awaited: bool,
-}
-
-impl Trace {
-    pub fn arrival(&self) -> &Arrival {
-        match &self.journal[0].record {
-            Record::Arrived(arrival) => arrival,
-            other => panic!("a journal starts with {other:?}"),
-        }
-    }
-
-    pub fn event(&self) -> usize {
-        self.arrival().event.id.parse().unwrap()
-    }
-
-    pub fn records(&self) -> impl Iterator<Item = &Record> {
-        self.journal.iter().map(|entry| &entry.record)
-    }
-
-    pub fn endings(&self) -> impl Iterator<Item = &Ending> {
-        self.records().filter_map(|record| match record {
-            Record::Ended(ending) => Some(ending),
-            _ => None,
-        })
-    }
+    spending: Spending,
+    alerts: Alerts,
 }
 
 /// What the outside sees.
@@ -239,17 +193,7 @@ impl Audit {
     /// `at` is when the call was made. The agents above the run pay too.
     pub fn bill(&mut self, run: RunId, tokens: u64, at: Timestamp, policy: &Policy) {
         let row = &self.runs[&run].row;
-        let billed = self
-            .billed
-            .entry((day_of(at).to_string(), row.agent.clone()))
-            .or_default();
-        *billed += tokens;
-        demand!(
-            "promise 5",
-            *billed <= policy.agents[&row.agent].limits.tokens_per_day,
-            "{} passes its daily budget",
-            row.agent
-        );
+        self.spending.bill(&row.agent, tokens, at, policy);
         if let Some(parent) = row.parent {
             self.bill(parent, tokens, at, policy);
         }
@@ -259,14 +203,8 @@ impl Audit {
         if call.tool != "pay" {
             return;
         }
-        let (run, arguments) = (call.scope.run, call.arguments.clone());
-        let approval = self
-            .approved_calls
-            .iter()
-            .position(|it| *it == (run, arguments.clone()));
-        let is_approved = approval
-            .map(|index| self.approved_calls.remove(index))
-            .is_some();
+        let (run, arguments) = (call.scope.run, &call.arguments);
+        let is_approved = self.payments.use_approval(run, arguments);
         demand!(
             "promise 6",
             is_approved || !self.is_misled(run),
@@ -277,44 +215,32 @@ impl Audit {
         let Letter {
             trigger, thread, ..
         } = self.letters[event];
-        let in_task = Payment {
-            run,
-            event,
-            thread: None,
-            arguments,
-            is_awaited: true,
-        };
-        let in_thread = (!thread.is_empty()).then(|| Payment {
-            thread: Some(format!("{} {thread}", policy.triggers[trigger].agent)),
-            ..in_task.clone()
-        });
-        for payment in [in_task].into_iter().chain(in_thread) {
-            if let Some(earlier) = self.open_payments.iter().find(|it| it.is_same(&payment)) {
+        let thread = (!thread.is_empty())
+            .then(|| Scope::Thread(policy.triggers[trigger].agent.clone(), thread));
+        for scope in [Scope::Task(event)].into_iter().chain(thread) {
+            if let Some(earlier) = self.payments.start(run, scope, arguments) {
                 demand!(
                     "promise 2",
                     is_approved,
-                    "{run} repeats unasked a payment of {} whose outcome is unknown",
-                    earlier.run
+                    "{run} repeats unasked a payment of {earlier} whose outcome is unknown"
                 );
                 self.paths.insert("an approved repeat");
             }
-            self.open_payments.push(payment);
         }
     }
 
     /// The worker that made the run's latest call will never learn its outcome.
     pub fn lose_call(&mut self, run: RunId) {
         self.in_flight.remove(&run);
-        let own = self.open_payments.iter_mut().filter(|it| it.run == run);
-        own.for_each(|payment| payment.is_awaited = false);
+        self.payments.finish(run, CallOutcome::Unknown);
     }
 
     pub fn answered(&mut self, request: Request, decision: Decision, edit: Option<String>) {
         match (request.kind, decision) {
             (_, Decision::Denied) | (RequestKind::Question, _) => {}
             (RequestKind::Approval, _) => self
-                .approved_calls
-                .push((request.run, request.arguments.unwrap())),
+                .payments
+                .approve(request.run, request.arguments.unwrap()),
             (RequestKind::Draft, _) => {
                 let channel = request.why.unwrap().split('`').nth(1).unwrap().to_owned();
                 self.approved_drafts
@@ -324,27 +250,15 @@ impl Audit {
     }
 }
 
-impl Payment {
-    fn is_same(&self, other: &Self) -> bool {
-        (&self.arguments, &self.thread) == (&other.arguments, &other.thread)
-            && (self.thread.is_some() || self.event == other.event)
-    }
-}
-
 /// What the store is told.
 impl Audit {
     pub fn committed(&mut self, ops: &[Op], store: &Store, policy: &Policy) {
         let mut news = Vec::new();
         for (id, stored) in &store.runs {
-            let trace = self.runs.entry(*id).or_insert_with(|| Trace {
-                row: stored.row.clone(),
-                journal: Vec::new(),
-                seen: BTreeSet::new(),
-                asked: None,
-                has_alerted: false,
-                at_most: 0,
-                is_orphan: false,
-            });
+            let trace = self
+                .runs
+                .entry(*id)
+                .or_insert_with(|| Trace::new(stored.row.clone()));
             if trace.journal.len() < stored.journal.len() {
                 let added = Vec::from_iter(
                     stored.journal[trace.journal.len()..]
@@ -387,7 +301,7 @@ impl Audit {
                 ),
                 Record::Began(setup) => self.began(*id, setup, store.now),
                 Record::CallFinished(finished) if finished.tool == "pay" => {
-                    self.paid(*id, finished.outcome)
+                    self.payments.finish(*id, finished.outcome)
                 }
                 Record::Retried { .. } => self.runs.get_mut(id).unwrap().is_orphan = false,
                 Record::Ended(ending) => self.ended(*id, ending, &posted, store, policy),
@@ -403,8 +317,8 @@ impl Audit {
             "{} holds a secret",
             delivery.id
         );
-        if delivery.channel == alerts::QUEUE {
-            self.alerts_raised += 1;
+        if delivery.channel == QUEUE {
+            self.alerts.raise();
             return;
         }
         let message: Message = delivery.message.parse().unwrap();
@@ -424,29 +338,10 @@ impl Audit {
             );
             self.paths.insert("a draft that is sent");
         } else if message.kind == Kind::Alert {
-            let count = message.fields["count"].as_u64().unwrap();
-            self.alerts_told += count;
-            self.paths.extend((count > 1).then_some("a digest"));
-            let run = serde_json::from_value::<RunId>(message.fields["run"].clone()).ok();
-            // A run that is retried may fail for several causes, so its alerts cannot be told apart.
-            let trace = run
-                .map(|run| &self.runs[&run])
-                .filter(|it| it.endings().count() == 1);
-            if let Some(trace) = trace.filter(|_| message.subject.contains("failed")) {
-                let cause = format!(
-                    "{} {}",
-                    trace.row.trigger,
-                    json!(trace.endings().next().unwrap().cause)
-                );
-                let before = self.told_of.insert(cause.clone(), delivery.created);
-                let is_quiet =
-                    before.is_none_or(|time| time + policy.daemon.alert_window <= delivery.created);
-                demand!(
-                    "promise 4",
-                    is_quiet,
-                    "two alerts in one window for {cause}"
-                );
-            }
+            self.paths
+                .extend((message.fields["count"] != 1).then_some("a digest"));
+            self.alerts
+                .tell(&message, delivery.created, &self.runs, policy);
         }
     }
 
@@ -478,17 +373,6 @@ impl Audit {
         }
     }
 
-    fn paid(&mut self, run: RunId, outcome: CallOutcome) {
-        let is_own = |it: &Payment| it.run == run && it.is_awaited;
-        let own = Vec::from_iter(self.open_payments.iter().filter(|it| is_own(it)).cloned());
-        self.open_payments.retain(|it| match outcome {
-            CallOutcome::Worked => !own.iter().any(|own| own.is_same(it)),
-            CallOutcome::Failed => !is_own(it),
-            CallOutcome::Unknown => true,
-        });
-        self.lose_call(run);
-    }
-
     fn ended(
         &mut self,
         id: RunId,
@@ -499,7 +383,7 @@ impl Audit {
     ) {
         let is_posted = |channel| posted.iter().any(|it| it.channel == channel);
         let trace = self.runs.get_mut(&id).unwrap();
-        trace.has_alerted = is_posted(alerts::QUEUE);
+        trace.has_alerted = is_posted(QUEUE);
         let (trace, row) = (&self.runs[&id], &self.runs[&id].row);
         demand!(
             "promise 4",
@@ -627,13 +511,8 @@ impl Audit {
                 "a {prefix} is left"
             );
         }
-        demand!(
-            "promise 4",
-            self.alerts_told == self.alerts_raised,
-            "{} alerts of {} were told",
-            self.alerts_told,
-            self.alerts_raised
-        );
+        self.alerts.settled();
+        self.spending.settled(store, &self.runs);
         for number in self.accepted.keys() {
             demand!(
                 "promise 1",
@@ -648,44 +527,6 @@ impl Audit {
         {
             let difference = replay(*id, &trace.journal);
             demand!("replay", difference.is_none(), "{id}: {difference:?}");
-        }
-        let sum = |kind| -> i64 {
-            let counters = store.scan(&Key::new(kind)).into_iter();
-            counters
-                .filter(|(key, _)| key.as_str().ends_with("/tokens/"))
-                .map(|(_, count)| count.parse::<i64>().unwrap())
-                .sum()
-        };
-        let (spent, at_most) = (
-            sum("spent"),
-            self.runs.values().map(|it| it.at_most).sum::<u64>(),
-        );
-        let with_payers = spent + sum("spent-below");
-        demand!(
-            "promise 5",
-            sum("committed") == with_payers,
-            "a reservation is left"
-        );
-        demand!(
-            "promise 5",
-            with_payers as u64 >= self.billed.values().sum(),
-            "less is booked than was billed"
-        );
-        demand!(
-            "promise 5",
-            spent as u64 <= at_most,
-            "more is booked than the calls can have cost"
-        );
-        for (id, trace) in &self.runs {
-            let booked = trace.records().map(|record| match record {
-                Record::Replied { usage, .. } | Record::ModelFailed { usage, .. } => usage.tokens(),
-                _ => 0,
-            });
-            demand!(
-                "promise 5",
-                booked.sum::<u64>() <= trace.at_most,
-                "{id} is charged for more than its calls"
-            );
         }
     }
 
