@@ -6,13 +6,15 @@ use std::panic::catch_unwind;
 use std::time::Duration;
 
 use fastrand::Rng;
+use nightdesk_core::id::RunId;
 use nightdesk_core::people::RequestKind;
-use nightdesk_core::run::{Cause, ChildPurpose, Decision, Part, Record, Voice};
+use nightdesk_core::run::{Cause, ChildPurpose, Decision, Part, Purpose, Record, Voice};
 use nightdesk_core::store::Status;
+use nightdesk_core::tool::SideEffect;
 
 use crate::harness::{Daemon, FORBIDDEN, IDLE, Letter, PayOutcome, SECRET, config};
 
-const USUAL_SEEDS: Range<u64> = 0..135;
+const USUAL_SEEDS: Range<u64> = 0..144;
 
 /// Triggers whose runs meet each other, their events' threads, the tools that their models favour,
 /// and the fault that is most likely to hurt them.
@@ -20,20 +22,21 @@ type Workload = (Names, Names, Names, Fault);
 type Names = &'static [&'static str];
 
 #[rustfmt::skip]
-const WORKLOADS: [Workload; 15] = [
+const WORKLOADS: [Workload; 16] = [
     (&["unthreaded"],           &[""],          &["plan", "pay"],                   Fault::Crash),
     (&["unthreaded"],           &[""],          &["delegate", "plan", "follow_up"], Fault::Cancel),
     (&["desk"],                 &["a"],         &["recall", "follow_up", "plan"],   Fault::Retry),
     (&["desk"],                 &["a"],         &["recall", "plan", "finish"],      Fault::Retry),
     (&["steer"],                &["a", "b"],    &["plan", "pay", "finish"],         Fault::Damage),
-    (&["replace"],              &["a"],         &["pay"],                           Fault::Repeat),
+    (&["replace"],              &["a"],         &["pay"],                           Fault::Cancel),
     (&["replace", "desk"],      &["a", "b"],    &["plan", "delegate"],              Fault::Steer),
     (&["debounce"],             &["a", "", ""], &["pay", "follow_up"],              Fault::Delay),
     (&["drafts"],               &["a", "", ""], &["fetch"],                         Fault::Reload),
     (&["left", "right"],        &[""],          &["delegate"],                      Fault::Damage),
     (&["left", "right"],        &["a", ""],     &["delegate"],                      Fault::Panic),
     (&["workflow", "reviewed"], &["a", ""],     &["pay", "plan"],                   Fault::Retry),
-    (&["keeper"],               &[""],          &["search", "write_file", "fetch"], Fault::Crash),
+    (&["keeper"],               &[""],          &["search", "write_file"],          Fault::Crash),
+    (&["keeper"],               &[""],          &["search", "fetch"],               Fault::Delay),
     (&["slow"],                 &[""],          &["fetch", "finish"],               Fault::Reload),
     (&["thrifty"],              &[""],          &["delegate", "ask_user"],          Fault::Crash),
 ];
@@ -137,25 +140,30 @@ impl Simulation {
             triggers,
             threads,
             faults: [dice.choose_multiple(FAULTS.into_iter(), 2), vec![fault; 2]].concat(),
-            has_strangers: dice.bool(),
+            has_strangers: triggers == ["keeper"] || dice.bool(),
             is_swapped: false,
             dice,
         }
     }
 
     fn run(mut self) -> BTreeSet<&'static str> {
-        let mut letters = self.dice.u8(5..10);
+        let (mut letters, most_at_once) = (self.dice.u8(6..11), self.dice.u8(1..4));
         for _ in 0..1_000 {
             let is_idle = !self.daemon.step();
             // An idle daemon waits for the outside, so the outside acts sooner.
             match self.dice.u8(..if is_idle { 10 } else { 100 }) {
                 0..3 if letters > 0 => {
-                    let burst = self.dice.u8(1..=letters.min(3));
+                    let burst = self.dice.u8(1..=letters.min(most_at_once));
                     letters -= burst;
                     (0..burst).for_each(|_| self.submit());
                 }
                 3..6 => self.answer(),
-                6..8 => self.fault(),
+                6..8 => self.fault(None),
+                9..16 => {
+                    if let Some(run) = self.at_a_delicate_moment() {
+                        self.fault(Some(run));
+                    }
+                }
                 8 if is_idle && self.dice.u8(..3) == 0 => {
                     self.note_waits();
                     if !self.daemon.skip_ahead() && letters == 0 {
@@ -204,14 +212,34 @@ impl Simulation {
         self.daemon.answer(&request, decision, text);
     }
 
-    fn fault(&mut self) {
+    /// A run that is paying, or about to hand its task on.
+    fn at_a_delicate_moment(&self) -> Option<RunId> {
+        let (world, audit) = (&self.daemon.world, self.daemon.world.audit.borrow());
+        let is_delicate = |id| {
+            matches!(
+                audit.runs[&id].records().last(),
+                Some(
+                    Record::CallStarted {
+                        effect: SideEffect::Once,
+                        ..
+                    } | Record::Asking {
+                        purpose: Purpose::LastWords,
+                        ..
+                    }
+                )
+            )
+        };
+        world.any(world.store.borrow().ids(|run| is_delicate(run.row.id)))
+    }
+
+    fn fault(&mut self, target: Option<RunId>) {
         let (daemon, dice) = (&mut self.daemon, &mut self.dice);
         let world = daemon.world.clone();
         let any_run = |is_meant: fn(Status) -> bool| {
             world.any(world.store.borrow().ids(|run| is_meant(run.row.status)))
         };
         let (live, stopped) = (
-            any_run(|it| !it.has_ended()),
+            target.or(any_run(|it| !it.has_ended())),
             any_run(|it| matches!(it, Status::Failed | Status::Cancelled)),
         );
         let letters = world.audit.borrow().letters.len();

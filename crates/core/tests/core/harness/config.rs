@@ -160,7 +160,7 @@ fn agents() -> BTreeMap<String, AgentPolicy> {
             "thrifty",
             AgentPolicy {
                 limits: Limits {
-                    tokens_per_day: 6_000,
+                    tokens_per_day: 15_000,
                     ..LIMITS
                 },
                 ..agent(&["helper"])

@@ -51,7 +51,11 @@ impl Daemon {
     /// Lets one task go on to its next load, commit, job or effect. False if all is idle.
     pub fn step(&mut self) -> bool {
         self.steps += 1;
-        assert!(self.steps < MOST_STEPS, "promise 4: it never settles");
+        assert!(
+            self.steps < MOST_STEPS,
+            "promise 4: it never settles: {:#?}",
+            self.unfinished()
+        );
         if self.workers.is_empty() || self.world.one_in(4) {
             self.claim();
             while self.send() {}
@@ -72,6 +76,22 @@ impl Daemon {
             drop(tasks.remove(index));
         }
         true
+    }
+
+    fn unfinished(&self) -> Vec<String> {
+        let store = self.world.store.borrow();
+        let rows = store
+            .runs
+            .values()
+            .map(|run| &run.row)
+            .filter(|row| row.ended.is_none());
+        rows.map(|row| {
+            format!(
+                "{} is {} at {}: {:?}",
+                row.id, row.status, store.now, row.reason
+            )
+        })
+        .collect()
     }
 
     fn claim(&mut self) {
@@ -158,7 +178,10 @@ impl Daemon {
                 .filter_map(|run| run.until),
         );
         let next = pending.iter().map(|it| it.due).chain(runs).min();
-        next.inspect(|time| self.set_clock(*time)).is_some()
+        // Some waits look again twice a minute for days. A long test sleeps through most of that.
+        let oversleep = Duration::from_mins(self.steps as u64 / 3_000 * 5);
+        next.inspect(|time| self.set_clock(*time + oversleep))
+            .is_some()
     }
 
     /// Prunes too, as the daemon's chores do.
