@@ -4,5 +4,6 @@ mod beginnings;
 mod conversations;
 mod endings;
 mod harness;
+mod privacy;
 mod rules;
 mod simulation;
