@@ -124,11 +124,7 @@ impl Simulation {
         daemon.has_failing_channels = dice.u8(..4) == 0;
         let mut outside = daemon.world.outside.borrow_mut();
         let more = dice.usize(..3);
-        outside.habits = [
-            habits.repeat(2),
-            dice.choose_multiple(TOOLS.into_iter(), more),
-        ]
-        .concat();
+        outside.habits = [habits.repeat(2), dice.choose_multiple(TOOLS, more)].concat();
         outside.answers_one_in = dice.u8(2..6);
         outside
             .pay_outcomes
@@ -139,7 +135,7 @@ impl Simulation {
             daemon,
             triggers,
             threads,
-            faults: [dice.choose_multiple(FAULTS.into_iter(), 2), vec![fault; 2]].concat(),
+            faults: [dice.choose_multiple(FAULTS, 2), vec![fault; 2]].concat(),
             has_strangers: triggers == ["keeper"] || dice.bool(),
             is_swapped: false,
             dice,
