@@ -6,8 +6,9 @@ use nightdesk_channels::chat::{
     DiscordSettings, MattermostSettings, SlackSettings, TeamsSettings, TelegramSettings,
 };
 use nightdesk_core::event::Origin;
+use nightdesk_core::message::SendError;
 use nightdesk_core::model::Media;
-use nightdesk_host::channel::{Channel, SendError, Sent};
+use nightdesk_host::channel::{Channel, Sent};
 use serde_json::{Value, json};
 
 use super::fakes::Service::{self, *};

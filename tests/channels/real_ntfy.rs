@@ -1,8 +1,7 @@
 //! A real ntfy server as the receiver.
 
 use nightdesk_channels::chat::NtfySettings;
-use nightdesk_core::message::{Kind, Message, RequestRef};
-use nightdesk_host::channel::SendError;
+use nightdesk_core::message::{Kind, Message, RequestRef, SendError};
 use serde_json::{Value, json};
 use tokio::process::Command;
 

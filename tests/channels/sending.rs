@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use nightdesk_core::message::{Kind, Message};
-use nightdesk_host::channel::{Channel, ChannelSettings, Outgoing, SendError, Sent};
+use nightdesk_core::message::{Kind, Message, SendError};
+use nightdesk_host::channel::{Channel, ChannelSettings, Outgoing, Sent};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

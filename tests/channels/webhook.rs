@@ -3,8 +3,8 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use nightdesk_channels::webhook::WebhookSettings;
 use nightdesk_core::event::Attachment;
-use nightdesk_core::message::{Kind, Message};
-use nightdesk_host::channel::{Outgoing, SendError};
+use nightdesk_core::message::{Kind, Message, SendError};
+use nightdesk_host::channel::Outgoing;
 use serde_json::json;
 
 use super::sending::{ID, connect, deliver, failure, outgoing, result};

@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use axum::http::Method;
 use jiff::Timestamp;
-use nightdesk_core::message::{Kind as MessageKind, Message};
+use nightdesk_core::message::{Kind as MessageKind, Message, SendError};
 use nightdesk_forges::github::GitHubConfig;
-use nightdesk_host::channel::{Channel, ChannelSettings, Outgoing, SendError, Sent};
+use nightdesk_host::channel::{Channel, ChannelSettings, Outgoing, Sent};
 use nightdesk_host::clock::Clock;
 use nightdesk_host::forge::GITHUB_MARKER;
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use mail_parser::MimeHeaders;
 use nightdesk_channels::mail::MailSettings;
 use nightdesk_core::event::Attachment;
-use nightdesk_core::message::{Kind, Message, RequestRef};
-use nightdesk_host::channel::{self, Channel, ChannelSettings, SendError, Sent};
+use nightdesk_core::message::{Kind, Message, RequestRef, SendError};
+use nightdesk_host::channel::{self, Channel, ChannelSettings, Sent};
 use nightdesk_triggers::mail::OwnId;
 use serde_json::{Value, json};
 

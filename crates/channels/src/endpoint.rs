@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use nightdesk_core::message::SendError;
 use nightdesk_core::secrets::Secrets;
 use nightdesk_core::text::excerpt;
-use nightdesk_host::channel::SendError;
 use nightdesk_host::commands::Commands;
 use nightdesk_host::environment::Environment;
 use nightdesk_host::setting::Setting;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use nightdesk_core::message::Kind;
-use nightdesk_host::channel::{Channel, ChannelSettings, Outgoing, SendError, Sent};
+use nightdesk_core::message::{Kind, SendError};
+use nightdesk_host::channel::{Channel, ChannelSettings, Outgoing, Sent};
 use nightdesk_host::environment::Environment;
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -12,7 +12,7 @@ use nightdesk_core::template::Template;
 use crate::environment::Environment;
 use crate::login::SignIn;
 
-pub use nightdesk_core::message::SendError;
+use nightdesk_core::message::SendError;
 
 /// A channel's table in the config file.
 pub trait ChannelSettings {

@@ -18,6 +18,7 @@ on_both!(
     a_thread_goes_one_at_a_time_in_the_order_of_joining,
     a_run_can_be_seized_out_of_turn,
     a_reopened_run_goes_last_in_its_thread,
+    a_run_that_is_passed_the_turn_goes_before_those_that_waited,
     a_crash_is_counted_until_the_run_makes_progress,
     closing_frees_runs_without_counting_a_crash,
 );
@@ -179,6 +180,19 @@ async fn a_run_can_be_seized_out_of_turn(kind: Kind) {
     assert!(!can_claim(7, Turn::Ignore).await, "there is none");
     assert!(can_claim(1, Turn::Respect).await);
     assert!(kit.claimed(9).await.is_empty());
+}
+
+async fn a_run_that_is_passed_the_turn_goes_before_those_that_waited(kind: Kind) {
+    let kit = Kit::new(kind).await;
+    let first = kit.start(threaded(1, "t")).await;
+    kit.enqueue([threaded(2, "t")]).await;
+    let heir = Op::Enqueue(threaded(3, "t"));
+    kit.under(first, [heir, Op::PassTurn(RunId(3)), finish(Outcome::Done)])
+        .await;
+
+    let kit = kit.restart().await;
+    assert_eq!(kit.thread(&key("t"), 9).await.unwrap(), [3, 2].map(RunId));
+    assert_eq!(kit.claimed(9).await, [3]);
 }
 
 async fn a_reopened_run_goes_last_in_its_thread(kind: Kind) {

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use nightdesk_core::message::Message;
+use nightdesk_core::message::{Message, SendError};
 use nightdesk_core::problems::Problems;
-use nightdesk_host::channel::{Channel, ChannelSettings, SendError};
+use nightdesk_host::channel::{Channel, ChannelSettings};
 use nightdesk_host::environment::Environment;
 use nightdesk_host::setting::Setting;
 use schemars::JsonSchema;

@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use async_trait::async_trait;
-use nightdesk_core::message::{Kind, Message};
+use nightdesk_core::message::{Kind, Message, SendError};
 use nightdesk_core::problems::Problems;
 use nightdesk_core::text::excerpt;
-use nightdesk_host::channel::{Channel, ChannelSettings, SendError};
+use nightdesk_host::channel::{Channel, ChannelSettings};
 use nightdesk_host::environment::Environment;
 use nightdesk_host::setting::Setting;
 use reqwest::RequestBuilder;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nightdesk_core::message::Message;
+use nightdesk_core::message::{Message, SendError};
 use nightdesk_core::text::cut_middle;
-use nightdesk_host::channel::{Channel, Outgoing, SendError, Sent};
+use nightdesk_host::channel::{Channel, Outgoing, Sent};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 

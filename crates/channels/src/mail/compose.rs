@@ -6,9 +6,9 @@ use lettre::Address;
 use lettre::message::header::{ContentTransferEncoding, ContentType, HeaderName, HeaderValue};
 use lettre::message::{Attachment, Body, Mailbox, MessageBuilder, MultiPart, SinglePart};
 use nightdesk_core::event::{MailOrigin, Origin};
-use nightdesk_core::message::Kind;
+use nightdesk_core::message::{Kind, SendError};
 use nightdesk_core::text::excerpt;
-use nightdesk_host::channel::{Outgoing, SendError};
+use nightdesk_host::channel::Outgoing;
 use nightdesk_triggers::mail::{OwnId, fingerprint};
 
 use crate::markdown;

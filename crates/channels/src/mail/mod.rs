@@ -5,7 +5,8 @@ mod settings;
 mod smtp;
 
 use async_trait::async_trait;
-use nightdesk_host::channel::{Channel, Outgoing, SendError, Sent};
+use nightdesk_core::message::SendError;
+use nightdesk_host::channel::{Channel, Outgoing, Sent};
 use nightdesk_triggers::mail::{Fault, Imap};
 
 use compose::Composer;

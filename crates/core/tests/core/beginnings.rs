@@ -45,7 +45,7 @@ const CARRIES: [(Way, [u8; 10]); 9] = [
     (Way::Child,        [1,  1,  1,  1,  0,  0,  0,  0,  0,  1]),
     (Way::Reviewer,     [1,  1,  1,  1,  0,  0,  0,  0,  0,  1]),
     (Way::WorkflowStep, [1,  1,  1,  1,  1,  0,  0,  0,  0,  1]),
-    (Way::Continuation, [1,  1,  1,  1,  1,  1,  1,  1,  0,  1]),
+    (Way::Continuation, [1,  1,  1,  1,  1,  1,  1,  1,  1,  1]),
     (Way::FollowUp,     [1,  1,  1,  0,  0,  0,  0,  1,  1,  1]),
     (Way::LateEvent,    [0,  1,  1,  0,  0,  0,  0,  1,  1,  1]),
     (Way::Replacement,  [0,  1,  1,  0,  0,  0,  0,  1,  1,  1]),
@@ -185,6 +185,7 @@ fn fork(world: &World, of: RunId) {
         .iter()
         .rposition(|it| matches!(it.record, Record::Asking { .. }));
     let fork = Fork {
+        has_cut: false,
         of,
         at: last_call.unwrap(),
         model: None,

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use nightdesk_channels::markdown::{self, Limit};
 use nightdesk_core::event::Origin;
+use nightdesk_core::message::SendError;
 use nightdesk_core::problems::Problems;
-use nightdesk_host::channel::{Channel, ChannelSettings, Outgoing, SendError, Sent};
+use nightdesk_host::channel::{Channel, ChannelSettings, Outgoing, Sent};
 use nightdesk_host::environment::Environment;
 
 use super::api::Repository;

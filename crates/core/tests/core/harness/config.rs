@@ -68,6 +68,7 @@ pub fn tools() -> Vec<ToolInfo> {
 pub fn policy() -> Policy {
     let agents = agents();
     let channel = ChannelPolicy {
+        signature: None,
         answers_sender: false,
         reaches: Arc::new(|_| true),
         responders: Vec::new(),

@@ -74,6 +74,7 @@ impl Store {
         let (leased, now) = (leased.ok_or(StoreError::LeaseLost), self.now);
         match op {
             Op::Enqueue(new) => self.enqueue(new)?,
+            Op::PassTurn(heir) => self.run(heir)?.place = self.run(leased?)?.place,
             Op::Append(record) => self.append(leased?, record)?,
             Op::Progress(usage) => {
                 let row = &mut self.run(leased?)?.row;
