@@ -193,6 +193,10 @@ impl Daemon {
             (store.runs.len(), store.blobs.len()),
         );
         store.prune(before);
+        self.world
+            .outside
+            .borrow_mut()
+            .prune(|run| store.runs.contains_key(&run));
         if stored != (store.runs.len(), store.blobs.len()) {
             self.world.audit.borrow_mut().pruned(&store);
         }

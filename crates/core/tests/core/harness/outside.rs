@@ -5,6 +5,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use fastrand::Rng;
+use nightdesk_core::id::RunId;
 use nightdesk_core::job::{Command, Exit, FileTask, Folder, JobError, JobOutput, JobResult, Root};
 use nightdesk_core::model::{ModelError, Reply, Stop, ToolCall, ToolUse, Turn};
 use nightdesk_core::policy::{AgentPolicy, ModelPolicy};
@@ -221,6 +222,12 @@ impl Outside {
         visible
             .flat_map(|(_, content)| marks(&String::from_utf8_lossy(content)))
             .collect()
+    }
+
+    /// A run's own files go when it is pruned.
+    pub fn prune(&mut self, is_stored: impl Fn(RunId) -> bool) {
+        self.files
+            .retain(|(_, path), _| run_of_own_file(Path::new(path)).is_none_or(&is_stored));
     }
 
     pub fn files(&mut self, folder: &Folder, task: &FileTask) -> JobResult {

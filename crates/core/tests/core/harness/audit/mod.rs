@@ -444,7 +444,7 @@ impl Audit {
         {
             let (memory, until) = (
                 self.memories.entry(thread).or_default(),
-                store.now + policy.daemon.retention,
+                trace.journal.last().unwrap().at + policy.daemon.retention,
             );
             memory.extend(
                 trace
