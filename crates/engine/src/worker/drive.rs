@@ -203,6 +203,8 @@ impl Worker {
             self.settle(result).await?;
             if !running.is_empty() {
                 self.committer.save(&mut self.run).await?;
+                // What was read before the next result came, such as a taint, may be out of date.
+                self.facts = Facts::default();
             }
         }
         Ok(())

@@ -233,6 +233,8 @@ impl Worker<'_> {
                 .await;
             if !effects.is_empty() {
                 self.save().await;
+                // What was read before the next result came, such as a taint, may be out of date.
+                self.facts = Facts::default();
             }
         }
     }
