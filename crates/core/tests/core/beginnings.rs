@@ -192,7 +192,6 @@ fn fork(world: &World, of: RunId) {
         messages: state.conversation.messages().to_vec(),
         task: state.conversation.opening(),
         recorded: Vec::new(),
-        has_cut: false,
     };
     let id = world.env().new_id();
     let start = successor(

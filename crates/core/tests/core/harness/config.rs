@@ -74,7 +74,6 @@ pub fn policy() -> Policy {
         responders: Vec::new(),
         subject: None,
         sends_output: false,
-        signature: None,
     };
     let channels = ["results", "public", "staff", "approvers", "operator"];
     let own_triggers = agents.keys().map(|name| (name.clone(), trigger(name)));
