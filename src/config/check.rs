@@ -98,6 +98,7 @@ pub fn check(config: &Config, names: &Names, problems: &mut Problems) {
             .at("database")
             .error("it is read once, at the start, so it takes no `refresh`");
     }
+    super::people::check(config, names, problems);
     super::locks::check(config, problems);
     if names.triggers.is_empty() {
         problems

@@ -136,6 +136,7 @@ fn assemble(file: &Value, problems: &mut Problems) -> Config {
         github: table(file, "github", problems),
         triggers: tables(file, "triggers", problems),
         channels: tables(file, "channels", problems),
+        people: tables(file, "people", problems),
         ..Config::default()
     };
     let workflows = config.workflows.iter();

@@ -10,6 +10,7 @@ mod load;
 mod locks;
 mod names;
 mod outputs;
+mod people;
 mod permissions;
 mod placeholders;
 pub mod policy;
@@ -41,6 +42,7 @@ pub use channel::ChannelConfig;
 pub use daemon::DaemonConfig;
 pub use findings::{Finding, Findings};
 pub use load::{Loaded, load, load_despite};
+pub use people::PersonConfig;
 pub use permissions::{Ask, Permissions};
 pub use traces::TracesConfig;
 pub use trigger::{TriggerConfig, TriggerKind};
@@ -80,6 +82,9 @@ pub struct Config {
     /// Where results, alerts and requests go.
     #[schemars(default, skip_serializing)]
     pub channels: BTreeMap<String, ChannelConfig>,
+    /// Who may read, decide and operate, each with a login and a token of their own.
+    #[schemars(default, skip_serializing)]
+    pub people: BTreeMap<String, PersonConfig>,
     /// Absolute.
     #[schemars(skip)]
     pub file: PathBuf,

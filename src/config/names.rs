@@ -35,6 +35,7 @@ impl Names {
             };
             names.inspect(check).cloned().collect()
         };
+        of("people");
         Self {
             models: of("models"),
             agents: of("agents"),

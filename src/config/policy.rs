@@ -41,6 +41,7 @@ pub fn policy(config: &Config) -> Policy {
         tools: each(&config.tools, |table| {
             Some(Arc::new(Declared(table.clone())) as _)
         }),
+        people: super::people::people(config),
         daemon: DaemonPolicy {
             workers: daemon.workers,
             backlog: daemon.backlog,

@@ -208,6 +208,19 @@ pub fn pass(kind: impl Display, mac: &str) -> Key {
     Key::new("pass").and(kind).and(mac)
 }
 
+pub fn people() -> Key {
+    Key::new("person")
+}
+
+pub fn person(name: &str) -> Key {
+    people().and(name)
+}
+
+/// Says that the address is, or once was, a listed person's.
+pub fn listed_address(address: &str) -> Key {
+    Key::new("listed").and(address.to_ascii_lowercase())
+}
+
 pub fn memories() -> Key {
     Key::new("memory")
 }

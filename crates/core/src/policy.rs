@@ -15,6 +15,7 @@ use crate::event::{Event, Origin};
 use crate::gate::Gate;
 use crate::layout::Layout;
 use crate::model::ToolSpec;
+use crate::people::People;
 use crate::permission::Permission;
 use crate::run::{Allowance, Limits, Window, WorkflowStep};
 use crate::store::Key;
@@ -31,6 +32,7 @@ pub struct Policy {
     pub models: BTreeMap<String, ModelPolicy>,
     pub channels: BTreeMap<String, ChannelPolicy>,
     pub tools: BTreeMap<String, Arc<dyn DeclaredTool>>,
+    pub people: People,
     pub daemon: DaemonPolicy,
     /// From the triggers, which know each service's format.
     pub layout: fn(&Event) -> Layout,

@@ -1,7 +1,7 @@
 //! The daemon's own secrets, and the signatures on links to requests.
 
 use aws_lc_rs::hmac;
-use nightdesk_core::{operator, store::StoreError};
+use nightdesk_core::{operator, people, store::StoreError};
 
 use crate::Decider;
 
@@ -42,6 +42,6 @@ pub async fn is_signed(
 async fn key(decider: &Decider) -> Result<hmac::Key, StoreError> {
     Ok(hmac::Key::new(
         hmac::HMAC_SHA256,
-        own_secret(decider, "approval links").await?.as_bytes(),
+        own_secret(decider, people::LINK_SECRET).await?.as_bytes(),
     ))
 }

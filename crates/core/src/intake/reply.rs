@@ -9,7 +9,7 @@ use crate::outbox::post;
 use crate::people::{self, AnswerError, Request, RequestKind};
 use crate::policy::Policy;
 use crate::run::{Answer, Decision};
-use crate::store::{DeliveryId, Op};
+use crate::store::{Delivery, DeliveryId, Op};
 use crate::submission::Response;
 use crate::{keys, operator};
 
@@ -40,14 +40,18 @@ pub fn respond(
     let Some(request) = Request::find(id, facts)? else {
         return refuse(AnswerError::NotOpen(id.clone()), Vec::new());
     };
-    if !has(&request.asked, sender) {
+    let by = match people::approver_by_mail(sender, request.run, policy, facts)? {
+        Ok(name) => name,
+        Err(why) => return refuse(AnswerError::Unfit(why), Vec::new()),
+    };
+    if request.awaits_reply.is_some() {
         return refuse(AnswerError::Unfit("this sender was not asked"), Vec::new());
     }
     let taken = match people::read_reply(request.kind, &response.text) {
         Some((decision, text)) => {
             let text = with_typed_lines(text, response, &request, policy);
-            let note = note_on_approval(&request, decision, &text, sender, policy, env);
-            let answer = Answer::new(request.id.clone(), decision, Some(text), sender);
+            let note = note_on_approval(&request, decision, &text, &by, policy, env);
+            let answer = Answer::new(request.id.clone(), decision, Some(text), &by);
             let mut taken = people::answer(&answer, facts, env)?;
             taken.ops.extend(note);
             taken
@@ -117,19 +121,21 @@ fn explain(
 ) -> Decided<Vec<Op>> {
     let key = keys::explained(&request.id, &to.sender);
     let so_far: i64 = facts.document(&key)?.unwrap_or_default();
+    let readers = |delivery: &Delivery| {
+        let channel = policy.channels.get(&delivery.channel);
+        channel.map_or(&[][..], |channel| &channel.responders)
+    };
     // The `from` of the channel that asked is known to lead back to a mailbox that is watched.
-    let asking = facts.deliveries(request.run)?.iter().find(|delivery| {
+    let asking = facts.deliveries(request.run)?.iter().filter(|delivery| {
         let about = delivery
             .message
             .parse()
             .ok()
             .and_then(|it: Message| it.request);
-        about.is_some_and(|about| about.id == request.id)
-            && policy
-                .channels
-                .get(&delivery.channel)
-                .is_some_and(|channel| has(&channel.responders, &to.sender))
+        about.is_some_and(|about| about.id == request.id) && !readers(delivery).is_empty()
     });
+    // A person who was asked through a group's address is told through it too.
+    let asking = asking.min_by_key(|delivery| !has(readers(delivery), &to.sender));
     let Some(asking) = asking.filter(|_| so_far < MAX_EXPLANATIONS && !to.origin.automatic) else {
         return Ok(Vec::new());
     };

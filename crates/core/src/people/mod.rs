@@ -1,11 +1,15 @@
 //! What waits for a person, and the ways in which a person decides.
 
 mod pause;
+mod person;
 mod quote;
 mod request;
+mod roster;
 mod typed;
 
 pub use pause::{HELD, Pause, Target, is_held};
+pub use person::{People, Person, Rights, Role, agents_of};
 pub use quote::{quote, visible};
 pub use request::{AnswerError, Request, RequestKind, answer, read_reply};
+pub use roster::{Enrolment, LINK_SECRET, approver_by_mail, enrol};
 pub use typed::typed_lines;

@@ -87,6 +87,7 @@ pub fn policy() -> Policy {
         ]),
         channels: named(channels.map(|name| (name, channel.clone()))),
         tools: BTreeMap::new(),
+        people: Default::default(),
         daemon: DaemonPolicy {
             workers: 4,
             backlog: 1_000,

@@ -1,0 +1,131 @@
+//! The people whom the config lists, and what each of them may do.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::facts::{Decided, Facts};
+use crate::id::RunId;
+
+/// Each role may do all that those before it may.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    Viewer,
+    Approver,
+    Operator,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rights {
+    pub role: Role,
+    /// `None` for all agents, and for what belongs to none of them.
+    pub agents: Option<BTreeSet<String>>,
+}
+
+impl Rights {
+    /// Of the daemon's own token, and of the control socket.
+    pub const ALL: Self = Self {
+        role: Role::Operator,
+        agents: None,
+    };
+
+    pub fn is_limited(&self) -> bool {
+        self.agents.is_some()
+    }
+
+    /// A workflow's model calls, whose agents are named `WORKFLOW.STEP`, count as the workflow.
+    pub fn covers(&self, agent: &str) -> bool {
+        let listed = agent.split_once('.').map_or(agent, |(head, _)| head);
+        self.agents.as_ref().is_none_or(|own| own.contains(listed))
+    }
+
+    /// A sub-agent's run also belongs to the agents of the runs above it.
+    pub fn covers_run(&self, run: RunId, facts: &Facts) -> Decided<bool> {
+        Ok(!self.is_limited() || agents_of(run, facts)?.iter().any(|it| self.covers(it)))
+    }
+
+    pub fn may(&self, role: Role, agent: &str) -> bool {
+        self.role >= role && self.covers(agent)
+    }
+
+    pub fn may_for_run(&self, role: Role, run: RunId, facts: &Facts) -> Decided<bool> {
+        Ok(self.role >= role && self.covers_run(run, facts)?)
+    }
+
+    /// Whether there is a request that these rights can decide, and `other` cannot.
+    pub fn decide_more_than(&self, other: Option<&Self>) -> bool {
+        let kept = other.filter(|it| it.role >= Role::Approver);
+        self.role >= Role::Approver
+            && kept.is_none_or(|kept| match &self.agents {
+                Some(agents) => !agents.iter().all(|agent| kept.covers(agent)),
+                None => kept.is_limited(),
+            })
+    }
+}
+
+/// The run's own agent, and then those of the runs above it.
+pub fn agents_of(run: RunId, facts: &Facts) -> Decided<Vec<&str>> {
+    let (mut agents, mut next) = (Vec::new(), facts.run(run)?);
+    while let Some(row) = next {
+        agents.push(row.agent.as_str());
+        next = row.parent.map_or(Ok(None), |parent| facts.run(parent))?;
+    }
+    Ok(agents)
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Person {
+    /// What the journal calls them.
+    pub name: String,
+    pub rights: Rights,
+    pub mail: Option<String>,
+    pub slack: Option<String>,
+    pub telegram: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct People(pub Vec<Person>);
+
+impl People {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Person> {
+        self.0.iter().find(|person| person.name == name)
+    }
+
+    /// `sender` is written like an event's: only `mail:ADDRESS` finds a person, and an unverified writer does not.
+    pub fn by_sender(&self, sender: &str) -> Option<&Person> {
+        self.by_mail(sender.strip_prefix("mail:")?)
+    }
+
+    pub fn by_mail(&self, address: &str) -> Option<&Person> {
+        let is_same = |own: &String| own.eq_ignore_ascii_case(address);
+        (self.0.iter()).find(|person| person.mail.as_ref().is_some_and(is_same))
+    }
+
+    pub fn by_slack(&self, user: &str) -> Option<&Person> {
+        (self.0.iter()).find(|person| person.slack.as_deref() == Some(user))
+    }
+
+    pub fn by_telegram(&self, user: i64) -> Option<&Person> {
+        self.0.iter().find(|person| person.telegram == Some(user))
+    }
+}
