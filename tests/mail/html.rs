@@ -84,6 +84,18 @@ fn what_only_attributes_say_is_kept() {
             "Pay <span style='text-decoration: line-through'><span>3</span>50</span> 300",
             "Pay ~~350~~ 300",
         ),
+        (
+            "<ol type=a start=26><li>x<li>y<ol type=I><li value=4>z</ol></ol>",
+            "z. x\naa. y\n  IV. z",
+        ),
+        (
+            "<ol type=1 style='LIST-STYLE-TYPE: upper-alpha'><li>x<li type=i>y</ol>",
+            "A. x\nii. y",
+        ),
+        (
+            "<ol reversed start=2><li>x<li>y</ol><ul type=disc><li>z</ul>",
+            "2. x\n1. y\n- z",
+        ),
         ("<ol><li value=9>a<li>b</ol>", "9. a\n10. b"),
         (
             "<input type=checkbox>cancel<input type=checkbox checked>renew<input value=12><input type=hidden value=x>",

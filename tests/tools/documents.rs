@@ -156,6 +156,106 @@ async fn a_cell_reads_as_it_was_shown_in_every_kind_of_workbook() {
 }
 
 #[tokio::test]
+async fn struck_text_links_and_comments_show_in_every_kind_of_workbook() {
+    let expected = "~~Nails~~\t~~90~~\t80 [Comment: Only from 100 €. Ask first.]\n\
+        Due\tGröße ~~30~~ 14 days\t~~May~~ June\n\n\
+        Terms <https://example.com/terms?a=1&b#fees>\tMap <https://example.com/map>\n\n\
+        \t[Comment: Nothing here yet.]\n";
+    for name in ["offer.xlsx", "offer.xls", "offer.ods"] {
+        let long = format!("## Sheet Offer\n{}€\n", "ä".repeat(9000));
+        let text = declared("", &made(name)).await;
+        assert_eq!(text.body.replace(&long, ""), expected, "{name}");
+    }
+}
+
+/// Excel gives a cell the font of its first run, and writes none for that run.
+#[tokio::test]
+async fn a_run_without_a_font_has_that_of_its_cell() {
+    let book = edited("offer.xlsx", "xl/worksheets/sheet1.xml", |old| {
+        let struck = old
+            .split_once(r#"<c r="B2" s=""#)
+            .unwrap()
+            .1
+            .split('"')
+            .next()
+            .unwrap();
+        format!(
+            "<worksheet><sheetData><row><c s='{struck}' t='inlineStr'><is><r><t>a&amp;_x0062_😀</t></r>\
+            <r><rPr><b/></rPr><t>10</t></r><r><rPr><vertAlign val='superscript'/></rPr><t>3</t></r></is></c>\
+            </row></sheetData></worksheet>"
+        )
+    });
+    assert_has(&whole_text(book).await, "\n~~a&b😀~~10^3\n");
+}
+
+#[tokio::test]
+async fn struck_text_in_a_pdf_is_marked_and_other_lines_mark_nothing() {
+    let expected = "## Page 1
+Pay within ~~30~~14 days.
+Delivery is ~~free of charge~~ extra.
+This is underlined, overlined and marked.
+
+| Nails | ~~90~~ 80 |
+| Screws | 70 |
+";
+    assert_eq!(whole_text(made("terms.pdf")).await, expected);
+}
+
+/// One page. Each letter is 6 points wide.
+fn pdf(content: &str, annotation: &str) -> String {
+    let objects = [
+        "<</Type/Catalog/Pages 2 0 R>>".to_owned(),
+        "<</Type/Pages/Kids[3 0 R]/Count 1>>".to_owned(),
+        "<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Contents 4 0 R/Annots[6 0 R]/Resources<</Font<</F 5 0 R>>>>>>".to_owned(),
+        format!("<</Length {}>>stream\n{content}\nendstream", content.len()),
+        "<</Type/Font/Subtype/Type1/BaseFont/Courier>>".to_owned(),
+        format!("<</Type/Annot{annotation}>>"),
+    ];
+    let (mut file, mut table) = (
+        "%PDF-1.4\n".to_owned(),
+        "xref\n0 7\n0000000000 65535 f \n".to_owned(),
+    );
+    for (number, object) in (1..).zip(objects) {
+        table += &format!("{:010} 00000 n \n", file.len());
+        file += &format!("{number} 0 obj\n{object}\nendobj\n");
+    }
+    format!(
+        "{file}{table}trailer\n<</Size 7/Root 1 0 R>>\nstartxref\n{}\n%%EOF\n",
+        file.len()
+    )
+}
+
+#[tokio::test]
+async fn only_a_thin_line_that_ends_with_the_text_strikes_it() {
+    let (text, turned) = ("BT /F 10 Tf 100 100 Td (3014) Tj ET", "0 1 -1 0 500 0 cm");
+    let note = "/Subtype/StrikeOut/QuadPoints[100 108 106 108 100 98 106 98]";
+    for (content, annotation, expected) in [
+        (format!("{text} 100 102.5 12 0.6 re f*"), "", "~~30~~14"),
+        (
+            format!("q 2 0 0 2 0 0 cm 0.3 w 56 51.5 m 62 51.5 l S Q {text}"),
+            "",
+            "30~~14~~",
+        ),
+        (
+            format!("{turned} {text} 100 102.5 12 0.6 re f"),
+            "",
+            "~~30~~14",
+        ),
+        (text.to_owned(), note, "~~3~~014"),
+        (format!("{text} 50 103 m 300 103 l S"), "", "3014"),
+        (format!("{text} 100 99 m 124 99 l S"), "", "3014"),
+        (format!("100 98 24 10 re f {text}"), "", "3014"),
+        (format!("100 102.5 12 0.6 re W n {text}"), "", "3014"),
+    ] {
+        assert_eq!(
+            whole_text(pdf(&content, annotation)).await,
+            format!("## Page 1\n{expected}\n"),
+            "{content}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_stray_cell_costs_one_line() {
     let corner = xlsx(
         "<row r='1'><c r='A1'><v>1</v></c></row><row r='1048576'><c r='XFD1048576'><v>2</v></c></row>",

@@ -120,7 +120,11 @@ async fn errors_say_what_to_do() {
         .unwrap();
     rustix::fs::mkfifoat(rustix::fs::CWD, kit.inside("pipe"), 0o600.into()).unwrap();
     for (tool, arguments, expected) in [
-        ("read_file", json!({"path": "absent"}), "List the files"),
+        (
+            "read_file",
+            json!({"path": "absent"}),
+            "does not exist. Check its spelling",
+        ),
         ("read_file", json!({"path": "d"}), "is a folder"),
         ("read_file", json!({"path": "pipe"}), "not a regular file"),
         ("read_file", json!({"path": "huge"}), "the limit is"),

@@ -12,6 +12,7 @@ pub mod http;
 pub mod intake;
 pub mod login;
 pub mod model;
+pub mod numerals;
 pub mod private;
 pub mod process;
 pub mod secrecy;

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import uno
-from com.sun.star.awt import Size
+from com.sun.star.awt import Rectangle, Size
 from com.sun.star.beans import NamedValue, PropertyValue
 from com.sun.star.connection import NoConnectException
 from com.sun.star.lang import Locale
@@ -114,6 +114,41 @@ def office_files(desktop: Any) -> None:
     save(stray, "stray.xls")
 
 
+def marked_files(desktop: Any) -> None:
+    """Struck text, links and comments."""
+    letter = desktop.loadComponentFromURL((HERE / "sources/terms.fodt").as_uri(), "_blank", 0, properties(Hidden=True, ReadOnly=True))
+    save(letter, "terms.pdf")
+
+    book = desktop.loadComponentFromURL("private:factory/scalc", "_blank", 0, properties(Hidden=True))
+    sheet = book.Sheets[0]
+    sheet.Name = "Offer"
+    cell = sheet.getCellRangeByName
+
+    def strike(name: str, start: int, length: int, how: int) -> None:
+        cursor = cell(name).createTextCursor()
+        cursor.gotoStart(False)
+        cursor.goRight(start, False)
+        cursor.goRight(length, True)
+        cursor.CharStrikeout = how
+
+    # The shared strings of an xls file then take several records.
+    cell("A1").String = "ä" * 9000 + "€"
+    for name, content in [("A2", "Nails"), ("B2", "90"), ("C2", "80"), ("A3", "Due"), ("B3", "Größe 30 14 days"), ("C3", "May June")]:
+        cell(name).Formula = content
+    cell("A2:B2").CharStrikeout = cell("C3").CharStrikeout = 1
+    strike("B3", 6, 2, 1)
+    strike("C3", 3, 5, 0)
+    link = book.createInstance("com.sun.star.text.TextField.URL")
+    link.URL, link.Representation = "https://example.com/terms?a=1&b#fees", "Terms"
+    cell("A40").insertTextContent(cell("A40").createTextCursor(), link, False)
+    cell("B40").Formula = '=HYPERLINK("https://example.com/map";"Map")'
+    for name, words in [("C2", "Only from 100 €.\nAsk first."), ("B50", "Nothing here yet.")]:
+        sheet.Annotations.insertNew(cell(name).CellAddress, words)
+    area = cell("B2:C2").RangeAddress
+    sheet.Charts.addNewByName("Prices", Rectangle(9000, 0, 5000, 5000), (area,), False, False)
+    save(book, "offer.xlsx", "offer.xls", "offer.ods")
+
+
 def start_office(scratch: Path) -> tuple[subprocess.Popen[bytes], Any]:
     link = f"pipe,name={scratch.name};urp;"
     office = subprocess.Popen(["soffice", "--headless", f"-env:UserInstallation={scratch.as_uri()}", f"--accept={link}"])
@@ -155,6 +190,7 @@ def main() -> None:
         office, desktop = start_office(Path(folder))
         try:
             office_files(desktop)
+            marked_files(desktop)
         finally:
             desktop.terminate()
             office.wait()

@@ -4,6 +4,7 @@
 
 mod flow;
 mod hidden;
+mod list;
 mod page;
 mod table;
 mod tag;

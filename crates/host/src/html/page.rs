@@ -5,6 +5,7 @@ use html5ever::tokenizer::{Tag, TagKind};
 use super::TooComplex;
 use super::flow::Flow;
 use super::hidden::Hiding;
+use super::list::List;
 use super::table::{MAX_CELLS, Span, Table};
 use super::tag::attribute;
 
@@ -21,8 +22,8 @@ pub struct Page {
     tables: Vec<Table>,
     tables_too_deep: usize,
     cells: usize,
-    /// The next number of each open list.
-    lists: Vec<Option<u64>>,
+    /// The open ones, outermost first.
+    lists: Vec<List>,
     /// A bullet or a heading's mark, which waits for its words.
     marker: String,
     link: Option<String>,
@@ -93,7 +94,20 @@ impl Page {
         let name = &*tag.name;
         let holds_text = matches!(
             name,
-            "span" | "font" | "b" | "strong" | "i" | "em" | "a" | "p" | "div" | "td"
+            "span"
+                | "font"
+                | "b"
+                | "strong"
+                | "i"
+                | "em"
+                | "u"
+                | "small"
+                | "a"
+                | "p"
+                | "div"
+                | "li"
+                | "td"
+                | "th"
         );
         let is_struck =
             || attribute(tag, "style").is_some_and(|style| style.contains("line-through"));
@@ -151,10 +165,7 @@ impl Page {
     fn list(&mut self, tag: &Tag) {
         self.flow().end_line();
         match tag.kind {
-            TagKind::StartTag => {
-                let first = attribute(tag, "start").and_then(|start| start.parse().ok());
-                (self.lists).push((&*tag.name == "ol").then_some(first.unwrap_or(1)));
-            }
+            TagKind::StartTag => self.lists.push(List::of(tag)),
             TagKind::EndTag => _ = self.lists.pop(),
         }
     }
@@ -164,12 +175,7 @@ impl Page {
         self.flow().end_line();
         let indent = "  ".repeat(self.lists.len().saturating_sub(1).min(MAX_LIST_INDENT));
         let bullet = match self.lists.last_mut() {
-            Some(Some(next)) if opens => {
-                *next = attribute(tag, "value")
-                    .and_then(|value| value.parse().ok())
-                    .unwrap_or(*next);
-                format!("{}.", std::mem::replace(next, next.saturating_add(1)))
-            }
+            Some(list) if opens => list.label(tag),
             _ => "-".to_owned(),
         };
         self.mark(opens, format!("{indent}{bullet} "));

@@ -96,7 +96,9 @@ async fn blocking<T: Send + 'static>(
 /// Says why `path` could not be used, and what to try.
 fn file_error(path: &str, error: &io::Error) -> ToolError {
     ToolError::failed(match error.kind() {
-        io::ErrorKind::NotFound => format!("`{path}` does not exist. List the files to find it."),
+        io::ErrorKind::NotFound => {
+            format!("`{path}` does not exist. Check its spelling and its folder.")
+        }
         io::ErrorKind::IsADirectory => format!("`{path}` is a folder. Name a file in it."),
         // cap-std's own refusals carry no system error code.
         io::ErrorKind::PermissionDenied if error.raw_os_error().is_none() => {

@@ -46,7 +46,7 @@ pub fn paragraph(level: Option<usize>, label: &str, words: &str) -> String {
 }
 
 /// The looks of text that change what it says: a struck price does not hold, and 10³ is not 103.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Looks {
     pub is_hidden: bool,
     pub is_struck: bool,

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use nightdesk_host::numerals::{Case, Numerals};
 use roxmltree::Node;
 
-use super::numbering::{Case, Counter, DEPTH, Level, Numerals};
+use super::numbering::{Counter, DEPTH, Level};
 use super::xml::{attribute, child, children, number, value};
 use crate::documents::parse::markdown::Looks;
 

@@ -8,6 +8,7 @@ mod odf_styles;
 mod ods;
 mod package;
 mod pptx;
+mod xlsx;
 mod xml;
 
 use std::io::Cursor;
@@ -33,7 +34,7 @@ pub fn read_zip(content: &[u8]) -> Result<Text> {
         Some(("word", _)) => docx::read(&mut package, &main),
         Some(("ppt", _)) => pptx::read(&mut package, &main),
         Some(("xl", part)) if part.ends_with(".bin") => sheets::xlsb(content),
-        Some(("xl", _)) => sheets::xlsx(content),
+        Some(("xl", _)) => xlsx::read(&mut package, &main, content),
         _ if package.has("Index/Document.iwa") || package.has("Index.zip") => {
             bail!(Unreadable::convertible(
                 "a Pages, Numbers or Keynote file",

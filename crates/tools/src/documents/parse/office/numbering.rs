@@ -1,5 +1,7 @@
 //! The numbers of lists and headings. Files do not store them, yet people refer to "clause 4.2".
 
+use nightdesk_host::numerals::Numerals;
+
 /// As deep as either Word or LibreOffice goes.
 pub const DEPTH: usize = 10;
 
@@ -9,20 +11,6 @@ pub struct Level {
     pub start: usize,
     /// `%1` stands for the number of the outermost level, as in `%1.%2)`.
     pub pattern: String,
-}
-
-#[derive(Clone, Copy)]
-pub enum Numerals {
-    None,
-    Arabic,
-    Letters(Case),
-    Roman(Case),
-}
-
-#[derive(Clone, Copy)]
-pub enum Case {
-    Lower,
-    Upper,
 }
 
 impl Level {
@@ -53,7 +41,7 @@ impl Counter {
         self.0[depth + 1..].fill(None);
         let mut label = level.pattern.clone();
         for (index, outer) in levels.iter().enumerate().take(depth + 1).rev() {
-            let number = spell(self.0[index].unwrap_or(outer.start), outer.numerals);
+            let number = outer.numerals.spell(self.0[index].unwrap_or(outer.start));
             label = label.replace(&format!("%{}", index + 1), &number);
         }
         match label.is_empty() {
@@ -61,34 +49,4 @@ impl Counter {
             false => format!("{}{label} ", "  ".repeat(depth)),
         }
     }
-}
-
-fn spell(number: usize, numerals: Numerals) -> String {
-    let (lower, case) = match (numerals, number) {
-        (Numerals::None, _) => return String::new(),
-        // After z come aa and bb.
-        (Numerals::Letters(case), 1..800) => {
-            let letter = char::from(b'a' + ((number - 1) % 26) as u8);
-            (letter.to_string().repeat(number.div_ceil(26)), case)
-        }
-        (Numerals::Roman(case), 1..4000) => (roman(number), case),
-        _ => return number.to_string(),
-    };
-    match case {
-        Case::Lower => lower,
-        Case::Upper => lower.to_uppercase(),
-    }
-}
-
-fn roman(mut number: usize) -> String {
-    let values = [1000, 900, 500, 400, 100, 90, 50, 40, 10, 9, 5, 4, 1];
-    let mut text = String::new();
-    for (value, signs) in values
-        .into_iter()
-        .zip("m cm d cd c xc l xl x ix v iv i".split(' '))
-    {
-        text += &signs.repeat(number / value);
-        number %= value;
-    }
-    text
 }

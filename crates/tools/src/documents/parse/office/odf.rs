@@ -9,7 +9,7 @@ use super::numbering::Counter;
 use super::odf_styles::{OUTLINE, Styles};
 use super::xml::{attribute, child, children, name, number, outermost};
 use crate::documents::limits;
-use crate::documents::parse::markdown::{self, aside};
+use crate::documents::parse::markdown::{self, Looks, aside};
 use crate::documents::text::Text;
 use crate::documents::unreadable::Unreadable;
 
@@ -25,6 +25,7 @@ pub struct Reader<'a> {
     counters: BTreeMap<&'a str, Counter>,
     /// A list item's number, which waits for its first paragraph.
     label: Option<String>,
+    is_struck: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -34,6 +35,7 @@ impl<'a> Reader<'a> {
             open_lists: Vec::new(),
             counters: BTreeMap::new(),
             label: None,
+            is_struck: false,
         }
     }
 
@@ -79,9 +81,13 @@ impl<'a> Reader<'a> {
 
     fn element(&mut self, node: Node<'a, 'a>) -> String {
         match name(node) {
-            "" if node.is_text() => words(node),
+            "" if node.is_text() => Looks {
+                is_struck: self.is_struck,
+                ..Looks::default()
+            }
+            .apply(words(node)),
             "p" | "h" => self.paragraph(node),
-            "span" => self.styles.looks(node).apply(self.content(node)),
+            "span" => self.styled(node),
             "s" => " ".repeat(number(node, "c").unwrap_or(1).min(MAX_REPEATS)),
             "tab" => "\t".to_owned(),
             "line-break" => "\n".to_owned(),
@@ -90,8 +96,12 @@ impl<'a> Reader<'a> {
             "list-item" => self.item(node),
             "table" => self.table(node),
             "text-box" => format!("\n{}", self.content(node)),
-            "note-body" => aside("Footnote", &self.content(node)),
-            "annotation" => aside("Comment", &self.content(node)),
+            "note-body" => aside("Footnote", &self.apart(node)),
+            // A sheet puts it after the cell's value.
+            "annotation" if node.parent().is_some_and(|it| CELLS.contains(&name(it))) => {
+                String::new()
+            }
+            "annotation" => aside("Comment", &self.apart(node)),
             "notes" => markdown::speaker_notes(&self.content(node)),
             // An image that is not its frame's first content only stands in for that content.
             "image" if node.prev_sibling_element().is_none() => aside("Picture", ""),
@@ -110,13 +120,35 @@ impl<'a> Reader<'a> {
         }
     }
 
+    fn styled(&mut self, node: Node<'a, 'a>) -> String {
+        let is_struck = self
+            .styles
+            .is_struck(attribute(node, "style-name"))
+            .unwrap_or(self.is_struck);
+        self.styles
+            .looks(node)
+            .apply(self.content_as(node, is_struck))
+    }
+
+    /// For a note, which does not look like the text around it.
+    pub fn apart(&mut self, node: Node<'a, 'a>) -> String {
+        self.content_as(node, false)
+    }
+
+    fn content_as(&mut self, node: Node<'a, 'a>, is_struck: bool) -> String {
+        let outer = std::mem::replace(&mut self.is_struck, is_struck);
+        let words = self.content(node);
+        self.is_struck = outer;
+        words
+    }
+
     fn paragraph(&mut self, node: Node<'a, 'a>) -> String {
         let level = (name(node) == "h").then(|| number(node, "outline-level").unwrap_or(1));
         let label = self
             .label
             .take()
             .or_else(|| self.heading_number(node, level?));
-        let words = self.styles.looks(node).apply(self.content(node));
+        let words = self.styled(node);
         markdown::paragraph(level, &label.unwrap_or_default(), &words)
     }
 
@@ -172,7 +204,7 @@ impl<'a> Reader<'a> {
         for row in outermost(node, &["table-row"]) {
             let mut cells = Vec::new();
             for cell in outermost(row, &CELLS) {
-                let words = self.cell(cell);
+                let words = self.cell(cell, None);
                 cells.resize(
                     cells.len() + repeats(cell, "number-columns-repeated"),
                     words,
@@ -183,10 +215,13 @@ impl<'a> Reader<'a> {
         markdown::table(&rows)
     }
 
-    /// A cell that a merged one covers shows nothing.
-    pub fn cell(&mut self, node: Node<'a, 'a>) -> String {
+    /// A cell that a merged one covers shows nothing. `style` is for one that has none of its own.
+    pub fn cell(&mut self, node: Node<'a, 'a>, style: Option<&'a str>) -> String {
+        let is_struck = self
+            .styles
+            .is_struck(attribute(node, "style-name").or(style));
         match name(node) {
-            "table-cell" => self.content(node),
+            "table-cell" => self.content_as(node, is_struck.unwrap_or(false)),
             _ => String::new(),
         }
     }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use nightdesk_host::numerals::{Case, Numerals};
 use roxmltree::Node;
 
-use super::numbering::{Case, Level, Numerals};
+use super::numbering::Level;
 use super::xml::{attribute, child, name, number};
 use crate::documents::parse::markdown::Looks;
 
@@ -42,18 +43,28 @@ impl<'a> Styles<'a> {
         self.lists.get(list).map_or(&[], Vec::as_slice)
     }
 
+    /// Nothing if the style leaves that to what is around the text.
+    pub fn is_struck(&self, style: Option<&'a str>) -> Option<bool> {
+        let line = self.property_of(style, "text-properties", "text-line-through-style");
+        line.map(|line| line != "none")
+    }
+
+    /// Without striking, which an inner style can undo.
     pub fn looks(&self, node: Node<'a, 'a>) -> Looks {
         let get = |wanted| self.property(node, "text-properties", wanted);
         Looks {
             is_hidden: get("display") == Some("none"),
-            is_struck: get("text-line-through-style").is_some_and(|line| line != "none"),
+            is_struck: false,
             is_raised: get("text-position")
                 .is_some_and(|at| !at.starts_with(['0', '-']) && !at.starts_with("sub")),
         }
     }
 
     pub fn property(&self, node: Node<'a, 'a>, group: &str, wanted: &str) -> Option<&'a str> {
-        let mut id = attribute(node, "style-name");
+        self.property_of(attribute(node, "style-name"), group, wanted)
+    }
+
+    fn property_of(&self, mut id: Option<&'a str>, group: &str, wanted: &str) -> Option<&'a str> {
         for _ in 0..MAX_ANCESTORS {
             let style = *self.styles.get(id?)?;
             if let Some(found) = child(style, group).and_then(|group| attribute(group, wanted)) {

@@ -4,9 +4,12 @@ use anyhow::Result;
 use roxmltree::Node;
 
 use super::odf::{CELLS, Reader};
-use super::xml::{attribute, children, number, outermost};
+use super::xml::{attribute, child, children, name, number, outermost};
+use crate::documents::parse::sheets::marks::Marks;
 use crate::documents::parse::sheets::{Sheet, cell};
 use crate::documents::text::Text;
+
+const DEFAULT_STYLE: &str = "default-cell-style-name";
 
 pub fn read<'a>(reader: &mut Reader<'a>, body: Node<'a, 'a>) -> Result<Text> {
     let mut text = Text::default();
@@ -14,7 +17,7 @@ pub fn read<'a>(reader: &mut Reader<'a>, body: Node<'a, 'a>) -> Result<Text> {
         let is_hidden =
             reader.styles.property(table, "table-properties", "display") == Some("false");
         let mut sheet = Sheet::new(attribute(table, "name").unwrap_or_default(), is_hidden);
-        let mut top = 0_usize;
+        let (mut top, mut marks, styles) = (0_usize, Marks::default(), column_styles(table));
         for row in outermost(table, &["table-row"]) {
             let rows = top..top.saturating_add(number(row, "number-rows-repeated").unwrap_or(1));
             let mut left = 0_usize;
@@ -22,9 +25,16 @@ pub fn read<'a>(reader: &mut Reader<'a>, body: Node<'a, 'a>) -> Result<Text> {
                 let columns =
                     left..left.saturating_add(number(node, "number-columns-repeated").unwrap_or(1));
                 left = columns.end;
+                let place = (rows.start, columns.start);
+                marks.formula(place, attribute(node, "formula").unwrap_or_default());
+                marks
+                    .comments
+                    .extend(child(node, "annotation").map(|it| (place, reader.apart(it))));
+                let column = styles.get(styles.partition_point(|(end, _)| *end <= columns.start));
+                let style = attribute(row, DEFAULT_STYLE).or(column.and_then(|it| it.1));
                 // Empty cells are repeated to the sheet's far corner.
                 let Some(shown) =
-                    shown(node, reader.cell(node).trim()).filter(|_| !columns.is_empty())
+                    shown(node, reader.cell(node, style).trim()).filter(|_| !columns.is_empty())
                 else {
                     continue;
                 };
@@ -36,9 +46,24 @@ pub fn read<'a>(reader: &mut Reader<'a>, body: Node<'a, 'a>) -> Result<Text> {
             }
             top = rows.end;
         }
+        marks.add_to(&mut sheet)?;
         sheet.add_to(&mut text)?;
     }
     Ok(text)
+}
+
+/// For each stretch of columns, where it ends and the style of its cells.
+fn column_styles<'a>(table: Node<'a, 'a>) -> Vec<(usize, Option<&'a str>)> {
+    let mut end = 0_usize;
+    let stretch = |column| {
+        end = end.saturating_add(number(column, "number-columns-repeated").unwrap_or(1));
+        (end, attribute(column, DEFAULT_STYLE))
+    };
+    let columns = outermost(table, &["table-column", "table-row"]).into_iter();
+    columns
+        .filter(|it| name(*it) == "table-column")
+        .map(stretch)
+        .collect()
 }
 
 fn shown(node: Node, words: &str) -> Option<String> {

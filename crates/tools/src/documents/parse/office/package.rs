@@ -125,7 +125,11 @@ impl Relationships {
         let id = node
             .attributes()
             .find(|found| found.name() == "id" && found.namespace().is_some())?;
-        Some(&self.0.get(id.value())?.target)
+        self.by_id(id.value())
+    }
+
+    pub fn by_id(&self, id: &str) -> Option<&str> {
+        Some(&self.0.get(id)?.target)
     }
 }
 

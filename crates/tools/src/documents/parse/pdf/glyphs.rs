@@ -2,11 +2,14 @@
 
 use pdf_extract::{MediaBox, OutputDev, OutputError, Transform};
 
+use super::strikes::{self, Line, Place};
+
 // Gaps between glyphs, as multiples of the font's size.
 const WORD_GAP: f64 = 0.12;
 const CELL_GAP: f64 = 0.9;
 /// A justified line stretches its spaces.
 const CELL_GAP_AFTER_SPACE: f64 = 1.5;
+const STRUCK: &str = "~~";
 
 /// Glyphs on one line with no wide gap among them. It is measured along its own direction of
 /// writing, so a page that is turned reads like any other.
@@ -19,25 +22,64 @@ pub struct Phrase {
     pub size: f64,
 }
 
+struct Glyph {
+    text: String,
+    place: Place,
+    is_after_space: bool,
+}
+
 #[derive(Default)]
 pub struct Glyphs {
-    phrases: Vec<Phrase>,
+    glyphs: Vec<Glyph>,
     is_after_space: bool,
-    /// Some programs write no spaces, and only leave gaps.
-    has_spaces: bool,
-    known: usize,
     /// Those whose font does not say which letter they are.
     unknown: usize,
 }
 
 impl Glyphs {
     /// Nothing if so many letters are unknown that the rest would mislead.
-    pub fn into_phrases(self) -> Option<Vec<Phrase>> {
-        (self.unknown * 4 <= self.known).then_some(self.phrases)
+    pub fn into_phrases(self, lines: &[Line]) -> Option<Vec<Phrase>> {
+        if self.unknown * 5 > self.glyphs.len() {
+            return None;
+        }
+        let places = Vec::from_iter(self.glyphs.iter().map(|glyph| &glyph.place));
+        let (struck, mut joiner) = (strikes::struck(&places, lines), Joiner::default());
+        for (
+            Glyph {
+                text,
+                place,
+                is_after_space,
+            },
+            is_struck,
+        ) in self.glyphs.into_iter().zip(struck)
+        {
+            let glyph = Phrase {
+                text: if is_struck {
+                    format!("{STRUCK}{text}{STRUCK}")
+                } else {
+                    text
+                },
+                left: place.left,
+                right: place.right,
+                baseline: place.baseline,
+                size: place.size,
+            };
+            joiner.add(glyph, is_after_space);
+        }
+        Some(joiner.phrases)
     }
+}
 
-    fn add(&mut self, glyph: Phrase) {
-        let is_after_space = std::mem::take(&mut self.is_after_space);
+#[derive(Default)]
+struct Joiner {
+    phrases: Vec<Phrase>,
+    /// Some programs write no spaces, and only leave gaps.
+    has_spaces: bool,
+}
+
+impl Joiner {
+    fn add(&mut self, glyph: Phrase, is_after_space: bool) {
+        self.has_spaces |= is_after_space;
         let is_in_a_row = matches!(&self.phrases[..], [.., before, open] if (before.baseline - open.baseline).abs() < 1.0);
         let Some(open) = self.phrases.last_mut() else {
             return self.phrases.push(glyph);
@@ -53,7 +95,11 @@ impl Glyphs {
             false
                 if gap > WORD_GAP
                     && self.has_spaces
-                    && (is_in_a_row || open.text.ends_with(|c: char| c.is_ascii_digit())) =>
+                    && (is_in_a_row
+                        || open
+                            .text
+                            .trim_end_matches(STRUCK)
+                            .ends_with(|c: char| c.is_ascii_digit())) =>
             {
                 WORD_GAP
             }
@@ -61,6 +107,13 @@ impl Glyphs {
         };
         if rise.abs() > 0.6 || gap > widest || gap < -1.5 {
             return self.phrases.push(glyph);
+        }
+        let mut text = glyph.text.as_str();
+        if let (Some(before), Some(rest)) =
+            (open.text.strip_suffix(STRUCK), text.strip_prefix(STRUCK))
+        {
+            open.text.truncate(before.len());
+            text = rest;
         }
         if is_after_space || gap > WORD_GAP {
             open.text.push(' ');
@@ -74,7 +127,7 @@ impl Glyphs {
         {
             open.text.push('^');
         }
-        open.text += &glyph.text;
+        open.text += text;
         open.right = open.right.max(glyph.right);
     }
 }
@@ -102,23 +155,24 @@ impl OutputDev for Glyphs {
     ) -> Result<(), OutputError> {
         let scale = at.m11.hypot(at.m12);
         match glyph {
-            " " | "\u{a0}" | "\t" => (self.is_after_space, self.has_spaces) = (true, true),
+            " " | "\u{a0}" | "\t" => self.is_after_space = true,
             _ if scale * font_size == 0.0 => {}
             _ => {
                 let is_known = !matches!(glyph, "" | "\0" | "\u{fffd}");
-                (self.known, self.unknown) = (
-                    self.known + usize::from(is_known),
-                    self.unknown + usize::from(!is_known),
-                );
+                self.unknown += usize::from(!is_known);
                 let (cos, sin) = (at.m11 / scale, at.m12 / scale);
                 let (left, size) = (at.m31 * cos + at.m32 * sin, font_size.abs() * scale);
-                self.add(Phrase {
+                self.glyphs.push(Glyph {
                     text: if is_known { letters(glyph) } else { "\u{fffd}" }.to_owned(),
-                    left,
-                    // Wide spacing is also used to jump to the next cell.
-                    right: left + width * size + (spacing * scale).min(size * 0.3),
-                    baseline: at.m31 * sin - at.m32 * cos,
-                    size,
+                    is_after_space: std::mem::take(&mut self.is_after_space),
+                    place: Place {
+                        direction: (cos, sin),
+                        left,
+                        // Wide spacing is also used to jump to the next cell.
+                        right: left + width * size + (spacing * scale).min(size * 0.3),
+                        baseline: at.m31 * sin - at.m32 * cos,
+                        size,
+                    },
                 });
             }
         }

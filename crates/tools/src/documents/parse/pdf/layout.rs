@@ -101,7 +101,8 @@ fn is_of_a_table(row: &Row) -> bool {
 /// A bullet or a number such as `2.` or `b)`, and its text.
 fn is_list_item(row: &Row) -> bool {
     let [first, _] = &row[..] else { return false };
-    let (label, length) = (&first[0].text, first[0].text.chars().count());
+    let label = first[0].text.trim_matches('~');
+    let length = label.chars().count();
     first.len() == 1
         && ((length == 1 && !label.contains(char::is_alphanumeric))
             || (length <= 4 && label.ends_with(['.', ')'])))

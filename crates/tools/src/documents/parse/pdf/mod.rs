@@ -3,6 +3,7 @@
 mod annotations;
 mod glyphs;
 mod layout;
+mod strikes;
 
 use std::panic::{self, AssertUnwindSafe};
 
@@ -85,7 +86,9 @@ fn printed_text(document: &mut Document, page: ObjectId) -> Option<String> {
     panic::catch_unwind(AssertUnwindSafe(|| output_doc(document, &mut glyphs)))
         .ok()?
         .ok()?;
-    Some(layout::text(glyphs.into_phrases()?))
+    Some(layout::text(
+        glyphs.into_phrases(&strikes::lines(document, page))?,
+    ))
 }
 
 /// Whether a page has a picture or a drawing.

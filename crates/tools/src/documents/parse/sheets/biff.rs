@@ -9,18 +9,20 @@ const FORMULA: usize = 0x0006;
 const EOF: usize = 0x000a;
 const BOUND_SHEET: usize = 0x0085;
 const MUL_RK: usize = 0x00bd;
-const XF: usize = 0x00e0;
+pub const XF: usize = 0x00e0;
 const NUMBER: usize = 0x0203;
 const RK: usize = 0x027e;
 const FORMAT: usize = 0x041e;
-const BOF: usize = 0x0809;
-const LABEL_SST: usize = 0x00fd;
+pub const BOF: usize = 0x0809;
+pub const LABEL_SST: usize = 0x00fd;
 const LABEL: usize = 0x0204;
 const BOOL_ERR: usize = 0x0205;
 const RICH_STRING: usize = 0x00d6;
+pub const NOTE: usize = 0x001c;
+pub const HLINK: usize = 0x01b8;
 const DIMENSIONS: usize = 0x0200;
 /// The version of Excel 97 and later. Earlier ones write a format's code in another way.
-const BIFF8: usize = 0x0600;
+pub const BIFF8: usize = 0x0600;
 
 pub struct Formats<'a> {
     /// By the index that cells name.
@@ -56,23 +58,37 @@ impl<'a> Formats<'a> {
         Self { formats, sheets }
     }
 
-    /// By row and column, for the cells that can hold a number.
+    pub fn records_of(&self, sheet: usize) -> Vec<(usize, &'a [u8])> {
+        records(self.sheets.get(sheet).copied().unwrap_or_default())
+    }
+
+    /// By row and column, for each cell.
     pub fn of_sheet(&self, index: usize) -> BTreeMap<(usize, usize), &NumberFormat> {
         let mut found = BTreeMap::new();
-        for (kind, body) in records(self.sheets.get(index).unwrap_or(&&[][..])) {
-            let cells = match kind {
-                NUMBER | RK | FORMULA => 1,
-                MUL_RK => body.len().saturating_sub(6) / 6,
-                _ => 0,
-            };
-            for cell in 0..cells {
-                if let Some(format) = self.formats.get(word(body, 4 + 6 * cell)) {
-                    found.insert((word(body, 0), word(body, 2) + cell), format);
+        for (kind, body) in self.records_of(index) {
+            for (place, style) in cells(kind, body) {
+                if let Some(format) = self.formats.get(style) {
+                    found.entry(place).or_insert(format);
                 }
             }
         }
         found
     }
+}
+
+/// The cells that a record holds, each with the index of its style.
+pub fn cells(kind: usize, body: &[u8]) -> impl Iterator<Item = ((usize, usize), usize)> {
+    let count = match kind {
+        NUMBER | RK | FORMULA | LABEL_SST | LABEL | BOOL_ERR | RICH_STRING => 1,
+        MUL_RK => body.len().saturating_sub(6) / 6,
+        _ => 0,
+    };
+    (0..count).map(|cell| {
+        (
+            (word(body, 0), word(body, 2) + cell),
+            word(body, 4 + 6 * cell),
+        )
+    })
 }
 
 /// The same workbook with at most one empty row in a row. calamine keeps every cell between the
@@ -88,9 +104,15 @@ pub fn without_gaps(stream: &[u8]) -> Vec<u8> {
             at += 4;
             match kind {
                 NUMBER | RK | MUL_RK | FORMULA | LABEL_SST | LABEL | BOOL_ERR | RICH_STRING
+                | NOTE
                     if body.len() >= 2 =>
                 {
                     cells.entry(word(body, 0)).or_default().push(at);
+                }
+                HLINK if body.len() >= 4 => {
+                    for end in [0, 2] {
+                        cells.entry(word(body, end)).or_default().push(at + end);
+                    }
                 }
                 // calamine reserves room for as many cells as this says.
                 DIMENSIONS => closed[at..at + body.len()].fill(0),
@@ -110,16 +132,20 @@ pub fn without_gaps(stream: &[u8]) -> Vec<u8> {
 }
 
 fn sheet_start(bound_sheet: &[u8]) -> usize {
-    word(bound_sheet, 0) | word(bound_sheet, 2) << 16
+    long(bound_sheet, 0)
 }
 
-/// Each record's kind and body, up to the end of the workbook's own records or of a sheet's.
-fn records(mut stream: &[u8]) -> Vec<(usize, &[u8])> {
-    let mut found = Vec::new();
-    while let Some((record, rest)) = stream
-        .split_at_checked(4 + word(stream, 2))
-        .filter(|_| word(stream, 0) != EOF)
-    {
+/// Each record's kind and body, up to the end of the workbook's own records or of a sheet's. A chart
+/// within a sheet has an end of its own.
+pub fn records(mut stream: &[u8]) -> Vec<(usize, &[u8])> {
+    let (mut found, mut depth) = (Vec::new(), 0);
+    while let Some((record, rest)) = stream.split_at_checked(4 + word(stream, 2)) {
+        match word(record, 0) {
+            BOF => depth += 1,
+            EOF if depth <= 1 => break,
+            EOF => depth -= 1,
+            _ => {}
+        }
         found.push((word(record, 0), &record[4..]));
         stream = rest;
     }
@@ -141,9 +167,13 @@ fn code(body: &[u8], version: usize) -> Option<String> {
 }
 
 /// Zero past the end.
-fn word(bytes: &[u8], at: usize) -> usize {
+pub fn word(bytes: &[u8], at: usize) -> usize {
     match bytes.get(at..) {
         Some([low, high, ..]) => u16::from_le_bytes([*low, *high]).into(),
         _ => 0,
     }
+}
+
+pub fn long(bytes: &[u8], at: usize) -> usize {
+    word(bytes, at) | word(bytes, at + 2) << 16
 }

@@ -1,7 +1,9 @@
 //! Excel's workbooks: each sheet under a heading, with tabs between cells.
 
 mod biff;
+mod biff_marks;
 pub mod cell;
+pub mod marks;
 mod sheet;
 
 use std::io::{Cursor, Read, Write};
@@ -10,16 +12,24 @@ use anyhow::{Result, bail};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xls, XlsError, Xlsb, Xlsx};
 use cfb::CompoundFile;
 
+use super::markdown::Looks;
 use crate::documents::text::Text;
 use crate::documents::unreadable::Unreadable;
 use cell::NumberFormat;
+use marks::Marks;
 
 pub use sheet::Sheet;
 
-pub fn xlsx(content: &[u8]) -> Result<Text> {
+/// `marks_of` takes a sheet's name, and `looks` has those of each of the workbook's styles.
+pub fn xlsx(
+    content: &[u8],
+    looks: &[Looks],
+    mut marks_of: impl FnMut(&str) -> Result<Marks>,
+) -> Result<Text> {
     let mut book = Xlsx::new(Cursor::new(content))?;
     let (mut text, is_1904) = (Text::default(), book.has_1904_epoch());
     for (_, mut sheet) in worksheets(book.sheets_metadata()) {
+        let marks = marks_of(&sheet.name)?;
         let mut cells = book.worksheet_cells_reader(&sheet.name)?;
         let formats = Vec::from_iter(cells.styles().iter().map(
             |style| match &style.number_format {
@@ -32,11 +42,12 @@ pub fn xlsx(content: &[u8]) -> Result<Text> {
             let (row, column) = found.get_position();
             match found.get_value() {
                 DataRef::Empty => empty.push((row, column)),
-                value => sheet.put(
-                    row as usize,
-                    column as usize,
-                    &cell::show(value, formats.get(style)),
-                )?,
+                value => {
+                    let (row, column) = (row as usize, column as usize);
+                    let shown = cell::show(value, formats.get(style));
+                    let looks = looks.get(style).copied().unwrap_or_default();
+                    sheet.put(row, column, &marks.style((row, column), shown, looks))?;
+                }
             }
         }
         drop(cells);
@@ -46,6 +57,7 @@ pub fn xlsx(content: &[u8]) -> Result<Text> {
                 sheet.name
             ));
         }
+        marks.add_to(&mut sheet)?;
         sheet.add_to(&mut text)?;
     }
     Ok(text)
@@ -91,17 +103,23 @@ pub fn xls(mut file: CompoundFile<Cursor<Vec<u8>>>, stream: &str) -> Result<Text
         Text::default(),
         biff::Formats::of(&records, book.has_1904_epoch()),
     );
+    let fonts = biff_marks::Fonts::of(&records);
     for (index, mut sheet) in worksheets(book.sheets_metadata()) {
+        let (mut marks, looks) = fonts.of_sheet(&formats.records_of(index));
+        let formulas = book.worksheet_formula(&sheet.name)?;
+        let (top, left) = formulas.start().unwrap_or_default();
+        for (row, column, formula) in formulas.used_cells() {
+            marks.formula((top as usize + row, left as usize + column), formula);
+        }
         let (cells, formats) = (book.worksheet_range(&sheet.name)?, formats.of_sheet(index));
         let (top, left) = cells.start().unwrap_or_default();
         for (row, column, value) in cells.used_cells() {
             let (row, column) = (top as usize + row, left as usize + column);
-            sheet.put(
-                row,
-                column,
-                &cell::show(&cell::borrowed(value), formats.get(&(row, column)).copied()),
-            )?;
+            let shown = cell::show(&cell::borrowed(value), formats.get(&(row, column)).copied());
+            let looks = looks.get(&(row, column)).copied().unwrap_or_default();
+            sheet.put(row, column, &marks.style((row, column), shown, looks))?;
         }
+        marks.add_to(&mut sheet)?;
         sheet.add_to(&mut text)?;
     }
     Ok(text)
@@ -122,7 +140,7 @@ pub fn xlsb(content: &[u8]) -> Result<Text> {
         }
         sheet.add_to(&mut text)?;
     }
-    text.body += "[Numbers are given without their formats: 15% reads as 0.15.]\n";
+    text.body += "[Numbers are given without their formats: 15% reads as 0.15. Comments and links are left out, and struck text is not marked.]\n";
     Ok(text)
 }
 

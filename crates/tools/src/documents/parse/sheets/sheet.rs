@@ -51,6 +51,35 @@ impl Sheet {
         Ok(())
     }
 
+    /// The cells that are filled, in the rectangle between two.
+    pub fn filled(&self, first: (usize, usize), last: (usize, usize)) -> Vec<(usize, usize)> {
+        let rows = self
+            .rows
+            .range(first.0..)
+            .take_while(|(row, _)| **row <= last.0);
+        let places = rows.flat_map(|(row, cells)| cells.iter().map(|(column, _)| (*row, *column)));
+        places
+            .filter(|(_, column)| (first.1..=last.1).contains(column))
+            .collect()
+    }
+
+    /// The cell may be empty.
+    pub fn change(
+        &mut self,
+        row: usize,
+        column: usize,
+        change: impl Fn(String) -> String,
+    ) -> Result<()> {
+        let old = self.rows.get_mut(&row).and_then(|cells| {
+            let at = cells.binary_search_by_key(&column, |(own, _)| *own).ok()?;
+            Some(cells.remove(at).1)
+        });
+        if let Some(old) = &old {
+            (self.cells, self.bytes) = (self.cells - 1, self.bytes - old.len());
+        }
+        self.put(row, column, &change(old.unwrap_or_default()))
+    }
+
     /// Empty columns are left out, and empty rows in a row become one.
     pub fn add_to(self, text: &mut Text) -> Result<()> {
         let (mut tabs_before, mut used) = (Vec::new(), 0);
