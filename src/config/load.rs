@@ -12,7 +12,9 @@ use super::check::check;
 use super::names::Names;
 use super::shape::Walk;
 use super::source::{Lines, Source};
-use super::{Config, Finding, Findings, changes, placeholders, trust, unconfined};
+use super::{
+    ChannelConfig, Config, Finding, Findings, TriggerKind, changes, placeholders, trust, unconfined,
+};
 
 pub struct Loaded {
     pub config: Config,
@@ -143,6 +145,18 @@ fn assemble(file: &Value, problems: &mut Problems) -> Config {
     config
         .agents
         .extend(workflows.flat_map(|(name, workflow)| workflow.agents(name)));
+    let reply_addresses = config
+        .channels
+        .values()
+        .filter_map(|channel| match channel {
+            ChannelConfig::Mail(mail) => mail.reply_address(),
+            _ => None,
+        });
+    for trigger in config.triggers.values_mut() {
+        if let TriggerKind::Mail(mail) = &mut trigger.kind {
+            mail.reply_addresses = reply_addresses.clone().collect();
+        }
+    }
     config
 }
 

@@ -34,6 +34,14 @@ fn mail_html_runs_nothing_and_loads_nothing() {
             "<me@example.test>",
             "<p><a href=\"mailto:me@example.test\">me@example.test</a></p>\n",
         ),
+        (
+            r"\\files\_new\*.txt ¯\_(ツ)_/¯ \` `\_` \<b>",
+            "<p>\\\\files\\_new\\*.txt ¯\\_(ツ)_/¯ \\` <code>\\_</code> \\&lt;b&gt;</p>\n",
+        ),
+        (
+            "\\# C:\\temp\\\nnext\\\\*a*",
+            "<p>\\# C:\\temp\\<br />\nnext\\\\<em>a</em></p>\n",
+        ),
         ("Regards,\nthe desk", "<p>Regards,<br />\nthe desk</p>\n"),
     ] {
         assert_eq!(to_html(markdown), html);

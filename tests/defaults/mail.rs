@@ -262,12 +262,13 @@ async fn mail_of_an_allowed_sender_that_starts_no_run_raises_an_alert() {
             Letter::from("eve@evil.test", "Heavy").saying(&"x".repeat(5_000)),
             Letter::from(ANN, "Away").with("Auto-Submitted", "auto-replied"),
             Letter::from(ANN, "Automatic reply: Hi").with("Auto-Submitted", "auto-generated"),
+            Letter::from(ANN, "Automatic reply: Ho").answering("ours@example.test"),
             Letter::from(ANN, "Bounce").with("Return-Path", "<>"),
         ] {
             desk.imap.deliver(&unwanted);
         }
         desk.imap.deliver(&missed);
-        rejections(&desk.daemon, "inbox", 5).await;
+        rejections(&desk.daemon, "inbox", 6).await;
         desk.daemon.outbox_settled().await;
         let told = desk.ops.of_kind("alert");
         assert_eq!(told.len(), 1, "{reason}: {told:?}");

@@ -78,6 +78,82 @@ async fn any_charset_gives_text() {
 }
 
 #[tokio::test]
+async fn a_text_file_follows_its_charset_whatever_its_type_and_no_other_file_changes() {
+    let (excel, page) = ("application/vnd.ms-excel", b"<table><td>\x80");
+    let cases: [(&str, &[u8], Option<&str>); 7] = [
+        (excel, b"Gr\xf6\xdfe;5 \x80\r\n", Some("Größe;5 €\r\n")),
+        ("application/octet-stream", b"Gr\xf6\xdfe", Some("Größe")),
+        (excel, page, Some("\u{feff}<table><td>€")),
+        (excel, b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0", None),
+        (
+            excel,
+            b"<?xml version='1.0' encoding='latin1'?><a>\xf6</a>",
+            None,
+        ),
+        ("application/pdf", b"%PDF-1.4\n%\xe2\xe3\n", None),
+        ("image/jpeg", b"\xff\xd8\xff\xe0\0\x10JFIF", None),
+    ];
+    for (media_type, sent, converted) in cases {
+        let headers = format!("Content-Type: {media_type}; charset=windows-1252; name=a.csv");
+        let run = read(letter().parts(&["\nHello".to_owned(), file(&headers, sent)])).await;
+        assert_eq!(
+            run.attachments[0].content,
+            converted.map_or(sent, str::as_bytes)
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_html_is_read_where_the_plain_text_has_its_words_but_not_its_meaning() {
+    for (plain, html, expected) in [
+        ("Pay 90 80", "Pay <s>90</s> 80", "Pay ~~90~~ 80"),
+        (
+            "Debit Credit\n75",
+            "<table><tr><td>Debit<td>Credit<tr><td><td>75</table>",
+            "| Debit | Credit |\n| | 75 |",
+        ),
+        ("Send 10 3", "Send 10<sup>3</sup>", "Send 10^3"),
+        (
+            "1. Pay a b\n2. Go",
+            "<ol type=a><li>Pay a b<li>Go</ol>",
+            "a. Pay a b\nb. Go",
+        ),
+        (
+            "*Pay* ~~90~~ 80",
+            "<b>Pay</b> <s>90</s> 80",
+            "*Pay* ~~90~~ 80",
+        ),
+    ] {
+        let parts = [
+            format!("Content-Type: text/plain\n\n{plain}"),
+            format!("Content-Type: text/html\n\n{html}"),
+        ];
+        let both =
+            (letter().parts(&parts)).with("Content-Type", "multipart/alternative; boundary=cut");
+        assert_eq!(text(&read(both).await), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_subject_alone_can_mark_an_auto_reply() {
+    for (subject, is_automatic) in [
+        ("Automatic reply: Your order", true),
+        ("[EXTERNAL] Automatische Antwort: Hallo", true),
+        ("Out of Office AutoReply: Hi", true),
+        ("Re: Automatic reply: Your order", false),
+        ("Automatic reply does not work", false),
+        ("Abwesenheit: Urlaub im Mai", false),
+    ] {
+        let judged = sample(json!({}), Letter::from(ANN, subject).text()).await;
+        assert_eq!(
+            judged.is_err_and(|why| why.contains("automatic mail")),
+            is_automatic,
+            "{subject}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn html_reads_as_text_without_its_quote() {
     let html = "<html><head><title>t</title><style>p { color: red }</style></head><!-- <b> -->\
         <div>1 &lt; 2 &amp;&nbsp;3 < 4,\n  <b>bold</b><br clear=all>see <a href=\"https://a.test/?a=1&amp;b\">this</a></div>\
@@ -96,6 +172,8 @@ async fn file_names_are_safe_and_keep_their_script() {
         ("C:\\Users\\résumé.pdf", "résumé.pdf"),
         ("RÉSUMÉ.pdf", "RÉSUMÉ-2.pdf"),
         ("請求書.xlsx", "請求書.xlsx"),
+        ("Rechnung März 1/2.txt", "Rechnung März 1_2.txt"),
+        ("a/../../b\\c.txt", "a_.._.._b_c.txt"),
         (".bashrc", "bashrc"),
         ("..", "attachment"),
         ("-rf $(x)\n.txt", "rf _(x).txt"),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use nightdesk_core::event::Outcome;
-use nightdesk_core::submission::{Ended, Health};
+use nightdesk_core::submission::{Ended, Health, Reply};
 use serde_json::json;
 
 use super::inbox::{Inbox, account, changed};
@@ -219,6 +219,7 @@ async fn without_move_a_mail_is_copied_and_only_it_is_expunged() {
         run,
         origin,
         outcome,
+        reply: Reply::NotOwed,
     });
     inbox
         .ledger

@@ -1,7 +1,7 @@
 //! Reading and filing, against Dovecot.
 
 use nightdesk_core::event::Outcome;
-use nightdesk_core::submission::Ended;
+use nightdesk_core::submission::{Ended, Reply};
 use serde_json::json;
 
 use super::inbox::{Inbox, account};
@@ -65,6 +65,7 @@ async fn each_mail_is_filed_by_its_outcome() {
         run: run.event.id,
         origin: run.event.origin.unwrap(),
         outcome,
+        reply: Reply::NotOwed,
     });
     inbox.ledger.read().ended = endings.collect();
     inbox

@@ -19,5 +19,6 @@ mod saved;
 pub mod sending;
 pub mod servers;
 pub mod sign_in;
+mod unanswered;
 mod wrapped;
 mod writers;

@@ -111,7 +111,11 @@ pub struct MailOrigin {
     pub references: Vec<String>,
     /// Names the thread. Answers carry it in their Message-ID, so that replies find their way back.
     pub thread_token: String,
+    /// It gets no reply.
     pub automatic: bool,
+    /// A person may have written it all the same, who left no address that anybody reads.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_address: bool,
     /// `from` is an address that anybody could have typed, as into a web form.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub unverified: bool,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::event::{Attachment, Event, MailOrigin, Origin, Outcome};
+use crate::store::{Delivery, DeliveryId, DeliveryState};
 
 /// Whether another trigger's cursor is from this trigger's source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,6 +99,48 @@ pub struct Ended {
     pub run: String,
     pub origin: Origin,
     pub outcome: Outcome,
+    #[serde(default)]
+    pub reply: Reply,
+}
+
+/// What became of a result on its way to the event's sender.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    /// The run has no result, or its trigger answers no senders.
+    #[default]
+    NotOwed,
+    /// None was meant to go out, as for automatic mail or by a `when`.
+    Withheld,
+    /// The sender waits in vain, so a person has to answer.
+    Missed,
+    Pending(DeliveryId),
+    Sent,
+}
+
+impl Ended {
+    /// Brings a pending reply up to date. A delivery that is gone was sent, as a dead one is kept.
+    pub fn learn(&mut self, delivery: Option<&Delivery>) {
+        // A mail's later part is only its copy for the mailbox.
+        match delivery.filter(|it| it.parts_sent == 0).map(|it| it.state) {
+            Some(DeliveryState::Pending) => {}
+            Some(DeliveryState::Dead | DeliveryState::Dropped) => self.reply = Reply::Missed,
+            Some(DeliveryState::Sent) | None => self.reply = Reply::Sent,
+        }
+    }
+
+    /// The outcome to file it by, or `None` while its reply is on the way.
+    pub fn filed_as(&self) -> Option<Outcome> {
+        match self.reply {
+            Reply::Pending(_) => None,
+            Reply::Missed => Some(Outcome::Failed),
+            Reply::NotOwed | Reply::Withheld | Reply::Sent => Some(self.outcome),
+        }
+    }
+
+    pub fn is_unanswered(&self) -> bool {
+        matches!(self.reply, Reply::Withheld | Reply::Missed)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use nightdesk_core::intake::bookkeeping::{self, Rejection};
 use nightdesk_core::intake::{self, Incoming, TriggerHealth, busy, put_off, renames};
 use nightdesk_core::policy::{Policy, TriggerPolicy};
-use nightdesk_core::store::{Op, StoreError};
-use nightdesk_core::submission::{Ended, Health, Likeness, Receipt, Response, Submission};
+use nightdesk_core::store::{DeliveryFilter, Op, StoreError};
+use nightdesk_core::submission::{Ended, Health, Likeness, Receipt, Reply, Response, Submission};
 use nightdesk_core::{keys, run::Mode};
 use nightdesk_host::intake::{Intake, IntakeError};
 use serde_json::Value;
@@ -215,11 +215,19 @@ impl Intake for TriggerIntake {
     }
 
     async fn ended(&self) -> Result<Vec<Ended>, IntakeError> {
-        Ok(self
-            .decider
-            .store
-            .documents(&keys::endings(&self.trigger), 200)
-            .await?)
+        let store = &self.decider.store;
+        let mut all: Vec<Ended> = store.documents(&keys::endings(&self.trigger), 200).await?;
+        for ended in &mut all {
+            if let Reply::Pending(id) = &ended.reply {
+                let filter = DeliveryFilter {
+                    id: Some(id.clone()),
+                    limit: 1,
+                    ..DeliveryFilter::default()
+                };
+                ended.learn(store.deliveries(&filter).await?.first());
+            }
+        }
+        Ok(all)
     }
 
     async fn acknowledge(&self, ended: &Ended) -> Result<(), IntakeError> {

@@ -21,6 +21,8 @@ pub struct Admission {
     pub max_size: Size,
     /// In lower case.
     pub own_address: String,
+    /// What the replies are sent as, in lower case.
+    pub reply_addresses: Vec<String>,
     /// Without one, every From address is believed.
     pub receiver: Option<Receiver>,
 }
@@ -159,7 +161,9 @@ impl Admission {
             reason: reason.to_owned(),
         };
         let is_expected = self.is_allowed(route) || thread::request(head).is_some();
-        match is_expected && !automatic::is_bounce_or_absence(head, route) && !self.is_own(route) {
+        // A form that is set up to give our address has a person's words in each mail.
+        let is_echo = self.is_own(route) && route.form.is_none();
+        match is_expected && !automatic::is_bounce_or_absence(head, route) && !is_echo {
             true => Verdict::TurnAway(refusal),
             false => Verdict::Reject(refusal),
         }
@@ -172,7 +176,20 @@ impl Admission {
     /// Whether a reply would come back to this mailbox.
     fn is_own(&self, route: &Route) -> bool {
         let writer = &route.writer.address;
-        !writer.is_empty() && *writer == self.own_address
+        // Somebody may really write from one of these, but typing it proves nothing.
+        let is_typed = || {
+            let mut own = self.reply_addresses.iter().chain([&self.own_address]);
+            route.is_unverified
+                && !route.is_anonymous()
+                && own.any(|own| untagged(own) == untagged(writer))
+        };
+        !writer.is_empty() && (*writer == self.own_address || is_typed())
             || self.relays.contains(writer) && !route.is_anonymous()
     }
+}
+
+/// `desk+x@example.com` leads to the mailbox of `desk@example.com`.
+fn untagged(address: &str) -> (&str, &str) {
+    let (local, domain) = address.rsplit_once('@').unwrap_or((address, ""));
+    (local.split('+').next().unwrap_or(local), domain)
 }

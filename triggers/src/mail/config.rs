@@ -61,6 +61,9 @@ pub struct MailConfig {
     /// How to flag or move a mail by its run's outcome; by default it is left as it is.
     #[serde(default)]
     pub filing: Filing,
+    /// The `from` of each channel that replies by mail, which the whole config knows.
+    #[serde(skip)]
+    pub reply_addresses: Vec<String>,
 }
 
 fn default_mailbox() -> String {
@@ -216,6 +219,7 @@ impl MailConfig {
             takes_automatic: self.automatic,
             max_size: self.max_size,
             own_address: user.to_ascii_lowercase(),
+            reply_addresses: lowered(&self.reply_addresses),
             receiver,
         })
     }

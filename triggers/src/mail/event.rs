@@ -82,6 +82,7 @@ impl Admitted<'_> {
             references: head.references.clone(),
             thread_token: thread::token(head, route),
             automatic: self.is_automatic || is_unread,
+            lacks_address: route.is_anonymous() || is_unread && !self.is_automatic,
             unverified: route.is_unverified,
             uid: self.arrival.uid,
         }

@@ -19,7 +19,7 @@ pub struct Filing {
     done: Option<Marking>,
     /// For a run that found nothing to do.
     skipped: Option<Marking>,
-    /// For a run that failed.
+    /// For a run that failed, or whose reply could not go out.
     failed: Option<Marking>,
     /// For a run that was cancelled.
     cancelled: Option<Marking>,
@@ -68,11 +68,14 @@ impl Filing {
             return Ok(());
         }
         for ended in intake.ended().await? {
+            let Some(outcome) = ended.filed_as() else {
+                continue;
+            };
             if let Origin::Mail(mail) = &ended.origin
                 && let Some((_, uid)) = mail.uid.filter(|(of, _)| *of == validity)
-                && let Some(marking) = self.marking(ended.outcome)
+                && let Some(marking) = self.marking(outcome)
             {
-                match marking.apply(session, uid).await {
+                match marking.apply(session, uid, ended.is_unanswered()).await {
                     Err(Fault::Refused(said)) => {
                         let record = format!("cannot file the mail of run {}: {said}", ended.run);
                         intake.reject(&record, None).await?;
@@ -106,8 +109,14 @@ impl Filing {
 }
 
 impl Marking {
-    async fn apply(&self, session: &mut Session<'_>, uid: u32) -> Result<(), Fault> {
-        let flags: Vec<String> = self.flags.iter().filter_map(|flag| spell(flag)).collect();
+    async fn apply(
+        &self,
+        session: &mut Session<'_>,
+        uid: u32,
+        is_unanswered: bool,
+    ) -> Result<(), Fault> {
+        let mut flags: Vec<String> = self.flags.iter().filter_map(|flag| spell(flag)).collect();
+        flags.retain(|flag| !(is_unanswered && flag == "\\Answered"));
         if !flags.is_empty() {
             session.flag(uid, &flags.join(" ")).await?;
         }

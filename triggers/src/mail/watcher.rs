@@ -83,9 +83,11 @@ impl Watcher {
         while may_end {
             sleep(LOOK_FOR_ENDINGS).await;
             may_end = intake.is_busy().await.unwrap_or(false);
-            if intake.ended().await.is_ok_and(|ended| !ended.is_empty()) {
+            let ended = intake.ended().await.unwrap_or_default();
+            if ended.iter().any(|it| it.filed_as().is_some()) {
                 return;
             }
+            may_end |= !ended.is_empty();
         }
         std::future::pending().await
     }

@@ -57,6 +57,12 @@ fn default_sent_mailbox() -> String {
 }
 
 impl MailSettings {
+    /// The bare address that its replies come from, if it sends replies.
+    pub fn reply_address(&self) -> Option<String> {
+        let from = mailbox(&self.from).ok().filter(|_| self.to.is_none())?;
+        Some(from.email.to_string())
+    }
+
     fn recipients(&self) -> impl Iterator<Item = Result<Mailbox>> {
         let written = match &self.to {
             None => &[],

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::context::Context;
 use super::filter::{Author, Filter};
 use super::hooks::{self, Hook};
+use super::sender::Fate;
 use super::{Step, notices, requests};
 use crate::facts::Decided;
 use crate::message::{Kind, Message};
@@ -14,12 +15,13 @@ use crate::outbox::RunView;
 use crate::outbox::alerts::Alert;
 use crate::policy::Deliver;
 use crate::run::{Destination, Draft, Ending, Omission, Part, Subject};
+use crate::submission::Reply;
 use crate::template::Scope;
 use crate::text::excerpt;
 
 pub(super) enum Results {
     /// They go into the commit that ends the run.
-    Ready(Step),
+    Ready(Step, Reply),
     /// A draft is put to a person first.
     Held(Step),
     Failed(String),
@@ -35,6 +37,7 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
     let view = RunView::at_end(run.row, run.state.usage, ending, run.env.now);
     let scope = LazyCell::new(|| event.scope().with("run", &view));
     let (mut ops, mut left_out, mut used) = (Vec::new(), Vec::new(), Vec::new());
+    let mut to_sender = Fate::default();
     for (index, entry) in trigger.deliver.iter().enumerate() {
         let channel = &entry.channel;
         let cannot_go = |why| {
@@ -43,19 +46,30 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
             )))
         };
         let why_not = match entry.when.as_ref().map(|when| when.holds(&scope)) {
-            _ if !notices::reaches(run, channel) => Some("the event has no sender to answer there"),
-            Some(Ok(false)) => Some("its `when` is false"),
+            Some(Ok(false)) => Some(("its `when` is false", Fate::Withheld)),
+            _ if !notices::reaches(run, channel) => Some((
+                "the event has no sender to answer there",
+                Fate::of_unreachable(run),
+            )),
             Some(Err(error)) => return cannot_go(format!("when: {error}")),
             Some(Ok(true)) | None => None,
         };
-        if let Some(why) = why_not {
+        if let Some((why, fate)) = why_not {
+            to_sender.note(run, channel, fate);
             left_out.push(Omission::new(Part::Delivery, channel, why));
             continue;
         }
         let to = destination(&trigger.deliver, index);
         used.extend(to.clone());
         let (text, author) = match to.as_ref().and_then(|to| drafts.get(to)).cloned() {
-            Some(Draft::Dropped) => continue,
+            Some(Draft::Dropped) => {
+                to_sender.note(
+                    run,
+                    channel,
+                    Fate::Missed("its draft was denied or expired"),
+                );
+                continue;
+            }
             Some(Draft::Edited(text)) => (text, Author::Person),
             Some(Draft::Approved(text)) => (text, Author::AgentOrHook),
             None => {
@@ -108,15 +122,21 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
             .apply(&mut message, ending)?,
         );
         ops.push(notices::send(run, index, channel, message));
+        to_sender.note(run, channel, Fate::Posted(notices::delivery_id(run, index)));
     }
     for (to, draft) in drafts.iter().filter(|(to, _)| !used.contains(to)) {
         if let Draft::Approved(text) | Draft::Edited(text) = draft {
             let (omission, alert) = stranded(run, &to.channel, text);
             left_out.push(omission);
             ops.push(alert.raise(run.env));
+            to_sender.note(run, &to.channel, Fate::Stranded);
         }
     }
-    Ok(Results::Ready(run.leave_out(left_out).write(ops)))
+    ops.extend(to_sender.alert(run));
+    Ok(Results::Ready(
+        run.leave_out(left_out).write(ops),
+        to_sender.into(),
+    ))
 }
 
 /// The place under which a person's word on this entry is kept. A reload may have reordered the

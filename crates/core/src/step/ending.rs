@@ -12,7 +12,7 @@ use crate::policy::Source;
 use crate::run::HeldLock;
 use crate::run::{Cause, Ending, Place, Post, Record, Report, Stage};
 use crate::store::{Key, Op};
-use crate::submission::Ended;
+use crate::submission::{Ended, Reply};
 use crate::text::excerpt;
 use crate::tool::SideEffect;
 use crate::{budget, keys};
@@ -39,13 +39,15 @@ pub(super) fn exhaust(run: &Context, ending: Ending) -> Decided<Step> {
 
 pub(super) fn end(run: &Context, mut ending: Ending) -> Decided<Step> {
     let state = run.state;
-    let mut step = Step::default();
+    let (mut step, mut reply) = (Step::default(), Reply::NotOwed);
     if state.attempt.verdict.is_none() && ending.outcome != Outcome::Failed {
         step = run.leave_out(state.steps_left_out(None));
     }
     if ending.outcome == Outcome::Done && answers_the_event(run, &ending) {
         match deliver::results(run, &ending)? {
-            Results::Ready(deliveries) => step = step.and(deliveries),
+            Results::Ready(deliveries, to_sender) => {
+                (step, reply) = (step.and(deliveries), to_sender)
+            }
             Results::Held(request) => return Ok(request),
             Results::Failed(reason) => {
                 return Ok(step
@@ -60,12 +62,18 @@ pub(super) fn end(run: &Context, mut ending: Ending) -> Decided<Step> {
     Ok(step.and(close(
         run,
         ending,
+        &reply,
         Vec::from_iter(state.attempt.lock.as_ref().map(HeldLock::key)),
     )?))
 }
 
 /// All that follows from any ending, even that of a run whose journal cannot be read.
-pub(super) fn close(run: &Context, mut ending: Ending, locks: Vec<Key>) -> Decided<Step> {
+pub(super) fn close(
+    run: &Context,
+    mut ending: Ending,
+    reply: &Reply,
+    locks: Vec<Key>,
+) -> Decided<Step> {
     let state = run.state;
     ending.untrusted = state.untrusted;
     ending.owner = Some(state.audience.owner.clone());
@@ -84,7 +92,7 @@ pub(super) fn close(run: &Context, mut ending: Ending, locks: Vec<Key>) -> Decid
                 .map(|alert| alert.raise(run.env)),
         )
         .write(if is_answer {
-            filing(run, outcome)
+            filing(run, outcome, reply)
         } else {
             Vec::new()
         })
@@ -143,7 +151,7 @@ fn alerts(run: &Context, ending: &Ending) -> Vec<Alert> {
 }
 
 /// For a mailbox that flags or moves each mail by its run's outcome.
-fn filing(run: &Context, outcome: Outcome) -> Vec<Op> {
+fn filing(run: &Context, outcome: Outcome, reply: &Reply) -> Vec<Op> {
     let state = run.state;
     if !run.trigger().is_some_and(|trigger| {
         matches!(
@@ -171,6 +179,7 @@ fn filing(run: &Context, outcome: Outcome) -> Vec<Op> {
             run: name,
             origin: Clone::clone(origin),
             outcome,
+            reply: reply.clone(),
         };
         Op::put(
             keys::endings(&run.row.trigger).and(&ended.run),

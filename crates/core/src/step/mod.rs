@@ -30,6 +30,7 @@ mod rollback;
 mod run;
 mod salvage;
 mod screening;
+mod sender;
 mod steps;
 mod unknown;
 mod wait;

@@ -24,7 +24,7 @@ pub(super) fn reaches(run: &Context, channel: &str) -> bool {
         .is_some_and(|it| (it.reaches)(run.state.arrival.event.origin.as_ref()))
 }
 
-fn answers_sender(run: &Context, channel: &str) -> bool {
+pub(super) fn answers_sender(run: &Context, channel: &str) -> bool {
     run.policy
         .channels
         .get(channel)
@@ -76,10 +76,19 @@ pub(super) fn sender_channel(run: &Context, in_doubt: bool) -> Option<String> {
         .find(|channel| answers_sender(run, channel) && !is_trial)
 }
 
-/// Its id is the same if the step is made again. No other step may use the same `index`.
+/// It is the same if the step is made again. No other step may use the same `index`.
+pub(super) fn delivery_id(run: &Context, index: usize) -> DeliveryId {
+    DeliveryId(format!("{}-{}-{index}", run.row.id, run.state.records))
+}
+
 pub(super) fn send(run: &Context, index: usize, channel: &str, message: Message) -> Op {
-    let id = DeliveryId(format!("{}-{}-{index}", run.row.id, run.state.records));
-    post(id, Some(run.row.id), channel, message, run.env)
+    post(
+        delivery_id(run, index),
+        Some(run.row.id),
+        channel,
+        message,
+        run.env,
+    )
 }
 
 pub(super) fn send_to_all(run: &Context, channels: &[String], message: &Message) -> Vec<Op> {
@@ -143,7 +152,7 @@ pub(super) fn failure_notice(run: &Context, ending: &Ending) -> Step {
         Some(FailureNotice::IsSent(true)) | None => (usual(), None),
         Some(FailureNotice::Text(template)) => {
             let view = RunView::at_end(run.row, run.state.usage, ending, run.env.now);
-            match template.render(&run.state.arrival.event.scope().with("run", &view)) {
+            match template.render_markdown(&run.state.arrival.event.scope().with("run", &view)) {
                 Ok(text) if text.trim().is_empty() => {
                     return run.leave_out([Omission::new(
                         Part::Delivery,

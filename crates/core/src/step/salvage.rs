@@ -11,6 +11,7 @@ use crate::people::Request;
 use crate::policy::Policy;
 use crate::run::{Arrival, Cause, Ending, Entry, Post, Record, State};
 use crate::store::{Claim, Json, Op};
+use crate::submission::Reply;
 use crate::{journal, keys};
 
 const MOST_SEARCHED: usize = 100_000;
@@ -74,6 +75,7 @@ pub fn abandon(
     let step = step.and(ending::close(
         run,
         ending,
+        &Reply::NotOwed,
         locks.map(|(key, _)| key.clone()).collect(),
     )?);
     Ok((Run::new(claim.clone(), state), step))

@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
+use crate::markdown::literal;
 use crate::problems::Problems;
 
 /// Enough to loop over every value of the largest payload, and a stop for anything endless.
@@ -25,6 +26,8 @@ pub(super) static TEXT: LazyLock<Environment> =
     LazyLock::new(|| environment(UndefinedBehavior::SemiStrict, |text| text));
 static URL: LazyLock<Environment> =
     LazyLock::new(|| environment(UndefinedBehavior::SemiStrict, escape_for_url));
+static MARKDOWN: LazyLock<Environment> =
+    LazyLock::new(|| environment(UndefinedBehavior::SemiStrict, |text| literal(&text)));
 
 pub(super) fn escape_for_url(text: String) -> String {
     utf8_percent_encode(&text, RESERVED_IN_URLS).to_string()
@@ -112,6 +115,11 @@ impl Template {
     /// Percent-encodes every value that it inserts.
     pub fn render_url(&self, scope: &Scope) -> Result<String, TemplateError> {
         self.render_in(&URL, scope)
+    }
+
+    /// Its own words are Markdown, and every value that it inserts stays text.
+    pub fn render_markdown(&self, scope: &Scope) -> Result<String, TemplateError> {
+        self.render_in(&MARKDOWN, scope)
     }
 
     /// Keeps the value's type if the template is a single `{{ expression }}`; otherwise gives text.

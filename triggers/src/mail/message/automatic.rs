@@ -45,9 +45,24 @@ static ABSENCE_SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// What programs put before the subject that they answer. A person may well write "Out of office:".
+static AUTO_REPLY_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)^(\[[^\]]*\]\s*)*((out of office )?auto(matic)?[ -]?(reply|response)|automatische antwort|abwesenheitsnotiz|réponse automatique|respuesta automática|resposta automática|risposta automatica|automatisch antwoord|automatiskt? svar|autosvar|automaattinen vastaus|odpowiedź automatyczna|automatická odpověď|автоматический ответ|自动答复|自动回复|自動回覆|自動応答)\s*[:：]",
+    )
+});
+
 /// The sign by which it is a bounce, an auto-reply, list mail or our own. What the group or form on
 /// its `route` adds to every mail is no such sign.
 pub fn sign(head: &Head, route: &Route) -> Option<&'static str> {
+    sign_in_headers(head, route).or_else(|| sign_in_subject(head, route))
+}
+
+fn sign_in_subject(head: &Head, route: &Route) -> Option<&'static str> {
+    (route.form.is_none() && AUTO_REPLY_PREFIX.is_match(&head.subject)).then_some("its subject")
+}
+
+fn sign_in_headers(head: &Head, route: &Route) -> Option<&'static str> {
     let is_submitted = lowered(head, "Auto-Submitted")
         .is_some_and(|value| words(&value).next().is_some_and(|word| word != "no"));
     let of_route = || match route.group_kind() {
@@ -67,7 +82,9 @@ pub fn sign(head: &Head, route: &Route) -> Option<&'static str> {
 /// Whether it is our own mail, a bounce or an absence note, which nobody needs to hear of.
 pub fn is_bounce_or_absence(head: &Head, route: &Route) -> bool {
     sign_of_bounce_or_absence(head, route).is_some()
-        || sign(head, route).is_some() && ABSENCE_SUBJECT.is_match(&head.subject)
+        || sign_in_headers(head, route).is_some() && ABSENCE_SUBJECT.is_match(&head.subject)
+        // A first mail with that subject may be a person's question about auto-replies.
+        || sign_in_subject(head, route).is_some() && !head.references.is_empty()
 }
 
 /// A group writes each of a list's headers once, so a second one came with a newsletter. So did the

@@ -23,6 +23,18 @@ static META_CHARSET: LazyLock<Regex> =
 static PAGE_START: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)^\s*<(!doctype html|html|body)[\s>]"));
 static LINK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(https?://|mailto:)\S+"));
+/// What a plain version may lose though it has every word, as it reads in Markdown: struck text, the
+/// rows of a table, a power, a ticked box, and the letters of a list.
+static MEANINGS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+    [
+        r"~~[^~]",
+        r"(?m)^[> ]*\|.*\|$",
+        r"\d\^[-−]?\d",
+        r"\[x\]",
+        r"(?m)^[> ]*([a-zA-Z]|[ivxIVX]+)\. ",
+    ]
+    .map(pattern)
+});
 
 #[derive(Default)]
 pub struct Body {
@@ -85,7 +97,10 @@ impl Body {
     pub fn choose(plain: Self, rich: Self) -> Self {
         let (in_plain, in_rich) = (words(&plain.text), words(&rich.text));
         let is_less_readable = plain.faults.len() > rich.faults.len() && !in_rich.is_empty();
-        if covers(&in_plain, &in_rich) && !is_less_readable && !plain.text.is_empty() {
+        let means_less = (MEANINGS.iter())
+            .any(|it| it.find_iter(&plain.text).count() < it.find_iter(&rich.text).count());
+        if covers(&in_plain, &in_rich) && !means_less && !is_less_readable && !plain.text.is_empty()
+        {
             plain
         } else if in_plain.len() <= STUB_WORDS || covers(&in_rich, &in_plain) {
             rich

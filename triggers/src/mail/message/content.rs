@@ -266,17 +266,32 @@ fn is_mislabelled_text(part: &Part) -> bool {
 }
 
 /// A file in a workspace has no label, so text whose charset only the mail declares is converted.
+/// Its bytes say whether it is text: Windows labels a CSV file as a workbook.
 fn in_utf8(part: &Part) -> Option<Vec<u8>> {
     let label = part.parameter("charset")?;
-    let subtype = part.media_type.strip_prefix("text/")?;
-    if subtype == "xml" || encoding_rs::Encoding::for_bom(&part.bytes).is_some() {
+    let names_own_charset = part.media_type.ends_with("/xml")
+        || part.media_type.ends_with("+xml")
+        || part.media_type.starts_with("message/")
+        || part.media_type == SEALED
+        || encoding_rs::Encoding::for_bom(&part.bytes).is_some();
+    if names_own_charset {
         return None;
     }
     let decoded = charset::decode(&part.bytes, Some(label));
+    let (text, start) = (&decoded.text, decoded.text.trim_start());
+    let is_binary = |c: char| c.is_ascii_control() && !c.is_ascii_whitespace() && c != '\x1a';
+    let is_text = part.media_type.starts_with("text/") || !text.contains(is_binary);
+    let is_document = ["%PDF", "%!PS", "{\\rtf", "<?xml"]
+        .iter()
+        .any(|mark| start.starts_with(mark));
     // A byte-order mark overrules the charset that a page names inside.
-    let mark = if subtype == "html" { "\u{feff}" } else { "" };
-    (decoded.loss.is_none() && decoded.text.as_bytes() != &*part.bytes)
-        .then(|| format!("{mark}{}", decoded.text).into_bytes())
+    let is_page = part.media_type == "text/html" || start.starts_with('<');
+    let mark = if is_page { "\u{feff}" } else { "" };
+    (is_text
+        && (!is_document || part.media_type == "text/html")
+        && decoded.loss.is_none()
+        && text.as_bytes() != &*part.bytes)
+        .then(|| format!("{mark}{text}").into_bytes())
 }
 
 fn extension(media_type: &str) -> &str {

@@ -6,10 +6,10 @@ const MAX_EXTENSION: usize = 16;
 
 /// A visible file's name with no folder in it, for which `is_taken` is false.
 pub fn safe(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let last = wanted.rsplit(['/', '\\']).find(|part| !part.is_empty());
-    let cleaned = (last.unwrap_or_default())
-        .replace(is_invisible, "")
-        .replace(['<', '>', ':', '"', '|', '?', '*', '`', '$'], "_");
+    let cleaned = without_folders(wanted).replace(is_invisible, "").replace(
+        ['/', '\\', '<', '>', ':', '"', '|', '?', '*', '`', '$'],
+        "_",
+    );
     let name = match cleaned.trim_start_matches(['.', '-', ' ']) {
         "" => "attachment",
         name => name.trim_end_matches(['.', ' ']),
@@ -26,6 +26,18 @@ pub fn safe(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
         name = format!("{stem}-{copy}{extension}");
     }
     name
+}
+
+/// Some programs send a file's whole path. Any other slash is part of a name, as in "Invoice 1/2".
+fn without_folders(wanted: &str) -> &str {
+    let first = wanted.split(['/', '\\']).next().unwrap_or_default();
+    match first.as_bytes() {
+        b"" | b"." | b".." | b"~" | [_, b':'] => {
+            let mut parts = wanted.rsplit(['/', '\\']);
+            parts.find(|part| !part.is_empty()).unwrap_or_default()
+        }
+        _ => wanted,
+    }
 }
 
 /// With the marks that turn text around, by which "fdp.exe" passes for a PDF.
