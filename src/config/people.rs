@@ -83,8 +83,14 @@ impl PersonConfig {
         }
         let firsts = [
             ("mail", self.mail.as_ref().and_then(|it| people.by_mail(it))),
-            ("slack", self.slack.as_ref().and_then(|it| people.by_slack(it))),
-            ("telegram", self.telegram.and_then(|it| people.by_telegram(it))),
+            (
+                "slack",
+                self.slack.as_ref().and_then(|it| people.by_slack(it)),
+            ),
+            (
+                "telegram",
+                self.telegram.and_then(|it| people.by_telegram(it)),
+            ),
         ];
         for (key, first) in firsts {
             if let Some(other) = first.filter(|first| first.name != name) {

@@ -75,10 +75,12 @@ pub fn approver_by_mail(
     facts: &Facts,
 ) -> Decided<Result<String, &'static str>> {
     if let Some(person) = policy.people.by_sender(sender) {
-        return Ok(match person.rights.may_for_run(Role::Approver, run, facts)? {
-            true => Ok(person.name.clone()),
-            false => Err("this person may not decide for that agent"),
-        });
+        return Ok(
+            match person.rights.may_for_run(Role::Approver, run, facts)? {
+                true => Ok(person.name.clone()),
+                false => Err("this person may not decide for that agent"),
+            },
+        );
     }
     let address = sender.strip_prefix("mail:").unwrap_or(sender);
     if !policy.people.is_empty() || facts.raw(&keys::listed_address(address))?.is_some() {

@@ -45,7 +45,9 @@ impl<'a> Styles<'a> {
 
     /// Nothing if the style leaves that to what is around the text.
     pub fn is_struck(&self, style: Option<&'a str>) -> Option<bool> {
-        let line = self.property_of(style, "text-properties", "text-line-through-style");
+        // LibreOffice may write either alone.
+        let names = ["text-line-through-style", "text-line-through-type"];
+        let line = self.property_of(style, "text-properties", &names);
         line.map(|line| line != "none")
     }
 
@@ -61,13 +63,16 @@ impl<'a> Styles<'a> {
     }
 
     pub fn property(&self, node: Node<'a, 'a>, group: &str, wanted: &str) -> Option<&'a str> {
-        self.property_of(attribute(node, "style-name"), group, wanted)
+        self.property_of(attribute(node, "style-name"), group, &[wanted])
     }
 
-    fn property_of(&self, mut id: Option<&'a str>, group: &str, wanted: &str) -> Option<&'a str> {
+    fn property_of(&self, mut id: Option<&'a str>, group: &str, names: &[&str]) -> Option<&'a str> {
         for _ in 0..MAX_ANCESTORS {
             let style = *self.styles.get(id?)?;
-            if let Some(found) = child(style, group).and_then(|group| attribute(group, wanted)) {
+            if let Some(found) = names
+                .iter()
+                .find_map(|it| attribute(child(style, group)?, it))
+            {
                 return Some(found);
             }
             id = attribute(style, "parent-style-name");
