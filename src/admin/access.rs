@@ -1,4 +1,4 @@
-//! Who may use `admin`: whoever has the token, or a pass that was given out under it.
+//! Who may use `admin`: whoever has the daemon's token or a person's, or a pass that was given out under one.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
@@ -6,14 +6,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use aws_lc_rs::hmac;
 use axum::Json;
+use axum::extract::Path;
 use axum::http::StatusCode;
 use nightdesk_core::keys;
+use nightdesk_core::people::{self, Enrolment, People, Person};
 use nightdesk_core::store::{Key, Op, StoreError};
 use nightdesk_engine::links::fresh_secret;
 use nightdesk_host::environment::Environment;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Caller, Reply, Shared};
+use super::{Access, Caller, Reply, Shared};
 use crate::api_error::ApiError;
 use crate::app::App;
 use crate::config::DaemonConfig;
@@ -52,6 +55,29 @@ pub async fn own_token(app: &App) -> Result<String, StoreError> {
     nightdesk_engine::links::own_secret(&app.decider, "admin token").await
 }
 
+/// Ends the access of those who are no longer listed, on every node and for good.
+pub async fn enrol(app: &App, people: &People) -> Result<()> {
+    let fresh = fresh_secret()?;
+    let enrolled = app
+        .decider
+        .transact(|facts, _| people::enrol(people, &fresh, facts));
+    enrolled
+        .await
+        .context("cannot store who is listed under `people`")
+}
+
+/// Whose a token or a pass is.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Holder {
+    /// Someone with the daemon's own token, under their name for the journal.
+    Owner(String),
+    Person {
+        name: String,
+        salt: String,
+    },
+}
+
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Pass {
@@ -70,7 +96,7 @@ impl Pass {
     }
 }
 
-/// Passes are stored under their MAC, so a new token ends them all.
+/// Passes are stored under their MAC, and people's tokens are MACs, so a new token of the daemon's ends them all.
 pub struct Keyring<'a> {
     app: &'a App,
     token: String,
@@ -83,23 +109,68 @@ impl<'a> Keyring<'a> {
         Ok(Self { app, token })
     }
 
-    pub fn is_token(&self, offered: &str) -> bool {
-        let right = hmac::sign(&self.mac_key(), self.token.as_bytes());
-        hmac::verify(&self.mac_key(), offered.trim().as_bytes(), right.as_ref()).is_ok()
+    /// `owner` is the journal's name for whoever has the daemon's own token, which needs no store.
+    pub async fn token_holder(
+        &self,
+        offered: &str,
+        owner: &str,
+    ) -> Result<Option<Holder>, StoreError> {
+        let is_right = |holder: &Holder| {
+            let right = hmac::sign(&self.mac_key(), self.token_of(holder).as_bytes());
+            hmac::verify(&self.mac_key(), offered.trim().as_bytes(), right.as_ref()).is_ok()
+        };
+        let owner = Holder::Owner(owner.to_owned());
+        if is_right(&owner) {
+            return Ok(Some(owner));
+        }
+        let (name, _) = offered.trim().split_once('.').unwrap_or_default();
+        let listed = self.listed(name).await?;
+        let holder = listed.map(|(Person { name, .. }, salt)| Holder::Person { name, salt });
+        Ok(holder.filter(is_right))
     }
 
-    pub async fn issue(&self, pass: Pass, holder: &str) -> Result<String, StoreError> {
+    fn token_of(&self, holder: &Holder) -> String {
+        match holder {
+            Holder::Owner(_) => self.token.clone(),
+            Holder::Person { name, salt } => {
+                let mac = hmac::sign(&self.mac_key(), format!("person {name} {salt}").as_bytes());
+                format!("{name}.{}", hex::encode(mac))
+            }
+        }
+    }
+
+    /// Their name and rights under the config in force, unless they have been removed since.
+    pub async fn admit(&self, holder: &Holder) -> Result<Option<(Caller, Access)>, StoreError> {
+        Ok(match holder {
+            Holder::Owner(name) => Some((Caller(name.clone()), Access::ALL)),
+            Holder::Person { name, salt } => (self.listed(name).await?)
+                .filter(|(_, current)| current == salt)
+                .map(|(person, _)| (Caller(person.name), Access(person.rights))),
+        })
+    }
+
+    /// With the salt of their enrolment.
+    async fn listed(&self, name: &str) -> Result<Option<(Person, String)>, StoreError> {
+        let policy = self.app.wiring().components.policy.clone();
+        let Some(person) = policy.people.named(name) else {
+            return Ok(None);
+        };
+        let enrolment: Option<Enrolment> = self.app.store.document(&keys::person(name)).await?;
+        Ok(enrolment.map(|it| (person.clone(), it.salt)))
+    }
+
+    pub async fn issue(&self, pass: Pass, holder: &Holder) -> Result<String, StoreError> {
         let (code, expires) = (fresh_secret()?, self.app.now() + pass.lifetime());
-        let put = Op::put(self.key(pass, &code), &holder, Some(expires));
+        let put = Op::put(self.key(pass, &code), holder, Some(expires));
         self.app.decider.write([put]).await.map(|()| code)
     }
 
-    pub async fn holder(&self, pass: Pass, code: &str) -> Result<Option<String>, StoreError> {
+    pub async fn holder(&self, pass: Pass, code: &str) -> Result<Option<Holder>, StoreError> {
         self.app.store.document(&self.key(pass, code)).await
     }
 
     /// Ends the pass. Of two who bring it at once, only one gets its holder.
-    pub async fn withdraw(&self, pass: Pass, code: &str) -> Result<Option<String>, StoreError> {
+    pub async fn withdraw(&self, pass: Pass, code: &str) -> Result<Option<Holder>, StoreError> {
         let key = self.key(pass, code);
         let Some(stored) = self.app.store.raw_document(&key).await? else {
             return Ok(None);
@@ -131,7 +202,32 @@ pub(super) async fn show_token(app: Shared) -> Reply<String> {
     Ok(Json(Keyring::new(&app, &own_token(&app).await?)?.token))
 }
 
+pub(super) async fn show_token_of(app: Shared, Path(name): Path<String>) -> Reply<String> {
+    let keyring = Keyring::new(&app, &own_token(&app).await?)?;
+    Ok(Json(keyring.token_of(&person(&app, name).await?)))
+}
+
 pub(super) async fn login_link(app: Shared, Caller(by): Caller) -> Reply<String> {
+    let name = format!("dashboard:{}", by.trim_start_matches("cli:"));
+    link_for(&app, &Holder::Owner(name)).await
+}
+
+pub(super) async fn login_link_of(app: Shared, Path(name): Path<String>) -> Reply<String> {
+    link_for(&app, &person(&app, name).await?).await
+}
+
+async fn person(app: &App, name: String) -> Result<Holder, ApiError> {
+    let (wiring, fresh) = (app.wiring(), fresh_secret()?);
+    let unknown = || ApiError::unknown("person", &name, wiring.config.people.keys());
+    let person = (wiring.components.policy.people.named(&name)).ok_or_else(unknown)?;
+    let salt = app
+        .decider
+        .transact(|facts, _| people::salt_of(person, &fresh, facts))
+        .await?;
+    Ok(Holder::Person { name, salt })
+}
+
+async fn link_for(app: &App, holder: &Holder) -> Reply<String> {
     let wiring = app.wiring();
     let address = match (wiring.config.daemon.admin, app.addresses.get()) {
         (None, _) => Err(ApiError::usage(
@@ -150,8 +246,7 @@ pub(super) async fn login_link(app: Shared, Caller(by): Caller) -> Reply<String>
         }
         None => format!("http://{address}"),
     };
-    let holder = format!("dashboard:{}", by.trim_start_matches("cli:"));
-    let keyring = Keyring::new(&app, &own_token(&app).await?)?;
-    let code = keyring.issue(Pass::Link, &holder).await?;
+    let keyring = Keyring::new(app, &own_token(app).await?)?;
+    let code = keyring.issue(Pass::Link, holder).await?;
     Ok(Json(format!("{base}/login?code={code}")))
 }

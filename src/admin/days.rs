@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use strum::VariantArray;
 
+use super::Access;
 use crate::app::App;
 
 pub const KEPT: u32 = 400;
@@ -23,7 +24,7 @@ pub struct Day {
     /// In UTC.
     #[schemars(with = "String")]
     pub date: Date,
-    /// The runs that ended on it, by status.
+    /// The runs that ended on it, by status. Empty for a person who is limited to some agents.
     pub runs: BTreeMap<Status, u64>,
     /// By agent, as its daily budget counts it: with its sub-agents' spend.
     pub spend: BTreeMap<String, Spend>,
@@ -45,12 +46,15 @@ impl Spend {
 }
 
 /// Oldest first, and today last.
-pub async fn latest(app: &App, count: u32) -> Result<Vec<Day>, StoreError> {
+pub async fn latest(app: &App, access: &Access, count: u32) -> Result<Vec<Day>, StoreError> {
     let (wiring, now) = (app.wiring(), app.now());
     let dates = (0..count.min(KEPT))
         .rev()
         .map(|ago| day_of(now - DAY * ago));
-    let statuses = || Status::VARIANTS.iter().copied().filter(|it| it.has_ended());
+    // Runs are counted for all agents together.
+    let is_counted = |status: &Status| status.has_ended() && !access.is_limited();
+    let statuses = || Status::VARIANTS.iter().copied().filter(is_counted);
+    let agents = || wiring.config.agents.keys().filter(|it| access.covers(it));
     let spend_keys = |date, agent: &str, unit: Unit| {
         [
             keys::spent(date, agent, unit),
@@ -61,7 +65,7 @@ pub async fn latest(app: &App, count: u32) -> Result<Vec<Day>, StoreError> {
     let mut wanted = Vec::new();
     for date in dates.clone() {
         wanted.extend(statuses().map(|status| keys::ended(date, status)));
-        for agent in wiring.config.agents.keys() {
+        for agent in agents() {
             let units = Unit::VARIANTS.iter();
             wanted.extend(units.flat_map(|unit| spend_keys(date, agent, *unit)));
         }
@@ -76,13 +80,12 @@ pub async fn latest(app: &App, count: u32) -> Result<Vec<Day>, StoreError> {
             let keys = spend_keys(date, agent, unit);
             keys.iter().map(|key| counts[key]).sum()
         };
-        let agents = wiring.config.agents.keys();
         Day {
             date,
             runs: statuses()
                 .map(|status| (status, counts[&keys::ended(date, status)].unsigned_abs()))
                 .collect(),
-            spend: agents
+            spend: agents()
                 .map(|agent| {
                     let tokens = sum(agent, Unit::Tokens).unsigned_abs();
                     let usd = Usd(sum(agent, Unit::Usd));

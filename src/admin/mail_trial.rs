@@ -104,7 +104,11 @@ async fn start(app: &App, trigger: &str, preview: Preview) -> Result<TriedMail, 
     mail.via = event.payload["via"].as_str().map(str::to_owned);
     mail.is_unverified = event.is_unverified();
     mail.is_answerable = event.origin.as_ref().is_some_and(|it| it.is_answerable());
-    match app.intake(trigger).fire(submission, Mode::Dry).await? {
+    match app
+        .intake(trigger)
+        .fire(submission, Mode::Dry, None)
+        .await?
+    {
         Receipt::Unwanted { reason } => mail.unwanted = Some(reason),
         Receipt::Stored { run } | Receipt::SeenBefore { run } => mail.run = run.parse().ok(),
     }

@@ -9,11 +9,13 @@ mod eval;
 mod keep;
 mod logins;
 mod mail_trial;
+mod needs;
 mod openapi;
 pub(crate) mod outbox;
 pub(crate) mod people;
 pub(crate) mod prompt;
 pub(crate) mod runs;
+mod scope;
 pub mod socket;
 mod status;
 pub(crate) mod triggers;
@@ -21,21 +23,25 @@ pub(crate) mod triggers;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::{DefaultBodyLimit, FromRequestParts};
 use axum::http::request::Parts;
 use axum::routing::{get, post};
+use axum::{Extension, Router};
+use nightdesk_core::people::Role;
 
-use self::openapi::{Route, Verb, route};
+use self::openapi::route;
 use crate::api_error::ApiError;
 use crate::app::App;
 
 pub use doctor::Examination;
 
 pub use mail_trial::{MAX_TRIED_MAILS, TriedMail};
+pub use needs::{About, Needs};
+pub use openapi::{Route, Verb};
 pub use outbox::{DeliveryQuery, DeliveryView, Resend};
 pub use people::{Choice, MemoryQuery, PauseOrder, TargetKind};
 pub use runs::{RunDetail, RunQuery, Words};
+pub use scope::Access;
 pub use status::{AgentSpend, ModelStatus, Overview, TriggerStatus};
 pub use triggers::{FireOptions, Fired};
 
@@ -47,7 +53,7 @@ pub(crate) type Reply<T> = Result<axum::Json<T>, ApiError>;
 
 /// For the control socket. It trusts its caller, and has routes that the network must not reach.
 pub fn router(app: Arc<App>) -> Router {
-    shared_routes()
+    shared_routes(&app)
         .merge(keep::routes())
         .merge(eval::routes())
         .route(
@@ -62,16 +68,23 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/api/logins/{part}/grant", post(logins::redeem))
         .route("/api/login-link", post(access::login_link))
         .route("/api/token", get(access::show_token))
+        .route("/api/people/{name}/login-link", post(access::login_link_of))
+        .route("/api/people/{name}/token", get(access::show_token_of))
+        .layer(Extension(Access::ALL))
         .with_state(app)
 }
 
-/// They trust their caller, so whoever serves them must check who that is.
-pub fn shared_routes() -> Router<Arc<App>> {
-    let add = |router: Router<_>, route: Route| router.route(route.path, route.handler);
+/// Whoever serves them finds out who is calling, and leaves an [`Access`] in the request.
+pub fn shared_routes(app: &Arc<App>) -> Router<Arc<App>> {
+    let add = |router: Router<_>, route: Route| {
+        router.route(
+            route.path,
+            route.needs.guard::<ApiError>(route.handler, app),
+        )
+    };
     routes()
         .into_iter()
         .fold(Router::new(), add)
-        .route("/api/openapi.json", get(async || axum::Json(openapi())))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
 }
 
@@ -79,30 +92,37 @@ pub fn openapi() -> serde_json::Value {
     openapi::document(&routes())
 }
 
+async fn describe(_: Shared) -> Reply<serde_json::Value> {
+    Ok(axum::Json(openapi()))
+}
+
 #[rustfmt::skip]
-fn routes() -> Vec<Route> {
+pub fn routes() -> Vec<Route> {
+    use About::{Agent, Delivery, Everything, Memory, OwnAgents, Request, Run, Trigger};
+    use Role::{Approver, Operator, Viewer};
     use Verb::{Delete, Get, Post};
     vec![
-        route(Get, "/api/status", status::overview, "Show health, backlog and today's spend"),
-        route(Get, "/api/days", status::days, "List each day's runs and spend, oldest first"),
-        route(Post, "/api/doctor", doctor::examine, "Try each model, source, channel and tool"),
-        route(Get, "/api/runs", runs::list, "List runs, newest first"),
-        route(Get, "/api/runs/{id}", runs::show, "Show a run with its journal, children and deliveries"),
-        route(Get, "/api/runs/{id}/prompts/{index}", prompt::show, "Show what the model was sent at an `asking` record"),
-        route(Post, "/api/runs/{id}/steer", runs::steer, "Give a run an instruction for its next turn"),
-        route(Post, "/api/runs/{id}/cancel", runs::cancel, "Cancel a run and its children"),
-        route(Post, "/api/runs/{id}/retry", runs::retry, "Resume an ended run with fresh limits"),
-        route(Post, "/api/triggers/{name}/fire", triggers::fire, "Fire a trigger now"),
-        route(Get, "/api/approvals", people::requests, "List what waits for a person"),
-        route(Post, "/api/approvals/{id}", people::decide, "Approve, deny or answer"),
-        route(Post, "/api/pause", people::pause, "Hold the runs of a trigger, an agent or a thread"),
-        route(Post, "/api/resume", people::resume, "Let held runs go"),
-        route(Post, "/api/agents/{name}/trust-workspace", people::trust_workspace, "Vouch for an agent's lasting workspace"),
-        route(Get, "/api/memory", people::memories, "List what agents remember"),
-        route(Delete, "/api/memory/{id}", people::forget, "Erase a memory"),
-        route(Get, "/api/outbox", outbox::list, "List deliveries, newest first"),
-        route(Post, "/api/outbox/retry", outbox::retry, "Send a delivery again, or all dead ones"),
-        route(Post, "/api/outbox/{id}/drop", outbox::give_up, "Give a dead delivery up"),
+        route(Get, "/api/status", Needs(Viewer, OwnAgents), status::overview, "Show health, backlog and today's spend"),
+        route(Get, "/api/days", Needs(Viewer, OwnAgents), status::days, "List each day's runs and spend, oldest first"),
+        route(Post, "/api/doctor", Needs(Operator, Everything), doctor::examine, "Try each model, source, channel and tool"),
+        route(Get, "/api/runs", Needs(Viewer, OwnAgents), runs::list, "List runs, newest first"),
+        route(Get, "/api/runs/{id}", Needs(Viewer, Run), runs::show, "Show a run with its journal, children and deliveries"),
+        route(Get, "/api/runs/{id}/prompts/{index}", Needs(Viewer, Run), prompt::show, "Show what the model was sent at an `asking` record"),
+        route(Post, "/api/runs/{id}/steer", Needs(Operator, Run), runs::steer, "Give a run an instruction for its next turn"),
+        route(Post, "/api/runs/{id}/cancel", Needs(Operator, Run), runs::cancel, "Cancel a run and its children"),
+        route(Post, "/api/runs/{id}/retry", Needs(Operator, Run), runs::retry, "Resume an ended run with fresh limits"),
+        route(Post, "/api/triggers/{name}/fire", Needs(Operator, Trigger), triggers::fire, "Fire a trigger now"),
+        route(Get, "/api/approvals", Needs(Viewer, OwnAgents), people::requests, "List what waits for a person"),
+        route(Post, "/api/approvals/{id}", Needs(Approver, Request), people::decide, "Approve, deny or answer"),
+        route(Post, "/api/pause", Needs(Approver, OwnAgents), people::pause, "Hold the runs of a trigger, an agent or a thread"),
+        route(Post, "/api/resume", Needs(Approver, OwnAgents), people::resume, "Let held runs go"),
+        route(Post, "/api/agents/{name}/trust-workspace", Needs(Operator, Agent), people::trust_workspace, "Vouch for an agent's lasting workspace"),
+        route(Get, "/api/memory", Needs(Viewer, OwnAgents), people::memories, "List what agents remember"),
+        route(Delete, "/api/memory/{id}", Needs(Operator, Memory), people::forget, "Erase a memory"),
+        route(Get, "/api/outbox", Needs(Viewer, OwnAgents), outbox::list, "List deliveries, newest first"),
+        route(Post, "/api/outbox/retry", Needs(Operator, OwnAgents), outbox::retry, "Send a delivery again, or all dead ones"),
+        route(Post, "/api/outbox/{id}/drop", Needs(Operator, Delivery), outbox::give_up, "Give a dead delivery up"),
+        route(Get, "/api/openapi.json", Needs(Viewer, OwnAgents), describe, "Describe this API"),
     ]
 }
 

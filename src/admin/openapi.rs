@@ -11,7 +11,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::{Caller, Reply, Shared};
+use super::{Access, Caller, Needs, Reply, Shared};
 use crate::app::App;
 
 #[derive(Clone, Copy, strum::IntoStaticStr)]
@@ -22,10 +22,21 @@ pub enum Verb {
     Delete,
 }
 
+impl Verb {
+    pub fn serve<T: 'static>(self, handler: impl Handler<T, Arc<App>>) -> MethodRouter<Arc<App>> {
+        match self {
+            Self::Get => get(handler),
+            Self::Post => post(handler),
+            Self::Delete => delete(handler),
+        }
+    }
+}
+
 pub struct Route {
     pub path: &'static str,
     pub handler: MethodRouter<Arc<App>>,
-    verb: Verb,
+    pub verb: Verb,
+    pub needs: Needs,
     summary: &'static str,
     describe: fn(&mut Operation),
 }
@@ -33,21 +44,18 @@ pub struct Route {
 pub fn route<H, T: 'static, Arguments>(
     verb: Verb,
     path: &'static str,
+    needs: Needs,
     handler: H,
     summary: &'static str,
 ) -> Route
 where
     H: Handler<T, Arc<App>> + Described<Arguments>,
 {
-    let handler = match verb {
-        Verb::Get => get(handler),
-        Verb::Post => post(handler),
-        Verb::Delete => delete(handler),
-    };
     Route {
         path,
-        handler,
+        handler: verb.serve(handler),
         verb,
+        needs,
         summary,
         describe: H::describe,
     }
@@ -63,7 +71,7 @@ pub fn document(routes: &[Route]) -> Value {
         let mut operation = Operation {
             path: route.path,
             schemas: &mut schemas,
-            json: json!({ "summary": route.summary }),
+            json: json!({ "summary": route.summary, "x-role": route.needs.0 }),
             parameters: Vec::new(),
         };
         (route.describe)(&mut operation);
@@ -126,6 +134,7 @@ describe_handlers_of!(A);
 describe_handlers_of!(A, B);
 describe_handlers_of!(A, B, C);
 describe_handlers_of!(A, B, C, D);
+describe_handlers_of!(A, B, C, D, E);
 
 /// What one of a handler's arguments asks of a request.
 pub trait Argument {
@@ -134,6 +143,7 @@ pub trait Argument {
 
 impl Argument for Shared {}
 impl Argument for Caller {}
+impl Argument for Access {}
 
 impl<T> Argument for Path<T> {
     fn describe(operation: &mut Operation) {

@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::choices::one_of;
-use super::{Caller, Reply, Shared};
+use super::{Access, Caller, Reply, Shared};
 use crate::api_error::ApiError;
 
 const MOST: usize = 100_000;
@@ -71,21 +71,29 @@ pub struct Resend {
     pub id: Option<String>,
 }
 
-pub async fn list(app: Shared, Query(query): Query<DeliveryQuery>) -> Reply<Vec<DeliveryView>> {
+pub async fn list(
+    app: Shared,
+    access: Access,
+    Query(query): Query<DeliveryQuery>,
+) -> Reply<Vec<DeliveryView>> {
     let limit = query.limit.unwrap_or(50).min(MOST);
     let filter = DeliveryFilter {
         state: query.state,
         limit,
         ..DeliveryFilter::default()
     };
-    let found = app.store.deliveries(&filter).await?;
+    let found = access.deliveries(&app, &filter).await?;
     let outgoing = found
         .iter()
         .filter(|delivery| delivery.channel != alerts::QUEUE);
     Ok(Json(outgoing.map(DeliveryView::of).collect()))
 }
 
-pub async fn retry(app: Shared, Json(Resend { id }): Json<Resend>) -> Reply<Vec<DeliveryView>> {
+pub async fn retry(
+    app: Shared,
+    access: Access,
+    Json(Resend { id }): Json<Resend>,
+) -> Reply<Vec<DeliveryView>> {
     let filter = DeliveryFilter {
         state: id.is_none().then_some(DeliveryState::Dead),
         id: id.clone().map(DeliveryId),
@@ -93,12 +101,14 @@ pub async fn retry(app: Shared, Json(Resend { id }): Json<Resend>) -> Reply<Vec<
         limit: MOST,
     };
     let deliveries = app.store.deliveries(&filter).await?;
-    if let Some(id) = id.filter(|_| deliveries.is_empty()) {
+    if let Some(id) = id.as_ref().filter(|_| deliveries.is_empty()) {
         return Err(ApiError::new(
             StatusCode::NOT_FOUND,
             format!("there is no delivery {id}"),
         ));
     }
+    let deliveries = access.own_deliveries(&app, deliveries).await?;
+    access.require(id.is_none() || !deliveries.is_empty())?;
     let Change { ops, value } = operator::resend(deliveries, &app.decider.env());
     app.decider.write(ops).await?;
     Ok(Json(value.iter().map(DeliveryView::of).collect()))

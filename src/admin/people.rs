@@ -12,11 +12,9 @@ use nightdesk_tools::recall::memory::{self, Memory};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, Reply, Shared};
+use super::{Access, Caller, Reply, Shared};
 use crate::api_error::ApiError;
 use crate::app::App;
-
-pub(super) const MOST_REQUESTS: usize = 100_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Choice {
@@ -54,9 +52,8 @@ pub struct MemoryQuery {
     pub sender: Option<String>,
 }
 
-pub async fn requests(app: Shared) -> Reply<Vec<Request>> {
-    let prefix = keys::requests();
-    let mut requests: Vec<Request> = app.store.documents(&prefix, MOST_REQUESTS).await?;
+pub async fn requests(app: Shared, access: Access) -> Reply<Vec<Request>> {
+    let mut requests = access.requests(&app).await?;
     let restored: Option<jiff::Timestamp> = app.store.document(&keys::restored()).await?;
     for request in &mut requests {
         request.is_restored = restored.is_some_and(|at| request.created < at);
@@ -82,11 +79,12 @@ pub async fn decide(
 
 pub async fn pause(
     app: Shared,
+    access: Access,
     Caller(by): Caller,
     Json(order): Json<PauseOrder>,
 ) -> Reply<Target> {
     let pause = Pause {
-        target: target(&app, order).await?,
+        target: permitted(&app, &access, target(&app, order).await)?,
         by,
         since: app.now(),
     };
@@ -97,11 +95,12 @@ pub async fn pause(
     Ok(Json(pause.target))
 }
 
-pub async fn resume(app: Shared, Json(order): Json<PauseOrder>) -> Reply<Target> {
+pub async fn resume(app: Shared, access: Access, Json(order): Json<PauseOrder>) -> Reply<Target> {
     let target = match target(&app, order.clone()).await {
-        Ok(target) => target,
-        Err(error) => left_paused(&app, &order).await?.ok_or(error)?,
+        Ok(target) => Ok(target),
+        Err(error) => left_paused(&app, &order).await?.ok_or(error),
     };
+    let target = permitted(&app, &access, target)?;
     if app.store.raw_document(&target.key()).await?.is_none() {
         return Err(ApiError::new(
             StatusCode::CONFLICT,
@@ -110,6 +109,23 @@ pub async fn resume(app: Shared, Json(order): Json<PauseOrder>) -> Reply<Target>
     }
     app.decider.write(target.resume()).await?;
     Ok(Json(target))
+}
+
+fn permitted(
+    app: &App,
+    access: &Access,
+    found: Result<Target, ApiError>,
+) -> Result<Target, ApiError> {
+    let target = match found {
+        // It may suggest the names of others' agents.
+        Err(error) if access.is_limited() && error.status == StatusCode::BAD_REQUEST => {
+            Err(access.refusal())
+        }
+        found => found,
+    }?;
+    access.require_role(target.least_role())?;
+    access.require(access.covers_target(&target, &app.wiring().components.policy))?;
+    Ok(target)
 }
 
 /// A trigger or agent that left the config while it was paused.
@@ -168,8 +184,10 @@ async fn target(app: &App, PauseOrder { kind, name }: PauseOrder) -> Result<Targ
 }
 
 /// The operator has looked at what untrusted runs left in the agent's lasting workspace.
-pub async fn trust_workspace(app: Shared, Path(name): Path<String>) -> Reply<()> {
-    let agents = &app.wiring().components.policy.agents;
+pub async fn trust_workspace(app: Shared, access: Access, Path(name): Path<String>) -> Reply<()> {
+    let policy = &app.wiring().components.policy;
+    access.require(access.covers_workspace_of(&name, policy))?;
+    let agents = &policy.agents;
     let agent = agents
         .get(&name)
         .ok_or_else(|| ApiError::unknown("agent", &name, agents.keys()))?;
@@ -180,10 +198,15 @@ pub async fn trust_workspace(app: Shared, Path(name): Path<String>) -> Reply<()>
     Ok(Json(app.decider.write(Vec::from_iter(vouched)).await?))
 }
 
-pub async fn memories(app: Shared, Query(query): Query<MemoryQuery>) -> Reply<Vec<Memory>> {
-    Ok(Json(
-        memory::list(&*app.store, query.agent.as_deref(), query.sender.as_deref()).await?,
-    ))
+pub async fn memories(
+    app: Shared,
+    access: Access,
+    Query(query): Query<MemoryQuery>,
+) -> Reply<Vec<Memory>> {
+    let mut memories =
+        memory::list(&*app.store, query.agent.as_deref(), query.sender.as_deref()).await?;
+    memories.retain(|memory| access.covers(&memory.agent));
+    Ok(Json(memories))
 }
 
 pub async fn forget(app: Shared, Path(id): Path<String>) -> Reply<()> {

@@ -6,14 +6,14 @@ use futures_util::future::try_join_all;
 use nightdesk_core::id::RunId;
 use nightdesk_core::outbox::RunView;
 use nightdesk_core::run::Entry;
-use nightdesk_core::store::{DeliveryFilter, RunFilter, Status, StoreError, Turn};
+use nightdesk_core::store::{DeliveryFilter, RunFilter, RunRow, Status, StoreError, Turn};
 use nightdesk_core::{journal, operator};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::choices::one_of;
-use super::{Caller, DeliveryView, Reply, Shared};
+use super::{Access, Caller, DeliveryView, Reply, Shared};
 use crate::api_error::ApiError;
 use crate::app::App;
 
@@ -62,7 +62,11 @@ pub struct Words {
     pub text: String,
 }
 
-pub async fn list(app: Shared, Query(query): Query<RunQuery>) -> Reply<Vec<RunView>> {
+pub async fn list(
+    app: Shared,
+    access: Access,
+    Query(query): Query<RunQuery>,
+) -> Reply<Vec<RunView>> {
     let filter = RunFilter {
         status: query.status,
         trigger: query.trigger,
@@ -71,12 +75,12 @@ pub async fn list(app: Shared, Query(query): Query<RunQuery>) -> Reply<Vec<RunVi
         before: query.before,
         limit: query.limit.unwrap_or(50).min(MOST_LISTED),
     };
-    Ok(Json(views(&app, &filter).await?))
+    Ok(Json(views(&app, access.runs(&app, &filter).await?).await?))
 }
 
-async fn views(app: &App, filter: &RunFilter) -> Result<Vec<RunView>, StoreError> {
+async fn views(app: &App, rows: Vec<RunRow>) -> Result<Vec<RunView>, StoreError> {
     let mut views = Vec::new();
-    for page in app.store.runs(filter).await?.chunks(64) {
+    for page in rows.chunks(64) {
         views.extend(try_join_all(page.iter().map(|row| app.view(row))).await?);
     }
     Ok(views)
@@ -109,7 +113,7 @@ pub async fn show(
             .decider
             .read(|facts, _| journal::decode(&stored, facts))
             .await?,
-        children: views(&app, &children).await?,
+        children: views(&app, app.store.runs(&children).await?).await?,
         deliveries: app
             .store
             .deliveries(&deliveries)
@@ -157,7 +161,7 @@ pub async fn cancel(app: Shared, Path(id): Path<RunId>, Caller(by): Caller) -> R
     view(&app, id).await
 }
 
-pub async fn retry(app: Shared, Path(id): Path<RunId>) -> Reply<RunView> {
+pub async fn retry(app: Shared, Path(id): Path<RunId>, Caller(by): Caller) -> Reply<RunView> {
     let (row, wiring) = (app.row(id).await?, app.wiring());
     if row.status == Status::Done {
         return Err(ApiError::usage(
@@ -165,12 +169,10 @@ pub async fn retry(app: Shared, Path(id): Path<RunId>) -> Reply<RunView> {
         ));
     }
     let agent = wiring.config.agents.get(&row.agent);
-    let limits = agent
-        .ok_or_else(|| ApiError::unknown("agent", &row.agent, wiring.config.agents.keys()))?
-        .permissions
-        .limits;
+    let gone = || ApiError::usage(format!("the agent `{}` has left the config", row.agent));
+    let limits = agent.ok_or_else(gone)?.permissions.limits;
     app.decider
-        .write(operator::retry(id, limits, &app.decider.env()))
+        .write(operator::retry(id, limits, &by, &app.decider.env()))
         .await?;
     view(&app, id).await
 }

@@ -7,16 +7,14 @@ use axum::extract::Query;
 use jiff::Timestamp;
 use nightdesk_core::intake::TriggerHealth;
 use nightdesk_core::intake::bookkeeping::Rejection;
-use nightdesk_core::people::Pause;
+use nightdesk_core::people::{Pause, Target};
 use nightdesk_core::store::{Status, StoreError};
 use nightdesk_core::usage::Usd;
 use nightdesk_core::{budget, keys};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strum::VariantArray;
 
-use super::people::MOST_REQUESTS;
-use super::{Reply, Shared};
+use super::{Access, Reply, Shared};
 use crate::admin::days::{self, Day};
 use crate::app::{Addresses, App};
 use crate::config::{TriggerConfig, TriggerKind};
@@ -33,7 +31,7 @@ pub struct Overview {
     pub triggers: Vec<TriggerStatus>,
     /// Those that are paused after failures.
     pub models: Vec<ModelStatus>,
-    /// Stored runs, by status.
+    /// Stored runs, by status. A person who is limited to some agents gets the unfinished and failed ones.
     pub runs: BTreeMap<Status, u64>,
     /// Runs that have not ended.
     pub backlog: u64,
@@ -87,24 +85,32 @@ pub struct Span {
     days: Option<u32>,
 }
 
-pub async fn overview(app: Shared) -> Reply<Overview> {
-    Ok(Json(Overview::read(&app).await?))
+pub async fn overview(app: Shared, access: Access) -> Reply<Overview> {
+    Ok(Json(Overview::read(&app, &access).await?))
 }
 
-pub async fn days(app: Shared, Query(Span { days }): Query<Span>) -> Reply<Vec<Day>> {
-    Ok(Json(days::latest(&app, days.unwrap_or(14)).await?))
+pub async fn days(
+    app: Shared,
+    access: Access,
+    Query(Span { days }): Query<Span>,
+) -> Reply<Vec<Day>> {
+    Ok(Json(days::latest(&app, &access, days.unwrap_or(14)).await?))
 }
 
 impl Overview {
-    pub async fn read(app: &App) -> Result<Self, StoreError> {
+    pub async fn read(app: &App, access: &Access) -> Result<Self, StoreError> {
         let (config, store) = (&app.wiring().config, &app.store);
-        let counts = store.counts().await?;
-        let count = |status: &Status| counts.runs.get(status).copied().unwrap_or_default();
+        let (policy, counts) = (&app.wiring().components.policy, access.counts(app).await?);
+        let unfinished = counts.runs.iter().filter(|(status, _)| !status.has_ended());
+        let mut paused: Vec<Pause> = store.documents(&keys::pauses(), 1_000).await?;
+        paused.retain(|it| it.target == Target::All || access.covers_target(&it.target, policy));
         let (mut triggers, mut spend) = (Vec::new(), Vec::new());
-        for (name, trigger) in &config.triggers {
+        for (name, trigger) in
+            (config.triggers.iter()).filter(|(name, _)| access.covers_trigger(name, policy))
+        {
             triggers.push(trigger_status(app, name, trigger).await?);
         }
-        for (name, agent) in &config.agents {
+        for (name, agent) in config.agents.iter().filter(|(name, _)| access.covers(name)) {
             let (tokens, usd) = app
                 .decider
                 .read(|facts, env| budget::spent(budget::day_of(env.now), name, facts))
@@ -135,21 +141,17 @@ impl Overview {
             daemon: app.addresses.get().copied(),
             store_error,
             triggers,
-            models: config.models.keys().filter_map(paused_model).collect(),
-            runs: Status::VARIANTS
-                .iter()
-                .map(|status| (*status, count(status)))
+            models: (config.models.keys())
+                .filter(|name| access.covers_model(name, policy))
+                .filter_map(paused_model)
                 .collect(),
-            backlog: Status::VARIANTS
-                .iter()
-                .filter(|status| !status.has_ended())
-                .map(count)
-                .sum(),
+            backlog: unfinished.map(|(_, count)| count).sum(),
+            runs: counts.runs,
             oldest_queued: counts.oldest_queued,
-            approvals: store.scan(&keys::requests(), MOST_REQUESTS).await?.len(),
+            approvals: access.count_requests(app).await?,
             pending_deliveries: counts.pending_deliveries,
             dead_deliveries: counts.dead_deliveries,
-            paused: store.documents(&keys::pauses(), 1_000).await?,
+            paused,
             held: app.is_held().await?,
             spend,
         })

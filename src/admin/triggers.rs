@@ -11,7 +11,7 @@ use nightdesk_host::source::Sample;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Reply, Shared};
+use super::{Caller, Reply, Shared};
 use crate::api_error::ApiError;
 use crate::config::TriggerKind;
 
@@ -41,6 +41,7 @@ pub async fn fire(
     app: Shared,
     Path(name): Path<String>,
     Query(options): Query<FireOptions>,
+    Caller(by): Caller,
     body: Bytes,
 ) -> Reply<Fired> {
     let (wiring, environment, body) = (
@@ -89,7 +90,7 @@ pub async fn fire(
             Some(origin) if origin.is_answerable() && !options.live => Mode::Trial,
             _ => Mode::Manual,
         };
-        match intake.fire(submission, mode).await? {
+        match intake.fire(submission, mode, Some(by.clone())).await? {
             Receipt::Unwanted { reason } => fired.unwanted.push(reason),
             Receipt::Stored { run } => fired.runs.extend(run.parse::<RunId>()),
             Receipt::SeenBefore { .. } => {}

@@ -43,7 +43,12 @@ impl Timeline {
                     "trusted"
                 };
                 let task = short(arrival.task.as_deref().unwrap_or_default());
-                ("event", format!("{} ({trust}): {task}", arrival.event.kind))
+                let by =
+                    (arrival.by.as_ref()).map_or(String::new(), |by| format!(", fired by {by}"));
+                (
+                    "event",
+                    format!("{} ({trust}{by}): {task}", arrival.event.kind),
+                )
             }
             Record::Asking {
                 purpose,
@@ -183,7 +188,9 @@ impl Timeline {
             }
             Record::Isolated { crashes } => ("alone", format!("after {crashes} crashes")),
             Record::Reminded => ("reminded", String::new()),
-            Record::Retried { .. } => ("retried", String::new()),
+            Record::Retried { by, .. } => {
+                ("retried", by.iter().map(|by| format!("by {by}")).collect())
+            }
             Record::Ended(ending) => (
                 "ended",
                 format!("{}: {}", Status::from(ending.outcome), ending.reason),

@@ -51,6 +51,7 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
     let connected = triggers::connect_all(&app, &app.wiring().config)?;
     let daemon = app.wiring().config.daemon.clone();
     check_settings(&app, &daemon).map_err(SetupError)?;
+    access::enrol(&app, &app.wiring().components.policy.people).await?;
     let public = bind(daemon.listen).await?;
     let private = OptionFuture::from(daemon.admin.map(bind))
         .await
@@ -213,7 +214,7 @@ async fn reload(app: &Arc<App>, triggers: &mut Triggers, files: &watch::Sender<C
             .chain(now)
             .collect::<Vec<_>>(),
     );
-    let prepare = || -> Result<_> {
+    let prepare = async || -> Result<_> {
         let old = app.wiring();
         let (new, read) = ConfigFiles::load(&old.config.file)?;
         let fixed = |config: &Config| {
@@ -232,13 +233,14 @@ async fn reload(app: &Arc<App>, triggers: &mut Triggers, files: &watch::Sender<C
         app.environment.commands.forget();
         check_settings(app, &new.config.daemon)?;
         let connected = triggers::connect_all(app, &new.config)?;
-        Ok((
-            Wiring::connect(new.config, Need::Everything, &app.environment, &app.store)?,
-            connected,
-            read,
-        ))
+        let wiring = Wiring::connect(new.config, Need::Everything, &app.environment, &app.store)?;
+        let people = &wiring.components.policy.people;
+        if *people != old.components.policy.people {
+            access::enrol(app, people).await?;
+        }
+        Ok((wiring, connected, read))
     };
-    match prepare() {
+    match prepare().await {
         Ok((wiring, connected, read)) => {
             app.rewire(wiring);
             files.send_replace(read);

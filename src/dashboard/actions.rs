@@ -11,7 +11,8 @@ use url::{Position, Url};
 
 use super::render::{Page, render};
 use crate::admin::{
-    Caller, Choice, FireOptions, PauseOrder, Resend, Shared, Words, outbox, people, runs, triggers,
+    Access, Caller, Choice, FireOptions, PauseOrder, Resend, Shared, Words, outbox, people, runs,
+    triggers,
 };
 
 #[derive(Default, Deserialize)]
@@ -62,18 +63,18 @@ pub async fn cancel(app: Shared, id: Path<RunId>, by: Caller) -> Page {
     Ok(to_run(runs::cancel(app, id, by).await?.id))
 }
 
-pub async fn retry(app: Shared, id: Path<RunId>) -> Page {
-    Ok(to_run(runs::retry(app, id).await?.id))
+pub async fn retry(app: Shared, id: Path<RunId>, by: Caller) -> Page {
+    Ok(to_run(runs::retry(app, id, by).await?.id))
 }
 
-pub async fn fire(app: Shared, name: Path<String>, Form(firing): Form<Firing>) -> Page {
+pub async fn fire(app: Shared, name: Path<String>, by: Caller, Form(firing): Form<Firing>) -> Page {
     let options = FireOptions {
         kind: Some(firing.kind.trim().to_owned()).filter(|kind| !kind.is_empty()),
         dry_run: firing.dry_run,
         live: false,
     };
     let event = firing.event.trim().to_owned();
-    let fired = triggers::fire(app, name, Query(options), event.into())
+    let fired = triggers::fire(app, name, Query(options), by, event.into())
         .await?
         .0;
     Ok(match fired.runs[..] {
@@ -86,18 +87,29 @@ pub async fn fire(app: Shared, name: Path<String>, Form(firing): Form<Firing>) -
     })
 }
 
-pub async fn pause(app: Shared, by: Caller, headers: HeaderMap, order: Form<PauseOrder>) -> Page {
-    let _ = people::pause(app, by, Json(order.0)).await?;
+pub async fn pause(
+    app: Shared,
+    access: Access,
+    by: Caller,
+    headers: HeaderMap,
+    order: Form<PauseOrder>,
+) -> Page {
+    let _ = people::pause(app, access, by, Json(order.0)).await?;
     Ok(back(&headers))
 }
 
-pub async fn resume(app: Shared, headers: HeaderMap, order: Form<PauseOrder>) -> Page {
-    let _ = people::resume(app, Json(order.0)).await?;
+pub async fn resume(
+    app: Shared,
+    access: Access,
+    headers: HeaderMap,
+    order: Form<PauseOrder>,
+) -> Page {
+    let _ = people::resume(app, access, Json(order.0)).await?;
     Ok(back(&headers))
 }
 
-pub async fn resend(app: Shared, headers: HeaderMap, which: Form<Resend>) -> Page {
-    let _ = outbox::retry(app, Json(which.0)).await?;
+pub async fn resend(app: Shared, access: Access, headers: HeaderMap, which: Form<Resend>) -> Page {
+    let _ = outbox::retry(app, access, Json(which.0)).await?;
     Ok(back(&headers))
 }
 

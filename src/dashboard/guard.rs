@@ -4,16 +4,17 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use url::{Position, Url};
 
-use super::render::login_page;
-use crate::admin::Caller;
+use super::visitor::VISITOR;
 use crate::admin::access::{self, Keyring, Pass};
+use crate::admin::{Access, Caller};
 use crate::api_error::ApiError;
 use crate::app::App;
 
@@ -52,23 +53,28 @@ impl Guard {
         access::configured_url(&self.app.environment, &self.app.wiring().config.daemon)
     }
 
-    /// Cookies do not tell ports apart, so each daemon on a host names its own.
+    /// Cookies do not tell ports apart, so each store names its own. All of its nodes then know it.
     pub fn cookie_name(&self) -> String {
-        let address = self.app.addresses.get().and_then(|it| it.admin);
-        format!("nightdesk-{}", address.map_or(0, |it| it.port()))
+        let hash = digest(&SHA256, self.own_token.as_bytes());
+        format!("nightdesk-{}", hex::encode(&hash.as_ref()[..4]))
+    }
+
+    /// The cookie whose name has this ending.
+    pub fn cookie<'a>(&self, ending: &str, headers: &'a HeaderMap) -> Option<&'a str> {
+        let start = format!("{}{ending}=", self.cookie_name());
+        let mut cookies = text(headers, "cookie")?.split(';');
+        cookies.find_map(|cookie| cookie.trim().strip_prefix(&start))
     }
 
     pub fn session<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
-        let start = format!("{}=", self.cookie_name());
-        let mut cookies = text(headers, "cookie")?.split(';');
-        cookies.find_map(|cookie| cookie.trim().strip_prefix(&start))
+        self.cookie("", headers)
     }
 
     async fn identify(
         &self,
         method: &Method,
         headers: &HeaderMap,
-    ) -> Result<Option<Caller>, ApiError> {
+    ) -> Result<Option<(Caller, Access)>, ApiError> {
         let (admin_url, session) = (self.admin_url()?, self.session(headers));
         if !method.is_safe() && !is_same_origin(headers, admin_url.as_ref(), session.is_some()) {
             let why = "the request did not come from the dashboard's own pages";
@@ -76,10 +82,12 @@ impl Guard {
         }
         let credentials = text(headers, "authorization").and_then(|it| it.split_once(' '));
         if let Some((_, token)) = credentials.filter(|it| it.0.eq_ignore_ascii_case("bearer")) {
-            let is_right = self.keyring()?.is_token(token);
-            // With a session beside it, a wrong one is a proxy's own.
-            if is_right || session.is_none() {
-                return Ok(is_right.then(|| Caller("api".to_owned())));
+            let keyring = self.keyring()?;
+            match keyring.token_holder(token, "api").await? {
+                Some(holder) => return Ok(keyring.admit(&holder).await?),
+                None if session.is_none() => return Ok(None),
+                // With a session beside it, a wrong one is a proxy's own.
+                None => {}
             }
         }
         if !is_own_host(headers, admin_url.as_ref()) {
@@ -89,12 +97,15 @@ impl Guard {
         let Some(session) = session else {
             return Ok(None);
         };
-        let holder = self.keyring()?.holder(Pass::Session, session).await?;
-        Ok(holder.map(Caller))
+        let keyring = self.keyring()?;
+        match keyring.holder(Pass::Session, session).await? {
+            Some(holder) => Ok(keyring.admit(&holder).await?),
+            None => Ok(None),
+        }
     }
 }
 
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
@@ -121,13 +132,15 @@ fn is_same_origin(headers: &HeaderMap, admin_url: Option<&Url>, has_cookie: bool
     }
 }
 
-/// For every request. It leaves a [`Caller`] in those of an operator.
+/// For every request. It leaves a [`Caller`] and an [`Access`] in those of someone whom it knows.
 pub async fn screen(State(guard): State<Guard>, request: Request, next: Next) -> Response {
     let (mut head, body) = request.into_parts();
     let mut response = match guard.identify(&head.method, &head.headers).await {
-        Ok(Some(caller)) => {
-            head.extensions.insert(caller);
-            next.run(Request::from_parts(head, body)).await
+        Ok(Some((caller, access))) => {
+            head.extensions.insert(caller.clone());
+            head.extensions.insert(access.clone());
+            let served = next.run(Request::from_parts(head, body));
+            VISITOR.scope((caller, access), served).await
         }
         Ok(None) => tokio::time::timeout(SLOW_STRANGER, next.run(Request::from_parts(head, body)))
             .await
@@ -139,19 +152,4 @@ pub async fn screen(State(guard): State<Guard>, request: Request, next: Next) ->
         response.headers_mut().insert(name, value);
     }
     response
-}
-
-pub async fn require_caller(request: Request, next: Next) -> Response {
-    if request.extensions().get::<Caller>().is_some() {
-        return next.run(request).await;
-    }
-    let wants_page = text(request.headers(), "accept").is_some_and(|it| it.contains("text/html"));
-    let response = match wants_page {
-        true => login_page(None),
-        false => {
-            let why = "this needs `Authorization: Bearer TOKEN`; `nightdesk dashboard --token` prints the token";
-            ApiError::new(StatusCode::UNAUTHORIZED, why).into_response()
-        }
-    };
-    ([(header::WWW_AUTHENTICATE, "Bearer")], response).into_response()
 }

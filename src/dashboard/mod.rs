@@ -10,18 +10,21 @@ mod overview;
 mod pages;
 mod render;
 mod timeline;
+mod visitor;
 
 use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
+use axum::handler::Handler;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use axum::routing::{get, post};
+use axum::routing::{MethodRouter, get};
 use axum::{Router, middleware};
+use nightdesk_core::people::Role;
 
 use self::guard::Guard;
 use self::render::Refusal;
-use crate::admin::{self, Shared};
+use crate::admin::{self, About, Needs, Shared, Verb};
 use crate::api_error::ApiError;
 use crate::app::App;
 use crate::telemetry;
@@ -34,25 +37,62 @@ const ASSETS: [(&str, &str, &str); 3] = [
     ("icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];
 
+/// A page, or what a button does.
+pub struct PageRoute {
+    pub verb: Verb,
+    pub path: &'static str,
+    pub needs: Needs,
+    handler: MethodRouter<Arc<App>>,
+}
+
+fn page<T: 'static>(
+    verb: Verb,
+    path: &'static str,
+    needs: Needs,
+    handler: impl Handler<T, Arc<App>>,
+) -> PageRoute {
+    PageRoute {
+        verb,
+        path,
+        needs,
+        handler: verb.serve(handler),
+    }
+}
+
+/// They call the API's handlers and not its routes, so each says again what it needs.
+#[rustfmt::skip]
+pub fn routes() -> Vec<PageRoute> {
+    use About::{Delivery, Everything, OwnAgents, Request, Run, Trigger};
+    use Role::{Approver, Operator, Viewer};
+    use Verb::{Get, Post};
+    vec![
+        page(Get, "/", Needs(Viewer, OwnAgents), overview::show),
+        page(Get, "/runs", Needs(Viewer, OwnAgents), pages::runs),
+        page(Get, "/runs/{id}", Needs(Viewer, Run), pages::run),
+        page(Get, "/runs/{id}/prompts/{index}", Needs(Viewer, Run), pages::prompt),
+        page(Post, "/runs/{id}/steer", Needs(Operator, Run), actions::steer),
+        page(Post, "/runs/{id}/cancel", Needs(Operator, Run), actions::cancel),
+        page(Post, "/runs/{id}/retry", Needs(Operator, Run), actions::retry),
+        page(Post, "/approvals/{id}", Needs(Approver, Request), actions::decide),
+        page(Get, "/triggers", Needs(Viewer, OwnAgents), pages::triggers),
+        page(Post, "/triggers/{name}/fire", Needs(Operator, Trigger), actions::fire),
+        page(Post, "/pause", Needs(Approver, OwnAgents), actions::pause),
+        page(Post, "/resume", Needs(Approver, OwnAgents), actions::resume),
+        page(Get, "/outbox", Needs(Viewer, OwnAgents), pages::outbox),
+        page(Post, "/outbox/retry", Needs(Operator, OwnAgents), actions::resend),
+        page(Post, "/outbox/{id}/drop", Needs(Operator, Delivery), actions::give_up),
+        page(Get, "/metrics", Needs(Viewer, Everything), metrics),
+    ]
+}
+
 pub async fn router(app: Arc<App>) -> anyhow::Result<Router> {
     let guard = Guard::new(app.clone()).await?;
-    let for_operators = Router::new()
-        .route("/", get(overview::show))
-        .route("/runs", get(pages::runs))
-        .route("/runs/{id}", get(pages::run))
-        .route("/runs/{id}/prompts/{index}", get(pages::prompt))
-        .route("/runs/{id}/steer", post(actions::steer))
-        .route("/runs/{id}/cancel", post(actions::cancel))
-        .route("/runs/{id}/retry", post(actions::retry))
-        .route("/approvals/{id}", post(actions::decide))
-        .route("/triggers", get(pages::triggers))
-        .route("/triggers/{name}/fire", post(actions::fire))
-        .route("/pause", post(actions::pause))
-        .route("/resume", post(actions::resume))
-        .route("/outbox", get(pages::outbox))
-        .route("/outbox/retry", post(actions::resend))
-        .route("/outbox/{id}/drop", post(actions::give_up))
-        .route("/metrics", get(metrics))
+    let add = |router: Router<_>, page: PageRoute| {
+        router.route(page.path, page.needs.guard::<Refusal>(page.handler, &app))
+    };
+    let for_people = routes()
+        .into_iter()
+        .fold(Router::new(), add)
         .fallback(async || {
             Refusal(ApiError::new(
                 StatusCode::NOT_FOUND,
@@ -60,8 +100,11 @@ pub async fn router(app: Arc<App>) -> anyhow::Result<Router> {
             ))
         })
         .layer(DefaultBodyLimit::max(admin::MAX_BODY_BYTES))
-        .merge(admin::shared_routes())
-        .layer(middleware::from_fn(guard::require_caller))
+        .merge(admin::shared_routes(&app))
+        .layer(middleware::from_fn_with_state(
+            guard.clone(),
+            login::require_caller,
+        ))
         .with_state(app);
     let for_anyone = ASSETS
         .into_iter()
@@ -70,7 +113,7 @@ pub async fn router(app: Arc<App>) -> anyhow::Result<Router> {
             router.route(&format!("/assets/{name}"), get(asset))
         })
         .with_state(guard.clone());
-    Ok(for_operators
+    Ok(for_people
         .merge(for_anyone)
         .layer(middleware::from_fn_with_state(guard, guard::screen)))
 }

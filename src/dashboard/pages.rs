@@ -12,7 +12,7 @@ use strum::VariantArray;
 
 use super::render::{Page, render};
 use super::timeline::Timeline;
-use crate::admin::{self, DeliveryQuery, Overview, RunQuery, Shared};
+use crate::admin::{self, Access, DeliveryQuery, Overview, RunQuery, Shared};
 use crate::api_error::ApiError;
 
 const PAGE: usize = 50;
@@ -45,7 +45,7 @@ pub struct Filter {
     before: Option<RunId>,
 }
 
-pub async fn runs(app: Shared, Query(filter): Query<Filter>) -> Page {
+pub async fn runs(app: Shared, access: Access, Query(filter): Query<Filter>) -> Page {
     let given = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
     let unknown = |_| ApiError::usage(format!("`{}` is not a run's status", filter.status));
     let status = given(&filter.status).map(|name| name.parse::<Status>());
@@ -61,15 +61,22 @@ pub async fn runs(app: Shared, Query(filter): Query<Filter>) -> Page {
     {
         return Ok(super::actions::to_run(id));
     }
-    let mut runs = admin::runs::list(app.clone(), Query(query)).await?.0;
+    let mut runs = admin::runs::list(app.clone(), access.clone(), Query(query))
+        .await?
+        .0;
     let has_more = runs.len() > PAGE;
     runs.truncate(PAGE);
+    let policy = &app.wiring().components.policy;
+    let triggers = policy
+        .triggers
+        .keys()
+        .filter(|name| access.covers_trigger(name, policy));
     let values = context! {
         has_more,
         runs => Serde(runs),
         filter => Serde(filter),
         statuses => Serde(Status::VARIANTS),
-        triggers => Serde(app.wiring().config.triggers.keys().collect::<Vec<_>>()),
+        triggers => Serde(triggers.collect::<Vec<_>>()),
     };
     Ok(render("runs.html", values))
 }
@@ -127,17 +134,17 @@ pub async fn prompt(app: Shared, Path((id, index)): Path<(RunId, usize)>) -> Pag
     Ok(render("prompt.html", values))
 }
 
-pub async fn triggers(app: Shared) -> Page {
-    let status = Overview::read(&app).await?;
+pub async fn triggers(app: Shared, access: Access) -> Page {
+    let status = Overview::read(&app, &access).await?;
     Ok(render(
         "triggers.html",
         context! { status => Serde(status) },
     ))
 }
 
-pub async fn outbox(app: Shared, Query(mut query): Query<DeliveryQuery>) -> Page {
+pub async fn outbox(app: Shared, access: Access, Query(mut query): Query<DeliveryQuery>) -> Page {
     let (state, limit) = (query.state, *query.limit.get_or_insert(DELIVERIES_SHOWN));
-    let deliveries = admin::outbox::list(app, Query(query)).await?.0;
+    let deliveries = admin::outbox::list(app, access, Query(query)).await?.0;
     let values = context! { limit, state => Serde(state), deliveries => Serde(deliveries) };
     Ok(render("outbox.html", values))
 }

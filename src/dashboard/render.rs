@@ -44,6 +44,7 @@ static PAGES: LazyLock<Environment> = LazyLock::new(|| {
         let found = TEMPLATES.iter().find(|(name, _)| *name == wanted);
         Ok(found.map(|(_, source)| (*source).to_owned()))
     });
+    super::visitor::add_functions(&mut pages);
     pages.add_filter("usd", |dollars: f64| Usd::from(dollars).to_string());
     pages.add_filter("count", count);
     pages.add_filter("millis", millis);
@@ -109,9 +110,4 @@ fn millis(millis: u64) -> String {
         seconds @ 60..3_600 => format!("{} min {} s", seconds / 60, seconds % 60),
         seconds => format!("{} h {} min", seconds / 3_600, seconds / 60 % 60),
     }
-}
-
-pub fn login_page(problem: Option<&str>) -> Response {
-    let page = render("login.html", context! { problem });
-    (StatusCode::UNAUTHORIZED, page).into_response()
 }

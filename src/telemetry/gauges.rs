@@ -6,8 +6,8 @@ use nightdesk_core::intake::HealthStatus;
 use prometheus::{GaugeVec, Opts, Registry, TextEncoder};
 use strum::VariantArray;
 
-use crate::admin::Overview;
 use crate::admin::days::{self, Day};
+use crate::admin::{Access, Overview};
 use crate::app::App;
 use crate::config::Config;
 use crate::meters::register;
@@ -18,7 +18,8 @@ struct Gauges(Registry);
 /// In Prometheus's text format. It answers while the store fails, since that is worth knowing.
 pub async fn scrape(app: &App) -> prometheus::Result<String> {
     let (wiring, meters, gauges) = (app.wiring(), &app.telemetry.meters, Gauges::default());
-    let stored = tokio::try_join!(Overview::read(app), days::latest(app, 1));
+    let all = Access::ALL;
+    let stored = tokio::try_join!(Overview::read(app, &all), days::latest(app, &all, 1));
     if let Ok((overview, days)) = &stored {
         gauges.of_work(overview, app.now());
         gauges.of_sources(overview, &wiring.config);

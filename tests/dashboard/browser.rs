@@ -171,6 +171,14 @@ impl Browser {
         .await;
     }
 
+    pub async fn accept_any_certificate(&self) {
+        self.devtools(
+            "Security.setIgnoreCertificateErrors",
+            json!({ "ignore": true }),
+        )
+        .await;
+    }
+
     pub async fn without_scripts(&self) {
         self.devtools(
             "Emulation.setScriptExecutionDisabled",

@@ -61,6 +61,7 @@ fn clerk(seen: &Seen, gate: &CancellationToken, is_mended: bool) -> Answer {
             "delegate",
             json!({ "agent": "reporter", "task": "Count the returns." }),
         ),
+        0 if about("Remember") => Answer::call("remember", json!({ "text": seen.task })),
         0 if about("Invent") => Answer::call("made_up_tool", json!({})),
         0 if about("Echo") => {
             Answer::call("lookup", json!({ "order": seen.task })).saying(&*seen.task)
@@ -167,6 +168,14 @@ impl Shop {
         let printed = self.daemon.cli(&["dashboard"]).await;
         assert_eq!(printed.code, 0, "{printed:#?}");
         printed.stdout.trim().to_owned()
+    }
+
+    pub async fn token_of(&self, person: &str) -> String {
+        let printed = self
+            .daemon
+            .json(&["dashboard", "--as", person, "--token"])
+            .await;
+        printed["token"].as_str().unwrap().to_owned()
     }
 
     /// Logged in, and on the overview.

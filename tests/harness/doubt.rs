@@ -56,7 +56,10 @@ async fn every_commit_of_a_run_may_fail_before_or_after_it_is_made() {
             app.now(),
             json!({ "text": "go" }),
         );
-        let Ok(Receipt::Stored { run }) = app.intake("hook").fire(event.into(), Mode::Live).await
+        let Ok(Receipt::Stored { run }) = app
+            .intake("hook")
+            .fire(event.into(), Mode::Live, None)
+            .await
         else {
             panic!("no run was stored")
         };

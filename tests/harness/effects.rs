@@ -230,7 +230,10 @@ async fn a_panic_fails_its_run_and_goes_no_further() {
         app.now(),
         json!({ "text": "go" }),
     );
-    let Ok(Receipt::Stored { run }) = app.intake("hook").fire(event.into(), Mode::Live).await
+    let Ok(Receipt::Stored { run }) = app
+        .intake("hook")
+        .fire(event.into(), Mode::Live, None)
+        .await
     else {
         panic!("no run was stored");
     };

@@ -12,6 +12,7 @@ mod inbox;
 pub mod letter;
 mod mailbox;
 pub mod office;
+mod people;
 mod providers;
 mod quotes;
 pub mod relays;

@@ -24,6 +24,10 @@ pub fn own_thread(agent: &str, run: RunId) -> Key {
     Key::new("thread").and(agent).and("run").and(run)
 }
 
+pub fn agent_of_thread(thread: &Key) -> Option<&str> {
+    thread.as_str().strip_prefix("thread/")?.split('/').next()
+}
+
 pub fn history(thread: &Key) -> Key {
     Key::new("thread-history").and(thread)
 }

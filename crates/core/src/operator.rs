@@ -16,10 +16,13 @@ pub fn cancel(run: RunId, by: &str) -> Vec<Op> {
 }
 
 /// The same run goes on, with fresh limits.
-pub fn retry(run: RunId, limits: Limits, env: &Env) -> Vec<Op> {
+pub fn retry(run: RunId, limits: Limits, by: &str, env: &Env) -> Vec<Op> {
     let mut entry = Entry {
         at: env.now,
-        record: Record::Retried { limits },
+        record: Record::Retried {
+            limits,
+            by: Some(by.to_owned()),
+        },
     };
     vec![Op::Reopen {
         run,

@@ -136,7 +136,7 @@ pub struct AgentPolicy {
 }
 
 impl AgentPolicy {
-    fn helpers(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn helpers(&self) -> impl Iterator<Item = &String> {
         self.delegates.iter().chain(&self.reviewer)
     }
 }

@@ -41,9 +41,15 @@ impl TriggerIntake {
     }
 
     /// Starts a run by hand.
-    pub async fn fire(&self, submission: Submission, mode: Mode) -> Result<Receipt, StoreError> {
+    pub async fn fire(
+        &self,
+        submission: Submission,
+        mode: Mode,
+        by: Option<String>,
+    ) -> Result<Receipt, StoreError> {
         let policy = self.policy();
-        let (trigger, incoming) = self.incoming(submission, &policy, !mode.is_test()).await?;
+        let (trigger, mut incoming) = self.incoming(submission, &policy, !mode.is_test()).await?;
+        incoming.by = by;
         self.decider
             .transact(|facts, env| intake::fire(&incoming, trigger, mode, &policy, facts, env))
             .await

@@ -16,6 +16,8 @@ use crate::submission::{Dedupe, Quote, Submission, Twin};
 use crate::{journal, keys};
 
 pub struct Incoming {
+    /// Who fired the trigger by hand.
+    pub by: Option<String>,
     pub(super) event: Arc<Event>,
     pub(super) layout: Layout,
     pub(super) dedupe: Option<Dedupe>,
@@ -55,6 +57,7 @@ impl Incoming {
             event.sender = sender;
         }
         Self {
+            by: None,
             layout: (policy.layout)(&event),
             cursor: cursor.map(|cursor| Op::put(keys::cursor(&event.trigger), &cursor, None)),
             event: Arc::new(event),

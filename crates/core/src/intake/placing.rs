@@ -127,6 +127,7 @@ impl Placing<'_> {
             audience: audience(event, layout, rendered.thread.as_ref().or(alone.as_ref())),
             event_at,
             files,
+            by: self.incoming.by.clone(),
             ..Arrival::new(event.clone(), rendered.task.clone(), rendered.untrusted)
         };
         (arrival, blobs)

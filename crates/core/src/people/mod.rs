@@ -3,6 +3,7 @@
 mod pause;
 mod person;
 mod quote;
+mod reach;
 mod request;
 mod roster;
 mod typed;
@@ -11,5 +12,5 @@ pub use pause::{HELD, Pause, Target, is_held};
 pub use person::{People, Person, Rights, Role, agents_of};
 pub use quote::{quote, visible};
 pub use request::{AnswerError, Request, RequestKind, answer, read_reply};
-pub use roster::{Enrolment, LINK_SECRET, approver_by_mail, enrol};
+pub use roster::{Enrolment, LINK_SECRET, approver_by_mail, enrol, salt_of};
 pub use typed::typed_lines;

@@ -99,7 +99,7 @@ pub struct Person {
     pub telegram: Option<i64>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct People(pub Vec<Person>);
 
 impl People {

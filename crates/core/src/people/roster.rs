@@ -65,6 +65,16 @@ fn enrol_one(person: &Person, fresh: &str, facts: &Facts) -> Decided<Vec<Op>> {
     Ok(ops)
 }
 
+/// A person whom no daemon has enrolled yet is enrolled now.
+pub fn salt_of(person: &Person, fresh: &str, facts: &Facts) -> Decided<Change<String>> {
+    Ok(
+        match facts.document::<Enrolment>(&keys::person(&person.name))? {
+            Some(known) => Change::none(known.salt),
+            None => Change::new(enrol_one(person, fresh, facts)?, fresh.to_owned()),
+        },
+    )
+}
+
 /// The journal's name for an authenticated `sender` who may decide and reply for the run, or why they may not.
 ///
 /// While the config lists nobody, those whom the approvers' channels write to may, unless they were once listed.

@@ -29,6 +29,9 @@ pub struct Arrival {
     pub files: Vec<Media>,
     #[serde(default)]
     pub mode: Mode,
+    /// Who fired the trigger by hand.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_before: Option<Timestamp>,
     /// Replaces the agent's own `output` schema.
@@ -57,6 +60,7 @@ impl Arrival {
             untrusted,
             files: Vec::new(),
             mode: Mode::Live,
+            by: None,
             not_before: None,
             output: None,
             lineage: None,

@@ -123,6 +123,8 @@ pub enum Record {
     Ended(Ending),
     Retried {
         limits: Limits,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
     },
 }
 

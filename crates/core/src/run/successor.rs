@@ -91,6 +91,7 @@ pub fn successor(state: &State, workspace: Place, id: RunId, kind: Successor) ->
             Successor::Fork { is_live: false, .. } => Mode::Dry,
             _ => source.mode,
         },
+        by: None,
         not_before: match &kind {
             FollowUp { due, .. } => Some(*due),
             _ => None,

@@ -62,6 +62,13 @@ pub async fn list(
     Ok(memories)
 }
 
+pub async fn find(store: &(dyn Store + 'static), id: &str) -> Result<Option<Memory>, StoreError> {
+    match store.document::<Key>(&keys::memory_id(id.trim())).await? {
+        Some(key) => store.document(&key).await,
+        None => Ok(None),
+    }
+}
+
 /// Says whether there was such a memory.
 pub async fn forget(store: &dyn Store, id: &str) -> Result<bool, StoreError> {
     let pointer = keys::memory_id(id.trim());

@@ -175,7 +175,7 @@ impl State {
                 self.conversation.mark_handed_on(self.batch.is_some());
                 self.attempt.ending = Some(ending);
             }
-            Record::Retried { limits } => self.retry(limits),
+            Record::Retried { limits, .. } => self.retry(limits),
         }
         if !self.conversation.cut_texts().is_empty() {
             self.offer_reader();

@@ -320,7 +320,7 @@ impl Daemon {
 
     pub fn retry(&self, run: RunId) {
         self.world
-            .write(operator::retry(run, LIMITS, &self.world.env()))
+            .write(operator::retry(run, LIMITS, "ann", &self.world.env()))
             .unwrap();
     }
 
