@@ -92,8 +92,10 @@ pub fn openapi() -> serde_json::Value {
     openapi::document(&routes())
 }
 
-async fn describe(_: Shared) -> Reply<serde_json::Value> {
-    Ok(axum::Json(openapi()))
+async fn describe(_: Shared) -> Reply<serde_json::Map<String, serde_json::Value>> {
+    Ok(axum::Json(
+        openapi().as_object().cloned().unwrap_or_default(),
+    ))
 }
 
 #[rustfmt::skip]

@@ -25,6 +25,7 @@ pub mod operator;
 pub mod outbox;
 pub mod people;
 pub mod permission;
+mod person;
 pub mod policy;
 pub mod problems;
 pub mod ranking;

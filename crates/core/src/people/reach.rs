@@ -1,11 +1,32 @@
-//! Which parts of the config are those of a person who is limited to some agents.
+//! Which runs, and which parts of the config, are those of a person who is limited to some agents.
 
 use super::pause::Target;
-use super::person::{Rights, Role};
+use crate::facts::{Decided, Facts};
+use crate::id::RunId;
 use crate::keys;
+use crate::person::{Rights, Role};
 use crate::policy::{Policy, team};
 
+/// The run's own agent, and then those of the runs above it.
+pub fn agents_of(run: RunId, facts: &Facts) -> Decided<Vec<&str>> {
+    let (mut agents, mut next) = (Vec::new(), facts.run(run)?);
+    while let Some(row) = next {
+        agents.push(row.agent.as_str());
+        next = row.parent.map_or(Ok(None), |parent| facts.run(parent))?;
+    }
+    Ok(agents)
+}
+
 impl Rights {
+    /// A sub-agent's run also belongs to the agents of the runs above it.
+    pub fn covers_run(&self, run: RunId, facts: &Facts) -> Decided<bool> {
+        Ok(!self.is_limited() || agents_of(run, facts)?.iter().any(|it| self.covers(it)))
+    }
+
+    pub fn may_for_run(&self, role: Role, run: RunId, facts: &Facts) -> Decided<bool> {
+        Ok(self.role >= role && self.covers_run(run, facts)?)
+    }
+
     pub fn covers_trigger(&self, name: &str, policy: &Policy) -> bool {
         let trigger = policy.triggers.get(name);
         !self.is_limited() || trigger.is_some_and(|it| self.covers(&it.agent))

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::person::{People, Person, Rights, Role, agents_of};
+use super::reach::agents_of;
 use crate::env::Change;
 use crate::facts::{Decided, Facts};
 use crate::id::RunId;
 use crate::keys;
+use crate::person::{People, Person, Rights, Role};
 use crate::policy::Policy;
 use crate::store::Op;
 

@@ -5,9 +5,6 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::facts::{Decided, Facts};
-use crate::id::RunId;
-
 /// Each role may do all that those before it may.
 #[derive(
     Clone,
@@ -55,17 +52,8 @@ impl Rights {
         self.agents.as_ref().is_none_or(|own| own.contains(listed))
     }
 
-    /// A sub-agent's run also belongs to the agents of the runs above it.
-    pub fn covers_run(&self, run: RunId, facts: &Facts) -> Decided<bool> {
-        Ok(!self.is_limited() || agents_of(run, facts)?.iter().any(|it| self.covers(it)))
-    }
-
     pub fn may(&self, role: Role, agent: &str) -> bool {
         self.role >= role && self.covers(agent)
-    }
-
-    pub fn may_for_run(&self, role: Role, run: RunId, facts: &Facts) -> Decided<bool> {
-        Ok(self.role >= role && self.covers_run(run, facts)?)
     }
 
     /// Whether there is a request that these rights can decide, and `other` cannot.
@@ -77,16 +65,6 @@ impl Rights {
                 None => kept.is_limited(),
             })
     }
-}
-
-/// The run's own agent, and then those of the runs above it.
-pub fn agents_of(run: RunId, facts: &Facts) -> Decided<Vec<&str>> {
-    let (mut agents, mut next) = (Vec::new(), facts.run(run)?);
-    while let Some(row) = next {
-        agents.push(row.agent.as_str());
-        next = row.parent.map_or(Ok(None), |parent| facts.run(parent))?;
-    }
-    Ok(agents)
 }
 
 #[derive(Clone, Debug, PartialEq)]
