@@ -140,7 +140,7 @@ async fn every_page_shows_its_facts_and_fits_a_desktop_and_a_phone() {
         }
         browser.photograph(name).await;
     };
-    look("login", "/runs", &["nightdesk dashboard"]).await;
+    look("login", "/", &["nightdesk dashboard"]).await;
     browser.fill("token", &format!("{TOKEN}{ENTER}")).await;
     browser.sees("Nothing needs you").await;
 
