@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use nightdesk_core::people::AnswerError;
+use nightdesk_core::people::{AnswerError, ReplyError};
 use nightdesk_core::store::StoreError;
 use serde_json::json;
 
@@ -57,6 +57,19 @@ impl From<AnswerError> for ApiError {
         match error {
             AnswerError::NotOpen(_) => Self::new(StatusCode::NOT_FOUND, error),
             AnswerError::Unfit(_) => Self::usage(error),
+            AnswerError::Outdated(_) => Self::new(StatusCode::CONFLICT, error),
+        }
+    }
+}
+
+impl From<ReplyError> for ApiError {
+    fn from(error: ReplyError) -> Self {
+        match error {
+            ReplyError::NoSuchRun(_) => Self::new(StatusCode::NOT_FOUND, error),
+            ReplyError::Blank | ReplyError::TooLong => Self::usage(error),
+            ReplyError::Test | ReplyError::NoWayBack(_) | ReplyError::Repeated => {
+                Self::new(StatusCode::CONFLICT, error)
+            }
         }
     }
 }

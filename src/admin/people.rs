@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::StatusCode;
+use nightdesk_core::env::Change;
 use nightdesk_core::id::RunId;
 use nightdesk_core::keys;
 use nightdesk_core::people::{self, Pause, Request, Target};
@@ -11,6 +12,7 @@ use nightdesk_core::store::{Key, Op, StoreError};
 use nightdesk_tools::recall::memory::{self, Memory};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Access, Caller, Reply, Shared};
 use crate::api_error::ApiError;
@@ -19,8 +21,11 @@ use crate::app::App;
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Choice {
     pub decision: Decision,
-    /// An answer, a draft's new text, or a note with a denial.
+    /// An answer, a draft's new text, or a note for the model on an approval or a denial.
     pub text: Option<String>,
+    /// All the arguments of an approved call, in place of the model's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::EnumString)]
@@ -69,10 +74,14 @@ pub async fn decide(
     Caller(by): Caller,
     Json(choice): Json<Choice>,
 ) -> Reply<Request> {
-    let answer = Answer::new(id, choice.decision, choice.text, &by);
+    let answer = Answer {
+        arguments: choice.arguments,
+        ..Answer::new(id, choice.decision, choice.text, &by)
+    };
+    let policy = &app.wiring().components.policy;
     Ok(Json(
         app.decider
-            .transact(|facts, env| people::answer(&answer, facts, env))
+            .transact(|facts, env| people::answer(&answer, policy, facts, env))
             .await??,
     ))
 }
@@ -87,10 +96,15 @@ pub async fn pause(
         target: permitted(&app, &access, target(&app, order).await)?,
         by,
         since: app.now(),
+        spares: None,
     };
     // It would replace a restore's pause, which holds more.
     if pause.target != Target::All || !app.is_held().await? {
-        app.decider.write([pause.begin()]).await?;
+        let policy = &app.wiring().components.policy;
+        let begun = app.decider.transact(|facts, env| {
+            people::pause(&pause, policy, facts, env).map(|ops| Change::new(ops, ()))
+        });
+        begun.await?;
     }
     Ok(Json(pause.target))
 }

@@ -69,6 +69,15 @@ pub enum Command {
     Approve {
         /// The request's id
         id: String,
+        /// A note for the model
+        #[arg(value_name = "NOTE", conflicts_with = "note")]
+        text: Option<String>,
+        /// The same, as a flag
+        #[arg(long)]
+        note: Option<String>,
+        /// Change one argument of the call; may be repeated
+        #[arg(long, value_name = "NAME=VALUE")]
+        set: Vec<String>,
     },
     /// Refuse a call, drop a draft, or decline a question
     Deny {
@@ -86,6 +95,14 @@ pub enum Command {
         /// The request's id
         id: String,
         /// The answer
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Send your own words to a run's sender, in the same thread
+    Reply {
+        /// The id of a run in that conversation
+        run: RunId,
+        /// What the sender gets
         #[arg(allow_hyphen_values = true)]
         text: String,
     },

@@ -19,6 +19,7 @@ mod print;
 mod reference;
 mod reference_config;
 mod replay;
+mod request;
 mod runs;
 mod same_config;
 mod setup;
@@ -149,13 +150,19 @@ async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
         Command::Eval(options) => eval::run(cli, options).await,
         Command::Outbox(command) => outbox::run(cli, command).await,
         Command::Approvals(ApprovalsCommand::List) => people::list(cli).await,
-        Command::Approve { id } => people::decide(cli, &id, Decision::Approved, None).await,
+        Command::Approve {
+            id,
+            note,
+            text,
+            set,
+        } => people::approve(cli, &id, note.or(text), &set).await,
         Command::Deny { id, note, text } => {
             people::decide(cli, &id, Decision::Denied, note.or(text)).await
         }
         Command::Answer { id, text } => {
             people::decide(cli, &id, Decision::Answered, Some(text)).await
         }
+        Command::Reply { run, text } => people::reply(cli, run, text).await,
         Command::Pause(target) => people::pause(cli, target).await,
         Command::Resume(target) => people::resume(cli, target).await,
         Command::TrustWorkspace { agent } => people::trust_workspace(cli, &agent).await,

@@ -1,13 +1,15 @@
 //! Commands with which a person decides.
 
 use anyhow::Result;
-use nightdesk_core::people::{Request, Target};
+use nightdesk_core::id::RunId;
+use nightdesk_core::people::{AnswerError, Request, Target, with_changes};
 use nightdesk_core::run::Decision;
 
+use super::Invocation;
 use super::args::TargetWords;
 use super::client::segment;
-use super::{Invocation, print};
-use crate::admin::{Choice, PauseOrder, TargetKind};
+use super::request::describe;
+use crate::admin::{Choice, PauseOrder, Replied, TargetKind, Words};
 use crate::api_error::ApiError;
 
 pub async fn list(cli: &Invocation) -> Result<()> {
@@ -19,40 +21,27 @@ pub async fn list(cli: &Invocation) -> Result<()> {
     Ok(())
 }
 
-/// Nothing is cut: this is what the person decides on.
-fn describe(request: &Request) -> String {
-    let Request {
-        id,
-        kind,
-        agent,
-        title,
-        ..
-    } = request;
-    let what = match &request.tool {
-        Some(tool) => format!("{tool} {}", request.exact_arguments()),
-        None => print::quoted(request.text.as_deref().unwrap_or_default()),
+pub async fn approve(
+    cli: &Invocation,
+    id: &str,
+    note: Option<String>,
+    changes: &[String],
+) -> Result<()> {
+    let mut arguments = None;
+    if !changes.is_empty() {
+        let requests: Vec<Request> = cli.client().await?.get("approvals", &()).await?;
+        let request = (requests.iter())
+            .find(|it| Request::key(&it.id) == Request::key(id))
+            .ok_or_else(|| ApiError::from(AnswerError::NotOpen(id.to_owned())))?;
+        let changes = Vec::from_iter(changes.iter().map(String::as_str));
+        arguments = Some(with_changes(request, &changes).map_err(ApiError::usage)?);
+    }
+    let choice = Choice {
+        decision: Decision::Approved,
+        text: note,
+        arguments,
     };
-    let restored = match request.is_restored {
-        true => "It comes from a backup, and may have been approved since.\n",
-        false => "",
-    };
-    let why = request
-        .why
-        .as_ref()
-        .map(|why| format!("Asked because {}. ", print::inline(why)))
-        .unwrap_or_default();
-    let files: String = request
-        .file_names()
-        .iter()
-        .map(|name| format!("With the file {name}\n"))
-        .collect();
-    let body = format!(
-        "{what}\n{files}{restored}{why}It expires {}.",
-        print::time(request.expires)
-    )
-    .replace('\n', "\n    ");
-    let title = print::inline(title);
-    format!("{id}  {kind} for {agent}: {title}\n    {body}\n\n")
+    send(cli, id, &choice).await
 }
 
 pub async fn decide(
@@ -61,14 +50,31 @@ pub async fn decide(
     decision: Decision,
     text: Option<String>,
 ) -> Result<()> {
+    let choice = Choice {
+        decision,
+        text,
+        arguments: None,
+    };
+    send(cli, id, &choice).await
+}
+
+async fn send(cli: &Invocation, id: &str, choice: &Choice) -> Result<()> {
     let path = format!("approvals/{}", segment(id));
-    let request: Request = cli
-        .client()
-        .await?
-        .post(&path, &Choice { decision, text })
-        .await?;
+    let request: Request = cli.client().await?.post(&path, choice).await?;
     cli.out.either(&request, || {
         format!("Recorded. Run {} goes on.", request.run)
+    });
+    Ok(())
+}
+
+pub async fn reply(cli: &Invocation, run: RunId, text: String) -> Result<()> {
+    let path = format!("runs/{run}/reply");
+    let replied: Replied = cli.client().await?.post(&path, &Words { text }).await?;
+    cli.out.either(&replied, || {
+        format!(
+            "It is in the outbox, for {}.",
+            replied.channels.join(" and ")
+        )
     });
     Ok(())
 }

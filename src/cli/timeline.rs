@@ -127,11 +127,18 @@ impl Timeline {
                     json!(answer.decision),
                     short(answer.text.as_deref().unwrap_or_default()),
                 );
+                let changed = answer.arguments.as_ref();
+                let with = changed.map(|it| format!("with {} ", short(&it.to_string())));
+                let (by, with) = (&answer.by, with.unwrap_or_default());
                 (
                     "decided",
-                    format!("{} by {} {text}", decision.as_str()?, answer.by),
+                    format!("{} by {by} {with}{text}", decision.as_str()?),
                 )
             }
+            Record::PersonReplied(reply) => (
+                "replied",
+                format!("by {}: {}", reply.by, short(&reply.text)),
+            ),
             Record::Delegated {
                 child,
                 agent,

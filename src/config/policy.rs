@@ -217,6 +217,10 @@ impl DeclaredTool for Declared {
         self.0.binding(event)
     }
 
+    fn bound(&self, event: &Event) -> Value {
+        self.0.bound(event)
+    }
+
     fn next_opening(&self, now: Timestamp) -> Option<Timestamp> {
         self.0.window()?.next_opening(now)
     }

@@ -73,8 +73,9 @@ async fn decide(
         text.map(|text| text.replace("\r\n", "\n")),
         "link",
     );
+    let policy = &app.wiring().components.policy;
     app.decider
-        .transact(|facts, env| answer(&given, facts, env))
+        .transact(|facts, env| answer(&given, policy, facts, env))
         .await??;
     let notice = match decision {
         Decision::Approved => "Approved. The run goes on.",
@@ -100,12 +101,14 @@ enum Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
+        let text = self.to_string();
         let (status, notice) = match self {
             Self::Answer(AnswerError::NotOpen(_)) => (
                 StatusCode::NOT_FOUND,
                 "This link is used up, expired or wrong.",
             ),
-            Self::Answer(AnswerError::Unfit(why)) => (StatusCode::BAD_REQUEST, why),
+            Self::Answer(AnswerError::Unfit(_)) => (StatusCode::BAD_REQUEST, &*text),
+            Self::Answer(AnswerError::Outdated(_)) => (StatusCode::CONFLICT, &*text),
             Self::Store(_) => (
                 StatusCode::SERVICE_UNAVAILABLE,
                 "The daemon cannot reach its store. Try again soon.",

@@ -15,7 +15,7 @@ const LAYERS: [(&str, &[&str]); 9] = [
     ("store", &["core", "host"]),
     ("models", &["core", "host"]),
     ("tools", &["core", "host"]),
-    ("channels", &["core", "host"]),
+    ("channels", &["core", "host", "triggers"]),
     ("triggers", &["core", "host"]),
     ("forges", &["core", "host", "tools", "channels"]),
 ];

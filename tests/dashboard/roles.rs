@@ -20,6 +20,8 @@ const ROUTES: &[(&str, Role)] = &[
     ("GET /api/runs", Viewer),
     ("GET /api/runs/{id}", Viewer),
     ("GET /api/runs/{id}/prompts/{index}", Viewer),
+    ("GET /api/runs/{id}/conversation", Viewer),
+    ("POST /api/runs/{id}/reply", Approver),
     ("POST /api/runs/{id}/steer", Operator),
     ("POST /api/runs/{id}/cancel", Operator),
     ("POST /api/runs/{id}/retry", Operator),

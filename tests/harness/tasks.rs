@@ -125,7 +125,7 @@ async fn an_approved_draft_goes_to_the_channel_that_was_shown_or_nowhere() {
             .await;
 
         let run = daemon.ended(&id, "done").await;
-        assert_eq!(b.wait_for_kind("result", 1).await[0]["text"], "Draft.");
+        assert_eq!(b.wait_for_kind("result", 1).await[0]["text"], "Edited.");
         if is_sent {
             assert_eq!(a.wait_for_kind("result", 1).await[0]["text"], "Edited.");
         } else {

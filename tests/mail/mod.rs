@@ -20,6 +20,7 @@ mod saved;
 pub mod sending;
 pub mod servers;
 pub mod sign_in;
+mod taking_over;
 mod unanswered;
 mod wrapped;
 mod writers;

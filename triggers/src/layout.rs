@@ -16,6 +16,7 @@ pub fn of(event: &Event) -> Layout {
         },
         Some(Origin::Mail(mail)) => Layout {
             words: (!mail.automatic).then_some("/text"),
+            bodies: &["/text"],
             noise: Noise {
                 names: owned(&["full_text"]),
                 ..Noise::default()
@@ -24,6 +25,12 @@ pub fn of(event: &Event) -> Layout {
         },
         Some(Origin::GitHub { .. }) => Layout {
             words: event.kind.ends_with(".created").then_some("/comment/body"),
+            bodies: &[
+                "/comment/body",
+                "/review/body",
+                "/pull_request/body",
+                "/issue/body",
+            ],
             noise: Noise {
                 names: owned(&["url", "node_id", "_links", "reactions"]),
                 endings: owned(&["_url"]),

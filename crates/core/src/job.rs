@@ -143,6 +143,8 @@ pub enum FileTask {
     TakeSnapshot(RunId),
     /// Against that run's snapshot. Gives `Text`.
     Diff(RunId),
+    /// What a call of this file tool with these arguments would change. Gives `Text`.
+    DiffOfCall(String, Value),
     /// Gives `Restored`.
     Restore(RunId),
     DropSnapshot(RunId),

@@ -105,6 +105,31 @@ pub fn requests() -> Key {
     Key::new("request")
 }
 
+/// The latest messages of a thread.
+pub fn said_in(thread: &Key) -> Key {
+    Key::new("said").and(thread)
+}
+
+/// The latest messages of one sender to one agent, in any thread.
+pub fn said_by(agent: &str, sender: &str) -> Key {
+    Key::new("said-by").and(agent).and(sender)
+}
+
+/// Each event of the thread changes it.
+pub fn latest_event(thread: &Key) -> Key {
+    Key::new("latest-event").and(thread)
+}
+
+/// The open requests that show what is added to this list of messages.
+pub fn watchers(list: &Key) -> Key {
+    Key::new("watcher").and(list)
+}
+
+/// A person has sent this in answer to that event.
+pub fn replied(event: RunId, content: impl Display) -> Key {
+    Key::new("replied").and(event).and(content)
+}
+
 /// The request that this sender's next words in the conversation answer.
 pub fn question(conversation: &str, sender: &str) -> Key {
     Key::new("question").and(conversation).and(sender)

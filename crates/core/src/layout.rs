@@ -4,10 +4,14 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::event::Event;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layout {
     /// A JSON pointer to what the sender wrote, if the event is a message in a conversation.
     pub words: Option<&'static str>,
+    /// Pointers to where its text may be if it has no `words`, the best first.
+    pub bodies: &'static [&'static str],
     /// Pointers to where a title may be, the best first.
     pub titles: &'static [&'static str],
     pub noise: Noise,
@@ -15,6 +19,29 @@ pub struct Layout {
     pub is_from_a_group: bool,
     /// It comes from nobody, as a schedule's slot does, so its runs are the agent's own.
     pub is_from_nobody: bool,
+}
+
+impl Layout {
+    /// What the sender wrote, if the event is a message in a conversation.
+    pub fn words<'a>(&self, event: &'a Event) -> Option<&'a str> {
+        first_text(event, self.words.as_slice())
+    }
+
+    pub fn title<'a>(&self, event: &'a Event) -> Option<&'a str> {
+        first_text(event, self.titles)
+    }
+
+    /// What a person would want to read of it.
+    pub fn body(&self, event: &Event) -> String {
+        let text = self.words(event).or_else(|| first_text(event, self.bodies));
+        (text.map(str::to_owned))
+            .or_else(|| self.noise.strip(&event.payload))
+            .unwrap_or_default()
+    }
+}
+
+fn first_text<'a>(event: &'a Event, pointers: &[&str]) -> Option<&'a str> {
+    (pointers.iter()).find_map(|at| event.payload.pointer(at)?.as_str())
 }
 
 /// The keys that a sender adds for machines alone.

@@ -28,6 +28,7 @@ pub mod permission;
 mod person;
 pub mod policy;
 pub mod problems;
+mod quote;
 pub mod ranking;
 pub mod replay;
 pub mod run;

@@ -54,6 +54,11 @@ impl Policy {
             .filter_map(|channel| channel.signature.clone())
     }
 
+    /// The channels of those who decide for this agent.
+    pub fn approvers(&self, agent: &str) -> &[String] {
+        self.agents.get(agent).map_or(&[], |it| &it.approvers)
+    }
+
     /// The agent, and every agent that a run of it can start.
     pub fn team<'a>(&'a self, head: &'a str) -> impl Iterator<Item = &'a AgentPolicy> {
         let team = team(head, |name| Some(self.agents.get(name)?.helpers()));
@@ -332,10 +337,13 @@ pub struct ChannelPolicy {
     pub sends_output: bool,
 }
 
-/// The rules in a tool's own table. Neither does any I/O.
+/// The rules in a tool's own table. None does any I/O.
 pub trait DeclaredTool: Send + Sync {
     /// All that a call takes from `event`, or null if it takes nothing.
     fn binding(&self, event: &Event) -> Value;
+
+    /// The same with the config's own `bind` values: all that the model does not choose.
+    fn bound(&self, event: &Event) -> Value;
 
     /// When its `window` opens, or `None` if it may be called now.
     fn next_opening(&self, now: Timestamp) -> Option<Timestamp>;

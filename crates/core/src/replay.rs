@@ -98,6 +98,7 @@ fn follows(record: &Record, action: &Action, state: &State) -> bool {
             Record::Decided(_)
             | Record::Joined(_)
             | Record::Answered(_)
+            | Record::PersonReplied(_)
             | Record::Returned(_)
             | Record::Locked { .. }
             | Record::Snapshotted { .. }

@@ -82,7 +82,7 @@ pub enum Receipt {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Response {
-    /// The id of the approval or question.
+    /// The id of the approval, question or hand-over.
     pub request: String,
     /// Authenticated, and written like [`Event::sender`].
     pub sender: String,
@@ -90,6 +90,7 @@ pub struct Response {
     pub text: String,
     /// The lines of the mail that they quote, into which they may have typed.
     pub quoted: Vec<String>,
+    pub attachments: Vec<Attachment>,
     /// Where to say how to decide, if the words do not.
     pub origin: MailOrigin,
 }

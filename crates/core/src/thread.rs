@@ -7,7 +7,7 @@ use crate::env::Env;
 use crate::facts::{Decided, Facts};
 use crate::journal::put_json;
 use crate::keys;
-use crate::run::{History, HistoryPart, Log};
+use crate::run::{Contribution, History, HistoryPart, Log};
 use crate::store::{Holder, Key, Op};
 
 /// A run that reads a history just before it expires holds its messages only once it has begun.
@@ -29,6 +29,32 @@ pub fn append(logs: &mut Vec<Log>, part: &HistoryPart, env: &Env) -> Op {
     log.parts += 1;
     logs.push(log);
     write
+}
+
+/// Adds messages that come from no run's conversation.
+pub fn extend(
+    thread: &Key,
+    part: HistoryPart,
+    retention: Duration,
+    facts: &Facts,
+    env: &Env,
+) -> Decided<Vec<Op>> {
+    let key = keys::history(thread);
+    let mut history = history(thread, part.sender.as_ref(), facts)?;
+    let ops = vec![
+        facts.unchanged(&key)?,
+        append(&mut history.logs, &part, env),
+    ];
+    history.add(Contribution {
+        whole_in: None,
+        sender: part.sender,
+        untrusted: false,
+        has_cut: false,
+        files_in: None,
+        files: Vec::new(),
+        needed_until: env.now + retention,
+    });
+    Ok([ops, save(key, &history)].concat())
 }
 
 /// The writes that store a history, and keep what it refers to for as long.

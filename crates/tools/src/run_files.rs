@@ -17,7 +17,7 @@ use nightdesk_host::files::Files;
 use nightdesk_host::workspace::Workspace;
 
 use crate::documents::{self, Source};
-use crate::files::{ReadFile, content_types};
+use crate::files::{self, ReadFile, content_types};
 use crate::snapshot;
 
 #[derive(Clone)]
@@ -99,6 +99,9 @@ impl RunFiles {
                     workspace,
                     &self.snapshot(run),
                 )?));
+            }
+            FileTask::DiffOfCall(tool, arguments) => {
+                return files::write::preview(workspace, &tool, &arguments).map(JobOutput::Text);
             }
             FileTask::Restore(run) => return Ok(JobOutput::Restored(self.restore(workspace, run))),
             FileTask::Pack(limit) => {

@@ -135,12 +135,16 @@ impl Admission {
             return unfit("a mail to the mailbox itself, not one that a group or form passed on");
         }
         self.authenticate(mail.head, mail.route)?;
-        let (origin, text) = (mail.origin(), Content::of(mail.head)?.text);
+        let Content {
+            text, attachments, ..
+        } = Content::of(mail.head)?;
+        let origin = mail.origin();
         Ok(Verdict::Respond(Response {
             request,
             sender: origin.sender(),
             text: quotes::own_words(&text),
             quoted: quotes::answered_lines(&text),
+            attachments,
             origin,
         }))
     }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::placing::{Placing, Start};
+use super::placing::{Placed, Placing, Start};
 use super::rate::Rate;
 use super::seen::Seen;
 use super::{Incoming, answer};
 use crate::env::{Change, Env};
 use crate::facts::{Decided, Facts};
-use crate::id::RunId;
 use crate::outbox::alerts::Alert;
+use crate::people::NewEvent;
 use crate::policy::{Policy, Source, TriggerPolicy};
 use crate::run::{Cause, Ending, Mode};
 use crate::store::{Op, StoreError};
@@ -38,8 +38,8 @@ pub fn admit(
             run: run.to_string(),
         });
     }
-    let (run, ops) = match (
-        answer::as_answer(incoming, trigger, facts, env)?,
+    let placed = match (
+        answer::as_answer(incoming, trigger, policy, facts, env)?,
         incoming.rendered(trigger),
     ) {
         (Some(answered), _) => answered,
@@ -65,11 +65,11 @@ pub fn admit(
             if let Some(StoreError::OverLimit(_)) = facts.refusal() {
                 over_limit(&placing, &rate, facts)?
             } else {
-                let (run, ops) = placing.place(facts)?;
-                (run, [ops, rate.count()].concat())
+                placing.place(facts)?.and(rate.count())
             }
         }
     };
+    let Placed { run, ops, .. } = announce(placed, incoming, trigger, policy, facts, env)?;
     let ops = seen
         .remember(run, incoming, trigger, env)
         .into_iter()
@@ -104,7 +104,7 @@ pub fn fire(
     let Some(rendered) = incoming.rendered(trigger) else {
         return Ok(Change::none(unwanted()));
     };
-    let (run, mut ops) = Placing {
+    let placed = Placing {
         incoming,
         rendered,
         trigger,
@@ -112,6 +112,7 @@ pub fn fire(
         env,
     }
     .start(Start::ByHand(mode));
+    let Placed { run, mut ops, .. } = announce(placed, incoming, trigger, policy, facts, env)?;
     if mode != Mode::Dry {
         ops.extend(seen.remember(run, incoming, trigger, env));
     }
@@ -124,6 +125,27 @@ pub fn fire(
     ))
 }
 
+fn announce(
+    placed: Placed,
+    incoming: &Incoming,
+    trigger: &TriggerPolicy,
+    policy: &Policy,
+    facts: &Facts,
+    env: &Env,
+) -> Decided<Placed> {
+    let Some(arrival) = &placed.message else {
+        return Ok(placed);
+    };
+    let event = NewEvent {
+        run: placed.run,
+        agent: &trigger.agent,
+        arrival,
+        file_bytes: incoming.file_bytes(),
+    };
+    let ops = event.announce(policy, facts, env)?;
+    Ok(placed.and(ops))
+}
+
 fn unwanted() -> Receipt {
     Receipt::Unwanted {
         reason: "the trigger's `when` is false".to_owned(),
@@ -131,7 +153,7 @@ fn unwanted() -> Receipt {
 }
 
 /// Stores a run that waits for room, or else one that is skipped.
-fn over_limit(placing: &Placing, rate: &Rate, facts: &Facts) -> Decided<(RunId, Vec<Op>)> {
+fn over_limit(placing: &Placing, rate: &Rate, facts: &Facts) -> Decided<Placed> {
     let (name, env) = (&placing.incoming.event.trigger, placing.env);
     let (topic, consequence, start, counts) = match rate.later()? {
         Some((time, counts)) => (
@@ -161,8 +183,7 @@ fn over_limit(placing: &Placing, rate: &Rate, facts: &Facts) -> Decided<(RunId, 
         facts,
         env,
     )?;
-    let (run, ops) = placing.start(start);
-    Ok((run, [alert, counts, ops].concat()))
+    Ok(placing.start(start).and(alert).and(counts))
 }
 
 fn backlog_is_full(policy: &Policy, facts: &Facts, env: &Env) -> Decided<Vec<Op>> {

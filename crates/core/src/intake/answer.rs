@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use super::{Incoming, task};
+use super::placing::Placed;
+use super::{Incoming, audience};
 use crate::env::Env;
 use crate::facts::{Decided, Facts};
 use crate::id::RunId;
 use crate::keys;
 use crate::people::{self, Request};
-use crate::policy::TriggerPolicy;
-use crate::run::{Answer, Decision};
+use crate::policy::{Policy, TriggerPolicy};
+use crate::run::{Answer, Arrival, Decision};
 use crate::store::Op;
 
 /// The run that has taken this event as its answer, through another trigger.
@@ -45,14 +46,15 @@ pub(super) fn open_question(incoming: &Incoming, facts: &Facts) -> Decided<Optio
 pub(super) fn as_answer(
     incoming: &Incoming,
     trigger: &TriggerPolicy,
+    policy: &Policy,
     facts: &Facts,
     env: &Env,
-) -> Decided<Option<(RunId, Vec<Op>)>> {
+) -> Decided<Option<Placed>> {
     let event = &incoming.event;
     let (Some(conversation), Some(sender), Some(words)) = (
         &event.conversation,
         &event.sender,
-        task::words(event, &incoming.layout),
+        incoming.layout.words(event),
     ) else {
         return Ok(None);
     };
@@ -60,8 +62,15 @@ pub(super) fn as_answer(
         return Ok(None);
     };
     let (event_at, files, blobs) = incoming.store(request.run, env);
+    let thread = incoming.thread(trigger).ok().flatten();
+    let message = Arrival {
+        audience: audience(event, &incoming.layout, thread.as_ref()),
+        event_at: event_at.clone(),
+        files: files.clone(),
+        ..Arrival::new(event.clone(), None, !trigger.trusts(event))
+    };
     let answer = Answer {
-        untrusted: !trigger.trusts(event),
+        untrusted: message.untrusted,
         files,
         event: Some(event_at),
         ..Answer::new(
@@ -71,14 +80,15 @@ pub(super) fn as_answer(
             sender,
         )
     };
-    let answered = people::answer(&answer, facts, env)?;
+    let answered = people::answer(&answer, policy, facts, env)?;
     let taken = Op::put(
         keys::answer(conversation, &event.id),
         &request.run,
         Some(env.now + Duration::from_hours(24)),
     );
-    Ok(answered
-        .value
-        .is_ok()
-        .then(|| (request.run, [blobs, answered.ops, vec![taken]].concat())))
+    Ok(answered.value.is_ok().then(|| Placed {
+        run: request.run,
+        ops: [blobs, answered.ops, vec![taken]].concat(),
+        message: Some(message),
+    }))
 }

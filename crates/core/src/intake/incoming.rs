@@ -69,6 +69,10 @@ impl Incoming {
         }
     }
 
+    pub(super) fn file_bytes(&self) -> usize {
+        self.attachments.iter().map(|it| it.content.len()).sum()
+    }
+
     pub fn has_quote(&self) -> bool {
         self.quote.is_some()
     }

@@ -34,9 +34,16 @@ pub(super) enum Start {
     ByHand(Mode),
 }
 
+/// The run that an event starts, joins or answers, and the writes that do so.
+pub(super) struct Placed {
+    pub run: RunId,
+    pub ops: Vec<Op>,
+    /// `None` if the event is not to count as a message from its sender.
+    pub message: Option<Arrival>,
+}
+
 impl Placing<'_> {
-    /// The run that the event starts or joins, and the writes that do so.
-    pub fn place(&self, facts: &Facts) -> Decided<(RunId, Vec<Op>)> {
+    pub fn place(&self, facts: &Facts) -> Decided<Placed> {
         let (event, thread) = (&self.incoming.event, self.rendered.thread.as_ref());
         if self.rendered.failure.is_some() {
             return Ok(self.start(Start::Now));
@@ -60,11 +67,12 @@ impl Placing<'_> {
         {
             return Ok(self.join(run));
         }
-        let (fresh, mut ops) = self.start(
+        let mut placed = self.start(
             burst
                 .as_ref()
                 .map_or(Start::Now, |(_, until)| Start::At(*until)),
         );
+        let (fresh, ops) = (placed.run, &mut placed.ops);
         if let Some((key, until)) = burst {
             ops.extend([facts.unchanged(&key)?, Op::put(key, &fresh, Some(until))]);
         }
@@ -72,13 +80,14 @@ impl Placing<'_> {
             .into_iter()
             .filter(|_| self.trigger.on_new == OnNew::Replace);
         ops.extend(replaced.map(|run| Post::Cancel(format!("run {fresh} replaced it")).to(run)));
-        Ok((fresh, ops))
+        Ok(placed)
     }
 
-    pub fn start(&self, start: Start) -> (RunId, Vec<Op>) {
+    pub fn start(&self, start: Start) -> Placed {
         let (id, Incoming { event, layout, .. }) = (self.env.new_id(), self.incoming);
         let (mut arrival, blobs) = self.arrival(id);
         let mut verdict = self.rendered.failure.clone();
+        let is_refused = matches!(start, Start::Never(_));
         match start {
             Start::Now => {}
             Start::At(time) => arrival.not_before = Some(time),
@@ -98,20 +107,25 @@ impl Placing<'_> {
             ..NewRun::default()
         };
         let records = Vec::from_iter(verdict.map(Record::Decided));
-        (
-            id,
-            [journal::enqueue(run, arrival, records, self.env.now), blobs].concat(),
-        )
+        Placed {
+            run: id,
+            message: (!is_refused && !arrival.mode.is_test()).then(|| arrival.clone()),
+            ops: [journal::enqueue(run, arrival, records, self.env.now), blobs].concat(),
+        }
     }
 
-    fn join(&self, run: RunId) -> (RunId, Vec<Op>) {
+    fn join(&self, run: RunId) -> Placed {
         let (arrival, mut ops) = self.arrival(run);
         let mut entry = Entry {
             at: self.env.now,
-            record: Record::Joined(Box::new(arrival)),
+            record: Record::Joined(Box::new(arrival.clone())),
         };
         ops.push(Post::Join(journal::encode(&mut entry, None)).to(run));
-        (run, ops)
+        Placed {
+            run,
+            ops,
+            message: Some(arrival),
+        }
     }
 
     fn arrival(&self, run: RunId) -> (Arrival, Vec<Op>) {
@@ -198,5 +212,13 @@ impl Placing<'_> {
         Ok(facts.run(run)?.is_some_and(|row| {
             !row.status.has_ended() && row.trigger == self.incoming.event.trigger
         }))
+    }
+}
+
+impl Placed {
+    #[must_use]
+    pub fn and(mut self, ops: impl IntoIterator<Item = Op>) -> Self {
+        self.ops.extend(ops);
+        self
     }
 }

@@ -1,22 +1,32 @@
-//! An approver's reply by mail: a decision, or words that are answered with how to decide.
+//! An approver's reply to one of our messages: a decision, or words for the sender of a hand-over.
+//! One that does neither is answered with why.
+
+use std::time::Duration;
 
 use super::bookkeeping::Rejection;
 use crate::env::{Change, Env};
 use crate::event::Origin;
 use crate::facts::{Decided, Facts};
-use crate::message::Message;
+use crate::id::RunId;
+use crate::keys;
+use crate::message::{Kind, Message};
 use crate::outbox::post;
-use crate::people::{self, AnswerError, Request, RequestKind};
+use crate::people::{
+    self, AnswerError, HandOver, Reply, ReplyError, Request, RequestKind, Target, quote,
+};
 use crate::policy::Policy;
 use crate::run::{Answer, Decision};
 use crate::store::{Delivery, DeliveryId, Op};
 use crate::submission::Response;
-use crate::{keys, operator};
 
 /// To one person about one request. It ends a loop with a responder that has no marker.
 const MAX_EXPLANATIONS: i64 = 3;
+const EXPLANATIONS_LAST: Duration = Duration::from_hours(24);
 
-/// Gives the rejection that it stores, if the reply decides nothing.
+/// The writes, and why the reply was not taken, if it was not.
+type Taken = Change<Result<(), String>>;
+
+/// Gives the rejection that it stores, if the reply is not taken.
 pub fn respond(
     trigger: &str,
     response: &Response,
@@ -24,47 +34,71 @@ pub fn respond(
     facts: &Facts,
     env: &Env,
 ) -> Decided<Change<Option<Rejection>>> {
-    let Response {
-        sender,
-        request: id,
-        ..
-    } = response;
-    let refuse = |why: AnswerError, mut ops: Vec<Op>| {
-        let rejection = Rejection::new(
-            &format!("a reply from {sender} to request {id} was not taken: {why}"),
-            env,
-        );
-        ops.push(rejection.store(trigger, env));
-        Ok(Change::new(ops, Some(rejection)))
+    let (sender, id) = (&response.sender, &response.request);
+    let Change { mut ops, value } = match HandOver::run_named_by(id) {
+        Some(run) => to_hand_over(run, response, policy, facts, env)?,
+        None => to_request(response, policy, facts, env)?,
     };
-    let Some(request) = Request::find(id, facts)? else {
-        return refuse(AnswerError::NotOpen(id.clone()), Vec::new());
+    let rejection = value.err().map(|why| {
+        let text = format!("a reply from {sender} to request {id} was not taken: {why}");
+        Rejection::new(&text, env)
+    });
+    ops.extend(rejection.iter().map(|it| it.store(trigger, env)));
+    Ok(Change::new(ops, rejection))
+}
+
+fn refused(why: impl ToString) -> Decided<Taken> {
+    Ok(Change::none(Err(why.to_string())))
+}
+
+fn to_request(response: &Response, policy: &Policy, facts: &Facts, env: &Env) -> Decided<Taken> {
+    let Some(request) = Request::find(&response.request, facts)? else {
+        return refused(AnswerError::NotOpen(response.request.clone()));
     };
-    let by = match people::approver_by_mail(sender, request.run, policy, facts)? {
+    let by = match people::approver_by_mail(&response.sender, request.run, policy, facts)? {
+        Ok(_) if request.awaits_reply.is_some() => return refused("this sender was not asked"),
         Ok(name) => name,
-        Err(why) => return refuse(AnswerError::Unfit(why), Vec::new()),
+        Err(why) => return refused(why),
     };
-    if request.awaits_reply.is_some() {
-        return refuse(AnswerError::Unfit("this sender was not asked"), Vec::new());
-    }
-    let taken = match people::read_reply(request.kind, &response.text) {
-        Some((decision, text)) => {
-            let text = with_typed_lines(text, response, &request, policy);
-            let note = note_on_approval(&request, decision, &text, &by, policy, env);
-            let answer = Answer::new(request.id.clone(), decision, Some(text), &by);
-            let mut taken = people::answer(&answer, facts, env)?;
-            taken.ops.extend(note);
-            taken
-        }
-        None => Change::none(Err(AnswerError::Unfit(
-            "its first line is not just `approve` or `deny`",
-        ))),
+    let mut taken = match read(&request, response, &by, policy, facts)? {
+        Ok(answer) => people::answer(&answer, policy, facts, env)?,
+        Err(why) => Change::none(Err(AnswerError::Unfit(why))),
     };
-    match taken.value {
-        Ok(_) => Ok(Change::new(taken.ops, None)),
-        Err(why @ AnswerError::NotOpen(_)) => refuse(why, Vec::new()),
-        Err(why) => refuse(why, explain(&request, response, policy, facts, env)?),
-    }
+    let (request, why) = match taken.value {
+        Ok(_) => return Ok(Change::new(taken.ops, Ok(()))),
+        Err(why @ AnswerError::NotOpen(_)) => return refused(why),
+        Err(AnswerError::Unfit(why)) => (request, why),
+        Err(AnswerError::Outdated(now)) => (
+            *now,
+            "it was written before a further message came".to_owned(),
+        ),
+    };
+    let advice = request.how_to_reply(&why);
+    (taken.ops).extend(explain(request.run, advice, response, policy, facts, env)?);
+    Ok(Change::new(taken.ops, Err(why)))
+}
+
+fn read(
+    request: &Request,
+    response: &Response,
+    by: &str,
+    policy: &Policy,
+    facts: &Facts,
+) -> Decided<Result<Answer, String>> {
+    let Some((decision, text)) = people::read_reply(request.kind, &response.text) else {
+        let why = "its first line is not just `approve` or `deny`";
+        return Ok(Err(why.to_owned()));
+    };
+    let (changes, note) = match (request.kind, decision) {
+        (RequestKind::Approval, Decision::Approved) => people::changes_in(request, &text),
+        _ => (Vec::new(), text.clone()),
+    };
+    let note = with_typed_lines(note, response, request, policy, facts)?;
+    let arguments = (!changes.is_empty()).then(|| people::with_changes(request, &changes));
+    Ok(arguments.transpose().map(|arguments| Answer {
+        arguments,
+        ..Answer::new(response.request.clone(), decision, Some(note), by)
+    }))
 }
 
 /// What was typed into the quote is never read as a decision, since a stranger's words are there too.
@@ -73,80 +107,94 @@ fn with_typed_lines(
     response: &Response,
     request: &Request,
     policy: &Policy,
-) -> String {
-    // The words around a link count. The link itself is left out of the comparison.
-    let link = policy
-        .daemon
-        .public_url
-        .as_ref()
-        .map(|_| format!("https://{}", request.id));
-    let mails = [request.message(link), request.how_to_reply()].map(|mail| mail.text);
-    let sent: Vec<String> = mails.into_iter().chain(policy.signatures()).collect();
-    match people::typed_lines(&sent.join("\n"), &response.quoted, &request.id) {
-        typed if typed.is_empty() => text,
-        typed => format!(
+    facts: &Facts,
+) -> Decided<String> {
+    let mails = request.sent(facts)?.into_iter().map(|(_, it)| it.text);
+    let sent = Vec::from_iter(mails.chain(policy.signatures())).join("\n");
+    let typed = people::typed_lines(&sent, &response.quoted, &Request::base_id(&request.id));
+    Ok(match typed[..] {
+        [] => text,
+        _ => format!(
             "{text}\n\nTyped into the quoted mail:\n{}",
             typed.join("\n")
         ),
-    }
+    })
 }
 
-/// A denial's note is the call's result. An approved call has a result of its own, which this follows.
-fn note_on_approval(
-    request: &Request,
-    decision: Decision,
-    note: &str,
-    sender: &str,
+fn to_hand_over(
+    run: RunId,
+    response: &Response,
     policy: &Policy,
+    facts: &Facts,
     env: &Env,
-) -> Vec<Op> {
-    let has_model = policy
-        .agents
-        .get(&request.agent)
-        .is_some_and(|agent| agent.model.is_some());
-    let is_approved = request.kind == RequestKind::Approval && decision == Decision::Approved;
-    if !has_model || !is_approved || note.is_empty() {
-        return Vec::new();
-    }
-    let text = format!("The call was approved, with this note:\n{}", note.trim());
-    operator::steer(request.run, sender.to_owned(), &text, env)
+) -> Decided<Taken> {
+    let Some(row) = facts.run(run)? else {
+        return refused(ReplyError::NoSuchRun(run));
+    };
+    let by = match people::approver_by_mail(&response.sender, run, policy, facts)? {
+        Ok(_) if response.origin.automatic => return refused("it is an automatic reply"),
+        Ok(name) => name,
+        Err(why) => return refused(why),
+    };
+    let text = response.text.trim();
+    let why = if people::asks_to_resume(text) {
+        let resumed = row.thread.clone().map(|it| Target::Thread(it).resume());
+        return Ok(Change::new(resumed.into_iter().flatten(), Ok(())));
+    } else if text.contains(&run.to_string()) {
+        // A quote in a form that is not recognised would show the sender what approvers are told.
+        "it holds a part of our own message; send it again without the quote".to_owned()
+    } else {
+        let reply = Reply {
+            run,
+            by: &by,
+            text,
+            files: &response.attachments,
+        };
+        let sent = people::reply(&reply, policy, facts, env)?;
+        match sent.value {
+            Ok(_) => return Ok(Change::new(sent.ops, Ok(()))),
+            Err(why @ ReplyError::Repeated) => return refused(why),
+            Err(why) => why.to_string(),
+        }
+    };
+    let text = format!("Nothing was sent to the sender:\n\n{}", quote(&why));
+    let mut advice = Message::new(Kind::Notice, "Your reply was not sent", text);
+    advice.request = Some(HandOver::reference(run));
+    let ops = explain(run, advice, response, policy, facts, env)?;
+    Ok(Change::new(ops, Err(why)))
 }
 
 fn explain(
-    request: &Request,
+    run: RunId,
+    mut advice: Message,
     to: &Response,
     policy: &Policy,
     facts: &Facts,
     env: &Env,
 ) -> Decided<Vec<Op>> {
-    let key = keys::explained(&request.id, &to.sender);
+    let key = keys::explained(&to.request, &to.sender);
     let so_far: i64 = facts.document(&key)?.unwrap_or_default();
     let readers = |delivery: &Delivery| {
         let channel = policy.channels.get(&delivery.channel);
         channel.map_or(&[][..], |channel| &channel.responders)
     };
     // The `from` of the channel that asked is known to lead back to a mailbox that is watched.
-    let asking = facts.deliveries(request.run)?.iter().filter(|delivery| {
-        let about = delivery
-            .message
-            .parse()
-            .ok()
-            .and_then(|it: Message| it.request);
-        about.is_some_and(|about| about.id == request.id) && !readers(delivery).is_empty()
+    let asking = facts.deliveries(run)?.iter().filter(|delivery| {
+        let message = delivery.message.parse::<Message>().ok();
+        let about = message.and_then(|it| it.request);
+        about.is_some_and(|it| Request::key(&it.id) == Request::key(&to.request))
+            && !readers(delivery).is_empty()
     });
     // A person who was asked through a group's address is told through it too.
     let asking = asking.min_by_key(|delivery| !has(readers(delivery), &to.sender));
     let Some(asking) = asking.filter(|_| so_far < MAX_EXPLANATIONS && !to.origin.automatic) else {
         return Ok(Vec::new());
     };
-    let message = Message {
-        origin: Some(Origin::Mail(to.origin.clone())),
-        ..request.how_to_reply()
-    };
+    advice.origin = Some(Origin::Mail(to.origin.clone()));
     let id = DeliveryId(format!("reply-{}", env.new_id()));
     Ok(vec![
-        Op::put(key, &(so_far + 1), Some(request.expires)),
-        post(id, Some(request.run), &asking.channel, message, env),
+        Op::put(key, &(so_far + 1), Some(env.now + EXPLANATIONS_LAST)),
+        post(id, Some(run), &asking.channel, advice, env),
     ])
 }
 

@@ -39,24 +39,15 @@ pub(super) fn failure(reason: impl Into<String>) -> Box<Ending> {
     Box::new(Ending::new(Cause::Template, reason))
 }
 
-/// What the sender wrote, if the event is a message in a conversation.
-pub(super) fn words<'a>(event: &'a Event, layout: &Layout) -> Option<&'a str> {
-    event.payload.pointer(layout.words?)?.as_str()
-}
-
 pub fn title(
     trigger: Option<&TriggerPolicy>,
     event: &Event,
     layout: &Layout,
     task: Option<&str>,
 ) -> String {
-    let named = layout
-        .titles
-        .iter()
-        .find_map(|at| event.payload.pointer(at)?.as_str());
     let task = task.filter(|_| trigger.is_some_and(|it| it.prompt.is_some()));
-    let title = named
-        .or_else(|| words(event, layout))
+    let title = (layout.title(event))
+        .or_else(|| layout.words(event))
         .or(task)
         .map(|text| excerpt(text, 80));
     title

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::facts::{Decided, Facts};
+use crate::id::RunId;
 use crate::keys;
 use crate::store::{Key, Op};
 
@@ -56,6 +57,9 @@ pub struct Pause {
     pub by: String,
     #[schemars(with = "String")]
     pub since: Timestamp,
+    /// The run that handed the thread over, and still has to finish.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spares: Option<RunId>,
 }
 
 impl Pause {
@@ -65,6 +69,7 @@ impl Pause {
             target: Target::All,
             by: RESTORE.to_owned(),
             since,
+            spares: None,
         }
     }
 

@@ -1,26 +1,26 @@
-//! An approval, question or draft. Answering takes it out of the store, so it is answered once.
-
-use std::fmt::Write;
+//! An approval, question or draft, and the messages that put it to people.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::quote::{SHOWN_BYTES, escaped, is_hidden, is_line_break, quote, visible};
-use crate::env::{Change, Env};
+use super::context::RequestContext;
 use crate::facts::{Decided, Facts};
 use crate::id::RunId;
 use crate::keys;
 use crate::message::{Kind, Message, RequestRef};
-use crate::run::{Answer, Decision, Post};
+use crate::quote::{SHOWN_BYTES, escaped, exact_json, is_hidden, quote, visible};
 use crate::store::{Key, Op};
 use crate::text::cut_middle;
 
+/// Stands between a request's first id and its version.
+const VERSION_MARK: &str = "-V";
 const HOW_TO_REPLY: &str = "reply with nothing but `approve` or `deny` on the first line";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Request {
+    /// It gains `-V2`, `-V3` and so on as further messages come. Only the latest id can approve.
     pub id: String,
     pub kind: RequestKind,
     pub run: RunId,
@@ -30,6 +30,18 @@ pub struct Request {
     pub title: String,
     pub tool: Option<String>,
     pub arguments: Option<Value>,
+    /// The tool's schema, if an approver may change the arguments.
+    #[serde(default)]
+    pub parameters: Option<Value>,
+    #[serde(default)]
+    pub context: RequestContext,
+    /// The lists of messages from which `context.later` comes.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    pub watches: Vec<Key>,
+    /// The id of `context.message`.
+    #[serde(default)]
+    pub event: RunId,
     /// Why a person is asked.
     pub why: Option<String>,
     /// The question or the draft.
@@ -61,8 +73,25 @@ pub enum RequestKind {
 }
 
 impl Request {
+    /// The same for all its versions.
     pub fn key(id: &str) -> Key {
-        keys::requests().and(id.trim().to_uppercase())
+        keys::requests().and(Self::base_id(id))
+    }
+
+    /// The id that its run's journal has.
+    pub fn base_id(id: &str) -> String {
+        let id = id.trim().to_uppercase();
+        id.split(VERSION_MARK).next().unwrap_or_default().to_owned()
+    }
+
+    pub(super) fn version(&self) -> u32 {
+        let version = self.id.split_once(VERSION_MARK);
+        version.and_then(|(_, it)| it.parse().ok()).unwrap_or(1)
+    }
+
+    pub(super) fn next_version(&mut self) {
+        let (base, version) = (Self::base_id(&self.id), self.version() + 1);
+        self.id = format!("{base}{VERSION_MARK}{version}");
     }
 
     /// `None` once it is closed. It may have expired.
@@ -70,19 +99,41 @@ impl Request {
         facts.document(&Self::key(id))
     }
 
+    /// The writes that put it into the store.
+    pub fn open(&self) -> Vec<Op> {
+        let pointers = Self::pointers(&self.id, self.awaits_reply.clone(), &self.watches);
+        let pointers = pointers.map(|key| Op::put(key, &self.id, Some(self.expires)));
+        (pointers.chain([Op::put(Self::key(&self.id), self, None)])).collect()
+    }
+
     /// The writes that take a request out of the store.
-    pub fn close(id: &str, awaits_reply: Option<Key>) -> Vec<Op> {
-        [Self::key(id)]
-            .into_iter()
-            .chain(awaits_reply)
-            .map(Op::Delete)
-            .collect()
+    pub fn close(id: &str, awaits_reply: Option<Key>, watches: &[Key]) -> Vec<Op> {
+        let keys = Self::pointers(id, awaits_reply, watches).chain([Self::key(id)]);
+        keys.map(Op::Delete).collect()
+    }
+
+    /// The documents through which a new event finds it.
+    fn pointers(id: &str, awaits_reply: Option<Key>, watches: &[Key]) -> impl Iterator<Item = Key> {
+        let watcher = move |list| keys::watchers(list).and(Self::base_id(id));
+        watches.iter().map(watcher).chain(awaits_reply)
+    }
+
+    /// The messages about it so far, each with its channel.
+    pub fn sent(&self, facts: &Facts) -> Decided<Vec<(String, Message)>> {
+        let mut sent = Vec::new();
+        for delivery in facts.deliveries(self.run)? {
+            let message: Message = delivery.message.parse()?;
+            let about = message.request.as_ref().map(|it| Self::key(&it.id));
+            if about == Some(Self::key(&self.id)) {
+                sent.push((delivery.channel.clone(), message));
+            }
+        }
+        Ok(sent)
     }
 
     /// As JSON in which no character can hide or reorder another, or end a block of code.
     pub fn exact_arguments(&self) -> String {
-        let json = format!("{:#}", json!(self.arguments));
-        escaped(&json, |c| c != '\n' && is_hidden(c)).replace("```", &"\\u0060".repeat(3))
+        exact_json(&json!(self.arguments))
     }
 
     /// Each on one line, with nothing hidden.
@@ -90,93 +141,157 @@ impl Request {
         (self.files.iter().map(|name| escaped(name, is_hidden))).collect()
     }
 
-    /// For the approvers.
+    /// For the approvers. What they decide on comes first, and what led to it below.
     pub fn message(&self, link: Option<String>) -> Message {
-        let Self {
-            id,
-            agent,
-            run,
-            expires,
-            ..
-        } = self;
-        let tool = self.tool.as_deref().unwrap_or_default();
-        let (shown, quoted) = match &self.text {
-            Some(text) => (visible(text.trim()), quote(text)),
-            None => (self.exact_arguments(), String::new()),
+        let (agent, tool) = (&self.agent, self.tool.as_deref().unwrap_or_default());
+        let (kind, subject) = match self.kind {
+            RequestKind::Approval => (Kind::Approval, format!("Approve {tool} for {agent}?")),
+            RequestKind::Draft => (Kind::Approval, format!("Approve a draft by {agent}?")),
+            RequestKind::Question => (Kind::Question, format!("A question from {agent}")),
         };
-        let (kind, subject, mut text, commands) = match self.kind {
-            RequestKind::Approval => (
-                Kind::Approval,
-                format!("Approve {tool} for {agent}?"),
-                format!(
-                    "`{agent}` wants to call `{tool}` with:\n\n```json\n{}\n```",
-                    cut_middle(&shown, SHOWN_BYTES)
-                ),
-                format!("`nightdesk approve {id}` or `nightdesk deny {id}`"),
-            ),
-            RequestKind::Draft => (
-                Kind::Approval,
-                format!("Approve a draft by {agent}?"),
-                format!("`{agent}` has written this draft:\n\n{quoted}"),
-                format!(
-                    "`nightdesk approve {id}`, `nightdesk answer {id} NEW_TEXT` or `nightdesk deny {id}`"
-                ),
-            ),
-            RequestKind::Question => (
-                Kind::Question,
-                format!("A question from {agent}"),
-                format!("`{agent}` asks:\n\n{quoted}"),
-                format!("`nightdesk answer {id} TEXT`"),
-            ),
-        };
-        if !self.files.is_empty() {
-            let names = quote(&self.file_names().join("\n"));
-            let _ = write!(text, "\n\nThese files go out with it:\n\n{names}");
-        }
-        if let Some(why) = &self.why {
-            let _ = write!(text, "\n\nYou are asked because:\n\n{}", quote(why));
-        }
-        let _ = write!(text, "\n\nRun {run} waits until {expires:.0}. To decide: ");
-        if let Some(link) = &link {
-            let _ = write!(text, "open <{link}>, or use ");
-        }
-        let _ = write!(text, "{commands}.");
-        if shown.len() > SHOWN_BYTES {
-            text += " **Only a part is shown here.** Read all of it first, at the link or with `nightdesk approvals list`.";
-        }
-        if !self.asked.is_empty() && self.kind != RequestKind::Question {
-            let _ = write!(text, " By mail, {HOW_TO_REPLY}.");
-        }
+        let (proposal, is_whole) = self.proposal();
+        let why = (self.why.iter()).map(|why| format!("You are asked because:\n\n{}", quote(why)));
+        let paragraphs = [
+            self.context.about_later_messages(),
+            proposal,
+            self.context.about_the_sender(),
+            self.context.about_the_work(),
+            why.collect(),
+            vec![self.how_to_decide(link.as_deref(), is_whole)],
+        ];
+        let text = paragraphs.concat().join("\n\n");
         let mut message = self.with_fields(Message::new(kind, subject, text));
         message.fields.insert("link".to_owned(), json!(link));
+        (message.fields).insert("context".to_owned(), json!(self.context));
         if self.kind == RequestKind::Draft {
             message.fields.insert("files".to_owned(), json!(self.files));
         }
         message.request = Some(RequestRef {
-            id: id.clone(),
+            id: self.id.clone(),
             link,
         });
         message
     }
 
+    /// Its paragraphs, and whether they hold all of it.
+    fn proposal(&self) -> (Vec<String>, bool) {
+        let (agent, tool) = (&self.agent, self.tool.as_deref().unwrap_or_default());
+        let block =
+            |language, text: &str| format!("```{language}\n{}\n```", cut_middle(text, SHOWN_BYTES));
+        // That of a binary file has no lines, and says less than the arguments do.
+        let diff = (self.context.diff.as_deref()).filter(|diff| diff.contains("\n@@"));
+        let (shown, mut paragraphs) = match (&self.text, diff) {
+            (Some(text), _) => {
+                let heading = match self.kind {
+                    RequestKind::Question => format!("`{agent}` asks:"),
+                    _ => format!("`{agent}` has written this draft:"),
+                };
+                (visible(text.trim()), vec![heading, quote(text)])
+            }
+            (None, Some(diff)) => {
+                let diff = visible(diff.trim_end()).replace("```", "`\u{200b}`\u{200b}`");
+                let heading = format!("`{agent}` wants to make this change with `{tool}`:");
+                (diff.clone(), vec![heading, block("diff", &diff)])
+            }
+            (None, None) => {
+                let arguments = self.exact_arguments();
+                let heading = format!("`{agent}` wants to call `{tool}` with:");
+                (arguments.clone(), vec![heading, block("json", &arguments)])
+            }
+        };
+        if let Some(bound) = self.context.exact_bound() {
+            let heading = "These are bound, and not the model's choice:";
+            paragraphs.extend([heading.to_owned(), block("json", &bound)]);
+        }
+        if !self.files.is_empty() {
+            let names = quote(&self.file_names().join("\n"));
+            paragraphs.extend(["These files go out with it:".to_owned(), names]);
+        }
+        (paragraphs, shown.len() <= SHOWN_BYTES)
+    }
+
+    fn how_to_decide(&self, link: Option<&str>, is_whole: bool) -> String {
+        let (id, run, expires) = (&self.id, self.run, self.expires);
+        let commands = match self.kind {
+            RequestKind::Approval => format!("`nightdesk approve {id}` or `nightdesk deny {id}`"),
+            RequestKind::Draft => format!(
+                "`nightdesk approve {id}`, `nightdesk answer {id} NEW_TEXT` or `nightdesk deny {id}`"
+            ),
+            RequestKind::Question => format!("`nightdesk answer {id} TEXT`"),
+        };
+        let link = link.map(|link| format!("open <{link}>, or use "));
+        let mut text = format!(
+            "Run {run} waits until {expires:.0}. To decide: {}{commands}.",
+            link.unwrap_or_default()
+        );
+        if !is_whole {
+            text += " **Only a part is shown here.** Read all of it first, at the link or with `nightdesk approvals list`.";
+        }
+        if !self.asked.is_empty() && self.kind != RequestKind::Question {
+            text += &format!(" By mail, {HOW_TO_REPLY}.{}", self.how_to_change());
+        }
+        text
+    }
+
+    fn how_to_change(&self) -> &'static str {
+        match self.parameters {
+            Some(_) => " To change an argument, put `NAME = VALUE` on the line below `approve`.",
+            None => "",
+        }
+    }
+
     /// For someone who was asked, and whose reply settled nothing.
-    pub fn how_to_reply(&self) -> Message {
+    pub fn how_to_reply(&self, why: &str) -> Message {
         let Self { id, expires, .. } = self;
         let how = match self.kind {
             RequestKind::Question => "To answer, reply with your words above the quote.".to_owned(),
-            RequestKind::Approval => {
-                format!("To decide, {HOW_TO_REPLY}. Further lines are a note for the agent.")
-            }
+            RequestKind::Approval => format!(
+                "To decide, {HOW_TO_REPLY}.{} Further lines are a note for the agent.",
+                self.how_to_change()
+            ),
             RequestKind::Draft => format!(
                 "To decide, {HOW_TO_REPLY}. Approving sends the draft exactly as it was shown. To send another text, use `nightdesk answer {id} NEW_TEXT`."
             ),
         };
-        let text = format!(
-            "Your reply has decided nothing, and the run waits until {expires:.0}.\n\n{how}"
-        );
-        let mut message = Message::new(Kind::Notice, "How to decide", text);
+        let paragraphs = [
+            vec![
+                format!("Your reply has decided nothing, and the run waits until {expires:.0}."),
+                quote(why),
+            ],
+            self.context.about_later_messages(),
+            vec![how],
+        ];
+        self.notice("How to decide", paragraphs.concat().join("\n\n"))
+    }
+
+    /// For the approvers, once nobody has answered in time.
+    pub fn expiry(&self) -> Message {
+        let consequence = match self.kind {
+            RequestKind::Approval => "The call was not made",
+            RequestKind::Question => "The run goes on without an answer",
+            RequestKind::Draft => {
+                "It was not sent, and `nightdesk reply` can still answer the sender"
+            }
+        };
+        let (what, run) = (self.what(), self.run);
+        let opening = format!("Nobody decided {what} of run {run} in time. {consequence}.");
+        let paragraphs = [vec![opening], self.context.about_the_sender()];
+        let subject = format!("A request from {} has expired", self.agent);
+        let message = self.notice(subject, paragraphs.concat().join("\n\n"));
+        self.with_fields(message)
+    }
+
+    fn what(&self) -> String {
+        match &self.tool {
+            Some(tool) => format!("the call of `{tool}`"),
+            None => format!("the {}", self.kind),
+        }
+    }
+
+    fn notice(&self, subject: impl Into<String>, text: String) -> Message {
+        let mut message = Message::new(Kind::Notice, subject, text);
         message.request = Some(RequestRef {
-            id: id.clone(),
+            id: self.id.clone(),
             link: None,
         });
         message
@@ -206,83 +321,4 @@ impl Request {
             .extend(fields.map(|(name, value)| (name.to_owned(), value)));
         message
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum AnswerError {
-    #[error("nothing waits under the id `{0}`: it is answered, expired or mistyped")]
-    NotOpen(String),
-    #[error("{0}")]
-    Unfit(&'static str),
-}
-
-/// Takes the request out of the store, and posts the answer to its run.
-pub fn answer(
-    answer: &Answer,
-    facts: &Facts,
-    env: &Env,
-) -> Decided<Change<Result<Request, AnswerError>>> {
-    let not_open = || {
-        Ok(Change::none(Err(AnswerError::NotOpen(
-            answer.request.clone(),
-        ))))
-    };
-    let Some(request) = Request::find(&answer.request, facts)?.filter(|it| env.now < it.expires)
-    else {
-        return not_open();
-    };
-    if !facts.is_unfinished(request.run)? {
-        return not_open();
-    }
-    Ok(match fitted(answer.clone(), &request, env) {
-        Err(why) => Change::none(Err(why)),
-        Ok(answer) => {
-            let mut ops = vec![facts.unchanged(&Request::key(&request.id))?];
-            ops.extend(Request::close(&request.id, request.awaits_reply.clone()));
-            ops.push(Post::Answer(answer).to(request.run));
-            Change::new(ops, Ok(request))
-        }
-    })
-}
-
-fn fitted(mut answer: Answer, request: &Request, env: &Env) -> Result<Answer, AnswerError> {
-    answer.request.clone_from(&request.id);
-    answer.text = answer
-        .text
-        .map(|text| env.mask(text.trim()))
-        .filter(|text| !text.is_empty());
-    match (request.kind, answer.decision) {
-        (RequestKind::Approval, Decision::Answered) => {
-            return Err(AnswerError::Unfit(
-                "this is an approval: approve or deny it",
-            ));
-        }
-        (RequestKind::Question, Decision::Approved) => {
-            return Err(AnswerError::Unfit("this is a question: answer or deny it"));
-        }
-        (_, Decision::Answered) if answer.text.is_none() && answer.files.is_empty() => {
-            return Err(AnswerError::Unfit("the answer is blank"));
-        }
-        // Only an answer replaces a draft's text.
-        (RequestKind::Draft, Decision::Approved) => answer.text = None,
-        _ => {}
-    }
-    Ok(answer)
-}
-
-/// What a reply by mail means. A decision is a word alone on its first line, and the rest is a note.
-pub fn read_reply(kind: RequestKind, reply: &str) -> Option<(Decision, String)> {
-    let reply = reply.trim();
-    if kind == RequestKind::Question {
-        return Some((Decision::Answered, reply.to_owned()));
-    }
-    let (line, note) = reply.split_once(is_line_break).unwrap_or((reply, ""));
-    let line = line.trim_end();
-    let word = line.strip_suffix('.').unwrap_or(line.trim_end_matches('!'));
-    let decision = match word.trim_end().to_lowercase().as_str() {
-        "approve" | "approved" | "yes" => Decision::Approved,
-        "deny" | "denied" | "no" => Decision::Denied,
-        _ => return None,
-    };
-    Some((decision, note.trim().to_owned()))
 }

@@ -82,6 +82,13 @@ pub struct EventRef {
     pub noise: Noise,
 }
 
+impl EventRef {
+    /// Made when the event came, so it orders events.
+    pub fn id(&self) -> RunId {
+        self.blob.parse().unwrap_or(self.owner)
+    }
+}
+
 /// What a task must still pass before a model sees it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -21,6 +21,8 @@ pub struct Batch {
 pub struct Slot {
     pub call: ToolCall,
     pub stage: Stage,
+    /// The arguments that an approver gave in place of the model's.
+    pub changed: Option<Value>,
     /// The arguments that the `before_tool` hook let pass.
     pub vetted: Option<Value>,
     pub is_reviewed: bool,
@@ -50,6 +52,7 @@ impl Batch {
         let slot = |call| Slot {
             call,
             stage: Stage::Ready,
+            changed: None,
             vetted: None,
             is_reviewed: false,
             approved: None,
@@ -110,6 +113,7 @@ impl Slot {
             Some(inner) if name == Self::PROXY => (inner, &arguments["arguments"]),
             _ => (name.as_str(), arguments),
         };
-        (name, self.vetted.as_ref().unwrap_or(arguments))
+        let settled = self.vetted.as_ref().or(self.changed.as_ref());
+        (name, settled.unwrap_or(arguments))
     }
 }

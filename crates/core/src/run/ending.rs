@@ -42,6 +42,8 @@ pub enum Cause {
     NothingToDo,
     /// A precheck, a hook, a permission or a rate limit kept the event from the model.
     Declined,
+    /// A person replied to the sender before the run began.
+    AnsweredByPerson,
     Cancelled,
     /// The agent said that it cannot be done.
     GaveUp,
@@ -81,7 +83,7 @@ impl Ending {
         Self {
             outcome: match cause {
                 Cause::Answered => Outcome::Done,
-                Cause::NothingToDo | Cause::Declined => Outcome::Skipped,
+                Cause::NothingToDo | Cause::Declined | Cause::AnsweredByPerson => Outcome::Skipped,
                 Cause::Cancelled => Outcome::Cancelled,
                 _ => Outcome::Failed,
             },

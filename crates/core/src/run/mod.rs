@@ -40,7 +40,7 @@ pub use next_action::next_action;
 pub use post::Post;
 pub use record::{
     Answer, CallOutcome, ChildPurpose, Decision, Destination, Entry, Finished, ModelFailure, Note,
-    Nudge, Omission, Part, Pending, Purpose, Record, Report, Setup, Subject, Voice,
+    Nudge, Omission, Part, Pending, PersonReply, Purpose, Record, Report, Setup, Subject, Voice,
 };
 pub use state::{Attempt, Draft, HeldLock, Prompt, Question, Reservation, State};
 pub use successor::{Inheritance, Successor, successor};

@@ -39,6 +39,17 @@ pub fn next_action(state: &State, now: Timestamp) -> Action {
             Action::AwaitPerson
         };
     }
+    // It begins first, so that its events are screened on their way into the thread's history.
+    if let Some(person) = &attempt.answered_by_person {
+        let reason = format!("{} has answered it", person.name);
+        return match state.setup {
+            None => Action::Begin,
+            Some(_) => Action::Record(Record::Decided(Ending::new(
+                Cause::AnsweredByPerson,
+                reason,
+            ))),
+        };
+    }
     match (&state.setup, state.arrival.not_before) {
         (None, Some(until)) if until > now => Action::AwaitStart(until),
         (None, _) => Action::Begin,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Note, Report};
+use super::{Answer, Note, PersonReply, Report};
 use crate::id::RunId;
 use crate::store::{Json, Op};
 
@@ -14,6 +14,7 @@ pub enum Post {
     Join(Json),
     Cancel(String),
     Answer(Answer),
+    Reply(PersonReply),
     Report(Report),
 }
 

@@ -88,6 +88,7 @@ pub enum Record {
     Requested(Pending),
     Reminded,
     Answered(Answer),
+    PersonReplied(PersonReply),
     Delegated {
         child: RunId,
         agent: String,
@@ -357,6 +358,9 @@ pub struct Answer {
     pub decision: Decision,
     /// A question's answer, a note for the model, or a draft's new text.
     pub text: Option<String>,
+    /// An approved call is made with these, in place of the model's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
     pub by: String,
     pub untrusted: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -366,12 +370,39 @@ pub struct Answer {
     pub event: Option<EventRef>,
 }
 
+/// What a person has sent to the run's sender, in the agent's place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PersonReply {
+    pub by: String,
+    pub text: String,
+    /// Several runs may be told, and one of them adds it to the thread's history.
+    pub goes_into_history: bool,
+}
+
+impl PersonReply {
+    /// For the model.
+    pub fn account(&self) -> String {
+        format!(
+            "A person has sent this reply to the sender, in your place. Do not answer again what it answers.\n{}",
+            self.text
+        )
+    }
+
+    pub fn message(&self) -> Message {
+        Message::user(self.account())
+    }
+}
+
 impl Answer {
+    /// The `by` of an answer that no person gave.
+    pub const DAEMON: &str = "nightdesk";
+
     pub fn new(request: String, decision: Decision, text: Option<String>, by: &str) -> Self {
         Self {
             request,
             decision,
             text,
+            arguments: None,
             by: by.to_owned(),
             event: None,
             untrusted: false,

@@ -15,7 +15,7 @@ use super::repeats::Repeats;
 use super::workflow::WorkflowProgress;
 use super::{
     Allowance, Arrival, Audience, Batch, Cause, ChildPurpose, Conversation, Destination, Ending,
-    Entry, Limits, Lineage, Omission, Pending, Purpose, Record, Setup, Window, skip,
+    Entry, Limits, Lineage, Omission, Pending, PersonReply, Purpose, Record, Setup, Window, skip,
 };
 use crate::event::Origin;
 use crate::id::RunId;
@@ -43,6 +43,8 @@ pub struct State {
     pub has_seen_mask: bool,
     /// It has passed its thread to a person.
     pub has_handed_off: bool,
+    /// A person's replies that it must add to the thread's history, as its model has not read them.
+    pub replies: Vec<PersonReply>,
     /// What it has left out since its latest turn or step.
     pub left_out: Vec<Omission>,
     /// Over all attempts, sub-agents included.
@@ -93,6 +95,9 @@ pub struct Attempt {
     pub question: Option<Question>,
     pub children: BTreeMap<RunId, (ChildPurpose, Allowance)>,
     pub drafts: BTreeMap<Destination, Draft>,
+    /// The requests that nobody decided in time, in words.
+    pub expired: Vec<String>,
+    pub answered_by_person: Option<AnsweredByPerson>,
     /// Model failures since the last reply.
     pub outages: u32,
     pub verdict: Option<Ending>,
@@ -120,11 +125,19 @@ impl HeldLock {
     }
 }
 
+/// A person replied before the run began. It only takes its events into the thread's history.
+#[derive(Clone, Debug)]
+pub struct AnsweredByPerson {
+    pub name: String,
+    /// The further events that had joined it by then.
+    pub events: Vec<RunId>,
+}
+
 /// What a person made of a draft.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Draft {
     Approved(String),
-    Edited(String),
+    Edited { draft: String, edit: String },
     Dropped,
 }
 
@@ -191,6 +204,7 @@ impl State {
             audience: arrival.audience.clone(),
             has_seen_mask: false,
             has_handed_off: false,
+            replies: Vec::new(),
             left_out: Vec::new(),
             received_files: arrival.files.clone(),
             arrival,

@@ -59,8 +59,9 @@ pub(super) fn await_resume(run: &Context) -> Decided<Option<Step>> {
     let Context {
         row, state, facts, ..
     } = run;
-    // A run that hands its thread off still has to finish.
-    let thread = row.thread.clone().filter(|_| !state.has_handed_off);
+    // A run that hands its thread off still has to finish, and one that a person answered only ends.
+    let is_spared = state.has_handed_off || state.attempt.answered_by_person.is_some();
+    let thread = row.thread.clone().filter(|_| !is_spared);
     let targets = [
         Target::All,
         Target::Trigger(row.trigger.clone()),
@@ -70,10 +71,10 @@ pub(super) fn await_resume(run: &Context) -> Decided<Option<Step>> {
     let found = facts.all_raw(&Vec::from_iter(targets.iter().map(Target::key)))?;
     // Whoever fires a run by hand knows of the pauses until then, and of no later one.
     let holds = |pause: &Json| {
-        state.arrival.mode == Mode::Live
-            || pause
-                .parse()
-                .is_ok_and(|pause: Pause| pause.since > state.lineage.root.time())
+        pause.parse().ok().is_none_or(|pause: Pause| {
+            let is_known = pause.since <= state.lineage.root.time();
+            pause.spares != Some(row.id) && (state.arrival.mode == Mode::Live || !is_known)
+        })
     };
     match targets
         .into_iter()

@@ -5,10 +5,10 @@ use std::cell::LazyCell;
 use serde_json::json;
 
 use super::context::Context;
-use super::filter::{Author, Filter};
+use super::filter::Filter;
 use super::hooks::{self, Hook};
 use super::sender::Fate;
-use super::{Step, notices, requests};
+use super::{Step, edit, notices, requests};
 use crate::facts::Decided;
 use crate::message::{Kind, Message};
 use crate::outbox::RunView;
@@ -36,6 +36,17 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
     let (event, drafts) = (&run.state.arrival.event, &run.state.attempt.drafts);
     let view = RunView::at_end(run.row, run.state.usage, ending, run.env.now);
     let scope = LazyCell::new(|| event.scope().with("run", &view));
+    // What is sent beside an edited draft follows the edit. Conditions see the agent's own result.
+    let edited = edited(run, ending);
+    let result = edited.as_ref().unwrap_or(ending);
+    let text_scope = LazyCell::new(|| {
+        let view = RunView {
+            text: Some(result.text.clone()),
+            output: result.output.clone().or_else(|| ending.output.clone()),
+            ..view.clone()
+        };
+        event.scope().with("run", &view)
+    });
     let (mut ops, mut left_out, mut used) = (Vec::new(), Vec::new(), Vec::new());
     let mut to_sender = Fate::default();
     for (index, entry) in trigger.deliver.iter().enumerate() {
@@ -61,7 +72,7 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
         }
         let to = destination(&trigger.deliver, index);
         used.extend(to.clone());
-        let (text, author) = match to.as_ref().and_then(|to| drafts.get(to)).cloned() {
+        let (text, edited) = match to.as_ref().and_then(|to| drafts.get(to)).cloned() {
             Some(Draft::Dropped) => {
                 to_sender.note(
                     run,
@@ -70,10 +81,13 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
                 );
                 continue;
             }
-            Some(Draft::Edited(text)) => (text, Author::Person),
-            Some(Draft::Approved(text)) => (text, Author::AgentOrHook),
+            Some(Draft::Edited { draft, edit }) => {
+                let edited = edit::apply(ending, &draft, &edit);
+                (edit, Some(edited))
+            }
+            Some(Draft::Approved(text)) => (text, None),
             None => {
-                let text = match text(run, entry, ending, &scope)? {
+                let text = match text(run, entry, result, &text_scope)? {
                     Ok(text) => text,
                     Err(why) => return cannot_go(why),
                 };
@@ -94,7 +108,7 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
                     )?;
                     return Ok(Results::Held(request));
                 }
-                (text, Author::AgentOrHook)
+                (text, None)
             }
         };
         let template = run
@@ -102,13 +116,16 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
             .channels
             .get(channel)
             .and_then(|it| it.subject.as_ref());
-        let subject = match template.map(|subject| subject.render(&scope)).transpose() {
+        let subject = match template
+            .map(|subject| subject.render(&text_scope))
+            .transpose()
+        {
             Ok(subject) => excerpt(subject.as_ref().unwrap_or(&run.row.title), 200),
             Err(error) => return cannot_go(format!("its subject: {error}")),
         };
         let mut message = Message {
             origin: event.origin.clone(),
-            fields: view.fields(),
+            fields: RunView::at_end(run.row, run.state.usage, result, run.env.now).fields(),
             files: run.state.attached.clone(),
             ..Message::new(Kind::Result, subject, text)
         };
@@ -116,16 +133,16 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
             Filter {
                 run,
                 entry,
-                author,
+                edited: edited.as_ref(),
                 left_out: &mut left_out,
             }
-            .apply(&mut message, ending)?,
+            .apply(&mut message, if edited.is_some() { ending } else { result })?,
         );
         ops.push(notices::send(run, index, channel, message));
         to_sender.note(run, channel, Fate::Posted(notices::delivery_id(run, index)));
     }
     for (to, draft) in drafts.iter().filter(|(to, _)| !used.contains(to)) {
-        if let Draft::Approved(text) | Draft::Edited(text) = draft {
+        if let Draft::Approved(text) | Draft::Edited { edit: text, .. } = draft {
             let (omission, alert) = stranded(run, &to.channel, text);
             left_out.push(omission);
             ops.push(alert.raise(run.env));
@@ -137,6 +154,14 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
         run.leave_out(left_out).write(ops),
         to_sender.into(),
     ))
+}
+
+/// The result as a person has changed it, if one has.
+pub(super) fn edited(run: &Context, ending: &Ending) -> Option<Ending> {
+    (run.state.attempt.drafts.values()).find_map(|draft| match draft {
+        Draft::Edited { draft, edit } => Some(edit::apply(ending, draft, edit)),
+        Draft::Approved(_) | Draft::Dropped => None,
+    })
 }
 
 /// The place under which a person's word on this entry is kept. A reload may have reordered the

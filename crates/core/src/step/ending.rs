@@ -15,7 +15,7 @@ use crate::store::{Key, Op};
 use crate::submission::{Ended, Reply};
 use crate::text::excerpt;
 use crate::tool::SideEffect;
-use crate::{budget, keys};
+use crate::{budget, keys, people};
 
 /// A limit is reached. An unfinished plan goes on in a fresh run, which the ending itself starts.
 pub(super) fn exhaust(run: &Context, ending: Ending) -> Decided<Step> {
@@ -46,7 +46,8 @@ pub(super) fn end(run: &Context, mut ending: Ending) -> Decided<Step> {
     if ending.outcome == Outcome::Done && answers_the_event(run, &ending) {
         match deliver::results(run, &ending)? {
             Results::Ready(deliveries, to_sender) => {
-                (step, reply) = (step.and(deliveries), to_sender)
+                (step, reply) = (step.and(deliveries), to_sender);
+                ending = deliver::edited(run, &ending).unwrap_or(ending);
             }
             Results::Held(request) => return Ok(request),
             Results::Failed(reason) => {
@@ -75,6 +76,10 @@ pub(super) fn close(
     locks: Vec<Key>,
 ) -> Decided<Step> {
     let state = run.state;
+    if !state.attempt.expired.is_empty() {
+        let expired = state.attempt.expired.join(" and ");
+        ending.reason += &format!("; {expired} expired, as nobody answered");
+    }
     ending.untrusted = state.untrusted;
     ending.owner = Some(state.audience.owner.clone());
     ending.screened_title = screened_title(run);
@@ -96,6 +101,7 @@ pub(super) fn close(
         } else {
             Vec::new()
         })
+        .write(place_in_conversation(run))
         .write(children::run_for_late_events(run))
         .write(report_to_parent(run, &ending))
         .write(cancel_children(run)?)
@@ -193,6 +199,13 @@ fn filing(run: &Context, outcome: Outcome, reply: &Reply) -> Vec<Op> {
         .enumerate()
         .map(file)
         .collect()
+}
+
+/// A thread's events lead to the runs that they started, and not to those that came of these.
+fn place_in_conversation(run: &Context) -> Option<Op> {
+    let thread = run.row.thread.as_ref()?;
+    (run.state.arrival.event_at.owner != run.row.id)
+        .then(|| people::add_run(thread, run.row.id, run.policy, run.env))
 }
 
 fn report_to_parent(run: &Context, ending: &Ending) -> Option<Op> {

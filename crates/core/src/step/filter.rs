@@ -15,17 +15,11 @@ use crate::policy::Deliver;
 use crate::run::{Ending, Omission, Part};
 use crate::store::Op;
 
-/// Who wrote the text as it now stands.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Author {
-    AgentOrHook,
-    Person,
-}
-
 pub(super) struct Filter<'a> {
     pub run: &'a Context<'a>,
     pub entry: &'a Deliver,
-    pub author: Author,
+    /// The result, if a person has edited this entry's draft.
+    pub edited: Option<&'a Ending>,
     pub left_out: &'a mut Vec<Omission>,
 }
 
@@ -33,7 +27,7 @@ impl Filter<'_> {
     /// Gives the writes that store changed files.
     pub fn apply(mut self, message: &mut Message, ending: &Ending) -> Decided<Vec<Op>> {
         let has_hook = hooks::exists(self.run, Hook::BeforeDeliver);
-        if !has_hook && self.author == Author::AgentOrHook {
+        if !has_hook && self.edited.is_none() {
             return Ok(Vec::new());
         }
         let sends_output = self
@@ -76,18 +70,14 @@ impl Filter<'_> {
         text: &str,
         has_lost_words: bool,
     ) -> Decided<Option<Value>> {
-        let changed = match (&self.entry.text, self.author) {
-            (None, Author::AgentOrHook) if !has_lost_words => return Ok(Some(output.clone())),
+        let parse = |text: &str| json::parse(text).ok().filter(|it| !json::is_too_deep(it));
+        let parsed = match (self.edited, &self.entry.text) {
+            (Some(edited), _) => Some(edited.output.clone()),
+            (None, None) if !has_lost_words => return Ok(Some(output.clone())),
             // Without a template, the text is the output.
-            (None, _) => Some(text.to_owned()),
-            (Some(_), Author::AgentOrHook) => self.pass("output", &output.to_string())?,
-            (Some(_), Author::Person) => Some(String::new()),
+            (None, None) => Some(parse(text)),
+            (None, Some(_)) => (self.pass("output", &output.to_string())?).map(|it| parse(&it)),
         };
-        let parsed = changed.map(|text| {
-            json::parse(&text)
-                .ok()
-                .filter(|value| !json::is_too_deep(value))
-        });
         if parsed == Some(None) {
             self.leave_out(
                 "the result was changed, and its `output` cannot be made to match".to_owned(),

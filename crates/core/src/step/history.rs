@@ -7,7 +7,7 @@ use super::workspace;
 use crate::facts::{Decided, output};
 use crate::job::{FileTask, Folder, Job};
 use crate::model::{Media, Message};
-use crate::run::{Contribution, Draft, History, HistoryPart, Log, Setup, State};
+use crate::run::{Contribution, Draft, History, HistoryPart, Log, PersonReply, Setup, State};
 use crate::store::Op;
 use crate::text::cut_middle;
 use crate::text::excerpt;
@@ -22,14 +22,20 @@ const WITHHELD: &str =
 pub(super) fn hand_on(run: &Context) -> Decided<Vec<Op>> {
     let (state, env) = (run.state, run.env);
     let is_wanted = run.row.thread.is_some() || state.follow_up_due.is_some();
-    let Some(setup) = state
-        .setup
-        .as_ref()
-        .filter(|_| is_wanted && !state.is_workflow())
-    else {
-        return Ok(Vec::new());
-    };
+    let replies = Vec::from_iter(state.replies.iter().map(PersonReply::message));
     let (key, sender) = (history_thread(run), state.audience.owner.sender.clone());
+    let setup = match &state.setup {
+        _ if !is_wanted || state.is_workflow() => return Ok(Vec::new()),
+        None if replies.is_empty() => return Ok(Vec::new()),
+        None => {
+            let part = HistoryPart {
+                sender,
+                messages: replies,
+            };
+            return thread::extend(&key, part, run.policy.daemon.retention, run.facts, env);
+        }
+        Some(setup) => setup,
+    };
     let mut history = thread::history(&key, sender.as_ref(), run.facts)?;
     let home = workspace::home(run);
     let has_files = output!(
@@ -96,6 +102,7 @@ pub(super) fn hand_on(run: &Context) -> Decided<Vec<Op>> {
                 Vec::from_iter(resumption),
                 state.history_from(start),
                 draft_notes(state),
+                replies,
             ]
             .concat(),
         ),
@@ -110,7 +117,8 @@ pub(super) fn hand_on(run: &Context) -> Decided<Vec<Op>> {
         .iter()
         .map(|file: &Media| file.shared_from(run.row.id));
     history.add(Contribution {
-        whole_in: (!matches!(addition, Addition::Follows(_))).then_some(run.row.id),
+        whole_in: (!matches!(addition, Addition::Follows(_)) && state.replies.is_empty())
+            .then_some(run.row.id),
         sender,
         untrusted: state.untrusted,
         has_cut: setup.tools.contains(Own::ReadCutText.spec()),
@@ -155,9 +163,9 @@ fn draft_notes(state: &State) -> Vec<Message> {
     let answer = state.answer_text().unwrap_or_default().trim();
     let note = |draft: &Draft| match draft {
         Draft::Dropped => Some(Message::user(
-            "A person dropped that answer, and it was not sent.",
+            "That answer was not approved, and it was not sent.",
         )),
-        Draft::Approved(text) | Draft::Edited(text) => (text.trim() != answer)
+        Draft::Approved(text) | Draft::Edited { edit: text, .. } => (text.trim() != answer)
             .then(|| Message::user(format!("What was sent in the end:\n{text}"))),
     };
     state.attempt.drafts.values().filter_map(note).collect()

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::context::Context;
 use super::hooks::{self, Hook};
 use super::steps::Mark;
-use super::{Step, workspace};
+use super::{Step, requests, workspace};
 use crate::facts::{Decided, Facts};
 use crate::journal;
 use crate::run::{Answer, Cause, Decision, Ending, Post, Record};
@@ -31,7 +31,12 @@ pub(super) fn read(run: &Context) -> Decided<Step> {
         if let Err(error) = workspace::place_files(run, files)? {
             step = step.and(run.fail(Cause::Workspace, error));
         }
+        let note = match &record {
+            Record::Answered(answer) => requests::note_on_approval(run, answer),
+            _ => None,
+        };
         step = step.record(record);
+        step.records.extend(note.map(Record::Noted));
     }
     Ok(step
         .write((!inbox.is_empty()).then_some(Op::Consume(inbox.len())))
@@ -49,6 +54,7 @@ pub(super) fn records(facts: &Facts, posts: Vec<Post>) -> Decided<Vec<Record>> {
         Post::Steer(note) => Some(Record::Noted(note)),
         Post::Cancel(reason) => Some(Record::Decided(Ending::new(Cause::Cancelled, reason))),
         Post::Answer(answer) => Some(Record::Answered(answer)),
+        Post::Reply(reply) => Some(Record::PersonReplied(reply)),
         Post::Report(report) => Some(Record::Returned(report)),
     };
     Ok(posts.into_iter().filter_map(record).collect())

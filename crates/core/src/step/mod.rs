@@ -6,12 +6,14 @@
 mod admission;
 mod ask;
 mod attachments;
+mod background;
 mod begin;
 mod calls;
 mod children;
 mod context;
 mod decide;
 mod deliver;
+mod edit;
 mod effect;
 mod ending;
 mod filter;

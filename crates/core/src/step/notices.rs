@@ -7,7 +7,6 @@ use super::context::Context;
 use super::hooks::{self, Hook};
 use crate::facts::Decided;
 use crate::message::{Kind, Message};
-use crate::outbox::alerts::Alert;
 use crate::outbox::{RunView, post};
 use crate::policy::FailureNotice;
 use crate::run::{Ending, Mode, Omission, Part};
@@ -189,12 +188,4 @@ pub(super) fn approvers<'a>(run: &Context<'a>) -> &'a [String] {
     lists
         .find(|list| !list.is_empty())
         .map_or(&[], Vec::as_slice)
-}
-
-pub(super) fn tell_approvers(run: &Context, text: &str) -> Vec<Op> {
-    let subject = format!("{} needs a person", run.row.agent);
-    match approvers(run) {
-        [] => vec![Alert::new(format!("hand-off {}", run.row.id), subject, text).raise(run.env)],
-        channels => send_to_all(run, channels, &Message::new(Kind::Notice, subject, text)),
-    }
 }

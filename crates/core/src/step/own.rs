@@ -10,8 +10,9 @@ use super::context::Context;
 use super::{Step, children, notices, requests, workspace};
 use crate::facts::{Decided, output};
 use crate::job::{FileTask, Job};
+use crate::keys;
 use crate::model::Media;
-use crate::people::{Pause, Target, quote};
+use crate::people::{HandOver, Pause, Target, quote};
 use crate::ranking::Ranking;
 use crate::run::{CallOutcome, Cause, Ending, Record, Slot, run_of_own_file};
 use crate::store::Op;
@@ -40,7 +41,7 @@ pub(super) fn call(run: &Context, own: Own, call: usize, slot: &Slot) -> Decided
         Own::Finish => with(slot, |arguments| Ok(finish(run, arguments)))?,
         Own::Plan => with(slot, |arguments| Ok(plan(arguments)))?,
         Own::FollowUp => with(slot, |arguments| Ok(follow_up(run, &arguments)))?,
-        Own::HandOff => with(slot, |arguments| Ok(hand_off(run, &arguments)))?,
+        Own::HandOff => with(slot, |arguments| hand_off(run, &arguments))?,
         Own::Notify => with(slot, |Notify { text }| notices::notify(run, &text))?,
         Own::Attach => with(slot, |arguments| attach(run, arguments))?,
         Own::FindTools => with(slot, |arguments| find_tools(run, &arguments))?,
@@ -119,27 +120,48 @@ fn follow_up(run: &Context, FollowUp { after, note }: &FollowUp) -> Done {
     }
 }
 
-fn hand_off(run: &Context, HandOff { reason }: &HandOff) -> Done {
-    let (id, mut step) = (run.row.id, Step::default());
-    let mut text = format!(
-        "`{}` hands run {id} to a person, and says:\n\n{}",
-        run.row.agent,
-        quote(reason)
-    );
-    if let Some(thread) = run.row.thread.clone() {
-        text += &format!("\n\nIts thread is paused until `nightdesk resume thread {id}`.");
-        let pause = Pause {
-            target: Target::Thread(thread),
-            by: format!("run {id}: {}", excerpt(reason, 200)),
-            since: run.env.now,
-        };
-        step = step.write([pause.begin()]);
+fn hand_off(run: &Context, HandOff { reason }: &HandOff) -> Decided<Done> {
+    // A sub-agent has no thread of its own, and hands over that of the run which the event started.
+    let mut top = run.row;
+    while let Some(parent) = top
+        .parent
+        .map(|id| run.facts.run(id))
+        .transpose()?
+        .flatten()
+    {
+        top = parent;
     }
+    let mut step = Step::default();
+    if let Some(thread) = &top.thread {
+        let pause = Pause {
+            target: Target::Thread(thread.clone()),
+            by: format!("run {}: {}", top.id, excerpt(reason, 200)),
+            since: run.env.now,
+            spares: Some(top.id),
+        };
+        let no_new_event = run.facts.unchanged(&keys::latest_event(thread))?;
+        step = step.write([no_new_event, pause.begin()]);
+    }
+    let hand_over = HandOver {
+        run: top.id,
+        agent: &run.row.agent,
+        // The sender's further messages will go to those of the thread's own agent.
+        channels: match run.policy.approvers(&top.agent) {
+            [] => notices::approvers(run),
+            channels => channels,
+        },
+        preface: format!(
+            "`{}` hands run {} to a person, and says:\n\n{}",
+            run.row.agent,
+            top.id,
+            quote(reason)
+        ),
+        messages: HandOver::conversation(top.id, &run.state.arrival, run.policy, run.facts)?,
+        files: Vec::new(),
+        is_paused: top.thread.is_some(),
+    };
     let told = "A person has been told and will take over. Give a short last answer.";
-    (
-        step.write(notices::tell_approvers(run, &text)),
-        Ok(told.to_owned()),
-    )
+    Ok((step.write(hand_over.send(run.env)), Ok(told.to_owned())))
 }
 
 /// It reads the runs' own files alone, as the agent may have been given no file tool.

@@ -1,17 +1,17 @@
 //! Puts approvals, questions and drafts to people, and waits for them.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::context::Context;
 use super::hooks::{self, Hook};
-use super::{Step, Wait, notices};
+use super::{Step, Wait, background, notices};
 use crate::facts::{Decided, output};
 use crate::job::Job;
 use crate::keys;
-use crate::message::Kind;
+use crate::message::{Kind, Message};
 use crate::outbox::alerts::Alert;
 use crate::people::{Request, RequestKind};
-use crate::run::{Answer, CallOutcome, Decision, Pending, Record, Subject};
+use crate::run::{Answer, CallOutcome, Decision, Note, Pending, Record, Slot, Subject, Voice};
 use crate::store::{Key, Op};
 
 pub(super) fn ask(run: &Context, call: usize, question: String) -> Decided<Step> {
@@ -40,27 +40,24 @@ pub(super) fn request(run: &Context, subject: Subject, why: String) -> Decided<S
         why,
         expires,
     };
-    let request = describe(run, &pending);
-    let awaited = request
-        .awaits_reply
-        .clone()
-        .map(|key| Op::put(key, &request.id, Some(expires)));
-    let step = Step::of(Record::Requested(pending)).write([Op::put(
-        Request::key(&request.id),
-        &request,
-        None,
-    )]);
-    Ok(step.write(awaited).write(send(run, &request, "")?))
+    let request = describe(run, &pending)?;
+    let step = Step::of(Record::Requested(pending)).write(request.open());
+    Ok(step.write(send(run, &request, "")?))
 }
 
-fn describe(run: &Context, pending: &Pending) -> Request {
+fn describe(run: &Context, pending: &Pending) -> Decided<Request> {
     let (kind, call, text) = match &pending.subject {
         Subject::Call(call) | Subject::Repeat(call) => {
             (RequestKind::Approval, run.slot(*call), None)
         }
-        Subject::Question(_) => (RequestKind::Question, None, Some(pending.why.clone())),
+        Subject::Question(call) => (
+            RequestKind::Question,
+            run.slot(*call),
+            Some(pending.why.clone()),
+        ),
         Subject::Draft { text, .. } => (RequestKind::Draft, None, Some(text.clone())),
     };
+    let target = call.map(Slot::target).filter(|_| text.is_none());
     let awaits_reply = reply_key(run, &pending.subject);
     let approvers = notices::approvers(run)
         .iter()
@@ -70,15 +67,27 @@ fn describe(run: &Context, pending: &Pending) -> Request {
         .attached
         .iter()
         .filter(|_| kind == RequestKind::Draft);
-    Request {
+    Ok(Request {
         id: pending.id.clone(),
         kind,
         run: run.row.id,
         agent: run.row.agent.clone(),
         trigger: run.row.trigger.clone(),
         title: run.row.title.clone(),
-        tool: call.map(|slot| slot.target().0.to_owned()),
-        arguments: call.map(|slot| slot.target().1.clone()),
+        tool: target.map(|(tool, _)| tool.to_owned()),
+        arguments: target.map(|(_, arguments)| arguments.clone()),
+        // With other arguments, a repeat would be none.
+        parameters: match (&pending.subject, target) {
+            (Subject::Call(_), Some((tool, _))) => parameters(run, tool)?,
+            _ => None,
+        },
+        context: background::gather(run, call)?,
+        // The sender's next message is the answer, and no reason to ask again.
+        watches: match awaits_reply {
+            Some(_) => Vec::new(),
+            None => background::lists(run),
+        },
+        event: run.state.arrival.event_at.id(),
         why: (kind != RequestKind::Question).then(|| pending.why.clone()),
         text,
         files: files.map(|file| file.name.clone()).collect(),
@@ -90,7 +99,19 @@ fn describe(run: &Context, pending: &Pending) -> Request {
         is_restored: false,
         created: run.env.now,
         expires: pending.expires,
+    })
+}
+
+fn parameters(run: &Context, tool: &str) -> Decided<Option<Value>> {
+    if let Some(spec) = run.state.tools().iter().find(|spec| spec.name == tool) {
+        return Ok(Some(spec.parameters.clone()));
     }
+    let deferred = output!(run.facts, Job::Tools(Some([tool.to_owned()].into())), Tools);
+    let found = deferred
+        .into_iter()
+        .flatten()
+        .find(|it| it.spec.name == tool);
+    Ok(found.map(|it| it.spec.parameters.clone()))
 }
 
 /// Set for a question that goes to the event's sender.
@@ -103,32 +124,36 @@ fn reply_key(run: &Context, subject: &Subject) -> Option<Key> {
 }
 
 fn send(run: &Context, request: &Request, preface: &str) -> Decided<Vec<Op>> {
-    let (channels, mut message) = if request.awaits_reply.is_some() {
-        let mut message = request.message_to_sender();
-        message.origin = run.state.arrival.event.origin.clone();
-        (Vec::from_iter(notices::sender_channel(run, false)), message)
-    } else {
-        let approvers = notices::approvers(run).to_vec();
-        // Those who read alerts are not approvers, so an alert has no link.
-        let link = if approvers.is_empty() {
-            None
-        } else {
-            link(run, &request.id)?
-        };
-        (approvers, request.message(link))
+    let prefaced = |mut message: Message| {
+        message.text.insert_str(0, preface);
+        message
     };
-    message.text.insert_str(0, preface);
-    Ok(match channels[..] {
-        [] => vec![
-            Alert::new(
-                format!("requests {}", request.agent),
-                message.subject,
-                message.text,
-            )
-            .raise(run.env),
-        ],
-        _ => notices::send_to_all(run, &channels, &message),
-    })
+    if request.awaits_reply.is_some()
+        && let Some(channel) = notices::sender_channel(run, false)
+    {
+        let mut message = prefaced(request.message_to_sender());
+        message.origin = run.state.arrival.event.origin.clone();
+        return Ok(vec![notices::send(run, 0, &channel, message)]);
+    }
+    let message = match notices::approvers(run) {
+        // Those who read alerts are not approvers, so an alert has no link.
+        [] => request.message(None),
+        _ => request.message(link(run, &Request::base_id(&request.id))?),
+    };
+    Ok(to_approvers(run, prefaced(message)))
+}
+
+fn to_approvers(run: &Context, message: Message) -> Vec<Op> {
+    match notices::approvers(run) {
+        [] => {
+            let topic = match message.kind {
+                Kind::Notice => format!("expiries {}", run.row.agent),
+                _ => format!("requests {}", run.row.agent),
+            };
+            vec![Alert::new(topic, message.subject, message.text).raise(run.env)]
+        }
+        channels => notices::send_to_all(run, channels, &message),
+    }
 }
 
 fn link(run: &Context, id: &str) -> Decided<Option<String>> {
@@ -149,13 +174,19 @@ pub(super) fn await_person(run: &Context) -> Decided<Step> {
     );
     Ok(match open.pending.subject {
         _ if now >= open.pending.expires => {
-            close(run, "Nobody answered in time, so the request expired.")
+            let stored = Request::find(&request, run.facts)?;
+            // The approvers were never asked what the sender has left unanswered.
+            let told = stored.filter(|it| it.awaits_reply.is_none());
+            close(run, "Nobody answered in time, so the request expired.").write(
+                told.into_iter()
+                    .flat_map(|it| to_approvers(run, it.expiry())),
+            )
         }
-        _ if now >= until => Step::of(Record::Reminded).write(send(
-            run,
-            &describe(run, &open.pending),
-            "Reminder: ",
-        )?),
+        _ if now >= until => {
+            let stored = Request::find(&request, run.facts)?;
+            let reminder = stored.map(|it| send(run, &it, "Reminder: ")).transpose()?;
+            Step::of(Record::Reminded).write(reminder.into_iter().flatten())
+        }
         Subject::Question(_) => Step::park(Wait::Answer { request, until }),
         _ => Step::park(Wait::Approval { request, until }),
     })
@@ -170,14 +201,34 @@ pub(super) fn close(run: &Context, why: &str) -> Step {
         open.pending.id.clone(),
         Decision::Denied,
         Some(why.to_owned()),
-        "nightdesk",
+        Answer::DAEMON,
     );
     Step::of(Record::Answered(answer)).write(forget(run))
 }
 
 /// Takes the open request out of the store.
 pub(super) fn forget(run: &Context) -> Vec<Op> {
-    let open = run.state.attempt.question.iter();
-    open.flat_map(|open| Request::close(&open.pending.id, reply_key(run, &open.pending.subject)))
-        .collect()
+    let Some(open) = &run.state.attempt.question else {
+        return Vec::new();
+    };
+    let awaits_reply = reply_key(run, &open.pending.subject);
+    Request::close(&open.pending.id, awaits_reply, &background::lists(run))
+}
+
+/// A denial's note is the call's result. An approved call has a result of its own, which this follows.
+pub(super) fn note_on_approval(run: &Context, answer: &Answer) -> Option<Note> {
+    let pending = &run.state.attempt.question.as_ref()?.pending;
+    let (Subject::Call(call) | Subject::Repeat(call)) = pending.subject else {
+        return None;
+    };
+    let tool = run.slot(call)?.target().0;
+    let change = answer.arguments.as_ref().map(|arguments| {
+        format!("Your call of `{tool}` was approved with these arguments in place of yours, so go by them:\n{arguments}")
+    });
+    let note = (answer.text.as_ref())
+        .map(|note| format!("The call was approved, with this note:\n{note}"));
+    let text = Vec::from_iter(change.into_iter().chain(note)).join("\n");
+    let is_taken = pending.id == answer.request && answer.decision == Decision::Approved;
+    (is_taken && !text.is_empty() && !run.state.is_workflow())
+        .then(|| Note::new(Voice::Operator(answer.by.clone()), text))
 }

@@ -59,7 +59,7 @@ pub fn abandon(
         .flat_map(|(_, json)| json.parse::<Request>());
     let closed = requests
         .filter(|it| it.run == row.id)
-        .flat_map(|it| Request::close(&it.id, it.awaits_reply));
+        .flat_map(|it| Request::close(&it.id, it.awaits_reply, &it.watches));
     let run = &Context {
         row,
         state: &state,

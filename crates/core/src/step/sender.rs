@@ -4,7 +4,7 @@ use super::context::Context;
 use super::notices;
 use crate::event::Origin;
 use crate::outbox::alerts::Alert;
-use crate::people::quote;
+use crate::quote::quote;
 use crate::store::{DeliveryId, Op};
 use crate::submission::Reply;
 

@@ -59,6 +59,10 @@ pub(super) fn reader(run: &Context) -> Reader {
     }
 }
 
+pub(super) fn edits_a_file(tool: &str) -> bool {
+    ["write_file", "edit_file"].contains(&tool)
+}
+
 pub(super) fn reads_files(tool: &str) -> bool {
     ["read_file", "write_file", "shell"].contains(&tool)
 }

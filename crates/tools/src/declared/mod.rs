@@ -123,6 +123,19 @@ impl ToolConfig {
         Some(taken).filter(|taken| !taken.is_empty()).into()
     }
 
+    /// All of a call that the model does not choose, or null if there is nothing.
+    pub fn bound(&self, event: &Event) -> Value {
+        let variables = Variables::of(event);
+        let mut all = self.binding(event).as_object().cloned().unwrap_or_default();
+        for (name, value) in &self.terms().bind {
+            all.entry(name).or_insert_with(|| match value.as_str() {
+                Some(text) => (variables.bound(&Template(text.to_owned()))).unwrap_or_default(),
+                None => value.clone(),
+            });
+        }
+        Some(all).filter(|all| !all.is_empty()).into()
+    }
+
     pub fn connect(&self, name: &str, environment: &Environment) -> Result<Arc<dyn Tool>> {
         let terms = self.terms();
         let usual = ToolPolicy::new(terms.effect.unwrap_or_default(), Reach::Outside);

@@ -5,7 +5,7 @@ pub(super) mod diff;
 mod find;
 mod read;
 mod walk;
-mod write;
+pub(super) mod write;
 
 use std::io;
 use std::marker::PhantomData;

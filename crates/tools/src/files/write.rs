@@ -1,5 +1,6 @@
 //! `write_file` and `edit_file`.
 
+use std::io::ErrorKind;
 use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
@@ -8,6 +9,7 @@ use nightdesk_host::workspace::Workspace;
 use regex::bytes::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::diff::{self, MAX_DIFFED_FILE};
 use super::{Action, MAX_FILE, blocking, file_error};
@@ -106,6 +108,26 @@ impl EditFile {
         ]
         .concat())
     }
+}
+
+/// What a call of either tool would change.
+pub fn preview(workspace: &Workspace, tool: &str, arguments: &Value) -> anyhow::Result<String> {
+    if tool == WriteFile::NAME {
+        let WriteFile { path, content } = WriteFile::deserialize(arguments)?;
+        let old = match workspace.read(&path, MAX_DIFFED_FILE) {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            old => Some(old?),
+        };
+        return Ok(diff::unified(
+            &path,
+            old.as_deref(),
+            Some(content.as_bytes()),
+        ));
+    }
+    let edit = EditFile::deserialize(arguments)?;
+    let old = workspace.read(&edit.path, MAX_DIFFED_FILE)?;
+    let new = edit.apply(&old).map_err(anyhow::Error::msg)?;
+    Ok(diff::unified(&edit.path, Some(&old), Some(&new)))
 }
 
 fn save(

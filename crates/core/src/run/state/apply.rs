@@ -46,6 +46,7 @@ impl State {
                 self.heard_from.extend(heard);
                 self.left_out.clear();
                 self.attempt.drafts.clear();
+                self.replies.clear();
                 self.asking = Some(Reservation {
                     purpose,
                     usage: reserved,
@@ -94,7 +95,13 @@ impl State {
                 self.open_batch(calls, width.unwrap_or(Batch::WIDTH));
             }
             Record::Vetted { call, arguments } => {
-                self.edit_slot(call, |slot| slot.vetted = Some(arguments))
+                self.edit_slot(call, |slot| {
+                    // An approval covers exactly what the person gave.
+                    if slot.changed.as_ref().is_some_and(|it| *it != arguments) {
+                        slot.approved = None;
+                    }
+                    slot.vetted = Some(arguments);
+                });
             }
             Record::CallStarted { call, effect, .. } => {
                 self.edit_slot(call, |slot| slot.stage = Stage::Started(effect));
@@ -125,6 +132,7 @@ impl State {
                 .iter_mut()
                 .for_each(|open| open.remind_at = None),
             Record::Answered(answer) => self.answer(answer, at),
+            Record::PersonReplied(reply) => self.take_reply(reply),
             Record::Delegated {
                 child,
                 purpose,
@@ -167,11 +175,14 @@ impl State {
                     self.cancelled_events.extend(self.joined.drain(..));
                     self.unheard.clear();
                 }
+                if ending.cause == Cause::AnsweredByPerson {
+                    self.settle_answered_events();
+                }
                 self.attempt.verdict = Some(ending);
             }
             Record::Ended(ending) => {
                 // The ending gave them to another run.
-                (self.joined, self.unheard) = Default::default();
+                (self.joined, self.unheard, self.replies) = Default::default();
                 self.conversation.mark_handed_on(self.batch.is_some());
                 self.attempt.ending = Some(ending);
             }

@@ -95,12 +95,15 @@ impl State {
         self.untrusted |= answer.untrusted;
         self.received_files.extend(answer.files.iter().cloned());
         let is_denied = answer.decision == Decision::Denied;
+        if answer.by == Answer::DAEMON && at >= pending.expires {
+            self.attempt.expired.push(self.name_of(&pending.subject));
+        }
         let said = answer.text.clone().unwrap_or_default();
         let (call, outcome, text) = match pending.subject {
             Subject::Draft { to, text, .. } => {
                 let draft = match answer.text {
                     _ if is_denied => Draft::Dropped,
-                    Some(edited) if edited != text => Draft::Edited(edited),
+                    Some(edit) if edit != text => Draft::Edited { draft: text, edit },
                     _ => Draft::Approved(text),
                 };
                 self.attempt.drafts.insert(to, draft);
@@ -108,7 +111,10 @@ impl State {
             }
             Subject::Call(call) | Subject::Repeat(call) if !is_denied => {
                 return self.edit_slot(call, |slot| {
-                    (slot.stage, slot.approved) = (Stage::Ready, Some(at))
+                    (slot.stage, slot.approved) = (Stage::Ready, Some(at));
+                    if answer.arguments.is_some() {
+                        (slot.changed, slot.vetted) = (answer.arguments, None);
+                    }
                 });
             }
             Subject::Call(call) => {
@@ -143,6 +149,18 @@ impl State {
             .max(self.conversation.window().task_bytes());
         let text = self.show(text.trim_end().to_owned(), most);
         self.finish_call(call, outcome, Content::text(text), None);
+    }
+
+    fn name_of(&self, subject: &Subject) -> String {
+        match subject {
+            Subject::Call(call) | Subject::Repeat(call) => {
+                let slot = self.batch.as_ref().and_then(|it| it.slots.get(*call));
+                let tool = slot.map_or("", |slot| slot.target().0);
+                format!("the request to call `{tool}`")
+            }
+            Subject::Question(_) => "its question".to_owned(),
+            Subject::Draft { to, .. } => format!("its draft for `{}`", to.channel),
+        }
     }
 
     pub(super) fn take_report(

@@ -2,11 +2,11 @@
 
 use std::mem::take;
 
-use super::{Answered, Outage, State};
+use super::{Answered, AnsweredByPerson, Outage, State};
 use crate::model::{Content, Message, Stop, Turn};
 use crate::run::repeats::Repeats;
 use crate::run::{Arrival, Cause, Screening};
-use crate::run::{Batch, Ending, ModelFailure, Note, Nudge, Purpose, Voice};
+use crate::run::{Batch, Ending, ModelFailure, Note, Nudge, PersonReply, Purpose, Voice};
 use crate::usage::Usage;
 
 impl State {
@@ -55,6 +55,34 @@ impl State {
             text,
             media: note.shown,
         });
+    }
+
+    pub(super) fn take_reply(&mut self, reply: PersonReply) {
+        let is_at_work = self.setup.is_some() || self.lineage.continuations > 0;
+        if is_at_work && self.attempt.answered_by_person.is_none() {
+            self.directions.push(reply.account());
+            // A workflow's steps are fixed, and it has no model to tell.
+            if !self.is_workflow() {
+                self.tell(reply.account());
+            }
+        } else {
+            let events = self.joined.iter().chain(&self.unheard);
+            self.attempt.answered_by_person = Some(AnsweredByPerson {
+                name: reply.by.clone(),
+                events: events.map(|it| it.event_at.id()).collect(),
+            });
+        }
+        self.replies
+            .extend(Some(reply).filter(|it| it.goes_into_history));
+    }
+
+    /// Those that joined after the reply still get a run.
+    pub(super) fn settle_answered_events(&mut self) {
+        let answered = self.attempt.answered_by_person.as_ref();
+        let is_answered =
+            |it: &mut Arrival| answered.is_some_and(|by| by.events.contains(&it.event_at.id()));
+        let settled = self.unheard.extract_if(.., is_answered);
+        (self.heard_from).extend(settled.filter_map(|it| it.event.origin.clone()));
     }
 
     pub(super) fn tell(&mut self, text: String) {

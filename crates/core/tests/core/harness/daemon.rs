@@ -295,7 +295,7 @@ impl Daemon {
         );
         self.requests.push(Box::pin(async move {
             if let Ok(request) = world
-                .transact(|facts, env| people::answer(&answer, facts, env))
+                .transact(|facts, env| people::answer(&answer, &world.policy(), facts, env))
                 .await
             {
                 world.audit.borrow_mut().answered(request, decision, text);

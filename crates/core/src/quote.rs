@@ -3,11 +3,13 @@
 use std::fmt::Write;
 use std::sync::LazyLock;
 
-use crate::text::cut_middle;
 use regex::Regex;
+use serde_json::Value;
+
+use crate::text::{cut_middle, excerpt};
 
 /// Even when every character grows, a quote stays below the size at which a chat message is cut.
-pub(super) const SHOWN_BYTES: usize = 20_000;
+pub(crate) const SHOWN_BYTES: usize = 20_000;
 
 /// The first character of markup that hides text or reaches past a line: a fence, a link's target,
 /// an HTML tag, an entity.
@@ -34,6 +36,18 @@ pub fn quote(text: &str) -> String {
     quoted
 }
 
+/// A name as inline code that nothing in it can end.
+pub(crate) fn code(name: &str) -> String {
+    let name = escaped(&excerpt(name, 200), |c| c == '`' || is_hidden(c));
+    format!("`{name}`")
+}
+
+/// As JSON in which no character can hide or reorder another, or end a block of code.
+pub(crate) fn exact_json(value: &Value) -> String {
+    let json = format!("{value:#}");
+    escaped(&json, |c| c != '\n' && is_hidden(c)).replace("```", &"\\u0060".repeat(3))
+}
+
 /// With `\n` for every kind of line break, and an escape for what could hide or reorder text.
 pub fn visible(text: &str) -> String {
     let text = text.replace("\r\n", "\n").replace(is_line_break, "\n");
@@ -43,7 +57,7 @@ pub fn visible(text: &str) -> String {
 }
 
 /// As JSON escapes them.
-pub(super) fn escaped(text: &str, is_escaped: impl Fn(char) -> bool) -> String {
+pub(crate) fn escaped(text: &str, is_escaped: impl Fn(char) -> bool) -> String {
     let mut shown = String::new();
     for character in text.chars() {
         if is_escaped(character) {
@@ -57,11 +71,11 @@ pub(super) fn escaped(text: &str, is_escaped: impl Fn(char) -> bool) -> String {
     shown
 }
 
-pub(super) fn is_line_break(character: char) -> bool {
+pub(crate) fn is_line_break(character: char) -> bool {
     matches!(character, '\n'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
-pub(super) fn is_hidden(character: char) -> bool {
+pub(crate) fn is_hidden(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}')
 }
