@@ -117,6 +117,7 @@ pub fn routes() -> Vec<Route> {
         route(Post, "/api/runs/{id}/steer", Needs(Operator, Run), runs::steer, "Give a run an instruction for its next turn"),
         route(Post, "/api/runs/{id}/cancel", Needs(Operator, Run), runs::cancel, "Cancel a run and its children"),
         route(Post, "/api/runs/{id}/retry", Needs(Operator, Run), runs::retry, "Resume an ended run with fresh limits"),
+        route(Post, "/api/runs/{id}/dismiss", Needs(Operator, Run), runs::dismiss, "Take a failed run off the list of what needs a person"),
         route(Post, "/api/triggers/{name}/fire", Needs(Operator, Trigger), triggers::fire, "Fire a trigger now"),
         route(Get, "/api/approvals", Needs(Viewer, OwnAgents), people::requests, "List what waits for a person"),
         route(Post, "/api/approvals/{id}", Needs(Approver, Request), people::decide, "Approve, deny or answer"),

@@ -3,13 +3,14 @@
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::StatusCode;
+use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use nightdesk_core::env::Change;
 use nightdesk_core::id::RunId;
 use nightdesk_core::message::Message;
 use nightdesk_core::operator;
 use nightdesk_core::outbox::alerts;
-use nightdesk_core::store::{Delivery, DeliveryFilter, DeliveryId, DeliveryState};
+use nightdesk_core::store::{Delivery, DeliveryFilter, DeliveryId, DeliveryState, StoreError};
 use nightdesk_core::text::excerpt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::choices::one_of;
 use super::{Access, Caller, Reply, Shared};
 use crate::api_error::ApiError;
+use crate::app::App;
 
 const MOST: usize = 100_000;
 
@@ -34,12 +36,26 @@ pub struct DeliveryView {
     pub error: Option<String>,
     /// The start of its text.
     pub text: String,
+    /// All of its text, but for a link with which its reader could decide a request.
+    pub whole_text: String,
+    /// The names of its attachments.
+    pub files: Vec<String>,
+    /// The title of its run.
+    pub title: Option<String>,
+    /// It asks about a request that is closed, so it is not sent again.
+    pub is_obsolete: bool,
 }
 
 impl DeliveryView {
-    pub fn of(delivery: &Delivery) -> Self {
+    pub async fn of(app: &App, delivery: &Delivery) -> Result<Self, StoreError> {
         let message = delivery.message.parse::<Message>().ok();
-        Self {
+        let row = match delivery.run {
+            Some(run) => app.store.run(run).await?,
+            None => None,
+        };
+        let whole_text = message.as_ref().map(text_without_link).unwrap_or_default();
+        let files = message.iter().flat_map(|message| &message.files);
+        Ok(Self {
             id: delivery.id.to_string(),
             run: delivery.run,
             channel: delivery.channel.clone(),
@@ -48,10 +64,38 @@ impl DeliveryView {
             attempts: delivery.attempts,
             due: delivery.due,
             error: delivery.last_error.clone(),
-            text: message
-                .map(|message| excerpt(&message.text, 200))
-                .unwrap_or_default(),
+            text: excerpt(&whole_text, 200),
+            whole_text,
+            files: files.map(|file| file.name.clone()).collect(),
+            title: row.map(|row| row.title),
+            is_obsolete: is_obsolete(app, delivery).await?,
+        })
+    }
+
+    pub async fn of_all(app: &App, deliveries: &[Delivery]) -> Result<Vec<Self>, StoreError> {
+        let mut views = Vec::new();
+        for page in deliveries.chunks(64) {
+            views.extend(try_join_all(page.iter().map(|it| Self::of(app, it))).await?);
         }
+        Ok(views)
+    }
+}
+
+fn text_without_link(message: &Message) -> String {
+    match message.request.as_ref().and_then(|it| it.link.as_ref()) {
+        Some(link) => message.text.replace(link, "its link"),
+        None => message.text.clone(),
+    }
+}
+
+async fn is_obsolete(app: &App, delivery: &Delivery) -> Result<bool, StoreError> {
+    match delivery.message.parse::<Message>() {
+        Ok(message) => {
+            app.decider
+                .read(|facts, _| operator::asks_in_vain(&message, facts))
+                .await
+        }
+        Err(_) => Ok(false),
     }
 }
 
@@ -77,16 +121,17 @@ pub async fn list(
     Query(query): Query<DeliveryQuery>,
 ) -> Reply<Vec<DeliveryView>> {
     let limit = query.limit.unwrap_or(50).min(MOST);
+    // Queued alerts are not listed, and must not crowd out what is.
+    let queued_alerts = app.store.counts().await?.queued_alerts as usize;
     let filter = DeliveryFilter {
         state: query.state,
-        limit,
+        limit: limit + queued_alerts,
         ..DeliveryFilter::default()
     };
-    let found = access.deliveries(&app, &filter).await?;
-    let outgoing = found
-        .iter()
-        .filter(|delivery| delivery.channel != alerts::QUEUE);
-    Ok(Json(outgoing.map(DeliveryView::of).collect()))
+    let mut found = access.deliveries(&app, &filter).await?;
+    found.retain(|delivery| delivery.channel != alerts::QUEUE);
+    found.truncate(limit);
+    Ok(Json(DeliveryView::of_all(&app, &found).await?))
 }
 
 pub async fn retry(
@@ -109,9 +154,20 @@ pub async fn retry(
     }
     let deliveries = access.own_deliveries(&app, deliveries).await?;
     access.require(id.is_none() || !deliveries.is_empty())?;
-    let Change { ops, value } = operator::resend(deliveries, &app.decider.env());
+    let mut wanted = Vec::new();
+    for delivery in deliveries {
+        if !is_obsolete(&app, &delivery).await? {
+            wanted.push(delivery);
+        }
+    }
+    if let Some(id) = id.filter(|_| wanted.is_empty()) {
+        let why =
+            format!("delivery {id} asks about a request that is closed, so it is not sent again");
+        return Err(ApiError::new(StatusCode::CONFLICT, why));
+    }
+    let Change { ops, value } = operator::resend(wanted, &app.decider.env());
     app.decider.write(ops).await?;
-    Ok(Json(value.iter().map(DeliveryView::of).collect()))
+    Ok(Json(DeliveryView::of_all(&app, &value).await?))
 }
 
 pub async fn give_up(
@@ -141,5 +197,5 @@ pub async fn give_up(
     let Change { ops, value } =
         operator::give_up(delivery, &by, &app.decider.env()).ok_or(is_not_dead)?;
     app.decider.write(ops).await?;
-    Ok(Json(DeliveryView::of(&value)))
+    Ok(Json(DeliveryView::of(&app, &value).await?))
 }

@@ -2,12 +2,13 @@
 
 use axum::Json;
 use axum::extract::{Path, Query};
+use axum::http::StatusCode;
 use futures_util::future::try_join_all;
 use nightdesk_core::id::RunId;
 use nightdesk_core::outbox::RunView;
 use nightdesk_core::run::Entry;
 use nightdesk_core::store::{DeliveryFilter, RunFilter, RunRow, Status, StoreError, Turn};
-use nightdesk_core::{journal, operator};
+use nightdesk_core::{journal, keys, operator};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -48,6 +49,8 @@ pub struct RunDetail {
     pub journal: Vec<Entry>,
     pub children: Vec<RunView>,
     pub deliveries: Vec<DeliveryView>,
+    /// Who took its failure off the list of what needs a person.
+    pub dismissed_by: Option<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -95,7 +98,8 @@ pub async fn show(
     Path(id): Path<RunId>,
     Query(Since { from }): Query<Since>,
 ) -> Reply<RunDetail> {
-    let run = view(&app, id).await?.0;
+    let row = app.row(id).await?;
+    let run = app.view(&row).await?;
     let stored = app.store.journal(id, from).await?;
     let children = RunFilter {
         parent: Some(id),
@@ -107,6 +111,8 @@ pub async fn show(
         limit: MOST_RELATED,
         ..DeliveryFilter::default()
     };
+    let mut deliveries = app.store.deliveries(&deliveries).await?;
+    deliveries.reverse();
     Ok(Json(RunDetail {
         run,
         journal: app
@@ -114,14 +120,11 @@ pub async fn show(
             .read(|facts, _| journal::decode(&stored, facts))
             .await?,
         children: views(&app, app.store.runs(&children).await?).await?,
-        deliveries: app
+        deliveries: DeliveryView::of_all(&app, &deliveries).await?,
+        dismissed_by: app
             .store
-            .deliveries(&deliveries)
-            .await?
-            .iter()
-            .rev()
-            .map(DeliveryView::of)
-            .collect(),
+            .document(&keys::dismissed(id, row.records))
+            .await?,
     }))
 }
 
@@ -174,5 +177,19 @@ pub async fn retry(app: Shared, Path(id): Path<RunId>, Caller(by): Caller) -> Re
     app.decider
         .write(operator::retry(id, limits, &by, &app.decider.env()))
         .await?;
+    view(&app, id).await
+}
+
+pub async fn dismiss(app: Shared, Path(id): Path<RunId>, Caller(by): Caller) -> Reply<RunView> {
+    let row = app.row(id).await?;
+    let retention = app.wiring().components.policy.daemon.retention;
+    let Some(dismissal) = operator::dismiss(&row, &by, retention, &app.decider.env()) else {
+        let why = format!(
+            "run {id} is {}, and only a failed one can be dismissed",
+            row.status
+        );
+        return Err(ApiError::new(StatusCode::CONFLICT, why));
+    };
+    app.decider.write([dismissal]).await?;
     view(&app, id).await
 }

@@ -40,6 +40,9 @@ pub struct Overview {
     /// Approvals, questions and drafts that wait for a person.
     pub approvals: usize,
     pub pending_deliveries: u64,
+    /// Alerts that are not in the outbox yet, as they are being gathered for a digest.
+    #[serde(default)]
+    pub queued_alerts: u64,
     pub dead_deliveries: u64,
     pub paused: Vec<Pause>,
     /// Whether a restore holds runs, deliveries, mailboxes and schedules until everything is resumed.
@@ -56,6 +59,7 @@ pub struct TriggerStatus {
     pub kind: String,
     #[serde(flatten)]
     pub health: TriggerHealth,
+    /// Absent while a pause would hold the run.
     #[schemars(with = "Option<String>")]
     pub next_fire: Option<Timestamp>,
     /// The latest mails and slots that started no run, newest first.
@@ -149,7 +153,10 @@ impl Overview {
             runs: counts.runs,
             oldest_queued: counts.oldest_queued,
             approvals: access.count_requests(app).await?,
-            pending_deliveries: counts.pending_deliveries,
+            pending_deliveries: counts
+                .pending_deliveries
+                .saturating_sub(counts.queued_alerts),
+            queued_alerts: counts.queued_alerts,
             dead_deliveries: counts.dead_deliveries,
             paused,
             held: app.is_held().await?,
@@ -164,7 +171,7 @@ async fn trigger_status(
     trigger: &TriggerConfig,
 ) -> Result<TriggerStatus, StoreError> {
     let next_fire = match &trigger.kind {
-        TriggerKind::Schedule(schedule) => schedule
+        TriggerKind::Schedule(schedule) if !is_paused(app, name).await? => schedule
             .fire_times(app.now(), 1)
             .ok()
             .and_then(|times| Some(times.first()?.timestamp())),
@@ -180,4 +187,13 @@ async fn trigger_status(
             .documents(&keys::rejections(name), REJECTIONS_SHOWN)
             .await?,
     })
+}
+
+async fn is_paused(app: &App, trigger: &str) -> Result<bool, StoreError> {
+    let wiring = app.wiring();
+    let policy = wiring.components.policy.triggers.get(trigger);
+    let agent = policy.map(|it| Target::Agent(it.agent.clone()));
+    let targets = [Target::All, Target::Trigger(trigger.to_owned())];
+    let keys = Vec::from_iter(targets.iter().chain(&agent).map(Target::key));
+    Ok(app.store.get(&keys).await?.iter().any(Option::is_some))
 }

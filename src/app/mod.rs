@@ -173,18 +173,18 @@ impl App {
         self.store.run(id).await?.ok_or(StoreError::NoSuchRun(id))
     }
 
-    /// Reads no more of the journal than its last record.
+    /// Reads only the last record of the journal, unless the run has ended before a child.
     pub async fn view(&self, row: &RunRow) -> Result<RunView, StoreError> {
         if !row.status.has_ended() {
             return Ok(RunView::of(row, None));
         }
-        Ok(RunView::with_last(
-            row,
-            self.store
-                .journal(row.id, row.records.saturating_sub(1))
-                .await?
-                .first(),
-        ))
+        let last = self
+            .store
+            .journal(row.id, row.records.saturating_sub(1))
+            .await?;
+        self.decider
+            .read(|facts, _| RunView::with_children(row, last.first(), facts))
+            .await
     }
 
     /// Whether the store was restored, and has not been resumed since.

@@ -196,6 +196,8 @@ pub enum RunsCommand {
     Cancel(OneRun),
     /// Resume an ended run from its journal, with fresh limits
     Retry(OneRun),
+    /// Take a failed run off the dashboard's list of what needs a person
+    Dismiss(OneRun),
     /// Walk a run's journal through today's code, and report the first difference
     Replay(OneRun),
     /// Go on from one of a run's steps in a new run, with today's instructions

@@ -115,6 +115,8 @@ pub fn usage(usage: Usage) -> String {
         cached_tokens,
         output_tokens,
         usd,
+        is_estimate,
     } = usage;
-    format!("{input_tokens} tokens in ({cached_tokens} cached), {output_tokens} out, {usd}")
+    let note = if is_estimate { " (estimated)" } else { "" };
+    format!("{input_tokens} tokens in ({cached_tokens} cached), {output_tokens} out, {usd}{note}")
 }

@@ -40,6 +40,11 @@ pub async fn run(cli: &Invocation, command: RunsCommand) -> Result<()> {
         RunsCommand::Replay(OneRun { id }) => return replay::replay(cli, &client, id).await,
         RunsCommand::Fork { id, order } => return replay::fork(cli, client, id, &order).await,
         RunsCommand::Export { id, to } => return replay::export(cli, &client, id, to).await,
+        RunsCommand::Dismiss(OneRun { id }) => {
+            let run: RunView = client.post(&format!("runs/{id}/dismiss"), &()).await?;
+            cli.out.either(&run, || format!("Run {id} is dismissed."));
+            return Ok(());
+        }
         RunsCommand::Steer { id, text } => (
             client
                 .post(&format!("runs/{id}/steer"), &Words { text })
@@ -74,9 +79,17 @@ fn list(runs: &[RunView], if_empty: &str) -> String {
             id,
             print::time(run.created),
             run.trigger.clone(),
-            run.status.to_string(),
+            format!(
+                "{}{}",
+                run.status,
+                if run.dry_run { " (dry run)" } else { "" }
+            ),
             tokens,
-            run.usage.usd.to_string(),
+            format!(
+                "{}{}",
+                if run.usage.is_estimate { "~" } else { "" },
+                run.usage.usd
+            ),
             excerpt(about, 70),
         ]
     };
@@ -92,7 +105,8 @@ fn list(runs: &[RunView], if_empty: &str) -> String {
 fn show(detail: &RunDetail) -> String {
     let run = &detail.run;
     let mut text = format!(
-        "Run {} of {} ({}), {}\n{}\n\n",
+        "{} {} of {} ({}), {}\n{}\n\n",
+        if run.dry_run { "Dry run" } else { "Run" },
         run.id,
         run.trigger,
         run.agent,

@@ -31,6 +31,7 @@ fn summary(overview: &Overview) -> String {
         approvals,
         pending_deliveries,
         dead_deliveries,
+        queued_alerts,
         ..
     } = overview;
     let daemon = match overview.daemon {
@@ -47,12 +48,16 @@ fn summary(overview: &Overview) -> String {
         .map(|since| format!(", the oldest queued since {}", print::time(since)));
     let held = overview.held.then(|| format!("\n{HELD}"));
     let held = held.unwrap_or_default();
+    let alerts = match queued_alerts {
+        0 => String::new(),
+        count => format!("\nAlerts:     {count} gathered for a digest"),
+    };
     format!(
         "{daemon}{held}\n\n\
          Runs:       {}\n\
          Backlog:    {backlog}{}\n\
          Approvals:  {approvals} waiting for a person\n\
-         Deliveries: {pending_deliveries} pending, {dead_deliveries} dead",
+         Deliveries: {pending_deliveries} pending, {dead_deliveries} dead{alerts}",
         runs.join(", "),
         oldest.unwrap_or_default()
     )

@@ -26,6 +26,9 @@ pub fn outcome(detail: &RunDetail) -> String {
     if let Some(reason) = &run.reason {
         let _ = write!(text, " ({})", print::inline(reason));
     }
+    if let Some(by) = &detail.dismissed_by {
+        let _ = write!(text, ", dismissed by {}", print::inline(by));
+    }
     let _ = writeln!(text, "\nUsage:  {}", print::usage(run.usage));
     if let Some(answer) = run.text.as_ref().filter(|answer| !answer.is_empty()) {
         let _ = writeln!(text, "\n{}", print::quoted(answer));

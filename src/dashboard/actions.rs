@@ -1,21 +1,23 @@
 //! What the buttons do. Each calls the control API, and leads to a page that shows the effect.
 
 use axum::extract::{Path, Query};
-use axum::http::{HeaderMap, header};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Form, Json};
 use minijinja::context;
+use minijinja::value::Serde;
 use nightdesk_core::id::RunId;
-use serde::Deserialize;
-use url::{Position, Url};
+use serde::{Deserialize, Serialize};
 
+use super::forms::{as_typed, page_before};
 use super::render::{Page, render};
+use super::request::{Card, Filled, Standing, why_closed};
 use crate::admin::{
-    Access, Caller, Choice, FireOptions, PauseOrder, Resend, Shared, Words, outbox, people, runs,
-    triggers,
+    Access, Caller, FireOptions, PauseOrder, Resend, Shared, Words, outbox, people, runs, triggers,
 };
+use crate::api_error::ApiError;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Firing {
     event: String,
@@ -30,15 +32,7 @@ pub fn to_run(id: RunId) -> Response {
 
 /// To the page that the form was on.
 fn back(headers: &HeaderMap) -> Response {
-    let referrer = headers.get(header::REFERER);
-    let url = referrer.and_then(|url| Url::parse(url.to_str().ok()?).ok());
-    let path = url.as_ref().map_or("", |url| &url[Position::BeforePath..]);
-    Redirect::to(&format!("/{}", path.trim_start_matches('/'))).into_response()
-}
-
-/// A browser ends a text area's lines with CR LF.
-fn as_typed(text: &str) -> String {
-    text.replace("\r\n", "\n")
+    Redirect::to(page_before(headers).as_deref().unwrap_or("/")).into_response()
 }
 
 pub async fn decide(
@@ -46,11 +40,23 @@ pub async fn decide(
     id: Path<String>,
     by: Caller,
     headers: HeaderMap,
-    Form(mut choice): Form<Choice>,
+    Form(filled): Form<Filled>,
 ) -> Page {
-    choice.text = choice.text.as_deref().map(as_typed);
-    let _ = people::decide(app, id, by, Json(choice)).await?;
-    Ok(back(&headers))
+    let request = match Standing::of(&app, &id).await? {
+        Standing::Open(request) => *request,
+        Standing::Closed(answer) => {
+            return Err(ApiError::new(StatusCode::NOT_FOUND, why_closed(answer.as_ref())).into());
+        }
+    };
+    match people::decide(app, id, by, Json(filled.choice(&request))).await {
+        Ok(_) if page_before(&headers).is_none() => Ok(to_run(request.run)),
+        Ok(_) => Ok(back(&headers)),
+        Err(error) if error.status == StatusCode::NOT_FOUND => Err(error.into()),
+        Err(ApiError { status, message }) => {
+            let request = Serde(Card::refused(request, filled, message));
+            Ok((status, render("again.html", context! { request })).into_response())
+        }
+    }
 }
 
 pub async fn steer(app: Shared, id: Path<RunId>, by: Caller, Form(words): Form<Words>) -> Page {
@@ -67,20 +73,50 @@ pub async fn retry(app: Shared, id: Path<RunId>, by: Caller) -> Page {
     Ok(to_run(runs::retry(app, id, by).await?.id))
 }
 
-pub async fn fire(app: Shared, name: Path<String>, by: Caller, Form(firing): Form<Firing>) -> Page {
+pub async fn dismiss(app: Shared, id: Path<RunId>, by: Caller, headers: HeaderMap) -> Page {
+    let _ = runs::dismiss(app, id, by).await?;
+    Ok(back(&headers))
+}
+
+pub async fn fire(
+    app: Shared,
+    Path(name): Path<String>,
+    by: Caller,
+    Form(firing): Form<Firing>,
+) -> Page {
     let options = FireOptions {
         kind: Some(firing.kind.trim().to_owned()).filter(|kind| !kind.is_empty()),
         dry_run: firing.dry_run,
         live: false,
     };
+    let kind = app
+        .wiring()
+        .config
+        .triggers
+        .get(&name)
+        .map(|it| it.kind.name());
     let event = firing.event.trim().to_owned();
-    let fired = triggers::fire(app, name, Query(options), by, event.into())
-        .await?
-        .0;
+    let outcome = match kind {
+        Some("webhook") if event.is_empty() => Err(ApiError::usage(
+            "give the event's body, or {} if it needs none",
+        )),
+        _ => triggers::fire(app, Path(name.clone()), Query(options), by, event.into()).await,
+    };
+    let fired = match outcome {
+        Ok(Json(fired)) => fired,
+        Err(error) if kind.is_none() => return Err(error.into()),
+        Err(ApiError { status, message }) => {
+            let values = context! { name, kind, typed => Serde(firing), problem => message };
+            return Ok((status, render("again.html", values)).into_response());
+        }
+    };
     Ok(match fired.runs[..] {
         [] => {
             let heading = "No run was started";
-            render("notice.html", context! { heading, lines => fired.unwanted })
+            render(
+                "notice.html",
+                context! { heading, lines => fired.unwanted, back => "/triggers" },
+            )
         }
         [run] => to_run(run),
         _ => Redirect::to("/runs").into_response(),

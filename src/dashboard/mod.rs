@@ -4,11 +4,13 @@
 
 mod actions;
 mod chart;
+mod forms;
 mod guard;
 mod login;
 mod overview;
 mod pages;
 mod render;
+pub(crate) mod request;
 mod timeline;
 mod visitor;
 
@@ -73,6 +75,7 @@ pub fn routes() -> Vec<PageRoute> {
         page(Post, "/runs/{id}/steer", Needs(Operator, Run), actions::steer),
         page(Post, "/runs/{id}/cancel", Needs(Operator, Run), actions::cancel),
         page(Post, "/runs/{id}/retry", Needs(Operator, Run), actions::retry),
+        page(Post, "/runs/{id}/dismiss", Needs(Operator, Run), actions::dismiss),
         page(Post, "/approvals/{id}", Needs(Approver, Request), actions::decide),
         page(Get, "/triggers", Needs(Viewer, OwnAgents), pages::triggers),
         page(Post, "/triggers/{name}/fire", Needs(Operator, Trigger), actions::fire),
@@ -100,6 +103,10 @@ pub async fn router(app: Arc<App>) -> anyhow::Result<Router> {
             ))
         })
         .layer(DefaultBodyLimit::max(admin::MAX_BODY_BYTES))
+        .layer(middleware::from_fn_with_state(
+            forms::Presses::default(),
+            forms::serve,
+        ))
         .merge(admin::shared_routes(&app))
         .layer(middleware::from_fn_with_state(
             guard.clone(),

@@ -11,29 +11,13 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::render::{Page, render};
+use super::request::Card;
 use super::timeline::Timeline;
 use crate::admin::{self, Access, DeliveryQuery, Overview, RunQuery, Shared};
 use crate::api_error::ApiError;
 
 const PAGE: usize = 50;
 const DELIVERIES_SHOWN: usize = 200;
-
-/// A request, with its arguments as a person must see them to decide.
-#[derive(Serialize)]
-pub struct Asked {
-    exact_arguments: String,
-    #[serde(flatten)]
-    request: Request,
-}
-
-impl From<Request> for Asked {
-    fn from(request: Request) -> Self {
-        Self {
-            exact_arguments: request.exact_arguments(),
-            request,
-        }
-    }
-}
 
 /// As a form sends it, with "any" as an empty text.
 #[derive(Default, Serialize, Deserialize)]
@@ -81,7 +65,7 @@ pub async fn runs(app: Shared, access: Access, Query(filter): Query<Filter>) -> 
     Ok(render("runs.html", values))
 }
 
-pub async fn run(app: Shared, Path(id): Path<String>) -> Page {
+pub async fn run(app: Shared, access: Access, Path(id): Path<String>) -> Page {
     let id = id.parse().map_err(ApiError::usage)?;
     let detail = admin::runs::show(app.clone(), Path(id), Query(Default::default()))
         .await?
@@ -100,7 +84,14 @@ pub async fn run(app: Shared, Path(id): Path<String>) -> Page {
         .deliveries
         .iter()
         .any(|it| it.state == DeliveryState::Pending);
+    let parent = match detail.run.parent {
+        Some(parent) if access.has_run(&app, parent).await? => app.store.run(parent).await?,
+        _ => None,
+    };
     let values = context! {
+        parent => Serde(parent),
+        dismissed_by => detail.dismissed_by,
+        output => detail.run.output.as_ref().map(|output| format!("{output:#}")),
         is_live => is_sending || !detail.run.status.has_ended(),
         is_workflow => state.is_workflow(),
         untrusted => state.untrusted,
@@ -108,7 +99,7 @@ pub async fn run(app: Shared, Path(id): Path<String>) -> Page {
         limits => Serde(state.setup.as_ref().map(|_| state.attempt.limits)),
         plan => Serde(&state.plan),
         moments => Serde(&timeline.moments),
-        request => Serde(request.map(Asked::from)),
+        request => Serde(request.map(Card::from)),
         run => Serde(detail.run),
         children => Serde(detail.children),
         deliveries => Serde(detail.deliveries),

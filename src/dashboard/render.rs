@@ -2,10 +2,14 @@
 
 use std::sync::LazyLock;
 
+use axum::Extension;
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
 use minijinja::{Environment, Value, context};
+use nightdesk_core::markdown::blocks;
+use nightdesk_core::people::visible;
 use nightdesk_core::text::cut_middle;
 use nightdesk_core::usage::Usd;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -22,6 +26,7 @@ macro_rules! embed {
 
 /// Their names' ending turns escaping on.
 const TEMPLATES: &[(&str, &str)] = embed![
+    "again.html",
     "layout.html",
     "login.html",
     "notice.html",
@@ -29,6 +34,7 @@ const TEMPLATES: &[(&str, &str)] = embed![
     "overview.html",
     "parts.html",
     "prompt.html",
+    "request.html",
     "run.html",
     "runs.html",
     "timeline.html",
@@ -46,6 +52,8 @@ static PAGES: LazyLock<Environment> = LazyLock::new(|| {
     });
     super::visitor::add_functions(&mut pages);
     pages.add_filter("usd", |dollars: f64| Usd::from(dollars).to_string());
+    pages.add_filter("blocks", |text: &str| Value::from(Serde(blocks(text))));
+    pages.add_filter("visible", visible);
     pages.add_filter("count", count);
     pages.add_filter("millis", millis);
     pages.add_filter("cut", |text: &str| {
@@ -68,18 +76,26 @@ impl<E: Into<ApiError>> From<E> for Refusal {
     }
 }
 
+/// Marks the response to a [`Refusal`], with its reason.
+#[derive(Clone)]
+pub struct Refused(pub String);
+
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let heading = match self.0.status {
-            StatusCode::NOT_FOUND => "Not found",
-            _ => "That did not work",
-        };
-        let page = render(
-            "notice.html",
-            context! { heading, lines => vec![self.0.message] },
-        );
-        (self.0.status, page).into_response()
+        let ApiError { status, message } = self.0;
+        let page = refusal_page(status, &message, &[], "/");
+        (Extension(Refused(message)), page).into_response()
     }
+}
+
+/// `typed` is what the person had written into the form.
+pub fn refusal_page(status: StatusCode, why: &str, typed: &[String], back: &str) -> Response {
+    let heading = match status {
+        StatusCode::NOT_FOUND if typed.is_empty() && back == "/" => "Not found",
+        _ => "That did not work",
+    };
+    let values = context! { heading, lines => Serde([why]), typed => Serde(typed), back };
+    (status, render("notice.html", values)).into_response()
 }
 
 pub fn render(name: &str, values: Value) -> Response {
@@ -89,7 +105,7 @@ pub fn render(name: &str, values: Value) -> Response {
     }
 }
 
-/// A page that is read as a file. It gets the dashboard's filters, and its style sheet as `style`.
+/// A page that loads nothing else. It gets the dashboard's filters, and its style sheet as `style`.
 pub fn standalone_page(source: &str, values: Value) -> Result<String, minijinja::Error> {
     PAGES.render_named_str("page.html", source, context! { style => STYLE, ..values })
 }

@@ -151,7 +151,7 @@ async fn fire(shop: &Shop, browser: &Browser) {
     browser.click("Dry run").await;
     let shown = browser.sees("Ended: done").await;
     assert!(
-        shown.contains("dry run") && !shown.contains("Deliveries"),
+        shown.contains("Dry run: Write the digest.") && !shown.contains("Deliveries"),
         "{shown}"
     );
 

@@ -131,24 +131,86 @@ impl Browser {
             let query = json!({ "using": "xpath", "value": xpath });
             let found = self.attempt("/element", query).await.ok()?;
             let id = found.as_object()?.values().next()?.as_str()?;
-            self.attempt(&format!("/element/{id}/{action}"), body.clone())
-                .await
-                .ok()
+            let done = self.attempt(&format!("/element/{id}/{action}"), body.clone()).await;
+            if done.is_err() {
+                // It may be under the steer box.
+                let scroll = json!({ "script": "arguments[0].scrollIntoView({ block: 'center' })", "args": [found] });
+                let _ = self.attempt("/execute/sync", scroll).await;
+            }
+            done.ok()
         })
         .await;
     }
 
     /// The first button, link or summary with exactly this label.
     pub async fn click(&self, label: &str) {
-        let xpath = format!("(//button|//a|//summary|//option)[normalize-space()='{label}']");
-        self.act(&xpath, "click", json!({})).await;
+        self.click_in("", label).await;
+    }
+
+    /// `part` is the start of an element's id.
+    pub async fn click_in(&self, part: &str, label: &str) {
+        self.act(&control(part, label), "click", json!({})).await;
     }
 
     /// Into the first field of this name.
     pub async fn fill(&self, name: &str, text: &str) {
-        let xpath = format!("(//input|//textarea)[@name='{name}']");
+        self.fill_in("", name, text).await;
+    }
+
+    pub async fn fill_in(&self, part: &str, name: &str, text: &str) {
+        let xpath = field(part, name);
         self.act(&xpath, "clear", json!({})).await;
         self.act(&xpath, "value", json!({ "text": text })).await;
+    }
+
+    /// What a field holds.
+    pub async fn value_in(&self, part: &str, name: &str) -> Value {
+        self.evaluate(&format!("{}.value", element(&field(part, name))))
+            .await
+    }
+
+    /// The middle of a control in the window, once it would take a click there.
+    pub async fn place_of(&self, part: &str, label: &str) -> (f64, f64) {
+        let control = element(&control(part, label));
+        self.until(&format!(
+            "getComputedStyle({control}).pointerEvents == 'auto'"
+        ))
+        .await;
+        let area = self
+            .evaluate(&format!("{control}.getBoundingClientRect().toJSON()"))
+            .await;
+        let middle = |start: &str, size: &str| {
+            area[start].as_f64().unwrap() + area[size].as_f64().unwrap() / 2.0
+        };
+        (middle("x", "width"), middle("y", "height"))
+    }
+
+    /// Waits until a button with this label lies at the place.
+    pub async fn finds_at(&self, (x, y): (f64, f64), label: &str) {
+        self.until(&format!(
+            "[...document.querySelectorAll('button')].some(it => (area => it.innerText == '{label}' \
+             && area.left < {x} && {x} < area.right && area.top < {y} && {y} < area.bottom)(it.getBoundingClientRect()))"
+        )).await;
+    }
+
+    /// With the mouse, on whatever is there.
+    pub async fn click_at(&self, (x, y): (f64, f64)) {
+        for kind in ["mousePressed", "mouseReleased"] {
+            let event = json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": 1 });
+            self.devtools("Input.dispatchMouseEvent", event).await;
+        }
+    }
+
+    /// Stops or starts the clock of every page's animations. While it stands, a click comes at
+    /// the very moment of a change, however busy the machine is.
+    pub async fn hold_time(&self, is_held: bool) {
+        self.devtools("Animation.enable", json!({})).await;
+        let rate = json!({ "playbackRate": u8::from(!is_held) });
+        self.devtools("Animation.setPlaybackRate", rate).await;
+    }
+
+    pub async fn back(&self) {
+        self.call("/back", json!({})).await;
     }
 
     pub async fn press(&self, key: &str) {
@@ -187,12 +249,16 @@ impl Browser {
         .await;
     }
 
-    /// Saves the whole page in `target/tmp/screenshots`, for a desktop and a phone. Neither may
+    /// Saves the whole page in `target/tmp/screenshots`, for a desktop and two phones. None may
     /// need to scroll sideways.
     pub async fn photograph(&self, name: &str) {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("screenshots");
         std::fs::create_dir_all(&folder).unwrap();
-        for (device, width, scheme) in [("phone", 375, "dark"), ("desktop", 1200, "light")] {
+        for (device, width, scheme) in [
+            ("narrow", 320, "light"),
+            ("phone", 390, "dark"),
+            ("desktop", 1100, "light"),
+        ] {
             self.emulate(width, 500, scheme).await;
             let size =
                 "[document.documentElement.scrollWidth, document.documentElement.scrollHeight]";
@@ -206,6 +272,7 @@ impl Browser {
             std::fs::write(folder.join(format!("{name}-{device}.png")), png).unwrap();
             assert_eq!(size[0], width, "{name} is too wide for a {device}");
         }
+        self.emulate(1200, 800, "light").await;
     }
 
     /// What scripts and the content security policy have complained of.
@@ -217,6 +284,20 @@ impl Browser {
             .cloned()
             .collect()
     }
+}
+
+fn control(part: &str, label: &str) -> String {
+    let kinds = "self::button or self::a or self::summary or self::option";
+    format!("//*[starts-with(@id, '{part}')]//*[{kinds}][normalize-space()='{label}']")
+}
+
+fn field(part: &str, name: &str) -> String {
+    format!("//*[starts-with(@id, '{part}')]//*[self::input or self::textarea][@name='{name}']")
+}
+
+/// An expression for the first match.
+fn element(xpath: &str) -> String {
+    format!("document.evaluate({xpath:?}, document).iterateNext()")
 }
 
 fn script(expression: &str) -> Value {

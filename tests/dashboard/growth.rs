@@ -39,6 +39,7 @@ async fn shop_with(runs: usize) -> Shop {
             thread: None,
             parent: None,
             title: format!("Ticket {number}"),
+            is_dry: false,
             not_before: None,
             records: vec![arrival.clone()],
         })

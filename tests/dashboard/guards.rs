@@ -140,10 +140,7 @@ async fn another_site_cannot_act_through_a_logged_in_browser() {
 
     let own = pause("/pause").header("origin", &shop.admin);
     let own = own.header("referer", format!("{}//elsewhere.example/", shop.admin));
-    assert_eq!(
-        own.send().await.unwrap().headers()["location"],
-        "/elsewhere.example/"
-    );
+    assert_eq!(own.send().await.unwrap().headers()["location"], "/");
     assert_eq!(shop.daemon.api("status").await["paused"][0]["kind"], "all");
 }
 

@@ -4,9 +4,13 @@
 mod actions;
 mod api;
 mod browser;
+mod clicks;
+mod facts;
 mod growth;
 mod guards;
+mod links;
 mod logins;
+mod mail;
 mod metrics;
 mod pages;
 mod programs;
@@ -14,3 +18,4 @@ mod rarities;
 mod roles;
 mod shop;
 mod traces;
+mod typing;

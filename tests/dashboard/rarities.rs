@@ -54,6 +54,7 @@ async fn a_timeline_has_words_for_the_rare_records_too() {
         thread: None,
         parent: None,
         title: String::new(),
+        is_dry: false,
         not_before: None,
         records: story.iter().map(stored).collect(),
     };

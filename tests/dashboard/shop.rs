@@ -8,7 +8,7 @@ use nightdesk_host::clock::SystemClock;
 use nightdesk_host::store::Store;
 use nightdesk_store::Location;
 use reqwest::{RequestBuilder, redirect};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::browser::Browser;
@@ -18,6 +18,17 @@ use crate::support::{Daemon, Project, Server};
 pub const TOKEN: &str = "the-token-of-the-shop";
 pub const ORDER: &str =
     r#"{"order": "A-1042", "item": "Desk lamp", "paid": 49.0, "delivered": true}"#;
+
+const TABLE: &str = "The returns by item:
+
+| Item | Ordered | Delivered | Returned | Refunded | Most common reason |
+|---|---|---|---|---|---|
+| Desk lamp | 1,204 | 1,198 | 61 | $2,989.00 | <b>broken</b> | one cell too many |
+
+```sql
+select item, count(*) from returns where received_at > now() - interval '30 days' group by item;
+```
+That is all.";
 
 pub struct Shop {
     pub daemon: Daemon,
@@ -62,6 +73,13 @@ fn clerk(seen: &Seen, gate: &CancellationToken, is_mended: bool) -> Answer {
             json!({ "agent": "reporter", "task": "Count the returns." }),
         ),
         0 if about("Remember") => Answer::call("remember", json!({ "text": seen.task })),
+        0 if about("Entrust") => Answer::call(
+            "delegate",
+            json!({ "agent": "reporter", "task": "Linger over it." }),
+        ),
+        0 if about("Linger") => Answer::call("made_up_tool", json!({})),
+        _ if about("Linger") => Answer::hang(),
+        _ if about("Tabulate") => Answer::text(TABLE),
         0 if about("Invent") => Answer::call("made_up_tool", json!({})),
         0 if about("Echo") => {
             Answer::call("lookup", json!({ "order": seen.task })).saying(&*seen.task)
@@ -148,6 +166,23 @@ impl Shop {
         self.daemon
             .post(trigger, json!({ "subject": subject }))
             .await
+    }
+
+    /// Starts a run, and gives it and the id of its card once it waits for a person.
+    pub async fn waiting(&self, trigger: &str, subject: &str) -> (String, String) {
+        let run = self.ticket(trigger, subject).await;
+        self.daemon.request_of(&run).await;
+        let card = format!("request-{run}");
+        (run, card)
+    }
+
+    /// The arguments of each refund that was paid.
+    pub fn refunds(&self) -> Vec<Value> {
+        let calls = self.world.tools.received().into_iter();
+        calls
+            .filter(|call| call.uri.path() == "/refund")
+            .map(|call| call.json())
+            .collect()
     }
 
     /// With neither token nor cookie.

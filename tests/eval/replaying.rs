@@ -65,6 +65,7 @@ async fn a_difference_is_shown_and_fails_the_command() {
         thread: None,
         parent: None,
         title: String::new(),
+        is_dry: false,
         not_before: None,
         records: records.collect(),
     };

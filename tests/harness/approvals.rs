@@ -184,7 +184,11 @@ async fn a_link_shows_on_get_decides_on_post_and_works_once() {
         .unwrap();
     assert_has_all(
         &page,
-        &["May worker call pay?", "&lt;script&gt;", "\\u202e"],
+        &[
+            "May worker call <code>pay</code>?",
+            "&lt;script&gt;",
+            "\\u202e",
+        ],
     );
     assert_eq!(
         approve(&format!("{}{}", &link[..link.len() - 8], "0".repeat(8))).await,
@@ -193,7 +197,9 @@ async fn a_link_shows_on_get_decides_on_post_and_works_once() {
     assert_eq!(daemon.api("approvals").await.as_array().unwrap().len(), 1);
 
     assert_eq!(approve(&link).await, 200);
-    assert_eq!(approve(&link).await, 404);
+    assert_eq!(approve(&link).await, 200, "as the second of two clicks");
+    let deny = daemon.http.post(&link).form(&[("decision", "denied")]);
+    assert_eq!(deny.send().await.unwrap().status(), 404);
     let run = daemon.ended(&id, "done").await;
     assert_eq!(
         (rig.paths().len(), text(&records(&run, "answered")[0]["by"])),

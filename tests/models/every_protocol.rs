@@ -96,6 +96,7 @@ async fn usage_counts_cached_input_and_is_priced() {
             cached_tokens: 600,
             output_tokens: 100,
             usd: Usd::from(0.0012 + 0.000_18 + 0.0015),
+            is_estimate: false,
         };
         assert_eq!(
             talk.ask().await.unwrap().usage,

@@ -265,6 +265,7 @@ pub fn run(id: u128) -> NewRun {
         thread: None,
         parent: None,
         title: format!("Run {id}"),
+        is_dry: false,
         not_before: None,
         records: vec![json("start")],
     }

@@ -216,8 +216,10 @@ impl Daemon {
     /// Waits until no delivery is pending. One that a receiver has seen is still pending for a
     /// moment, and a kill then sends it again.
     pub async fn outbox_settled(&self) {
-        let is_settled =
-            async || (self.api("status").await["pending_deliveries"] == 0).then_some(());
+        let is_settled = async || {
+            let status = self.api("status").await;
+            (status["pending_deliveries"] == 0 && status["queued_alerts"] == 0).then_some(())
+        };
         eventually("the outbox to settle", is_settled).await;
     }
 

@@ -188,6 +188,11 @@ pub fn ended(day: Date, status: impl Display) -> Key {
     Key::new("ended").and(day).and(status)
 }
 
+/// Who dismissed the failure with which the run's journal ended at this length.
+pub fn dismissed(run: RunId, records: u32) -> Key {
+    Key::new("dismissed").and(run).and(records)
+}
+
 /// Says that an untrusted run wrote to a workspace that others share.
 pub fn taint(workspace: impl Display) -> Key {
     Key::new("taint").and(workspace)

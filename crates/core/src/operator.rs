@@ -1,11 +1,18 @@
 //! What an operator's commands write.
 
+use std::time::Duration;
+
 use crate::env::{Change, Env};
 use crate::facts::{Decided, Facts};
 use crate::id::RunId;
+use crate::message::{Kind, Message};
+use crate::people::Request;
 use crate::run::{Entry, Limits, Note, Post, Record, Voice};
-use crate::store::{Delivery, DeliveryState, Op};
+use crate::store::{Delivery, DeliveryState, Op, RunRow, Status};
 use crate::{journal, keys};
+
+/// How long a failed run needs a person: long enough to be there after a weekend.
+pub const FAILURE_IS_NEWS_FOR: Duration = Duration::from_hours(3 * 24);
 
 pub fn steer(run: RunId, by: String, text: &str, env: &Env) -> Vec<Op> {
     vec![Post::Steer(Note::new(Voice::Operator(by), env.mask(text))).to(run)]
@@ -28,6 +35,24 @@ pub fn retry(run: RunId, limits: Limits, by: &str, env: &Env) -> Vec<Op> {
         run,
         record: journal::encode(&mut entry, None),
     }]
+}
+
+/// Only a failure can be dismissed. If the run is retried and fails again, that is a new one.
+pub fn dismiss(row: &RunRow, by: &str, retention: Duration, env: &Env) -> Option<Op> {
+    let until = env.now + retention.max(FAILURE_IS_NEWS_FOR);
+    (row.status == Status::Failed)
+        .then(|| Op::put(keys::dismissed(row.id, row.records), &by, Some(until)))
+}
+
+/// Whether the message asks a person for something that no longer waits for them.
+pub fn asks_in_vain(message: &Message, facts: &Facts) -> Decided<bool> {
+    // A question to the event's sender has its id only among its fields.
+    let id = (message.request.as_ref().map(|request| &*request.id))
+        .or_else(|| message.fields.get("id")?.as_str());
+    match (message.kind, id) {
+        (Kind::Approval | Kind::Question, Some(id)) => Ok(Request::find(id, facts)?.is_none()),
+        _ => Ok(false),
+    }
 }
 
 /// One that is pending and due is left out, as it may be on its way at this moment.

@@ -43,9 +43,20 @@ pub struct Usage {
     /// Reasoning included.
     pub output_tokens: u64,
     pub usd: Usd,
+    /// A part of it was not measured: a call broke off, or its provider gave no counts.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_estimate: bool,
 }
 
 impl Usage {
+    #[must_use]
+    pub fn as_estimate(self) -> Self {
+        Self {
+            is_estimate: self.tokens() > 0,
+            ..self
+        }
+    }
+
     pub fn tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
@@ -60,6 +71,7 @@ impl Add for Usage {
             cached_tokens: self.cached_tokens.saturating_add(other.cached_tokens),
             output_tokens: self.output_tokens.saturating_add(other.output_tokens),
             usd: Usd(self.usd.0.saturating_add(other.usd.0)),
+            is_estimate: self.is_estimate || other.is_estimate,
         }
     }
 }

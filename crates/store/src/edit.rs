@@ -236,6 +236,7 @@ impl<'a> Edit<'a> {
                 thread: new.thread,
                 parent: new.parent,
                 title: new.title,
+                is_dry: new.is_dry,
                 status: Status::Waiting,
                 reason: None,
                 usage: Usage::default(),

@@ -27,6 +27,7 @@ async fn a_run_keeps_its_journal_and_ending_across_a_restart(kind: Kind) {
         cached_tokens: 20,
         output_tokens: 10,
         usd: Usd(123_456_789_012),
+        is_estimate: true,
     };
     kit.under(
         lease,

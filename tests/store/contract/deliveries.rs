@@ -108,4 +108,13 @@ async fn deliveries_are_listed_newest_first(kind: Kind) {
     assert_eq!(kit.claimed_deliveries(9).await, ["x"]);
     let counts = kit.counts().await.unwrap();
     assert_eq!((counts.pending_deliveries, counts.dead_deliveries), (1, 2));
+
+    let channel = nightdesk_core::outbox::alerts::QUEUE.to_owned();
+    kit.apply([Op::PutDelivery(Delivery {
+        channel,
+        ..kit.delivery("v")
+    })])
+    .await;
+    let counts = kit.counts().await.unwrap();
+    assert_eq!((counts.pending_deliveries, counts.queued_alerts), (2, 1));
 }

@@ -14,7 +14,7 @@ use crate::event::Event;
 use crate::facts::{Decided, Facts, Query};
 use crate::id::RunId;
 use crate::model::Message;
-use crate::run::{Arrival, Entry, EventRef, HistoryPart, Log, Record, State, Voice};
+use crate::run::{Arrival, Entry, EventRef, HistoryPart, Log, Mode, Record, State, Voice};
 use crate::store::{Holder, Json, NewRun, Op, StoreError};
 use std::collections::HashSet;
 
@@ -154,6 +154,7 @@ pub fn holds<'a>(run: RunId, records: impl IntoIterator<Item = &'a Record>) -> V
 /// The writes that store a new run, whose journal starts with the arrival and these records.
 pub fn enqueue(mut run: NewRun, arrival: Arrival, records: Vec<Record>, at: Timestamp) -> Vec<Op> {
     run.not_before = arrival.not_before;
+    run.is_dry = arrival.mode == Mode::Dry;
     let records = Vec::from_iter(
         [Record::Arrived(Box::new(arrival))]
             .into_iter()

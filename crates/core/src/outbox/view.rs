@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::facts::{Decided, Facts, Query};
 use crate::id::RunId;
 use crate::run::{Ending, Entry, Record};
 use crate::store::{Json, RunRow, Status};
@@ -16,6 +17,9 @@ pub struct RunView {
     pub trigger: String,
     pub agent: String,
     pub title: String,
+    /// Its calls that change something are stubbed, and it delivers nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
     pub status: Status,
     /// Why it waits, or why it ended.
     pub reason: Option<String>,
@@ -55,6 +59,7 @@ impl RunView {
             trigger: row.trigger.clone(),
             agent: row.agent.clone(),
             title: row.title.clone(),
+            dry_run: row.is_dry,
             status: row.status,
             reason: row.reason.clone(),
             text: ending.map(|ending| ending.text.clone()),
@@ -80,13 +85,17 @@ impl RunView {
 
     /// `last` is the last record of its journal.
     pub fn with_last(row: &RunRow, last: Option<&Json>) -> Self {
-        match last
-            .and_then(|json| json.parse::<Entry>().ok())
-            .map(|entry| entry.record)
-        {
-            Some(Record::Ended(ending)) => Self::of(row, Some(&ending)),
-            _ => Self::of(row, None),
+        Self::of(row, ending_in(last).as_ref())
+    }
+
+    /// The same, and its usage includes that of children that outlived it.
+    pub fn with_children(row: &RunRow, last: Option<&Json>, facts: &Facts) -> Decided<Self> {
+        let ending = ending_in(last);
+        let mut view = Self::of(row, ending.as_ref());
+        if ending.is_some_and(|it| it.has_unreported_spend) {
+            view.usage = usage_with_children(row, facts)?;
         }
+        Ok(view)
     }
 
     pub fn fields(&self) -> Map<String, Value> {
@@ -95,4 +104,35 @@ impl RunView {
             _ => Map::new(),
         }
     }
+}
+
+fn ending_in(record: Option<&Json>) -> Option<Ending> {
+    match record?.parse::<Entry>().ok()?.record {
+        Record::Ended(ending) => Some(ending),
+        _ => None,
+    }
+}
+
+/// A row counts only the children that have reported, which one that outlived its parent never does.
+fn usage_with_children(row: &RunRow, facts: &Facts) -> Decided<Usage> {
+    let children = facts.rows(Query::Children(row.id))?;
+    if children.is_empty() {
+        return Ok(row.usage);
+    }
+    let mut sum = Usage::default();
+    for json in facts.journal(row.id)? {
+        if let Ok(
+            Record::Replied { usage, .. }
+            | Record::ModelFailed { usage, .. }
+            | Record::Spent { usage },
+        ) = json.parse().map(|entry: Entry| entry.record)
+        {
+            sum += usage;
+        }
+    }
+    for child in children {
+        sum += usage_with_children(child, facts)?;
+    }
+    // A child that did report may have been pruned since.
+    Ok(std::cmp::max_by_key(row.usage, sum, Usage::tokens))
 }

@@ -32,6 +32,9 @@ pub struct Ending {
     /// It was a dry run or a trial.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_test: bool,
+    /// It, or a run below it, ended before a child had said what it spent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unreported_spend: bool,
 }
 
 /// A trigger's failures with the same cause share one alert.
@@ -97,6 +100,7 @@ impl Ending {
             owner: None,
             screened_title: None,
             was_test: false,
+            has_unreported_spend: false,
         }
     }
 

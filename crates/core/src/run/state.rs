@@ -49,6 +49,8 @@ pub struct State {
     pub left_out: Vec<Omission>,
     /// Over all attempts, sub-agents included.
     pub usage: Usage,
+    /// `usage` lacks a child that outlived its parent.
+    pub has_unreported_spend: bool,
     pub attempt: Attempt,
     pub asking: Option<Reservation>,
     pub batch: Option<Batch>,
@@ -205,6 +207,7 @@ impl State {
             has_seen_mask: false,
             has_handed_off: false,
             replies: Vec::new(),
+            has_unreported_spend: false,
             left_out: Vec::new(),
             received_files: arrival.files.clone(),
             arrival,

@@ -84,6 +84,7 @@ pub(super) fn close(
     ending.owner = Some(state.audience.owner.clone());
     ending.screened_title = screened_title(run);
     ending.was_test = state.arrival.mode.is_test();
+    ending.has_unreported_spend = state.has_unreported_spend || !state.attempt.children.is_empty();
     let (outcome, is_answer) = (ending.outcome, answers_the_event(run, &ending));
     let step = match outcome {
         Outcome::Failed if is_answer => notices::failure_notice(run, &ending),
@@ -108,8 +109,8 @@ pub(super) fn close(
         .write(cancel_follow_up(run, outcome)?)
         .write(requests::forget(run))
         .write(locks::release(run, locks, ending.continued_in)?)
+        .write((!run.is_dry()).then(|| budget::count_ending(outcome.into(), run.env.now)))
         .write([
-            budget::count_ending(outcome.into(), run.env.now),
             Op::Progress(state.usage),
             Op::Finish {
                 outcome,

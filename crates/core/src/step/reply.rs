@@ -71,7 +71,7 @@ pub(super) fn failure(
     Step::of(Record::ModelFailed {
         failure,
         error: run.env.mask(error),
-        usage,
+        usage: usage.as_estimate(),
         retry_at,
         millis,
     })
@@ -121,7 +121,9 @@ fn take_reply(
                 .map(|call| call.arguments.to_string().len())
                 .sum::<usize>();
         let model = run.policy.models.get(name).cloned().unwrap_or_default();
-        model.cost(reserved(run).input_tokens, written.div_ceil(3) as u64)
+        model
+            .cost(reserved(run).input_tokens, written.div_ceil(3) as u64)
+            .as_estimate()
     });
     mask_turn(run.env.secrets, &mut turn);
     let step = Step::of(Record::Replied {

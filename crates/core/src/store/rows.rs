@@ -69,6 +69,7 @@ pub struct NewRun {
     pub parent: Option<RunId>,
     /// One short line for lists.
     pub title: String,
+    pub is_dry: bool,
     /// Until then, or until a post wakes it, the run is `waiting` and has not joined its thread.
     pub not_before: Option<Timestamp>,
     /// The start of its journal.
@@ -83,6 +84,8 @@ pub struct RunRow {
     pub thread: Option<Key>,
     pub parent: Option<RunId>,
     pub title: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_dry: bool,
     pub status: Status,
     /// Why it waits, or why it ended.
     pub reason: Option<String>,
@@ -173,6 +176,8 @@ pub struct Counts {
     /// When the oldest `queued` run was created.
     pub oldest_queued: Option<Timestamp>,
     pub pending_deliveries: u64,
+    /// Those of them that are alerts which have yet to become messages.
+    pub queued_alerts: u64,
     pub dead_deliveries: u64,
 }
 

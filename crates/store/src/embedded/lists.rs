@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use bytes::Bytes;
 use nightdesk_core::id::RunId;
+use nightdesk_core::outbox::alerts;
 use nightdesk_core::store::{
     Counts, Delivery, DeliveryFilter, DeliveryState, Json, Key, RunFilter, RunRow, Status,
 };
@@ -85,6 +86,7 @@ impl State {
         let mut counts = Counts {
             oldest_queued: queued.map(|(_, run)| run.created).min(),
             pending_deliveries: self.outbox.pending(),
+            queued_alerts: self.outbox.pending_on(alerts::QUEUE),
             dead_deliveries: self.outbox.dead(),
             ..Counts::default()
         };

@@ -93,6 +93,10 @@ impl Outbox {
         self.channels.values().map(|channel| channel.pending).sum()
     }
 
+    pub fn pending_on(&self, channel: &str) -> u64 {
+        self.channels.get(channel).map_or(0, |it| it.pending)
+    }
+
     pub fn dead(&self) -> u64 {
         self.dead
     }

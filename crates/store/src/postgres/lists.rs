@@ -1,6 +1,7 @@
 //! Reads that look at more than one row.
 
 use nightdesk_core::id::RunId;
+use nightdesk_core::outbox::alerts;
 use nightdesk_core::store::{
     Counts, Delivery, DeliveryFilter, DeliveryState, RunFilter, RunRow, Status,
 };
@@ -99,10 +100,13 @@ pub async fn counts(database: &Database) -> Result<Counts> {
         sql(RUN_COUNTS),
         deliveries(DeliveryState::Pending),
         deliveries(DeliveryState::Dead),
+        sql("SELECT count(*) FROM deliveries WHERE state = 'pending' AND channel = $1")
+            .bind(alerts::QUEUE),
     ];
-    let [runs, pending, dead] = database.all(queries).await?;
+    let [runs, pending, dead, alerts] = database.all(queries).await?;
     let mut counts = Counts {
         pending_deliveries: columns::number(&pending).map_or(0, i64::unsigned_abs),
+        queued_alerts: columns::number(&alerts).map_or(0, i64::unsigned_abs),
         dead_deliveries: columns::number(&dead).map_or(0, i64::unsigned_abs),
         ..Counts::default()
     };

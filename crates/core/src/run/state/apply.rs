@@ -184,6 +184,7 @@ impl State {
                 // The ending gave them to another run.
                 (self.joined, self.unheard, self.replies) = Default::default();
                 self.conversation.mark_handed_on(self.batch.is_some());
+                self.has_unreported_spend |= ending.has_unreported_spend;
                 self.attempt.ending = Some(ending);
             }
             Record::Retried { limits, .. } => self.retry(limits),

@@ -173,6 +173,7 @@ impl State {
         }: Report,
     ) {
         self.spend(usage);
+        self.has_unreported_spend |= ending.has_unreported_spend;
         let Some((purpose, _)) = self.attempt.children.remove(&child) else {
             return;
         };

@@ -167,6 +167,7 @@ impl Store {
             thread: new.thread,
             parent: new.parent,
             title: new.title,
+            is_dry: new.is_dry,
             status: Status::Waiting,
             reason: None,
             usage: Default::default(),

@@ -106,6 +106,7 @@ impl Wire for Chat {
                 output_tokens: completion
                     .max(count(&usage["total_tokens"]).saturating_sub(input_tokens)),
                 usd: dollars(&usage["cost"]).into(),
+                is_estimate: false,
             },
             cache_writes: count(&details["cache_write_tokens"]),
         })

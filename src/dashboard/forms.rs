@@ -1,0 +1,130 @@
+//! What holds for every form: a double click acts once, and a refusal keeps what was typed.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use axum::body::{Body, to_bytes};
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, Method, StatusCode, header, response};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use url::{Position, Url, form_urlencoded};
+
+use super::render::{Refused, refusal_page};
+use super::visitor::VISITOR;
+use crate::admin::{Caller, MAX_BODY_BYTES};
+
+/// For how long after its answer a form that comes again counts as the same press.
+const SAME_PRESS: Duration = Duration::from_secs(2);
+const TYPED_FIELDS: [&str; 3] = ["text", "arguments", "event"];
+const TOO_LONG: &str = "What you sent is too long. Go back in your browser, and shorten it.";
+
+/// Each caller's latest form.
+#[derive(Clone, Default)]
+pub struct Presses(Arc<Mutex<HashMap<String, Press>>>);
+
+struct Press {
+    /// Its address and its fields.
+    form: (String, Bytes),
+    answer: Answer,
+}
+
+type Answer = Shared<BoxFuture<'static, Option<(response::Parts, Bytes)>>>;
+
+impl Presses {
+    fn answer(
+        &self,
+        by: String,
+        form: (String, Bytes),
+        act: BoxFuture<'static, Response>,
+    ) -> Answer {
+        let mut latest = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(press) = latest.get(&by).filter(|press| press.form == form) {
+            return press.answer.clone();
+        }
+        // In a task, since the browser hangs up on the first of two clicks.
+        let task = tokio::spawn(async {
+            let (head, body) = act.await.into_parts();
+            Some((head, to_bytes(body, usize::MAX).await.ok()?))
+        });
+        let answer = task.map(|done| done.ok().flatten()).boxed().shared();
+        tokio::spawn(self.clone().forget(by.clone(), answer.clone()));
+        latest.insert(
+            by,
+            Press {
+                form,
+                answer: answer.clone(),
+            },
+        );
+        answer
+    }
+
+    async fn forget(self, by: String, answer: Answer) {
+        answer.clone().await;
+        tokio::time::sleep(SAME_PRESS).await;
+        let mut latest = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if latest
+            .get(&by)
+            .is_some_and(|press| press.answer.ptr_eq(&answer))
+        {
+            latest.remove(&by);
+        }
+    }
+}
+
+/// Wraps the pages, for callers who have been let in.
+pub async fn serve(
+    State(presses): State<Presses>,
+    Caller(by): Caller,
+    request: Request,
+    next: Next,
+) -> Response {
+    if request.method() != Method::POST {
+        return explained(next.run(request).await, None, "/");
+    }
+    let (head, body) = request.into_parts();
+    let back = page_before(&head.headers).unwrap_or_else(|| "/".to_owned());
+    let Ok(fields) = to_bytes(body, MAX_BODY_BYTES).await else {
+        return refusal_page(StatusCode::PAYLOAD_TOO_LARGE, TOO_LONG, &[], &back);
+    };
+    let form = (head.uri.to_string(), fields.clone());
+    let act = next.run(Request::from_parts(head, fields.clone().into()));
+    let act = VISITOR.scope(VISITOR.get(), act);
+    let response = match presses.answer(by, form, act.boxed()).await {
+        Some((head, body)) => Response::from_parts(head, Body::from(body)),
+        None => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    };
+    explained(response, Some(&fields), &back)
+}
+
+/// Gives a refusal a way back, and a parser's complaint words for a person.
+fn explained(response: Response, form: Option<&[u8]>, back: &str) -> Response {
+    let media_type = response.headers().get(header::CONTENT_TYPE);
+    let is_bare = media_type.is_none_or(|it| it.as_bytes().starts_with(b"text/plain"));
+    let why = match (response.extensions().get(), form) {
+        (Some(Refused(why)), _) => why,
+        _ if !is_bare || !response.status().is_client_error() => return response,
+        (None, Some(_)) => "The form was not complete, so nothing was done.",
+        (None, None) => "No page has this address. A part of it may be missing or mistyped.",
+    };
+    let typed = form_urlencoded::parse(form.unwrap_or_default())
+        .filter(|(name, text)| TYPED_FIELDS.contains(&&**name) && !text.is_empty())
+        .map(|(_, text)| text.into_owned());
+    refusal_page(response.status(), why, &Vec::from_iter(typed), back)
+}
+
+/// The page that a form was on, unless that was itself the answer to a form.
+pub fn page_before(headers: &HeaderMap) -> Option<String> {
+    let url = Url::parse(headers.get(header::REFERER)?.to_str().ok()?).ok()?;
+    let steps = Vec::from_iter(url.path_segments()?);
+    matches!(steps[..], [_] | ["runs", _]).then(|| url[Position::BeforePath..].to_owned())
+}
+
+/// A browser ends a text area's lines with CR LF, whatever they ended with before.
+pub fn as_typed(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
