@@ -42,7 +42,7 @@ pub use needs::{About, Needs};
 pub use openapi::{Route, Verb};
 pub use outbox::{DeliveryQuery, DeliveryView, Resend};
 pub use people::{Choice, MemoryQuery, PauseOrder, TargetKind};
-pub use runs::{RunDetail, RunQuery, Words};
+pub use runs::{RetryOptions, RunDetail, RunQuery, Words};
 pub use scope::Access;
 pub use status::{AgentSpend, ModelStatus, Overview, TriggerStatus};
 pub use triggers::{FireOptions, Fired};

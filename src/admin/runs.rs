@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use futures_util::future::try_join_all;
 use nightdesk_core::id::RunId;
 use nightdesk_core::outbox::RunView;
-use nightdesk_core::run::Entry;
+use nightdesk_core::run::{Entry, Record, Resume, State, StepView, outline};
 use nightdesk_core::store::{DeliveryFilter, RunFilter, RunRow, Status, StoreError, Turn};
 use nightdesk_core::{journal, keys, operator};
 use schemars::JsonSchema;
@@ -47,6 +47,9 @@ pub struct RunDetail {
     /// From the index that was asked for.
     #[schemars(with = "Vec<serde_json::Value>")]
     pub journal: Vec<Entry>,
+    /// A workflow's steps and items, if the whole journal was asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepView>,
     pub children: Vec<RunView>,
     pub deliveries: Vec<DeliveryView>,
     /// Who took its failure off the list of what needs a person.
@@ -63,6 +66,37 @@ pub struct Since {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Words {
     pub text: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(default)]
+pub struct RetryOptions {
+    /// Go on from this earlier step of the workflow
+    #[arg(long, value_name = "STEP")]
+    pub from: Option<String>,
+    /// Go past the workflow's failed step or items
+    #[arg(long)]
+    pub skip: bool,
+    /// Go past the one failed step or item, as if it had given this
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub result: Option<String>,
+}
+
+impl RetryOptions {
+    fn resume(self) -> Result<Resume, ApiError> {
+        match (self.from, self.skip, self.result) {
+            (None, false, None) => Ok(Resume::Failed),
+            (Some(step), false, None) => Ok(Resume::From(step)),
+            (None, true, None) => Ok(Resume::Skip),
+            (None, _, Some(text)) if text.trim().is_empty() => {
+                Err(ApiError::usage("the result is blank"))
+            }
+            (None, _, Some(text)) => Ok(Resume::Result(text)),
+            _ => Err(ApiError::usage(
+                "go on from an earlier step or past the failed one, not both",
+            )),
+        }
+    }
 }
 
 pub async fn list(
@@ -113,12 +147,15 @@ pub async fn show(
     };
     let mut deliveries = app.store.deliveries(&deliveries).await?;
     deliveries.reverse();
+    let journal = (app.decider).read(|facts, _| journal::decode(&stored, facts));
+    let journal = journal.await?;
+    let is_workflow = |it: &Entry| matches!(&it.record, Record::Began(it) if !it.steps.is_empty());
+    let whole = journal.iter().any(is_workflow).then(|| journal.clone());
+    let state = whole.and_then(|entries| State::of(id, entries));
     Ok(Json(RunDetail {
         run,
-        journal: app
-            .decider
-            .read(|facts, _| journal::decode(&stored, facts))
-            .await?,
+        journal,
+        steps: state.as_ref().map(outline).unwrap_or_default(),
         children: views(&app, app.store.runs(&children).await?).await?,
         deliveries: DeliveryView::of_all(&app, &deliveries).await?,
         dismissed_by: app
@@ -164,18 +201,38 @@ pub async fn cancel(app: Shared, Path(id): Path<RunId>, Caller(by): Caller) -> R
     view(&app, id).await
 }
 
-pub async fn retry(app: Shared, Path(id): Path<RunId>, Caller(by): Caller) -> Reply<RunView> {
+pub async fn retry(
+    app: Shared,
+    Path(id): Path<RunId>,
+    Caller(by): Caller,
+    Query(options): Query<RetryOptions>,
+) -> Reply<RunView> {
     let (row, wiring) = (app.row(id).await?, app.wiring());
     if row.status == Status::Done {
         return Err(ApiError::usage(
             "the run is done; `nightdesk outbox retry ID` sends a result again",
         ));
     }
-    let agent = wiring.config.agents.get(&row.agent);
+    let agent = wiring.components.policy.agents.get(&row.agent);
     let gone = || ApiError::usage(format!("the agent `{}` has left the config", row.agent));
-    let limits = agent.ok_or_else(gone)?.permissions.limits;
+    let (agent, resume) = (agent.ok_or_else(gone)?, options.resume()?);
+    if row.status.has_ended() && (resume != Resume::Failed || !agent.steps.is_empty()) {
+        let state = app
+            .decider
+            .read(|facts, _| journal::state(id, facts))
+            .await?;
+        if let Some(why) = state.objection_to(&resume, &agent.steps) {
+            return Err(ApiError::usage(why));
+        }
+    }
     app.decider
-        .write(operator::retry(id, limits, &by, &app.decider.env()))
+        .write(operator::retry(
+            id,
+            agent.limits,
+            resume,
+            &by,
+            &app.decider.env(),
+        ))
         .await?;
     view(&app, id).await
 }

@@ -195,7 +195,12 @@ pub enum RunsCommand {
     /// End a run, its calls in flight and its children
     Cancel(OneRun),
     /// Resume an ended run from its journal, with fresh limits
-    Retry(OneRun),
+    Retry {
+        /// The run's id
+        id: RunId,
+        #[command(flatten)]
+        options: crate::admin::RetryOptions,
+    },
     /// Take a failed run off the dashboard's list of what needs a person
     Dismiss(OneRun),
     /// Walk a run's journal through today's code, and report the first difference

@@ -23,6 +23,12 @@ pub fn describe(request: &Request) -> String {
     if request.is_restored {
         lines.push("It comes from a backup, and may have been approved since.".to_owned());
     }
+    if request.takes_result {
+        let id = &request.id;
+        lines.push(format!(
+            "If it was made already, give its result: nightdesk answer {id} RESULT"
+        ));
+    }
     let why = (request.why.as_ref()).map(|why| format!("Asked because {}. ", inline(why)));
     let expires = print::time(request.expires);
     lines.push(format!("{}It expires {expires}.", why.unwrap_or_default()));

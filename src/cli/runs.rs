@@ -3,9 +3,11 @@
 use std::fmt::Write;
 
 use anyhow::Result;
+use bytes::Bytes;
 use nightdesk_core::outbox::RunView;
 use nightdesk_core::store::{RunFilter, Status};
 use nightdesk_core::text::excerpt;
+use reqwest::Method;
 
 use super::args::{OneRun, RunsCommand};
 use super::timeline::Timeline;
@@ -55,8 +57,15 @@ pub async fn run(cli: &Invocation, command: RunsCommand) -> Result<()> {
             client.post(&format!("runs/{id}/cancel"), &()).await?,
             "is being cancelled",
         ),
-        RunsCommand::Retry(OneRun { id }) => (
-            client.post(&format!("runs/{id}/retry"), &()).await?,
+        RunsCommand::Retry { id, options } => (
+            client
+                .call(
+                    Method::POST,
+                    &format!("runs/{id}/retry"),
+                    &options,
+                    Bytes::new(),
+                )
+                .await?,
             "is queued again",
         ),
     };

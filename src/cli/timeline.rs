@@ -5,7 +5,7 @@ use std::fmt::Write;
 use jiff::Timestamp;
 use nightdesk_core::model::ToolCall;
 use nightdesk_core::run::{
-    CallOutcome, ChildPurpose, Compaction, Entry, Omission, Purpose, Record, Subject, Voice,
+    CallOutcome, ChildPurpose, Compaction, Entry, Omission, Purpose, Record, Resume, Subject, Voice,
 };
 use nightdesk_core::store::Status;
 use nightdesk_core::text::excerpt;
@@ -195,9 +195,28 @@ impl Timeline {
             }
             Record::Isolated { crashes } => ("alone", format!("after {crashes} crashes")),
             Record::Reminded => ("reminded", String::new()),
-            Record::Retried { by, .. } => {
-                ("retried", by.iter().map(|by| format!("by {by}")).collect())
+            Record::Retried { by, resume, .. } => {
+                let how = match resume {
+                    Some(Resume::From(step)) => format!(", from the step {step}"),
+                    Some(Resume::Skip) => ", past what failed".to_owned(),
+                    Some(Resume::Result(text)) => format!(", with the result {}", short(text)),
+                    Some(Resume::Failed) | None => String::new(),
+                };
+                (
+                    "retried",
+                    by.iter().map(|by| format!("by {by}{how}")).collect(),
+                )
             }
+            Record::CallDeferred {
+                error, retry_at, ..
+            } => (
+                "tool",
+                format!(
+                    "failed, and is tried again at {retry_at:.0}: {}",
+                    short(error)
+                ),
+            ),
+            Record::Replanned { .. } | Record::ChildRests(_) => return None,
             Record::Ended(ending) => (
                 "ended",
                 format!("{}: {}", Status::from(ending.outcome), ending.reason),

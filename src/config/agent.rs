@@ -56,7 +56,10 @@ impl AgentConfig {
 
     pub(super) fn for_workflow(steps: Vec<WorkflowStep>, permissions: Permissions) -> Self {
         Self {
-            delegates: steps.iter().filter_map(|step| step.agent.clone()).collect(),
+            delegates: steps
+                .iter()
+                .filter_map(|step| step.callee().cloned())
+                .collect(),
             steps,
             permissions,
             ..Self::default()

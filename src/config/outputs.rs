@@ -21,7 +21,7 @@ impl Config {
     }
 
     pub(super) fn output_of_step<'a>(&'a self, step: &'a WorkflowStep) -> Option<&'a Value> {
-        let of_agent = || self.agents.get(step.agent.as_ref()?)?.output.as_ref();
+        let of_agent = || self.agents.get(step.callee()?)?.output.as_ref();
         step.output
             .as_ref()
             .or_else(of_agent)

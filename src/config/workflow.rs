@@ -1,5 +1,6 @@
 //! `[workflows.NAME]`
 
+use nightdesk_core::policy::team;
 use nightdesk_core::problems::Problems;
 use nightdesk_core::run::WorkflowStep;
 use nightdesk_core::template::{Condition, Template};
@@ -24,10 +25,7 @@ impl WorkflowConfig {
     /// The workflow as an agent, and one more, named `WORKFLOW.STEP`, for each model call.
     pub(super) fn agents(&self, name: &str) -> Vec<(String, AgentConfig)> {
         let (mut agents, mut steps) = (Vec::new(), self.steps.clone());
-        for step in steps
-            .iter_mut()
-            .filter(|step| step.tool.is_none() && step.agent.is_none())
-        {
+        for step in steps.iter_mut().filter(|step| is_model_call(step)) {
             let agent = format!("{name}.{}", step.name);
             let mut config = AgentConfig::for_step(step);
             config.permissions.limits = self.permissions.limits;
@@ -68,11 +66,17 @@ impl WorkflowConfig {
         self.permissions
             .check(&self.tools(), config, names, problems);
         check_prices(name, &self.permissions.limits, config, problems);
+        let mut all_steps = config.workflows.values().flat_map(|it| &it.steps);
+        let has_input =
+            all_steps.any(|it| it.input.is_some() && it.workflow.as_deref() == Some(name));
         for (index, step) in self.steps.iter().enumerate() {
             let mut problems = problems.at("steps");
             let mut problems = problems.at(index);
             self.check_kind(step, names, &mut problems);
-            self.check_templates(step, &mut problems);
+            self.check_templates(step, has_input, &mut problems);
+            if (step.workflow.as_ref()).is_some_and(|it| leads_to(config, it, name)) {
+                (problems.at("workflow")).error("the workflow would run itself, without end");
+            }
             self.check_outputs(step, config, &mut problems);
             let earlier: Vec<&str> = self.steps[..index].iter().map(|step| &*step.name).collect();
             if earlier.contains(&&*step.name) {
@@ -89,12 +93,13 @@ impl WorkflowConfig {
     }
 
     fn check_kind(&self, step: &WorkflowStep, names: &Names, problems: &mut Problems) {
-        let is_model_call = step.tool.is_none() && step.agent.is_none();
+        let is_model_call = is_model_call(step);
+        let kinds = [&step.agent, &step.tool, &step.workflow];
         let misplaced = [
             (
                 "agent",
-                step.agent.is_some() && step.tool.is_some(),
-                "a step has `agent` or `tool`, not both",
+                kinds.into_iter().flatten().count() > 1,
+                "a step has only one of `agent`, `tool` and `workflow`",
             ),
             (
                 "prompt",
@@ -103,8 +108,28 @@ impl WorkflowConfig {
             ),
             (
                 "prompt",
-                step.prompt.is_none() && step.tool.is_none(),
-                "the step needs a `prompt` or a `tool`",
+                step.prompt.is_none() && step.tool.is_none() && step.workflow.is_none(),
+                "the step needs a `prompt`, a `tool` or a `workflow`",
+            ),
+            (
+                "prompt",
+                step.prompt.is_some() && step.workflow.is_some(),
+                "a workflow step takes `input`",
+            ),
+            (
+                "input",
+                step.input.is_some() && step.workflow.is_none(),
+                "only a workflow step takes it",
+            ),
+            (
+                "files",
+                step.files.is_some() && step.tool.is_some(),
+                "a tool step takes `arguments`",
+            ),
+            (
+                "retries",
+                step.retries.is_some() && step.tool.is_none(),
+                "only a tool step takes it",
             ),
             (
                 "arguments",
@@ -130,13 +155,19 @@ impl WorkflowConfig {
         for (key, _, message) in misplaced.into_iter().filter(|(_, is_wrong, _)| *is_wrong) {
             problems.at(key).error(message);
         }
-        match (&step.tool, &step.agent) {
-            (Some(tool), _) => self
-                .permissions
-                .require_tool(tool, names, &mut problems.at("tool")),
-            (_, Some(agent)) => problems
-                .at("agent")
-                .require_known("agent", agent, &names.agents),
+        match (&step.tool, &step.agent, &step.workflow) {
+            (_, _, Some(workflow)) => {
+                (problems.at("workflow")).require_known("workflow", workflow, &names.workflows)
+            }
+            (Some(tool), ..) => {
+                self.permissions
+                    .require_tool(tool, names, &mut problems.at("tool"))
+            }
+            (_, Some(agent), _) => {
+                problems
+                    .at("agent")
+                    .require_known("agent", agent, &names.agents)
+            }
             _ => {
                 let model = step.model.as_deref().unwrap_or("default");
                 problems
@@ -149,6 +180,7 @@ impl WorkflowConfig {
 
     fn check_outputs(&self, step: &WorkflowStep, config: &Config, problems: &mut Problems) {
         let arguments = step.arguments.iter().flat_map(templates);
+        let input = step.input.iter().flat_map(templates);
         let read = [
             ("when", step.when.as_ref().map(Condition::paths)),
             (
@@ -160,6 +192,7 @@ impl WorkflowConfig {
                 step.list_template().as_ref().map(Template::paths),
             ),
             ("prompt", step.prompt.as_ref().map(Template::paths)),
+            ("input", Some(input.flat_map(|one| one.paths()).collect())),
             (
                 "arguments",
                 Some(arguments.flat_map(|one| one.paths()).collect()),
@@ -181,17 +214,25 @@ impl WorkflowConfig {
         }
     }
 
-    fn check_templates(&self, step: &WorkflowStep, problems: &mut Problems) {
+    fn check_templates(&self, step: &WorkflowStep, has_input: bool, problems: &mut Problems) {
         let results = self.steps.iter().map(|step| format!("steps.{}", step.name));
         let mut variables: Vec<String> = results.chain(["event".to_owned()]).collect();
-        for (key, condition) in [("when", &step.when), ("repeat_until", &step.repeat_until)] {
-            if let Some(condition) = condition {
-                condition.check(&variables, &mut problems.at(key));
-            }
+        variables.extend(has_input.then(|| "input".to_owned()));
+        if let Some(until) = &step.repeat_until {
+            until.check(&variables, &mut problems.at("repeat_until"));
         }
         if let Some(list) = step.list_template() {
             list.check(&variables, &mut problems.at("for_each"));
             variables.push("item".to_owned());
+        }
+        if let Some(when) = &step.when {
+            when.check(&variables, &mut problems.at("when"));
+        }
+        for name in step.files.iter().flatten() {
+            name.check(&variables, &mut problems.at("files"));
+        }
+        if let Some(input) = &step.input {
+            check_texts(input, &variables, &mut problems.at("input"));
         }
         if let Some(prompt) = &step.prompt {
             prompt.check(&variables, &mut problems.at("prompt"));
@@ -200,6 +241,18 @@ impl WorkflowConfig {
             check_texts(arguments, &variables, &mut problems.at("arguments"));
         }
     }
+}
+
+fn is_model_call(step: &WorkflowStep) -> bool {
+    step.tool.is_none() && step.callee().is_none()
+}
+
+fn leads_to(config: &Config, from: &str, to: &str) -> bool {
+    let called = |name: &str| {
+        let steps = &config.workflows.get(name)?.steps;
+        Some(steps.iter().filter_map(|step| step.workflow.as_ref()))
+    };
+    team(from, called).contains(to)
 }
 
 fn check_texts(value: &Value, variables: &[String], problems: &mut Problems) {

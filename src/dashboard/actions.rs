@@ -70,7 +70,11 @@ pub async fn cancel(app: Shared, id: Path<RunId>, by: Caller) -> Page {
 }
 
 pub async fn retry(app: Shared, id: Path<RunId>, by: Caller) -> Page {
-    Ok(to_run(runs::retry(app, id, by).await?.id))
+    Ok(to_run(
+        runs::retry(app, id, by, Query(Default::default()))
+            .await?
+            .id,
+    ))
 }
 
 pub async fn dismiss(app: Shared, id: Path<RunId>, by: Caller, headers: HeaderMap) -> Page {

@@ -72,7 +72,7 @@ pub async fn run(app: Shared, access: Access, Path(id): Path<String>) -> Page {
         .0;
     let timeline = Timeline::of(id, detail.journal)?;
     let state = &timeline.state;
-    let request = match &state.attempt.question {
+    let request = match state.next_question() {
         Some(open) => {
             app.decider
                 .read(|facts, _| Request::find(&open.pending.id, facts))

@@ -156,12 +156,11 @@ impl Trace {
 
 /// The call whose result is this answer. An approved call has its result still to come.
 fn settled_call(state: &State, answer: &Answer) -> Option<usize> {
-    let open = &state.attempt.question.as_ref()?.pending;
-    match open.subject {
-        _ if open.id != answer.request => None,
+    let mut open = state.attempt.questions.iter().map(|it| &it.pending);
+    match open.find(|it| it.id == answer.request)?.subject {
         Subject::Question(call) => Some(call),
         Subject::Call(call) | Subject::Repeat(call) => {
-            (answer.decision == Decision::Denied).then_some(call)
+            (answer.decision != Decision::Approved).then_some(call)
         }
         Subject::Draft { .. } => None,
     }

@@ -19,6 +19,8 @@ mod tasks;
 mod threads;
 mod turns;
 mod waiting;
+mod workflow_items;
+mod workflow_retries;
 mod workflows;
 
 use serde_json::Value;

@@ -7,7 +7,7 @@ use crate::facts::{Decided, Facts};
 use crate::id::RunId;
 use crate::message::{Kind, Message};
 use crate::people::Request;
-use crate::run::{Entry, Limits, Note, Post, Record, Voice};
+use crate::run::{Entry, Limits, Note, Post, Record, Resume, Voice};
 use crate::store::{Delivery, DeliveryState, Op, RunRow, Status};
 use crate::{journal, keys};
 
@@ -23,12 +23,16 @@ pub fn cancel(run: RunId, by: &str) -> Vec<Op> {
 }
 
 /// The same run goes on, with fresh limits.
-pub fn retry(run: RunId, limits: Limits, by: &str, env: &Env) -> Vec<Op> {
+pub fn retry(run: RunId, limits: Limits, resume: Resume, by: &str, env: &Env) -> Vec<Op> {
     let mut entry = Entry {
         at: env.now,
         record: Record::Retried {
             limits,
             by: Some(by.to_owned()),
+            resume: Some(match resume {
+                Resume::Result(text) => Resume::Result(env.mask(&text)),
+                other => other,
+            }),
         },
     };
     vec![Op::Reopen {

@@ -50,7 +50,12 @@ fn follows(record: &Record, action: &Action, state: &State) -> bool {
 
         // What the loop chooses.
         (_, Action::Record(own)) if own == record => true,
+        // The first format's steps have no items.
+        (Record::Stepped { calls, .. }, Action::Record(Record::Stepped { calls: own, .. })) => {
+            calls == own
+        }
         (Record::Began(_), Action::Begin)
+        | (Record::Replanned { .. }, Action::Replan)
         | (Record::Checked { .. }, Action::Check)
         | (Record::Reminded, Action::AwaitPerson)
         | (Record::Delegated { .. }, Action::Call | Action::Review(_))
@@ -84,6 +89,7 @@ fn follows(record: &Record, action: &Action, state: &State) -> bool {
         (Record::Replied { .. } | Record::ModelFailed { .. }, Action::WriteOff) => true,
         (Record::ModelFailed { failure, .. }, Action::Ask(_)) => *failure == ModelFailure::Outage,
         (Record::CallFinished(finished), _) => open_call(finished.call) == Some(&finished.tool),
+        (Record::CallDeferred { call, .. }, _) => open_call(*call).is_some(),
         (Record::Requested(pending), _) => {
             matches!(pending.subject, Subject::Repeat(call) if open_call(call).is_some())
         }
@@ -99,6 +105,7 @@ fn follows(record: &Record, action: &Action, state: &State) -> bool {
             | Record::Joined(_)
             | Record::Answered(_)
             | Record::PersonReplied(_)
+            | Record::ChildRests(_)
             | Record::Returned(_)
             | Record::Locked { .. }
             | Record::Snapshotted { .. }
@@ -120,6 +127,7 @@ fn is_same(recorded: &Ending, own: &Ending) -> bool {
 fn describe(action: &Action, state: &State) -> String {
     match action {
         Action::Begin => "begin".to_owned(),
+        Action::Replan => "take today's steps".to_owned(),
         Action::Record(record) => format!("write down {}", json!(record)),
         Action::WriteOff => "wait for the model's reply".to_owned(),
         Action::Ask(purpose) => format!(

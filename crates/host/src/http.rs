@@ -46,6 +46,14 @@ pub fn is_refusal(status: u16) -> bool {
     matches!(status, 307 | 308 | 400..499 | 501 | 505 | 511)
 }
 
+/// The least time to wait before another try, if this answer is one that may pass.
+pub fn passing(response: &Response) -> Option<Duration> {
+    let status = response.status().as_u16();
+    let may_pass =
+        matches!(status, 408 | 423 | 425 | 429) || (status >= 500 && !is_refusal(status));
+    may_pass.then(|| retry_after(response.headers()).unwrap_or_default())
+}
+
 pub fn media_type(headers: &HeaderMap) -> Option<Mime> {
     headers.get(CONTENT_TYPE)?.to_str().ok()?.parse().ok()
 }

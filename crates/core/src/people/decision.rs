@@ -79,9 +79,9 @@ fn fitted(mut answer: Answer, request: &Request, env: &Env) -> Result<Answer, An
         env.secrets.mask_json(changed);
     }
     match (request.kind, answer.decision) {
-        (RequestKind::Approval, Decision::Answered) => Err(AnswerError::unfit(
-            "this is an approval: approve or deny it",
-        )),
+        (RequestKind::Approval, Decision::Answered) if !request.takes_result => Err(
+            AnswerError::unfit("this is an approval: approve or deny it"),
+        ),
         (RequestKind::Question, Decision::Approved) => {
             Err(AnswerError::unfit("this is a question: answer or deny it"))
         }

@@ -52,6 +52,9 @@ pub struct Request {
     /// It came with a backup, so it may have been approved since, in the store that was lost.
     #[serde(default)]
     pub is_restored: bool,
+    /// The call may have been made already. An answer says that it was, and gives its result.
+    #[serde(default)]
+    pub takes_result: bool,
     /// Who may answer by replying.
     pub asked: Vec<String>,
     /// Set if the event's sender was asked, whose next message is then the answer.
@@ -224,6 +227,11 @@ impl Request {
             "Run {run} waits until {expires:.0}. To decide: {}{commands}.",
             link.unwrap_or_default()
         );
+        if self.takes_result {
+            text += &format!(
+                " If it was made already, give its result with `nightdesk answer {id} RESULT`."
+            );
+        }
         if !is_whole {
             text += " **Only a part is shown here.** Read all of it first, at the link or with `nightdesk approvals list`.";
         }

@@ -6,6 +6,8 @@ use jiff::Timestamp;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Begin,
+    /// A workflow that is retried takes today's steps.
+    Replan,
     /// Take the oldest event that has joined through the precheck and the hook.
     Screen,
     /// Nothing to do but write this down.

@@ -37,6 +37,9 @@ pub struct Arrival {
     /// Replaces the agent's own `output` schema.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
+    /// For a workflow that another has started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<Value>,
     /// `None` for a run that an event started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lineage: Option<Lineage>,
@@ -63,6 +66,7 @@ impl Arrival {
             by: None,
             not_before: None,
             output: None,
+            input: None,
             lineage: None,
             fork: None,
             audience: Audience::default(),

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::CallOutcome;
+use super::{CallOutcome, Item, Obstacle};
+use crate::id::RunId;
 use crate::model::{Content, ToolCall, ToolResult};
 use crate::tool::SideEffect;
 
@@ -28,8 +29,24 @@ pub struct Slot {
     pub is_reviewed: bool,
     /// When a person approved it.
     pub approved: Option<Timestamp>,
-    /// A retry has started it again.
+    /// A retry has started it in place of a call that may have changed something.
     pub is_restarted: bool,
+    /// Set once it has been started.
+    pub effect: Option<SideEffect>,
+    /// The run that does it. While it is `Ready`, that is a run which has failed, and is to go on.
+    pub child: Option<RunId>,
+    pub item: Item,
+    pub deferral: Option<Deferral>,
+    /// Its workflow goes on if it fails.
+    pub is_excused: bool,
+}
+
+/// A workflow's call has failed in a way that may pass, and will be tried again.
+#[derive(Clone, Debug)]
+pub struct Deferral {
+    pub tries: u32,
+    pub error: String,
+    pub until: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,19 +65,15 @@ pub enum Stage {
 impl Batch {
     pub const WIDTH: usize = 8;
 
-    pub(super) fn new(number: u32, calls: Vec<ToolCall>, width: usize) -> Self {
-        let slot = |call| Slot {
-            call,
-            stage: Stage::Ready,
-            changed: None,
-            vetted: None,
-            is_reviewed: false,
-            approved: None,
-            is_restarted: false,
-        };
+    /// `items` is empty unless a workflow's calls need them.
+    pub(super) fn new(number: u32, calls: Vec<ToolCall>, items: Vec<Item>, width: usize) -> Self {
+        let items = items
+            .into_iter()
+            .chain(std::iter::repeat_with(Item::default));
+        let slots = calls.into_iter().zip(items);
         Self {
             number,
-            slots: calls.into_iter().map(slot).collect(),
+            slots: slots.map(|(call, item)| Slot::new(call, item)).collect(),
             width,
         }
     }
@@ -70,13 +83,9 @@ impl Batch {
         slots.filter(|(_, slot)| !matches!(slot.stage, Stage::Over { .. }))
     }
 
-    pub(super) fn first_failure(&self) -> Option<&str> {
-        self.slots.iter().find_map(|slot| match &slot.stage {
-            Stage::Over {
-                outcome, content, ..
-            } if *outcome != CallOutcome::Worked => Some(&*content.text),
-            _ => None,
-        })
+    /// Whether a call has failed that its workflow may not go past.
+    pub(super) fn has_failed(&self) -> bool {
+        (self.slots.iter()).any(|slot| slot.failure().is_some() && !slot.is_excused)
     }
 
     pub(super) fn into_results(self) -> Vec<ToolResult> {
@@ -103,6 +112,41 @@ impl Batch {
 impl Slot {
     /// The tool that stands in for those whose specs are not in the prompt.
     pub const PROXY: &str = "use_tool";
+
+    fn new(call: ToolCall, item: Item) -> Self {
+        let over = |outcome, text: &str| Stage::Over {
+            outcome,
+            content: Content::text(text),
+            output: None,
+        };
+        Self {
+            call,
+            stage: match &item.obstacle {
+                None => Stage::Ready,
+                Some(Obstacle::LeftOut) => over(CallOutcome::Worked, ""),
+                Some(Obstacle::Broken(why)) => over(CallOutcome::Failed, why),
+            },
+            changed: None,
+            vetted: None,
+            is_reviewed: false,
+            approved: None,
+            is_restarted: false,
+            effect: None,
+            child: None,
+            item,
+            deferral: None,
+            is_excused: false,
+        }
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        match &self.stage {
+            Stage::Over {
+                outcome, content, ..
+            } if *outcome != CallOutcome::Worked => Some(&content.text),
+            _ => None,
+        }
+    }
 
     /// The tool that is really called, and its arguments.
     pub fn target(&self) -> (&str, &Value) {

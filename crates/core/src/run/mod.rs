@@ -11,13 +11,17 @@ mod context;
 mod ending;
 mod fork;
 mod history;
+mod item;
 mod limits;
 mod next_action;
+mod outline;
 mod post;
 mod record;
 mod repeats;
+mod resume;
 pub mod skip;
 mod state;
+mod step_result;
 mod successor;
 mod unknown;
 mod workflow;
@@ -27,7 +31,7 @@ pub use action::Action;
 pub use answer::schema_errors;
 pub use arrival::{Arrival, EventRef, Lineage, Mode, Place, Screening};
 pub use audience::{Audience, Owner};
-pub use batch::{Batch, Slot, Stage};
+pub use batch::{Batch, Deferral, Slot, Stage};
 pub use context::{
     Compaction, Conversation, LOAD_SKILL, Window, cut_to_file, own_file, result_file,
     run_of_own_file,
@@ -35,14 +39,18 @@ pub use context::{
 pub use ending::{Cause, Ending};
 pub use fork::{Fork, Recording};
 pub use history::{Contribution, History, HistoryPart, Log};
+pub use item::{Item, Obstacle};
 pub use limits::{Allowance, Limits};
 pub use next_action::next_action;
+pub use outline::{ItemView, Progress, StepView, outline};
 pub use post::Post;
 pub use record::{
     Answer, CallOutcome, ChildPurpose, Decision, Destination, Entry, Finished, ModelFailure, Note,
-    Nudge, Omission, Part, Pending, PersonReply, Purpose, Record, Report, Setup, Subject, Voice,
+    Nudge, Omission, Part, Pending, PersonReply, Purpose, Record, Report, Rest, Setup, Subject,
+    Voice,
 };
+pub use resume::Resume;
 pub use state::{Attempt, Draft, HeldLock, Prompt, Question, Reservation, State};
 pub use successor::{Inheritance, Successor, successor};
 pub use unknown::{UnknownCall, canonical};
-pub use workflow_step::{DELEGATE, WorkflowStep};
+pub use workflow_step::{DELEGATE, OnError, WorkflowStep};

@@ -7,7 +7,8 @@ use super::context::Shortening;
 use super::repeats::Repetition;
 use super::state::Answered;
 use super::{
-    Action, Cause, Compaction, Ending, Note, Nudge, Purpose, Record, Setup, State, Subject, Voice,
+    Action, Cause, Compaction, Ending, Note, Nudge, Purpose, Question, Record, Setup, State,
+    Subject, Voice,
 };
 use crate::model::Stop;
 use crate::text::excerpt;
@@ -30,7 +31,12 @@ pub fn next_action(state: &State, now: Timestamp) -> Action {
     if let Some(verdict) = &attempt.verdict {
         return Action::End(verdict.clone());
     }
-    if let Some(open) = &attempt.question {
+    if attempt.resume.is_some() {
+        return Action::Replan;
+    }
+    // A workflow's other items go on while one waits.
+    let holds_run = |open: &&Question| state.open_step().is_none() || now >= open.due();
+    if let Some(open) = state.next_question().filter(holds_run) {
         let is_draft = matches!(open.pending.subject, Subject::Draft { .. });
         let is_outdated = is_draft && attempt.answer.is_none() && !state.is_workflow();
         return if is_outdated {
@@ -63,12 +69,9 @@ pub fn next_action(state: &State, now: Timestamp) -> Action {
 
 fn next_in_workflow(state: &State, setup: &Setup) -> Action {
     let action = match &state.batch {
-        None => state.workflow.next(&setup.steps, &state.arrival.event),
-        Some(batch) => match batch.first_failure() {
-            None => Action::Call,
-            Some(_) if !state.attempt.children.is_empty() => Action::AwaitChildren,
-            Some(why) => state.workflow.failure(&setup.steps, why),
-        },
+        None => state.workflow.next(&setup.steps, &state.arrival),
+        Some(batch) if batch.unfinished().next().is_some() => Action::Call,
+        Some(batch) => state.workflow.failure(batch),
     };
     match action {
         Action::Call if state.time_left().is_zero() => Action::End(out_of_time(state)),

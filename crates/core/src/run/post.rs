@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Note, PersonReply, Report};
+use super::{Answer, Note, PersonReply, Report, Rest};
 use crate::id::RunId;
 use crate::store::{Json, Op};
 
@@ -15,6 +15,7 @@ pub enum Post {
     Cancel(String),
     Answer(Answer),
     Reply(PersonReply),
+    Rest(Rest),
     Report(Report),
 }
 

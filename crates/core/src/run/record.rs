@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Allowance, Arrival, Audience, Compaction, Ending, EventRef, Limits, Log, Window, WorkflowStep,
+    Allowance, Arrival, Audience, Compaction, Ending, EventRef, Item, Limits, Log, Resume, Window,
+    WorkflowStep,
 };
 use crate::id::RunId;
 use crate::model::{Content, Media, Message, Stop, ToolCall, ToolSpec, Turn};
@@ -73,6 +74,14 @@ pub enum Record {
         step: usize,
         name: String,
         calls: Vec<ToolCall>,
+        /// One for each call, or none.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        items: Vec<Item>,
+    },
+    /// A workflow that is retried has taken today's steps.
+    Replanned {
+        steps: Vec<WorkflowStep>,
+        tools: Vec<ToolSpec>,
     },
     /// The call goes on with these arguments: unquoted, and as the `before_tool` hook let them pass.
     Vetted {
@@ -83,6 +92,13 @@ pub enum Record {
         call: usize,
         tool: String,
         effect: SideEffect,
+    },
+    /// A workflow's call failed in a way that may pass.
+    CallDeferred {
+        call: usize,
+        error: String,
+        retry_at: Timestamp,
+        millis: u64,
     },
     CallFinished(Finished),
     Requested(Pending),
@@ -96,6 +112,7 @@ pub enum Record {
         purpose: ChildPurpose,
         allowance: Allowance,
     },
+    ChildRests(Rest),
     Returned(Report),
     Planned {
         plan: Vec<PlanItem>,
@@ -126,6 +143,9 @@ pub enum Record {
         limits: Limits,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         by: Option<String>,
+        /// Without it, a workflow goes on under the steps that it began with.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        resume: Option<Resume>,
     },
 }
 
@@ -326,6 +346,9 @@ pub struct Pending {
     pub subject: Subject,
     pub why: String,
     pub expires: Timestamp,
+    /// The call may have been made already, so the person may give its result instead.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_doubt: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -342,6 +365,15 @@ pub enum Subject {
         to: Destination,
         text: String,
     },
+}
+
+impl Subject {
+    pub fn call(&self) -> Option<usize> {
+        match self {
+            Self::Call(call) | Self::Repeat(call) | Self::Question(call) => Some(*call),
+            Self::Draft { .. } => None,
+        }
+    }
 }
 
 /// Where a draft goes, in terms that outlast a reload.
@@ -428,6 +460,13 @@ pub enum ChildPurpose {
     Veto(usize),
     /// It judges the run's answer.
     Review,
+}
+
+/// A child waits for a person and will use no model again, so another can have its place and its share.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rest {
+    pub child: RunId,
+    pub used: Usage,
 }
 
 /// How a child ended.

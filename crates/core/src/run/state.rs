@@ -4,7 +4,7 @@ mod apply;
 mod calls;
 mod turns;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +15,8 @@ use super::repeats::Repeats;
 use super::workflow::WorkflowProgress;
 use super::{
     Allowance, Arrival, Audience, Batch, Cause, ChildPurpose, Conversation, Destination, Ending,
-    Entry, Limits, Lineage, Omission, Pending, PersonReply, Purpose, Record, Setup, Window, skip,
+    Entry, Limits, Lineage, Omission, Pending, PersonReply, Purpose, Record, Resume, Setup, Window,
+    WorkflowStep, skip,
 };
 use crate::event::Origin;
 use crate::id::RunId;
@@ -94,8 +95,13 @@ pub struct Attempt {
     /// The run whose snapshot a failure would restore.
     pub snapshot: Option<RunId>,
     pub isolated_at: Option<u32>,
-    pub question: Option<Question>,
+    /// Only a workflow's items can have more than one.
+    pub questions: Vec<Question>,
     pub children: BTreeMap<RunId, (ChildPurpose, Allowance)>,
+    /// Those of them that wait for a person, and hold up no other.
+    pub resting: BTreeSet<RunId>,
+    /// How a workflow that is retried goes on, until it has taken today's steps.
+    pub resume: Option<Resume>,
     pub drafts: BTreeMap<Destination, Draft>,
     /// The requests that nobody decided in time, in words.
     pub expired: Vec<String>,
@@ -148,6 +154,12 @@ pub enum Draft {
 pub struct Question {
     pub pending: Pending,
     pub remind_at: Option<Timestamp>,
+}
+
+impl Question {
+    pub fn due(&self) -> Timestamp {
+        self.remind_at.unwrap_or(self.pending.expires)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -278,8 +290,37 @@ impl State {
 
     /// The steps that a workflow passes over on its way to `step`, or to its end.
     pub fn steps_left_out(&self, step: Option<usize>) -> Vec<Omission> {
-        let steps = self.setup.as_ref().map_or(&[][..], |setup| &setup.steps);
-        self.workflow.left_out(steps, &self.arrival.event, step)
+        self.workflow.left_out(self.steps(), &self.arrival, step)
+    }
+
+    pub fn steps(&self) -> &[WorkflowStep] {
+        self.setup.as_ref().map_or(&[], |setup| &setup.steps)
+    }
+
+    /// The workflow's step whose calls are under way.
+    pub fn open_step(&self) -> Option<&WorkflowStep> {
+        self.batch.as_ref().and(self.workflow.step(self.steps()))
+    }
+
+    /// Why a workflow cannot go on so under these steps, if it cannot.
+    pub fn objection_to(&self, resume: &Resume, steps: &[WorkflowStep]) -> Option<String> {
+        match (self.is_workflow(), steps.is_empty()) {
+            (true, false) => (self.workflow)
+                .position_after(resume, steps, self.batch.as_ref())
+                .err(),
+            (true, true) => Some("its workflow has become an agent".to_owned()),
+            (false, _) => (*resume != Resume::Failed)
+                .then(|| "only a workflow that has begun has steps to choose from".to_owned()),
+        }
+    }
+
+    pub fn is_asking_about(&self, call: usize) -> bool {
+        (self.attempt.questions.iter()).any(|open| open.pending.subject.call() == Some(call))
+    }
+
+    /// The open request that will next need a reminder, or expire.
+    pub fn next_question(&self) -> Option<&Question> {
+        self.attempt.questions.iter().min_by_key(|open| open.due())
     }
 
     pub fn prompt(&self, purpose: Purpose) -> Prompt {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::HeldLock;
 use super::{
-    Allowance, Arrival, Fork, Lineage, Mode, Note, Place, Record, Screening, State, Voice,
+    Allowance, Arrival, Fork, Item, Lineage, Mode, Note, Place, Record, Screening, State, Voice,
 };
 use crate::id::RunId;
 use crate::usage::Usage;
@@ -24,6 +24,7 @@ pub enum Successor {
         payer: String,
         /// A retry starts it in place of an earlier one, which may have made some of its calls.
         is_restarted: bool,
+        item: Box<Item>,
     },
     /// Goes on with an unfinished plan, from these last words.
     Continuation(String),
@@ -81,10 +82,11 @@ pub fn successor(state: &State, workspace: Place, id: RunId, kind: Successor) ->
         },
         files: match &kind {
             Child { .. } if !state.is_workflow() => Vec::new(),
+            Child { item, .. } => files
+                .filter(|file| item.files.as_ref().is_none_or(|it| it.contains(&file.name)))
+                .collect(),
             FollowUp { .. } => Vec::new(),
-            Child { .. } | Continuation(_) | LateEvent(_) | Successor::Fork { .. } => {
-                files.collect()
-            }
+            Continuation(_) | LateEvent(_) | Successor::Fork { .. } => files.collect(),
         },
         mode: match &kind {
             Successor::Fork { is_live: true, .. } => Mode::Manual,
@@ -99,6 +101,11 @@ pub fn successor(state: &State, workspace: Place, id: RunId, kind: Successor) ->
         output: match &kind {
             Child { output, .. } => output.clone(),
             Continuation(_) | Successor::Fork { .. } => own.output.clone(),
+            FollowUp { .. } | LateEvent(_) => None,
+        },
+        input: match &kind {
+            Child { item, .. } => item.input.clone(),
+            Continuation(_) | Successor::Fork { .. } => own.input.clone(),
             FollowUp { .. } | LateEvent(_) => None,
         },
         screening: match &kind {

@@ -1,55 +1,136 @@
 //! Fixed steps in place of a model's choices. Each step becomes a batch of calls.
 
-use super::{Action, Batch, Cause, Ending, Omission, Part, Record, Stage, WorkflowStep};
-use crate::{event::Event, json, template::Scope, text::excerpt};
-use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+
+use super::resume::{Earlier, Position, Stop, carry_over};
+use super::{
+    Action, Arrival, Batch, Cause, Ending, Item, Omission, OnError, Part, Record, Resume, Slot,
+    WorkflowStep, step_result,
+};
+use crate::event::Outcome;
+use crate::template::Scope;
 
 /// How far a workflow has got.
 #[derive(Clone, Debug, Default)]
 pub(super) struct WorkflowProgress {
-    /// The step that was begun last.
-    pub step: Option<usize>,
+    position: Position,
+    /// The step that was finished last.
+    latest: Option<String>,
+    /// The step that ended the run.
+    pub failed_step: Option<String>,
     pub rounds: BTreeMap<usize, u32>,
     results: Map<String, Value>,
+    /// Of each finished step's latest round.
+    pub calls: BTreeMap<String, Vec<Slot>>,
+    /// From before a retry, of the steps that are to be done again.
+    earlier: Vec<Earlier>,
 }
 
 impl WorkflowProgress {
-    pub fn begin(&mut self, step: usize) {
-        self.step = Some(step);
-        *self.rounds.entry(step).or_default() += 1;
+    pub fn is_at(&self, step: &String) -> bool {
+        matches!(&self.position, Position::At(name) if name == step)
+    }
+
+    pub fn has_result(&self, step: &str) -> bool {
+        self.results.contains_key(step)
+    }
+
+    /// The one that it is at, or has just finished.
+    pub fn step<'a>(&self, steps: &'a [WorkflowStep]) -> Option<&'a WorkflowStep> {
+        steps
+            .iter()
+            .find(|step| Some(&step.name) == self.position.name())
+    }
+
+    /// How many steps it has done or passed over.
+    pub fn reached(&self, steps: &[WorkflowStep], ending: Option<&Ending>) -> usize {
+        let failed = steps
+            .iter()
+            .position(|it| Some(&it.name) == self.failed_step.as_ref());
+        match ending.map(|ending| ending.outcome) {
+            Some(Outcome::Done | Outcome::Skipped) => steps.len(),
+            _ => (failed.or(self.position.next_in(steps))).unwrap_or_default(),
+        }
+    }
+
+    pub fn begin(&mut self, index: usize, step: &WorkflowStep, slots: &mut [Slot]) {
+        (self.position, self.failed_step) = (Position::At(step.name.clone()), None);
+        *self.rounds.entry(index).or_default() += 1;
+        if !self.earlier.is_empty() {
+            carry_over(&mut self.earlier, step, slots);
+        }
+        for slot in slots {
+            slot.is_excused |= step.on_error == OnError::Continue;
+        }
     }
 
     pub fn complete(&mut self, steps: &[WorkflowStep], batch: Batch) {
-        let Some(step) = self.step.and_then(|index| steps.get(index)) else {
+        let Some(step) = self.step(steps) else {
             return;
         };
-        let results = batch.slots.into_iter().filter_map(|slot| match slot.stage {
-            Stage::Over {
-                content, output, ..
-            } => {
-                let parsed = || json::parse(&content.text).ok();
-                let output = output
-                    .or_else(parsed)
-                    .filter(|value| !json::is_too_deep(value));
-                Some(json!({ "text": content.text, "output": output }))
-            }
-            _ => None,
-        });
-        let mut results: Vec<Value> = results.collect();
-        let result = if step.for_each.is_some() {
-            let texts: Vec<_> = results
-                .iter()
-                .filter_map(|one| one["text"].as_str())
-                .collect();
-            let outputs: Vec<_> = results.iter().map(|one| &one["output"]).collect();
-            json!({ "text": texts.join("\n\n"), "output": outputs, "results": results })
-        } else {
-            results.pop().unwrap_or_default()
-        };
-        if self.results.insert(step.name.clone(), result).is_some() {
+        let (name, result) = (step.name.clone(), step_result::of(step, &batch.slots));
+        (self.position, self.latest) = (Position::After(name.clone()), Some(name.clone()));
+        self.calls.insert(name.clone(), batch.slots);
+        if self.results.insert(name, result).is_some() {
             self.drop_outdated(steps, step);
         }
+    }
+
+    /// Where `resume` would go on among today's steps. `open` is the batch that did not finish.
+    pub fn position_after(
+        &self,
+        resume: &Resume,
+        steps: &[WorkflowStep],
+        open: Option<&Batch>,
+    ) -> Result<Position, String> {
+        let slots = open.iter().flat_map(|batch| &batch.slots);
+        let stop = Stop {
+            position: &self.position,
+            failed_step: self.failed_step.as_ref(),
+            failed_calls: slots
+                .filter(|it| it.failure().is_some() && !it.is_excused)
+                .count(),
+        };
+        resume.position(&stop, steps)
+    }
+
+    pub fn resume(&mut self, resume: &Resume, steps: &[WorkflowStep], open: Option<Batch>) {
+        let Ok(position) = self.position_after(resume, steps, open.as_ref()) else {
+            return;
+        };
+        let stopped_at = self.position.name().cloned().unwrap_or_default();
+        let slots = open.into_iter().flat_map(|batch| batch.slots);
+        let of_last_step = slots.map(|slot| Earlier::of_last_step(&stopped_at, slot, resume));
+        // The newest come first, so that they are matched first.
+        self.earlier.splice(0..0, of_last_step);
+        let behind = &steps[..position.next_in(steps).unwrap_or_default()];
+        let is_ahead = |name: &String| behind.iter().all(|step| step.name != *name);
+        if let Resume::From(_) = resume {
+            self.results.retain(|name, _| !is_ahead(name));
+            self.earlier.iter_mut().for_each(|it| it.stands = false);
+            for (step, slots) in self.calls.extract_if(.., |name, _| is_ahead(name)) {
+                self.earlier.extend(slots.into_iter().map(|slot| Earlier {
+                    step: step.clone(),
+                    slot,
+                    stands: false,
+                }));
+            }
+        }
+        match (&position, resume) {
+            (Position::Past(name), Resume::Result(text)) => {
+                self.results
+                    .insert(name.clone(), step_result::of_text(text));
+                self.latest = Some(name.clone());
+            }
+            (Position::Past(name), Resume::Skip) => {
+                (self.results.entry(name)).or_insert_with(step_result::of_skipped_step);
+                self.latest = Some(name.clone());
+            }
+            _ => {}
+        }
+        (self.position, self.failed_step) = (position, None);
     }
 
     /// A step that this round leaves out must not keep what it made of the last round's results.
@@ -67,31 +148,39 @@ impl WorkflowProgress {
         }
     }
 
-    pub fn failure(&self, steps: &[WorkflowStep], why: &str) -> Action {
-        let step = self.step.and_then(|index| steps.get(index));
-        failed(step.map_or("", |step| &step.name), &excerpt(why, 500))
+    pub fn failure(&self, batch: &Batch) -> Action {
+        self.fail(&step_result::failure(&batch.slots))
     }
 
-    pub fn next(&self, steps: &[WorkflowStep], event: &Event) -> Action {
-        let scope = self.scope(event);
+    fn fail(&self, why: &str) -> Action {
+        failed(self.position.name().map_or("", |name| name), why)
+    }
+
+    pub fn next(&self, steps: &[WorkflowStep], arrival: &Arrival) -> Action {
+        let scope = self.scope(arrival);
         let from = match self.resume_at(steps, &scope) {
             Ok(from) => from,
-            Err(why) => return self.failure(steps, &why),
+            Err(why) => return self.fail(&why),
         };
         for (index, step) in steps.iter().enumerate().skip(from) {
-            let calls = match step.when.as_ref().map(|when| when.holds(&scope)) {
+            let calls = match step.when_of_step().map(|when| when.holds(&scope)) {
                 Some(Ok(false)) => continue,
                 Some(Err(error)) => return failed(&step.name, &format!("when: {error}")),
-                Some(Ok(true)) | None => step.calls(&scope),
+                Some(Ok(true)) | None => step.calls(&scope, &arrival.files),
             };
-            return match calls {
-                Ok(calls) => Action::Record(Record::Stepped {
-                    step: index,
-                    name: step.name.clone(),
-                    calls,
-                }),
-                Err(error) => failed(&step.name, &error.to_string()),
+            let (calls, mut items): (Vec<_>, Vec<_>) = match calls {
+                Ok(calls) => calls.into_iter().unzip(),
+                Err(error) => return failed(&step.name, &error.to_string()),
             };
+            if items.iter().all(|item| *item == Item::default()) {
+                items.clear();
+            }
+            return Action::Record(Record::Stepped {
+                step: index,
+                name: step.name.clone(),
+                calls,
+                items,
+            });
         }
         Action::End(self.ending(steps))
     }
@@ -100,32 +189,35 @@ impl WorkflowProgress {
     pub fn left_out(
         &self,
         steps: &[WorkflowStep],
-        event: &Event,
+        arrival: &Arrival,
         next: Option<usize>,
     ) -> Vec<Omission> {
         if steps.iter().all(|step| step.when.is_none()) {
             return Vec::new();
         }
-        let from = self.resume_at(steps, &self.scope(event));
+        let from = self.resume_at(steps, &self.scope(arrival));
         let passed = steps.iter().take(next.unwrap_or(steps.len()));
         let omission =
             |step: &WorkflowStep| Omission::new(Part::Step, &step.name, "its `when` is false");
         passed
             .skip(from.unwrap_or(usize::MAX))
+            .filter(|step| step.when_of_step().is_some())
             .map(omission)
             .collect()
     }
 
-    fn scope(&self, event: &Event) -> Scope {
-        Scope::default()
-            .with("event", event)
-            .with("steps", &self.results)
+    fn scope(&self, arrival: &Arrival) -> Scope {
+        let scope = arrival.event.scope().with("steps", &self.results);
+        match &arrival.input {
+            Some(input) => scope.with("input", input),
+            None => scope,
+        }
     }
 
     fn resume_at(&self, steps: &[WorkflowStep], scope: &Scope) -> Result<usize, String> {
-        let Some((index, step)) = self.step.and_then(|index| Some((index, steps.get(index)?)))
-        else {
-            return Ok(0);
+        let next = self.position.next_in(steps).unwrap_or(steps.len());
+        let (Position::After(_), Some(step)) = (&self.position, self.step(steps)) else {
+            return Ok(next);
         };
         let until = step.repeat_until.as_ref().map(|until| until.holds(scope));
         if until
@@ -133,9 +225,9 @@ impl WorkflowProgress {
             .map_err(|error| format!("repeat_until: {error}"))?
             != Some(false)
         {
-            return Ok(index + 1);
+            return Ok(next);
         }
-        let rounds = step.rounds.unwrap_or(3);
+        let (index, rounds) = (next - 1, step.rounds.unwrap_or(3));
         if self.rounds.get(&index).is_some_and(|done| *done >= rounds) {
             return Err(format!(
                 "`repeat_until` does not hold after {rounds} rounds"
@@ -149,21 +241,34 @@ impl WorkflowProgress {
 
     /// The result is that of the last step; a loop's is that of the step that it goes back to.
     fn ending(&self, steps: &[WorkflowStep]) -> Ending {
-        let last = self.step.and_then(|index| steps.get(index));
-        let name = last.map(|step| step.repeat_from.as_ref().unwrap_or(&step.name));
-        match name.and_then(|name| self.results.get(name)) {
-            None => Ending::new(Cause::NothingToDo, "no step applied"),
-            Some(result) => {
-                let text = result["text"]
-                    .as_str()
-                    .filter(|text| !text.trim().is_empty());
-                Ending {
-                    output: Some(result["output"].clone()).filter(|output| !output.is_null()),
-                    ..Ending::new(Cause::Answered, "every step is done")
-                        .with_text(text.unwrap_or("Done."))
-                }
-            }
+        let last = steps
+            .iter()
+            .find(|it| Some(&it.name) == self.latest.as_ref());
+        let name = (last.and_then(|step| step.repeat_from.as_ref())).or(self.latest.as_ref());
+        let Some(result) = name.and_then(|name| self.results.get(name)) else {
+            return Ending::new(Cause::NothingToDo, "no step applied");
+        };
+        let errors = Vec::from_iter(steps.iter().filter_map(|step| self.errors_of(&step.name)));
+        let (reason, usual) = match errors.join("; ") {
+            errors if errors.is_empty() => ("every step is done".to_owned(), "Done.".to_owned()),
+            errors => (
+                format!("it went past errors: {errors}"),
+                format!("It went past errors: {errors}"),
+            ),
+        };
+        let text = result["text"].as_str().filter(|it| !it.trim().is_empty());
+        Ending {
+            output: Some(result["output"].clone()).filter(|output| !output.is_null()),
+            ..Ending::new(Cause::Answered, reason).with_text(text.unwrap_or(&usual))
         }
+    }
+
+    fn errors_of(&self, step: &str) -> Option<String> {
+        self.results.get(step)?["errors"].get(0)?;
+        Some(match self.calls.get(step) {
+            Some(slots) => format!("step `{step}` failed: {}", step_result::failure(slots)),
+            None => format!("step `{step}` was skipped"),
+        })
     }
 }
 

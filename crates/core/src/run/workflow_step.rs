@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::model::ToolCall;
+use super::item::label;
+use super::{Item, Obstacle};
+use crate::model::{Media, ToolCall};
 use crate::template::{Condition, Scope, Template, TemplateError};
 
 pub const DELEGATE: &str = "delegate";
@@ -16,8 +18,14 @@ pub struct WorkflowStep {
     pub name: String,
     /// The task of a model call or an agent.
     pub prompt: Option<Template>,
-    /// Makes the step a run of this agent. Without `agent` or `tool`, it is one model call.
+    /// Makes the step a run of this agent. Without `agent`, `workflow` or `tool`, it is one model call.
     pub agent: Option<String>,
+    /// Makes the step a run of this workflow.
+    pub workflow: Option<String>,
+    /// What that workflow's templates see as `input`. Every text in it is a template.
+    pub input: Option<Value>,
+    /// The names of the event's files that a model, agent or workflow gets, as templates. Default: all.
+    pub files: Option<Vec<Template>>,
     /// Makes the step a call of this tool.
     pub tool: Option<String>,
     /// The tool's arguments. Every text in them is a template.
@@ -26,13 +34,18 @@ pub struct WorkflowStep {
     pub model: Option<String>,
     /// The JSON Schema of a model call's result.
     pub output: Option<Value>,
-    /// The step is left out unless this holds.
+    /// The step is left out unless this holds. If it names `item`, each item is judged apart.
     pub when: Option<Condition>,
     /// An expression that gives a list. The step is done for each `item`, and gives `steps.NAME.results`.
     pub for_each: Option<String>,
     /// How many items are worked on at once. Default: 8.
     #[schemars(range(min = 1, max = 64))]
     pub parallel: Option<usize>,
+    /// What follows when the step or one of its items fails. Default: "fail".
+    #[serde(default)]
+    pub on_error: OnError,
+    /// How often a tool call that is safe to repeat is tried again after a failure that may pass. Default: 6.
+    pub retries: Option<u32>,
     /// The step is done again until this holds.
     pub repeat_until: Option<Condition>,
     /// An earlier step that each repeat goes back to. Default: this one.
@@ -42,7 +55,40 @@ pub struct WorkflowStep {
     pub rounds: Option<u32>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnError {
+    /// The other items are finished, and then the run fails.
+    #[default]
+    Fail,
+    /// The workflow goes on, and later steps see `steps.NAME.errors`.
+    Continue,
+}
+
 impl WorkflowStep {
+    pub fn retries(&self) -> u32 {
+        self.retries.unwrap_or(6)
+    }
+
+    /// The agent or workflow of its child runs.
+    pub fn callee(&self) -> Option<&String> {
+        self.agent.as_ref().or(self.workflow.as_ref())
+    }
+
+    /// Its `when`, if that is about the whole step.
+    pub(super) fn when_of_step(&self) -> Option<&Condition> {
+        self.when.as_ref().filter(|_| self.when_of_item().is_none())
+    }
+
+    fn when_of_item(&self) -> Option<&Condition> {
+        let names_item = |when: &&Condition| {
+            (when.paths().iter()).any(|path| path.split('.').next() == Some("item"))
+        };
+        self.for_each
+            .as_ref()
+            .and(self.when.as_ref().filter(names_item))
+    }
+
     pub fn list_template(&self) -> Option<Template> {
         let expression = self.for_each.as_ref()?;
         Some(Template(format!("{{{{ {expression} }}}}")))
@@ -52,17 +98,38 @@ impl WorkflowStep {
     pub(super) fn reads(&self, step: &str) -> bool {
         let mut templates =
             Vec::from_iter(self.prompt.clone().into_iter().chain(self.list_template()));
-        self.arguments
-            .iter()
+        templates.extend(self.files.iter().flatten().cloned());
+        (self.arguments.iter().chain(&self.input))
             .for_each(|given| collect_templates(given, &mut templates));
         let mut references = templates.iter().flat_map(Template::references);
         references
             .any(|it| matches!(&it.path[..], [root, name, ..] if root == "steps" && name == step))
     }
 
-    pub(super) fn calls(&self, scope: &Scope) -> anyhow::Result<Vec<ToolCall>> {
+    /// `files` are those that came with the run's event.
+    pub(super) fn calls(
+        &self,
+        scope: &Scope,
+        files: &[Media],
+    ) -> anyhow::Result<Vec<(ToolCall, Item)>> {
+        match self.list(scope) {
+            Ok(Some(list)) => {
+                let call = |(index, value): (usize, Value)| {
+                    let made = self.call_for_item(&value, scope, files);
+                    self.or_broken(index, Some(value), made)
+                };
+                Ok(list.into_iter().enumerate().map(call).collect())
+            }
+            other => match other.and_then(|_| self.call(None, scope, files)) {
+                Err(error) if self.on_error == OnError::Fail => Err(error),
+                made => Ok(vec![self.or_broken(0, None, made)]),
+            },
+        }
+    }
+
+    fn list(&self, scope: &Scope) -> anyhow::Result<Option<Vec<Value>>> {
         let Some(list) = self.list_template() else {
-            return Ok(vec![self.call(0, scope)?]);
+            return Ok(None);
         };
         let Value::Array(items) = list.render_value(scope)? else {
             anyhow::bail!("`for_each` did not give a list");
@@ -72,37 +139,94 @@ impl WorkflowStep {
             "`for_each` gave {} items, and the limit is {MAX_ITEMS}",
             items.len()
         );
-        let call = |(index, item)| Ok(self.call(index, &scope.clone().with("item", item))?);
-        items.iter().enumerate().map(call).collect()
+        Ok(Some(items))
     }
 
-    fn call(&self, index: usize, scope: &Scope) -> Result<ToolCall, TemplateError> {
-        let (name, arguments) = match (&self.tool, &self.prompt) {
-            (Some(tool), _) => {
-                let arguments = self
-                    .arguments
-                    .as_ref()
-                    .map(|given| render_all(given, scope));
-                (
-                    tool.as_str(),
-                    arguments.transpose()?.unwrap_or_else(|| json!({})),
-                )
-            }
-            (None, prompt) => {
-                let task = prompt.as_ref().map(|prompt| prompt.render(scope));
-                (
-                    DELEGATE,
-                    json!({ "agent": self.agent, "task": task.transpose()? }),
-                )
-            }
-        };
-        Ok(ToolCall {
+    fn or_broken(
+        &self,
+        index: usize,
+        value: Option<Value>,
+        made: anyhow::Result<(Value, Item)>,
+    ) -> (ToolCall, Item) {
+        let (arguments, item) =
+            made.unwrap_or_else(|why| held_back(Obstacle::Broken(why.to_string())));
+        let call = ToolCall {
             id: format!("{}-{index}", self.name),
-            name: name.to_owned(),
+            name: self.tool.as_deref().unwrap_or(DELEGATE).to_owned(),
             arguments,
             fault: None,
-        })
+        };
+        (call, Item { value, ..item })
     }
+
+    fn call_for_item(
+        &self,
+        value: &Value,
+        scope: &Scope,
+        files: &[Media],
+    ) -> anyhow::Result<(Value, Item)> {
+        let scope = scope.clone().with("item", value);
+        match self.when_of_item().map(|when| when.holds(&scope)) {
+            Some(Ok(false)) => Ok(held_back(Obstacle::LeftOut)),
+            Some(Err(error)) => anyhow::bail!("when: {error}"),
+            Some(Ok(true)) | None => self.call(Some(value), &scope, files),
+        }
+    }
+
+    /// The arguments of its call, and what goes with them.
+    fn call(
+        &self,
+        value: Option<&Value>,
+        scope: &Scope,
+        files: &[Media],
+    ) -> anyhow::Result<(Value, Item)> {
+        let render =
+            |given: &Option<Value>| given.as_ref().map(|it| render_all(it, scope)).transpose();
+        let item = Item {
+            input: render(&self.input)?,
+            files: (self.files.as_ref())
+                .map(|names| choose(names, scope, files))
+                .transpose()?,
+            ..Item::default()
+        };
+        let arguments = match (&self.tool, &self.prompt) {
+            (Some(_), _) => render(&self.arguments)?.unwrap_or_else(|| json!({})),
+            (None, Some(prompt)) => {
+                json!({ "agent": self.callee(), "task": prompt.render(scope)? })
+            }
+            // A workflow reads its `input`, and its task is only its title.
+            (None, None) => {
+                let title = value.map_or_else(|| self.name.clone(), label);
+                json!({ "agent": self.callee(), "task": title })
+            }
+        };
+        Ok((arguments, item))
+    }
+}
+
+fn held_back(obstacle: Obstacle) -> (Value, Item) {
+    let item = Item {
+        obstacle: Some(obstacle),
+        ..Item::default()
+    };
+    (json!({}), item)
+}
+
+/// Each template gives a name or a list of names.
+fn choose(templates: &[Template], scope: &Scope, files: &[Media]) -> anyhow::Result<Vec<String>> {
+    let mut chosen = Vec::new();
+    for template in templates {
+        let names = match template.render_value(scope)? {
+            Value::Array(names) => names,
+            name => vec![name],
+        };
+        for name in names {
+            let file = files.iter().find(|file| name == *file.name);
+            let file = file.ok_or_else(|| anyhow::anyhow!("files: the run has no file {name}"))?;
+            chosen.push(file.name.clone());
+        }
+    }
+    Ok(chosen)
 }
 
 fn collect_templates(value: &Value, found: &mut Vec<Template>) {

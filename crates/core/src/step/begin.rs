@@ -42,6 +42,21 @@ pub(super) fn begin(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
     })
 }
 
+/// A workflow that is retried takes today's steps, and the tools that they call.
+pub(super) fn replan(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
+    let resume = run.state.attempt.resume.clone().unwrap_or_default();
+    if let Some(why) = run.state.objection_to(&resume, &agent.steps) {
+        return Ok(run.fail(Cause::Config, why));
+    }
+    Ok(match output!(run.facts, Job::AllTools, Tools) {
+        Ok(known) => Step::of(Record::Replanned {
+            steps: agent.steps.clone(),
+            tools: offered_tools(agent, known),
+        }),
+        Err(error) => run.fail(Cause::Tools, error),
+    })
+}
+
 fn next_look(run: &Context) -> Timestamp {
     run.env.now + Duration::from_secs(30).mul_f64(run.env.ids.jitter())
 }

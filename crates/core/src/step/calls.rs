@@ -8,7 +8,9 @@ use serde_json::json;
 use super::context::Context;
 use super::hooks::{self, Hook};
 use super::unknown::{Earlier, Precedent};
-use super::{Effect, Step, Then, ToolRun, Wait, children, own, requests, results, workspace};
+use super::{
+    Effect, Step, Then, ToolRun, Wait, children, deferral, own, requests, results, workspace,
+};
 use crate::facts::{Decided, output};
 use crate::gate::{Callee, is_harmless, is_named, passes_mask_on};
 use crate::job::{Job, ToolInfo};
@@ -22,6 +24,8 @@ use crate::tool::{OnUnknown, SideEffect, ToolPolicy};
 enum CallBlocker<'a> {
     Review(&'a str),
     Approval(&'static str),
+    /// The call may have been made already.
+    Doubt(&'static str),
     Window(Timestamp),
 }
 
@@ -52,11 +56,25 @@ pub(super) fn call(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
             .unfinished()
             .filter(|(_, slot)| slot.stage != Stage::WithChild),
     );
-    let mut ready = Vec::new();
+    let is_workflow = run.state.is_workflow();
+    let mut waits = Vec::from_iter(run.state.next_question().map(requests::wait_for));
+    let (mut ready, mut passed_over) = (Vec::new(), Vec::<&Slot>::new());
     for (position, &(call, slot)) in waiting.iter().enumerate() {
-        let busy = ready.len() + under_way.len();
+        let busy = ready.len() + under_way.len() - run.state.attempt.resting.len();
         if busy >= batch.width {
             break;
+        }
+        if run.state.is_asking_about(call) {
+            continue;
+        }
+        if let Some(wait) = deferral::wait(run, slot) {
+            waits.push(wait);
+            passed_over.push(slot);
+            continue;
+        }
+        // It would be given the other's idempotency key, and be taken for a repeat of it.
+        if passed_over.iter().any(|it| it.target() == slot.target()) {
+            continue;
         }
         if slot.stage == Stage::Started(SideEffect::Once) {
             let tool = tools.iter().find(|tool| tool.spec.name == slot.target().0);
@@ -81,27 +99,33 @@ pub(super) fn call(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
         }
         let precedent = Precedent::of(run, call, slot, policy)?;
         match (blocker(run, agent, slot, policy, precedent.earlier), callee) {
-            (Some(_), _) if busy > 0 => break,
+            (Some(_), _) if !ready.is_empty() || (busy > 0 && !is_workflow) => break,
             (Some(CallBlocker::Review(reviewer)), _) => {
                 return Ok(children::review_call(run, reviewer, call, slot));
             }
             (Some(CallBlocker::Approval(why)), _) => {
                 return requests::request(run, Subject::Call(call), why.to_owned());
             }
+            (Some(CallBlocker::Doubt(why)), _) => {
+                return requests::request_in_doubt(run, Subject::Call(call), why.to_owned());
+            }
             (Some(CallBlocker::Window(opens)), _) => {
-                return Ok(Step::park(Wait::Window {
-                    tool: slot.target().0.to_owned(),
-                    opens,
-                }));
+                let tool = slot.target().0.to_owned();
+                waits.push(Wait::Window { tool, opens });
+                // A workflow's later items may still have to be put to a person.
+                match is_workflow {
+                    true => continue,
+                    false => break,
+                }
             }
             (None, Callee::Own(Own::Delegate)) => {
-                return Ok(children::delegate(
+                return children::delegate(
                     run,
                     agent,
                     call,
                     slot,
                     (waiting.len() - position).min(batch.width - busy),
-                ));
+                );
             }
             (None, Callee::Own(own)) => return own::call(run, own, call, slot),
             (None, Callee::Tool(_)) => ready.push(Ready {
@@ -115,10 +139,10 @@ pub(super) fn call(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
             break;
         }
     }
-    Ok(if ready.is_empty() {
-        children::await_children(run)
-    } else {
-        start(run, ready)
+    Ok(match waits.into_iter().min_by_key(Wait::until) {
+        _ if !ready.is_empty() => start(run, ready),
+        Some(wait) => Step::park(wait),
+        None => children::await_children(run),
     })
 }
 
@@ -227,7 +251,6 @@ fn blocker<'a>(
     };
     objection(run, agent, slot, policy, earlier)
         .filter(|_| !is_approved)
-        .map(CallBlocker::Approval)
         .or_else(window)
 }
 
@@ -238,7 +261,7 @@ fn objection(
     slot: &Slot,
     policy: ToolPolicy,
     earlier: Earlier,
-) -> Option<&'static str> {
+) -> Option<CallBlocker<'static>> {
     let (name, arguments) = slot.target();
     let scope = || run.state.arrival.event.scope().with("args", arguments);
     let mut rules = agent.ask.iter().filter(|(tool, _)| is_named([tool], name));
@@ -253,17 +276,23 @@ fn objection(
     );
     Some(match earlier {
         Earlier::UnknownOutcome if is_once => {
-            "the same call was made before, and its outcome is unknown"
+            CallBlocker::Doubt("the same call was made before, and its outcome is unknown")
         }
-        Earlier::Restored(_) if is_once && can_harm => {
-            "the store was restored from a backup, and this call may have been made since"
+        Earlier::Restored(_) if is_once && can_harm => CallBlocker::Doubt(
+            "the store was restored from a backup, and this call may have been made since",
+        ),
+        // An idempotent call is safe only under the same key, which these two do not have.
+        Earlier::Rerun if can_harm => {
+            CallBlocker::Doubt("another run has worked on this event, and may have made this call")
         }
-        Earlier::Rerun if is_once && can_harm => {
-            "another run has worked on this event, and may have made this call"
-        }
-        _ if asks => "the agent's `ask` list names this tool",
+        Earlier::Redone if can_harm => CallBlocker::Doubt(
+            "this step was done before the retry, with other arguments, and may have taken effect",
+        ),
+        _ if asks => CallBlocker::Approval("the agent's `ask` list names this tool"),
         _ if run.state.untrusted && can_harm && !is_named(&agent.allow_untrusted, name) => {
-            "the run has read untrusted text, and this call changes something"
+            CallBlocker::Approval(
+                "the run has read untrusted text, and this call changes something",
+            )
         }
         _ => return None,
     })

@@ -7,18 +7,19 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::context::Context;
-use super::{Step, Wait, workspace};
+use super::{Step, Then, Wait, workspace};
+use crate::facts::Decided;
 use crate::id::RunId;
 use crate::intake::task;
 use crate::model::Message;
 use crate::policy::AgentPolicy;
 use crate::run::{
-    Allowance, Arrival, CallOutcome, Cause, ChildPurpose, Ending, Inheritance, Place, Record, Slot,
-    Successor, successor,
+    Allowance, Arrival, CallOutcome, Cause, ChildPurpose, Ending, Inheritance, Place, Post, Record,
+    Report, Rest, Resume, Slot, Successor, successor,
 };
-use crate::store::{Key, NewRun, Op};
+use crate::store::{Key, NewRun, Op, Status};
 use crate::text::excerpt;
-use crate::{journal, keys};
+use crate::{journal, keys, operator};
 
 /// `launching` calls, this one included, share what is left of the run's limits.
 pub(super) fn delegate(
@@ -27,7 +28,7 @@ pub(super) fn delegate(
     call: usize,
     slot: &Slot,
     launching: usize,
-) -> Step {
+) -> Decided<Step> {
     let (state, arguments) = (run.state, slot.target().1);
     let (name, limits) = (
         arguments["agent"].as_str().unwrap_or_default(),
@@ -41,16 +42,70 @@ pub(super) fn delegate(
         format!("The workflow reached its limit of {} steps.", limits.steps)
     } else {
         let task = arguments["task"].as_str().unwrap_or_default().to_owned();
-        return start_child(
-            run,
-            name,
-            task,
-            None,
-            ChildPurpose::Call(call),
-            state.allowance().shared_by(launching),
-        );
+        let share = state.allowance().shared_by(launching);
+        let resumed = slot
+            .child
+            .map(|child| resume_child(run, child, call, share));
+        let start = || start_child(run, name, task, None, ChildPurpose::Call(call), share);
+        return Ok(resumed.transpose()?.flatten().unwrap_or_else(start));
     };
-    run.finish_call(call, CallOutcome::Failed, &refusal)
+    Ok(run.finish_call(call, CallOutcome::Failed, &refusal))
+}
+
+/// A workflow that failed as an item goes on where it stopped, unless a person has had it do so
+/// already. `None` if it has been pruned.
+fn resume_child(
+    run: &Context,
+    child: RunId,
+    call: usize,
+    allowance: Allowance,
+) -> Decided<Option<Step>> {
+    let row = run.facts.run(child)?;
+    let Some((row, agent)) = row.and_then(|row| Some((row, run.policy.agents.get(&row.agent)?)))
+    else {
+        return Ok(None);
+    };
+    let step = Step::of(Record::Delegated {
+        child,
+        agent: row.agent.clone(),
+        purpose: ChildPurpose::Call(call),
+        allowance,
+    });
+    Ok(Some(match row.status {
+        Status::Failed | Status::Cancelled => {
+            let (limits, by) = (
+                agent.limits.within(Some(allowance)),
+                format!("run {}", run.row.id),
+            );
+            let retry = operator::retry(child, limits, Resume::Failed, &by, run.env);
+            step.write(retry).then(Then::Save)
+        }
+        Status::Done | Status::Skipped => {
+            let ended = journal::state(child, run.facts)?;
+            let Some(ending) = ended.attempt.ending else {
+                return Ok(None);
+            };
+            step.record(Record::Returned(Report {
+                child,
+                ending,
+                usage: ended.attempt.usage,
+                has_private: ended.audience.has_private,
+            }))
+        }
+        _ => step.then(Then::Save),
+    }))
+}
+
+/// For the parent of a workflow that is about to wait for a person, and has only tool steps left.
+pub(super) fn rest(run: &Context) -> Option<Op> {
+    let (parent, state, open) = (run.row.parent?, run.state, run.state.open_step()?);
+    let mut left = state.steps().iter().skip_while(|it| it.name != open.name);
+    let rest = Rest {
+        child: run.row.id,
+        used: state.attempt.usage,
+    };
+    left.all(|step| step.tool.is_some() && step.repeat_from.is_none())
+        .then(|| Post::Rest(rest).to(parent))
 }
 
 pub(super) fn review_answer(run: &Context, answer: &str) -> Step {
@@ -141,14 +196,21 @@ fn start_child(
     purpose: ChildPurpose,
     allowance: Allowance,
 ) -> Step {
-    let is_restarted = matches!(purpose, ChildPurpose::Call(call) if run.slot(call).is_some_and(|slot| slot.is_restarted));
+    let slot = match purpose {
+        ChildPurpose::Call(call) => run.slot(call),
+        ChildPurpose::Veto(_) | ChildPurpose::Review => None,
+    };
     let (child, agent) = (run.env.new_id(), agent.to_owned());
     let kind = Successor::Child {
         task,
         output,
         allowance,
         payer: run.row.agent.clone(),
-        is_restarted,
+        is_restarted: slot.is_some_and(|slot| slot.is_restarted),
+        item: slot
+            .map(|slot| slot.item.clone())
+            .unwrap_or_default()
+            .into(),
     };
     let row = NewRun {
         agent: agent.clone(),

@@ -51,7 +51,7 @@ pub fn next(held: &Run, policy: &Policy, facts: &Facts, env: &Env) -> Decided<St
             Ok(run.leave_out(passed).record(record))
         }
         (Action::WriteOff, _) => Ok(reply::write_off(run)),
-        (Action::Withdraw, _) => Ok(requests::close(run, "a further message came")),
+        (Action::Withdraw, _) => Ok(requests::withdraw(run)),
         (Action::Exhaust(ending), _) => ending::exhaust(run, ending),
         (Action::End(ending), _) => ending::end(run, ending),
         (Action::AwaitStart(time), _) => Ok(Step::park(Wait::Start(time))),
@@ -70,6 +70,7 @@ pub fn next(held: &Run, policy: &Policy, facts: &Facts, env: &Env) -> Decided<St
             admission::admit(run, agent, held.admission)
         }
         (Action::Begin, Some(agent)) => begin::begin(run, agent),
+        (Action::Replan, Some(agent)) => begin::replan(run, agent),
         (Action::Ask(purpose), _) => ask::ask(run, purpose, held.saved_texts),
         (Action::Compact(compaction), _) => results::compact(run, compaction),
         (Action::Call, Some(agent)) => calls::call(run, agent),

@@ -31,12 +31,11 @@ pub(super) fn read(run: &Context) -> Decided<Step> {
         if let Err(error) = workspace::place_files(run, files)? {
             step = step.and(run.fail(Cause::Workspace, error));
         }
-        let note = match &record {
-            Record::Answered(answer) => requests::note_on_approval(run, answer),
-            _ => None,
+        let consequences = match &record {
+            Record::Answered(answer) => requests::consequences(run, answer),
+            _ => Step::default(),
         };
-        step = step.record(record);
-        step.records.extend(note.map(Record::Noted));
+        step = step.record(record).and(consequences);
     }
     Ok(step
         .write((!inbox.is_empty()).then_some(Op::Consume(inbox.len())))
@@ -55,6 +54,7 @@ pub(super) fn records(facts: &Facts, posts: Vec<Post>) -> Decided<Vec<Record>> {
         Post::Cancel(reason) => Some(Record::Decided(Ending::new(Cause::Cancelled, reason))),
         Post::Answer(answer) => Some(Record::Answered(answer)),
         Post::Reply(reply) => Some(Record::PersonReplied(reply)),
+        Post::Rest(rest) => Some(Record::ChildRests(rest)),
         Post::Report(report) => Some(Record::Returned(report)),
     };
     Ok(posts.into_iter().filter_map(record).collect())

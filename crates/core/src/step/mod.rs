@@ -12,6 +12,7 @@ mod calls;
 mod children;
 mod context;
 mod decide;
+mod deferral;
 mod deliver;
 mod edit;
 mod effect;

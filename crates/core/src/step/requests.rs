@@ -4,14 +4,16 @@ use serde_json::{Value, json};
 
 use super::context::Context;
 use super::hooks::{self, Hook};
-use super::{Step, Wait, background, notices};
+use super::{Step, Wait, background, children, notices, unknown};
 use crate::facts::{Decided, output};
 use crate::job::Job;
 use crate::keys;
 use crate::message::{Kind, Message};
 use crate::outbox::alerts::Alert;
 use crate::people::{Request, RequestKind};
-use crate::run::{Answer, CallOutcome, Decision, Note, Pending, Record, Slot, Subject, Voice};
+use crate::run::{
+    Answer, CallOutcome, Decision, Note, Pending, Question, Record, Slot, Subject, Voice,
+};
 use crate::store::{Key, Op};
 
 pub(super) fn ask(run: &Context, call: usize, question: String) -> Decided<Step> {
@@ -29,19 +31,34 @@ pub(super) fn ask(run: &Context, call: usize, question: String) -> Decided<Step>
 
 /// `why` is the reason for an approval, or the text of a question.
 pub(super) fn request(run: &Context, subject: Subject, why: String) -> Decided<Step> {
-    let expires = run.env.now
-        + run
-            .agent()
-            .map(|agent| agent.wait_for_people)
-            .unwrap_or_default();
+    open(run, pending(run, subject, why))
+}
+
+/// For a call that may have been made already.
+pub(super) fn request_in_doubt(run: &Context, subject: Subject, why: String) -> Decided<Step> {
     let pending = Pending {
+        is_in_doubt: true,
+        ..pending(run, subject, why)
+    };
+    open(run, pending)
+}
+
+fn pending(run: &Context, subject: Subject, why: String) -> Pending {
+    let patience = run.agent().map(|agent| agent.wait_for_people);
+    Pending {
         id: format!("{}-{}", run.row.id, run.state.records),
         subject,
         why,
-        expires,
-    };
+        expires: run.env.now + patience.unwrap_or_default(),
+        is_in_doubt: false,
+    }
+}
+
+fn open(run: &Context, pending: Pending) -> Decided<Step> {
     let request = describe(run, &pending)?;
-    let step = Step::of(Record::Requested(pending)).write(request.open());
+    let step = Step::of(Record::Requested(pending))
+        .write(request.open())
+        .write(children::rest(run));
     Ok(step.write(send(run, &request, "")?))
 }
 
@@ -97,6 +114,7 @@ fn describe(run: &Context, pending: &Pending) -> Decided<Request> {
             .collect(),
         awaits_reply,
         is_restored: false,
+        takes_result: pending.is_in_doubt,
         created: run.env.now,
         expires: pending.expires,
     })
@@ -165,70 +183,92 @@ fn link(run: &Context, id: &str) -> Decided<Option<String>> {
 }
 
 pub(super) fn await_person(run: &Context) -> Decided<Step> {
-    let (Some(open), now) = (&run.state.attempt.question, run.env.now) else {
+    let (Some(open), now) = (run.state.next_question(), run.env.now) else {
         return Ok(Step::default());
     };
-    let (request, until) = (
-        open.pending.id.clone(),
-        open.remind_at.unwrap_or(open.pending.expires),
+    if now < open.due() {
+        return Ok(Step::park(wait_for(open)));
+    }
+    let stored = Request::find(&open.pending.id, run.facts)?;
+    if now < open.pending.expires {
+        let reminder = stored.map(|it| send(run, &it, "Reminder: ")).transpose()?;
+        return Ok(Step::of(Record::Reminded).write(reminder.into_iter().flatten()));
+    }
+    // The approvers were never asked what the sender has left unanswered.
+    let told = stored.filter(|it| it.awaits_reply.is_none());
+    let step = close(
+        run,
+        open,
+        "Nobody answered in time, so the request expired.",
     );
-    Ok(match open.pending.subject {
-        _ if now >= open.pending.expires => {
-            let stored = Request::find(&request, run.facts)?;
-            // The approvers were never asked what the sender has left unanswered.
-            let told = stored.filter(|it| it.awaits_reply.is_none());
-            close(run, "Nobody answered in time, so the request expired.").write(
-                told.into_iter()
-                    .flat_map(|it| to_approvers(run, it.expiry())),
-            )
-        }
-        _ if now >= until => {
-            let stored = Request::find(&request, run.facts)?;
-            let reminder = stored.map(|it| send(run, &it, "Reminder: ")).transpose()?;
-            Step::of(Record::Reminded).write(reminder.into_iter().flatten())
-        }
-        Subject::Question(_) => Step::park(Wait::Answer { request, until }),
-        _ => Step::park(Wait::Approval { request, until }),
-    })
+    Ok(step.write(
+        told.into_iter()
+            .flat_map(|it| to_approvers(run, it.expiry())),
+    ))
 }
 
-/// Denies the open request in the daemon's own name.
-pub(super) fn close(run: &Context, why: &str) -> Step {
-    let Some(open) = &run.state.attempt.question else {
-        return Step::default();
-    };
+pub(super) fn wait_for(open: &Question) -> Wait {
+    let (request, until) = (open.pending.id.clone(), open.due());
+    match open.pending.subject {
+        Subject::Question(_) => Wait::Answer { request, until },
+        _ => Wait::Approval { request, until },
+    }
+}
+
+/// Takes a draft back.
+pub(super) fn withdraw(run: &Context) -> Step {
+    let open = run.state.next_question();
+    open.map_or_else(Step::default, |it| close(run, it, "a further message came"))
+}
+
+/// Denies a request in the daemon's own name.
+fn close(run: &Context, open: &Question, why: &str) -> Step {
     let answer = Answer::new(
         open.pending.id.clone(),
         Decision::Denied,
         Some(why.to_owned()),
         Answer::DAEMON,
     );
-    Step::of(Record::Answered(answer)).write(forget(run))
+    Step::of(Record::Answered(answer)).write(removal(run, open))
 }
 
-/// Takes the open request out of the store.
+/// Takes the open requests out of the store.
 pub(super) fn forget(run: &Context) -> Vec<Op> {
-    let Some(open) = &run.state.attempt.question else {
-        return Vec::new();
-    };
+    let open = run.state.attempt.questions.iter();
+    open.flat_map(|open| removal(run, open)).collect()
+}
+
+fn removal(run: &Context, open: &Question) -> Vec<Op> {
     let awaits_reply = reply_key(run, &open.pending.subject);
     Request::close(&open.pending.id, awaits_reply, &background::lists(run))
 }
 
-/// A denial's note is the call's result. An approved call has a result of its own, which this follows.
-pub(super) fn note_on_approval(run: &Context, answer: &Answer) -> Option<Note> {
-    let pending = &run.state.attempt.question.as_ref()?.pending;
-    let (Subject::Call(call) | Subject::Repeat(call)) = pending.subject else {
-        return None;
+/// What an answer brings with it, besides its own record.
+pub(super) fn consequences(run: &Context, answer: &Answer) -> Step {
+    let mut open = run.state.attempt.questions.iter().map(|it| &it.pending);
+    let subject = open
+        .find(|it| it.id == answer.request)
+        .map(|it| &it.subject);
+    let slot = match subject {
+        Some(Subject::Call(call) | Subject::Repeat(call)) => run.slot(*call),
+        _ => None,
     };
-    let tool = run.slot(call)?.target().0;
+    match (slot, answer.decision) {
+        (Some(slot), Decision::Answered) => Step::default().write(unknown::settle(run, slot)),
+        (Some(slot), Decision::Approved) if !run.state.is_workflow() => {
+            note_on_approval(slot.target().0, answer).map_or_else(Step::default, Step::of)
+        }
+        _ => Step::default(),
+    }
+}
+
+/// A denial's note is the call's result. An approved call has a result of its own, which this follows.
+fn note_on_approval(tool: &str, answer: &Answer) -> Option<Record> {
     let change = answer.arguments.as_ref().map(|arguments| {
         format!("Your call of `{tool}` was approved with these arguments in place of yours, so go by them:\n{arguments}")
     });
     let note = (answer.text.as_ref())
         .map(|note| format!("The call was approved, with this note:\n{note}"));
     let text = Vec::from_iter(change.into_iter().chain(note)).join("\n");
-    let is_taken = pending.id == answer.request && answer.decision == Decision::Approved;
-    (is_taken && !text.is_empty() && !run.state.is_workflow())
-        .then(|| Note::new(Voice::Operator(answer.by.clone()), text))
+    (!text.is_empty()).then(|| Record::Noted(Note::new(Voice::Operator(answer.by.clone()), text)))
 }

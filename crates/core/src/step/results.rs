@@ -4,7 +4,9 @@ use serde_json::json;
 
 use super::context::Context;
 use super::hooks::{self, Hook};
-use super::{CallTicket, Effect, Step, Then, requests, unknown, workspace, workspace_sync};
+use super::{
+    CallTicket, Effect, Step, Then, deferral, requests, unknown, workspace, workspace_sync,
+};
 use crate::event::Attachment;
 use crate::facts::Decided;
 use crate::job::{Exit, JobError};
@@ -32,6 +34,9 @@ pub(super) fn settle_call(
     let (mut finished, blobs) = screen(run, ticket, outcome, output)?;
     let effect = ticket.policy.effect;
     finished.millis = millis;
+    if let Some(step) = deferral::defer(run, ticket, outcome, output, &finished) {
+        return Ok(step);
+    }
     match outcome {
         CallOutcome::Unknown
             if effect == SideEffect::Once && ticket.policy.on_unknown == OnUnknown::Ask =>
@@ -70,7 +75,7 @@ pub(super) fn after_crash(run: &Context, call: usize, policy: OnUnknown) -> Deci
 
 fn ask_to_repeat(run: &Context, call: usize, why: &str) -> Decided<Step> {
     let why = excerpt(why.trim_end_matches('.'), 300);
-    requests::request(
+    requests::request_in_doubt(
         run,
         Subject::Repeat(call),
         format!("the outcome of this call is unknown ({why}); approving makes it again"),

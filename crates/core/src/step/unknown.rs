@@ -24,6 +24,8 @@ pub(super) enum Earlier {
     /// The store was restored at this time, after the run's event.
     Restored(Timestamp),
     Rerun,
+    /// Its step has been done before, with other arguments.
+    Redone,
 }
 
 /// What is known of earlier calls that are identical to one that is about to be made.
@@ -72,6 +74,7 @@ impl Precedent {
                     Earlier::UnknownOutcome
                 }
                 Some(at) => Earlier::Restored(at),
+                None if slot.is_restarted => Earlier::Redone,
                 None if state.arrival.is_rerun => Earlier::Rerun,
                 None => Earlier::No,
             },
@@ -126,6 +129,14 @@ pub(super) fn finish(ticket: &CallTicket, outcome: CallOutcome) -> Vec<Op> {
         .iter()
         .filter(|(_, was_there)| is_settled(*was_there));
     settled.map(|(key, _)| Op::Delete(key.clone())).collect()
+}
+
+/// For the commit that records a person's word that the call was made.
+pub(super) fn settle(run: &Context, slot: &Slot) -> Vec<Op> {
+    document_keys(run, slot)
+        .into_iter()
+        .map(Op::Delete)
+        .collect()
 }
 
 /// The same arguments make another call if the event binds them to another person or order.

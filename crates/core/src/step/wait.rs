@@ -40,6 +40,11 @@ pub enum Wait {
         error: String,
         retry_at: Timestamp,
     },
+    CallRetry {
+        tool: String,
+        error: String,
+        retry_at: Timestamp,
+    },
     ModelPause {
         model: String,
         error: String,
@@ -81,6 +86,7 @@ impl Wait {
             | Self::History { look_at: time, .. }
             | Self::Service { retry_at: time, .. }
             | Self::ModelRetry { retry_at: time, .. }
+            | Self::CallRetry { retry_at: time, .. }
             | Self::ModelPause { look_at: time, .. }
             | Self::ModelSlot { look_at: time, .. }
             | Self::BudgetReserved { look_at: time, .. }
@@ -137,6 +143,14 @@ impl fmt::Display for Wait {
             Self::History { .. } => write!(f, "it waits for the run that set it to end"),
             Self::Service { error, .. } => write!(f, "{error}"),
             Self::ModelRetry { error, .. } => write!(f, "the model is unavailable: {error}"),
+            Self::CallRetry {
+                tool,
+                error,
+                retry_at,
+            } => write!(
+                f,
+                "`{tool}` is tried again at {retry_at:.0}, after: {error}"
+            ),
             Self::ModelPause { error, .. } => write!(f, "the model is paused: {error}"),
             Self::ModelSlot { model, .. } => {
                 write!(f, "the model `{model}` is at its `concurrency`")

@@ -1,5 +1,7 @@
 //! What a tool gives back.
 
+use std::time::Duration;
+
 use crate::event::Attachment;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,6 +16,8 @@ pub struct Output {
     pub media: Vec<Attachment>,
     /// A unified diff of what the call changed in the workspace.
     pub diff: Option<String>,
+    /// Set on a failure that may pass, such as a 503: the least time to wait before another try.
+    pub retry_after: Option<Duration>,
 }
 
 /// Whether a result is all that was asked for. A model is told what is missing, and a workflow's
@@ -31,6 +35,15 @@ impl Output {
         Self {
             text: text.into(),
             ..Self::default()
+        }
+    }
+
+    /// Marks a failure as one that may pass.
+    #[must_use]
+    pub fn passing(self) -> Self {
+        Self {
+            retry_after: self.retry_after.or(Some(Duration::ZERO)),
+            ..self
         }
     }
 
@@ -57,9 +70,9 @@ impl ToolError {
         Self::Failed(Output::trusted(text))
     }
 
-    /// An unknown outcome told in our own words.
+    /// No answer came, as after a time-out. It is told in our own words.
     pub fn unknown(why: impl Into<String>) -> Self {
-        Self::Unknown(Output::trusted(why))
+        Self::Unknown(Output::trusted(why).passing())
     }
 }
 

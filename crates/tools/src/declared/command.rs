@@ -114,8 +114,11 @@ fn word(template: &Template, terms: &Terms) -> Word {
 /// is wrong, it should be tried later, or it lacks a permission or a setting. After any other
 /// failure it may have done part of its work.
 fn is_refusal(status: Option<i32>) -> bool {
-    matches!(status, Some(64..=68 | 75 | 77 | 78))
+    matches!(status, Some(64..=68 | TEMPORARY_FAILURE | 77 | 78))
 }
+
+/// `EX_TEMPFAIL`, with which a program asks to be tried again later.
+const TEMPORARY_FAILURE: i32 = 75;
 
 pub struct Program {
     words: Vec<Template>,
@@ -169,6 +172,9 @@ impl Action for Program {
             return Ok(output);
         }
         output.text += &format!("\n[{}]", finished.status);
+        if finished.status.code() == Some(TEMPORARY_FAILURE) {
+            output = output.passing();
+        }
         Err(match is_refusal(finished.status.code()) {
             true => CallError::Refused(output),
             false => CallError::Failed(output),

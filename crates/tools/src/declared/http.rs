@@ -9,7 +9,7 @@ use nightdesk_core::template::Template;
 use nightdesk_core::tool::{Extent, Output};
 use nightdesk_host::environment::Environment;
 use nightdesk_host::headers::{self, Settings};
-use nightdesk_host::http::{charset, describe, is_refusal, read_body};
+use nightdesk_host::http::{charset, describe, is_refusal, passing, read_body};
 use nightdesk_host::setting::Setting;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
@@ -228,8 +228,11 @@ impl Action for Http {
         let response = self
             .send(builder.header("idempotency-key", request.call.idempotency_key))
             .await?;
-        let status = response.status();
-        let mut output = body(response).await;
+        let (status, retry_after) = (response.status(), passing(&response));
+        let mut output = Output {
+            retry_after,
+            ..body(response).await
+        };
         if output.text.is_empty() {
             output.text = format!("HTTP {status}");
         } else if !status.is_success() {
@@ -261,10 +264,14 @@ async fn body(response: Response) -> Output {
 
 fn lost(error: reqwest::Error) -> CallError {
     if error.is_connect() || error.is_builder() {
-        let why = describe(error);
-        CallError::NotTried(format!(
+        let (is_away, why) = (error.is_connect(), describe(error));
+        let why = format!(
             "The service cannot be reached, so nothing was done: {why}. Try later, or report it."
-        ))
+        );
+        match is_away {
+            true => CallError::Unreachable(why),
+            false => CallError::NotTried(why),
+        }
     } else {
         CallError::Lost(format!("the connection was lost: {}", describe(error)))
     }

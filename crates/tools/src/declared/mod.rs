@@ -315,6 +315,8 @@ fn event_lacks_value(why: &anyhow::Error) -> String {
 enum CallError {
     /// Nothing was done, for this reason of our own.
     NotTried(String),
+    /// The same, as the other side is away.
+    Unreachable(String),
     /// The other side declined, in its words.
     Refused(Output),
     /// The other side reported an error, which may have come after some or all of the work.
@@ -385,6 +387,7 @@ impl Tool for Declared {
         let outcome = self.action.perform(request).await;
         outcome.map(theirs).map_err(|fault| match fault {
             CallError::NotTried(why) => ToolError::failed(why),
+            CallError::Unreachable(why) => ToolError::Failed(Output::trusted(why).passing()),
             CallError::Failed(said) if self.policy.effect != SideEffect::Read => {
                 ToolError::Unknown(theirs(said))
             }

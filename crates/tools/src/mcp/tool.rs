@@ -163,11 +163,12 @@ impl Tool for McpTool {
             Err(CallError::Refused(said)) => {
                 Err(ToolError::Failed(with_trust(Output::trusted(said))))
             }
-            Err(CallError::Unreachable(error)) => {
-                Err(ToolError::Failed(with_trust(Output::trusted(format!(
+            Err(CallError::Unreachable(error)) => Err(ToolError::Failed(with_trust(
+                Output::trusted(format!(
                     "Nothing was done: {error:#}. Try later, or report it."
-                )))))
-            }
+                ))
+                .passing(),
+            ))),
             Err(CallError::Lost(why)) => {
                 // It may quote the server, so it is not for the model.
                 tracing::warn!(tool = self.spec.name, "an MCP call was lost: {why}");

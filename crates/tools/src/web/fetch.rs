@@ -172,9 +172,10 @@ impl Tool for Fetch {
         self.client_for(&asked)
             .map_err(|error| ToolError::failed(failure(&asked, error)))?;
 
-        let mut url = asked.clone();
+        let (mut url, mut retry_after) = (asked.clone(), None);
         let page = async {
             let response = self.get(&mut url).await?;
+            retry_after = nightdesk_host::http::passing(&response);
             ensure!(response.status().is_success(), "HTTP {}", response.status());
             text_of(response).await
         };
@@ -184,7 +185,10 @@ impl Tool for Fetch {
                 text: format!("[Redirected to {url}]\n{}", page.text),
                 ..page
             }),
-            Err(error) => Err(ToolError::Failed(Output::untrusted(failure(&url, error)))),
+            Err(error) => Err(ToolError::Failed(Output {
+                retry_after,
+                ..Output::untrusted(failure(&url, error))
+            })),
         }
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Attempt, Outage, Question, Reservation, State};
-use crate::model::Message;
+use crate::model::{Message, ToolSpec};
 use crate::run::{
-    Batch, CallOutcome, Cause, ChildPurpose, Compaction, Conversation, Ending, Entry, Limits,
-    Omission, Part, Record, Setup, Stage,
+    CallOutcome, Cause, ChildPurpose, Compaction, Conversation, Deferral, Ending, Entry, Limits,
+    Omission, Part, Record, Resume, Setup, Stage, WorkflowStep,
 };
 use crate::secrets::Secrets;
 use crate::text::excerpt;
@@ -87,13 +87,13 @@ impl State {
                     self.offer_reader();
                 }
             }
-            Record::Stepped { step, calls, .. } => {
+            Record::Stepped {
+                step, calls, items, ..
+            } => {
                 self.left_out.clear();
-                self.workflow.begin(step);
-                let steps = self.setup.as_ref().map_or(&[][..], |setup| &setup.steps);
-                let width = steps.get(step).and_then(|step| step.parallel);
-                self.open_batch(calls, width.unwrap_or(Batch::WIDTH));
+                self.open_step_with(step, calls, items);
             }
+            Record::Replanned { steps, tools } => self.replan(steps, tools),
             Record::Vetted { call, arguments } => {
                 self.edit_slot(call, |slot| {
                     // An approval covers exactly what the person gave.
@@ -104,8 +104,26 @@ impl State {
                 });
             }
             Record::CallStarted { call, effect, .. } => {
-                self.edit_slot(call, |slot| slot.stage = Stage::Started(effect));
+                self.edit_slot(call, |slot| {
+                    (slot.stage, slot.effect) = (Stage::Started(effect), Some(effect));
+                });
             }
+            Record::CallDeferred {
+                call,
+                error,
+                retry_at: until,
+                ..
+            } => self.edit_slot(call, |slot| {
+                let tries = slot.deferral.as_ref().map_or(0, |it| it.tries) + 1;
+                (slot.stage, slot.deferral) = (
+                    Stage::Ready,
+                    Some(Deferral {
+                        tries,
+                        error,
+                        until,
+                    }),
+                );
+            }),
             Record::CallFinished(finished) => {
                 self.untrusted |= finished.untrusted;
                 self.has_seen_mask |= finished.is_masked;
@@ -124,13 +142,14 @@ impl State {
             }
             Record::Requested(pending) => {
                 let remind_at = at.checked_add(pending.expires.duration_since(at) / 2).ok();
-                self.attempt.question = Some(Question { pending, remind_at });
+                self.attempt.questions.push(Question { pending, remind_at });
             }
-            Record::Reminded => self
-                .attempt
-                .question
-                .iter_mut()
-                .for_each(|open| open.remind_at = None),
+            Record::Reminded => {
+                let open = self.attempt.questions.iter_mut();
+                if let Some(due) = open.min_by_key(|open| open.due()) {
+                    due.remind_at = None;
+                }
+            }
             Record::Answered(answer) => self.answer(answer, at),
             Record::PersonReplied(reply) => self.take_reply(reply),
             Record::Delegated {
@@ -144,7 +163,11 @@ impl State {
                 if let ChildPurpose::Call(call) | ChildPurpose::Veto(call) = purpose {
                     self.edit_slot(call, |slot| slot.stage = Stage::WithChild);
                 }
+                if let ChildPurpose::Call(call) = purpose {
+                    self.edit_slot(call, |slot| slot.child = Some(child));
+                }
             }
+            Record::ChildRests(rest) => self.let_rest(rest),
             Record::Returned(report) => self.take_report(report),
             Record::Planned { plan } => self.plan = plan,
             Record::Attached(file) => {
@@ -185,9 +208,12 @@ impl State {
                 (self.joined, self.unheard, self.replies) = Default::default();
                 self.conversation.mark_handed_on(self.batch.is_some());
                 self.has_unreported_spend |= ending.has_unreported_spend;
+                if let Cause::Step(name) = &ending.cause {
+                    self.workflow.failed_step = Some(name.clone());
+                }
                 self.attempt.ending = Some(ending);
             }
-            Record::Retried { limits, .. } => self.retry(limits),
+            Record::Retried { limits, resume, .. } => self.retry(limits, resume),
         }
         if !self.conversation.cut_texts().is_empty() {
             self.offer_reader();
@@ -252,7 +278,15 @@ impl State {
         ));
     }
 
-    fn retry(&mut self, limits: Limits) {
+    fn replan(&mut self, steps: Vec<WorkflowStep>, tools: Vec<ToolSpec>) {
+        let resume = self.attempt.resume.take().unwrap_or_default();
+        self.workflow.resume(&resume, &steps, self.batch.take());
+        if let Some(setup) = self.setup.as_mut().map(Arc::make_mut) {
+            (setup.steps, setup.tools) = (steps, tools);
+        }
+    }
+
+    fn retry(&mut self, limits: Limits, resume: Option<Resume>) {
         let limits = limits.within(self.lineage.allowance);
         let before = std::mem::replace(
             &mut self.attempt,
@@ -265,11 +299,16 @@ impl State {
         self.left_out.clear();
         self.joined.extend(self.cancelled_events.drain(..));
         let is_workflow = self.is_workflow();
+        if is_workflow && resume.is_some() {
+            self.attempt.resume = resume;
+            return;
+        }
         for slot in self.batch.iter_mut().flat_map(|batch| &mut batch.slots) {
             let has_failed =
                 matches!(slot.stage, Stage::Over { outcome, .. } if outcome != CallOutcome::Worked);
             if slot.stage == Stage::WithChild || (is_workflow && has_failed) {
-                (slot.stage, slot.approved, slot.is_restarted) = (Stage::Ready, None, true);
+                slot.is_restarted = slot.child.take().is_some();
+                (slot.stage, slot.approved) = (Stage::Ready, None);
             }
         }
         let has_answered = matches!(self.conversation.messages().last(), Some(Message::Assistant(turn)) if turn.calls.is_empty());
@@ -300,6 +339,7 @@ fn working_millis(record: &Record) -> Option<u64> {
     match record {
         Record::Replied { millis, .. }
         | Record::ModelFailed { millis, .. }
+        | Record::CallDeferred { millis, .. }
         | Record::Checked { millis, .. } => Some(*millis),
         Record::CallFinished(finished) => Some(finished.millis),
         _ => None,

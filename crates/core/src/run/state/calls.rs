@@ -6,16 +6,29 @@ use super::{Draft, Question, State};
 use crate::event::Outcome;
 use crate::model::{Content, Message, ToolCall};
 use crate::run::{
-    Answer, Batch, CallOutcome, ChildPurpose, Decision, Ending, Report, Slot, Stage, Subject,
-    canonical,
+    Answer, Batch, CallOutcome, ChildPurpose, Decision, Ending, Item, Report, Rest, Slot, Stage,
+    Subject, canonical,
 };
 use crate::text::excerpt;
 use crate::tool::SideEffect;
 
 impl State {
-    pub(super) fn open_batch(&mut self, calls: Vec<ToolCall>, width: usize) {
+    pub(super) fn open_batch(&mut self, calls: Vec<ToolCall>) {
         self.batches += 1;
-        self.batch = Some(Batch::new(self.batches, calls, width));
+        self.batch = Some(Batch::new(self.batches, calls, Vec::new(), Batch::WIDTH));
+        self.close_batch();
+    }
+
+    pub(super) fn open_step_with(&mut self, index: usize, calls: Vec<ToolCall>, items: Vec<Item>) {
+        let Some(step) = self.setup.as_ref().and_then(|it| it.steps.get(index)) else {
+            return;
+        };
+        self.batches += 1;
+        let width = step.parallel.unwrap_or(Batch::WIDTH);
+        let batch = self
+            .batch
+            .insert(Batch::new(self.batches, calls, items, width));
+        self.workflow.begin(index, step, &mut batch.slots);
         self.close_batch();
     }
 
@@ -70,7 +83,7 @@ impl State {
     fn close_batch(&mut self) {
         let is_workflow = self.is_workflow();
         let is_over = |batch: &mut Batch| {
-            batch.unfinished().next().is_none() && !(is_workflow && batch.first_failure().is_some())
+            batch.unfinished().next().is_none() && !(is_workflow && batch.has_failed())
         };
         let Some(batch) = self.batch.take_if(is_over) else {
             return;
@@ -89,7 +102,8 @@ impl State {
 
     pub(super) fn answer(&mut self, answer: Answer, at: jiff::Timestamp) {
         let is_open = |open: &mut Question| open.pending.id == answer.request;
-        let Some(Question { pending, .. }) = self.attempt.question.take_if(is_open) else {
+        let Some(Question { pending, .. }) = self.attempt.questions.extract_if(.., is_open).next()
+        else {
             return;
         };
         self.untrusted |= answer.untrusted;
@@ -109,6 +123,14 @@ impl State {
                 self.attempt.drafts.insert(to, draft);
                 return;
             }
+            Subject::Call(call) | Subject::Repeat(call)
+                if answer.decision == Decision::Answered =>
+            {
+                self.edit_slot(call, |slot| {
+                    slot.effect = slot.effect.or(Some(SideEffect::Once))
+                });
+                (call, CallOutcome::Worked, said)
+            }
             Subject::Call(call) | Subject::Repeat(call) if !is_denied => {
                 return self.edit_slot(call, |slot| {
                     (slot.stage, slot.approved) = (Stage::Ready, Some(at));
@@ -116,6 +138,11 @@ impl State {
                         (slot.changed, slot.vetted) = (answer.arguments, None);
                     }
                 });
+            }
+            // A workflow has no model to instruct, and people read this in its failure.
+            Subject::Call(call) if self.is_workflow() => {
+                let text = format!("This call was denied by {}. {said}", answer.by);
+                (call, CallOutcome::Failed, text)
             }
             Subject::Call(call) => {
                 let text =
@@ -163,6 +190,13 @@ impl State {
         }
     }
 
+    pub(super) fn let_rest(&mut self, Rest { child, used }: Rest) {
+        if let Some((_, given)) = self.attempt.children.get_mut(&child) {
+            (given.tokens, given.usd) = (used.tokens(), given.usd.and(Some(used.usd)));
+            self.attempt.resting.insert(child);
+        }
+    }
+
     pub(super) fn take_report(
         &mut self,
         Report {
@@ -174,6 +208,7 @@ impl State {
     ) {
         self.spend(usage);
         self.has_unreported_spend |= ending.has_unreported_spend;
+        self.attempt.resting.remove(&child);
         let Some((purpose, _)) = self.attempt.children.remove(&child) else {
             return;
         };

@@ -6,7 +6,7 @@ use super::{Answered, AnsweredByPerson, Outage, State};
 use crate::model::{Content, Message, Stop, Turn};
 use crate::run::repeats::Repeats;
 use crate::run::{Arrival, Cause, Screening};
-use crate::run::{Batch, Ending, ModelFailure, Note, Nudge, PersonReply, Purpose, Voice};
+use crate::run::{Ending, ModelFailure, Note, Nudge, PersonReply, Purpose, Voice};
 use crate::usage::Usage;
 
 impl State {
@@ -165,7 +165,7 @@ impl State {
             self.conversation.push(Message::Assistant(turn), 0);
         }
         if !calls.is_empty() {
-            self.open_batch(calls, Batch::WIDTH);
+            self.open_batch(calls);
         } else if purpose != Purpose::LastWords {
             self.release_notes();
         }

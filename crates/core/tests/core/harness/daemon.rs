@@ -12,7 +12,7 @@ use nightdesk_core::message::SendError;
 use nightdesk_core::outbox::{alerts, retry};
 use nightdesk_core::people::{self, Request};
 use nightdesk_core::policy::Policy;
-use nightdesk_core::run::{Answer, Decision, Record};
+use nightdesk_core::run::{Answer, Decision, Record, Resume};
 use nightdesk_core::store::{Delivery, DeliveryState, Json, Op};
 use nightdesk_core::submission::Receipt;
 use nightdesk_core::{claims, keys, operator};
@@ -320,7 +320,13 @@ impl Daemon {
 
     pub fn retry(&self, run: RunId) {
         self.world
-            .write(operator::retry(run, LIMITS, "ann", &self.world.env()))
+            .write(operator::retry(
+                run,
+                LIMITS,
+                Resume::Failed,
+                "ann",
+                &self.world.env(),
+            ))
             .unwrap();
     }
 

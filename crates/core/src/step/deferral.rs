@@ -1,0 +1,50 @@
+//! Tries a workflow's call again after a failure that may pass. An agent's model decides that itself.
+
+use std::time::Duration;
+
+use super::context::Context;
+use super::{CallTicket, Step, Wait, unknown};
+use crate::run::{CallOutcome, Finished, Record, Slot};
+use crate::text::excerpt;
+use crate::tool::{Output, SideEffect};
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_hours(1);
+
+/// `outcome` and `output` are the tool's own, and `screened` is what the journal may hold of them.
+pub(super) fn defer(
+    run: &Context,
+    ticket: &CallTicket,
+    outcome: CallOutcome,
+    output: &Output,
+    screened: &Finished,
+) -> Option<Step> {
+    let (step, least) = (run.state.open_step()?, output.retry_after?);
+    let tries = (run.slot(ticket.call)?.deferral.as_ref()).map_or(0, |it| it.tries);
+    let is_safe = match outcome {
+        CallOutcome::Worked => false,
+        CallOutcome::Failed => true,
+        CallOutcome::Unknown => ticket.policy.effect != SideEffect::Once,
+    };
+    let pause = FIRST_PAUSE.saturating_mul(4_u32.saturating_pow(tries));
+    let pause = pause.min(LONGEST_PAUSE).mul_f64(run.env.ids.jitter());
+    (is_safe && tries < step.retries()).then(|| {
+        Step::of(Record::CallDeferred {
+            call: ticket.call,
+            error: excerpt(&screened.content.text, 500),
+            retry_at: run.env.now + pause.max(least),
+            millis: screened.millis,
+        })
+        .write(unknown::finish(ticket, outcome))
+    })
+}
+
+/// What the call waits for, if the time for its next try has not come.
+pub(super) fn wait(run: &Context, slot: &Slot) -> Option<Wait> {
+    let deferral = slot.deferral.as_ref().filter(|it| it.until > run.env.now)?;
+    Some(Wait::CallRetry {
+        tool: slot.target().0.to_owned(),
+        error: deferral.error.clone(),
+        retry_at: deferral.until,
+    })
+}
