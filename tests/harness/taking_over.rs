@@ -1,6 +1,7 @@
 //! A person takes a thread over, answers its sender, and gives it back.
 
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use super::{Rig, assert_has, assert_has_all, text};
 use crate::support::model::Answer;
@@ -119,6 +120,22 @@ async fn pausing_a_thread_takes_it_over_and_a_reply_is_sent_once() {
     daemon.ended(&daemon.task("thanks").await, "done").await;
     let said = ["About my parcel", "It comes on Monday.", "thanks"];
     assert_once_and_in_order(&rig.last().text, &said);
+}
+
+#[tokio::test]
+async fn an_answer_that_was_being_written_waits_while_a_person_has_the_thread() {
+    let gate = CancellationToken::new();
+    let rig = Rig::script([Answer::text("No refund.").after(gate.clone())]).await;
+    let daemon = rig.project(THREADED, HANDS_OFF).serve().await;
+    let id = daemon.task("my parcel").await;
+    rig.model.wait_for(1).await;
+    daemon.json(&["pause", "thread", &id]).await;
+    gate.cancel();
+    held(&daemon, &id).await;
+    assert_eq!(daemon.run(&id).await["text"], Value::Null);
+
+    daemon.json(&["resume", "thread", &id]).await;
+    assert_eq!(daemon.ended(&id, "done").await["text"], "No refund.");
 }
 
 #[tokio::test]

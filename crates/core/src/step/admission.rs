@@ -56,18 +56,34 @@ pub(super) fn admit(run: &Context, agent: &AgentPolicy, so_far: Admission) -> De
 
 /// The step that parks the run, if a pause holds it.
 pub(super) fn await_resume(run: &Context) -> Decided<Option<Step>> {
+    let targets = [
+        Target::All,
+        Target::Trigger(run.row.trigger.clone()),
+        Target::Agent(run.row.agent.clone()),
+    ];
+    await_any(run, targets.into_iter().chain(thread(run)).collect())
+}
+
+/// A person who has taken a thread over does not expect the agent to speak in it, unless they approve that.
+pub(super) fn await_thread(run: &Context) -> Decided<Option<Step>> {
+    let is_unseen = run.state.attempt.drafts.is_empty();
+    await_any(run, Vec::from_iter(thread(run).filter(|_| is_unseen)))
+}
+
+/// A run that hands its thread off still has to finish, and one that a person answered only ends.
+fn thread(run: &Context) -> Option<Target> {
+    let is_spared = run.state.has_handed_off || run.state.attempt.answered_by_person.is_some();
+    run.row
+        .thread
+        .clone()
+        .filter(|_| !is_spared)
+        .map(Target::Thread)
+}
+
+fn await_any(run: &Context, targets: Vec<Target>) -> Decided<Option<Step>> {
     let Context {
         row, state, facts, ..
     } = run;
-    // A run that hands its thread off still has to finish, and one that a person answered only ends.
-    let is_spared = state.has_handed_off || state.attempt.answered_by_person.is_some();
-    let thread = row.thread.clone().filter(|_| !is_spared);
-    let targets = [
-        Target::All,
-        Target::Trigger(row.trigger.clone()),
-        Target::Agent(row.agent.clone()),
-    ];
-    let targets = Vec::from_iter(targets.into_iter().chain(thread.map(Target::Thread)));
     let found = facts.all_raw(&Vec::from_iter(targets.iter().map(Target::key)))?;
     // Whoever fires a run by hand knows of the pauses until then, and of no later one.
     let holds = |pause: &Json| {

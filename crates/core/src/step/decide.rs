@@ -11,7 +11,7 @@ use crate::env::Env;
 use crate::facts::{Decided, Facts};
 use crate::intake::renames;
 use crate::policy::Policy;
-use crate::run::{Action, Record, next_action};
+use crate::run::{Action, Cause, Record, next_action};
 use crate::store::StoreError;
 
 pub fn next(held: &Run, policy: &Policy, facts: &Facts, env: &Env) -> Decided<Step> {
@@ -40,6 +40,11 @@ pub fn next(held: &Run, policy: &Policy, facts: &Facts, env: &Env) -> Decided<St
         Action::Screen | Action::Ask(_) | Action::Call | Action::Check
     );
     if acts && let Some(wait) = admission::await_resume(run)? {
+        return Ok(wait);
+    }
+    if matches!(&action, Action::End(ending) if ending.cause == Cause::Answered)
+        && let Some(wait) = admission::await_thread(run)?
+    {
         return Ok(wait);
     }
     match (action, agent) {
