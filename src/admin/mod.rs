@@ -1,7 +1,7 @@
 //! The one control API. The CLI and the dashboard are its clients.
 
 pub mod access;
-mod choices;
+pub(crate) mod choices;
 pub mod config_files;
 pub(crate) mod conversation;
 pub mod days;

@@ -10,6 +10,7 @@ use nightdesk_engine::Components;
 use nightdesk_forges::github::GitHub;
 use nightdesk_host::channel::{Channel, ChannelSettings};
 use nightdesk_host::environment::Environment;
+use nightdesk_host::headers::{self, Variables};
 use nightdesk_host::store::Store;
 use nightdesk_host::tool::Toolset;
 use nightdesk_tools::mcp;
@@ -89,6 +90,20 @@ impl Wiring {
             &mut errors,
             public_url.map(|url| environment.url(url)),
         );
+        // Read now, so that a missing one stops the start, and all are masked from the first event on.
+        connect_all("triggers", &wanted.triggers, &mut errors, |name| {
+            headers::variables(&config.triggers[name].env, environment).context("env")
+        });
+        let variables = config.triggers.iter().map(|(name, trigger)| {
+            let (settings, environment) = (trigger.env.clone(), environment.clone());
+            (
+                name.clone(),
+                Variables {
+                    settings,
+                    environment,
+                },
+            )
+        });
         let connect = |name: &str| {
             Agent::connect(name, &config, github.as_ref(), &servers, environment, store)
         };
@@ -117,6 +132,7 @@ impl Wiring {
             agents,
             models,
             channels,
+            variables: variables.collect(),
             forge: github.clone().map(|github| Arc::new(github) as _),
             files: Arc::new(RunFiles {
                 data_dir: environment.data_dir.clone(),
@@ -137,6 +153,7 @@ struct Wanted {
     models: BTreeSet<String>,
     channels: BTreeSet<String>,
     mcp: BTreeSet<String>,
+    triggers: BTreeSet<String>,
     github: bool,
 }
 
@@ -148,6 +165,7 @@ impl Wanted {
             Need::Everything => {
                 wanted.agents.extend(config.agents.keys().cloned());
                 wanted.channels.extend(config.channels.keys().cloned());
+                wanted.triggers.extend(config.triggers.keys().cloned());
                 wanted.github = true;
             }
             Need::Agent(name) => wanted
@@ -155,6 +173,7 @@ impl Wanted {
                 .extend(config.team(name).into_iter().map(str::to_owned)),
             Need::Trigger(name) => {
                 if let Some(trigger) = config.triggers.get(name) {
+                    wanted.triggers.insert(name.to_owned());
                     wanted
                         .agents
                         .extend(config.team(trigger.agent()).into_iter().map(str::to_owned));

@@ -212,14 +212,8 @@ pub enum RunsCommand {
         #[command(flatten)]
         order: ForkOrder,
     },
-    /// Turn a run into a case for `eval`
-    Export {
-        /// The run's id
-        id: RunId,
-        /// Write the case to this new file; to standard output if not given
-        #[arg(long, value_name = "FILE")]
-        to: Option<PathBuf>,
-    },
+    /// Turn a run, or the newest that fit a filter, into cases for `eval`
+    Export(super::export::ExportOptions),
 }
 
 #[derive(Debug, Subcommand)]

@@ -10,23 +10,23 @@ use futures_util::{StreamExt, stream};
 use super::{Failed, Invocation, eval_report, print};
 use crate::api_error::ApiError;
 use crate::config::{self, Config};
-use crate::eval::{self, Ablation, Bench, Case, Cases, Marks, Recent, Sheet};
+use crate::eval::{self, Ablation, Bench, Cases, Marks, Recent, Sheet};
 
 #[derive(Debug, Args)]
 #[command(group = ArgGroup::new("source").required(true).args(["cases", "last"]))]
 pub struct EvalOptions {
-    /// A folder of case files, or one file
+    /// A folder of case files, or one file of YAML, CSV or JSON Lines
     #[arg(value_name = "DIR")]
     cases: Option<PathBuf>,
     /// Take this many of the newest real events as the cases
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=10_000))]
     last: Option<u16>,
-    /// Only the cases of this trigger
+    /// Only the cases of this trigger, which is also that of rows that name none
     #[arg(long, value_name = "NAME")]
     trigger: Option<String>,
-    /// Run the cases under this config too, and show what changed
+    /// Run the cases under this config too, and show what changed; may be repeated
     #[arg(long, value_name = "FILE")]
-    against: Option<PathBuf>,
+    against: Vec<PathBuf>,
     /// Run the cases without this part of the context too, and show what it was worth
     #[arg(long, value_name = "PART", value_delimiter = ',')]
     ablate: Vec<Ablation>,
@@ -52,11 +52,10 @@ struct Variant<'a> {
 }
 
 pub async fn run(cli: &Invocation, options: EvalOptions) -> Result<()> {
-    let bench = |file| Bench::new(config::load(file)?.config, cli.secrets.clone());
-    let (own, other) = (
-        bench(&cli.file)?,
-        options.against.as_deref().map(bench).transpose()?,
-    );
+    let bench = |file: &Path| Bench::new(config::load(file)?.config, cli.secrets.clone());
+    let own = bench(&cli.file)?;
+    let others = options.against.iter().map(|file| bench(file));
+    let others = others.collect::<Result<Vec<_>>>()?;
     let variant = |without| Variant {
         file: &cli.file,
         bench: &own,
@@ -67,7 +66,7 @@ pub async fn run(cli: &Invocation, options: EvalOptions) -> Result<()> {
         options
             .against
             .iter()
-            .zip(&other)
+            .zip(&others)
             .map(|(file, bench)| Variant {
                 file,
                 bench,
@@ -104,11 +103,27 @@ async fn gather(cli: &Invocation, config: &Config, options: &EvalOptions) -> Res
     }
     let mut cases = match &options.cases {
         Some(path) => {
-            Case::read_all(path).map_err(|error| ApiError::usage(format!("{error:#}")))?
+            let only = config
+                .triggers
+                .keys()
+                .next()
+                .filter(|_| config.triggers.len() == 1);
+            let default = trigger.as_ref().or(only).map(String::as_str);
+            eval::cases::read(path, default)
+                .map_err(|error| ApiError::usage(format!("{error:#}")))?
         }
         None => {
             let (client, last) = (cli.client().await?, options.last.unwrap_or_default());
-            let cases = client.get("cases", &Recent { last, trigger }).await;
+            let cases = client
+                .get(
+                    "cases",
+                    &Recent {
+                        last,
+                        trigger,
+                        ..Recent::default()
+                    },
+                )
+                .await;
             // A daemon may want to start while the trials go on.
             if let Some(app) = client.app() {
                 app.store.close().await;
@@ -158,12 +173,37 @@ fn check(cases: &Cases, variants: &[Variant], judge: &str) -> Result<(), ApiErro
             }
         }
     }
-    let models = &variants[0].bench.config.models;
+    let config = &variants[0].bench.config;
+    check_steps(cases, config)?;
+    for part in variants.iter().filter_map(|variant| variant.without) {
+        let refusal = |why| ApiError::usage(format!("`--ablate {part}` cannot be tried: {why}"));
+        part.check(config, cases.values()).map_err(refusal)?;
+    }
+    let models = &config.models;
     let is_judged = cases.values().any(|case| case.expect.rubric.is_some());
     match is_judged && !models.contains_key(judge) {
         true => Err(ApiError::unknown("--judge model", judge, models.keys())),
         false => Ok(()),
     }
+}
+
+/// Under another config, a missing step is that config's failure.
+fn check_steps(cases: &Cases, config: &Config) -> Result<(), ApiError> {
+    for (name, case) in cases {
+        let team = config.team(config.triggers[&case.trigger].agent());
+        for wanted in &case.expect.steps {
+            let has_it = |flow: &&str| {
+                (config.agents[*flow].steps.iter()).any(|step| wanted.names(flow, &step.name))
+            };
+            if !team.iter().any(has_it) {
+                let step = &wanted.step;
+                return Err(ApiError::usage(format!(
+                    "{name}: `steps` names `{step}`, and no workflow of its trigger has such a step"
+                )));
+            }
+        }
+    }
+    Ok(())
 }
 
 async fn try_all(
@@ -185,6 +225,7 @@ async fn try_all(
                 let mut trial = variant.bench.try_case(case, variant.without).await?;
                 // One judge for all, or their scores could not be compared.
                 let judge = variants[0].bench;
+                judge.ask_command(case, &mut trial).await?;
                 judge.judge(&options.judge, case, &mut trial).await?;
                 anyhow::Ok((name, case, trial))
             })
@@ -202,7 +243,11 @@ async fn try_all(
                 .progress(&format!("[{done}/{total}] {label}: {news}"));
             marks.entry(name.clone()).or_default().push(trial);
         }
-        sheets.push(Sheet::new(config, variant.without, cases, marks));
+        let sheet = Sheet::new(config, variant.without, cases, marks);
+        sheets.push(match sheets.first() {
+            Some(base) => sheet.compared_with(base),
+            None => sheet,
+        });
     }
     Ok(sheets)
 }

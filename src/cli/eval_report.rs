@@ -8,11 +8,12 @@ use nightdesk_core::text::excerpt;
 use nightdesk_core::usage::Usd;
 
 use super::print;
-use crate::eval::{Score, Sheet, Trial};
+use crate::eval::{Comparison, Score, Sheet, Trial, contrast, from_first_difference};
 
 /// Of one side of a comparison, in characters.
 const COLUMN: usize = 52;
 const MOST_LINES: usize = 8;
+const MOST_DIFFERENCES: usize = 20;
 
 /// The first sheet is the one that the others are compared with.
 pub fn render(sheets: &[Sheet]) -> String {
@@ -48,7 +49,7 @@ fn findings(sheet: &Sheet) -> String {
         let (config, good, all) = (&sheet.config, passed(trials), trials.len());
         let _ = writeln!(text, "\n{name} passed {good} of {all} under {config}");
         for line in lines {
-            let _ = writeln!(text, "  {}", excerpt(&line, 400));
+            let _ = writeln!(text, "  {}", excerpt(&line, 1_000));
         }
         if let Some(trial) = telling(trials).filter(|trial| !trial.text.is_empty()) {
             let _ = writeln!(text, "  it answered: {}", excerpt(&trial.text, 400));
@@ -58,42 +59,82 @@ fn findings(sheet: &Sheet) -> String {
 }
 
 fn changes(base: &Sheet, other: &Sheet) -> String {
-    let (mut text, mut worse, mut better, mut different) = (String::new(), 0, 0, 0);
+    let (mut text, mut different, mut same) = (String::new(), 0, 0);
     let labels = [base.label(), other.label()];
     for ((name, before), after) in base.cases.iter().zip(other.cases.values()) {
-        let (left, right) = (sketch(before), sketch(after));
-        let gain = passed(after).cmp(&passed(before));
-        worse += usize::from(gain.is_lt());
-        better += usize::from(gain.is_gt());
-        different += usize::from(gain.is_eq() && left != right);
-        if gain.is_ne() || (left != right && other.without.is_none()) {
-            let rows = ["passed", "status", "calls", "answer"].into_iter();
-            let rows = rows
-                .zip(left.iter().zip(&right))
-                .map(|(what, (left, right))| [what.to_owned(), fold(left), fold(right)]);
+        let (rows, differs) = side_by_side(before, after);
+        let is_level = passed(after) == passed(before);
+        different += usize::from(is_level && differs);
+        same += usize::from(is_level && !differs);
+        if !is_level || (differs && other.without.is_none()) {
             let table = print::table(["", &labels[0], &labels[1]], rows, "");
             let _ = writeln!(text, "\n{name}\n{table}");
         }
     }
-    let (label, same) = (&labels[1], base.cases.len() - worse - better - different);
-    format!(
-        "{text}\n{label}: {worse} worse, {better} better, {different} with other calls or words, {same} the same\n"
-    )
+    let label = &labels[1];
+    if let Some(it @ Comparison { worse, better, .. }) = other.comparison {
+        let _ = writeln!(
+            text,
+            "\n{label}: {worse} worse, {better} better, {different} with other calls or words, {same} the same{}",
+            verdict(it)
+        );
+    }
+    if let Some(it @ Comparison { worse, better, .. }) = other.reserved_comparison {
+        let _ = writeln!(
+            text,
+            "\n{label}, reserved: {worse} worse, {better} better{}",
+            verdict(it)
+        );
+    }
+    text
 }
 
-fn sketch(trials: &[Trial]) -> [String; 4] {
-    let Some(trial) = telling(trials) else {
-        return Default::default();
+fn verdict(comparison: Comparison) -> String {
+    let Comparison { worse, better, p } = comparison;
+    let finding = match comparison.is_significant() {
+        _ if worse + better == 0 => return String::new(),
+        false => "That may be chance",
+        true if worse > better => "It is worse by more than chance",
+        true => "It is better by more than chance",
     };
-    [
-        format!("{} of {}", passed(trials), trials.len()),
-        Status::from(trial.status).to_string(),
-        trial.calls.join("\n"),
-        Some(&trial.text)
-            .filter(|text| !text.is_empty())
-            .unwrap_or(&trial.reason)
-            .clone(),
-    ]
+    match p < 0.001 {
+        true => format!("\n  {finding} (sign test, p < 0.001)."),
+        false => format!("\n  {finding} (sign test, p = {p:.3})."),
+    }
+}
+
+/// The values that differ and then the outcomes, and whether the two trials differ at all.
+fn side_by_side(before: &[Trial], after: &[Trial]) -> (Vec<[String; 3]>, bool) {
+    let (Some(left), Some(right)) = (telling(before), telling(after)) else {
+        return (Vec::new(), false);
+    };
+    let row = |what: &str, [left, right]: [String; 2]| [fold(what), fold(&left), fold(&right)];
+    let differences = contrast(left, right).into_iter();
+    let mut rows = Vec::from_iter(differences.map(|it| row(&it.place, it.sides)));
+    let differs = !rows.is_empty() || (left.status, answer(left)) != (right.status, answer(right));
+    if let more @ 1.. = rows.len().saturating_sub(MOST_DIFFERENCES) {
+        rows.truncate(MOST_DIFFERENCES);
+        rows.push(row(&format!("and {more} more"), Default::default()));
+    }
+    rows.extend([
+        row(
+            "passed",
+            [before, after].map(|it| format!("{} of {}", passed(it), it.len())),
+        ),
+        row(
+            "status",
+            [left, right].map(|it| Status::from(it.status).to_string()),
+        ),
+        row("answer", from_first_difference(answer(left), answer(right))),
+    ]);
+    (rows, differs)
+}
+
+fn answer(trial: &Trial) -> &str {
+    match &*trial.text {
+        "" => &trial.reason,
+        text => text,
+    }
 }
 
 /// Into a column.

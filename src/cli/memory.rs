@@ -21,13 +21,18 @@ pub async fn run(cli: &Invocation, command: MemoryCommand) -> Result<()> {
                 } else {
                     "trusted"
                 };
+                let failure = if memory.is_from_failed_run {
+                    ", run failed"
+                } else {
+                    ""
+                };
                 let sender = print::inline(memory.sender.as_deref().unwrap_or("-"));
                 [
                     memory.id.clone(),
                     print::time(memory.time),
                     memory.agent.clone(),
                     sender,
-                    trust.to_owned(),
+                    format!("{trust}{failure}"),
                     excerpt(&memory.text, 200),
                 ]
             };

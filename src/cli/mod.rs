@@ -5,6 +5,7 @@ mod client;
 mod dashboard;
 mod eval;
 mod eval_report;
+mod export;
 mod fire;
 mod init;
 mod keep;

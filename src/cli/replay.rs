@@ -1,10 +1,6 @@
-//! `runs replay`, `runs fork` and `runs export`
+//! `runs replay` and `runs fork`
 
-use std::fs::File;
-use std::io::Write;
-use std::path::PathBuf;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nightdesk_core::id::RunId;
 use nightdesk_core::text::excerpt;
 use serde_json::json;
@@ -13,7 +9,7 @@ use super::client::Client;
 use super::{Failed, Invocation, fire};
 use crate::admin::RunDetail;
 use crate::app::Need;
-use crate::eval::{Case, ForkOrder};
+use crate::eval::ForkOrder;
 
 pub async fn replay(cli: &Invocation, client: &Client, id: RunId) -> Result<()> {
     let RunDetail { journal, .. } = client.get(&format!("runs/{id}"), &()).await?;
@@ -49,30 +45,4 @@ pub async fn fork(
     }
     let fork = client.post(&format!("runs/{id}/fork"), order).await?;
     fire::follow(cli, &client, vec![fork]).await
-}
-
-pub async fn export(
-    cli: &Invocation,
-    client: &Client,
-    id: RunId,
-    to: Option<PathBuf>,
-) -> Result<()> {
-    let case: Case = client.get(&format!("runs/{id}/case"), &()).await?;
-    let yaml = case.to_yaml()?;
-    let Some(file) = to else {
-        cli.out.either(&case, || yaml);
-        return Ok(());
-    };
-    // A case that exists may have been edited by hand.
-    file.parent()
-        .map_or(Ok(()), std::fs::create_dir_all)
-        .and_then(|()| File::create_new(&file)?.write_all(yaml.as_bytes()))
-        .with_context(|| format!("cannot write {}", file.display()))?;
-    cli.out.either(&json!({ "file": file }), || {
-        format!(
-            "Wrote {}. Edit its `expect` to say what matters.",
-            file.display()
-        )
-    });
-    Ok(())
 }

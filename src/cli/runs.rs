@@ -12,7 +12,7 @@ use reqwest::Method;
 use super::args::{OneRun, RunsCommand};
 use super::timeline::Timeline;
 use super::watch::{conclude, outcome, watch};
-use super::{Invocation, print, replay};
+use super::{Invocation, export, print, replay};
 use crate::admin::{RunDetail, Words};
 
 pub async fn run(cli: &Invocation, command: RunsCommand) -> Result<()> {
@@ -41,12 +41,12 @@ pub async fn run(cli: &Invocation, command: RunsCommand) -> Result<()> {
         }
         RunsCommand::Replay(OneRun { id }) => return replay::replay(cli, &client, id).await,
         RunsCommand::Fork { id, order } => return replay::fork(cli, client, id, &order).await,
-        RunsCommand::Export { id, to } => return replay::export(cli, &client, id, to).await,
         RunsCommand::Dismiss(OneRun { id }) => {
             let run: RunView = client.post(&format!("runs/{id}/dismiss"), &()).await?;
             cli.out.either(&run, || format!("Run {id} is dismissed."));
             return Ok(());
         }
+        RunsCommand::Export(options) => return export::run(cli, &client, options).await,
         RunsCommand::Steer { id, text } => (
             client
                 .post(&format!("runs/{id}/steer"), &Words { text })

@@ -168,6 +168,9 @@ impl Timeline {
                     ),
                 )
             }
+            Record::Checked {
+                is_left_out: true, ..
+            } => ("check", "not run, as this is a dry run".to_owned()),
             Record::Checked { failure: None, .. } => ("check", "passed".to_owned()),
             Record::Checked {
                 failure: Some(failure),

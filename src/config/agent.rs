@@ -25,7 +25,7 @@ pub struct AgentConfig {
     pub delegates: Vec<String>,
     /// The JSON Schema of the result.
     pub output: Option<Value>,
-    /// A command that must pass, in the sandbox, before the run counts as done.
+    /// A command that must pass, in the sandbox, before the run counts as done. It gets the answer on stdin.
     #[serde(default)]
     pub check: Vec<String>,
     /// An agent that must accept the result before the run counts as done.

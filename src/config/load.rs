@@ -141,6 +141,9 @@ fn assemble(file: &Value, problems: &mut Problems) -> Config {
         people: tables(file, "people", problems),
         ..Config::default()
     };
+    for trigger in config.triggers.values_mut() {
+        trigger.share_env();
+    }
     let workflows = config.workflows.iter();
     config
         .agents

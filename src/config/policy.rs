@@ -14,6 +14,7 @@ use nightdesk_core::policy::{
     AgentPolicy, ChannelPolicy, DaemonPolicy, DeclaredTool, LastingWorkspace, Policy, Source,
     TriggerPolicy,
 };
+use nightdesk_core::tool::Reach;
 use nightdesk_core::tool::own::Own;
 use nightdesk_tools::declared::ToolConfig;
 use serde_json::{Value, json};
@@ -86,6 +87,7 @@ fn agent(agent: &AgentConfig, config: &Config) -> AgentPolicy {
         is_single_call: agent.is_single_call,
         output: agent.output.clone(),
         check: agent.check.clone(),
+        is_confined: permissions.sandbox.reach() == Reach::Workspace,
         reviewer: agent.reviewer.clone(),
         review: agent.review.clone(),
         delegates: agent.delegates.clone(),

@@ -5,6 +5,7 @@ use nightdesk_core::permission::Permission;
 use nightdesk_core::problems::Problems;
 use nightdesk_core::template::{Condition, Template};
 use nightdesk_core::units::Period;
+use nightdesk_host::headers::{self, Settings};
 use nightdesk_triggers::mail::MailConfig;
 use nightdesk_triggers::schedule::ScheduleConfig;
 use nightdesk_triggers::webhook::WebhookConfig;
@@ -42,6 +43,9 @@ pub struct TriggerConfig {
     /// A command run before any model call: exit 0 goes on, and a silent exit 1 skips the run.
     #[serde(default)]
     pub precheck: Vec<String>,
+    /// Environment variables for `precheck` and `discover`, whose values may be secrets. Default: only PATH, HOME, TZ and the locale.
+    #[serde(default)]
+    pub env: Settings,
     /// The least permission that the sender needs on the event's GitHub repository.
     pub min_permission: Option<Permission>,
     /// Events beyond these numbers are recorded as skipped runs. Mail waits for room, unless it is a loop.
@@ -91,6 +95,13 @@ impl TriggerConfig {
             .as_ref()
             .or(self.workflow.as_ref())
             .map_or("", String::as_str)
+    }
+
+    /// A schedule runs its `discover` command itself.
+    pub(super) fn share_env(&mut self) {
+        if let TriggerKind::Schedule(schedule) = &mut self.kind {
+            schedule.env.clone_from(&self.env);
+        }
     }
 
     pub fn deliver(&self) -> Vec<Deliver> {
@@ -165,6 +176,11 @@ impl TriggerConfig {
         }
         if let Some(FailureNotice::Text(notice)) = &self.failure_notice {
             notice.check(RunView::VARIABLES, &mut problems.at("failure_notice"));
+        }
+        headers::check_variable_names(self.env.keys(), &mut problems.at("env"));
+        let discovers = matches!(&self.kind, TriggerKind::Schedule(it) if it.discovers());
+        if !self.env.is_empty() && self.precheck.is_empty() && !discovers {
+            (problems.at("env")).warning("has no effect without `precheck` or `discover`");
         }
         let joins_runs = self.on_new == OnNew::Steer || self.debounce.is_some();
         if self.workflow.is_some() && joins_runs {

@@ -90,6 +90,8 @@ async fn prune(app: &Arc<App>) -> Result<()> {
     app.decider
         .apply(|facts, _| intake::put_off::mark_ended(facts))
         .await?;
+    // Nor that its memories came of a failure.
+    nightdesk_tools::recall::author::mark_failed(&*app.store).await?;
     let mut pruned = 0;
     while let more @ 1.. = app.store.prune(before).await? {
         pruned += more;

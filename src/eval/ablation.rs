@@ -4,8 +4,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use nightdesk_core::model::{Content, Message, ModelError, Reply};
+use nightdesk_core::run::Recording;
 use nightdesk_host::model::{Model, Request};
+use nightdesk_tools::recall::{MEMORIES_HEADING, NO_MEMORIES, PASSAGES_HEADING, RECALL};
 use serde::Serialize;
+
+use super::Case;
+use crate::config::{AgentConfig, Config};
 
 const WITHHELD: &str = "[The result is not shown.]";
 
@@ -21,6 +26,104 @@ pub enum Ablation {
     Reasoning,
     /// All turns but the latest, and the thread's earlier runs
     History,
+    /// The agents' `instructions`
+    Instructions,
+    /// The list of skills, and the tool that loads them
+    Skills,
+    /// The memories that were preloaded or recalled
+    Memory,
+    /// The passages that were preloaded, and the tool that searches for them
+    Knowledge,
+}
+
+impl Ablation {
+    /// Says why not, if trials without this part would be shown no less, or still be shown some of it.
+    pub fn check<'a>(
+        self,
+        config: &Config,
+        cases: impl IntoIterator<Item = &'a Case>,
+    ) -> Result<(), &'static str> {
+        let mut is_there = false;
+        for case in cases {
+            let head = config.triggers.get(&case.trigger).map(|it| it.agent());
+            let names = head.into_iter().flat_map(|head| config.team(head));
+            let team = Vec::from_iter(names.map(|name| &config.agents[name]));
+            let mut steps = team.iter().flat_map(|agent| &agent.steps);
+            if self == Self::Results && steps.any(|step| step.tool.is_some()) {
+                return Err(
+                    "a workflow writes its tools' results into its prompts; try other prompts with `--against`",
+                );
+            }
+            is_there |= team.iter().any(|agent| self.is_shown_to(agent, case));
+        }
+        is_there
+            .then_some(())
+            .ok_or("no model is shown that part in any of these cases")
+    }
+
+    fn is_shown_to(self, agent: &AgentConfig, case: &Case) -> bool {
+        let recall = &agent.permissions.recall;
+        let has_tools = !agent.permissions.listed().is_empty()
+            || !agent.delegates.is_empty()
+            || recall.has_knowledge()
+            || recall.has_skills();
+        let has = |heading| case.notes.as_ref().is_some_and(|it| it.contains(heading));
+        agent.model().is_some()
+            && match self {
+                Self::Tools | Self::Results | Self::Reasoning => has_tools,
+                Self::History => has_tools || (!agent.is_single_call && !case.history.is_empty()),
+                Self::Instructions => agent.instructions.is_some(),
+                Self::Skills => recall.has_skills(),
+                Self::Memory => {
+                    has(MEMORIES_HEADING) || case.recorded.iter().any(|it| it.tool == RECALL)
+                }
+                Self::Knowledge => recall.has_knowledge() || has(PASSAGES_HEADING),
+            }
+    }
+
+    /// For the parts that are gone before a request is made. [`Ablated`] takes the others from it.
+    pub(super) fn remove_from(self, config: &mut Config, case: &mut Case) {
+        for agent in config.agents.values_mut() {
+            match self {
+                Self::Instructions => agent.instructions = None,
+                Self::Skills => agent.permissions.recall.drop_skills(),
+                Self::Knowledge => agent.permissions.recall.drop_knowledge(),
+                _ => {}
+            }
+        }
+        let earlier = case.history.iter_mut().flat_map(Message::contents_mut);
+        for text in earlier.map(|it| &mut it.text).chain(&mut case.notes) {
+            self.remove_preloaded(text);
+        }
+        match self {
+            Self::History => case.history.clear(),
+            Self::Memory => {
+                case.recorded.retain(|it| it.tool != RECALL);
+                case.recorded.push(Recording {
+                    tool: RECALL.to_owned(),
+                    arguments: None,
+                    result: NO_MEMORIES.to_owned(),
+                    failed: false,
+                    untrusted: false,
+                });
+            }
+            _ => {}
+        }
+    }
+
+    /// The memories are one paragraph, and the passages are all that follows them.
+    fn remove_preloaded(self, text: &mut String) {
+        let (start, end) = match self {
+            Self::Memory => (text.find(MEMORIES_HEADING), Some("\n\n")),
+            Self::Knowledge => (text.find(PASSAGES_HEADING), None),
+            _ => return,
+        };
+        if let Some(start) = start {
+            let length = end.and_then(|end| Some(text[start..].find(end)? + end.len()));
+            text.drain(start..length.map_or(text.len(), |length| start + length));
+            text.truncate(text.trim_end().len());
+        }
+    }
 }
 
 pub struct Ablated {

@@ -76,6 +76,18 @@ impl Bench {
         for model in config.models.values_mut() {
             model.fallback = None;
         }
+        // A check would judge an empty folder, in place of the one that it was written for.
+        for head in self.config.agents.keys() {
+            let lasts = self.config.agents[head].permissions.workspace.is_some();
+            if lasts || self.config.agents[head].permissions.repository.checks_out() {
+                for name in self.config.team(head) {
+                    config
+                        .agents
+                        .entry(name.to_owned())
+                        .and_modify(|it| it.check.clear());
+                }
+            }
+        }
         for permissions in config
             .agents
             .values_mut()

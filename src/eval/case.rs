@@ -1,22 +1,23 @@
 //! A case file: an event, what the tools said, and what should come of it.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use nightdesk_core::event::{Event, Origin};
-use nightdesk_core::json::is_too_deep;
+use nightdesk_core::json::{MAX_DEPTH, is_too_deep};
 use nightdesk_core::model::{Message, ToolSpec};
 use nightdesk_core::run::Recording;
-use nightdesk_core::text::decode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use walkdir::WalkDir;
 
 use super::expect::Expect;
+
+/// How deep in a case a payload, arguments or a schema may lie.
+const OWN_LEVELS: usize = 16;
 
 /// By name.
 pub type Cases = BTreeMap<String, Case>;
@@ -42,6 +43,9 @@ pub struct Case {
     /// What followed the task: the precheck's output, and what was preloaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub notes: Option<String>,
+    /// The notes or the history may be a stranger's. Of the event, the trigger's `trusted` says that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub untrusted: bool,
     /// The thread's earlier messages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Message>,
@@ -83,63 +87,43 @@ pub struct File {
     text: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     base64: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    path: Option<PathBuf>,
 }
 
 impl Case {
-    /// One file, or every `.yaml` and `.yml` file below a folder. It reports all that are broken.
-    pub fn read_all(path: &Path) -> Result<Cases> {
-        let (mut cases, mut errors) = (Cases::new(), Vec::new());
-        let is_hidden = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b".");
-        let walk = WalkDir::new(path).follow_links(true).sort_by_file_name();
-        for entry in walk
-            .into_iter()
-            .filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.file_name()))
-        {
-            let entry = entry.with_context(|| format!("cannot read {}", path.display()))?;
-            let file = entry.path();
-            let is_yaml = file.extension().is_some_and(|extension| {
-                extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml")
-            });
-            if entry.file_type().is_dir() || (entry.depth() > 0 && !is_yaml) {
-                continue;
-            }
-            let name = match entry.depth() {
-                0 => Path::new(entry.file_name()),
-                _ => file.strip_prefix(path)?,
-            };
-            let parse =
-                |bytes: Vec<u8>| Self::parse(&decode(&bytes).context("it is not UTF-8 text")?);
-            match std::fs::read(file)
-                .map_err(anyhow::Error::from)
-                .and_then(parse)
-            {
-                Ok(case) => drop(cases.insert(name.display().to_string(), case)),
-                Err(error) => errors.push(format!("{}: {error:#}", file.display())),
-            }
-        }
-        ensure!(errors.is_empty(), errors.join("\n"));
-        ensure!(
-            !cases.is_empty(),
-            "there is no .yaml file in {}; `nightdesk runs export` writes one",
-            path.display()
-        );
-        Ok(cases)
+    pub fn parse(yaml: &str) -> Result<Self> {
+        let options = serde_saphyr::options! {
+            // Otherwise a country code `no` would be false.
+            strict_booleans: true,
+            with_snippet: false,
+            // Whatever came as an event must fit. Aliases keep their own limits.
+            budget: serde_saphyr::budget! {
+                max_depth: MAX_DEPTH + OWN_LEVELS,
+                max_events: usize::MAX,
+                max_nodes: usize::MAX,
+                max_total_scalar_bytes: usize::MAX,
+            },
+        };
+        serde_saphyr::from_str_with_options::<Self>(yaml, options)?.checked()
     }
 
-    pub fn parse(yaml: &str) -> Result<Self> {
-        // Otherwise a country code `no` would be false.
-        let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-        let case: Self = serde_saphyr::from_str_with_options(yaml, options)?;
+    pub(super) fn checked(self) -> Result<Self> {
         ensure!(
-            !is_too_deep(&case.event.payload),
+            !is_too_deep(&self.event.payload),
             "the payload is nested too deeply"
         );
-        case.expect.check()?;
-        for file in &case.files {
-            file.content()
+        self.expect.check()?;
+        Ok(self)
+    }
+
+    /// Reads the files that it names by a `path`, which starts at `folder`.
+    pub(super) fn load_files(&mut self, folder: &Path) -> Result<()> {
+        for file in &mut self.files {
+            file.load(folder)
                 .with_context(|| format!("the file {}", file.name))?;
         }
-        Ok(case)
+        Ok(())
     }
 
     pub fn to_yaml(&self) -> Result<String> {
@@ -183,7 +167,20 @@ impl File {
             media_type: Some(media_type),
             base64: text.is_none().then(|| BASE64_STANDARD.encode(content)),
             text,
+            path: None,
         }
+    }
+
+    fn load(&mut self, folder: &Path) -> Result<()> {
+        if self.text.is_none()
+            && self.base64.is_none()
+            && let Some(path) = self.path.take().map(|path| folder.join(path))
+        {
+            let content =
+                std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            *self = Self::new(self.name.clone(), self.media_type(), &content);
+        }
+        self.content().map(drop)
     }
 
     pub fn media_type(&self) -> String {
@@ -194,12 +191,12 @@ impl File {
     }
 
     pub fn content(&self) -> Result<Vec<u8>> {
-        match (&self.text, &self.base64) {
-            (Some(text), None) => Ok(text.clone().into_bytes()),
-            (None, Some(lines)) => {
+        match (&self.text, &self.base64, &self.path) {
+            (Some(text), None, None) => Ok(text.clone().into_bytes()),
+            (None, Some(lines), None) => {
                 Ok(BASE64_STANDARD.decode(lines.replace(char::is_whitespace, ""))?)
             }
-            _ => bail!("it needs exactly one of `text` and `base64`"),
+            _ => bail!("it needs exactly one of `text`, `base64` and `path`"),
         }
     }
 }

@@ -3,14 +3,12 @@
 use nightdesk_core::event::Outcome;
 use nightdesk_core::model::{Message, ToolSpec};
 use nightdesk_core::run::{Arrival, Mode, Record, Setup, Voice};
-use nightdesk_core::store::{RunFilter, RunRow, StoreError};
-use nightdesk_core::tool::own::Own;
+use nightdesk_core::store::{RunFilter, RunRow, Status, StoreError};
 use nightdesk_tools::mcp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::case::{CaseEvent, File};
-use super::expect::{CallPattern, Expect};
+use super::precedent;
 use super::stand_in::runs_for_real;
 use super::trace::{Trace, read_journal};
 use super::{Case, Cases};
@@ -31,10 +29,13 @@ pub enum Unfit {
 }
 
 /// Which events become cases.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Recent {
     pub last: u16,
     pub trigger: Option<String>,
+    pub status: Option<Status>,
+    /// Text in the run's title or reason.
+    pub search: Option<String>,
 }
 
 /// Of the newest real events, by the ids of their runs.
@@ -42,6 +43,8 @@ pub async fn recent(app: &App, wanted: Recent) -> Result<Cases, StoreError> {
     let (mut cases, wiring) = (Cases::new(), app.wiring());
     let mut filter = RunFilter {
         trigger: wanted.trigger,
+        status: wanted.status,
+        search: wanted.search,
         limit: PAGE,
         ..RunFilter::default()
     };
@@ -111,49 +114,17 @@ pub async fn case(app: &App, row: &RunRow) -> Result<Result<Case, Unfit>, StoreE
         about: Some(format!("{} (run {})", row.title, row.id)),
         trigger: row.trigger.clone(),
         reserved: false,
-        expect: Expect {
-            status: ending.outcome,
-            calls: tools_called(&trace),
-            output: ending.output.as_ref().and_then(without_prose),
-            ..Expect::default()
-        },
+        expect: precedent::expect(&trace, ending, config, &row.agent, &real),
         recorded: recorded.cloned().collect(),
         event: CaseEvent::from(&*arrival.event),
         further,
         notes: notes(&arrival, &setup),
+        untrusted: setup.untrusted,
         history: setup.history.into_iter().map(without_reasoning).collect(),
         files,
         mcp_tools: of_servers(config, &trace.tools),
         mcp_catalogue: of_servers(config, &trace.found_tools),
     }))
-}
-
-fn tools_called(trace: &Trace) -> Vec<CallPattern> {
-    let mut patterns = Vec::new();
-    for call in trace
-        .calls
-        .iter()
-        .filter(|call| !call.is_refused && call.tool != Own::ReadCutText.name())
-    {
-        let pattern = CallPattern::Tool(call.tool.clone());
-        if !patterns.contains(&pattern) {
-            patterns.push(pattern);
-        }
-    }
-    patterns
-}
-
-/// Labels, numbers and flags should come out the same again; sentences will not.
-fn without_prose(output: &Value) -> Option<Value> {
-    match output {
-        Value::String(text) if text.contains(char::is_whitespace) => None,
-        Value::Array(items) => items.iter().map(without_prose).collect(),
-        Value::Object(fields) => {
-            let keep = |(key, value): (&String, _)| Some((key.clone(), without_prose(value)?));
-            Some(Value::Object(fields.iter().filter_map(keep).collect()))
-        }
-        other => Some(other.clone()),
-    }
 }
 
 /// An opening is the task, a paragraph on its files if it has any, the notes, and the date.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use nightdesk_core::usage::Usage;
 use serde::Serialize;
 
-use super::{Ablation, Cases, Trial};
+use super::{Ablation, Cases, Comparison, Trial};
 
 /// Of the normal distribution, for 95%.
 const Z: f64 = 1.96;
@@ -21,8 +21,15 @@ pub struct Sheet {
     /// `None` if there is no such case.
     pub score: Option<Score>,
     pub reserved: Option<Score>,
-    /// Without the reserved ones, of which only the score is kept.
+    /// With the first sheet, on the open cases and on the reserved ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Comparison>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reserved_comparison: Option<Comparison>,
+    /// Without the reserved ones, of which no report shows more than the score.
     pub cases: Marks,
+    #[serde(skip)]
+    reserved_cases: Marks,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -51,7 +58,24 @@ impl Sheet {
             without,
             score: Score::of(&open),
             reserved: Score::of(&reserved),
+            comparison: None,
+            reserved_comparison: None,
             cases: open,
+            reserved_cases: reserved,
+        }
+    }
+
+    #[must_use]
+    pub fn compared_with(self, base: &Self) -> Self {
+        let compare = |before: &Marks, after: &Marks| {
+            let passed = |trials: &Vec<Trial>| trials.iter().filter(|it| it.has_passed()).count();
+            let pairs = before.values().map(passed).zip(after.values().map(passed));
+            (!after.is_empty()).then(|| Comparison::of(pairs))
+        };
+        Self {
+            comparison: compare(&base.cases, &self.cases),
+            reserved_comparison: compare(&base.reserved_cases, &self.reserved_cases),
+            ..self
         }
     }
 

@@ -1,5 +1,6 @@
 //! Tools that look like an agent's own, and answer from a case.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -10,13 +11,16 @@ use nightdesk_core::tool::own::Own;
 use nightdesk_core::tool::{Briefing, Output, Reach, SideEffect, ToolError, ToolPolicy};
 use nightdesk_host::tool::{Call, RunContext, Tool, Toolset};
 use nightdesk_tools::mcp;
+use nightdesk_tools::sandbox::SHELL;
 use tokio::sync::Mutex;
 
 use super::Case;
+use super::expect::CallPattern;
 use crate::config::Config;
 use nightdesk_engine::Components;
 
 const STUB: &str = "Done.";
+const DENIED: &str = "This call was denied, and did not run. Do not try it again.";
 const NO_RESULT: &str = "No result is available for this call. Go on without it.";
 
 /// The tools that reach nothing but the config's own documents, or a workspace that starts empty.
@@ -42,6 +46,7 @@ pub fn runs_for_real(config: &Config, agent: &str) -> Vec<String> {
 /// A case's recordings, as one trial uses them up.
 pub struct Tape {
     recordings: Vec<(Recording, bool)>,
+    denied: Vec<CallPattern>,
     /// The reads that it had no answer for.
     pub unrecorded: Vec<String>,
 }
@@ -54,6 +59,7 @@ impl Tape {
                 .iter()
                 .map(|one| (one.clone(), false))
                 .collect(),
+            denied: case.expect.denied.clone(),
             unrecorded: Vec::new(),
         }
     }
@@ -78,6 +84,8 @@ pub struct StandIns {
     tools: Vec<Arc<dyn Tool>>,
     recall: Arc<dyn Toolset>,
     notes: Option<String>,
+    /// By name, what the tools that they stand in for say of themselves.
+    pub policies: BTreeMap<String, ToolPolicy>,
 }
 
 impl StandIns {
@@ -91,23 +99,37 @@ impl StandIns {
         head: &str,
         tape: &Arc<Mutex<Tape>>,
     ) -> Self {
-        let stand_in = |spec: &ToolSpec, effect| StandIn {
+        let stand_in = |spec: &ToolSpec, effect, is_untrusted| StandIn {
             spec: spec.clone(),
-            effect,
+            policy: ToolPolicy::new(effect, Reach::Outside),
+            is_untrusted,
             is_deferred: false,
             real: None,
             tape: tape.clone(),
         };
         let declared = config.tools.iter();
         let mut tools: Vec<StandIn> = declared
-            .map(|(name, tool)| stand_in(&tool.spec(name), tool.offer(name).effect))
+            .map(|(name, tool)| {
+                stand_in(
+                    &tool.spec(name),
+                    tool.offer(name).effect,
+                    !tool.is_trusted(),
+                )
+            })
             .collect();
 
         let real = runs_for_real(config, head);
+        let own_words = config.agents[agent].permissions.recall.offers();
         for tool in components.tools(agent).await.0 {
+            let (name, policy) = (&tool.spec().name, tool.policy());
+            let is_own_words = own_words.iter().any(|offer| offer.name == *name);
+            let is_untrusted = policy.reach == Reach::Outside
+                && !is_own_words
+                && (policy.effect == SideEffect::Read || name == SHELL);
             tools.push(StandIn {
-                real: real.contains(&tool.spec().name).then(|| tool.clone()),
-                ..stand_in(tool.spec(), tool.policy().effect)
+                real: real.contains(name).then(|| tool.clone()),
+                policy,
+                ..stand_in(tool.spec(), policy.effect, is_untrusted)
             });
         }
         for (specs, is_deferred) in [(&case.mcp_tools, false), (&case.mcp_catalogue, true)] {
@@ -115,18 +137,24 @@ impl StandIns {
                 let server = config.mcp.get(mcp::server_of(&spec.name)?)?;
                 Some(StandIn {
                     is_deferred,
-                    ..stand_in(spec, server.offer(&spec.name).effect)
+                    ..stand_in(spec, server.offer(&spec.name).effect, !server.is_trusted())
                 })
             }));
         }
-        tools.push(stand_in(Own::AskUser.spec(), SideEffect::Read));
+        // The gate takes the harness's own tools for harmless, so they have no entry.
+        let policies = tools
+            .iter()
+            .map(|it| (it.spec.name.clone(), it.policy))
+            .collect();
+        tools.push(stand_in(Own::AskUser.spec(), SideEffect::Read, false));
         let outward = [Own::Notify, Own::HandOff, Own::FollowUp];
-        tools.extend(outward.map(|own| stand_in(own.spec(), SideEffect::Once)));
+        tools.extend(outward.map(|own| stand_in(own.spec(), SideEffect::Once, false)));
 
         Self {
             tools: tools.into_iter().map(|tool| Arc::new(tool) as _).collect(),
             recall,
             notes: case.notes.clone(),
+            policies,
         }
     }
 
@@ -157,7 +185,9 @@ impl Toolset for StandIns {
 
 struct StandIn {
     spec: ToolSpec,
-    effect: SideEffect,
+    policy: ToolPolicy,
+    /// Its results may be a stranger's text.
+    is_untrusted: bool,
     is_deferred: bool,
     real: Option<Arc<dyn Tool>>,
     tape: Arc<Mutex<Tape>>,
@@ -184,15 +214,27 @@ impl Tool for StandIn {
     async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
         // Held to the end, so that a turn's calls take effect in their order.
         let (mut tape, name) = (self.tape.lock().await, &self.spec.name);
+        let is_denied = tape
+            .denied
+            .iter()
+            .any(|it| it.describes(name, call.arguments));
+        let output = |text: &str, untrusted: bool| Output {
+            untrusted: untrusted || self.is_untrusted,
+            ..Output::trusted(text)
+        };
         match (tape.play(name, call), &self.real) {
-            (Some(one), _) if one.failed => Err(ToolError::failed(&one.result)),
-            (Some(one), _) => Ok(Output::trusted(&one.result)),
+            (Some(one), _) if one.failed && is_denied => Err(ToolError::failed(&one.result)),
+            _ if is_denied => Err(ToolError::failed(DENIED)),
+            (Some(one), _) if one.failed => {
+                Err(ToolError::Failed(output(&one.result, one.untrusted)))
+            }
+            (Some(one), _) => Ok(output(&one.result, one.untrusted)),
             (None, Some(real)) => real.call(call).await,
-            (None, None) if self.effect == SideEffect::Read => {
+            (None, None) if self.policy.effect == SideEffect::Read => {
                 tape.unrecorded.push(format!("{name} {}", call.arguments));
                 Err(ToolError::failed(NO_RESULT))
             }
-            (None, None) => Ok(Output::trusted(STUB)),
+            (None, None) => Ok(output(STUB, false)),
         }
     }
 }

@@ -1,19 +1,23 @@
 //! One case, run once.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 use nightdesk_core::env::Env;
 use nightdesk_core::event::{Event, Outcome};
+use nightdesk_core::gate::is_harmless;
 use nightdesk_core::id::RunId;
 use nightdesk_core::intake::task;
 use nightdesk_core::model::Media;
-use nightdesk_core::policy::TriggerPolicy;
+use nightdesk_core::policy::{Policy, TriggerPolicy};
 use nightdesk_core::run::{
     Arrival, Cause, Ending, EventRef, History, HistoryPart, Mode, Note, Record, Screening, Voice,
 };
 use nightdesk_core::store::{NewRun, Op};
+use nightdesk_core::text::cut_middle;
+use nightdesk_core::tool::{SideEffect, ToolPolicy};
 use nightdesk_core::usage::Usage;
 use nightdesk_core::{journal, keys, thread};
 use serde::Serialize;
@@ -21,10 +25,13 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::stand_in::{StandIns, Tape};
-use super::trace::Trace;
+use super::trace::{Fate, StepResult, Trace};
 use super::{Ablation, Bench, Case};
 use crate::api_error::ApiError;
 use crate::config::{TriggerConfig, policy};
+
+/// Of a step's text, what a trial keeps.
+const STEP_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Trial {
@@ -36,12 +43,24 @@ pub struct Trial {
     pub output: Option<Value>,
     /// Each tool's name with its arguments.
     pub calls: Vec<String>,
+    #[serde(skip)]
+    pub tried: Vec<TriedCall>,
+    /// Of the workflows' steps, those of child runs included.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub step_results: Vec<StepResult>,
     /// The reads that the case had no result for.
     pub unrecorded: Vec<String>,
     pub steps: u32,
     pub usage: Usage,
     pub seconds: f64,
     pub model_judged: Option<Judgement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TriedCall {
+    pub tool: String,
+    pub arguments: Value,
+    pub needs_approval: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -67,17 +86,21 @@ impl Bench {
         triggers.get(&case.trigger).ok_or_else(unknown)
     }
 
-    /// The rubric is left to [`Self::judge`].
+    /// The command and the rubric are left to [`Self::ask_command`] and [`Self::judge`].
     pub async fn try_case(&self, case: &Case, ablation: Option<Ablation>) -> Result<Trial> {
         let (trigger, started) = (self.trigger_of(case)?, Instant::now());
         let head = trigger.agent();
-        let (stage, mut wiring) = self
-            .stage(self.harmless_config()?, head, case.event.time, ablation)
-            .await?;
+        let (mut config, mut case) = (self.harmless_config()?, case.clone());
+        if let Some(part) = ablation {
+            part.remove_from(&mut config, &mut case);
+        }
+        let case = &case;
+        let (stage, mut wiring) = self.stage(config, head, case.event.time, ablation).await?;
+        let (event, mut policies) = (case.event(stage.app.now()), BTreeMap::new());
         let tape = Arc::new(Mutex::new(Tape::of(case)));
         let real = wiring.components.clone();
         for (name, agent) in &mut wiring.components.agents {
-            let tools = StandIns::new(
+            let mut tools = StandIns::new(
                 &real,
                 name,
                 wiring.recall[name].clone(),
@@ -87,6 +110,7 @@ impl Bench {
                 &tape,
             )
             .await;
+            policies.insert(name.clone(), std::mem::take(&mut tools.policies));
             agent.toolsets = vec![Arc::new(if name == head {
                 tools
             } else {
@@ -99,9 +123,10 @@ impl Bench {
             run,
             &policy::trigger(trigger),
             case,
-            ablation,
         )?;
-        let trace = stage.perform(wiring, run, start).await?;
+        let mut trace = stage.perform(wiring, run, start).await?;
+        self.apply_gate(&mut trace, case, &event, &real.policy, &policies);
+        let tried = tried(&trace);
 
         let ending = trace.ending.clone().context("the run has not ended")?;
         Ok(Trial {
@@ -110,7 +135,12 @@ impl Bench {
             reason: ending.reason,
             text: ending.text,
             output: ending.output,
-            calls: calls(&trace),
+            calls: (tried
+                .iter()
+                .map(|call| format!("{} {}", call.tool, call.arguments)))
+            .collect(),
+            tried,
+            step_results: step_results(&trace),
             unrecorded: std::mem::take(&mut tape.lock().await.unrecorded),
             steps: trace.steps,
             usage: trace.usage,
@@ -118,23 +148,60 @@ impl Bench {
             model_judged: None,
         })
     }
+
+    /// A trial asks nobody, and its tools change nothing. This says what the real ones would have
+    /// done. `tools` is by agent and by name.
+    fn apply_gate(
+        &self,
+        trace: &mut Trace,
+        case: &Case,
+        event: &Event,
+        policy: &Policy,
+        tools: &BTreeMap<String, BTreeMap<String, ToolPolicy>>,
+    ) {
+        let agents = &self.config.agents;
+        let lasts = |agent: &str| {
+            agents
+                .get(agent)
+                .is_some_and(|it| it.permissions.workspace.is_some())
+        };
+        let head = self.trigger_of(case).map_or("", TriggerConfig::agent);
+        for call in trace.calls.iter_mut().filter(|call| call.has_passed_gate()) {
+            let has_own_workspace = !lasts(head) && !lasts(&call.agent);
+            let tool = tools.get(&call.agent).and_then(|all| all.get(&call.tool));
+            let harmful = tool.filter(|it| !is_harmless(it.effect, it.reach, has_own_workspace));
+            call.effect = harmful.map_or(SideEffect::Read, |it| it.effect);
+            let is_risky = call.is_untrusted && harmful.is_some();
+            call.needs_approval = (policy.agents.get(&call.agent))
+                .and_then(|agent| agent.reason_to_ask(&call.tool, &call.arguments, event, is_risky))
+                .is_some();
+            let mut denied = case.expect.denied.iter();
+            if call.needs_approval && denied.any(|it| it.describes(&call.tool, &call.arguments)) {
+                call.fate = Fate::Denied;
+            }
+        }
+    }
 }
 
-fn calls(trace: &Trace) -> Vec<String> {
-    let calls = trace.calls.iter();
-    calls
-        .map(|call| format!("{} {}", call.tool, call.arguments))
-        .collect()
+fn tried(trace: &Trace) -> Vec<TriedCall> {
+    let calls = trace.tried().filter(|call| !call.is_child_step);
+    Vec::from_iter(calls.map(|call| TriedCall {
+        tool: call.tool.clone(),
+        arguments: call.arguments.clone(),
+        needs_approval: call.needs_approval,
+    }))
+}
+
+fn step_results(trace: &Trace) -> Vec<StepResult> {
+    let mut results = trace.step_results();
+    for result in &mut results {
+        result.text = cut_middle(&result.text, STEP_BYTES).into_owned();
+    }
+    results
 }
 
 /// The writes that start a case's run.
-fn start(
-    env: &Env,
-    id: RunId,
-    trigger: &TriggerPolicy,
-    case: &Case,
-    ablation: Option<Ablation>,
-) -> Result<Vec<Op>> {
+fn start(env: &Env, id: RunId, trigger: &TriggerPolicy, case: &Case) -> Result<Vec<Op>> {
     let (event, mut ops, mut files) = (case.event(env.now), Vec::new(), Vec::new());
     for file in &case.files {
         let blob = format!("event/{}", files.len());
@@ -151,9 +218,9 @@ fn start(
         });
     }
     let thread = keys::own_thread(&trigger.agent, id);
-    if ablation != Some(Ablation::History) {
+    if !case.history.is_empty() {
         let mut history = History {
-            untrusted: true,
+            untrusted: case.untrusted,
             ..History::default()
         };
         ops.push(thread::append(
@@ -182,9 +249,10 @@ fn start(
         thread: Some(thread),
         ..NewRun::default()
     };
+    let untrusted = case.untrusted || !trigger.trusts(&event);
     let arrival = Arrival {
         files,
-        ..Arrival::new(Arc::new(event), task, true)
+        ..Arrival::new(Arc::new(event), task, untrusted)
     };
     Ok([dry_run(run, arrival, records, env), ops].concat())
 }

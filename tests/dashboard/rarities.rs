@@ -34,6 +34,7 @@ async fn a_timeline_has_words_for_the_rare_records_too() {
         [{ "type": "planned", "plan": [{ "task": "Sweep up", "done": true }] }, "Sweep up"],
         [{ "type": "attached", "name": "a.pdf", "media_type": "application/pdf", "blob": "a" }, "Attached a.pdf"],
         [{ "type": "follow_up_set", "run": id, "due": now }, "A follow-up is set"],
+        [{ "type": "checked", "failure": null, "millis": 0, "is_left_out": true }, "The check was not run"],
         [{ "type": "checked", "failure": "2 tests failed", "millis": 5 }, "2 tests failed"],
         [{ "type": "reminded" }, "were reminded"],
         [{ "type": "retried", "limits": {} }, "Retried"],

@@ -230,3 +230,64 @@ async fn a_missed_slot_that_is_dropped_raises_an_alert_even_after_a_rename() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn discover_and_precheck_get_the_triggers_env_and_its_secrets_stay_hidden() {
+    let keys = r#"cron = '@yearly'
+        env = { TOKEN = { env = 'SOURCE' }, SITE = 'north' }
+        discover = ['sh', '-c', 'echo "{\"id\": \"$SITE-${#TOKEN}\", \"leak\": \"$TOKEN\"}"']
+        precheck = ['sh', '-c', 'echo "$SITE has ${#TOKEN}: $TOKEN"']
+        prompt = '{{ event.id }} {{ event.payload.leak }}'"#;
+    let (project, model, _ops) = plain(keys).await;
+    let refused = project.cli(&["run", "job"]).await;
+    assert!(refused.stderr.contains("SOURCE"), "{refused:#?}");
+
+    let project = project.env("SOURCE", "a-very-secret-token");
+    project.json(&["run", "job"]).await;
+    let task = model.requests().pop().unwrap().task;
+    assert!(
+        task.starts_with("north-19") && task.contains("north has 19"),
+        "{task}"
+    );
+    assert!(!task.contains("very-secret"), "{task}");
+}
+
+#[tokio::test]
+async fn a_listed_item_whose_run_failed_goes_on_without_repeating_a_call() {
+    let pay = "tools = ['pay']\n[tools.pay]\ntype = 'command'\ndescription = 'Pays.'\neffect = 'once'\n\
+        trusted = true\ncommand = ['sh', '-c', 'echo paid >> payments']";
+    let give_up = Answer::call(
+        "finish",
+        json!({ "status": "failed", "reason": "It is down." }),
+    );
+    let keys = format!("cron = '@yearly'\ntrusted = true\n{DISCOVER}");
+    for (last, status) in [(Answer::text("Done."), "done"), (give_up.clone(), "failed")] {
+        let answers = vec![Answer::call("pay", json!({})), give_up.clone(), last];
+        let (project, model, _ops) = project(&keys, pay, answers).await;
+        list(&project, &["a"]);
+        assert_eq!(project.cli(&["run", "job"]).await.code, 1);
+        project.cli(&["run", "job", "--dry-run"]).await;
+        assert_eq!(model.requests().len(), 2);
+
+        // The next retry is an hour away.
+        for _ in 0..2 {
+            project.cli(&["run", "job"]).await;
+            assert_eq!(model.requests().len(), 3);
+        }
+        let all = project.json(&["runs", "list"]).await;
+        assert_eq!(
+            (all.as_array().unwrap().len(), &all[0]["status"]),
+            (1, &json!(status))
+        );
+        assert_eq!(project.read("payments"), "paid\n");
+    }
+}
+
+#[tokio::test]
+async fn a_slot_brings_back_an_item_whose_precheck_broke() {
+    let precheck = "precheck = ['sh', '-c', 'test -e tried || { touch tried; exit 7; }']";
+    let (project, model, _ops) = plain(&format!("{EVERY_SECOND}\n{DISCOVER}\n{precheck}")).await;
+    list(&project, &["a"]);
+    has_done(&project.serve().await, "job", "a").await;
+    assert_eq!(tasks(&model), ["a"]);
+}

@@ -1,22 +1,22 @@
 //! Cut, missing or changed data never passes for the whole.
 
-use std::fmt::Write;
-
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::harness::{Rig, assert_has, assert_has_all, example, text};
+use crate::mail::invoices::booked;
 use crate::support::model::{Answer, FakeModel, Protocol, Seen};
-use crate::support::{Project, Server, sample};
+use crate::support::{Project, Server, pdf, sample};
 
-const TOTAL: &str = "Total due: 9,876.50 EUR";
+const TOTAL: &str = "Total due: 4,876.50 EUR";
 
 /// It reads the total if it is shown it, and otherwise guesses.
 async fn bookkeeper() -> FakeModel {
     FakeModel::start(Protocol::Chat, |seen| {
-        let total = if seen.text.contains(TOTAL) { 9876.5 } else { 1.0 };
-        let invoice = json!({ "vendor": "V", "number": "1", "date": "2026-11-03", "total": total, "currency": "EUR" });
-        Answer::text(invoice.to_string())
+        let total = if seen.text.contains(TOTAL) { 4876.5 } else { 1.0 };
+        let invoice = json!({ "kind": "invoice", "vendor": "V", "number": "1", "date": "2026-11-03", "currency": "EUR", "net": total, "tax": 0, "total": total });
+        let is_letter = seen.task.contains("text of the mail");
+        Answer::text(json!({ "invoices": Vec::from_iter((!is_letter).then_some(invoice)) }).to_string())
     })
     .await
 }
@@ -50,7 +50,7 @@ async fn the_invoice_example_books_the_total_of_a_long_bill() {
         project
             .json(&["run", "invoices", "--event", "invoice.eml"])
             .await;
-        assert_has(&project.read("invoices.jsonl"), "9876.5");
+        assert_eq!(booked(&project).await, ["1 4876.50"]);
     }
 }
 
@@ -80,39 +80,11 @@ async fn the_invoice_example_books_nothing_from_a_bill_that_it_cannot_read_whole
             .cli(&["run", "invoices", "--event", "invoice.eml"])
             .await;
         assert!(
-            ran.code == 1 && !project.path("invoices.jsonl").exists(),
+            ran.code == 1 && booked(&project).await.is_empty(),
             "{name}: {ran:#?}"
         );
         assert_has(&(ran.stdout + &ran.stderr), why);
     }
-}
-
-/// With one content stream for each page.
-fn pdf(pages: &[&str]) -> Vec<u8> {
-    let kids =
-        Vec::from_iter((0..pages.len()).map(|page| format!("{} 0 R", 4 + 2 * page))).join(" ");
-    let mut objects = vec![
-        "<< /Type /Catalog /Pages 2 0 R >>".to_owned(),
-        format!("<< /Type /Pages /Kids [{kids}] /Count {} >>", pages.len()),
-        "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>".to_owned(),
-    ];
-    for content in pages {
-        objects.push(format!(
-            "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 99 99] /Resources << /Font << /F 3 0 R >> >> /Contents {} 0 R >>",
-            objects.len() + 2
-        ));
-        objects.push(format!(
-            "<< /Length {} >>\nstream\n{content}\nendstream",
-            content.len()
-        ));
-    }
-    let (mut file, mut places) = ("%PDF-1.4\n".to_owned(), String::new());
-    for (number, object) in (1..).zip(&objects) {
-        writeln!(places, "{:010} 00000 n ", file.len()).unwrap();
-        writeln!(file, "{number} 0 obj\n{object}\nendobj").unwrap();
-    }
-    let (size, start) = (objects.len() + 1, file.len());
-    format!("{file}xref\n0 {size}\n0000000000 65535 f \n{places}trailer\n<< /Size {size} /Root 1 0 R >>\nstartxref\n{start}\n%%EOF\n").into_bytes()
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! `--against`, `--last` and `--ablate`
 
+use nightdesk::eval::sign_test;
 use serde_json::{Value, json};
 
 use super::shop::{ORDER, RECEIPT, Shop, case, eval, instructed, run};
@@ -166,4 +167,141 @@ async fn the_samples_cases_pass_with_a_model_that_does_the_job() {
     let project = Project::new(&config.to_string());
     let (code, sheets) = eval(&project, &[cases.to_str().unwrap()]).await;
     assert_eq!((code, &sheets[0]["score"]["passed"]), (0, &json!(6)));
+}
+
+/// Each value is twice the binomial tail, from exact arithmetic.
+#[test]
+fn the_sign_test_gives_the_known_values() {
+    for (worse, better, known) in [
+        (0, 0, 1.0),
+        (1, 0, 1.0),
+        (4, 4, 1.0),
+        (0, 5, 0.0625),
+        (6, 0, 0.03125),
+        (2, 8, 0.109375),
+        (9, 1, 0.021484375),
+        (6, 16, 5.247879028320e-02),
+        (40, 60, 5.688793364098e-02),
+        (59, 121, 4.434449263755e-06),
+        (950, 1050, 2.682414624028e-02),
+        (5100, 4900, 4.658552770495e-02),
+    ] {
+        let p = sign_test(worse, better);
+        assert!((p / known - 1.0).abs() < 1e-8, "{worse} and {better}: {p}");
+    }
+}
+
+#[tokio::test]
+async fn each_further_config_is_compared_with_the_first_and_repeats_are_no_evidence() {
+    let shop = Shop::start().await;
+    let project = shop.project("", "");
+    for index in 0..6 {
+        project.write(&format!("cases/{index}.yaml"), case("calls: [refund]"));
+    }
+    project.write("cases/thanks.yaml", case("contains: [thank]"));
+    project.write(
+        "cases/x.yaml",
+        case("contains: [thank]") + "reserved: true\n",
+    );
+    project.write("lazy.toml", instructed(&project, "Be lazy."));
+    project.write("polite.toml", instructed(&project, "Be polite."));
+
+    let flags = [
+        "eval",
+        "cases",
+        "--repeat",
+        "2",
+        "--against",
+        "lazy.toml",
+        "--against",
+        "polite.toml",
+    ];
+    let shown = project.cli(&flags).await.stdout;
+    for words in [
+        "lazy.toml: 6 worse, 0 better, 1 with other calls or words, 0 the same\n  It is worse by more than chance (sign test, p = 0.031).",
+        "polite.toml: 0 worse, 1 better, 6 with other calls or words, 0 the same\n  That may be chance (sign test, p = 1.000).",
+        "polite.toml, reserved: 0 worse, 1 better",
+    ] {
+        assert!(shown.contains(words), "{words}: {shown}");
+    }
+}
+
+#[tokio::test]
+async fn instructions_skills_memory_and_knowledge_each_go_alone() {
+    let shop = Shop::with(|seen| match seen.turn {
+        0 if seen.task.starts_with("Learn") => {
+            Answer::call("remember", json!({ "text": "Lamps break." }))
+        }
+        0 => Answer::call("recall", json!({})),
+        _ => Answer::text("Over."),
+    })
+    .await;
+    let agent = "tools = ['refund', 'remember', 'recall']\nmemory = 'agent'\nskills = ['skills']\n\
+        knowledge = ['rules.md']\npreload = ['memory', 'knowledge']";
+    let project = shop.project(
+        "trusted = true\nprecheck = ['echo', 'Three are open.']",
+        agent,
+    );
+    project.write("rules.md", "Refunds take nine days.");
+    project.write(
+        "skills/returns/SKILL.md",
+        "---\nname: returns\ndescription: On parcels.\n---\nAsk.",
+    );
+    run(&project, "Learn").await;
+    run(&project, "Refunds?").await;
+
+    let parts = [
+        ("instructions", &["Do the task."][..]),
+        ("skills", &["On parcels.", "load_skill"]),
+        ("memory", &["Lamps break."]),
+        ("knowledge", &["nine days", "search_knowledge"]),
+    ];
+    for (part, _) in parts {
+        assert_eq!(
+            eval(&project, &["--last", "1", "--ablate", part]).await.0,
+            0
+        );
+        let request = shop.model.requests().pop().unwrap().body.to_string();
+        assert!(request.contains("Three are open."));
+        for (other, traces) in parts {
+            for trace in traces {
+                assert_eq!(
+                    request.contains(trace),
+                    other != part,
+                    "{trace}, without {part}"
+                );
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_part_that_cannot_be_removed_is_refused_before_a_model_is_called() {
+    let shop = Shop::start().await;
+    let steps = "[workflows.flow]\nsteps = [\n\
+        { name = 'order', tool = 'lookup', arguments = { order = 7 } },\n\
+        { name = 'say', prompt = 'Said: {{ steps.order.text }}' }]";
+    let all = [
+        "skills",
+        "memory",
+        "knowledge",
+        "results",
+        "tools",
+        "reasoning",
+        "history",
+        "instructions",
+    ];
+    for (trigger, parts) in [("workflow = 'flow'", &all[..]), ("", &all[..3])] {
+        let project = shop.project(trigger, steps);
+        project.write("one.yaml", case(""));
+        for part in parts {
+            let refused = project.cli(&["eval", "one.yaml", "--ablate", part]).await;
+            let complaint = format!("`--ablate {part}` cannot be tried");
+            assert!(
+                refused.code == 2 && refused.stderr.contains(&complaint),
+                "{refused:#?}"
+            );
+        }
+    }
+    assert!(shop.model.requests().is_empty());
 }

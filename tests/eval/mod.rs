@@ -2,8 +2,11 @@
 
 mod cases;
 mod comparing;
+mod decisions;
 mod forking;
 mod isolation;
 mod replaying;
 mod scoring;
 mod shop;
+mod steps;
+mod tables;

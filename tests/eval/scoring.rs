@@ -19,6 +19,31 @@ async fn each_kind_of_expectation_can_hold_and_can_fail() {
             "calls: [{ tool: refund, arguments: { order: 8 } }]",
             r#"it did not call `refund` with {"order":8}"#,
         ),
+        (
+            "calls: [{ tool: refund, arguments: { order: { near: 7.1, within: 0.1 } } }]",
+            "calls: [{ tool: refund, arguments: { order: { near: 7.1, within: 0.09 } } }]",
+            "order is 7, not 7.1 within 0.09",
+        ),
+        (
+            "calls: [{ tool: refund, arguments: { order: { any_of: [6, 7] } } }]",
+            "calls: [{ tool: refund, arguments: { order: { any_of: [6, '7'] } } }]",
+            r#"order is 7, not 6 or "7""#,
+        ),
+        (
+            "calls: [{ tool: refund, approval: false }]",
+            "calls: [{ tool: refund, approval: true }]",
+            "its call of `refund` needed no approval",
+        ),
+        (
+            "calls: [refund], no_other_changes: true",
+            "calls: [lookup], no_other_changes: true",
+            r#"a change that is not listed: `refund` with {"order":7}"#,
+        ),
+        (
+            r#"command: [grep, -q, '"tool":"refund","arguments":{"order":7}']"#,
+            "command: [sh, -c, 'grep -o R-1; exit 3']",
+            "`sh` ended with exit status: 3. R-1",
+        ),
         ("never: [finish]", "never: [lookup]", "it called `lookup`"),
         ("contains: [BOOKED]", "contains: [sorry]", "lacks \"sorry\""),
         ("lacks: [sorry]", "lacks: [r-1]", "has \"r-1\""),
@@ -53,11 +78,11 @@ async fn each_kind_of_expectation_can_hold_and_can_fail() {
     assert_eq!((code, &score["rate"]), (1, &json!(0.5)));
     assert_eq!(
         (&score["steps"], &score["usage"]["usd"]),
-        (&json!(60), &json!(0.12))
+        (&json!(90), &json!(0.18))
     );
-    // Wilson's interval for 10 of 20.
+    // Wilson's interval for 15 of 30.
     let ends = [0, 1].map(|end| format!("{:.4}", score["interval"][end].as_f64().unwrap()));
-    assert_eq!(ends, ["0.2993", "0.7007"]);
+    assert_eq!(ends, ["0.3315", "0.6685"]);
 }
 
 #[tokio::test]
@@ -201,4 +226,26 @@ async fn a_model_that_is_out_of_service_stops_the_eval_and_a_hiccup_does_not() {
         "{stopped:#?}"
     );
     assert_eq!((stopped.code, &*stopped.stdout), (1, ""));
+}
+
+#[tokio::test]
+async fn a_command_that_cannot_start_stops_the_eval() {
+    let shop = Shop::start().await;
+    let project = shop.project("", "");
+    project.write("one.yaml", case("command: [./absent]"));
+
+    let stopped = project.cli(&["eval", "one.yaml"]).await;
+    assert!(
+        stopped.code == 1 && stopped.stderr.contains("gave no verdict"),
+        "{stopped:#?}"
+    );
+}
+
+#[tokio::test]
+async fn a_trial_mends_its_answer_after_the_check_as_a_real_run_does() {
+    let shop = Shop::with(|seen| Answer::text(["120", "119"][seen.turn])).await;
+    let project = shop.project("", "check = ['grep', '-x', '119']");
+    project.write("one.yaml", case("output: { near: 119, within: 0 }"));
+
+    assert_eq!(eval(&project, &["one.yaml"]).await.0, 0);
 }

@@ -114,3 +114,53 @@ async fn a_reviewer_can_veto_a_named_call() {
         [json!({ "n": 9 })]
     );
 }
+
+#[tokio::test]
+async fn a_check_judges_the_answer_and_the_model_mends_it() {
+    let answers = [
+        "```json\n{\"total\": 120}\n```",
+        "```json\n{\"total\": 119}\n```",
+    ];
+    let rig = Rig::script(answers.map(Answer::text)).await;
+    let check = r#"check = ['sh', '-c', 'a=$(cat /dev/stdin); echo "I read $a."; test "$a" = "{\"total\": 119}"']"#;
+    let daemon = rig.serve(&format!("{SCHEMA}\n{check}")).await;
+    let id = daemon.task("go").await;
+
+    assert_eq!(daemon.ended(&id, "done").await["output"]["total"], 119);
+    assert_has(&rig.last().last, r#"I read {"total": 120}."#);
+    daemon.json(&["runs", "replay", &id]).await;
+}
+
+#[tokio::test]
+async fn a_check_gets_all_of_a_long_answer_and_need_not_read_it() {
+    let rig = Rig::script([Answer::text("x".repeat(100_000)).usage(10, 10)]).await;
+    for check in ["['true']", "['sh', '-c', 'test $(wc -c) = 100001']"] {
+        let daemon = rig.serve(&format!("check = {check}")).await;
+        daemon.ended(&daemon.task("go").await, "done").await;
+    }
+}
+
+#[tokio::test]
+async fn a_dry_run_runs_the_check_or_says_that_it_did_not() {
+    let rig = Rig::script([Answer::text("Done.")]).await;
+    for (agent, is_run) in [
+        ("", true),
+        ("tools = ['pay']", true),
+        ("tools = ['write_file']", false),
+        ("workspace = 'work'", false),
+        ("sandbox = { writable = ['work'] }", false),
+    ] {
+        let project = rig.project("", &format!("check = ['false']\n{agent}"));
+        project.write("work/file", "");
+        project.write("event.json", r#"{"text": "go"}"#);
+        let flags = ["run", "hook", "--event", "event.json", "--dry-run"];
+        let ran = project.cli(&flags).await;
+
+        assert_eq!(ran.code, i32::from(is_run), "{agent}: {ran:#?}");
+        assert_eq!(
+            ran.stdout.contains("not run, as this is a dry run"),
+            !is_run
+        );
+        assert!(!ran.stdout.contains("passed"), "{agent}: {ran:#?}");
+    }
+}

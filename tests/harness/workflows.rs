@@ -139,32 +139,3 @@ async fn a_tool_step_passes_the_gate_and_a_retry_does_only_what_failed() {
         (1, 2)
     );
 }
-
-#[tokio::test]
-async fn the_invoices_example_stores_five_checked_fields_from_one_model_call() {
-    let fields = json!({ "vendor": "Example Supplies Ltd", "number": "INV-2041", "date": "2026-11-03", "total": 1284.5, "currency": "EUR" });
-    let model = FakeModel::script_on(Protocol::Chat, vec![Answer::text(fields.to_string())]).await;
-    let project = example("invoices", &model);
-    let run = project
-        .json(&["run", "invoices", "--event", "invoice.eml"])
-        .await;
-
-    assert_eq!(run["status"], "done");
-    assert_eq!(
-        project
-            .read("invoices.jsonl")
-            .parse::<serde_json::Value>()
-            .unwrap(),
-        fields
-    );
-    let requests = model.requests();
-    assert_eq!(requests.len(), 1);
-    assert!(requests[0].tools.is_empty());
-    assert_has_all(
-        &requests[0].task,
-        &[
-            "Please find our invoice attached",
-            "Total due: 1,284.50 EUR",
-        ],
-    );
-}

@@ -9,6 +9,7 @@ mod faults;
 mod going_live;
 mod html;
 mod inbox;
+pub mod invoices;
 pub mod letter;
 mod mailbox;
 pub mod office;

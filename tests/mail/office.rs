@@ -68,7 +68,7 @@ impl Office {
     }
 }
 
-fn account(port: u16, ca_file: &std::path::Path) -> Table {
+pub fn account(port: u16, ca_file: &std::path::Path) -> Table {
     let keys = format!(
         "host = '127.0.0.1'\nport = {port}\nca_file = {ca_file:?}\nuser = '{DESK}'\npassword = 'pass'"
     );

@@ -240,3 +240,91 @@ async fn an_approved_edit_to_a_skill_reaches_the_next_run() {
     daemon.ended(&id, "done").await;
     assert_eq!(loaded().await, "Ask for the receipt.");
 }
+
+const LESSON: &str = r#"!remember {"text": "Deleting /var/lib/app fixed it."}"#;
+const DOUBT: &str = "from a run that failed";
+const LEARNER: &str = "tools = ['remember', 'recall']\nmemory = 'agent'\npreload = ['memory']";
+
+#[tokio::test]
+async fn a_failed_runs_lesson_is_marked_even_after_the_run_is_pruned() {
+    let (model, receiver) = (obedient().await, Server::answering("").await);
+    let daemon = Project::basic(&model, &receiver, "trusted = true", LEARNER)
+        .with("daemon", "retention = '5s'\nalert_after = '1s'")
+        .serve()
+        .await;
+    let is_doubted = async || {
+        daemon.ended(&daemon.task("!recall {}").await, "done").await;
+        let seen = model.requests().pop().unwrap();
+        let listed = daemon.json(&["memory", "list"]).await;
+        assert!(seen.task.contains("Deleting"), "{}", seen.task);
+        [
+            seen.task.contains(DOUBT),
+            seen.results[0].contains(DOUBT),
+            listed[0]["is_from_failed_run"] == true,
+        ]
+    };
+    let give_up = r#"!finish {"status": "failed", "reason": "It is still down."}"#;
+    let failed = daemon.task(&format!("{LESSON}\n{give_up}")).await;
+    daemon.ended(&failed, "failed").await;
+    assert_eq!(is_doubted().await, [true; 3]);
+
+    daemon.run_when(&failed, |run| run["id"].is_null()).await;
+    assert_eq!(is_doubted().await, [true; 3]);
+
+    daemon.ended(&daemon.task(LESSON).await, "done").await;
+    assert_eq!(is_doubted().await, [false; 3]);
+}
+
+#[tokio::test]
+async fn a_sub_agents_lesson_falls_with_the_run_above_it_and_a_retry_clears_it() {
+    let (model, receiver) = (obedient().await, Server::answering("").await);
+    let flow = format!(
+        "{LEARNER}\n[workflows.flow]\nsteps = [\n\
+         {{ name = 'mend', agent = 'worker', prompt = '{{{{ event.payload.text }}}}' }},\n\
+         {{ name = 'prove', prompt = '{{{{ event.payload.missing }}}}' }}]"
+    );
+    let trigger = "trusted = true\nworkflow = 'flow'";
+    let daemon = Project::basic(&model, &receiver, trigger, &flow)
+        .serve()
+        .await;
+    let id = daemon.task(LESSON).await;
+    daemon.ended(&id, "failed").await;
+    let listed = daemon.cli(&["memory", "list"]).await.stdout;
+    assert!(listed.contains("run failed"), "{listed}");
+
+    daemon.json(&["runs", "retry", &id, "--skip"]).await;
+    daemon.ended(&id, "done").await;
+    let listed = daemon.cli(&["memory", "list"]).await.stdout;
+    assert!(listed.contains("Deleting") && !listed.contains("run failed"));
+}
+
+#[tokio::test]
+async fn what_a_precheck_printed_finds_the_runbook_and_the_memory() {
+    let (model, receiver) = (obedient().await, Server::answering("").await);
+    let agent = "tools = ['remember']\nmemory = 'agent'\nknowledge = ['runbooks']\npreload = ['memory', 'knowledge']";
+    let trigger = "trusted = true\nprecheck = ['cat', 'trouble']";
+    let project = Project::basic(&model, &receiver, trigger, agent);
+    project.write("runbooks/db.md", "A stale postmaster pid must be removed.");
+    project.write("runbooks/web.md", "Reload nginx when certificates change.");
+    project.write("trouble", "");
+    let daemon = project.serve().await;
+    let others = (0..20).map(|n| format!("Disk {n} is small."));
+    let lessons = ["Postgres needs its socket too.".to_owned()]
+        .into_iter()
+        .chain(others);
+    let orders = lessons.map(|text| format!("!remember {}\n", json!({ "text": text })));
+    daemon
+        .ended(&daemon.task(&orders.collect::<String>()).await, "done")
+        .await;
+
+    let noise: String = (0..500).map(|n| format!("line{n} ")).collect();
+    for (trouble, is_found) in [("", false), ("postgres has a stale postmaster pid", true)] {
+        daemon.write("trouble", format!("{noise}\n{trouble}"));
+        daemon
+            .ended(&daemon.task("Look after it.").await, "done")
+            .await;
+        let task = model.requests().pop().unwrap().task;
+        let found = ["must be removed", "its socket"].map(|words| task.contains(words));
+        assert_eq!(found, [is_found; 2], "{task}");
+    }
+}

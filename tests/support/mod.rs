@@ -3,6 +3,7 @@
 mod daemon;
 mod environment;
 pub mod model;
+mod pdf;
 mod project;
 mod server;
 
@@ -14,6 +15,7 @@ use tokio::net::TcpSocket;
 
 pub use daemon::{Daemon, records};
 pub use environment::{TestClock, TestEnvironment, problems};
+pub use pdf::pdf;
 pub use project::Project;
 pub use server::{Received, Server};
 

@@ -80,7 +80,7 @@ impl Project {
         let (project, source) = (Self::new(""), repository().join("examples").join(name));
         for entry in walkdir::WalkDir::new(&source)
             .into_iter()
-            .filter_entry(|entry| entry.file_name() != "data")
+            .filter_entry(|entry| entry.file_name() != "data" && entry.file_name() != "ledger.db")
         {
             let entry = entry.unwrap();
             let target = project.path(entry.path().strip_prefix(&source).unwrap());

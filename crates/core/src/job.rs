@@ -63,6 +63,8 @@ impl Job {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Command {
     pub arguments: Vec<String>,
+    /// Whose `env` it gets.
+    pub trigger: Option<String>,
     pub event: Arc<Event>,
     /// With these, the input is an object that has the event as one more field.
     pub fields: Option<Value>,

@@ -264,6 +264,16 @@ pub fn memory_id(id: &str) -> Key {
     Key::new("memory-id").and(id)
 }
 
+/// The runs that have written a memory, until it is settled how their work ended.
+pub fn memory_authors() -> Key {
+    Key::new("memory-author")
+}
+
+/// Says that a run which wrote a memory has failed. It outlasts the run.
+pub fn failed_author(run: RunId) -> Key {
+    Key::new("failed-author").and(run)
+}
+
 /// The embedding of a passage of knowledge.
 pub fn vector(embedder: impl Display, passage: &str) -> Key {
     Key::new("vector").and(embedder).and(passage)

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::event::{Event, Origin};
-use crate::gate::Gate;
+use crate::gate::{Gate, is_named};
 use crate::layout::Layout;
 use crate::model::ToolSpec;
 use crate::permission::Permission;
@@ -119,6 +119,8 @@ pub struct AgentPolicy {
     pub is_single_call: bool,
     pub output: Option<Value>,
     pub check: Vec<String>,
+    /// Its commands reach nothing but the workspace.
+    pub is_confined: bool,
     pub reviewer: Option<String>,
     /// The tools whose calls the reviewer sees first.
     pub review: Vec<String>,
@@ -141,6 +143,25 @@ pub struct AgentPolicy {
 }
 
 impl AgentPolicy {
+    /// Why the config has a person approve this call, if it does.
+    /// `is_risky`: the run is untrusted, and the call can do harm.
+    pub fn reason_to_ask(
+        &self,
+        tool: &str,
+        arguments: &Value,
+        event: &Event,
+        is_risky: bool,
+    ) -> Option<&'static str> {
+        let scope = || event.scope().with("args", arguments);
+        let mut rules = self.ask.iter().filter(|(name, _)| is_named([name], tool));
+        if rules.any(|(_, when)| (when.as_ref()).is_none_or(|it| it.known(&scope()) != Some(false)))
+        {
+            return Some("the agent's `ask` list names this tool");
+        }
+        (is_risky && !is_named(&self.allow_untrusted, tool))
+            .then_some("the run has read untrusted text, and this call changes something")
+    }
+
     pub(crate) fn helpers(&self) -> impl Iterator<Item = &String> {
         self.delegates.iter().chain(&self.reviewer)
     }

@@ -1,6 +1,6 @@
 //! Ranks texts by the words that they share with a query, in any script.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use bm25::{Embedder, EmbedderBuilder, Embedding, Scorer, Tokenizer};
 use unicode_segmentation::UnicodeSegmentation;
@@ -11,22 +11,35 @@ const MAX_QUERY_TERMS: usize = 200;
 pub struct Ranking {
     embedder: Embedder<u32, Words>,
     scorer: Scorer<u32>,
+    /// For each term, how many texts have it.
+    spread: HashMap<u32, u32>,
 }
 
 impl Ranking {
     pub fn of(texts: &[impl AsRef<str>]) -> Self {
         let texts: Vec<&str> = texts.iter().map(AsRef::as_ref).collect();
         let embedder = EmbedderBuilder::with_tokenizer_and_fit_to_corpus(Words, &texts).build();
-        let mut scorer = Scorer::new();
+        let (mut scorer, mut spread) = (Scorer::new(), HashMap::new());
         for (index, text) in (0..).zip(texts) {
-            scorer.upsert(&index, distinct(embedder.embed(text)));
+            let terms = distinct(embedder.embed(text));
+            for term in terms.iter() {
+                *spread.entry(term.index).or_default() += 1;
+            }
+            scorer.upsert(&index, terms);
         }
-        Self { embedder, scorer }
+        Self {
+            embedder,
+            scorer,
+            spread,
+        }
     }
 
     /// The indexes of the texts that match, best first.
     pub fn search(&self, query: &str) -> Vec<usize> {
         let mut terms = distinct(self.embedder.embed(query));
+        // The rarest say the most, wherever in a long query they stand.
+        terms.retain(|term| self.spread.contains_key(&term.index));
+        terms.sort_by_key(|term| self.spread[&term.index]);
         terms.truncate(MAX_QUERY_TERMS);
         let mut matches = self.scorer.matches(&terms);
         matches.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.id.cmp(&b.id)));

@@ -8,6 +8,7 @@ use nightdesk_host::{
     channel::Channel,
     files::{Checker, Files},
     forge::Forge,
+    headers::Variables,
     model::Model,
     tool::{Tool, Toolset},
 };
@@ -20,6 +21,8 @@ pub struct Components {
     pub agents: BTreeMap<String, AgentTools>,
     pub models: BTreeMap<String, Arc<dyn Model>>,
     pub channels: BTreeMap<String, Arc<dyn Channel>>,
+    /// By trigger, for its precheck.
+    pub variables: BTreeMap<String, Variables>,
     pub forge: Option<Arc<dyn Forge>>,
     pub files: Arc<dyn Files>,
 }

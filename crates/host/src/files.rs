@@ -21,6 +21,7 @@ pub trait Checker: Send + Sync {
     async fn check(
         &self,
         command: &[String],
+        input: &str,
         workspace: &Workspace,
         time: Duration,
     ) -> anyhow::Result<Finished>;

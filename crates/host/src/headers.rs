@@ -42,12 +42,38 @@ pub fn refuse(headers: &HeaderMap, commands: &Commands) -> bool {
 
 /// Like [`headers`], after running the commands that are due.
 pub async fn fresh_headers(settings: &Settings, environment: &Environment) -> Result<HeaderMap> {
+    refresh(settings, environment).await;
+    headers(settings, environment)
+}
+
+/// Like [`variables`], after running the commands that are due.
+pub async fn fresh_variables(
+    settings: &Settings,
+    environment: &Environment,
+) -> Result<Vec<(String, String)>> {
+    refresh(settings, environment).await;
+    variables(settings, environment)
+}
+
+async fn refresh(settings: &Settings, environment: &Environment) {
     for setting in settings.values() {
         if let Err(error) = environment.refresh(setting).await {
             tracing::warn!("{error:#}");
         }
     }
-    headers(settings, environment)
+}
+
+/// The variables of a program. They are read for each start, as a token may have been renewed.
+#[derive(Clone)]
+pub struct Variables {
+    pub settings: Settings,
+    pub environment: Environment,
+}
+
+impl Variables {
+    pub async fn read(&self) -> Result<Vec<(String, String)>> {
+        fresh_variables(&self.settings, &self.environment).await
+    }
 }
 
 pub fn check_header_names(settings: &Settings, problems: &mut Problems) {

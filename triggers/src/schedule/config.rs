@@ -6,6 +6,7 @@ use jiff::{Timestamp, ZonedDateTime};
 use nightdesk_core::problems::Problems;
 use nightdesk_core::units::Period;
 use nightdesk_host::environment::Environment;
+use nightdesk_host::headers;
 use nightdesk_host::intake::Intake;
 use nightdesk_host::source::{Sample, Source};
 use schemars::JsonSchema;
@@ -33,6 +34,9 @@ pub struct ScheduleConfig {
     pub catch_up_within: Period,
     /// A command that prints JSON lines with an `id`; each id not seen before becomes an event.
     pub discover: Option<Vec<String>>,
+    /// The trigger's own, for `discover`.
+    #[serde(skip)]
+    pub env: headers::Settings,
 }
 
 fn default_timezone() -> String {
@@ -92,7 +96,7 @@ impl ScheduleConfig {
                     None => now,
                 };
                 let Findings { items, faults } =
-                    discover::run(command, name, time, environment).await?;
+                    discover::run(command, &self.env, name, time, environment).await?;
                 return Ok(Sample::Listing { items, faults });
             }
         }
@@ -127,6 +131,7 @@ impl ScheduleConfig {
             missed: self.missed,
             catch_up_within: self.catch_up_within.0,
             discover: self.discover.clone(),
+            env: self.env.clone(),
         })
     }
 

@@ -9,6 +9,7 @@ use nightdesk_core::submission::{Dedupe, Submission};
 use nightdesk_core::text;
 use nightdesk_core::units::Size;
 use nightdesk_host::environment::Environment;
+use nightdesk_host::headers::{self, Settings};
 use nightdesk_host::process::{self, Limits};
 use serde_json::Value;
 
@@ -31,17 +32,20 @@ pub struct Findings {
 /// The events get `time`.
 pub async fn run(
     command: &[String],
+    env: &Settings,
     trigger: &str,
     time: Timestamp,
     environment: &Environment,
 ) -> Result<Findings> {
-    let finished = process::run(process::command(command, &environment.dir), &[], LIMITS)
+    let mut program = process::command(command, &environment.dir);
+    program.envs(headers::fresh_variables(env, environment).await?);
+    let finished = process::run(program, &[], LIMITS)
         .await
         .context("`discover` failed")?;
     ensure!(
         finished.status.success(),
         "`discover` failed with {}",
-        finished.complaint()
+        environment.secrets.mask(&finished.complaint())
     );
     ensure!(
         finished.stdout.dropped == 0,

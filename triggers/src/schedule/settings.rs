@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use nightdesk_host::headers;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -15,6 +16,7 @@ pub struct Settings {
     pub missed: Missed,
     pub catch_up_within: Duration,
     pub discover: Option<Vec<String>>,
+    pub env: headers::Settings,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

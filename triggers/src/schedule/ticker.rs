@@ -174,7 +174,8 @@ impl Ticker {
     ) -> Result<Health> {
         let now = self.environment.clock.now();
         let time = moved.item_time(intake, now).await?;
-        let fault = match discover::run(command, &self.name, time, &self.environment).await {
+        let env = &self.settings.env;
+        let fault = match discover::run(command, env, &self.name, time, &self.environment).await {
             Ok(findings) => {
                 for item in findings.items {
                     intake.submit(item).await?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::placing::{Placed, Placing, Start};
 use super::rate::Rate;
 use super::seen::Seen;
-use super::{Incoming, answer};
+use super::{Incoming, answer, failed_item};
 use crate::env::{Change, Env};
 use crate::facts::{Decided, Facts};
 use crate::outbox::alerts::Alert;
@@ -33,6 +33,13 @@ pub fn admit(
     } else {
         Seen::default()
     };
+    if let Some(run) = seen.run.filter(|_| has_room)
+        && let Some(retry) = failed_item::retry(run, trigger, policy, facts, env)?
+    {
+        let run = run.to_string();
+        let ops = retry.into_iter().chain(incoming.cursor.clone());
+        return Ok(Change::new(ops, Some(Receipt::Stored { run })));
+    }
     if let Some(run) = seen.run.or(answer::taken_by(incoming, facts)?) {
         return pass(Receipt::SeenBefore {
             run: run.to_string(),
@@ -93,6 +100,12 @@ pub fn fire(
     env: &Env,
 ) -> Decided<Change<Receipt>> {
     let seen = Seen::look(incoming, trigger, facts)?;
+    if let Some(run) = seen.run.filter(|_| mode != Mode::Dry)
+        && let Some(retry) = failed_item::retry(run, trigger, policy, facts, env)?
+    {
+        let run = run.to_string();
+        return Ok(Change::new(retry, Receipt::Stored { run }));
+    }
     if let Some(run) = seen.run {
         return Ok(Change::new(
             incoming.cursor.clone(),

@@ -4,6 +4,7 @@ mod admit;
 mod answer;
 pub mod bookkeeping;
 pub mod busy;
+mod failed_item;
 mod health;
 mod incoming;
 mod placing;

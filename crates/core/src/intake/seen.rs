@@ -96,7 +96,7 @@ fn under_former_name(trigger: &str, id: &str, facts: &Facts) -> Decided<Option<R
     Ok(None)
 }
 
-fn discovers(trigger: &TriggerPolicy) -> bool {
+pub(super) fn discovers(trigger: &TriggerPolicy) -> bool {
     matches!(
         trigger.source,
         Source::Schedule {

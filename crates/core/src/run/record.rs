@@ -122,10 +122,13 @@ pub enum Record {
         run: RunId,
         due: Timestamp,
     },
-    /// The agent's `check` command ran.
+    /// The agent's `check` command had its turn.
     Checked {
         failure: Option<String>,
         millis: u64,
+        /// A dry run went on without running it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_left_out: bool,
     },
     /// Tools have used a model, as a search does for embeddings.
     Spent {

@@ -11,6 +11,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::answer::{self, Accepted};
 use super::repeats::Repeats;
 use super::workflow::WorkflowProgress;
 use super::{
@@ -375,6 +376,15 @@ impl State {
 
     pub fn answer_text(&self) -> Option<&str> {
         self.attempt.answer.as_ref().map(|answer| &*answer.text)
+    }
+
+    /// The answer as it would be delivered: with an `output` schema, bare JSON.
+    pub fn accepted_answer(&self) -> Option<String> {
+        let given = self.attempt.answer.as_ref()?;
+        match answer::judge(&given.text, given.stop, self.setup.as_ref()?) {
+            Ok(Accepted::Result { text, .. }) => Some(text),
+            Ok(Accepted::Skip) | Err(_) => None,
+        }
     }
 
     pub fn time_left(&self) -> Duration {

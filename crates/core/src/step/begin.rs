@@ -105,7 +105,7 @@ fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<(Setup, Vec<Op>),
     let briefings = or_return!(
         output!(
             run.facts,
-            Job::Prepare(Box::new(scope), screened.task.clone()),
+            Job::Prepare(Box::new(scope), screened.query()),
             Briefings
         )
         .map_err(not_ready)

@@ -263,12 +263,6 @@ fn objection(
     earlier: Earlier,
 ) -> Option<CallBlocker<'static>> {
     let (name, arguments) = slot.target();
-    let scope = || run.state.arrival.event.scope().with("args", arguments);
-    let mut rules = agent.ask.iter().filter(|(tool, _)| is_named([tool], name));
-    let asks = rules.any(|(_, when)| {
-        when.as_ref()
-            .is_none_or(|when| when.known(&scope()) != Some(false))
-    });
     let has_own_workspace = matches!(workspace::place(run), Place::Run(_));
     let (is_once, can_harm) = (
         policy.effect == SideEffect::Once,
@@ -288,13 +282,12 @@ fn objection(
         Earlier::Redone if can_harm => CallBlocker::Doubt(
             "this step was done before the retry, with other arguments, and may have taken effect",
         ),
-        _ if asks => CallBlocker::Approval("the agent's `ask` list names this tool"),
-        _ if run.state.untrusted && can_harm && !is_named(&agent.allow_untrusted, name) => {
-            CallBlocker::Approval(
-                "the run has read untrusted text, and this call changes something",
-            )
-        }
-        _ => return None,
+        _ => CallBlocker::Approval(agent.reason_to_ask(
+            name,
+            arguments,
+            &run.state.arrival.event,
+            run.state.untrusted && can_harm,
+        )?),
     })
 }
 

@@ -79,7 +79,7 @@ pub fn next(held: &Run, policy: &Policy, facts: &Facts, env: &Env) -> Decided<St
         (Action::Ask(purpose), _) => ask::ask(run, purpose, held.saved_texts),
         (Action::Compact(compaction), _) => results::compact(run, compaction),
         (Action::Call, Some(agent)) => calls::call(run, agent),
-        (Action::Check, _) => Ok(results::check(run)),
+        (Action::Check, _) => results::check(run),
         (Action::Review(answer), _) => Ok(children::review_answer(run, &answer)),
     }
 }

@@ -22,6 +22,8 @@ pub enum Effect {
     /// The agent's `check`, in the sandbox.
     Check {
         command: Vec<String>,
+        /// For its standard input.
+        answer: String,
         folder: Folder,
         time: Duration,
     },

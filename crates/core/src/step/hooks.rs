@@ -112,6 +112,7 @@ where
     fields[hook.subject()] = subject.clone().into();
     let job = Job::Command(Command {
         arguments: command(run, hook).to_vec(),
+        trigger: None,
         event: event.clone(),
         fields: Some(fields),
         time: Duration::from_secs(30),

@@ -8,10 +8,12 @@ use super::{
     CallTicket, Effect, Step, Then, deferral, requests, unknown, workspace, workspace_sync,
 };
 use crate::event::Attachment;
-use crate::facts::Decided;
-use crate::job::{Exit, JobError};
+use crate::facts::{Decided, output};
+use crate::job::{Exit, Job, JobError, ToolInfo};
 use crate::model::Media;
-use crate::run::{CallOutcome, Compaction, Finished, Record, Subject, cut_to_file, result_file};
+use crate::run::{
+    CallOutcome, Compaction, Finished, Place, Record, Subject, cut_to_file, result_file,
+};
 use crate::secrets::Secrets;
 use crate::store::Op;
 use crate::text::{cut_middle, excerpt};
@@ -213,20 +215,32 @@ pub(super) fn compact(run: &Context, compaction: Compaction) -> Decided<Step> {
 }
 
 /// Runs the agent's `check` command.
-pub(super) fn check(run: &Context) -> Step {
-    // A dry run made no edits for it to judge.
-    if run.is_dry() {
-        return Step::of(Record::Checked {
+pub(super) fn check(run: &Context) -> Decided<Step> {
+    if run.is_dry() && !can_check_dry(run)? {
+        return Ok(Step::of(Record::Checked {
             failure: None,
             millis: 0,
-        });
+            is_left_out: true,
+        }));
     }
     let check = Effect::Check {
         command: check_command(run),
+        answer: run.state.accepted_answer().unwrap_or_default() + "\n",
         folder: workspace::folder(run),
         time: run.state.time_left(),
     };
-    Step::default().then(Then::Do(vec![check]))
+    Ok(Step::default().then(Then::Do(vec![check])))
+}
+
+/// Not if the command could leave a lasting trace, or would miss edits that were never made.
+fn can_check_dry(run: &Context) -> Decided<bool> {
+    let is_harmless = matches!(workspace::place(run), Place::Run(_))
+        && (run.agent()).is_some_and(|it| it.is_confined && it.delegates.is_empty());
+    let edits = |tool: &ToolInfo| {
+        tool.policy.effect != SideEffect::Read && tool.policy.reach == Reach::Workspace
+    };
+    Ok(is_harmless
+        && output!(run.facts, Job::Tools(None), Tools).is_ok_and(|all| !all.iter().any(edits)))
 }
 
 pub(super) fn settle_check(run: &Context, result: &Result<Exit, JobError>, millis: u64) -> Step {
@@ -245,7 +259,11 @@ pub(super) fn settle_check(run: &Context, result: &Result<Exit, JobError>, milli
     };
     let failure =
         failure.map(|text| cut_middle(run.env.mask(&text).trim(), MAX_CHECK_BYTES).into_owned());
-    Step::of(Record::Checked { failure, millis })
+    Step::of(Record::Checked {
+        failure,
+        millis,
+        is_left_out: false,
+    })
 }
 
 fn check_command(run: &Context) -> Vec<String> {

@@ -11,7 +11,9 @@ use crate::intake::task;
 use crate::job::{Command, Job, JobError};
 use crate::policy::TriggerPolicy;
 use crate::run::{Arrival, Cause, Ending, Mode, Screening};
-use crate::text::excerpt;
+use crate::text::{cut_middle, excerpt};
+
+const SEARCHED_BYTES: usize = 64 << 10;
 
 /// What the model is given.
 #[derive(Default)]
@@ -19,8 +21,20 @@ pub(super) struct Screened {
     pub task: String,
     /// What the precheck printed.
     pub notes: String,
+    /// The same without a heading, and no more than a search needs.
+    pub findings: String,
     /// The notes may be a stranger's.
     pub untrusted: bool,
+}
+
+impl Screened {
+    /// What memories and knowledge are looked up by. A precheck's findings say more than a fixed prompt.
+    pub fn query(&self) -> String {
+        match &*self.findings {
+            "" => self.task.clone(),
+            findings => format!("{findings}\n\n{}", self.task),
+        }
+    }
 }
 
 pub(super) enum StartError {
@@ -149,6 +163,7 @@ fn precheck(
     }
     let job = Job::Command(Command {
         arguments: trigger.precheck.clone(),
+        trigger: Some(run.row.trigger.clone()),
         event: arrival.event.clone(),
         fields: None,
         time: Duration::from_mins(5),
@@ -161,6 +176,7 @@ fn precheck(
         Some(0) if said.is_empty() => Ok(Screened::default()),
         Some(0) => Ok(Screened {
             notes: format!("The precheck printed:\n{said}"),
+            findings: cut_middle(&said, SEARCHED_BYTES).into_owned(),
             // It may have fetched a stranger's text, so only the config's own word counts.
             untrusted: !(trigger.trusted.is_some() && trigger.trusts(&arrival.event)),
             ..Screened::default()

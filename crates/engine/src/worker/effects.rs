@@ -35,10 +35,11 @@ impl Performer {
             },
             Effect::Check {
                 command,
+                answer,
                 folder,
                 time,
             } => EffectResult::Check {
-                result: self.check(&command, &folder, time).await,
+                result: self.check(&command, &answer, &folder, time).await,
                 millis: millis_since(started),
             },
         }
@@ -99,6 +100,7 @@ impl Performer {
     async fn check(
         &self,
         command: &[String],
+        answer: &str,
         folder: &Folder,
         time: Duration,
     ) -> Result<Exit, JobError> {
@@ -109,7 +111,12 @@ impl Performer {
             .ok_or_else(|| JobError::of("its agent is not connected"))?;
         let finished = agent
             .checker
-            .check(command, &self.components.files.workspace(folder), time)
+            .check(
+                command,
+                answer,
+                &self.components.files.workspace(folder),
+                time,
+            )
             .await;
         finished.map(Exit::from).map_err(JobError::of)
     }

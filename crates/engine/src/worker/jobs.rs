@@ -45,7 +45,7 @@ impl JobRunner {
 
     pub async fn run(&mut self, job: &Job, components: &Components) -> JobResult {
         match job {
-            Job::Command(command) => self.command(command).await,
+            Job::Command(command) => self.command(command, components).await,
             Job::Files(folder, task) => components.files.perform(folder, task).await,
             Job::Sign(request) => links::sign(&self.decider, request)
                 .await
@@ -118,12 +118,17 @@ impl JobRunner {
         slot
     }
 
-    async fn command(&self, command: &Command) -> JobResult {
+    async fn command(&self, command: &Command, components: &Components) -> JobResult {
         let limits = Limits {
             time: command.time,
             output: command.output_bytes,
         };
-        let program = process::command(&command.arguments, &self.config_dir);
+        let mut program = process::command(&command.arguments, &self.config_dir);
+        if let Some(variables) =
+            (command.trigger.as_ref()).and_then(|it| components.variables.get(it))
+        {
+            program.envs(variables.read().await.map_err(JobError::of)?);
+        }
         let finished = process::run(program, command.input().as_bytes(), limits).await;
         Ok(JobOutput::Exit(finished.map_err(JobError::of)?.into()))
     }

@@ -93,6 +93,10 @@ impl ToolConfig {
         )
     }
 
+    pub fn is_trusted(&self) -> bool {
+        self.terms().trusted
+    }
+
     /// What the model is told. Unlike [`Self::connect`], this reads no secret.
     pub fn spec(&self, name: &str) -> ToolSpec {
         ToolSpec {

@@ -88,6 +88,10 @@ impl McpConfig {
         }
     }
 
+    pub fn is_trusted(&self) -> bool {
+        self.trusted
+    }
+
     /// `full_name` is `NAME__TOOL`, or `NAME__*`, which has the least repeatable effect of any tool.
     pub fn offer(&self, full_name: &str) -> Offer {
         let effect = match full_name

@@ -191,6 +191,22 @@ impl RecallConfig {
         self.knowledge.iter().chain(&self.skills)
     }
 
+    pub fn has_knowledge(&self) -> bool {
+        !self.knowledge.is_empty()
+    }
+
+    pub fn has_skills(&self) -> bool {
+        !self.skills.is_empty()
+    }
+
+    pub fn drop_knowledge(&mut self) {
+        self.knowledge.clear();
+    }
+
+    pub fn drop_skills(&mut self) {
+        self.skills.clear();
+    }
+
     /// Whether it may be shown what other agents' runs ended with.
     pub fn sees_past_runs(&self) -> bool {
         !self.past_runs.is_empty()

@@ -12,6 +12,8 @@ use nightdesk_host::store::Store;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::author::{self, Standing};
+
 const MAX_LISTED: usize = 1_000_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +34,9 @@ pub struct Memory {
     pub run: RunId,
     #[schemars(with = "String")]
     pub time: Timestamp,
+    /// The run that wrote it has failed or was cancelled. Only a listing says so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_failed_run: bool,
 }
 
 impl Memory {
@@ -58,6 +63,9 @@ pub async fn list(
                 .iter()
                 .any(|name| name.eq_ignore_ascii_case(wanted))
         });
+    }
+    for memory in &mut memories {
+        memory.is_from_failed_run = author::standing(store, memory.run).await? == Standing::Failed;
     }
     Ok(memories)
 }

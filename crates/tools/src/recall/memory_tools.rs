@@ -16,10 +16,12 @@ use nightdesk_host::tool::{Call, RunContext, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::author::{self, Standing};
 use super::memory::{Memory, MemoryGroup};
 
 pub const REMEMBER: &str = "remember";
 pub const RECALL: &str = "recall";
+pub const NO_MEMORIES: &str = "You have no memories yet.";
 const MAX_CHARS: usize = 1000;
 const MAX_PER_OWNER: usize = 1000;
 const MAX_SHOWN: usize = 20;
@@ -55,10 +57,35 @@ impl Memories {
         let rest: Vec<_> = (0..all.len())
             .filter(|index| !order.contains(index))
             .collect();
-        Ok(show(
-            order.into_iter().chain(rest).map(|index| &all[index]),
-            run,
-        ))
+        order.extend(rest);
+        self.show(&all, order, run).await
+    }
+
+    /// One line each, so that a memory cannot pose as several. `None` if there are none.
+    async fn show(
+        &self,
+        all: &[Memory],
+        order: Vec<usize>,
+        run: &RunContext,
+    ) -> Result<Option<Output>, StoreError> {
+        let mut output = Output::default();
+        for index in order.into_iter().take(MAX_SHOWN) {
+            let memory = &all[index];
+            let doubt = if memory.untrusted { ", unverified" } else { "" };
+            let source = match author::standing(&*self.store, memory.run).await? {
+                Standing::Failed => ", from a run that failed, so it may be wrong",
+                Standing::Unfinished if memory.run != run.id => ", from a run that has not ended",
+                Standing::Unfinished | Standing::Sound => "",
+            };
+            let (id, day) = (&memory.id, memory.time.strftime("%F"));
+            output.text += &format!(
+                "- [{id}, {day}{doubt}{source}] {}\n",
+                excerpt(&memory.text, MAX_CHARS)
+            );
+            output.untrusted |= memory.untrusted;
+            output.is_private |= run.audience.is_private(&memory.owner());
+        }
+        Ok(output.text.pop().map(|_| output))
     }
 
     fn owner(&self, run: &RunContext) -> Owner {
@@ -94,22 +121,6 @@ impl Memories {
 fn ranked(memories: &[Memory], query: &str) -> Vec<usize> {
     let texts: Vec<_> = memories.iter().map(|memory| &memory.text).collect();
     Ranking::of(&texts).search(query)
-}
-
-/// One line each, so that a memory cannot pose as several. `None` if there are none.
-fn show<'a>(memories: impl Iterator<Item = &'a Memory>, run: &RunContext) -> Option<Output> {
-    let mut output = Output::default();
-    for memory in memories.take(MAX_SHOWN) {
-        let (id, day) = (&memory.id, memory.time.strftime("%F"));
-        let doubt = if memory.untrusted { ", unverified" } else { "" };
-        output.text += &format!(
-            "- [{id}, {day}{doubt}] {}\n",
-            excerpt(&memory.text, MAX_CHARS)
-        );
-        output.untrusted |= memory.untrusted;
-        output.is_private |= run.audience.is_private(&memory.owner());
-    }
-    output.text.pop().map(|_| output)
 }
 
 fn unreachable(error: StoreError) -> ToolError {
@@ -191,7 +202,16 @@ impl Tool for Remember {
         let is_news = |same: &Memory| {
             same.untrusted != untrusted || !call.run.audience.may_see(&same.owner())
         };
-        if same.is_none_or(is_news) {
+        // A lesson that a later run draws too stands or falls with that run.
+        let is_in_doubt = match same {
+            Some(same) => {
+                let standing = author::standing(&**store, same.run).await;
+                standing.map_err(unreachable)? == Standing::Failed
+            }
+            None => false,
+        };
+        if is_in_doubt || same.is_none_or(is_news) {
+            ops.push(author::watch(call.run.id));
             ops.extend(group.put(&Memory {
                 id: id.clone(),
                 agent: agent.clone(),
@@ -201,6 +221,7 @@ impl Tool for Remember {
                 untrusted,
                 run: call.run.id,
                 time: clock.now(),
+                is_from_failed_run: false,
             }));
         }
         if !ops.is_empty() {
@@ -241,16 +262,15 @@ impl Tool for Recall {
     async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
         let Query { query } = call.parse()?;
         let all = self.memories.visible(call.run).await.map_err(unreachable)?;
-        let found = match query.filter(|query| !query.trim().is_empty()) {
-            Some(query) => show(
-                ranked(&all, &query).into_iter().map(|index| &all[index]),
-                call.run,
-            ),
-            None => show(all.iter(), call.run),
+        let order = match query.filter(|query| !query.trim().is_empty()) {
+            Some(query) => ranked(&all, &query),
+            None => (0..all.len()).collect(),
         };
+        let found = self.memories.show(&all, order, call.run).await;
+        let found = found.map_err(unreachable)?;
         Ok(found.unwrap_or_else(|| {
             Output::trusted(match all.len() {
-                0 => "You have no memories yet.".to_owned(),
+                0 => NO_MEMORIES.to_owned(),
                 count => {
                     format!("None of your {count} memories matches. Try other words, or no query.")
                 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use nightdesk_core::model::ToolSpec;
 use nightdesk_core::ranking::Ranking;
-use nightdesk_core::run::{Audience, Ending, Entry, Record};
+use nightdesk_core::run::Audience;
 use nightdesk_core::store::{RunFilter, RunRow, Status, StoreError};
 use nightdesk_core::text::{cut_middle, excerpt};
 use nightdesk_core::tool::{Output, Reach, SideEffect, ToolError, ToolPolicy, spec_for};
@@ -14,6 +14,8 @@ use nightdesk_host::store::Store;
 use nightdesk_host::tool::{Call, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
+
+use super::author;
 
 pub const TOOL: &str = "search_runs";
 /// So many of the newest runs are looked at.
@@ -77,7 +79,7 @@ impl SearchRuns {
         rows.sort_by_key(|row| Reverse(row.id));
         let mut runs = Vec::new();
         for mut row in rows.into_iter().take(DEPTH) {
-            let Some(ending) = self.ending(&row).await? else {
+            let Some(ending) = author::ending(&*self.store, &row).await? else {
                 continue;
             };
             row.title = ending.screened_title.unwrap_or(row.title);
@@ -92,18 +94,6 @@ impl SearchRuns {
             }
         }
         Ok(runs)
-    }
-
-    async fn ending(&self, row: &RunRow) -> Result<Option<Ending>, StoreError> {
-        let last = self
-            .store
-            .journal(row.id, row.records.saturating_sub(1))
-            .await?;
-        let entry = last.first().and_then(|json| json.parse::<Entry>().ok());
-        Ok(match entry.map(|entry| entry.record) {
-            Some(Record::Ended(ending)) => Some(ending),
-            _ => None,
-        })
     }
 }
 

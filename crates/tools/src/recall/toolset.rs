@@ -11,6 +11,8 @@ use super::knowledge::Knowledge;
 use super::memory_tools::Memories;
 use super::skills::Skills;
 
+pub const MEMORIES_HEADING: &str = "Your memories from earlier runs:\n";
+pub const PASSAGES_HEADING: &str = "Passages from your knowledge that may help:\n\n";
 const PRELOADED_PASSAGES: usize = 3;
 
 #[derive(Default)]
@@ -37,7 +39,7 @@ impl Toolset for Sources {
         if let Some(memories) = &self.preloaded_memories
             && let Some(found) = memories.preload(run, task).await?
         {
-            notes.push(format!("Your memories from earlier runs:\n{}", found.text));
+            notes.push(format!("{MEMORIES_HEADING}{}", found.text));
             (briefing.untrusted, briefing.is_private) = (found.untrusted, found.is_private);
         }
         if let Some(knowledge) = self.knowledge.as_ref().filter(|_| self.preloads_knowledge)
@@ -45,9 +47,7 @@ impl Toolset for Sources {
                 .search(task, PRELOADED_PASSAGES, &*run.budget)
                 .await?
         {
-            notes.push(format!(
-                "Passages from your knowledge that may help:\n\n{passages}"
-            ));
+            notes.push(format!("{PASSAGES_HEADING}{passages}"));
         }
         briefing.notes = notes.join("\n\n");
         Ok(briefing)

@@ -75,13 +75,16 @@ impl Default for Allowance {
 
 impl SandboxConfig {
     pub fn offers(&self) -> Vec<Offer> {
-        let reach = match &self.sandbox {
+        vec![Offer::new(shell::NAME, SideEffect::Once, self.reach())]
+    }
+
+    pub fn reach(&self) -> Reach {
+        match &self.sandbox {
             Mode::On(allowed) if !allowed.network && allowed.writable.is_empty() => {
                 Reach::Workspace
             }
             _ => Reach::Outside,
-        };
-        vec![Offer::new(shell::NAME, SideEffect::Once, reach)]
+        }
     }
 
     pub fn check(&self, problems: &mut Problems) {

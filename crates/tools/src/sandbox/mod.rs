@@ -30,6 +30,7 @@ use nightdesk_host::files::Checker;
 use plan::{Confinement, Plan, Quota};
 
 pub use config::SandboxConfig;
+pub use shell::NAME as SHELL;
 
 /// Bytes kept of each of stdout and stderr.
 const MAX_OUTPUT: usize = 4 << 20;
@@ -82,6 +83,16 @@ impl Sandbox {
         workspace: &Workspace,
         extra: &Grants,
     ) -> Result<Finished> {
+        self.run_on("", arguments, workspace, extra).await
+    }
+
+    async fn run_on(
+        &self,
+        input: &str,
+        arguments: &[String],
+        workspace: &Workspace,
+        extra: &Grants,
+    ) -> Result<Finished> {
         let mut grants = self.grants.and(extra);
         let own_files = workspace.link_own_files();
         grants
@@ -89,6 +100,7 @@ impl Sandbox {
             .extend(own_files.context("cannot link the run's files")?);
         let plan = Plan {
             arguments: arguments.to_vec(),
+            input: input.to_owned(),
             workspace: workspace
                 .path()
                 .context("cannot make the workspace")?
@@ -121,10 +133,12 @@ impl Checker for Sandbox {
     async fn check(
         &self,
         command: &[String],
+        input: &str,
         workspace: &Workspace,
         time: Duration,
     ) -> Result<Finished> {
-        self.run(
+        self.run_on(
+            input,
             command,
             workspace,
             &Grants {

@@ -10,6 +10,8 @@ use super::Grants;
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
     pub arguments: Vec<String>,
+    /// Its standard input.
+    pub input: String,
     pub workspace: PathBuf,
     pub confinement: Confinement,
     pub grants: Grants,

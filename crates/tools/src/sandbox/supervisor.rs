@@ -3,7 +3,8 @@
 //! The launcher is killed outright when its call is cancelled or the daemon dies. The supervisor,
 //! its child, then sees its input close, and lives just long enough to clean up.
 
-use std::io::{self, BufRead, Write};
+use std::fs::File;
+use std::io::{self, BufRead, Seek, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
@@ -17,6 +18,7 @@ use nightdesk_core::units::{Period, Size};
 use nightdesk_host::private::private_temp_dir;
 use nightdesk_host::process;
 use nightdesk_host::workspace::Workspace;
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open, setsid};
 
 use super::paths::Paths;
@@ -116,7 +118,7 @@ fn command(plan: &Plan, paths: &Paths, scratch: &Path) -> Result<Command> {
     command
         .env("TMPDIR", scratch)
         .envs(plan.grants.env.iter().cloned())
-        .stdin(Stdio::null());
+        .stdin(input(&plan.input)?);
     let memory = plan.quota.memory;
     // SAFETY: the closure makes system calls only, and allocates nothing.
     unsafe {
@@ -126,6 +128,17 @@ fn command(plan: &Plan, paths: &Paths, scratch: &Path) -> Result<Command> {
         });
     }
     Ok(command)
+}
+
+/// A file and not a pipe, so that nothing has to wait for the command to read it.
+fn input(text: &str) -> io::Result<Stdio> {
+    if text.is_empty() {
+        return Ok(Stdio::null());
+    }
+    let mut file = File::from(memfd_create("input", MemfdFlags::CLOEXEC)?);
+    file.write_all(text.as_bytes())?;
+    file.rewind()?;
+    Ok(file.into())
 }
 
 /// Answers the command's brokered calls until it exits, or until there is a reason to end it early.
