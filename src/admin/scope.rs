@@ -22,13 +22,8 @@ use crate::app::App;
 const MOST: usize = 100_000;
 /// The store cannot list by agent, so a limited caller gets their share of this many at a time.
 const PAGE: usize = 1_000;
-/// The statuses that are counted for a limited caller. The others have too many runs.
-const COUNTED: [Status; 4] = [
-    Status::Queued,
-    Status::Running,
-    Status::Waiting,
-    Status::Failed,
-];
+/// The statuses that are counted for a limited caller. Counting the others would mean reading every ended run.
+const COUNTED: [Status; 3] = [Status::Queued, Status::Running, Status::Waiting];
 
 /// The rights of whoever made the request.
 #[derive(Clone, Debug)]

@@ -31,7 +31,7 @@ pub struct Overview {
     pub triggers: Vec<TriggerStatus>,
     /// Those that are paused after failures.
     pub models: Vec<ModelStatus>,
-    /// Stored runs, by status. A person who is limited to some agents gets the unfinished and failed ones.
+    /// Stored runs, by status. A person who is limited to some agents gets only the unfinished ones.
     pub runs: BTreeMap<Status, u64>,
     /// Runs that have not ended.
     pub backlog: u64,

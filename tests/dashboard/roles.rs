@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use axum::http::Method;
+use nightdesk_core::people::Rights;
 use nightdesk_core::people::Role::{self, Approver, Operator, Viewer};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::shop::{Shop, TOKEN, World};
-use crate::support::records;
+use crate::support::{Project, eventually, records};
 
 /// Who is limited to some agents may not use it.
 const FOR_ALL_AGENTS: [&str; 2] = ["POST /api/doctor", "GET /metrics"];
@@ -307,7 +308,7 @@ async fn lists_hold_nothing_of_other_agents(store: Store) {
     let status = desk.json("support-viewer", "/api/status").await;
     let counts = ["approvals", "backlog", "dead_deliveries"].map(|it| status[it].clone());
     assert_eq!(counts, [1, 1, 0]);
-    let runs = json!({ "queued": 0, "running": 0, "waiting": 1, "failed": 0 });
+    let runs = json!({ "queued": 0, "running": 0, "waiting": 1 });
     assert_eq!(status["runs"], runs);
 }
 
@@ -490,5 +491,97 @@ async fn a_page_offers_a_person_the_controls_of_their_role_and_no_others() {
         let operates = visitor.role == Operator;
         assert_eq!(pauses("trigger"), operates, "{name}");
         assert_eq!(pauses("all"), operates && !visitor.is_limited, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_workflows_people_decide_for_its_steps() {
+    let world = World::start().await;
+    let project = world.project("");
+    let more = "[workflows.routine]\nsteps = [{ name = 'greet', prompt = 'Hello' }, \
+                    { name = 'pay', agent = 'support', prompt = 'Refund it' }]\n\
+                [triggers.routine]\ntype = 'webhook'\nverify = 'none'\nworkflow = 'routine'\n\
+                [people.ann]\nrole = 'approver'\nagents = ['routine']\n";
+    project.configure(&(project.read("agent.toml") + more));
+    let shop = Shop::serve(project, world).await;
+    let direct = shop.ticket("tickets", "Refund it").await;
+    let direct = id_of(&shop.daemon.request_of(&direct).await);
+    let (run, token) = (shop.ticket("routine", "").await, shop.token_of("ann").await);
+    let list = async |path| {
+        let response = shop.request(Method::GET, path).bearer_auth(&token).send();
+        response.await.unwrap().json::<Vec<Value>>().await.unwrap()
+    };
+    let below = eventually("a request", async || list("/api/approvals").await.pop()).await;
+    for (request, status) in [(direct, 403), (id_of(&below), 200)] {
+        let decide = shop.request(Method::POST, &format!("/api/approvals/{request}"));
+        let decide = decide
+            .bearer_auth(&token)
+            .json(&json!({ "decision": "approved" }));
+        assert_eq!(decide.send().await.unwrap().status(), status);
+    }
+    shop.daemon.ended(&run, "done").await;
+    let agents = Vec::from_iter(list("/api/runs").await.iter().map(|it| it["agent"].clone()));
+    assert_eq!(agents, ["support", "routine.greet", "routine"]);
+}
+
+fn rights(role: Role, agents: Option<&[&str]>) -> Rights {
+    let agents = agents.map(|names| names.iter().map(ToString::to_string).collect());
+    Rights { role, agents }
+}
+
+#[test]
+fn what_agents_share_is_only_for_those_who_have_all_of_them() {
+    let project = Project::new(
+        "[models.default]\nprovider = 'openai'\nmodel = 'a'\nfallback = 'spare'\n\
+         [models.spare]\nprovider = 'openai'\nmodel = 'b'\n\
+         [models.rare]\nprovider = 'openai'\nmodel = 'c'\n\
+         [agents.writer]\ninstructions = 'Work.'\nworkspace = 'shared'\n\
+         [agents.editor]\ninstructions = 'Work.'\nworkspace = 'shared'\nmodel = 'rare'\n\
+         [agents.loner]\ninstructions = 'Work.'\nworkspace = 'own'\n",
+    );
+    let loaded = nightdesk::config::load(&project.path("agent.toml")).unwrap();
+    let policy = nightdesk::config::policy::policy(&loaded.config);
+    let some = rights(Operator, Some(&["writer", "loner"]));
+    let workspaces = ["writer", "editor", "loner"].map(|it| some.covers_workspace_of(it, &policy));
+    assert_eq!(workspaces, [false, false, true]);
+    assert!(rights(Operator, Some(&["writer", "editor"])).covers_workspace_of("writer", &policy));
+    let models = ["default", "spare", "rare"].map(|it| some.covers_model(it, &policy));
+    assert_eq!(models, [true, true, false]);
+}
+
+#[test]
+fn links_end_only_with_a_change_that_takes_a_decision_away() {
+    let (one, two): (&[&str], &[&str]) = (&["a"], &["a", "b"]);
+    for (before, after, ends) in [
+        (rights(Viewer, None), None, false),
+        (rights(Approver, Some(one)), None, true),
+        (rights(Operator, None), Some(rights(Approver, None)), false),
+        (rights(Approver, None), Some(rights(Viewer, None)), true),
+        (
+            rights(Approver, None),
+            Some(rights(Operator, Some(two))),
+            true,
+        ),
+        (
+            rights(Approver, Some(two)),
+            Some(rights(Approver, Some(one))),
+            true,
+        ),
+        (
+            rights(Approver, Some(one)),
+            Some(rights(Approver, Some(two))),
+            false,
+        ),
+        (
+            rights(Approver, Some(one)),
+            Some(rights(Approver, None)),
+            false,
+        ),
+    ] {
+        assert_eq!(
+            before.decide_more_than(after.as_ref()),
+            ends,
+            "{before:?} to {after:?}"
+        );
     }
 }
