@@ -102,7 +102,7 @@ async fn describe(_: Shared) -> Reply<serde_json::Map<String, serde_json::Value>
 
 #[rustfmt::skip]
 pub fn routes() -> Vec<Route> {
-    use About::{Agent, Delivery, Everything, Memory, OwnAgents, Request, Run, Trigger};
+    use About::{Agent, Conversation, Delivery, Everything, Memory, OwnAgents, Request, Run, Trigger};
     use Role::{Approver, Operator, Viewer};
     use Verb::{Delete, Get, Post};
     vec![
@@ -112,8 +112,8 @@ pub fn routes() -> Vec<Route> {
         route(Get, "/api/runs", Needs(Viewer, OwnAgents), runs::list, "List runs, newest first"),
         route(Get, "/api/runs/{id}", Needs(Viewer, Run), runs::show, "Show a run with its journal, children and deliveries"),
         route(Get, "/api/runs/{id}/prompts/{index}", Needs(Viewer, Run), prompt::show, "Show what the model was sent at an `asking` record"),
-        route(Get, "/api/runs/{id}/conversation", Needs(Viewer, Run), conversation::show, "Show what the sender, the agent and people have said, oldest first"),
-        route(Post, "/api/runs/{id}/reply", Needs(Approver, Run), conversation::reply, "Send a person's words to the run's sender"),
+        route(Get, "/api/runs/{id}/conversation", Needs(Viewer, Conversation), conversation::show, "Show what the sender, the agent and people have said, oldest first"),
+        route(Post, "/api/runs/{id}/reply", Needs(Approver, Conversation), conversation::reply, "Send a person's words to the run's sender"),
         route(Post, "/api/runs/{id}/steer", Needs(Operator, Run), runs::steer, "Give a run an instruction for its next turn"),
         route(Post, "/api/runs/{id}/cancel", Needs(Operator, Run), runs::cancel, "Cancel a run and its children"),
         route(Post, "/api/runs/{id}/retry", Needs(Operator, Run), runs::retry, "Resume an ended run with fresh limits"),

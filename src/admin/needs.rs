@@ -28,6 +28,8 @@ pub enum About {
     /// The handler keeps to the agents of its [`Access`].
     OwnAgents,
     Run,
+    /// That of a run with its sender.
+    Conversation,
     Request,
     Delivery,
     Memory,
@@ -80,6 +82,12 @@ impl Needs {
             About::Run => {
                 let row = app.row(name.parse().map_err(ApiError::usage)?).await?;
                 access.has_run(app, row.id).await?
+            }
+            About::Conversation => {
+                let row = app.row(name.parse().map_err(ApiError::usage)?).await?;
+                (app.decider
+                    .read(|facts, _| access.covers_conversation(row.id, facts)))
+                .await?
             }
             About::Request => {
                 let request = app

@@ -385,8 +385,8 @@ async fn what_a_body_names_is_checked_like_a_path() {
 async fn a_sub_agents_run_belongs_to_it_and_to_the_agents_above_it() {
     let world = World::start().await;
     let project = world.project("");
-    let people = "[people.ann]\nrole = 'viewer'\nagents = ['support']\n\
-                  [people.bob]\nrole = 'viewer'\nagents = ['reporter']\n";
+    let people = "[people.ann]\nrole = 'approver'\nagents = ['support']\n\
+                  [people.bob]\nrole = 'approver'\nagents = ['reporter']\n";
     project.configure(&(project.read("agent.toml") + people));
     let shop = Shop::serve(project, world).await;
     let parent = shop.ticket("tickets", "Research it").await;
@@ -410,6 +410,12 @@ async fn a_sub_agents_run_belongs_to_it_and_to_the_agents_above_it() {
             query = format!("/api/runs?limit=1&before={}", id_of(run));
         }
         assert_eq!(Vec::from_iter(&listed), own, "{name}");
+        let reply = shop.request(Method::POST, &format!("/api/runs/{child}/reply"));
+        let reply = reply.bearer_auth(&token).json(&json!({ "text": name }));
+        let conversation = get(&format!("/api/runs/{child}/conversation")).await;
+        for response in [reply.send().await.unwrap(), conversation] {
+            assert_eq!(response.status(), if name == "ann" { 200 } else { 403 });
+        }
         for id in [&parent, &child, &plain, &report] {
             let status = get(&format!("/api/runs/{id}")).await.status();
             assert_eq!(status, if own.contains(&id) { 200 } else { 403 }, "{name}");

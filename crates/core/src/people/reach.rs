@@ -23,6 +23,14 @@ impl Rights {
         Ok(!self.is_limited() || agents_of(run, facts)?.iter().any(|it| self.covers(it)))
     }
 
+    /// The conversation with the sender belongs to the topmost run alone, and not to its sub-agents.
+    pub fn covers_conversation(&self, run: RunId, facts: &Facts) -> Decided<bool> {
+        Ok(!self.is_limited()
+            || agents_of(run, facts)?
+                .pop()
+                .is_some_and(|it| self.covers(it)))
+    }
+
     pub fn may_for_run(&self, role: Role, run: RunId, facts: &Facts) -> Decided<bool> {
         Ok(self.role >= role && self.covers_run(run, facts)?)
     }
