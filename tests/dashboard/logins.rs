@@ -140,7 +140,7 @@ async fn a_token_can_be_had_before_the_first_start_and_only_for_a_listed_name() 
 }
 
 #[tokio::test]
-async fn links_to_requests_end_when_someone_may_decide_less() {
+async fn a_viewer_gets_no_link_to_a_request_and_links_end_when_someone_may_decide_less() {
     let shop = shop_of("public_url = 'https://desk.example'", &[ANN, BOB]).await;
     let link_for = async |count: usize| {
         shop.ticket("tickets", "Refund it").await;
@@ -150,6 +150,31 @@ async fn links_to_requests_end_when_someone_may_decide_less() {
     };
     let works = async |link: &str| status(shop.daemon.http.get(link)).await == 200;
     let first = link_for(1).await;
+    let (signature, viewer) = (
+        first.rsplit('/').next().unwrap(),
+        shop.token_of("bob").await,
+    );
+    let run = format!(
+        "runs/{}",
+        shop.daemon.api("runs").await[0]["id"].as_str().unwrap()
+    );
+    for path in [
+        "",
+        "outbox",
+        &run,
+        "api/approvals",
+        "api/outbox",
+        &format!("api/{run}"),
+    ] {
+        let page = shop
+            .request(Method::GET, &format!("/{path}"))
+            .bearer_auth(&viewer);
+        let page = page.send().await.unwrap().text().await.unwrap();
+        assert!(
+            page.contains("refund") && !page.contains(signature),
+            "/{path}: {page}"
+        );
+    }
     list(&shop.daemon, &[ANN]);
     shop.daemon.reload().await;
     assert!(works(&first).await);
@@ -225,7 +250,14 @@ async fn logging_in_by_link_or_token_leads_to_the_page_that_was_asked_for() {
     browser.sees("ann (approver)").await;
     browser.until("location.pathname == '/outbox'").await;
 
-    // The open page finds out by itself.
+    // An open page finds out by itself.
+    let id = shop.ticket("tickets", "Refund it").await;
+    shop.visit(&browser, &format!("/runs/{id}")).await;
+    browser.sees("Refund it").await;
+    list(&shop.daemon, &[ANN, "agents = ['reporter']\n"]);
+    shop.daemon.reload().await;
+    assert!(!browser.sees("role is only for").await.contains("Refund it"));
+    shop.visit(&browser, "/outbox").await;
     list(&shop.daemon, &[]);
     shop.daemon.reload().await;
     browser.sees("paste the token").await;

@@ -119,7 +119,7 @@ function guardingButtons(change) {
 /** @param {HTMLElement} main */
 async function refresh(main) {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(30_000) });
-  if (response.status === 401) location.reload();
+  if ([401, 403].includes(response.status)) location.reload();
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.querySelector("main");
   if (!response.ok || !fresh) throw new Error(`the daemon answered ${response.status}`);
