@@ -5,5 +5,7 @@ mod conversations;
 mod endings;
 mod harness;
 mod privacy;
+mod repeats;
 mod rules;
+mod screening;
 mod simulation;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nightdesk_core::claims::shares;
+use nightdesk_core::claims::{self, shares};
 use nightdesk_core::event::Event;
 use nightdesk_core::id::RunId;
 use nightdesk_core::journal;
@@ -147,6 +147,31 @@ fn runs_are_claimed_only_as_far_as_their_model_has_room() {
             [expected, free, 0],
             "{shares:?}"
         );
+    }
+}
+
+#[test]
+fn runs_of_a_removed_agent_raise_one_alert_unless_another_node_serves_it() {
+    for (is_removed, is_served_elsewhere, expected) in
+        [(false, false, 0), (true, true, 0), (true, false, 1)]
+    {
+        let (mut daemon, mut policy) = (Daemon::new(0), config::policy());
+        daemon.post(Letter::to("desk"));
+        let (world, env) = (&daemon.world, daemon.world.env());
+        if is_served_elsewhere {
+            world
+                .write(claims::announce(RunId(1), &policy, &env))
+                .unwrap();
+        }
+        policy
+            .agents
+            .retain(|name, _| !(is_removed && name == "desk"));
+        for _ in 0..2 {
+            let ops =
+                (world.store.borrow()).read(|facts| claims::report_orphans(&policy, facts, &env));
+            world.write(ops.unwrap()).unwrap();
+        }
+        assert_eq!(world.store.borrow().deliveries.len(), expected);
     }
 }
 

@@ -40,6 +40,7 @@ impl Letter {
         let payload = json!({ "text": text, "thread": self.thread, "trusted": self.is_trusted });
         let event = Event {
             sender: Some(self.sender.to_owned()),
+            conversation: (self.trigger == "chat").then(|| self.thread.to_owned()),
             ..Event::new(id.clone(), self.trigger, "letter", now, payload)
         };
         let file = Attachment {

@@ -306,6 +306,11 @@ impl Store {
                         .collect(),
                 )
             }
+            Query::UnfinishedAgents => {
+                let rows = self.runs.values().map(|run| &run.row);
+                let unfinished = rows.filter(|row| row.ended.is_none());
+                Loaded::Names(unfinished.map(|row| row.agent.clone()).collect())
+            }
             other => unreachable!("no decision here asks for {other:?}"),
         }
     }

@@ -42,6 +42,7 @@ pub async fn work_on(world: Rc<World>, claim: Claim) {
         run: Run::new(claim, state),
         facts: Facts::default(),
         slot: None,
+        found_full: false,
     };
     if world.panicked.borrow_mut().remove(&id) {
         worker
@@ -101,6 +102,8 @@ struct Worker<'a> {
     facts: Facts,
     /// The model at which it has room for a call.
     slot: Option<String>,
+    /// The decision under way has found no room at its model.
+    found_full: bool,
 }
 
 impl Worker<'_> {
@@ -113,7 +116,21 @@ impl Worker<'_> {
             // News of a post may come late.
             self.run.has_posts |= !self.posts().is_empty() && !world.one_in(4);
             self.give_back();
-            match self.decide(step::next).await {
+            let cost = |run: &Run| (run.state.usage, run.state.time_left());
+            let before = cost(&self.run);
+            let then = self.decide(step::next).await;
+            if std::mem::take(&mut self.found_full) {
+                let id = self.run.row.id;
+                assert!(
+                    matches!(then, Then::Release | Then::Park(_)),
+                    "promise 5: {id} keeps its worker while it waits for a slot"
+                );
+                assert!(
+                    cost(&self.run) == before,
+                    "promise 5: {id} is charged for its wait for a slot"
+                );
+            }
+            match then {
                 Then::Continue | Then::Save => {}
                 Then::Do(effects) => self.perform(effects).await,
                 Then::Park(wait) => {
@@ -157,7 +174,7 @@ impl Worker<'_> {
                     match commit(world, &mut self.run, step, env.now, &mut self.facts).await {
                         Some(then) => return then,
                         None => {
-                            env = world.env();
+                            (env, self.found_full) = (world.env(), false);
                             continue;
                         }
                     }
@@ -206,7 +223,10 @@ impl Worker<'_> {
                     .take_slot(chain, limit, self.world.now());
                 match &slot {
                     Slot::Taken { model, .. } => self.slot = Some(model.clone()),
-                    Slot::Full(_) => self.world.reach("a full model"),
+                    Slot::Full(_) => {
+                        self.found_full = true;
+                        self.world.reach("a full model");
+                    }
                     Slot::Paused(_) => self.world.reach("a paused model"),
                 }
                 JobOutput::Slot(slot)

@@ -9,6 +9,7 @@ macro_rules! demand {
 }
 
 mod alerts;
+mod copies;
 mod payments;
 mod spending;
 mod trace;
@@ -35,6 +36,7 @@ use nightdesk_core::{journal, keys};
 use serde_json::json;
 
 use self::alerts::Alerts;
+use self::copies::Copies;
 use self::payments::{Payments, Scope};
 use self::spending::Spending;
 use self::trace::Trace;
@@ -68,6 +70,7 @@ pub struct Audit {
     lock_users: BTreeSet<(String, RunId)>,
     spending: Spending,
     alerts: Alerts,
+    copies: Copies,
 }
 
 /// What the outside sees.
@@ -254,6 +257,7 @@ impl Audit {
 impl Audit {
     pub fn committed(&mut self, ops: &[Op], store: &Store, policy: &Policy) {
         let mut news = Vec::new();
+        self.copies.committed(ops);
         for (id, stored) in &store.runs {
             let trace = self
                 .runs
@@ -272,6 +276,9 @@ impl Audit {
                 );
                 let entries = store.read(|facts| journal::decode(&added, facts));
                 let entries = entries.unwrap_or_else(|error| panic!("storage: {id}: {error}"));
+                for (json, entry) in added.iter().zip(&entries) {
+                    copies::check_record(*id, json, &entry.record);
+                }
                 news.extend(entries.iter().map(|entry| (*id, entry.record.clone())));
                 trace.journal.extend(entries);
                 trace.row = stored.row.clone();
@@ -303,6 +310,11 @@ impl Audit {
                 Record::CallFinished(finished) if finished.tool == "pay" => {
                     self.payments.finish(*id, finished.outcome)
                 }
+                Record::Decided(ending) if ending.cause == Cause::LockCircle => demand!(
+                    "promise 4",
+                    posted.iter().any(|it| it.channel == QUEUE),
+                    "{id} breaks a lock circle without an alert"
+                ),
                 Record::Retried { .. } => self.runs.get_mut(id).unwrap().is_orphan = false,
                 Record::Ended(ending) => self.ended(*id, ending, &posted, store, policy),
                 _ => {}
@@ -357,12 +369,27 @@ impl Audit {
             .thread
             .as_ref()
             .and_then(|key| self.memories.get(key));
+        let shown = marks(&words(&setup.history));
+        let hands_over = |it: &&Trace| it.endings().any(|it| it.continued_in == Some(id));
+        for record in self
+            .runs
+            .values()
+            .filter(hands_over)
+            .flat_map(Trace::records)
+        {
+            if let Record::Began(earlier) = record {
+                demand!(
+                    "history",
+                    marks(&words(&earlier.history)).is_subset(&shown),
+                    "{id} continues a task without the history that it began with"
+                );
+            }
+        }
         let Some(memory) = memory.filter(|_| !is_continuation) else {
             return;
         };
         // What follows a private text is kept from other senders.
         if memory.keys().all(|mark| matches!(mark, Mark::Event(_))) {
-            let shown = marks(&words(&setup.history));
             for (mark, until) in memory {
                 demand!(
                     "history",
