@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use super::forms::{as_typed, page_before};
 use super::render::{Page, render};
-use super::request::{Card, Filled, Standing, why_closed};
+use super::request::{Filled, Outcome, submit};
 use crate::admin::{
-    Access, Caller, FireOptions, PauseOrder, Resend, Shared, Words, outbox, people, runs, triggers,
+    Access, Caller, FireOptions, PauseOrder, Resend, Shared, Words, conversation, outbox, people,
+    runs, triggers,
 };
 use crate::api_error::ApiError;
 
@@ -42,21 +43,26 @@ pub async fn decide(
     headers: HeaderMap,
     Form(filled): Form<Filled>,
 ) -> Page {
-    let request = match Standing::of(&app, &id).await? {
-        Standing::Open(request) => *request,
-        Standing::Closed(answer) => {
-            return Err(ApiError::new(StatusCode::NOT_FOUND, why_closed(answer.as_ref())).into());
-        }
-    };
-    match people::decide(app, id, by, Json(filled.choice(&request))).await {
-        Ok(_) if page_before(&headers).is_none() => Ok(to_run(request.run)),
-        Ok(_) => Ok(back(&headers)),
-        Err(error) if error.status == StatusCode::NOT_FOUND => Err(error.into()),
-        Err(ApiError { status, message }) => {
-            let request = Serde(Card::refused(request, filled, message));
-            Ok((status, render("again.html", context! { request })).into_response())
+    match submit(&app, &id, by, filled).await? {
+        Outcome::Decided(run, _) if page_before(&headers).is_none() => Ok(to_run(run)),
+        Outcome::Decided(..) => Ok(back(&headers)),
+        Outcome::Closed(why, _) => Err(ApiError::new(StatusCode::NOT_FOUND, why).into()),
+        Outcome::Refused(status, card) => {
+            let page = render("again.html", context! { request => Serde(card) });
+            Ok((status, page).into_response())
         }
     }
+}
+
+pub async fn reply(
+    app: Shared,
+    Path(id): Path<RunId>,
+    by: Caller,
+    Form(words): Form<Words>,
+) -> Page {
+    let text = as_typed(&words.text);
+    let _ = conversation::reply(app, Path(id), by, Json(Words { text })).await?;
+    Ok(Redirect::to(&format!("/runs/{id}#reply")).into_response())
 }
 
 pub async fn steer(app: Shared, id: Path<RunId>, by: Caller, Form(words): Form<Words>) -> Page {

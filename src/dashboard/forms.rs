@@ -20,8 +20,9 @@ use crate::admin::{Caller, MAX_BODY_BYTES};
 
 /// For how long after its answer a form that comes again counts as the same press.
 const SAME_PRESS: Duration = Duration::from_secs(2);
-const TYPED_FIELDS: [&str; 3] = ["text", "arguments", "event"];
-const TOO_LONG: &str = "What you sent is too long. Go back in your browser, and shorten it.";
+/// Stands before an argument's name, in the name of its field.
+pub const ARGUMENT: &str = "argument.";
+pub const TOO_LONG: &str = "What you sent is too long. Go back in your browser, and shorten it.";
 
 /// Each caller's latest form.
 #[derive(Clone, Default)]
@@ -36,6 +37,19 @@ struct Press {
 type Answer = Shared<BoxFuture<'static, Option<(response::Parts, Bytes)>>>;
 
 impl Presses {
+    /// Does `act`, unless the same caller has only just sent the same form.
+    pub async fn once(
+        &self,
+        by: String,
+        form: (String, Bytes),
+        act: BoxFuture<'static, Response>,
+    ) -> Response {
+        match self.answer(by, form, act).await {
+            Some((head, body)) => Response::from_parts(head, Body::from(body)),
+            None => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        }
+    }
+
     fn answer(
         &self,
         by: String,
@@ -94,10 +108,7 @@ pub async fn serve(
     let form = (head.uri.to_string(), fields.clone());
     let act = next.run(Request::from_parts(head, fields.clone().into()));
     let act = VISITOR.scope(VISITOR.get(), act);
-    let response = match presses.answer(by, form, act.boxed()).await {
-        Some((head, body)) => Response::from_parts(head, Body::from(body)),
-        None => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-    };
+    let response = presses.once(by, form, act.boxed()).await;
     explained(response, Some(&fields), &back)
 }
 
@@ -112,9 +123,14 @@ fn explained(response: Response, form: Option<&[u8]>, back: &str) -> Response {
         (None, None) => "No page has this address. A part of it may be missing or mistyped.",
     };
     let typed = form_urlencoded::parse(form.unwrap_or_default())
-        .filter(|(name, text)| TYPED_FIELDS.contains(&&**name) && !text.is_empty())
+        .filter(|(name, text)| is_typed(name, text))
         .map(|(_, text)| text.into_owned());
     refusal_page(response.status(), why, &Vec::from_iter(typed), back)
+}
+
+/// Whether a person may have written this field's text.
+pub fn is_typed(name: &str, text: &str) -> bool {
+    !text.is_empty() && (matches!(name, "text" | "event") || name.starts_with(ARGUMENT))
 }
 
 /// The page that a form was on, unless that was itself the answer to a form.

@@ -3,14 +3,16 @@
 //! The pages are clients of the control API's handlers, and work without JavaScript.
 
 mod actions;
+mod arguments;
 mod chart;
-mod forms;
+pub(crate) mod forms;
 mod guard;
 mod login;
 mod overview;
 mod pages;
 mod render;
 pub(crate) mod request;
+mod thread;
 mod timeline;
 mod visitor;
 
@@ -72,6 +74,7 @@ pub fn routes() -> Vec<PageRoute> {
         page(Get, "/runs", Needs(Viewer, OwnAgents), pages::runs),
         page(Get, "/runs/{id}", Needs(Viewer, Run), pages::run),
         page(Get, "/runs/{id}/prompts/{index}", Needs(Viewer, Run), pages::prompt),
+        page(Post, "/runs/{id}/reply", Needs(Approver, Run), actions::reply),
         page(Post, "/runs/{id}/steer", Needs(Operator, Run), actions::steer),
         page(Post, "/runs/{id}/cancel", Needs(Operator, Run), actions::cancel),
         page(Post, "/runs/{id}/retry", Needs(Operator, Run), actions::retry),

@@ -2,6 +2,7 @@
 //! the head of an index, so stored runs do not slow it.
 
 use axum::extract::Query;
+use futures_util::future::try_join_all;
 use minijinja::context;
 use minijinja::value::Serde;
 use nightdesk_core::keys;
@@ -12,6 +13,7 @@ use nightdesk_core::store::{DeliveryState, RunFilter, Status};
 use super::chart::Chart;
 use super::render::{Page, render};
 use super::request::Card;
+use super::thread::Paused;
 use crate::admin::{Access, DeliveryQuery, Overview, RunQuery, Shared, days, outbox, people, runs};
 use crate::api_error::ApiError;
 
@@ -51,7 +53,10 @@ pub async fn show(app: Shared, access: Access) -> Page {
         agents.filter_map(|(name, agent)| Chart::of_spend(&days, name, &agent.permissions.limits));
     let of_runs = (!access.is_limited()).then(|| Chart::of_runs(&days));
     let charts: Vec<Chart> = of_runs.into_iter().chain(spend).collect();
+    let paused = status.paused.iter().map(|it| Paused::of(&app, it.clone()));
+    let paused = try_join_all(paused).await?;
     let values = context! {
+        paused => Serde(paused),
         requests => Serde(requests.map(Card::from).collect::<Vec<_>>()),
         failed => Serde(failed),
         recent => Serde(recent.0),

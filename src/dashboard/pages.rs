@@ -12,6 +12,7 @@ use strum::VariantArray;
 
 use super::render::{Page, render};
 use super::request::Card;
+use super::thread::Conversation;
 use super::timeline::Timeline;
 use crate::admin::{self, Access, DeliveryQuery, Overview, RunQuery, Shared};
 use crate::api_error::ApiError;
@@ -90,6 +91,8 @@ pub async fn run(app: Shared, access: Access, Path(id): Path<String>) -> Page {
     };
     let values = context! {
         parent => Serde(parent),
+        talk => Serde(Conversation::of(&app, state).await?),
+        expired => Serde(&state.attempt.expired),
         dismissed_by => detail.dismissed_by,
         output => detail.run.output.as_ref().map(|output| format!("{output:#}")),
         is_live => is_sending || !detail.run.status.has_ended(),

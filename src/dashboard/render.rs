@@ -27,6 +27,7 @@ macro_rules! embed {
 /// Their names' ending turns escaping on.
 const TEMPLATES: &[(&str, &str)] = embed![
     "again.html",
+    "conversation.html",
     "layout.html",
     "login.html",
     "notice.html",

@@ -22,7 +22,7 @@ pub struct Moment {
     outcome: Option<Record>,
     /// The tool that the record is about.
     tool: Option<String>,
-    /// That tool's arguments, or the event's payload.
+    /// That tool's arguments, those that a person gave it, or the event's payload.
     json: Option<String>,
 }
 
@@ -104,6 +104,7 @@ impl Moment {
         let target = call.and_then(|call| Some(before.batch.as_ref()?.slots.get(call)?.target()));
         let json = match &entry.record {
             Record::Arrived(arrival) => Some(&arrival.event.payload),
+            Record::Answered(answer) => answer.arguments.as_ref(),
             _ => target.map(|(_, arguments)| arguments),
         };
         Self {

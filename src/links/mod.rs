@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
+use axum::body::to_bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, Path, Request};
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
-use axum::{Form, Json, Router};
+use axum::{Extension, Form, Router};
+use futures_util::FutureExt;
 use minijinja::value::Serde;
 use minijinja::{Value, context};
 use nightdesk_core::run::Decision;
-use nightdesk_core::store::StoreError;
 use nightdesk_engine::links;
 
-use crate::admin::{Caller, Shared, access, people};
+use crate::admin::{Caller, Shared, access};
 use crate::app::App;
-use crate::dashboard::request::{Card, Filled, Standing, why_closed};
+use crate::dashboard::forms::{Presses, TOO_LONG};
+use crate::dashboard::request::{Card, Outcome, Standing, submit};
 use crate::dashboard::standalone_page;
 
 const PAGE: &str = include_str!("link.html");
@@ -30,68 +32,74 @@ type Reply = (StatusCode, Value);
 
 pub fn router(app: Arc<App>) -> Router {
     Router::new()
-        .route("/approvals/{id}/{signature}", get(show).post(submit))
+        .route("/approvals/{id}/{signature}", get(show).post(take_form))
         // A mail program may have cut the link short.
         .route(
             "/approvals/{id}",
             get(async |app: Shared| page(&app, None, wrong_link())),
         )
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
+        .layer(Extension(Presses::default()))
         .with_state(app)
 }
 
-async fn show(app: Shared, link: Link) -> Response {
-    let look = async {
-        Ok(match Standing::of(&app, &link.0.0).await? {
-            Standing::Open(request) => (
-                StatusCode::OK,
-                context! { request => Serde(Card::from(*request)) },
-            ),
-            Standing::Closed(answer) => closed(&why_closed(answer.as_ref()), None),
-        })
-    };
-    if_signed(&app, &link, look).await
-}
-
-async fn submit(app: Shared, link: Link, request: Request) -> Response {
-    let act = async {
-        match Form::from_request(request, &()).await {
-            Ok(Form(filled)) => decide(&app, &link.0.0, filled).await,
-            Err(rejection) => Ok(undecided(
-                rejection.status(),
-                match rejection.status() {
-                    StatusCode::PAYLOAD_TOO_LARGE => {
-                        "The text is too long. Go back in your browser, and shorten it."
-                    }
-                    _ => "The form was not complete.",
-                },
-            )),
-        }
-    };
-    if_signed(&app, &link, act).await
-}
-
-async fn decide(app: &Shared, id: &str, filled: Filled) -> Result<Reply, StoreError> {
-    if let Standing::Open(request) = Standing::of(app, id).await? {
-        let choice = filled.choice(&request);
-        let (decision, by) = (choice.decision, Caller("link".to_owned()));
-        match people::decide(app.clone(), Path(id.to_owned()), by, Json(choice)).await {
-            Ok(_) => return Ok(decided(decision)),
-            // Another click, or another person, was quicker.
-            Err(error) if error.status == StatusCode::NOT_FOUND => {}
-            Err(error) => {
-                let card = Card::refused(*request, filled, error.message);
-                return Ok((error.status, context! { request => Serde(card) }));
-            }
-        }
+async fn show(app: Shared, Path((id, signature)): Link) -> Response {
+    if let Some(refusal) = unless_signed(&app, &id, &signature).await {
+        return refusal;
     }
-    Ok(match Standing::of(app, id).await? {
-        Standing::Closed(Some(answer)) if answer.by == "link" && filled.repeats(&answer) => {
-            decided(answer.decision)
-        }
-        Standing::Closed(answer) => closed(&why_closed(answer.as_ref()), filled.text()),
-        Standing::Open(_) => closed(&why_closed(None), filled.text()),
-    })
+    let reply = match Standing::of(&app, &id).await {
+        Ok(Standing::Open(request)) => card(StatusCode::OK, &Card::from(*request)),
+        Ok(Standing::Closed(why)) => closed(&why, &[]),
+        Err(_) => store_is_away(),
+    };
+    page(&app, Some(&id), reply)
+}
+
+async fn take_form(
+    app: Shared,
+    Extension(presses): Extension<Presses>,
+    Path((id, signature)): Link,
+    request: Request,
+) -> Response {
+    if let Some(refusal) = unless_signed(&app, &id, &signature).await {
+        return refusal;
+    }
+    let (head, body) = request.into_parts();
+    let Ok(fields) = to_bytes(body, MAX_FORM_BYTES).await else {
+        return page(
+            &app,
+            Some(&id),
+            undecided(StatusCode::PAYLOAD_TOO_LARGE, TOO_LONG),
+        );
+    };
+    let request = Request::from_parts(head, fields.clone().into());
+    let (holder, form) = (id.clone(), (signature, fields));
+    let act = async move { page(&app, Some(&id), decide(&app, &id, request).await) };
+    presses.once(holder, form, act.boxed()).await
+}
+
+async fn decide(app: &Shared, id: &str, request: Request) -> Reply {
+    let Ok(Form(filled)) = Form::from_request(request, &()).await else {
+        return undecided(StatusCode::BAD_REQUEST, "The form was not complete.");
+    };
+    match submit(app, id, Caller("link".to_owned()), filled).await {
+        Ok(Outcome::Decided(_, decision)) => decided(decision),
+        Ok(Outcome::Refused(status, refused)) => card(status, &refused),
+        Ok(Outcome::Closed(why, filled)) => closed(&why, &filled.typed()),
+        Err(_) => store_is_away(),
+    }
+}
+
+async fn unless_signed(app: &App, id: &str, signature: &str) -> Option<Response> {
+    match links::is_signed(&app.decider, id, signature).await {
+        Ok(true) => None,
+        Ok(false) => Some(page(app, None, wrong_link())),
+        Err(_) => Some(page(app, None, store_is_away())),
+    }
+}
+
+fn card(status: StatusCode, card: &Card) -> Reply {
+    (status, context! { request => Serde(card) })
 }
 
 fn decided(decision: Decision) -> Reply {
@@ -113,10 +121,10 @@ fn undecided(status: StatusCode, text: &str) -> Reply {
     )
 }
 
-fn closed(text: &str, typed: Option<&str>) -> Reply {
+fn closed(text: &str, typed: &[&String]) -> Reply {
     (
         StatusCode::NOT_FOUND,
-        context! { heading => "Nothing is left to decide", text, typed },
+        context! { heading => "Nothing is left to decide", text, typed => Serde(typed) },
     )
 }
 
@@ -128,27 +136,14 @@ fn wrong_link() -> Reply {
     )
 }
 
-async fn if_signed(
-    app: &App,
-    Path((id, signature)): &Link,
-    reply: impl Future<Output = Result<Reply, StoreError>>,
-) -> Response {
-    let reply = match links::is_signed(&app.decider, id, signature).await {
-        Ok(true) => reply.await,
-        Ok(false) => return page(app, None, wrong_link()),
-        Err(error) => Err(error),
-    };
-    match reply {
-        Ok(reply) => page(app, id.split('-').next(), reply),
-        Err(_) => {
-            let why = "The daemon cannot reach its store. Try again soon.";
-            page(app, None, undecided(StatusCode::SERVICE_UNAVAILABLE, why))
-        }
-    }
+fn store_is_away() -> Reply {
+    let why = "The daemon cannot reach its store. Try again soon.";
+    undecided(StatusCode::SERVICE_UNAVAILABLE, why)
 }
 
-/// `run` is given only to the holder of a signed link, and so is the dashboard's address.
-fn page(app: &App, run: Option<&str>, (status, values): Reply) -> Response {
+/// `request` is the id in a link that is signed. Only its holder is told where the dashboard is.
+fn page(app: &App, request: Option<&str>, (status, values): Reply) -> Response {
+    let run = request.and_then(|id| id.split('-').next());
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::REFERRER_POLICY, "no-referrer"),

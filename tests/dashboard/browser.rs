@@ -209,6 +209,10 @@ impl Browser {
         self.devtools("Animation.setPlaybackRate", rate).await;
     }
 
+    pub async fn reload(&self) {
+        self.call("/refresh", json!({})).await;
+    }
+
     pub async fn back(&self) {
         self.call("/back", json!({})).await;
     }

@@ -34,14 +34,9 @@ async fn a_links_page_fits_a_phone_and_says_what_became_of_the_request() {
     browser.sees("May support call refund?").await;
     browser.photograph("link").await;
 
-    // The first of two clicks, whose answer the browser never shows.
-    let first = shop
-        .daemon
-        .http
-        .post(&link)
-        .form(&[("decision", "approved"), ("text", "")]);
-    assert_eq!(first.send().await.unwrap().status(), 200);
-    browser.click("Approve").await;
+    // The browser gives up on the first answer, as it does at a double click.
+    let twice = "(button => { button.click(); setTimeout(() => button.click()) })(document.querySelector('[value=approved]'))";
+    browser.evaluate(twice).await;
     browser.sees("The run goes on").await;
     let onward = browser
         .evaluate("document.querySelector('main a').href")
@@ -105,7 +100,7 @@ async fn a_long_edit_goes_out_and_a_late_one_is_not_lost() {
             .text()
             .await
             .unwrap()
-            .contains("The text is too long")
+            .contains("What you sent is too long")
     );
 
     browser.open(&link).await;

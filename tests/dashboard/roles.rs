@@ -43,6 +43,7 @@ const ROUTES: &[(&str, Role)] = &[
     ("GET /runs", Viewer),
     ("GET /runs/{id}", Viewer),
     ("GET /runs/{id}/prompts/{index}", Viewer),
+    ("POST /runs/{id}/reply", Approver),
     ("POST /runs/{id}/steer", Operator),
     ("POST /runs/{id}/cancel", Operator),
     ("POST /runs/{id}/retry", Operator),

@@ -120,7 +120,7 @@ async fn a_refused_form_or_a_bad_address_is_explained_and_keeps_what_was_typed()
     browser.click("Steer").await;
     assert!(
         browser
-            .sees("You had typed")
+            .sees("The form held")
             .await
             .contains("Answer in German.")
     );

@@ -183,7 +183,7 @@ fn listed(lists: &[Key], most: usize, facts: &Facts) -> Decided<Vec<Listed>> {
 }
 
 /// The run of the thread's latest message.
-pub(super) fn latest_run(thread: &Key, facts: &Facts) -> Decided<Option<RunId>> {
+pub fn latest_run(thread: &Key, facts: &Facts) -> Decided<Option<RunId>> {
     let latest = listed(&[keys::said_in(thread)], 1, facts)?;
     Ok(latest.first().map(|listed| listed.run))
 }

@@ -45,6 +45,12 @@ pub enum ReplyError {
     Repeated,
 }
 
+/// Whether a reply to this run, which has no parent, would have somewhere to go.
+pub fn can_reply(row: &RunRow, arrival: &Arrival, policy: &Policy) -> bool {
+    let channels = channels_to_sender(&row.trigger, arrival.event.origin.as_ref(), policy);
+    !arrival.mode.is_test() && !channels.is_empty()
+}
+
 /// Sends it through the outbox, and tells the thread. Gives the channels that it goes to.
 pub fn reply(
     reply: &Reply,
