@@ -2,6 +2,7 @@
 
 mod architecture;
 mod channels;
+mod chat;
 mod dashboard;
 mod defaults;
 mod eval;

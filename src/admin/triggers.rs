@@ -61,6 +61,8 @@ pub async fn fire(
         }
         TriggerKind::Schedule(schedule) => schedule.sample(&name, environment, body, live).await,
         TriggerKind::Mail(mail) => mail.sample(&name, environment, body).await,
+        TriggerKind::Slack(slack) => slack.sample(&name, environment, body),
+        TriggerKind::Telegram(telegram) => telegram.sample(&name, environment, body),
     };
     let mut fired = Fired::default();
     let submissions = match sample? {

@@ -26,5 +26,7 @@ pub fn connect(app: &App, name: &str, kind: &TriggerKind) -> Result<Connected> {
         )?)),
         TriggerKind::Schedule(schedule) => Connected::Source(schedule.connect(name, environment)?),
         TriggerKind::Mail(mail) => Connected::Source(mail.connect(name, environment)?),
+        TriggerKind::Slack(slack) => Connected::Source(slack.connect(name, environment)?),
+        TriggerKind::Telegram(bot) => Connected::Source(bot.connect(name, environment)?),
     })
 }

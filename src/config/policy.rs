@@ -165,6 +165,7 @@ pub fn trigger(trigger: &TriggerConfig) -> TriggerPolicy {
         agent: trigger.agent().to_owned(),
         source: match &trigger.kind {
             TriggerKind::Webhook(_) => Source::Webhook,
+            TriggerKind::Slack(_) | TriggerKind::Telegram(_) => Source::Chat,
             TriggerKind::Mail(mail) => Source::Mailbox {
                 files_by_outcome: mail.files_by_outcome(),
             },
@@ -209,6 +210,14 @@ fn channel(channel: &ChannelConfig, config: &Config) -> Option<ChannelPolicy> {
         subject: settings.subject().cloned(),
         signature: settings.signature().map(str::to_owned),
         sends_output: matches!(channel, ChannelConfig::Webhook(_)),
+        hears_presses: config
+            .triggers
+            .values()
+            .any(|it| match (channel, &it.kind) {
+                (ChannelConfig::Slack(slack), TriggerKind::Slack(_)) => slack.is_bot(),
+                (ChannelConfig::Telegram(_), TriggerKind::Telegram(_)) => true,
+                _ => false,
+            }),
     })
 }
 

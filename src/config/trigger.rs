@@ -6,6 +6,7 @@ use nightdesk_core::problems::Problems;
 use nightdesk_core::template::{Condition, Template};
 use nightdesk_core::units::Period;
 use nightdesk_host::headers::{self, Settings};
+use nightdesk_triggers::chat::{SlackConfig, TelegramConfig};
 use nightdesk_triggers::mail::MailConfig;
 use nightdesk_triggers::schedule::ScheduleConfig;
 use nightdesk_triggers::webhook::WebhookConfig;
@@ -69,6 +70,10 @@ pub enum TriggerKind {
     Schedule(Box<ScheduleConfig>),
     /// An IMAP mailbox.
     Mail(Box<MailConfig>),
+    /// A Slack app, through Socket Mode.
+    Slack(Box<SlackConfig>),
+    /// A Telegram bot, by polling.
+    Telegram(Box<TelegramConfig>),
 }
 
 impl TriggerKind {
@@ -77,6 +82,17 @@ impl TriggerKind {
             Self::Webhook(_) => "webhook",
             Self::Schedule(_) => "schedule",
             Self::Mail(_) => "mail",
+            Self::Slack(_) => "slack",
+            Self::Telegram(_) => "telegram",
+        }
+    }
+
+    /// A chat service gives each message to only one of a bot's readers.
+    fn reads_same_bot_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Slack(own), Self::Slack(other)) => own.app_token == other.app_token,
+            (Self::Telegram(own), Self::Telegram(other)) => own.token == other.token,
+            _ => false,
         }
     }
 }
@@ -146,6 +162,16 @@ impl TriggerConfig {
             TriggerKind::Webhook(webhook) => webhook.check(problems),
             TriggerKind::Schedule(schedule) => schedule.check(problems),
             TriggerKind::Mail(mail) => mail.check(problems),
+            TriggerKind::Slack(slack) => slack.check(problems),
+            TriggerKind::Telegram(telegram) => telegram.check(problems),
+        }
+        let mut readers = config.triggers.iter();
+        if let Some((name, first)) = readers.find(|(_, it)| it.kind.reads_same_bot_as(&self.kind))
+            && !std::ptr::eq(first, self)
+        {
+            problems.at("type").error(format!(
+                "the trigger `{name}` reads the same bot, and each message would reach only one of them; give each its own bot"
+            ));
         }
         match (&self.agent, &self.workflow) {
             (Some(agent), None) => {
@@ -233,7 +259,7 @@ impl TriggerConfig {
     /// A memory needs an owner, or one person's would be shown to the next.
     fn check_owner(&self, config: &Config, problems: &mut Problems) {
         let (names_senders, is_from_outside) = match &self.kind {
-            TriggerKind::Mail(_) => (true, true),
+            TriggerKind::Mail(_) | TriggerKind::Slack(_) | TriggerKind::Telegram(_) => (true, true),
             TriggerKind::Webhook(webhook) => (webhook.names_senders(), true),
             TriggerKind::Schedule(schedule) => (false, schedule.discovers()),
         };

@@ -1,4 +1,4 @@
-//! Of the daemons that share a store, one at a time watches each schedule and mailbox.
+//! Of the daemons that share a store, one at a time watches each schedule, mailbox and chat.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;

@@ -6,7 +6,7 @@ use nightdesk_channels::chat::{
     DiscordSettings, MattermostSettings, SlackSettings, TeamsSettings, TelegramSettings,
 };
 use nightdesk_core::event::Origin;
-use nightdesk_core::message::SendError;
+use nightdesk_core::message::{Kind, Message, SendError};
 use nightdesk_core::model::Media;
 use nightdesk_host::channel::{Channel, Sent};
 use serde_json::{Value, json};
@@ -89,6 +89,7 @@ async fn awkward_texts_are_never_refused() {
             "** * _ ` <b> &x; [a](",
             &control,
             &emoji,
+            &"a\n```\nb\n```\n".repeat(900),
         ] {
             let fake = posted(service, json!({}), text).await;
             assert_eq!(
@@ -115,6 +116,50 @@ async fn each_service_gets_its_own_dialect() {
     {
         assert_eq!(posted(service, json!({}), text).await.texts(), [expected]);
     }
+}
+
+#[tokio::test]
+async fn teams_gets_code_and_tables_in_elements_of_their_own() {
+    let text =
+        "One\ntwo\n\n```py\nif a:\n  *b* = 1\n```\n\n- x\n- y\n\n| a | b |\n|-|-|\n| 100 | 2 |";
+    let post = posted(Teams, json!({}), text).await.posts().remove(0);
+    let prose = |text| json!({ "type": "TextBlock", "text": text, "wrap": true });
+    let code = |text: &str| {
+        let text = text.replace('_', "\u{a0}");
+        let run = json!({ "type": "TextRun", "text": text, "fontType": "Monospace" });
+        json!({ "type": "RichTextBlock", "inlines": [run] })
+    };
+    assert_eq!(
+        post.body["attachments"][0]["content"]["body"],
+        json!([
+            prose("One\n\ntwo"),
+            code("if a:\n__*b* = 1"),
+            prose("- x\n- y"),
+            code("| a __| b |\n| 100 | 2 |"),
+        ])
+    );
+}
+
+#[tokio::test]
+async fn mattermost_finds_no_link_in_a_type() {
+    for (text, shown) in [
+        ("`Array<A|B|C>` | x", "`Array<A∣B∣C>` | x"),
+        ("|a|b|\n|-|-|\n|x<1|y>2|", "|a|b|\n|-|-|\n|x＜1|y>2|"),
+    ] {
+        assert_eq!(posted(Mattermost, json!({}), text).await.texts(), [shown]);
+    }
+}
+
+#[tokio::test]
+async fn a_request_of_many_short_quotes_stays_within_slacks_fifty_blocks() {
+    let fake = Fake::start(SlackBot).await;
+    let text = String::from_iter((0..200).map(|n| format!("Said:\n\n> w{n}\n\n")));
+    let request = Message::new(Kind::Approval, "Approve?", text);
+    deliver(&channel(SlackBot, &fake, json!({})), &request).await;
+    let blocks = Vec::from_iter(fake.posts().iter().map(|it| it.body["blocks"].clone()));
+    assert!(blocks.iter().all(|it| it.as_array().unwrap().len() < 50));
+    let blocks = Vec::from_iter(blocks.iter().map(Value::to_string));
+    assert_eq!(numbered_words(&blocks), Vec::from_iter(0..200));
 }
 
 #[tokio::test]
@@ -222,7 +267,7 @@ async fn slack_reports_failure_with_status_200() {
 async fn only_a_channel_without_a_destination_answers_at_the_origin() {
     let slack = Origin::Slack {
         channel: "C1".into(),
-        thread_ts: "1700.000100".into(),
+        thread_ts: Some("1700.000100".into()),
     };
     let telegram = Origin::Telegram {
         chat_id: -5_000_000_000,

@@ -35,7 +35,7 @@ fn each_mistake_is_reported_at_its_key() {
 fn a_channel_without_a_destination_reaches_only_its_own_service() {
     let slack = Origin::Slack {
         channel: "C1".into(),
-        thread_ts: "1.2".into(),
+        thread_ts: Some("1.2".into()),
     };
     let telegram = Origin::Telegram {
         chat_id: 1,

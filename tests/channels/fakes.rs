@@ -242,7 +242,12 @@ fn teams(request: &Received, body: &Value) -> Verdict {
     let is_card = body["type"] == "message"
         && attachment["contentType"] == "application/vnd.microsoft.card.adaptive"
         && attachment["content"]["type"] == "AdaptiveCard";
-    match within(usize::MAX, &attachment["content"]["body"][0]["text"]) {
+    let elements = attachment["content"]["body"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    let texts = elements.filter_map(|it| it["text"].as_str().or(it["inlines"][0]["text"].as_str()));
+    match within(usize::MAX, &json!(Vec::from_iter(texts).join("\n"))) {
         _ if !is_webhook(request) => (None, answer(401, "AuthorizationFailed")),
         _ if request.body.len() > 28_000 => (None, answer(413, "RequestEntityTooLarge")),
         Some(text) if is_card => (Some(text), answer(202, ())),
@@ -254,6 +259,10 @@ fn mattermost(request: &Received, body: &Value) -> Verdict {
     match within(16_383, &body["text"]) {
         _ if !is_webhook(request) => (None, answer(400, "Invalid webhook")),
         None => (None, answer(400, "No text specified")),
-        text => (text, answer(200, "ok")),
+        Some(text) => {
+            let link = Regex::new(r"<([^\n<|>]+)\|([^\n>]+)>").unwrap();
+            let shown = link.replace_all(&text, "[$2]($1)").into_owned();
+            (Some(shown), answer(200, "ok"))
+        }
     }
 }

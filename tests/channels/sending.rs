@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use nightdesk_core::message::{Kind, Message, SendError};
-use nightdesk_host::channel::{Channel, ChannelSettings, Outgoing, Sent};
+use nightdesk_host::channel::{Channel, ChannelSettings, Outgoing};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -29,6 +29,7 @@ pub fn outgoing(message: &Message) -> Outgoing<'_> {
         created: jiff::Timestamp::UNIX_EPOCH,
         message,
         files: &[],
+        has_buttons: false,
     }
 }
 
@@ -37,8 +38,8 @@ pub async fn deliver(channel: &Arc<dyn Channel>, message: &Message) -> Vec<SendE
     let (mut part, mut failures) = (0, Vec::new());
     loop {
         match channel.send(&outgoing(message), part).await {
-            Ok(Sent::Whole) => return failures,
-            Ok(Sent::MoreParts) => part += 1,
+            Ok(sent) if sent.is_last() => return failures,
+            Ok(_) => part += 1,
             Err(error @ SendError::Temporary { .. }) if failures.len() < 3 => failures.push(error),
             Err(error) => panic!("part {part}: {error}"),
         }

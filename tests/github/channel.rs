@@ -37,6 +37,7 @@ impl<'a> Delivery<'a> {
             created: self.created,
             message: &self.message,
             files: &[],
+            has_buttons: false,
         };
         self.bench.github.send(&outgoing, part).await
     }

@@ -37,6 +37,7 @@ fn outgoing(message: &Message) -> channel::Outgoing<'_> {
         created: "2026-05-04T08:00Z".parse().unwrap(),
         message,
         files: &[],
+        has_buttons: false,
     }
 }
 

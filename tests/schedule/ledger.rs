@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use nightdesk_core::chat::{ChatReply, Press, Pressed};
 use nightdesk_core::submission::{Ended, Health, Likeness, Receipt, Response, Submission};
 use nightdesk_host::intake::{Intake, IntakeError};
 use nightdesk_host::source::Source;
@@ -106,6 +107,14 @@ impl Intake for Ledger {
         entries.responses.push(response);
         entries.advance(cursor);
         Ok(())
+    }
+
+    async fn reply(&self, _: ChatReply) -> Result<bool, IntakeError> {
+        Ok(false)
+    }
+
+    async fn press(&self, _: Press) -> Result<Pressed, IntakeError> {
+        unreachable!("only a chat has buttons")
     }
 
     async fn cursor(

@@ -63,7 +63,7 @@ async fn a_slack_reply_belongs_to_the_thread_of_its_mention() {
         );
         assert_eq!(event.payload.get("token"), None);
         assert_eq!(event.conversation.unwrap(), "slack:C1:1700.000100");
-        let (channel, thread_ts) = ("C1".to_owned(), "1700.000100".to_owned());
+        let (channel, thread_ts) = ("C1".to_owned(), Some("1700.000100".to_owned()));
         assert_eq!(event.origin, Some(Origin::Slack { channel, thread_ts }));
     }
 }
@@ -81,6 +81,7 @@ async fn slack_strangers_bots_and_edits_start_nothing() {
         (with("user", Value::Null), "not in `allow`"),
         (with("bot_id", json!("B1")), "bot"),
         (with("subtype", json!("message_changed")), "message_changed"),
+        (with("edited", json!({ "ts": "1700.000500" })), "edited"),
         (json!({ "type": "app_rate_limited" }), "app_rate_limited"),
         (json!([]), "not a Slack event"),
     ] {

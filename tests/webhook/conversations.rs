@@ -1,4 +1,4 @@
-//! Slack and Telegram in both directions, configured as `docs/webhooks.md` says.
+//! Slack and Telegram in both directions, configured as `docs/chat.md` says.
 
 use serde_json::{Value, json};
 
@@ -24,19 +24,17 @@ fn assistant(seen: &Seen) -> Answer {
 }
 
 async fn documented(trigger: &str, service: Service) -> (Daemon, Fake, FakeModel) {
-    let page = std::fs::read_to_string(repository().join("docs/webhooks.md")).unwrap();
+    let page = std::fs::read_to_string(repository().join("docs/chat.md")).unwrap();
     let start = format!("toml\n[triggers.{trigger}]");
-    let block = page
-        .split("```")
-        .find(|block| block.starts_with(&start))
-        .unwrap();
+    let blocks = Vec::from_iter(page.split("```").filter(|block| block.starts_with(&start)));
+    let webhook = &blocks[1]["toml\n".len()..];
+    let (_, channel) = blocks[0].split_once("\n\n").unwrap();
     let (fake, model) = (
         Fake::start(service).await,
         FakeModel::start(Protocol::Chat, assistant).await,
     );
     let config = format!(
-        "{}base_url = '{}'\n[models.default]\n{}[agents.assistant]\ninstructions = 'Help.'\ntools = ['ask_user']\n",
-        &block["toml\n".len()..],
+        "{webhook}{channel}base_url = '{}'\n[models.default]\n{}[agents.assistant]\ninstructions = 'Help.'\ntools = ['ask_user']\n",
         fake.server.url,
         model.config()
     );
@@ -56,6 +54,9 @@ async fn say_in_slack(
 ) -> (u16, Value) {
     let mut body = mention(id, user, text);
     body["event"]["thread_ts"] = json!(thread);
+    if text == "staging" {
+        (body["event"]["type"], body["event"]["ts"]) = (json!("message"), json!("1700.000300"));
+    }
     let now = jiff::Timestamp::now().as_second();
     daemon.hook("slack").slack(now, &body).answer().await
 }

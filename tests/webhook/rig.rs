@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use async_trait::async_trait;
 use aws_lc_rs::hmac;
+use nightdesk_core::chat::{ChatReply, Press, Pressed};
 use nightdesk_core::event::Event;
 use nightdesk_core::submission::{Ended, Health, Likeness, Receipt, Response, Submission};
 use nightdesk_host::intake::{Intake, IntakeError};
@@ -202,6 +203,14 @@ impl Intake for Keeper {
 
     async fn respond(&self, _: Response, _: Option<Value>) -> Result<(), IntakeError> {
         unreachable!("a webhook answers no request")
+    }
+
+    async fn reply(&self, _: ChatReply) -> Result<bool, IntakeError> {
+        Ok(false)
+    }
+
+    async fn press(&self, _: Press) -> Result<Pressed, IntakeError> {
+        unreachable!("a webhook reads no presses")
     }
 
     async fn cursor(

@@ -15,7 +15,8 @@ use serde_json::Value;
 use url::{Position, Url};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_ANSWER_BYTES: usize = 64 << 10;
+/// A chat service gives the posted message back, escaped and in more than one form.
+const MAX_ANSWER_BYTES: usize = 256 << 10;
 const MAX_REASON_CHARS: usize = 300;
 /// A shorter path holds no token, and masking it would garble ordinary text.
 const SHORTEST_SECRET_PATH: usize = 20;

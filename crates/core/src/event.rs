@@ -79,7 +79,8 @@ pub enum Origin {
     },
     Slack {
         channel: String,
-        thread_ts: String,
+        /// Absent for a direct message outside any thread.
+        thread_ts: Option<String>,
     },
     Telegram {
         chat_id: i64,

@@ -64,6 +64,21 @@ pub fn explained(request: &str, sender: &str) -> Key {
     Key::new("explained").and(request).and(sender)
 }
 
+/// Leads from a message in a chat to the request that it is about.
+pub fn posted(message: impl Display) -> Key {
+    Key::new("posted").and(message)
+}
+
+/// Says that this reply in a chat has been dealt with.
+pub fn heard(message: impl Display) -> Key {
+    Key::new("heard").and(message)
+}
+
+/// Says that the trigger was called into this conversation, and so reads on in it.
+pub fn followed(trigger: &str, conversation: &str) -> Key {
+    Key::new("followed").and(trigger).and(conversation)
+}
+
 /// The run that is gathering a burst.
 pub fn burst(trigger: &str, thread: Option<&Key>) -> Key {
     Key::new("burst")

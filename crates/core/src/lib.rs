@@ -5,6 +5,7 @@
 //! [`outbox`] what becomes of a message. `docs/architecture.md` follows one event through them.
 
 pub mod budget;
+pub mod chat;
 pub mod claims;
 pub mod env;
 pub mod event;

@@ -89,9 +89,14 @@ impl People {
         self.0.iter().find(|person| person.name == name)
     }
 
-    /// `sender` is written like an event's: only `mail:ADDRESS` finds a person, and an unverified writer does not.
+    /// `sender` is written like an event's. An unverified writer is nobody.
     pub fn by_sender(&self, sender: &str) -> Option<&Person> {
-        self.by_mail(sender.strip_prefix("mail:")?)
+        match sender.split_once(':')? {
+            ("mail", address) => self.by_mail(address),
+            ("slack", user) => self.by_slack(user),
+            ("telegram", user) => self.by_telegram(user.parse().ok()?),
+            _ => None,
+        }
     }
 
     pub fn by_mail(&self, address: &str) -> Option<&Person> {

@@ -218,6 +218,7 @@ pub enum Source {
     Mailbox {
         files_by_outcome: bool,
     },
+    Chat,
 }
 
 impl TriggerPolicy {
@@ -356,6 +357,8 @@ pub struct ChannelPolicy {
     pub signature: Option<String>,
     /// A result's `output` goes out beside its text.
     pub sends_output: bool,
+    /// It can show buttons, and a trigger reads the presses on them.
+    pub hears_presses: bool,
 }
 
 /// The rules in a tool's own table. None does any I/O.

@@ -22,6 +22,7 @@ pub struct Submission {
     pub event: Event,
     pub dedupe: Option<Dedupe>,
     pub twin: Option<Twin>,
+    pub addressed: Addressed,
     pub quote: Option<Quote>,
     pub attachments: Vec<Attachment>,
     pub cursor: Option<Value>,
@@ -33,11 +34,23 @@ impl From<Event> for Submission {
             event,
             dedupe: None,
             twin: None,
+            addressed: Addressed::Directly,
             quote: None,
             attachments: Vec::new(),
             cursor: None,
         }
     }
+}
+
+/// Whether an event is meant for the agent, in a place where people also talk to each other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Addressed {
+    #[default]
+    Directly,
+    /// It is, and so is what follows in its conversation.
+    InThread,
+    /// Only if it answers a question, or follows an event that was addressed in its thread.
+    Overheard,
 }
 
 /// The earlier mail that the payload's `text` quotes.
@@ -91,8 +104,8 @@ pub struct Response {
     /// The lines of the mail that they quote, into which they may have typed.
     pub quoted: Vec<String>,
     pub attachments: Vec<Attachment>,
-    /// Where to say how to decide, if the words do not.
-    pub origin: MailOrigin,
+    /// Of a mail: where to say how to decide, if the words do not.
+    pub origin: Option<MailOrigin>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

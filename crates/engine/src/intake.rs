@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use nightdesk_core::chat::{ChatReply, Press, Pressed};
 use nightdesk_core::intake::bookkeeping::{self, Rejection};
-use nightdesk_core::intake::{self, Incoming, TriggerHealth, busy, put_off, renames};
+use nightdesk_core::intake::{self, Incoming, TriggerHealth, busy, chat, put_off, renames};
 use nightdesk_core::policy::{Policy, TriggerPolicy};
 use nightdesk_core::store::{DeliveryFilter, Op, StoreError};
 use nightdesk_core::submission::{Ended, Health, Likeness, Receipt, Reply, Response, Submission};
@@ -191,6 +192,22 @@ impl Intake for TriggerIntake {
         });
         responded.await?.inspect(|rejection| self.log(rejection));
         Ok(())
+    }
+
+    async fn reply(&self, reply: ChatReply) -> Result<bool, IntakeError> {
+        let policy = self.policy();
+        Ok(self
+            .decider
+            .transact(|facts, env| chat::reply(&self.trigger, &reply, &policy, facts, env))
+            .await?)
+    }
+
+    async fn press(&self, press: Press) -> Result<Pressed, IntakeError> {
+        let policy = self.policy();
+        Ok(self
+            .decider
+            .transact(|facts, env| chat::press(&self.trigger, &press, &policy, facts, env))
+            .await?)
     }
 
     async fn cursor(

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use nightdesk_core::chat::PostId;
 use nightdesk_core::event::{Attachment, Origin};
 use nightdesk_core::message::Message;
 use nightdesk_core::problems::Problems;
@@ -75,15 +76,26 @@ pub struct Outgoing<'a> {
     pub message: &'a Message,
     /// The bytes of the message's `files`.
     pub files: &'a [Attachment],
+    /// Whether its request gets Approve and Deny buttons.
+    pub has_buttons: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Sent {
     Whole,
     MoreParts,
+    /// The part has become a message in a chat, to which people can reply.
+    Posted {
+        id: PostId,
+        is_last: bool,
+    },
 }
 
 impl Sent {
+    pub fn is_last(&self) -> bool {
+        matches!(self, Self::Whole | Self::Posted { is_last: true, .. })
+    }
+
     /// After `part`, counted from zero, of so many `parts`.
     pub fn after(part: usize, parts: usize) -> Self {
         if part + 1 < parts {

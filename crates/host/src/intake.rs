@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use nightdesk_core::chat::{ChatReply, Press, Pressed};
 use nightdesk_core::store::StoreError;
 use nightdesk_core::submission::{Ended, Health, Likeness, Receipt, Response, Submission};
 use serde_json::Value;
@@ -22,6 +23,13 @@ pub trait Intake: Send + Sync {
     /// Offers a person's words as the answer to a waiting approval or question. The cursor moves
     /// on every `Ok`; a response that is not accepted is recorded as a rejection.
     async fn respond(&self, response: Response, cursor: Option<Value>) -> Result<(), IntakeError>;
+
+    /// Offers a reply in a chat. Gives false, and stores nothing, if the message that it answers
+    /// is about no request. Otherwise it is dealt with, once, and must start no run.
+    async fn reply(&self, reply: ChatReply) -> Result<bool, IntakeError>;
+
+    /// Offers a press on a request's button as a decision.
+    async fn press(&self, press: Press) -> Result<Pressed, IntakeError>;
 
     /// The trigger's place in its source, in a shape of its own choosing. A trigger that has none
     /// may have been renamed: it takes over from one that has left the config, if the `likeness` of

@@ -29,7 +29,7 @@ pub struct Admission {
 
 pub enum Verdict {
     Run(Box<Submission>),
-    Respond(Response),
+    Respond(Box<Response>),
     /// It starts no run, and nobody needs an alert about that.
     Reject(Refusal),
     /// It starts no run, though it may be wanted, so the operator is alerted.
@@ -139,14 +139,14 @@ impl Admission {
             text, attachments, ..
         } = Content::of(mail.head)?;
         let origin = mail.origin();
-        Ok(Verdict::Respond(Response {
+        Ok(Verdict::Respond(Box::new(Response {
             request,
             sender: origin.sender(),
             text: quotes::own_words(&text),
             quoted: quotes::answered_lines(&text),
             attachments,
-            origin,
-        }))
+            origin: Some(origin),
+        })))
     }
 
     fn authenticate(&self, head: &Head, route: &Route) -> Result<(), String> {

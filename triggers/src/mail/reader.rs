@@ -178,7 +178,7 @@ impl<'a> Reader<'a> {
                 };
                 self.intake.submit(submission).await?;
             }
-            Verdict::Respond(response) => self.intake.respond(response, cursor).await?,
+            Verdict::Respond(response) => self.intake.respond(*response, cursor).await?,
             Verdict::Reject(reason) => self.intake.reject(&record(reason), cursor).await?,
             Verdict::TurnAway(reason) => self.intake.turn_away(&record(reason), cursor).await?,
         }

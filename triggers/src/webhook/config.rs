@@ -1,5 +1,3 @@
-use std::fmt;
-
 use axum::http::HeaderName;
 use nightdesk_core::problems::Problems;
 use nightdesk_core::template::Template;
@@ -9,6 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::StandardKey;
+use crate::chat::allow::{self, Service, UserId};
+use crate::chat::filter::Filter;
 
 const ROOT: &str = "/hooks/";
 /// The largest body that GitHub sends.
@@ -35,6 +35,9 @@ pub struct WebhookConfig {
     /// The ids of the users who may start runs, or ["*"] for anyone; required for Slack and Telegram.
     #[serde(default)]
     allow: Vec<UserId>,
+    /// Whether a Slack channel's messages start runs only if they mention the bot or follow a mention in its thread; default false.
+    #[serde(default)]
+    mentions_only: bool,
     /// Whether what GitHub's bot accounts write or push starts runs; default false.
     #[serde(default)]
     pub(super) allow_bots: bool,
@@ -62,22 +65,6 @@ pub(super) enum SharedSecret {
     // First, because serde would also read a list of one as `{ env = }`.
     Rotating(Vec<Setting>),
     One(Setting),
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged)]
-enum UserId {
-    Number(i64),
-    Text(String),
-}
-
-impl fmt::Display for UserId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Number(id) => id.fmt(f),
-            Self::Text(id) => id.fmt(f),
-        }
-    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -198,25 +185,17 @@ impl WebhookConfig {
             let message = r#"it needs `verify = "github"`"#;
             problems.at("allow_bots").error(message);
         }
-        let (is_id, example): (fn(char) -> bool, _) = match self.verify {
-            Scheme::Slack => (|c| matches!(c, 'A'..='Z' | '0'..='9'), r#""U012AB3CD""#),
-            Scheme::Telegram => (|c| c.is_ascii_digit(), "123456789"),
-            _ if self.allow.is_empty() => return,
+        if self.mentions_only && self.verify != Scheme::Slack {
+            let message = r#"it needs `verify = "slack"`"#;
+            problems.at("mentions_only").error(message);
+        }
+        match self.verify {
+            Scheme::Slack => allow::check(&self.allow, Service::Slack, "verify", problems),
+            Scheme::Telegram => allow::check(&self.allow, Service::Telegram, "verify", problems),
+            _ if self.allow.is_empty() => {}
             _ => {
                 let message = "it is for Slack and Telegram; filter other senders with `when`";
-                return problems.at("allow").error(message);
-            }
-        };
-        if self.allow.is_empty() {
-            problems.at("verify").error(format!(
-                r#"say who may start runs: `allow = [{example}]`, or `allow = ["*"]` for anyone"#
-            ));
-        }
-        for (index, user) in self.allow.iter().map(UserId::to_string).enumerate() {
-            if user != "*" && !user.chars().all(is_id) {
-                problems.at("allow").at(index).error(format!(
-                    "`{user}` is not a user id such as {example}; a name can pass to someone else"
-                ));
+                problems.at("allow").error(message);
             }
         }
     }
@@ -237,9 +216,11 @@ impl WebhookConfig {
         self.dedupe_for.unwrap_or(Period::seconds(60 * 60))
     }
 
-    pub(super) fn allows(&self, user: &str) -> bool {
-        let mut allowed = self.allow.iter().map(UserId::to_string);
-        allowed.any(|id| id == "*" || id == user)
+    pub(super) fn filter(&self) -> Filter<'_> {
+        Filter {
+            allow: &self.allow,
+            mentions_only: self.mentions_only,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use nightdesk_core::event::Event;
-use nightdesk_core::submission::{Dedupe, Health, Receipt, Submission};
+use nightdesk_core::submission::{Dedupe, Health, Receipt};
 use nightdesk_core::template::{Scope, TemplateError};
 use nightdesk_core::text::excerpt;
 use nightdesk_core::units::Size;
@@ -19,8 +19,9 @@ use super::config::{Scheme, WebhookConfig};
 use super::headers::Headers;
 use super::payload::Document;
 use super::refusal::Refusal;
-use super::sender::{Envelope, Facts, NoEvent, interpret};
+use super::sender::{Envelope, NoEvent, interpret, reply};
 use super::verify::{Claim, Verifier};
+use crate::facts::Facts;
 
 const MAX_ID_BYTES: usize = 255;
 const MAX_REASON_CHARS: usize = 200;
@@ -89,6 +90,12 @@ impl Hook {
         share.grow_to(body.len() + document.weight())?;
         let mut payload = document.parse()?;
         self.intake.report(Health::Good).await;
+        if let Some(reply) = reply(&self.config, &payload)
+            && self.intake.reply(reply).await?
+        {
+            let reason = "it answers a request".to_owned();
+            return Ok(Taken::Receipt(Receipt::Unwanted { reason }));
+        }
         match interpret(
             &self.config,
             Envelope::of(&self.config, headers),
@@ -96,6 +103,7 @@ impl Hook {
         ) {
             Ok(facts) => self.submit(facts, payload).await.map(Taken::Receipt),
             Err(NoEvent::Challenge(challenge)) => Ok(Taken::Challenge(challenge)),
+            Err(NoEvent::Ignored(reason)) => Ok(Taken::Receipt(Receipt::Unwanted { reason })),
             Err(NoEvent::Unwanted(reason)) => {
                 self.record(&reason).await;
                 Ok(Taken::Receipt(Receipt::Unwanted { reason }))
@@ -108,19 +116,13 @@ impl Hook {
             let reason = format!("the delivery id is longer than {MAX_ID_BYTES} bytes");
             return Err(Refusal::Unreadable(reason));
         }
-        let (by_id, twin) = (facts.id.clone().map(Dedupe::by_id), facts.twin.clone());
-        let event = facts.into_event(&self.name, self.clock.now(), payload);
-        let (dedupe, failure) = match self.templated_dedupe(&event) {
-            Ok(templated) => (templated.or(by_id), None),
-            Err(error) => (by_id, Some(error)),
-        };
-        let submission = Submission {
-            dedupe,
-            twin,
-            ..event.into()
-        };
+        let mut submission = facts.into_submission(&self.name, self.clock.now(), payload);
+        let templated = self.templated_dedupe(&submission.event);
+        if let Ok(Some(dedupe)) = &templated {
+            submission.dedupe = Some(dedupe.clone());
+        }
         let receipt = self.intake.submit(submission).await?;
-        if let (Some(error), Receipt::Stored { .. }) = (failure, &receipt) {
+        if let (Err(error), Receipt::Stored { .. }) = (templated, &receipt) {
             let text = format!(
                 "The `dedupe` template of the trigger {} fails, so repeats start runs: {error}",
                 self.name

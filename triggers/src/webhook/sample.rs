@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::WebhookConfig;
 use super::payload::Document;
-use super::sender::{Envelope, Facts, NoEvent, interpret};
+use super::sender::{Envelope, NoEvent, interpret};
+use crate::facts::Facts;
 
 impl WebhookConfig {
     /// The event that a saved JSON `body` would be, with no signature asked for. `kind` stands in
@@ -32,7 +33,9 @@ impl WebhookConfig {
         };
         let mut facts = match meaning {
             Ok(facts) => facts,
-            Err(NoEvent::Unwanted(reason)) => return Ok(Sample::Unwanted(reason)),
+            Err(NoEvent::Unwanted(reason) | NoEvent::Ignored(reason)) => {
+                return Ok(Sample::Unwanted(reason));
+            }
             Err(NoEvent::Challenge(_)) => {
                 return Ok(Sample::Unwanted("it is Slack's URL challenge".to_owned()));
             }
@@ -41,7 +44,7 @@ impl WebhookConfig {
             let adds_action = |found: &String| found.split('.').next() == Some(kind);
             facts.kind = facts.kind.filter(adds_action).or(Some(kind.to_owned()));
         }
-        let event = facts.into_event(name, environment.clock.now(), payload);
+        let event = (facts.into_submission(name, environment.clock.now(), payload)).event;
         Ok(Sample::Events(vec![event.into()]))
     }
 }

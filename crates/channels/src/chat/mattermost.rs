@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use nightdesk_core::message::{Message, SendError};
@@ -6,6 +6,7 @@ use nightdesk_core::problems::Problems;
 use nightdesk_host::channel::{Channel, ChannelSettings};
 use nightdesk_host::environment::Environment;
 use nightdesk_host::setting::Setting;
+use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -39,6 +40,18 @@ impl ChannelSettings for MattermostSettings {
     }
 }
 
+/// Its webhooks rewrite `<a|b>` into a link, in code too, and no invisible character stops that.
+/// So the bar becomes one that only looks like it, or the bracket does where bars make a table.
+fn without_slack_links(text: &str) -> String {
+    static LINK: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"<[^\n<|>]+\|[^\n>]+>").expect("the pattern is valid"));
+    let mend = |line: &str| match line.trim_start().starts_with('|') {
+        true if LINK.is_match(line) => line.replace('<', "\u{ff1c}"),
+        _ => (LINK.replace_all(line, |link: &Captures| link[0].replace('|', "\u{2223}"))).into(),
+    };
+    text.split_inclusive('\n').map(mend).collect()
+}
+
 struct Mattermost {
     endpoint: Endpoint,
     mentions: Mentions,
@@ -52,7 +65,8 @@ impl Service for Mattermost {
             Mentions::Allowed => text.to_owned(),
             Mentions::Neutralised => markdown::without_slack_mentions(text),
         };
-        markdown::split(&text, LIMIT, self.mentions)
+        let parts = markdown::split(&text, LIMIT, self.mentions);
+        parts.iter().map(|it| without_slack_links(it)).collect()
     }
 
     async fn post(&self, text: &str, _: &Message) -> Result<(), SendError> {

@@ -5,6 +5,7 @@ mod mattermost;
 mod ntfy;
 mod service;
 mod slack;
+mod slack_blocks;
 mod teams;
 mod telegram;
 

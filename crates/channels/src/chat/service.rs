@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use nightdesk_core::message::{Message, SendError};
+use nightdesk_core::chat::{Button, PostId};
+use nightdesk_core::event::Origin;
+use nightdesk_core::message::{Kind, Message, SendError};
 use nightdesk_core::text::cut_middle;
 use nightdesk_host::channel::{Channel, Outgoing, Sent};
 use tokio::sync::Mutex;
@@ -25,6 +27,22 @@ pub trait Service: Send + Sync + 'static {
 
     async fn post(&self, text: &str, message: &Message) -> Result<(), SendError>;
 
+    /// Like [`Self::parts`], for a request or an alert. Its quotes hold a stranger's or a model's
+    /// words, which must stay text.
+    fn request_parts(&self, markdown: &str) -> Vec<String> {
+        self.parts(markdown)
+    }
+
+    /// Posts one of [`Self::request_parts`]. Gives its id, if a trigger can read replies to it.
+    async fn post_request(
+        &self,
+        text: &str,
+        message: &Message,
+        _buttons: &[Button],
+    ) -> Result<Option<PostId>, SendError> {
+        self.post(text, message).await.map(|()| None)
+    }
+
     async fn probe(&self) -> anyhow::Result<()>;
 }
 
@@ -42,7 +60,12 @@ struct Chat<S> {
 }
 
 impl<S: Service> Chat<S> {
-    async fn post(&self, text: &str, message: &Message) -> Result<(), SendError> {
+    async fn post(
+        &self,
+        text: &str,
+        message: &Message,
+        buttons: &[Button],
+    ) -> Result<Option<PostId>, SendError> {
         let mut quiet_until = self.quiet_until.lock().await;
         match quiet_until.saturating_duration_since(Instant::now()) {
             Duration::ZERO => {}
@@ -54,7 +77,10 @@ impl<S: Service> Chat<S> {
                 });
             }
         }
-        let outcome = self.service.post(text, message).await;
+        let outcome = match is_request(message) {
+            true => self.service.post_request(text, message, buttons).await,
+            false => self.service.post(text, message).await.map(|()| None),
+        };
         if let Err(SendError::Temporary {
             retry_after: Some(wait),
             ..
@@ -69,7 +95,11 @@ impl<S: Service> Chat<S> {
 #[async_trait]
 impl<S: Service> Channel for Chat<S> {
     async fn send(&self, outgoing: &Outgoing<'_>, part: usize) -> Result<Sent, SendError> {
-        let mut parts = self.service.parts(&markdown(outgoing.message));
+        let (message, markdown) = (outgoing.message, markdown(outgoing.message));
+        let mut parts = match is_request(message) {
+            true => self.service.request_parts(&markdown),
+            false => self.service.parts(&markdown),
+        };
         if parts.is_empty() {
             // Every service refuses an empty message.
             parts.push("(no text)".to_owned());
@@ -78,15 +108,34 @@ impl<S: Service> Channel for Chat<S> {
             let cut = parts.drain(MAX_PARTS - 1..).count();
             parts.push(format!("[... truncated: {cut} parts cut ...]"));
         }
-        if let Some(text) = parts.get(part) {
-            self.post(text, outgoing.message).await?;
-        }
-        Ok(Sent::after(part, parts.len()))
+        let sent = Sent::after(part, parts.len());
+        let Some(text) = parts.get(part) else {
+            return Ok(sent);
+        };
+        // The buttons come last, so that nobody decides before all of the request has arrived.
+        let is_last = sent.is_last();
+        let request = (message.request.as_ref()).filter(|_| is_last && outgoing.has_buttons);
+        let buttons = Vec::from_iter(request.into_iter().flat_map(|it| Button::pair(&it.id)));
+        Ok(match self.post(text, message, &buttons).await? {
+            Some(id) if message.request.is_some() => Sent::Posted { id, is_last },
+            _ => sent,
+        })
     }
 
     async fn probe(&self) -> anyhow::Result<()> {
         self.service.probe().await
     }
+}
+
+/// Also true for alerts and notices to approvers, which quote the same words.
+fn is_request(message: &Message) -> bool {
+    message.request.is_some() || (message.kind != Kind::Result && message.origin.is_none())
+}
+
+/// Where an approver wrote the reply that this message answers. Any channel answers there.
+pub fn approvers_reply(message: &Message) -> Option<&Origin> {
+    let is_answer = message.kind == Kind::Notice && message.request.is_some();
+    message.origin.as_ref().filter(|_| is_answer)
 }
 
 fn markdown(message: &Message) -> String {

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use async_trait::async_trait;
+use nightdesk_core::chat::{Button, PostId};
 use nightdesk_core::event::Origin;
 use nightdesk_core::message::{Message, SendError};
 use nightdesk_core::problems::Problems;
@@ -13,7 +14,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::service::{Service, channel, no_destination};
+use super::service::{Service, approvers_reply, channel, no_destination};
+use super::slack_blocks;
 use crate::endpoint::Endpoint;
 use crate::markdown::{Dialect, Limit, Mentions};
 
@@ -40,6 +42,12 @@ pub struct SlackSettings {
     /// Whether mentions such as `<@U123>` and `<!here>` notify people; default false.
     #[serde(default)]
     mentions: bool,
+}
+
+impl SlackSettings {
+    pub fn is_bot(&self) -> bool {
+        self.token.is_some()
+    }
 }
 
 impl ChannelSettings for SlackSettings {
@@ -90,6 +98,13 @@ fn body(text: &str) -> Value {
     json!({ "text": text, "unfurl_links": false, "unfurl_media": false })
 }
 
+/// With blocks, `text` is only what a notification shows.
+fn request_body(text: &str, buttons: &[Button]) -> Value {
+    let mut body = body(text);
+    body["blocks"] = json!(slack_blocks::blocks(text, buttons));
+    body
+}
+
 struct IncomingWebhook {
     endpoint: Endpoint,
     mentions: Mentions,
@@ -104,6 +119,20 @@ impl Service for IncomingWebhook {
     async fn post(&self, text: &str, _: &Message) -> Result<(), SendError> {
         let request = self.endpoint.post().json(&body(text));
         self.endpoint.ask(request).await?.success().map(drop)
+    }
+
+    fn request_parts(&self, markdown: &str) -> Vec<String> {
+        slack_blocks::parts(markdown, self.mentions)
+    }
+
+    async fn post_request(
+        &self,
+        text: &str,
+        _: &Message,
+        _: &[Button],
+    ) -> Result<Option<PostId>, SendError> {
+        let request = self.endpoint.post().json(&request_body(text, &[]));
+        self.endpoint.ask(request).await?.success().map(|_| None)
     }
 
     /// A live webhook answers 400 to a message without text; a dead one, 403, 404 or 410.
@@ -127,7 +156,23 @@ struct Bot {
 }
 
 impl Bot {
-    async fn call(&self, method: &str, arguments: &Value) -> Result<(), SendError> {
+    async fn send(&self, mut body: Value, message: &Message) -> Result<Value, SendError> {
+        match (&self.channel, &message.origin) {
+            (Some(channel), _) if approvers_reply(message).is_none() => {
+                body["channel"] = json!(channel);
+            }
+            (_, Some(Origin::Slack { channel, thread_ts })) => {
+                body["channel"] = json!(channel);
+                if let Some(thread_ts) = thread_ts {
+                    body["thread_ts"] = json!(thread_ts);
+                }
+            }
+            _ => return Err(no_destination("Slack", "channel")),
+        }
+        self.call("chat.postMessage", &body).await
+    }
+
+    async fn call(&self, method: &str, arguments: &Value) -> Result<Value, SendError> {
         let request = (self.api.client.post(self.api.below(&[method])))
             .bearer_auth(&self.token)
             .json(arguments);
@@ -135,7 +180,7 @@ impl Bot {
         // Slack reports failures with status 200.
         let verdict = answer.json();
         if verdict["ok"] == true {
-            return Ok(());
+            return Ok(verdict);
         }
         let Some(code) = verdict["error"].as_str() else {
             return Err(answer.temporary("the answer was not Slack's".to_owned()));
@@ -162,19 +207,26 @@ impl Service for Bot {
     }
 
     async fn post(&self, text: &str, message: &Message) -> Result<(), SendError> {
-        let mut body = body(text);
-        match (&self.channel, &message.origin) {
-            (Some(channel), _) => body["channel"] = json!(channel),
-            (None, Some(Origin::Slack { channel, thread_ts })) => {
-                body["channel"] = json!(channel);
-                body["thread_ts"] = json!(thread_ts);
-            }
-            (None, _) => return Err(no_destination("Slack", "channel")),
-        }
-        self.call("chat.postMessage", &body).await
+        self.send(body(text), message).await.map(drop)
+    }
+
+    fn request_parts(&self, markdown: &str) -> Vec<String> {
+        slack_blocks::parts(markdown, self.mentions)
+    }
+
+    async fn post_request(
+        &self,
+        text: &str,
+        message: &Message,
+        buttons: &[Button],
+    ) -> Result<Option<PostId>, SendError> {
+        let posted = self.send(request_body(text, buttons), message).await?;
+        let place = posted["channel"].as_str().zip(posted["ts"].as_str());
+        Ok(place.map(|(channel, ts)| PostId::slack(channel, ts)))
     }
 
     async fn probe(&self) -> anyhow::Result<()> {
-        Ok(self.call("auth.test", &json!({})).await?)
+        self.call("auth.test", &json!({})).await?;
+        Ok(())
     }
 }

@@ -1,14 +1,16 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use nightdesk_core::markdown::source::events;
 use nightdesk_core::message::{Message, SendError};
 use nightdesk_core::problems::Problems;
 use nightdesk_host::channel::{Channel, ChannelSettings};
 use nightdesk_host::environment::Environment;
 use nightdesk_host::setting::Setting;
+use pulldown_cmark::{Event, Tag, TagEnd};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::service::{Service, channel};
 use crate::endpoint::Endpoint;
@@ -16,6 +18,7 @@ use crate::markdown::{self, Limit, Mentions};
 
 /// Teams takes 28 KB of JSON, in which a character may be six bytes.
 const LIMIT: Limit = Limit::Characters(4500);
+const MAX_BODY_BYTES: usize = 27_500;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct TeamsSettings {
@@ -47,7 +50,7 @@ impl Service for Teams {
         let card = json!({
             "type": "AdaptiveCard",
             "version": "1.2",
-            "body": [{ "type": "TextBlock", "text": text, "wrap": true }],
+            "body": body(text),
             "msteams": { "width": "Full" },
         });
         let attachment =
@@ -60,4 +63,59 @@ impl Service for Teams {
     async fn probe(&self) -> anyhow::Result<()> {
         self.0.probe_host().await
     }
+}
+
+/// A `TextBlock` knows no code, and needs an empty line for a line break. Code gets an element of
+/// its own, in which nothing is markup.
+fn body(markdown: &str) -> Vec<Value> {
+    let (mut body, mut prose, mut listing) = (Vec::new(), String::new(), None::<String>);
+    let (mut done, mut lists) = (0, 0);
+    for (event, range) in events(markdown) {
+        match (event, &mut listing) {
+            (Event::Start(Tag::List(_)), _) => lists += 1,
+            (Event::End(TagEnd::List(_)), _) => lists -= 1,
+            (Event::SoftBreak | Event::HardBreak, _) if lists == 0 && range.start >= done => {
+                prose += &markdown[done..range.start];
+                prose += "\n\n";
+                done = range.end;
+            }
+            (Event::Start(Tag::CodeBlock(_)), _) if range.start >= done => {
+                // What stands before it on its line is the mark of a quote or a list.
+                prose += markdown[done..range.start].trim_end_matches([' ', '>']);
+                body.extend(text_block(&std::mem::take(&mut prose)));
+                (done, listing) = (range.end, Some(String::new()));
+            }
+            (Event::Text(text), Some(listing)) => listing.push_str(&text),
+            (Event::End(TagEnd::CodeBlock), listing) => {
+                body.extend(listing.take().as_deref().and_then(code_block));
+            }
+            _ => {}
+        }
+    }
+    body.extend(text_block(&(prose + &markdown[done..])));
+    // Each element costs bytes, so hundreds of them go as one.
+    if body.is_empty() || json!(body).to_string().len() > MAX_BODY_BYTES {
+        return Vec::from_iter(code_block(markdown));
+    }
+    body
+}
+
+fn text_block(text: &str) -> Option<Value> {
+    let text = Some(text.trim()).filter(|text| !text.is_empty())?;
+    Some(json!({ "type": "TextBlock", "text": text, "wrap": true }))
+}
+
+/// Teams drops spaces at the start of a line, and all but one of several.
+fn code_block(code: &str) -> Option<Value> {
+    let code = Some(code.trim_end()).filter(|code| !code.is_empty())?;
+    let mut text = String::new();
+    for character in code.chars() {
+        let is_kept = text.ends_with(|last: char| !last.is_whitespace());
+        text.push(match character {
+            ' ' if !is_kept => '\u{a0}',
+            other => other,
+        });
+    }
+    let run = json!({ "type": "TextRun", "text": text, "fontType": "Monospace" });
+    Some(json!({ "type": "RichTextBlock", "inlines": [run] }))
 }

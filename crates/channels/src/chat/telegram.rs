@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use async_trait::async_trait;
+use nightdesk_core::chat::{Button, PostId};
 use nightdesk_core::event::Origin;
 use nightdesk_core::message::{Message, SendError};
 use nightdesk_core::problems::Problems;
@@ -12,11 +13,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::service::{Service, channel, no_destination};
+use super::service::{Service, approvers_reply, channel, no_destination};
 use crate::endpoint::{Answer, Endpoint};
-use crate::markdown::{Dialect, Limit, Mentions, telegram_as_plain};
+use crate::markdown::{Dialect, Limit, Mentions, quotes_as_code, telegram_as_plain};
 
 const LIMIT: Limit = Limit::Characters(4096);
+/// Leaves room for the line that says who decided.
+const REQUEST_LIMIT: Limit = Limit::Characters(3800);
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct TelegramSettings {
@@ -86,15 +89,15 @@ impl Telegram {
         Ok(answer.with_wait_at("/parameters/retry_after"))
     }
 
-    fn destination(&self, origin: Option<&Origin>) -> Result<Value, SendError> {
-        if let Some(chat_id) = &self.chat_id {
+    fn destination(&self, message: &Message) -> Result<Value, SendError> {
+        if let (Some(chat_id), None) = (&self.chat_id, approvers_reply(message)) {
             return Ok(json!({ "chat_id": chat_id }));
         }
         let Some(Origin::Telegram {
             chat_id,
             message_id,
             topic_id,
-        }) = origin
+        }) = &message.origin
         else {
             return Err(no_destination("Telegram", "chat_id"));
         };
@@ -105,20 +108,16 @@ impl Telegram {
         }
         Ok(destination)
     }
-}
 
-#[async_trait]
-impl Service for Telegram {
-    fn parts(&self, markdown: &str) -> Vec<String> {
-        Dialect::Telegram.parts(markdown, LIMIT, self.mentions)
-    }
-
-    async fn post(&self, html: &str, message: &Message) -> Result<(), SendError> {
-        let mut plain = self.destination(message.origin.as_ref())?;
+    /// `plain` is the destination, and the text to send if Telegram refuses `html`.
+    async fn send(&self, html: &str, mut plain: Value) -> Result<Answer, SendError> {
         plain["link_preview_options"] = json!({ "is_disabled": true });
         let mut formatted = plain.clone();
         formatted["text"] = json!(html);
         formatted["parse_mode"] = json!("HTML");
+        if let Some(fields) = formatted.as_object_mut() {
+            fields.shift_remove("entities");
+        }
 
         let mut answer = self.call("sendMessage", &formatted).await?;
         // A group that becomes a supergroup gets a new id.
@@ -130,10 +129,50 @@ impl Service for Telegram {
         }
         // Both "can't parse entities" and ENTITY_ codes are about the markup alone.
         if answer.status == 400 && answer.body.to_lowercase().contains("entit") {
-            plain["text"] = json!(telegram_as_plain(html));
             answer = self.call("sendMessage", &plain).await?;
         }
-        answer.success().map(drop)
+        answer.success()
+    }
+}
+
+#[async_trait]
+impl Service for Telegram {
+    fn parts(&self, markdown: &str) -> Vec<String> {
+        Dialect::Telegram.parts(markdown, LIMIT, self.mentions)
+    }
+
+    async fn post(&self, html: &str, message: &Message) -> Result<(), SendError> {
+        let mut plain = self.destination(message)?;
+        plain["text"] = json!(telegram_as_plain(html));
+        self.send(html, plain).await.map(drop)
+    }
+
+    /// Telegram finds mentions, commands and links everywhere but in code.
+    fn request_parts(&self, markdown: &str) -> Vec<String> {
+        Dialect::Telegram.parts(&quotes_as_code(markdown), REQUEST_LIMIT, self.mentions)
+    }
+
+    async fn post_request(
+        &self,
+        html: &str,
+        message: &Message,
+        buttons: &[Button],
+    ) -> Result<Option<PostId>, SendError> {
+        let (mut plain, text) = (self.destination(message)?, telegram_as_plain(html));
+        let length = text.encode_utf16().count();
+        plain["entities"] = json!([{ "type": "pre", "offset": 0, "length": length }]);
+        plain["text"] = json!(text);
+        if !buttons.is_empty() {
+            let key = |it: &Button| json!({ "text": it.label(), "callback_data": it.to_string() });
+            let row = Vec::from_iter(buttons.iter().map(key));
+            plain["reply_markup"] = json!({ "inline_keyboard": [row] });
+        }
+        let answer = self.send(html, plain).await?.json();
+        let number = |path| answer["result"].pointer(path).and_then(Value::as_i64);
+        Ok(match ["/from/id", "/chat/id", "/message_id"].map(number) {
+            [Some(bot), Some(chat), Some(id)] => Some(PostId::telegram(bot, chat, id)),
+            _ => None,
+        })
     }
 
     async fn probe(&self) -> anyhow::Result<()> {

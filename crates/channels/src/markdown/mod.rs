@@ -12,6 +12,6 @@ pub use dialect::{Dialect, telegram_as_plain};
 pub use html::to_html;
 pub use layout::Limit;
 pub use mentions::{Mentions, without_mentions, without_slack_mentions};
-pub use simplify::{headings_as_bold, tables_as_code};
+pub use simplify::{headings_as_bold, quotes_as_code, tables_as_code};
 pub use split::split;
 pub use tables::with_whole_tables;

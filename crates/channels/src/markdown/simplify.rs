@@ -69,3 +69,31 @@ pub fn headings_as_bold(markdown: &str) -> String {
     }
     edit(markdown, edits)
 }
+
+/// Makes the inside of each quote a code block, so that its text is shown as it was written.
+pub fn quotes_as_code(markdown: &str) -> String {
+    let quotes = events(markdown).filter_map(|(event, range)| {
+        matches!(event, Event::Start(Tag::BlockQuote(_))).then_some(range)
+    });
+    let (mut edits, mut done) = (Vec::new(), 0);
+    for range in quotes {
+        if range.start < done {
+            continue;
+        }
+        done = range.end;
+        let quote = &markdown[range.clone()];
+        let before = markdown[..range.start].rsplit('\n').next();
+        let margin = " ".repeat(before.unwrap_or_default().len());
+        let longest = quote.split(|c| c != '~').map(str::len).max();
+        let fence = "~".repeat(longest.unwrap_or_default().max(2) + 1);
+        let mut block = format!("> {fence}\n");
+        for line in quote.lines() {
+            let marked = line.trim_start_matches(' ').strip_prefix('>');
+            let text = marked.map_or(line, |text| text.strip_prefix(' ').unwrap_or(text));
+            let _ = writeln!(block, "{margin}> {text}");
+        }
+        let _ = writeln!(block, "{margin}> {fence}");
+        edits.push((range, block));
+    }
+    edit(markdown, edits)
+}

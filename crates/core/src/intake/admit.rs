@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::placing::{Placed, Placing, Start};
 use super::rate::Rate;
 use super::seen::Seen;
-use super::{Incoming, answer, failed_item};
+use super::{Incoming, answer, failed_item, following};
 use crate::env::{Change, Env};
 use crate::facts::{Decided, Facts};
 use crate::outbox::alerts::Alert;
@@ -45,6 +45,11 @@ pub fn admit(
             run: run.to_string(),
         });
     }
+    let Some(follow) = following::of(incoming, facts, env)? else {
+        return pass(Receipt::Unwanted {
+            reason: "it is not addressed to the bot".to_owned(),
+        });
+    };
     let placed = match (
         answer::as_answer(incoming, trigger, policy, facts, env)?,
         incoming.rendered(trigger),
@@ -81,6 +86,7 @@ pub fn admit(
         .remember(run, incoming, trigger, env)
         .into_iter()
         .chain(ops)
+        .chain(follow)
         .chain(incoming.cursor.clone());
     Ok(Change::new(
         ops,

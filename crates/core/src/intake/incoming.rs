@@ -12,7 +12,7 @@ use crate::policy::{Policy, TriggerPolicy};
 use crate::run::{Audience, Ending, EventRef, Owner};
 use crate::secrets::Secrets;
 use crate::store::{Key, Op};
-use crate::submission::{Dedupe, Quote, Submission, Twin};
+use crate::submission::{Addressed, Dedupe, Quote, Submission, Twin};
 use crate::{journal, keys};
 
 pub struct Incoming {
@@ -22,6 +22,7 @@ pub struct Incoming {
     pub(super) layout: Layout,
     pub(super) dedupe: Option<Dedupe>,
     pub(super) twin: Option<Twin>,
+    pub(super) addressed: Addressed,
     pub(super) cursor: Option<Op>,
     attachments: Vec<Attachment>,
     quote: Option<Quote>,
@@ -48,6 +49,7 @@ impl Incoming {
             mut event,
             dedupe,
             twin,
+            addressed,
             quote,
             attachments,
             cursor,
@@ -63,6 +65,7 @@ impl Incoming {
             event: Arc::new(event),
             dedupe,
             twin,
+            addressed,
             attachments,
             quote,
             rendered: OnceLock::new(),

@@ -24,9 +24,23 @@ const MAX_EXPLANATIONS: i64 = 3;
 const EXPLANATIONS_LAST: Duration = Duration::from_hours(24);
 
 /// The writes, and why the reply was not taken, if it was not.
-type Taken = Change<Result<(), String>>;
+type Taken = Change<Result<(), Refusal>>;
 
-/// Gives the rejection that it stores, if the reply is not taken.
+pub(super) struct Refusal {
+    pub why: String,
+    /// For a person who could do better, and the run that it is about.
+    pub advice: Option<(RunId, Message)>,
+}
+
+impl Refusal {
+    pub fn rejection(&self, response: &Response, env: &Env) -> Rejection {
+        let (sender, id, why) = (&response.sender, &response.request, &self.why);
+        let text = format!("a reply from {sender} to request {id} was not taken: {why}");
+        Rejection::new(&text, env)
+    }
+}
+
+/// A reply by mail. Gives the rejection that it stores, if the reply is not taken.
 pub fn respond(
     trigger: &str,
     response: &Response,
@@ -34,21 +48,34 @@ pub fn respond(
     facts: &Facts,
     env: &Env,
 ) -> Decided<Change<Option<Rejection>>> {
-    let (sender, id) = (&response.sender, &response.request);
-    let Change { mut ops, value } = match HandOver::run_named_by(id) {
-        Some(run) => to_hand_over(run, response, policy, facts, env)?,
-        None => to_request(response, policy, facts, env)?,
+    let Change { mut ops, value } = take(response, policy, facts, env)?;
+    let Err(refusal) = value else {
+        return Ok(Change::new(ops, None));
     };
-    let rejection = value.err().map(|why| {
-        let text = format!("a reply from {sender} to request {id} was not taken: {why}");
-        Rejection::new(&text, env)
-    });
-    ops.extend(rejection.iter().map(|it| it.store(trigger, env)));
-    Ok(Change::new(ops, rejection))
+    let rejection = refusal.rejection(response, env);
+    if let Some((run, advice)) = refusal.advice {
+        ops.extend(explain(run, advice, response, policy, facts, env)?);
+    }
+    ops.push(rejection.store(trigger, env));
+    Ok(Change::new(ops, Some(rejection)))
+}
+
+/// What a reply does, by mail or in a chat.
+pub(super) fn take(
+    response: &Response,
+    policy: &Policy,
+    facts: &Facts,
+    env: &Env,
+) -> Decided<Taken> {
+    match HandOver::run_named_by(&response.request) {
+        Some(run) => to_hand_over(run, response, policy, facts, env),
+        None => to_request(response, policy, facts, env),
+    }
 }
 
 fn refused(why: impl ToString) -> Decided<Taken> {
-    Ok(Change::none(Err(why.to_string())))
+    let (why, advice) = (why.to_string(), None);
+    Ok(Change::none(Err(Refusal { why, advice })))
 }
 
 fn to_request(response: &Response, policy: &Policy, facts: &Facts, env: &Env) -> Decided<Taken> {
@@ -60,7 +87,7 @@ fn to_request(response: &Response, policy: &Policy, facts: &Facts, env: &Env) ->
         Ok(name) => name,
         Err(why) => return refused(why),
     };
-    let mut taken = match read(&request, response, &by, policy, facts)? {
+    let taken = match read(&request, response, &by, policy, facts)? {
         Ok(answer) => people::answer(&answer, policy, facts, env)?,
         Err(why) => Change::none(Err(AnswerError::Unfit(why))),
     };
@@ -73,9 +100,8 @@ fn to_request(response: &Response, policy: &Policy, facts: &Facts, env: &Env) ->
             "it was written before a further message came".to_owned(),
         ),
     };
-    let advice = request.how_to_reply(&why);
-    (taken.ops).extend(explain(request.run, advice, response, policy, facts, env)?);
-    Ok(Change::new(taken.ops, Err(why)))
+    let advice = Some((request.run, request.how_to_reply(&why)));
+    Ok(Change::new(taken.ops, Err(Refusal { why, advice })))
 }
 
 fn read(
@@ -132,7 +158,9 @@ fn to_hand_over(
         return refused(ReplyError::NoSuchRun(run));
     };
     let by = match people::approver_by_mail(&response.sender, run, policy, facts)? {
-        Ok(_) if response.origin.automatic => return refused("it is an automatic reply"),
+        Ok(_) if response.origin.as_ref().is_some_and(|it| it.automatic) => {
+            return refused("it is an automatic reply");
+        }
         Ok(name) => name,
         Err(why) => return refused(why),
     };
@@ -160,8 +188,8 @@ fn to_hand_over(
     let text = format!("Nothing was sent to the sender:\n\n{}", quote(&why));
     let mut advice = Message::new(Kind::Notice, "Your reply was not sent", text);
     advice.request = Some(HandOver::reference(run));
-    let ops = explain(run, advice, response, policy, facts, env)?;
-    Ok(Change::new(ops, Err(why)))
+    let advice = Some((run, advice));
+    Ok(Change::none(Err(Refusal { why, advice })))
 }
 
 fn explain(
@@ -187,10 +215,11 @@ fn explain(
     });
     // A person who was asked through a group's address is told through it too.
     let asking = asking.min_by_key(|delivery| !has(readers(delivery), &to.sender));
-    let Some(asking) = asking.filter(|_| so_far < MAX_EXPLANATIONS && !to.origin.automatic) else {
+    let origin = (to.origin.as_ref()).filter(|it| so_far < MAX_EXPLANATIONS && !it.automatic);
+    let Some((asking, origin)) = asking.zip(origin) else {
         return Ok(Vec::new());
     };
-    advice.origin = Some(Origin::Mail(to.origin.clone()));
+    advice.origin = Some(Origin::Mail(origin.clone()));
     let id = DeliveryId(format!("reply-{}", env.new_id()));
     Ok(vec![
         Op::put(key, &(so_far + 1), Some(env.now + EXPLANATIONS_LAST)),

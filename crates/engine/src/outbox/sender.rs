@@ -4,6 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use nightdesk_core::intake::chat;
 use nightdesk_core::message::{Message, SendError};
 use nightdesk_core::outbox::{alerts, retry};
 use nightdesk_core::store::{Delivery, DeliveryFilter, Op, StoreError};
@@ -88,22 +89,27 @@ impl Sender {
             });
         }
         let id = delivery.id.to_string();
+        let policy = self.reloads.latest().policy.clone();
         let outgoing = Outgoing {
             id: &id,
             created: delivery.created,
             message: &message,
             files: &files,
+            has_buttons: chat::has_buttons(&message, &delivery.channel, &policy),
         };
-        while channel
-            .send(&outgoing, delivery.parts_sent as usize)
-            .await?
-            == Sent::MoreParts
-        {
+        loop {
+            let sent = (channel.send(&outgoing, delivery.parts_sent as usize)).await?;
+            if let Sent::Posted { id, .. } = &sent {
+                let ops = chat::posted(id, delivery, &message, &self.decider.env());
+                self.persist(delivery, &ops).await;
+            }
+            if sent.is_last() {
+                return Ok(());
+            }
             let Change { ops, value } = retry::part_sent(delivery);
             self.persist(delivery, &ops).await;
             delivery.parts_sent = value;
         }
-        Ok(())
     }
 
     /// Commits `ops`, which change `claimed`. Its claim lasts until then, so this must not give up.

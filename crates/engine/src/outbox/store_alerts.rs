@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nightdesk_core::outbox::alerts::Alert;
-use nightdesk_host::channel::{Outgoing, Sent};
+use nightdesk_host::channel::Outgoing;
 use tokio::time::{sleep, timeout};
 
 use super::Sender;
@@ -45,6 +45,7 @@ async fn send(sender: &Sender, trouble: Option<&str>) {
         created: env.now,
         message: &message,
         files: &[],
+        has_buttons: false,
     };
     for channel in components
         .policy
@@ -56,9 +57,9 @@ async fn send(sender: &Sender, trouble: Option<&str>) {
         let (mut part, mut pauses) = (0, [1, 5, 15].map(Duration::from_secs).into_iter());
         loop {
             match (channel.send(&outgoing, part).await, pauses.next()) {
-                (Ok(Sent::MoreParts), _) => part += 1,
+                (Ok(sent), _) if !sent.is_last() => part += 1,
                 (Err(_), Some(pause)) => sleep(pause).await,
-                (Ok(Sent::Whole), _) | (Err(_), None) => break,
+                (Ok(_), _) | (Err(_), None) => break,
             }
         }
     }

@@ -4,7 +4,8 @@ use nightdesk_core::event::Origin;
 use nightdesk_host::forge::GITHUB_MARKER;
 use serde_json::Value;
 
-use super::{Facts, NoEvent};
+use super::NoEvent;
+use crate::facts::Facts;
 use crate::webhook::WebhookConfig;
 
 pub fn github(
@@ -31,8 +32,6 @@ pub fn github(
     let number =
         (payload["issue"]["number"].as_u64()).or(payload["pull_request"]["number"].as_u64());
     Ok(Facts {
-        id: None,
-        twin: None,
         kind: with_action(name, &payload["action"]),
         sender: login.map(|login| format!("github:{login}")),
         conversation: (repository.zip(number))
@@ -42,6 +41,7 @@ pub fn github(
             number,
             installation: payload["installation"]["id"].as_u64(),
         }),
+        ..Facts::default()
     })
 }
 

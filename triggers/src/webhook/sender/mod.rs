@@ -1,18 +1,15 @@
 //! What each kind of sender's request means: its id, its type and who is behind it.
 
-mod chat;
 mod forge;
 
-use jiff::Timestamp;
-use nightdesk_core::event::{Event, Origin};
-use nightdesk_core::submission::Twin;
+use nightdesk_core::chat::ChatReply;
 use serde_json::Value;
 
 use super::config::{Scheme, WebhookConfig};
 use super::headers::Headers;
-
-/// The type of an event whose sender names none.
-const UNTYPED: &str = "webhook";
+use crate::chat::filter::Skip;
+use crate::chat::{slack, telegram};
+use crate::facts::{Facts, owned};
 
 /// A verified request that starts no run.
 pub enum NoEvent {
@@ -20,30 +17,8 @@ pub enum NoEvent {
     Challenge(String),
     /// It is not for an agent, for this reason.
     Unwanted(String),
-}
-
-#[derive(Default)]
-pub struct Facts {
-    /// The same on every delivery of this event.
-    pub id: Option<String>,
-    pub twin: Option<Twin>,
-    pub kind: Option<String>,
-    pub sender: Option<String>,
-    pub conversation: Option<String>,
-    pub origin: Option<Origin>,
-}
-
-impl Facts {
-    pub fn into_event(self, trigger: &str, time: Timestamp, payload: Value) -> Event {
-        let id = (self.id).unwrap_or_else(|| format!("{:032x}", fastrand::u128(..)));
-        let kind = self.kind.as_deref().unwrap_or(UNTYPED);
-        Event {
-            sender: self.sender,
-            conversation: self.conversation,
-            origin: self.origin,
-            ..Event::new(id, trigger, kind, time, payload)
-        }
-    }
+    /// The same, and too common to record.
+    Ignored(String),
 }
 
 /// What the sender says about an event outside its body.
@@ -79,12 +54,22 @@ pub fn interpret(
     envelope: Envelope,
     payload: &mut Value,
 ) -> Result<Facts, NoEvent> {
+    let filter = config.filter();
+    let skipped = |skip| match skip {
+        Skip::Ordinary(reason) if filter.mentions_only => NoEvent::Ignored(reason),
+        Skip::Ordinary(reason) | Skip::TurnedAway(reason) => NoEvent::Unwanted(reason),
+    };
     let facts = match config.verify {
         Scheme::GitHub => forge::github(config, envelope.name, payload)?,
         Scheme::Gitea | Scheme::Forgejo => forge::gitea(envelope.name, payload),
         Scheme::GitLab => forge::gitlab(payload),
-        Scheme::Slack => chat::slack(config, payload)?,
-        Scheme::Telegram => chat::telegram(config, payload)?,
+        Scheme::Slack => match owned(&payload["challenge"]) {
+            Some(text) if payload["type"] == "url_verification" => {
+                return Err(NoEvent::Challenge(text));
+            }
+            _ => slack::message::read(payload, filter).map_err(skipped)?,
+        },
+        Scheme::Telegram => telegram::message::read(payload, filter, None).map_err(skipped)?,
         Scheme::Stripe | Scheme::Standard => Facts {
             id: owned(&payload["id"]).filter(|_| config.verify == Scheme::Stripe),
             kind: owned(&payload["type"]),
@@ -99,8 +84,11 @@ pub fn interpret(
     })
 }
 
-fn owned(text: &Value) -> Option<String> {
-    text.as_str()
-        .filter(|text| !text.is_empty())
-        .map(String::from)
+/// Set for a message in a chat that answers another.
+pub fn reply(config: &WebhookConfig, payload: &Value) -> Option<ChatReply> {
+    match config.verify {
+        Scheme::Slack => slack::message::reply(payload),
+        Scheme::Telegram => telegram::message::reply(payload),
+        _ => None,
+    }
 }

@@ -72,6 +72,7 @@ pub fn policy() -> Policy {
         answers_sender: false,
         reaches: Arc::new(|_| true),
         responders: Vec::new(),
+        hears_presses: false,
         subject: None,
         sends_output: false,
     };
