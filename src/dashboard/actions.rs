@@ -13,7 +13,7 @@ use super::forms::{as_typed, page_before};
 use super::render::{Page, render};
 use super::request::{Filled, Outcome, submit};
 use crate::admin::{
-    Access, Caller, FireOptions, PauseOrder, Resend, Shared, Words, conversation, outbox, people,
+    Access, Caller, FireOptions, PauseOrder, Resend, RetryOptions, Shared, Words, conversation, outbox, people,
     runs, triggers,
 };
 use crate::api_error::ApiError;
@@ -75,12 +75,14 @@ pub async fn cancel(app: Shared, id: Path<RunId>, by: Caller) -> Page {
     Ok(to_run(runs::cancel(app, id, by).await?.id))
 }
 
-pub async fn retry(app: Shared, id: Path<RunId>, by: Caller) -> Page {
-    Ok(to_run(
-        runs::retry(app, id, by, Query(Default::default()))
-            .await?
-            .id,
-    ))
+pub async fn retry(
+    app: Shared,
+    id: Path<RunId>,
+    by: Caller,
+    Form(mut options): Form<RetryOptions>,
+) -> Page {
+    options.result = options.result.as_deref().map(as_typed);
+    Ok(to_run(runs::retry(app, id, by, Query(options)).await?.id))
 }
 
 pub async fn dismiss(app: Shared, id: Path<RunId>, by: Caller, headers: HeaderMap) -> Page {

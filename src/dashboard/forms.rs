@@ -130,7 +130,7 @@ fn explained(response: Response, form: Option<&[u8]>, back: &str) -> Response {
 
 /// Whether a person may have written this field's text.
 pub fn is_typed(name: &str, text: &str) -> bool {
-    !text.is_empty() && (matches!(name, "text" | "event") || name.starts_with(ARGUMENT))
+    !text.is_empty() && (matches!(name, "text" | "event" | "result") || name.starts_with(ARGUMENT))
 }
 
 /// The page that a form was on, unless that was itself the answer to a form.

@@ -73,14 +73,12 @@ pub async fn run(app: Shared, access: Access, Path(id): Path<String>) -> Page {
         .0;
     let timeline = Timeline::of(id, detail.journal)?;
     let state = &timeline.state;
-    let request = match state.next_question() {
-        Some(open) => {
-            app.decider
-                .read(|facts, _| Request::find(&open.pending.id, facts))
-                .await?
-        }
-        None => None,
+    let open = &state.attempt.questions;
+    let find = |facts: &_| {
+        let found = open.iter().map(|it| Request::find(&it.pending.id, facts));
+        found.collect::<Result<Vec<_>, _>>()
     };
+    let requests = app.decider.read(|facts, _| find(facts)).await?;
     let is_sending = detail
         .deliveries
         .iter()
@@ -102,7 +100,8 @@ pub async fn run(app: Shared, access: Access, Path(id): Path<String>) -> Page {
         limits => Serde(state.setup.as_ref().map(|_| state.attempt.limits)),
         plan => Serde(&state.plan),
         moments => Serde(&timeline.moments),
-        request => Serde(request.map(Card::from)),
+        requests => Serde(Vec::from_iter(requests.into_iter().flatten().map(Card::from))),
+        outline => Serde(detail.steps),
         run => Serde(detail.run),
         children => Serde(detail.children),
         deliveries => Serde(detail.deliveries),

@@ -40,6 +40,7 @@ const TEMPLATES: &[(&str, &str)] = embed![
     "runs.html",
     "timeline.html",
     "triggers.html",
+    "workflow.html",
 ];
 
 static PAGES: LazyLock<Environment> = LazyLock::new(|| {

@@ -84,3 +84,74 @@ async fn an_event_that_joins_a_run_shows_in_its_timeline_and_its_conversation() 
     assert_eq!(browser.evaluate(shows_it).await, json!([true, true]));
     browser.photograph("run-joined").await;
 }
+
+const BOOKS: &str = r#"
+[triggers.books]
+type = "webhook"
+verify = "none"
+workflow = "books"
+deliver = ["ops"]
+
+[workflows.books]
+approvers = ["ops"]
+ask = ["refund"]
+steps = [
+    { name = "order", tool = "lookup", arguments = { order = "A-1042" } },
+    { name = "complain", when = "false", prompt = "Complain." },
+    { name = "read", for_each = "['Fine', 'Crash <b>one</b>']", prompt = "Read: {{ item }}" },
+    { name = "pay", for_each = "[10, 20]", tool = "refund", arguments = { order = "{{ steps.read.text }}", amount = "{{ item }}" } },
+]
+"#;
+
+#[tokio::test]
+async fn a_failed_workflow_shows_its_steps_and_items_and_can_be_finished_in_each_way() {
+    let world = World::start().await;
+    let project = world.project("");
+    project.configure(&(project.read("agent.toml") + BOOKS));
+    let shop = Shop::serve(project, world).await;
+    let browser = shop.browser().await;
+    let failed_run = async |subject| {
+        let run = shop.ticket("books", subject).await;
+        shop.daemon.ended(&run, "failed").await;
+        shop.visit(&browser, &format!("/runs/{run}")).await;
+        run
+    };
+    let states = "[...document.querySelectorAll('#steps .badge')].map(it => it.textContent).join()";
+    let waits_for_two = "document.querySelectorAll('form.asks').length == 2";
+
+    let run = failed_run("Supplied").await;
+    let expected = "done,left out,failed,done,failed,pending";
+    assert_eq!(browser.evaluate(states).await, expected);
+    let steps = "document.querySelector('#steps').innerText";
+    let steps = browser.evaluate(steps).await.to_string();
+    assert!(steps.contains("Read: Crash <b>one</b>"), "{steps}");
+    assert!(steps.contains("The image could not be read"), "{steps}");
+    browser.photograph("run-workflow-failed").await;
+    browser.fill("result", "Read by hand").await;
+    browser.click("Use this result").await;
+    browser.until(waits_for_two).await;
+    browser.photograph("run-workflow-asks").await;
+    for left in [1, 0] {
+        browser.click("Approve").await;
+        let cards = format!("document.querySelectorAll('form.asks').length == {left}");
+        browser.until(&cards).await;
+    }
+    shop.daemon.ended(&run, "done").await;
+    let refunds = shop.refunds();
+    assert_eq!(refunds.len(), 2);
+    assert!(refunds[0].to_string().contains("Read by hand"));
+
+    failed_run("Skipped").await;
+    browser.click("Skip what failed").await;
+    browser.until(waits_for_two).await;
+    let expected = "done,left out,skipped,done,skipped,waiting,waiting,waiting";
+    assert_eq!(browser.evaluate(states).await, expected);
+
+    failed_run("From the start").await;
+    let look_ups = || shop.world.tools.received().len();
+    let before = look_ups();
+    shop.world.mend();
+    browser.click("Go on from there").await;
+    browser.until(waits_for_two).await;
+    assert_eq!(look_ups(), before + 1);
+}
