@@ -13,8 +13,8 @@ use super::forms::{as_typed, page_before};
 use super::render::{Page, render};
 use super::request::{Filled, Outcome, submit};
 use crate::admin::{
-    Access, Caller, FireOptions, PauseOrder, Resend, RetryOptions, Shared, Words, conversation, outbox, people,
-    runs, triggers,
+    Access, Caller, FireOptions, PauseOrder, Resend, RetryOptions, Shared, Words, conversation,
+    outbox, people, runs, triggers,
 };
 use crate::api_error::ApiError;
 

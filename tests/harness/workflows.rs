@@ -3,8 +3,8 @@
 use axum::http::StatusCode;
 use serde_json::json;
 
-use super::{Rig, assert_has, assert_has_all, example, text};
-use crate::support::model::{Answer, FakeModel, Protocol, Seen};
+use super::{Rig, assert_has, assert_has_all, text};
+use crate::support::model::{Answer, Seen};
 use crate::support::{Daemon, Server, records};
 
 fn shout(seen: &Seen) -> Answer {
