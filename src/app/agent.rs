@@ -107,6 +107,11 @@ impl Agent {
                 .map(|(_, tools)| tools.clone()),
         );
 
+        let reads_code = ["read_file", "shell"].iter().any(|it| gate.grants(it));
+        if reads_code && config.steps.is_empty() {
+            toolsets.push(Arc::new(files::Guidance));
+        }
+
         let instructions = config
             .instructions
             .as_ref()

@@ -287,3 +287,15 @@ async fn an_issue_cannot_have_the_bot_do_more_than_set_its_own_labels() {
             .all(|request| !request.uri.path().ends_with("/labels"))
     );
 }
+
+#[tokio::test]
+async fn the_coding_starter_goes_by_dollars_if_its_model_has_a_price() {
+    for (model, by_dollars) in [("gpt-6.1-terra", true), ("not-in-the-catalogue", false)] {
+        let project = empty().env("OPENAI_API_KEY", API_KEY);
+        let init = ["init", "--use", "coding", "--model", model];
+        project.json(&init).await;
+        assert_eq!(project.json(&["check"]).await["valid"], true);
+        let has_dollars = project.read("agent.toml").contains("\nusd = 5.0");
+        assert_eq!(has_dollars, by_dollars, "{model}");
+    }
+}

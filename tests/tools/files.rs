@@ -204,3 +204,78 @@ async fn a_long_listing_shows_the_top_and_says_that_there_is_more() {
     assert!(listing.text.starts_with("a/\nz (0 bytes)\n"));
     assert_has(&format!("{:?}", listing.extent), "there is more");
 }
+
+#[tokio::test]
+async fn lines_can_be_numbered_from_any_offset() {
+    let kit = kit();
+    put(kit.inside("a.py"), "one\n\nthree\nfour");
+    let numbered = json!({"path": "a.py", "offset": 2, "line_numbers": true});
+    assert_eq!(
+        kit.text("read_file", numbered).await,
+        "2\t\n3\tthree\n4\tfour"
+    );
+}
+
+#[tokio::test]
+async fn an_edit_can_replace_all_and_a_miss_shows_the_nearest_passage() {
+    let kit = kit();
+    let code = "import os\n\ndef total(items):\n\treturn sum(items)\n\ndef mean(items):\n\treturn total(items) / len(items)\n";
+    let file = put(kit.inside("a.py"), code);
+    let old = "def mean(items):\n    return total(items) / size(items)";
+    let miss = json!({"path": "a.py", "old": old, "new": ""});
+    assert_has(
+        &kit.failure("edit_file", miss).await,
+        "line 6:\ndef mean(items):\n\treturn total(items) / len(items)",
+    );
+    let all = json!({"path": "a.py", "old": "items", "new": "$0s", "replace_all": true});
+    kit.text("edit_file", all).await;
+    let edited = fs::read_to_string(file).unwrap();
+    assert_eq!(edited, code.replace("items", "$0s"));
+}
+
+#[tokio::test]
+async fn a_search_takes_a_glob_and_shows_each_line_around_a_match_once() {
+    let kit = kit();
+    put(kit.inside("src/deep/a.py"), "1\n2\nhit\n4\nhit\n6\n7\n");
+    put(kit.inside("src/b.rs"), "hit");
+    for (path, glob) in [
+        ("", "*.py"),
+        ("", "src/**/*.{py,pyi}"),
+        ("src", "deep/*.py"),
+        ("src", "!*.rs"),
+    ] {
+        let search = json!({"pattern": "hit", "path": path, "glob": glob, "context": 1});
+        assert_eq!(
+            kit.text("search", search)
+                .await
+                .replace("src/deep/a.py", ""),
+            "-2-2\n:3:hit\n-4-4\n:5:hit\n-6-6\n",
+            "{glob}"
+        );
+    }
+    let broken = json!({"pattern": "hit", "glob": "*.{py"});
+    assert_has(&kit.failure("search", broken).await, "Bad `glob`");
+}
+
+#[tokio::test]
+async fn what_gitignore_names_is_left_out_unless_a_call_names_it_or_a_workflow_asks() {
+    let mut kit = kit();
+    put(kit.inside(".gitignore"), "\u{feff}*.log\r\n/dist/\r\n");
+    put(kit.inside("src/.gitignore"), "!kept.log\n");
+    for name in ["run.log", "dist/a.log", "src/kept.log", "src/dist/b.js"] {
+        put(kit.inside(name), "needle");
+    }
+    assert_eq!(
+        kit.text("search", json!({"pattern": "needle"})).await,
+        "src/kept.log:1:needle\nsrc/dist/b.js:1:needle\n\
+         [These were not searched, as `path` does not name them: dist, run.log]"
+    );
+    let listing = kit.text("list_files", json!({})).await;
+    assert!(listing.ends_with("[These are left out, as .gitignore names them: run.log]"));
+    assert!(!listing.contains("dist/a.log"), "{listing}");
+    let named = json!({"pattern": "needle", "path": "dist"});
+    assert_eq!(kit.text("search", named).await, "dist/a.log:1:needle\n");
+    kit.run.reader = nightdesk_core::tool::Reader::Workflow;
+    let all = kit.text("search", json!({"pattern": "needle"})).await;
+    assert_eq!(all.lines().count(), 4, "{all}");
+}

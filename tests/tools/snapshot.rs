@@ -228,3 +228,17 @@ fn a_large_workspace_is_not_packed_and_a_cut_archive_changes_nothing() {
     }
     assert_eq!(state(&root), original);
 }
+
+#[test]
+fn a_diff_leaves_out_what_gitignore_names() {
+    let place = place();
+    put(place.root.join(".gitignore"), "build/\n");
+    snapshot::take(&place.workspace, &place.saved).unwrap();
+    put(place.root.join("build/deep/out.o"), "built");
+    put(place.root.join("main.c"), "written");
+    let diff = snapshot::diff(&place.workspace, &place.saved).unwrap();
+    assert!(
+        diff.contains("+written") && !diff.contains("built"),
+        "{diff}"
+    );
+}

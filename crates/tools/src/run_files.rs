@@ -45,6 +45,7 @@ impl Files for RunFiles {
                 path,
                 offset,
                 limit: None,
+                line_numbers: None,
             })
             .read(workspace, reader)
             .await

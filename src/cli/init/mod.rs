@@ -50,7 +50,8 @@ pub async fn run(cli: &Invocation, options: InitOptions) -> Result<()> {
         given => given.unwrap_or(Use::Webhook),
     };
     let (starter, choice) = (purpose.starter(), choose(cli, options, may_ask).await?);
-    let config = format!("{HEAD}\n\n{}\n{}", choice.table()?, starter.tables);
+    let (table, limits) = (choice.table()?, purpose.spending_limits(choice.has_price()));
+    let config = format!("{HEAD}\n\n{table}\n{}{limits}", starter.tables);
     File::create_new(&cli.file)
         .and_then(|mut file| file.write_all(config.as_bytes()))
         .with_context(|| format!("cannot write {name}"))?;

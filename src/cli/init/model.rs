@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use nightdesk_host::http;
-use nightdesk_models::Provider;
-use serde_json::Value;
+use nightdesk_models::{ModelConfig, Provider};
+use serde_json::{Value, json};
 use strum::VariantArray;
 
 use crate::api_error::ApiError;
@@ -110,6 +110,12 @@ impl Choice {
             table.extend(value.map(|value| format!("{key} = {}\n", toml::Value::from(value))));
         }
         Ok(table)
+    }
+
+    pub fn has_price(&self) -> bool {
+        let provider = self.provider.map(|provider| provider.to_string());
+        let table = json!({ "provider": provider, "base_url": self.base_url, "model": self.model });
+        serde_json::from_value(table).is_ok_and(|model: ModelConfig| !model.lacks_price())
     }
 
     fn address(&self) -> Option<&str> {

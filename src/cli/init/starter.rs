@@ -14,6 +14,8 @@ pub enum Use {
     Github,
     /// Report on this machine's disks and units each night
     Maintenance,
+    /// Mend a project's failing tests each night
+    Coding,
 }
 
 pub struct Starter {
@@ -29,6 +31,20 @@ pub struct Starter {
 }
 
 impl Use {
+    /// Further lines for the starter's last table.
+    pub fn spending_limits(self, has_price: bool) -> &'static str {
+        match (self, has_price) {
+            (Self::Coding, true) => {
+                "# Each turn sends the whole conversation again, mostly from the provider's cache, so go by dollars.\n\
+                 usd = 5.0\nusd_per_day = 20.0\ntokens = 30_000_000\ntokens_per_day = 200_000_000\n"
+            }
+            (Self::Coding, false) => {
+                "# Give the model a `price`, and you can go by dollars instead, with `usd`.\ntokens = 5_000_000\n"
+            }
+            _ => "",
+        }
+    }
+
     pub fn starter(self) -> Starter {
         match self {
             Self::Webhook => Starter {
@@ -64,6 +80,13 @@ impl Use {
                 to_fill: &[],
                 chores: &[],
                 command: "run nightly",
+            },
+            Self::Coding => Starter {
+                tables: include_str!("coding.toml"),
+                made_up: &[],
+                to_fill: &[],
+                chores: &["Clone your project into project/, and put its test command in `check`."],
+                command: "run mend",
             },
         }
     }

@@ -1,5 +1,7 @@
 //! How much a run may use.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +60,33 @@ impl Limits {
         }
     }
 
+    /// For the model's instructions.
+    pub fn describe(&self) -> String {
+        let Self { steps, time, .. } = self;
+        let spend = (self.usd).map_or(format!("{} tokens", self.tokens), |usd| usd.to_string());
+        format!("Your limits are {steps} turns, {time} of work and {spend}.")
+    }
+
+    /// What the model is told once a fifth of a limit is left, or tokens for only a few more turns.
+    pub(super) fn warning(&self, left: &Left, prompt_tokens: u64) -> Option<String> {
+        let Allowance { tokens, usd } = left.allowance;
+        let short_usd = usd.zip(self.usd).filter(|(left, all)| left.0 <= all.0 / 5);
+        let rest = if left.steps <= self.steps / 5 {
+            format!("{} of your {} turns", left.steps, self.steps)
+        } else if left.time <= self.time.0 / 5 {
+            format!("{} seconds of working time", left.time.as_secs())
+        } else if let Some((left, all)) = short_usd {
+            format!("{left} of your {all}")
+        } else if tokens <= (self.tokens / 5).max(prompt_tokens.saturating_mul(3)) {
+            format!("{tokens} tokens, and each turn takes {prompt_tokens} or more")
+        } else {
+            return None;
+        };
+        Some(format!(
+            "You are near a limit. You have only this left: {rest}. Finish what matters most, and then answer."
+        ))
+    }
+
     /// What a model call may plan with: what the run has `left`, and no more than a quarter of a day's budget.
     pub fn room(&self, left: Allowance) -> Allowance {
         let of_day = self.usd_per_day.map(|usd| Usd(usd.0 / 4));
@@ -75,6 +104,13 @@ impl Limits {
         }
         self
     }
+}
+
+/// What an attempt has not used of its [`Limits`].
+pub(super) struct Left {
+    pub steps: u32,
+    pub time: Duration,
+    pub allowance: Allowance,
 }
 
 /// What is left to spend, or the part of it that a sub-agent is given.

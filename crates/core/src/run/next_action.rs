@@ -4,13 +4,14 @@ use jiff::Timestamp;
 
 use super::answer::{self, Accepted};
 use super::context::Shortening;
+use super::limits::Left;
 use super::repeats::Repetition;
 use super::state::Answered;
 use super::{
     Action, Cause, Compaction, Ending, Note, Nudge, Purpose, Question, Record, Setup, State,
     Subject, Voice,
 };
-use crate::model::Stop;
+use crate::model::{Message, Stop};
 use crate::text::excerpt;
 
 /// How often a model may try again after a blank, cut-off or ill-formed turn.
@@ -166,6 +167,9 @@ fn go_on(state: &State, now: Timestamp) -> Action {
             };
         }
     }
+    if let Some(text) = limit_warning(state) {
+        return nudge(Nudge::NearLimit, text);
+    }
     let purpose = match attempt.steps < attempt.limits.steps {
         true => Purpose::Turn,
         false if attempt.is_winding_up => Purpose::LastWords,
@@ -196,6 +200,22 @@ fn go_on(state: &State, now: Timestamp) -> Action {
         Shortening::Summarise(end) => Action::Ask(Purpose::Summary(end)),
         Shortening::NotNeeded | Shortening::Impossible => Action::Ask(purpose),
     }
+}
+
+/// Once in an attempt, and only after calls, so that it never displaces what a person has said.
+fn limit_warning(state: &State) -> Option<String> {
+    let (attempt, messages) = (&state.attempt, state.conversation.messages());
+    let is_due = state.setup.as_ref()?.knows_limits
+        && !attempt.is_warned_of_limit
+        && attempt.steps < attempt.limits.steps
+        && matches!(messages.last(), Some(Message::Results(_)));
+    let left = Left {
+        steps: attempt.limits.steps.saturating_sub(attempt.steps),
+        time: state.time_left(),
+        allowance: state.allowance(),
+    };
+    let prompt_tokens = state.conversation.tokens(messages.len());
+    (attempt.limits.warning(&left, prompt_tokens)).filter(|_| is_due)
 }
 
 fn nudge(kind: Nudge, text: String) -> Action {

@@ -185,6 +185,9 @@ pub struct Setup {
     /// It has no `finish`, and says within its answer that there is nothing to do.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub skips_by_answer: bool,
+    /// Its instructions name its limits, and promise a warning before one is reached.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub knows_limits: bool,
 }
 
 /// Something that the config names, and that this run did not do or send.
@@ -269,6 +272,7 @@ pub enum Nudge {
     Repeats,
     /// The answer was blank, cut off or of the wrong shape.
     BadAnswer,
+    NearLimit,
     LastWords,
 }
 

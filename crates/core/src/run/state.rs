@@ -115,6 +115,7 @@ pub struct Attempt {
     pub(super) answer: Option<Answered>,
     pub(super) repeats: Repeats,
     pub(super) is_warned: bool,
+    pub(super) is_warned_of_limit: bool,
     pub(super) is_winding_up: bool,
     pub(super) bad_answers: u32,
     pub(super) broken_turns: u32,

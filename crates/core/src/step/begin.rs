@@ -128,6 +128,18 @@ fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<(Setup, Vec<Op>),
     if is_bare {
         tools.clear();
     }
+    // Without tools there is one turn, and nothing to plan.
+    let knows_limits = agent.steps.is_empty() && !skip::has_no_tools(&tools);
+    if knows_limits {
+        add_paragraph(&mut instructions, &limits.describe());
+    }
+    if !agent.check.is_empty() {
+        let check = format!(
+            "Your answer counts only if this command then succeeds in your workspace: {:?}",
+            agent.check
+        );
+        add_paragraph(&mut instructions, &check);
+    }
     if let Some(schema) = &output {
         let _ = write!(
             instructions,
@@ -185,6 +197,7 @@ fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<(Setup, Vec<Op>),
         tools,
         opening,
         skips_by_answer,
+        knows_limits,
         limits,
         window,
         output,

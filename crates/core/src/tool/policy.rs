@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
 use crate::model::ToolSpec;
@@ -85,17 +86,28 @@ pub fn spec_for<T: JsonSchema>(name: &str, description: &str) -> ToolSpec {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
+        settings
+            .transforms
+            .push(Box::new(RecursiveTransform(close)));
     });
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
     schema.remove("title");
     schema.remove("description");
     if schema.get("properties").is_none() {
         schema.insert("properties".to_owned(), serde_json::json!({}));
+        close(&mut schema);
     }
     ToolSpec {
         name: name.to_owned(),
         description: description.to_owned(),
         parameters: schema.to_value(),
+    }
+}
+
+/// An argument that was ignored would let the model believe that it took effect.
+fn close(schema: &mut Schema) {
+    if schema.get("properties").is_some() && schema.get("additionalProperties").is_none() {
+        schema.insert("additionalProperties".to_owned(), false.into());
     }
 }
 

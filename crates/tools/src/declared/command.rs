@@ -153,8 +153,16 @@ impl Program {
 impl Action for Program {
     async fn perform(&self, request: Request<'_>) -> Result<Output, CallError> {
         let mut command = process::command(&self.line(&request)?, &self.dir);
+        let workspace = &request.call.run.workspace;
+        let folder = (workspace.link_own_files()).and_then(|_| workspace.path());
+        let folder = folder.map_err(|error| {
+            CallError::NotTried(format!(
+                "Nothing was done, as the workspace is unusable: {error}."
+            ))
+        })?;
         command
             .envs(self.env.iter().cloned())
+            .env("NIGHTDESK_WORKSPACE", folder)
             .env("NIGHTDESK_IDEMPOTENCY_KEY", request.call.idempotency_key);
         let finished = match process::run(command, request.json().as_bytes(), self.limits).await {
             Ok(finished) => finished,

@@ -1,8 +1,10 @@
 //! `list_files` and `search`.
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
+use ignore::overrides::{Override, OverrideBuilder};
 use nightdesk_core::text::excerpt;
 use nightdesk_core::tool::{Extent, Output, Reader, SideEffect, ToolError};
 use nightdesk_host::workspace::Workspace;
@@ -31,7 +33,7 @@ impl Action for ListFiles {
 
     async fn perform(self, workspace: Workspace, reader: Reader) -> Result<Output, ToolError> {
         blocking(move || {
-            let (mut walk, mut report) = (walk(workspace, self.path)?, Report::new(reader));
+            let (mut walk, mut report) = (walk(workspace, self.path, reader)?, Report::new(reader));
             while let Some((path, metadata)) = walk.next().filter(|_| !report.is_full) {
                 report.add(&match metadata.file_type() {
                     kind if kind.is_dir() => format!("{}/", path.display()),
@@ -39,6 +41,7 @@ impl Action for ListFiles {
                     _ => format!("{} ({} bytes)", path.display(), metadata.len()),
                 });
             }
+            report.note("These are left out, as .gitignore names them", &walk.hidden);
             Ok(report.finish(walk, "There are no files."))
         })
         .await
@@ -51,6 +54,11 @@ pub struct Search {
     pattern: String,
     /// A file or folder; by default the whole workspace.
     path: Option<String>,
+    /// Only files that match, such as "*.py" or "src/**/*.{ts,tsx}". With a leading "!", all others.
+    glob: Option<String>,
+    /// How many lines to show before and after each match.
+    #[schemars(range(max = 20))]
+    context: Option<usize>,
 }
 
 #[async_trait]
@@ -66,10 +74,17 @@ impl Action for Search {
                 "{error}\nEscape special characters with a backslash."
             ))
         })?;
+        let mut glob = OverrideBuilder::new(".");
+        let glob = glob.add(self.glob.as_deref().unwrap_or_default());
+        let glob = (glob.and_then(|glob| glob.build()))
+            .map_err(|error| ToolError::failed(format!("Bad `glob`: {error}.")))?;
         let start = move || {
             Ok(Searching {
                 pattern,
-                walk: walk(workspace, self.path)?,
+                glob,
+                context: self.context.unwrap_or(0),
+                start: PathBuf::from(self.path.as_deref().unwrap_or_default()),
+                walk: walk(workspace, self.path, reader)?,
                 report: Report::new(reader),
                 without_text: Vec::new(),
             })
@@ -97,23 +112,34 @@ impl Action for Search {
 
 struct Searching {
     pattern: Regex,
+    glob: Override,
+    context: usize,
+    /// A glob can be meant from here, or from the top of the workspace.
+    start: PathBuf,
     walk: Walk,
     report: Report,
-    without_text: Vec<String>,
+    without_text: Vec<PathBuf>,
+}
+
+/// Its `number` is the one that `read_file` takes as its offset.
+struct Line<'a> {
+    number: usize,
+    byte: usize,
+    text: &'a str,
 }
 
 impl Searching {
     /// Goes on until it meets a file that another process has to turn into text.
     fn until_a_document(&mut self) -> Option<(PathBuf, Source)> {
         while let Some((path, metadata)) = self.walk.next().filter(|_| !self.report.is_full) {
-            if !metadata.is_file() {
+            if !metadata.is_file() || !self.is_wanted(&path) {
                 continue;
             }
             let source = content_types::open(&self.walk.workspace, &path);
             match source.map(|source| (Kind::of(&source), source)) {
                 Ok((Kind::Text, source)) => self.look_in(&path, &plain_text(&source)),
                 Ok((Kind::Document(_), source)) => return Some((path, source)),
-                Ok(_) => self.without_text.push(path.display().to_string()),
+                Ok(_) => self.without_text.push(path),
                 Err(error) => self.report.miss(&path, &error.to_string()),
             }
         }
@@ -124,64 +150,87 @@ impl Searching {
         match reading {
             Ok(Reading::Text(text)) => self.look_in(path, &text),
             Ok(_) => self.report.miss(path, "it has no text, and may be a scan"),
-            Err(Unreadable::Unsupported(_)) => self.without_text.push(path.display().to_string()),
+            Err(Unreadable::Unsupported(_)) => self.without_text.push(path.to_owned()),
             Err(why) => self.report.miss(path, &why.to_string()),
         }
     }
 
-    /// Line numbers are those that `read_file` takes as its offset.
+    fn is_wanted(&self, path: &Path) -> bool {
+        let paths = [path, path.strip_prefix(&self.start).unwrap_or(path)];
+        let mut fits = paths
+            .iter()
+            .map(|it| !self.glob.matched(it, false).is_ignore());
+        match self.glob.num_whitelists() {
+            0 => fits.all(|fits| fits),
+            _ => fits.any(|fits| fits),
+        }
+    }
+
     fn look_in(&mut self, path: &Path, text: &Text) {
         if let Extent::Partial(missing) = text.extent() {
             self.report.miss(path, &missing);
         }
-        let (page, mut number, mut byte) = (self.report.page, 1, 0);
-        let around = match self.report.reader {
-            Reader::Model { .. } => AROUND_MATCH.min(page / 4),
-            Reader::Workflow => text.body.len(),
-        };
+        let (mut number, mut byte) = (1, 0);
+        let (mut before, mut after) = (VecDeque::new(), 0);
         for whole in text.body.split_inclusive('\n') {
-            let line = whole.trim_end_matches(['\r', '\n']);
-            if let Some(start) = self.pattern.find(line).map(|found| found.start()) {
-                let from = line.floor_char_boundary(start.saturating_sub(around));
-                let to = line.ceil_char_boundary(start + around);
-                let before = &line[..line.ceil_char_boundary(start + 1)];
-                let number = number + pieces(before, page).skip(1).count();
-                let [head, tail] =
-                    [from > 0, to < line.len()].map(|cut| if cut { "…" } else { "" });
-                let shown = &line[from..to];
-                let place = text
-                    .place_at(byte)
-                    .filter(|_| self.report.reader != Reader::Workflow);
-                let place = place.map_or(String::new(), |place| format!(" [{place}]"));
-                self.report.add(&format!(
-                    "{}:{number}:{head}{shown}{tail}{place}",
-                    path.display()
-                ));
-                if self.report.is_full {
-                    return;
+            let line = Line {
+                number,
+                byte,
+                text: whole.trim_end_matches(['\r', '\n']),
+            };
+            if let Some(found) = self.pattern.find(line.text) {
+                for earlier in before.drain(..) {
+                    self.show(path, text, &earlier, None);
                 }
+                self.show(path, text, &line, Some(found.start()));
+                after = self.context;
+            } else if after > 0 {
+                self.show(path, text, &line, None);
+                after -= 1;
+            } else {
+                before.push_back(line);
+                before.drain(..before.len().saturating_sub(self.context));
             }
-            number += pieces(whole, page).count();
+            if self.report.is_full {
+                return;
+            }
+            number += pieces(whole, self.report.page).count();
             byte += whole.len();
         }
     }
 
+    /// As in grep, a line that only stands near a match has dashes for colons.
+    fn show(&mut self, path: &Path, text: &Text, line: &Line, found_at: Option<usize>) {
+        let (page, start, whole) = (self.report.page, found_at.unwrap_or(0), line.text);
+        let (around, place) = match self.report.reader {
+            Reader::Model { .. } => (AROUND_MATCH.min(page / 4), text.place_at(line.byte)),
+            Reader::Workflow => (whole.len(), None),
+        };
+        let from = whole.floor_char_boundary(start.saturating_sub(around));
+        let to = whole.ceil_char_boundary(start + around);
+        let before = &whole[..whole.ceil_char_boundary(start + 1)];
+        let number = line.number + pieces(before, page).skip(1).count();
+        let [head, tail] = [from > 0, to < whole.len()].map(|cut| if cut { "…" } else { "" });
+        let place = place.map_or(String::new(), |place| format!(" [{place}]"));
+        let (mark, shown) = (found_at.map_or('-', |_| ':'), &whole[from..to]);
+        self.report.add(&format!(
+            "{}{mark}{number}{mark}{head}{shown}{tail}{place}",
+            path.display()
+        ));
+    }
+
     fn finish(mut self) -> Output {
-        let unopened = self
-            .walk
-            .unopened
-            .iter()
-            .map(|path| path.display().to_string());
-        let passed = [
-            ("they are not text", self.without_text),
-            ("`path` does not name them", unopened.collect()),
-        ];
-        for (why, names) in passed.into_iter().filter(|(_, names)| !names.is_empty()) {
-            let names = excerpt(&names.join(", "), 300);
-            self.report
-                .notes
-                .push(format!("[These were not searched, as {why}: {names}]"));
-        }
+        let hidden = self.walk.hidden.iter().filter(|path| self.is_wanted(path));
+        let unnamed = Vec::from_iter(self.walk.unopened.iter().chain(hidden).cloned());
+        let report = &mut self.report;
+        report.note(
+            "These were not searched, as they are not text",
+            &self.without_text,
+        );
+        report.note(
+            "These were not searched, as `path` does not name them",
+            &unnamed,
+        );
         let is_all = self.report.notes.is_empty() && self.report.missed.is_empty();
         let nothing = match is_all {
             true => "Nothing matches.",
@@ -191,9 +240,9 @@ impl Searching {
     }
 }
 
-fn walk(workspace: Workspace, path: Option<String>) -> Result<Walk, ToolError> {
+fn walk(workspace: Workspace, path: Option<String>, reader: Reader) -> Result<Walk, ToolError> {
     let path = path.unwrap_or_default();
-    Walk::below(workspace, Path::new(&path)).map_err(|error| file_error(&path, &error))
+    Walk::below(workspace, Path::new(&path), reader).map_err(|error| file_error(&path, &error))
 }
 
 /// One page of lines, and what they leave out.
@@ -226,6 +275,14 @@ impl Report {
         self.is_full |= self.text.len() + line.len() >= self.page.min(Self::MAX_BYTES);
         if !self.is_full {
             self.text.extend([line, "\n"]);
+        }
+    }
+
+    fn note(&mut self, why: &str, paths: &[PathBuf]) {
+        let names = Vec::from_iter(paths.iter().map(|path| path.to_string_lossy())).join(", ");
+        if !names.is_empty() {
+            self.notes
+                .push(format!("[{why}: {}]", excerpt(&names, 300)));
         }
     }
 

@@ -3,6 +3,9 @@
 pub(crate) mod content_types;
 pub(super) mod diff;
 mod find;
+mod guidance;
+pub(super) mod ignored;
+mod nearest;
 mod read;
 mod walk;
 pub(super) mod write;
@@ -23,6 +26,7 @@ use nightdesk_host::workspace::Workspace;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+pub use guidance::Guidance;
 pub use read::ReadFile;
 
 /// The largest file that these tools open.

@@ -22,6 +22,8 @@ pub struct ReadFile {
     pub offset: Option<usize>,
     /// How many lines to give.
     pub limit: Option<usize>,
+    /// Start each line with its number and a tab, which are not in the file.
+    pub line_numbers: Option<bool>,
 }
 
 #[async_trait]
@@ -125,11 +127,22 @@ impl ReadFile {
         {
             page = format!("[In {}:]\n", excerpt(place, 50));
         }
+        let before = lines().take(first - 1);
+        let mut ends = before.filter(|line| line.ends_with('\n')).count();
         for line in lines().skip(first - 1).take(limit) {
-            if page.len() + line.len() > most && next > first {
+            // The pieces of a very long line share its number.
+            let is_numbered =
+                self.line_numbers == Some(true) && (next == first || page.ends_with('\n'));
+            let number = if is_numbered {
+                format!("{}\t", ends + 1)
+            } else {
+                String::new()
+            };
+            if page.len() + number.len() + line.len() > most && next > first {
                 break;
             }
-            page += line;
+            page.extend([&number, line]);
+            ends += usize::from(line.ends_with('\n'));
             next += 1;
         }
         if next <= total && is_for_model {

@@ -6,7 +6,10 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use cap_std::fs::Metadata;
+use nightdesk_core::tool::Reader;
 use nightdesk_host::workspace::{Workspace, entries};
+
+use super::ignored::Ignored;
 
 /// Folders that are entered only when a call names them.
 const SKIPPED_FOLDERS: [&str; 6] = [
@@ -24,22 +27,32 @@ pub struct Walk {
     pub workspace: Workspace,
     pending: VecDeque<(PathBuf, Metadata)>,
     began: Instant,
+    ignored: Option<Ignored>,
     /// The folders that it has skipped.
     pub unopened: Vec<PathBuf>,
+    /// The files that it has left out because of a `.gitignore`.
+    pub hidden: Vec<PathBuf>,
     /// Why it could not enter a folder, for each.
     pub unreadable: Vec<String>,
 }
 
 impl Walk {
-    pub fn below(workspace: Workspace, path: &Path) -> io::Result<Self> {
+    pub fn below(workspace: Workspace, path: &Path, reader: Reader) -> io::Result<Self> {
         let parts = workspace.relative(path).components();
         let path: PathBuf = parts.filter(|part| *part != Component::CurDir).collect();
-        let pending = match metadata(&workspace, &path)? {
-            metadata if metadata.is_dir() => children(&workspace, &path)?,
-            metadata => vec![(path, metadata)],
+        let (start, mut ignored) = (metadata(&workspace, &path)?, Ignored::of(&workspace));
+        // What a call names is wanted, and a workflow could not ask for what was left out.
+        let takes_all = reader == Reader::Workflow
+            || path.starts_with(Workspace::OWN)
+            || ignored.covers(&path, start.is_dir());
+        let pending = match start.is_dir() {
+            true => children(&workspace, &path)?,
+            false => vec![(path, start)],
         };
         Ok(Self {
             workspace,
+            ignored: Some(ignored).filter(|_| !takes_all),
+            hidden: Vec::new(),
             pending: pending.into(),
             began: Instant::now(),
             unopened: Vec::new(),
@@ -57,11 +70,20 @@ impl Iterator for Walk {
     type Item = (PathBuf, Metadata);
 
     fn next(&mut self) -> Option<Self::Item> {
-        if self.is_late() {
-            return None;
-        }
-        let (path, metadata) = self.pending.pop_front()?;
-        if metadata.is_dir() && SKIPPED_FOLDERS.iter().any(|name| path.ends_with(name)) {
+        let (path, metadata, is_ignored) = loop {
+            if self.is_late() {
+                return None;
+            }
+            let (path, metadata) = self.pending.pop_front()?;
+            let is_ignored =
+                (self.ignored.as_mut()).is_some_and(|it| it.names(&path, metadata.is_dir()));
+            if metadata.is_dir() || !is_ignored {
+                break (path, metadata, is_ignored);
+            }
+            self.hidden.push(path);
+        };
+        let is_skipped = is_ignored || SKIPPED_FOLDERS.iter().any(|name| path.ends_with(name));
+        if metadata.is_dir() && is_skipped {
             self.unopened.push(path.clone());
         } else if metadata.is_dir() {
             match children(&self.workspace, &path) {

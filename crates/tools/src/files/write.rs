@@ -4,16 +4,19 @@ use std::io::ErrorKind;
 use std::sync::{Mutex, PoisonError};
 
 use async_trait::async_trait;
+use nightdesk_core::text::cut_middle;
 use nightdesk_core::tool::{Output, Reader, SideEffect, ToolError};
 use nightdesk_host::workspace::Workspace;
-use regex::bytes::Regex;
+use regex::bytes::{NoExpand, Regex};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::diff::{self, MAX_DIFFED_FILE};
+use super::nearest::{Passage, nearest};
 use super::{Action, MAX_FILE, blocking, file_error};
 
+const MAX_PASSAGE: usize = 4_000;
 /// Runs that share a workspace must not undo each other's edits.
 static EDITING: Mutex<()> = Mutex::new(());
 
@@ -48,17 +51,18 @@ impl Action for WriteFile {
 pub struct EditFile {
     /// Relative to the workspace.
     path: String,
-    /// The exact text to replace. It must occur once.
+    /// The exact text to replace. It must occur once, unless replace_all is set.
     old: String,
     /// What to put in its place.
     new: String,
+    /// Replace it wherever it occurs.
+    replace_all: Option<bool>,
 }
 
 #[async_trait]
 impl Action for EditFile {
     const NAME: &str = "edit_file";
-    const DESCRIPTION: &str =
-        "Replace one passage of a file in the workspace. Read the file first.";
+    const DESCRIPTION: &str = "Replace a passage of a file in the workspace. Read the file first.";
     const EFFECT: SideEffect = SideEffect::Once;
 
     async fn perform(self, workspace: Workspace, _: Reader) -> Result<Output, ToolError> {
@@ -82,31 +86,39 @@ impl EditFile {
         let unix = |text: &str| text.replace("\r\n", "\n");
         let pattern = Regex::new(&regex::escape(&unix(&self.old)).replace('\n', r"\r?\n"))
             .map_err(|_| "`old` is too long. Replace a shorter passage.")?;
-        let mut places = pattern.find_iter(content);
-        let place = places.next().ok_or_else(|| {
-            format!(
-                "`old` is not in `{}`. Read the file again and copy the text exactly, with its white space.",
-                self.path
-            )
-        })?;
-        if let more @ 1.. = places.count() {
+        let places = pattern.find_iter(content).count();
+        if places == 0 {
+            return Err(self.miss(content));
+        }
+        if places > 1 && self.replace_all != Some(true) {
             return Err(format!(
-                "`old` occurs {} times in `{}`. Add the lines around it, so that it occurs once.",
-                more + 1,
+                "`old` occurs {places} times in `{}`. Add the lines around it, so that it occurs once, or set `replace_all`.",
                 self.path
             ));
+        }
+        if places.saturating_mul(self.new.len()) as u64 > MAX_FILE {
+            return Err(format!("The file would grow past {MAX_FILE} bytes."));
         }
         let first_line = content.split_inclusive(|byte| *byte == b'\n').next();
         let new = match first_line {
             Some([.., b'\r', b'\n']) => unix(&self.new).replace('\n', "\r\n"),
             _ => self.new.clone(),
         };
-        Ok([
-            &content[..place.start()],
-            new.as_bytes(),
-            &content[place.end()..],
-        ]
-        .concat())
+        let edited = pattern.replace_all(content, NoExpand(new.as_bytes()));
+        Ok(edited.into_owned())
+    }
+
+    fn miss(&self, content: &[u8]) -> String {
+        let advice = match nearest(&String::from_utf8_lossy(content), &self.old) {
+            Some(Passage { line, text }) => format!(
+                "Copy the text exactly, with its white space. The nearest passage starts at line {line}:\n{}",
+                cut_middle(&text, MAX_PASSAGE)
+            ),
+            None => {
+                "Read the file again and copy the text exactly, with its white space.".to_owned()
+            }
+        };
+        format!("`old` is not in `{}`. {advice}", self.path)
     }
 }
 

@@ -17,6 +17,7 @@ use nightdesk_core::text::cut_middle;
 use nightdesk_host::workspace::{Workspace, read_file, remove_tree};
 
 use crate::files::diff::{self, MAX_DIFF, MAX_DIFFED_FILE};
+use crate::files::ignored::Ignored;
 use archive::{Saved, write_archive};
 use aside::Aside;
 use item::{Kind, read_all, survey};
@@ -41,13 +42,14 @@ pub fn restore(workspace: &Workspace, file: &Path, aside: &Path) -> Result<()> {
     Saved::open(file)?.apply(workspace, |root, path| aside.take(root, path))
 }
 
-/// What has changed since [`take`], as a unified diff. Git's and the daemon's own files are left out.
+/// What has changed since [`take`], as a unified diff. Git's and the daemon's own files are left out,
+/// and so are those that a `.gitignore` names.
 pub fn diff(workspace: &Workspace, file: &Path) -> Result<String> {
     let Saved { items, mut archive } = Saved::open(file)?;
     let root = workspace.open()?;
     let present = survey(&root)?;
     let paths: BTreeSet<&PathBuf> = items.keys().chain(present.keys()).collect();
-    let mut text = String::new();
+    let (mut text, mut ignored) = (String::new(), Ignored::of(workspace));
     for path in paths {
         if text.len() > MAX_DIFF {
             return Ok(format!(
@@ -61,6 +63,7 @@ pub fn diff(workspace: &Workspace, file: &Path) -> Result<String> {
             .iter()
             .any(|part| part == ".git" || part == Workspace::OWN)
             || before.or(after).is_none()
+            || ignored.covers(path, false)
         {
             continue;
         }

@@ -31,6 +31,7 @@ impl State {
         match note.voice {
             Voice::Harness(Nudge::Repeats) => self.attempt.is_warned = true,
             Voice::Harness(Nudge::BadAnswer) => self.attempt.bad_answers += 1,
+            Voice::Harness(Nudge::NearLimit) => self.attempt.is_warned_of_limit = true,
             Voice::Harness(Nudge::LastWords) => self.attempt.is_winding_up = true,
             Voice::Operator(_) => self.attempt.repeats = Repeats::default(),
             Voice::Event => {

@@ -1,0 +1,52 @@
+//! What a workspace's `.gitignore` files leave out.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use nightdesk_host::workspace::Workspace;
+
+const MAX_RULES_BYTES: u64 = 256 << 10;
+
+pub struct Ignored {
+    workspace: Workspace,
+    /// By folder, read when first needed.
+    rules: HashMap<PathBuf, Gitignore>,
+}
+
+impl Ignored {
+    pub fn of(workspace: &Workspace) -> Self {
+        Self {
+            workspace: workspace.clone(),
+            rules: HashMap::new(),
+        }
+    }
+
+    /// Whether a rule names `path` or a folder that it is in.
+    pub fn covers(&mut self, path: &Path, is_folder: bool) -> bool {
+        let mut folders = path.ancestors().skip(1);
+        folders.any(|folder| self.names(folder, true)) || self.names(path, is_folder)
+    }
+
+    /// As in git, the nearest file that has a rule for `path` decides.
+    pub fn names(&mut self, path: &Path, is_folder: bool) -> bool {
+        let verdict = |folder: &Path| {
+            let rules = self.rules.entry(folder.to_owned());
+            let rules = rules.or_insert_with(|| read(&self.workspace, folder));
+            let found = rules.matched(path.strip_prefix(folder).ok()?, is_folder);
+            (!found.is_none()).then(|| found.is_ignore())
+        };
+        path.ancestors().skip(1).find_map(verdict) == Some(true)
+    }
+}
+
+/// A file or a line that cannot be read hides nothing.
+fn read(workspace: &Workspace, folder: &Path) -> Gitignore {
+    let bytes = workspace.read(folder.join(".gitignore"), MAX_RULES_BYTES);
+    let bytes = bytes.unwrap_or_default();
+    let mut rules = GitignoreBuilder::new(".");
+    for line in encoding_rs::UTF_8.decode(&bytes).0.lines() {
+        let _ = rules.add_line(None, line);
+    }
+    rules.build().unwrap_or_else(|_| Gitignore::empty())
+}
