@@ -107,7 +107,8 @@ async fn the_agent_is_told_the_guidance_its_check_and_its_limits_and_is_warned_i
         turn => Answer::call("search", json!({"pattern": format!("x{turn}")})),
     })
     .await;
-    let project = example(&model).with("agents.mender", "limits = { steps = 10, usd = 2.0 }");
+    let project = example(&model);
+    project.configure(&(project.read("agent.toml")).replace("steps = 150", "steps = 10"));
     project.write("project/AGENTS.md", "Use tabs.\r\nNever round.\r\n");
     let ran = project.cli(&["run", "mend"]).await;
     assert_eq!(ran.code, 0, "{ran:#?}");
@@ -116,7 +117,7 @@ async fn the_agent_is_told_the_guidance_its_check_and_its_limits_and_is_warned_i
     assert_has(&seen[0].task, "> Use tabs.\n> Never round.");
     assert!(!seen[0].instructions.contains("Use tabs"));
     assert_has(&seen[0].instructions, "python3 -m unittest");
-    assert_has(&seen[0].instructions, "10 turns, 10m of work and $2.00");
+    assert_has(&seen[0].instructions, "10 turns, 1h of work and $5.00");
     assert_has(&seen[1].last, "start_line");
     assert!(!seen[1].last.contains("def split"));
     assert_has(&seen[8].last, "2 of your 10 turns");
