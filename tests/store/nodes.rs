@@ -225,7 +225,42 @@ async fn tls_is_verified() {
         "not valid for name",
     )
     .await;
+    let by_name = trusting.replace("127.0.0.1", "localhost");
+    let chain_only = by_name.replace("verify-full", "verify-ca");
+    for url in [&chain_only, &format!("{url}?sslmode=no-verify")] {
+        assert!(refusal(url).await.is_none(), "{url}");
+    }
+    let other = dir.path().join("other.crt");
+    let mut openssl = Command::new("openssl");
+    openssl
+        .args("req -x509 -newkey rsa:2048 -nodes -keyout /dev/null -subj /CN=db -out".split(' '));
+    assert!(openssl.arg(&other).output().unwrap().status.success());
+    says(
+        chain_only.replace("server.crt", "other.crt"),
+        "invalid peer certificate",
+    )
+    .await;
+    says(format!("{url}?sslmode=verify-ca"), "sslrootcert=FILE").await;
     says(url, "no encryption").await;
+}
+
+#[tokio::test]
+async fn a_pooler_that_cannot_keep_a_session_is_refused_with_the_fix_and_left_as_it_was() {
+    let server = Postgres::start(&["fsync=off"]).await;
+    for settings in [
+        "pool_mode = transaction",
+        "pool_mode = transaction\nserver_round_robin = 1\nmin_pool_size = 3",
+        "pool_mode = statement",
+    ] {
+        let bouncer = super::postgres::Bouncer::before(&server, settings).await;
+        let url = bouncer.url(&server.database().await);
+        let refusal = refusal(&url).await.expect(settings).to_string();
+        assert!(refusal.contains("`pool_mode = session`"), "{refusal}");
+        let client = connect(&url).await.unwrap();
+        let shown = client.simple_query("SHOW search_path").await.unwrap();
+        let is_default = |message: &_| matches!(message, tokio_postgres::SimpleQueryMessage::Row(row) if row.get(0).unwrap().contains("public"));
+        assert!(shown.iter().any(is_default));
+    }
 }
 
 #[tokio::test]

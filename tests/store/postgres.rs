@@ -139,6 +139,55 @@ impl Postgres {
     }
 }
 
+/// A real PgBouncer in front of a server.
+pub struct Bouncer {
+    _dir: TempDir,
+    server_port: u16,
+    port: u16,
+    guard: Child,
+}
+
+impl Bouncer {
+    pub async fn before(server: &Postgres, settings: &str) -> Self {
+        let (dir, port, server_port) = (TempDir::new().unwrap(), free_port(), server.port);
+        give_to_server(dir.path());
+        let (config, users) = (dir.path().join("pgbouncer.ini"), dir.path().join("users"));
+        fs::write(&users, "\"desk\" \"\"\n").unwrap();
+        let text = format!(
+            "[databases]\n* = host=127.0.0.1 port={server_port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+             listen_port = {port}\nunix_socket_dir =\nauth_type = trust\nauth_file = {}\n\
+             default_pool_size = 40\nserver_login_retry = 1\n{settings}\n",
+            users.display()
+        );
+        fs::write(&config, text).unwrap();
+        let mut guard = unprivileged("sh".into());
+        let script = r#"/usr/sbin/pgbouncer "$1" & read -r _; kill -KILL $!"#;
+        guard.args(["-c", script, "sh"]).arg(config);
+        let guard = guard.stdin(Stdio::piped()).stderr(Stdio::null());
+        let bouncer = Self {
+            guard: guard.spawn().unwrap(),
+            _dir: dir,
+            server_port,
+            port,
+        };
+        let url = bouncer.url(&server.url("postgres"));
+        eventually("PgBouncer to start", async || connect(&url).await.ok()).await;
+        bouncer
+    }
+
+    /// The same database, through it.
+    pub fn url(&self, direct: &str) -> String {
+        let [from, to] = [self.server_port, self.port].map(|port| format!(":{port}/"));
+        direct.replace(&from, &to)
+    }
+}
+
+impl Drop for Bouncer {
+    fn drop(&mut self) {
+        let _ = self.guard.wait();
+    }
+}
+
 impl Drop for Postgres {
     fn drop(&mut self) {
         drop(self.guard.as_mut().map(Child::wait));

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::shop::{Shop, Step, interrupted, seeded};
 use crate::mail::letter::{ANN, Letter};
 use crate::mail::office::{self, Office};
-use crate::store::postgres::{Postgres, connect, fresh_database};
+use crate::store::postgres::{Bouncer, Postgres, connect, fresh_database};
 use crate::support::model::{Answer, FakeModel, Protocol};
 use crate::support::{Daemon, Project, Server, eventually, records};
 
@@ -22,12 +22,24 @@ const EVERY_SECOND: &str = "
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn three_nodes_keep_the_promises_through_kills_a_freeze_and_a_database_crash() {
+    let server = Postgres::start(&["fsync=off"]).await;
+    let url = server.database().await;
+    keep_the_promises(server, &url).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn three_nodes_keep_the_promises_behind_pgbouncer_too() {
+    let server = Postgres::start(&["fsync=off"]).await;
+    let bouncer = Bouncer::before(&server, "application_name_add_host = 1").await;
+    let url = bouncer.url(&server.database().await);
+    keep_the_promises(server, &url).await;
+}
+
+async fn keep_the_promises(mut server: Postgres, url: &str) {
     const THREADS: u64 = 500;
     let (shop, mut rng) = (Shop::open(Duration::from_millis(5)).await, seeded());
-    let mut server = Postgres::start(&["fsync=off"]).await;
-    let url = server.database().await;
     let mut nodes =
-        join_all((0..3).map(|_| shop.project(Some(&url), 8, EVERY_SECOND).serve())).await;
+        join_all((0..3).map(|_| shop.project(Some(url), 8, EVERY_SECOND).serve())).await;
     nodes
         .iter()
         .enumerate()
@@ -42,7 +54,7 @@ async fn three_nodes_keep_the_promises_through_kills_a_freeze_and_a_database_cra
             let victim = round % 3;
             shop.advertise(victim, None);
             match round {
-                4 => freeze_past_its_lease(&nodes[victim], &url).await,
+                4 => freeze_past_its_lease(&nodes[victim], url).await,
                 8 => crash_database(&mut server, &nodes[victim]).await,
                 _ => nodes[victim].kill_and_restart().await,
             }

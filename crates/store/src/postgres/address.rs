@@ -1,7 +1,6 @@
 //! Reads the database's URL, and decides on TLS.
 //!
-//! TLS is always verified. It is on unless the URL says `sslmode=disable`, or says nothing and
-//! names only this machine.
+//! TLS is on unless the URL says `sslmode=disable`, or says nothing and names only this machine.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -12,10 +11,10 @@ use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_rustls::rustls::ClientConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::CertificateDer;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+
+use super::certificates::{Trust, Verifier};
 
 pub fn parse(url: &str) -> anyhow::Result<(Config, MakeRustlsConnect)> {
     let url = url.trim();
@@ -36,9 +35,11 @@ pub fn parse(url: &str) -> anyhow::Result<(Config, MakeRustlsConnect)> {
     let mut config: Config = format!("{base}?{}", others.join("&")).parse()?;
     let is_encrypted = match mode {
         Some("disable") => false,
-        Some("require" | "verify-ca" | "verify-full") => true,
+        Some("require" | "verify-ca" | "verify-full" | "no-verify") => true,
         None | Some("prefer" | "allow") => root_file.is_some() || !is_local(&config),
-        Some(other) => bail!("`sslmode={other}` is unknown; write `verify-full` or `disable`"),
+        Some(other) => bail!(
+            "`sslmode={other}` is unknown; write `verify-full`, `verify-ca`, `no-verify` or `disable`"
+        ),
     };
     config.ssl_mode(if is_encrypted {
         SslMode::Require
@@ -46,16 +47,24 @@ pub fn parse(url: &str) -> anyhow::Result<(Config, MakeRustlsConnect)> {
         SslMode::Disable
     });
 
-    let tls = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()?;
-    let tls = match root_file.as_deref() {
-        _ if !is_encrypted => tls.with_root_certificates(RootCertStore::empty()),
-        None | Some("system") => tls.with_platform_verifier()?,
-        Some(file) => {
-            let roots = roots(file).with_context(|| format!("cannot read `sslrootcert` {file}"))?;
-            tls.with_root_certificates(roots)
+    let provider = Arc::new(aws_lc_rs::default_provider());
+    let algorithms = provider.signature_verification_algorithms;
+    let tls =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let trust = match root_file.as_deref() {
+        _ if !is_encrypted || mode == Some("no-verify") => None,
+        // Anyone can get a certificate from a public CA, so here the name is always checked.
+        None | Some("system") => {
+            let tls = tls.with_platform_verifier()?.with_no_client_auth();
+            return Ok((config, MakeRustlsConnect::new(tls)));
         }
+        Some(file) => Some(
+            Trust::read(file, mode != Some("verify-ca"))
+                .with_context(|| format!("cannot read `sslrootcert` {file}"))?,
+        ),
     };
+    let verifier = Arc::new(Verifier { trust, algorithms });
+    let tls = tls.dangerous().with_custom_certificate_verifier(verifier);
     Ok((config, MakeRustlsConnect::new(tls.with_no_client_auth())))
 }
 
@@ -80,13 +89,4 @@ fn is_local(config: &Config) -> bool {
         }
     };
     config.get_hosts().iter().all(is_here) && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
-}
-
-fn roots(file: &str) -> anyhow::Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_file_iter(file)? {
-        roots.add(certificate?)?;
-    }
-    anyhow::ensure!(!roots.is_empty(), "it holds no certificate in PEM form");
-    Ok(roots)
 }

@@ -1,8 +1,9 @@
 //! The pool of connections, and statements that are sent in one round trip.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use deadpool_postgres::{Manager, Object, Pool, PoolError};
+use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError};
 use futures_util::future::join_all;
 use nightdesk_core::store::StoreError;
 use tokio::time::timeout;
@@ -16,13 +17,20 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 pub const LOCKS: i32 = 0x6e69_6768;
 const POOL_SIZE: usize = 8;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
+const NO_CONNECTION: &str =
+    "it does not answer, or a pooler has no connection free; each node needs ten";
 const ANSWER_TIME: Duration = Duration::from_secs(30);
 
 /// The idle time-out frees the locks of a frozen node. Every query is written for one
 /// index, and the planner's settings keep it there while the tables are still small.
-const SETTINGS: &str = "-c idle_in_transaction_session_timeout=10s -c statement_timeout=25s \
-    -c search_path=nightdesk -c synchronous_commit=on -c jit=off \
-    -c plan_cache_mode=force_generic_plan -c enable_seqscan=off -c enable_bitmapscan=off";
+///
+/// A pooler refuses settings in the start-up packet. Those that the URL's `options` put there win.
+const SETTINGS: &str = "
+    SELECT set_config(name, wanted, false) FROM (VALUES
+        ('idle_in_transaction_session_timeout', '10s'), ('statement_timeout', '25s'),
+        ('search_path', 'nightdesk'), ('synchronous_commit', 'on'), ('jit', 'off'),
+        ('plan_cache_mode', 'force_generic_plan'), ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off')
+    ) AS ours (name, wanted) JOIN pg_settings USING (name) WHERE source <> 'client'";
 
 type Connection =
     tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
@@ -113,7 +121,8 @@ pub fn describe(error: &tokio_postgres::Error) -> String {
     let text = causes.collect::<Vec<_>>().join(": ");
     if text.contains("TLS") {
         format!(
-            "{text} (add `sslrootcert=FILE` to the URL for a private CA, or `sslmode=disable` for no TLS)"
+            "{text} (add `sslrootcert=FILE` to the URL for a private CA, with `sslmode=verify-ca` if the certificate \
+             lacks the host's name; `sslmode=no-verify` only encrypts, and `sslmode=disable` has no TLS)"
         )
     } else {
         text
@@ -123,25 +132,54 @@ pub fn describe(error: &tokio_postgres::Error) -> String {
 pub struct Database {
     config: Config,
     tls: MakeRustlsConnect,
+    set_up: Arc<str>,
     pool: Pool,
 }
 
 impl Database {
     pub fn new(url: &str, session_name: &str) -> anyhow::Result<Self> {
         let (mut config, tls) = super::address::parse(url)?;
-        let options = format!("{SETTINGS} {}", config.get_options().unwrap_or_default());
-        config.options(options).application_name(session_name);
+        config.application_name(session_name);
+        // A pooler may have added to the name, by which nodes know each other's sessions.
+        let set_up: Arc<str> =
+            format!("SET application_name = '{session_name}'; {SETTINGS}").into();
+        let for_pool = set_up.clone();
+        let hook = Hook::async_fn(move |client, _| {
+            let set_up = for_pool.clone();
+            Box::pin(
+                async move { (client.batch_execute(&set_up).await).map_err(HookError::Backend) },
+            )
+        });
         let pool = Pool::builder(Manager::new(config.clone(), tls.clone()));
-        let pool = pool.max_size(POOL_SIZE).build()?;
-        Ok(Self { config, tls, pool })
+        let pool = pool.max_size(POOL_SIZE).post_create(hook).build()?;
+        Ok(Self {
+            config,
+            tls,
+            set_up,
+            pool,
+        })
     }
 
     /// A connection outside the pool.
     pub async fn connect(&self) -> Result<(Client, Connection), String> {
-        match timeout(CONNECT_TIME, self.config.connect(self.tls.clone())).await {
-            Ok(connected) => connected.map_err(|error| describe(&error)),
-            Err(_) => Err("it does not answer".to_owned()),
-        }
+        let (client, mut connection) = self.connect_plainly().await?;
+        let set_up = tokio::select! {
+            done = Self::in_time(client.batch_execute(&self.set_up)) => done?,
+            _ = &mut connection => return Err("the connection was closed".to_owned()),
+        };
+        set_up.map_err(|error| describe(&error))?;
+        Ok((client, connection))
+    }
+
+    /// The same, without our settings.
+    pub async fn connect_plainly(&self) -> Result<(Client, Connection), String> {
+        let connected = Self::in_time(self.config.connect(self.tls.clone())).await?;
+        connected.map_err(|error| describe(&error))
+    }
+
+    /// For what comes before a connection's first use.
+    pub async fn in_time<T>(call: impl Future<Output = T>) -> Result<T, String> {
+        (timeout(CONNECT_TIME, call).await).map_err(|_| NO_CONNECTION.to_owned())
     }
 
     pub async fn session(&self) -> Result<Session, Failure> {
@@ -149,7 +187,7 @@ impl Database {
             Ok(Ok(client)) => Ok(Session(Some(client))),
             Ok(Err(PoolError::Backend(error))) => Err(error.into()),
             Ok(Err(error)) => Err(Failure::other(&error.to_string())),
-            Err(_) => Err(Failure::other("it does not answer")),
+            Err(_) => Err(Failure::other(NO_CONNECTION)),
         }
     }
 

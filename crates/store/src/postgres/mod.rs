@@ -1,6 +1,7 @@
 //! The store in PostgreSQL, shared by any number of nodes.
 
 mod address;
+mod certificates;
 mod columns;
 mod database;
 mod export;
@@ -9,6 +10,7 @@ mod lists;
 mod load;
 mod node;
 mod offers;
+mod pooler;
 mod prune;
 mod save;
 mod schema;
@@ -67,6 +69,7 @@ impl Postgres {
         let database = Database::new(url, &format!("{SESSION_PREFIX}{id}"));
         let database =
             Arc::new(database.map_err(|error| OpenError::Database(format!("{error:#}")))?);
+        (pooler::require_sessions(&database).await).map_err(OpenError::Database)?;
         schema::migrate(&database).await?;
 
         let wakeups = Arc::<Wakeups>::default();

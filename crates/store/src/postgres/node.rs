@@ -20,13 +20,17 @@ use crate::stored::{Result, WAKE_BATCH, from_nanos, nanos};
 /// A node's sessions are named by this and its id.
 pub const SESSION_PREFIX: &str = "nightdesk ";
 
-/// A killed node's session is gone at once. A frozen or cut-off one has to expire, and may be in
+/// A killed node's session is gone at once, or behind a pooler loses its name. A frozen or cut-off one has to expire, and may be in
 /// the middle of a transaction, whose locks are then taken from it.
 const REMOVE_DEAD_NODES: &str = "
     WITH dead AS (
         DELETE FROM nodes WHERE id = ANY(ARRAY(
             SELECT id FROM nodes
-            WHERE id <> $1 AND (expires < now() OR pid NOT IN (SELECT pid FROM pg_stat_activity))
+            WHERE id <> $1 AND (
+                expires < now() OR (pid, $2::text || id) NOT IN (
+                    SELECT pid, coalesce(application_name, '') FROM pg_stat_activity
+                )
+            )
             FOR UPDATE SKIP LOCKED
         )) RETURNING id
     )
