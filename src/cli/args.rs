@@ -49,6 +49,8 @@ pub enum Command {
         #[arg(long, env = "NIGHTDESK_LOG_FORMAT", default_value = "text")]
         log_format: LogFormat,
     },
+    /// Have the daemon read its config again, and say what changed
+    Reload,
     /// Show the triggers' health, the backlog, what waits for a person, and today's spend
     Status,
     /// Print a link that logs you in to the dashboard, once and within ten minutes

@@ -118,7 +118,7 @@ impl Client {
     }
 
     fn mind_staleness(&self, path: &str) -> Result<(), ApiError> {
-        match &self.staleness {
+        match self.staleness.as_ref().filter(|_| path != "reload") {
             Some(why) if same_config::depends_on_config(path) => return Err(ApiError::usage(why)),
             Some(why) => self
                 .warning

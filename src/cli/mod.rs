@@ -144,6 +144,7 @@ async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
                 .for_each(|warning| tracing::warn!("{warning}"));
             crate::daemon::serve(loaded.config, files, cli.secrets.clone()).await
         }
+        Command::Reload => setup::reload(cli).await,
         Command::Status => status::show(cli).await,
         Command::Dashboard(options) => dashboard::run(cli, options).await,
         Command::Run(options) => fire::run(cli, options).await,

@@ -8,7 +8,7 @@ const PREFACE: &str = r#"# Configuration
 
 <!-- Made by `nightdesk reference config` from the doc comments of the config types. -->
 
-Every key of `agent.toml`. A key in **bold** is required in its table. Relative paths start at the file's folder. For completion in an editor, make `#:schema PATH/agent.schema.json` the file's first line, with the path of [the schema](agent.schema.json).
+Every key of `agent.toml`. A key in **bold** is required in its table. Relative paths start at the folder of the file that they are written in. For completion in an editor, make `#:schema PATH/agent.schema.json` the file's first line, with the path of [the schema](agent.schema.json).
 
 | Type | Is written |
 |---|---|
@@ -35,6 +35,10 @@ pub fn page(schema: &Value) -> String {
     let of_both = |name| rows(&schema["properties"][name]["additionalProperties"], "");
     let permissions = shared(&[of_both("agents"), of_both("workflows")]);
     for (name, section) in properties(schema) {
+        if section["type"] == "array" {
+            let _ = write!(page, "\n## `{name}`\n\n{}\n", meaning(section));
+            continue;
+        }
         let (title, table) = match &section["additionalProperties"] {
             each @ Value::Object(_) => (format!("[{name}.NAME]"), each),
             _ => (format!("[{name}]"), section),

@@ -21,8 +21,7 @@ pub fn require_same_file(named: &Path, in_use: &ConfigInUse) -> Result<(), ApiEr
 pub fn staleness(in_use: &ConfigInUse) -> Option<String> {
     in_use.changed.first().map(|file| {
         format!(
-            "{file} has changed since the daemon read it; reload the daemon, with SIGHUP or \
-             `systemctl reload nightdesk`"
+            "{file} has changed since the daemon read it; reload the daemon, with `nightdesk reload`"
         )
     })
 }

@@ -15,7 +15,7 @@ use super::{Failed, Invocation, print};
 use crate::admin::Examination;
 use crate::api_error::ApiError;
 use crate::app::{self, Need};
-use crate::config::{self, Config, TriggerKind};
+use crate::config::{self, Config, Difference, TriggerKind};
 use nightdesk_core::problems::Problem;
 use nightdesk_triggers::mail::MailConfig;
 
@@ -139,4 +139,19 @@ pub async fn doctor(cli: &Invocation) -> Result<()> {
         .all(|one| one.problem.is_none())
         .then_some(())
         .ok_or(Failed)?)
+}
+
+pub async fn reload(cli: &Invocation) -> Result<()> {
+    let Some(client) = Client::of_daemon(&cli.config()?).await? else {
+        anyhow::bail!("no daemon is running on this config; `nightdesk serve` starts one");
+    };
+    let changes: Vec<Difference> = client.post("reload", &()).await?;
+    cli.out.either(&json!({ "changes": changes }), || {
+        let lines = String::from_iter(changes.iter().map(|change| format!("\n- {change}")));
+        match changes.is_empty() {
+            true => "Reloaded. No table has changed, and secrets were read again.".to_owned(),
+            false => format!("Reloaded:{lines}"),
+        }
+    });
+    Ok(())
 }

@@ -14,6 +14,8 @@ use super::{Config, Permissions};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub struct AgentConfig {
+    /// An agent whose keys this one has too, unless it gives them itself.
+    pub extends: Option<String>,
     /// Default: "default".
     model: Option<String>,
     /// What the agent is for, and how it should work.
@@ -134,14 +136,20 @@ pub(super) fn check_schema(schema: Option<&Value>, problems: &mut Problems) {
     }
 }
 
-/// A model without a price would count as free.
 pub(super) fn check_prices(agent: &str, limits: &Limits, config: &Config, problems: &mut Problems) {
-    if limits.usd.is_none() && limits.usd_per_day.is_none() {
-        return;
+    if limits.usd.is_some() || limits.usd_per_day.is_some() {
+        let team = config.team(agent).into_iter();
+        require_prices(team, config, &mut problems.at("limits"));
     }
-    let models = config
-        .team(agent)
-        .into_iter()
+}
+
+/// A model without a price would count as free.
+pub(super) fn require_prices<'a>(
+    agents: impl Iterator<Item = &'a str>,
+    config: &Config,
+    problems: &mut Problems,
+) {
+    let models = agents
         .filter_map(|name| config.agents.get(name))
         .flat_map(|agent| {
             agent
@@ -159,7 +167,7 @@ pub(super) fn check_prices(agent: &str, limits: &Limits, config: &Config, proble
     unpriced.sort_unstable();
     unpriced.dedup();
     for model in unpriced {
-        problems.at("limits").error(format!(
+        problems.error(format!(
             "a dollar limit needs a `price` in [models.{model}]"
         ));
     }

@@ -82,6 +82,12 @@ fn note_trigger(trigger: &TriggerConfig, config: &Config, problems: &mut Problem
             "an event joins a run only if it has the same sender, and agrees in each `bind` and `when`",
         );
     }
+    if matches!(&trigger.kind, TriggerKind::Schedule(it) if it.discovers()) {
+        changed(
+            &mut problems.at("discover"),
+            "an item's `files`, if it is a list of texts, names files to attach",
+        );
+    }
     if matches!(trigger.kind, TriggerKind::Mail(_)) {
         changed(
             problems,

@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
+use nightdesk_core::budget::SharedLimits;
 use nightdesk_core::problems::Problems;
 use nightdesk_core::units::{Period, Size};
 use nightdesk_host::setting::Setting;
@@ -37,6 +38,8 @@ pub struct DaemonConfig {
     /// With this many unfinished runs, new events are turned away. Default: 100,000.
     #[schemars(range(min = 1))]
     pub backlog: u64,
+    /// What all agents together may spend in a day, on all nodes.
+    pub limits: SharedLimits,
     /// How long ended runs are kept. Default: "30d".
     pub retention: Period,
     /// The channels that hear of failures. Default: the log.
@@ -71,6 +74,7 @@ impl Default for DaemonConfig {
             database: None,
             workers: 32,
             backlog: 100_000,
+            limits: SharedLimits::default(),
             retention: Period::seconds(30 * 24 * 60 * 60),
             alerts: Vec::new(),
             alert_window: Period::seconds(10 * 60),
@@ -97,6 +101,14 @@ impl DaemonConfig {
             if let Some(url) = url {
                 url.check_url(&mut problems.at(key));
             }
+        }
+        if let Some(usd) = self.limits.usd_per_day {
+            let mut problems = problems.at("limits");
+            if usd.0 <= 0 {
+                problems.at("usd_per_day").error("it must be above zero");
+            }
+            let agents = config.agents.keys().map(String::as_str);
+            super::agent::require_prices(agents, config, &mut problems);
         }
         if self.admin == Some(self.listen) && self.listen.port() != 0 {
             problems.at("admin").error("it must differ from `listen`");

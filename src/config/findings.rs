@@ -1,34 +1,39 @@
 //! Mistakes and warnings, each at its line of the file.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nightdesk_core::problems::{Problem, Severity};
 use serde::Serialize;
 
-use super::source::Lines;
+use super::source::Places;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub severity: Severity,
+    pub file: String,
     pub line: Option<usize>,
     pub key: String,
     pub message: String,
 }
 
 impl Finding {
-    pub(super) fn of(problem: Problem, lines: &Lines) -> Self {
+    /// `main` is blamed for what is written nowhere.
+    fn of(problem: Problem, places: &Places, main: &Path) -> Self {
+        let place = places.of(&problem.path);
         Self {
             severity: problem.severity,
-            line: lines.of(&problem.path),
+            file: (place.map_or(main, |it| &it.file.shown).display()).to_string(),
+            line: place.map(|it| it.line),
             key: problem.path.join("."),
             message: problem.message,
         }
     }
 
-    pub(super) fn error(line: Option<usize>, message: String) -> Self {
+    pub(super) fn error(file: &Path, line: Option<usize>, message: String) -> Self {
         Self {
             severity: Severity::Error,
+            file: file.display().to_string(),
             line,
             key: String::new(),
             message,
@@ -40,6 +45,15 @@ impl Finding {
 pub struct Findings {
     pub file: PathBuf,
     pub list: Vec<Finding>,
+}
+
+impl Findings {
+    pub(super) fn add(&mut self, problems: impl IntoIterator<Item = Problem>, places: &Places) {
+        let place = |problem| Finding::of(problem, places, &self.file);
+        self.list.extend(problems.into_iter().map(place));
+        self.list
+            .sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+    }
 }
 
 impl fmt::Display for Findings {
@@ -60,8 +74,7 @@ impl fmt::Display for Findings {
             };
             format!(
                 "{}{line}: {severity}: {key}{}",
-                self.file.display(),
-                finding.message
+                finding.file, finding.message
             )
         };
         f.write_str(

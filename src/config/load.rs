@@ -1,26 +1,27 @@
 //! From a file to a checked [`Config`], with every mistake that can be found at once.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use nightdesk_core::problems::{Problem, Problems, Severity};
-use nightdesk_core::text::decode;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::check::check;
 use super::names::Names;
 use super::shape::Walk;
-use super::source::{Lines, Source};
+use super::source::Places;
 use super::{
-    ChannelConfig, Config, Finding, Findings, TriggerKind, changes, placeholders, trust, unconfined,
+    ChannelConfig, Config, Findings, TriggerKind, changes, extends, include, paths, placeholders,
+    trust, unconfined,
 };
 
 pub struct Loaded {
     pub config: Config,
     pub warnings: Findings,
-    lines: Lines,
-    written: Value,
+    /// All files as one, with inherited keys filled in.
+    pub written: Value,
+    places: Places,
 }
 
 impl Loaded {
@@ -28,9 +29,7 @@ impl Loaded {
     pub fn warn_of_changes(&mut self) {
         let mut found = Vec::new();
         changes::note(&self.config, &self.written, &mut Problems::new(&mut found));
-        let list = &mut self.warnings.list;
-        list.extend(found.into_iter().map(|it| Finding::of(it, &self.lines)));
-        list.sort_by_key(|finding| finding.line);
+        self.warnings.add(found, &self.places);
     }
 
     pub fn warn(&mut self, path: &[String], message: String) {
@@ -39,7 +38,7 @@ impl Loaded {
             path: path.to_vec(),
             message,
         };
-        self.warnings.list.push(Finding::of(problem, &self.lines));
+        self.warnings.add([problem], &self.places);
     }
 }
 
@@ -56,74 +55,49 @@ pub fn load_despite(
         file: file.to_owned(),
         list,
     };
-    let (text, absolute) =
-        read(file).map_err(|message| findings(vec![Finding::error(None, message)]))?;
-    let Source {
-        mut value,
-        lines,
-        errors,
-    } = Source::parse(&text);
-    if !errors.is_empty() {
-        let errors = errors
-            .into_iter()
-            .map(|(line, message)| Finding::error(Some(line), message));
-        return Err(findings(errors.collect()));
-    }
+    let schema = Config::schema();
+    let mut merged = include::read(file, &schema).map_err(findings)?;
+    let (mut value, mut places) = (Value::Object(merged.tables), merged.places);
 
     let mut found = Vec::new();
     let problems = &mut Problems::new(&mut found);
+    extends::apply(&mut value, &mut places, problems);
     let names = Names::read(&value, problems);
     let mut walk = Walk::default();
-    walk.check(&Config::schema(), &mut value, problems);
+    walk.check(&schema, &mut value, problems);
+    paths::anchor(&mut value, &mut walk.references, &places);
     let mut config = Config {
-        file: absolute,
+        file: merged.files.remove(0),
+        included: merged.files,
+        include: merged.patterns,
         references: walk.references,
         ..assemble(&value, problems)
     };
+    let private = config.private_paths();
+    for trigger in config.triggers.values_mut() {
+        trigger.share_surroundings(&private);
+    }
     super::ports::separate(&mut config, &value, problems);
     check(&config, &names, problems);
     placeholders::check(&walk.texts, config.dir(), problems);
     unconfined::check(&config, &value, problems);
     trust::warn(&config, &value, problems);
 
-    let mut list: Vec<Finding> = found
-        .into_iter()
-        .filter(|problem| !is_tolerated(problem))
-        .map(|problem| Finding::of(problem, &lines))
-        .collect();
-    list.sort_by_key(|finding| finding.line);
-    if list
-        .iter()
-        .any(|finding| finding.severity == Severity::Error)
-    {
-        list.retain(|finding| finding.severity == Severity::Error);
-        return Err(findings(list));
+    found.retain(|problem| !is_tolerated(problem));
+    let is_error = |problem: &Problem| problem.severity == Severity::Error;
+    let has_errors = found.iter().any(is_error);
+    found.retain(|problem| is_error(problem) == has_errors);
+    let mut findings = findings(Vec::new());
+    findings.add(found, &places);
+    if has_errors {
+        return Err(findings);
     }
     Ok(Loaded {
         config,
-        warnings: findings(list),
-        lines,
+        warnings: findings,
         written: value,
+        places,
     })
-}
-
-fn read(file: &Path) -> Result<(String, PathBuf), String> {
-    let bytes = std::fs::read(file).map_err(|error| match error.kind() {
-        std::io::ErrorKind::NotFound => {
-            "there is no such file; `nightdesk init` writes one".to_owned()
-        }
-        _ => format!("cannot read it: {error}"),
-    })?;
-    let text = decode(&bytes).ok_or("it is not UTF-8; save it in that encoding")?;
-    let folder = file
-        .parent()
-        .filter(|folder| !folder.as_os_str().is_empty())
-        .unwrap_or(Path::new("."));
-    let folder = folder.canonicalize().map_err(|error| error.to_string())?;
-    Ok((
-        text.into_owned(),
-        folder.join(file.file_name().unwrap_or_default()),
-    ))
 }
 
 fn assemble(file: &Value, problems: &mut Problems) -> Config {
@@ -141,9 +115,6 @@ fn assemble(file: &Value, problems: &mut Problems) -> Config {
         people: tables(file, "people", problems),
         ..Config::default()
     };
-    for trigger in config.triggers.values_mut() {
-        trigger.share_env();
-    }
     let workflows = config.workflows.iter();
     config
         .agents

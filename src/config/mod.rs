@@ -5,11 +5,15 @@ mod changes;
 mod channel;
 mod check;
 mod daemon;
+mod difference;
+mod extends;
 mod findings;
+mod include;
 mod load;
 mod locks;
 mod names;
 mod outputs;
+mod paths;
 mod people;
 mod permissions;
 mod placeholders;
@@ -40,7 +44,9 @@ use serde_json::Value;
 pub use agent::AgentConfig;
 pub use channel::ChannelConfig;
 pub use daemon::DaemonConfig;
+pub use difference::{Difference, differences};
 pub use findings::{Finding, Findings};
+pub use include::Pattern;
 pub use load::{Loaded, load, load_despite};
 pub use people::PersonConfig;
 pub use permissions::{Ask, Permissions};
@@ -54,6 +60,9 @@ pub use workflow::WorkflowConfig;
     description = "The configuration of one nightdesk daemon."
 )]
 pub struct Config {
+    /// Further config files, as paths with wildcards. Paths in each start at its own folder.
+    #[schemars(default, skip_serializing, with = "Vec<String>")]
+    pub include: Vec<Pattern>,
     /// The process itself.
     #[schemars(default, skip_serializing)]
     pub daemon: DaemonConfig,
@@ -88,6 +97,9 @@ pub struct Config {
     /// Absolute.
     #[schemars(skip)]
     pub file: PathBuf,
+    /// The files that `include` has named. Absolute.
+    #[schemars(skip)]
+    pub included: Vec<PathBuf>,
     /// Each value that is read from elsewhere, with its path of keys.
     #[schemars(skip)]
     pub references: Vec<(Vec<String>, Setting)>,
@@ -157,6 +169,7 @@ impl Config {
         let environment = ["environment", ".env"].map(|name| self.dir().join(name));
         files
             .chain(credentials)
+            .chain(self.included.iter().cloned())
             .chain([self.file.clone(), self.data_dir()])
             .chain(environment.into_iter().filter(|path| path.is_file()))
             .collect()

@@ -46,6 +46,7 @@ pub fn policy(config: &Config) -> Policy {
         daemon: DaemonPolicy {
             workers: daemon.workers,
             backlog: daemon.backlog,
+            limits: daemon.limits,
             retention: daemon.retention.0,
             alerts: daemon.alerts.clone(),
             alert_window: daemon.alert_window.0,
@@ -173,6 +174,7 @@ pub fn trigger(trigger: &TriggerConfig) -> TriggerPolicy {
                 let slots = schedule.fire_times(Timestamp::now(), 1).unwrap_or_default();
                 Source::Schedule {
                     discovers: schedule.discovers(),
+                    takes_backlog: schedule.backlog,
                     time_zone: slots.first().map(|slot| slot.time_zone().clone()),
                 }
             }
@@ -185,6 +187,8 @@ pub fn trigger(trigger: &TriggerConfig) -> TriggerPolicy {
         on_new: trigger.on_new,
         debounce: trigger.debounce,
         precheck: trigger.precheck.clone(),
+        cwd: trigger.cwd.clone(),
+        answers_caller: trigger.answers_caller(),
         min_permission: trigger.min_permission,
         rate_limit: trigger.rate_limit(),
         expect_every: trigger.expect_every,

@@ -193,7 +193,7 @@ impl Walk {
         if let ["env" | "file" | "credential" | "command"] = required[..]
             && table
                 .keys()
-                .all(|key| key == required[0] || key == "refresh")
+                .all(|key| key == required[0] || key == "refresh" || key == "cwd")
             && let Ok(setting) = Setting::deserialize(Value::Object(table.clone()))
         {
             self.references.push((self.path.clone(), setting));

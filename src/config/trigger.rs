@@ -1,5 +1,7 @@
 //! `[triggers.NAME]`
 
+use std::path::PathBuf;
+
 use nightdesk_core::outbox::RunView;
 use nightdesk_core::permission::Permission;
 use nightdesk_core::problems::Problems;
@@ -8,7 +10,7 @@ use nightdesk_core::units::Period;
 use nightdesk_host::headers::{self, Settings};
 use nightdesk_triggers::chat::{SlackConfig, TelegramConfig};
 use nightdesk_triggers::mail::MailConfig;
-use nightdesk_triggers::schedule::ScheduleConfig;
+use nightdesk_triggers::schedule::{ScheduleConfig, Surroundings};
 use nightdesk_triggers::webhook::WebhookConfig;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -47,6 +49,8 @@ pub struct TriggerConfig {
     /// Environment variables for `precheck` and `discover`, whose values may be secrets. Default: only PATH, HOME, TZ and the locale.
     #[serde(default)]
     pub env: Settings,
+    /// The folder in which `precheck` and `discover` run. Default: the config file's.
+    pub cwd: Option<PathBuf>,
     /// The least permission that the sender needs on the event's GitHub repository.
     pub min_permission: Option<Permission>,
     /// Events beyond these numbers are recorded as skipped runs. Mail waits for room, unless it is a loop.
@@ -114,10 +118,18 @@ impl TriggerConfig {
     }
 
     /// A schedule runs its `discover` command itself.
-    pub(super) fn share_env(&mut self) {
+    pub(super) fn share_surroundings(&mut self, private: &[PathBuf]) {
         if let TriggerKind::Schedule(schedule) = &mut self.kind {
-            schedule.env.clone_from(&self.env);
+            schedule.surroundings = Surroundings {
+                env: self.env.clone(),
+                cwd: self.cwd.clone().unwrap_or_default(),
+                private: private.to_vec(),
+            };
         }
+    }
+
+    pub fn answers_caller(&self) -> bool {
+        matches!(&self.kind, TriggerKind::Webhook(webhook) if webhook.wait.is_some())
     }
 
     pub fn deliver(&self) -> Vec<Deliver> {
@@ -209,6 +221,9 @@ impl TriggerConfig {
             (problems.at("env")).warning("has no effect without `precheck` or `discover`");
         }
         let joins_runs = self.on_new == OnNew::Steer || self.debounce.is_some();
+        if self.answers_caller() && joins_runs {
+            problems.at("wait").error("each caller needs a run of its own, so it takes no `debounce` and no `on_new = \"steer\"`");
+        }
         if self.workflow.is_some() && joins_runs {
             problems.at("workflow").error("a workflow works on one event, so it takes no `debounce` and no `on_new = \"steer\"`");
         }

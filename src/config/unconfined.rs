@@ -6,7 +6,7 @@ use nightdesk_core::problems::Problems;
 use nightdesk_tools::declared::code_in;
 use serde_json::Value;
 
-use super::Config;
+use super::{Config, Pattern};
 
 /// A folder in which an agent can write, and the key that says so.
 struct Writable {
@@ -19,8 +19,18 @@ pub fn check(config: &Config, file: &Value, problems: &mut Problems) {
     let writable = writable(config.dir(), file);
     let secrets = config.references.iter().map(|(path, _)| {
         let table = path.iter().fold(file, |table, key| &table[key]);
-        (path.clone(), &table["command"], &Value::Null)
+        (path.clone(), &table["command"], &table["cwd"])
     });
+    for pattern in config.include.iter().map(Pattern::as_path) {
+        if let Some(Writable { key, .. }) = writable.iter().find(|it| lies_in(pattern, &it.folder))
+        {
+            let why = format!(
+                "an agent could add a file to `{}`, as that lies in `{key}`",
+                pattern.display()
+            );
+            problems.at("include").error(why);
+        }
+    }
     for (path, command, cwd) in commands(file).into_iter().chain(secrets) {
         let words: Vec<&str> = items(command).filter_map(Value::as_str).collect();
         let cwd = config.dir().join(cwd.as_str().unwrap_or_default());
@@ -65,9 +75,9 @@ fn commands(file: &Value) -> Vec<(Vec<String>, &Value, &Value)> {
     let mut all = Vec::new();
     for (section, name, table) in tables(file, &sections) {
         let hooks = table["hooks"].as_object().into_iter().flatten();
-        let hooks = hooks.map(|(hook, command)| (vec!["hooks", hook], command));
-        let own = ["precheck", "discover", "command"].map(|key| (vec![key], &table[key]));
-        for (keys, command) in hooks.chain(own) {
+        let hooks = hooks.map(|(hook, command)| (vec!["hooks", hook], command, &table["hooks"]));
+        let own = ["precheck", "discover", "command"].map(|key| (vec![key], &table[key], table));
+        for (keys, command, table) in hooks.chain(own) {
             let path = [section, name].into_iter().chain(keys).map(str::to_owned);
             all.push((path.collect(), command, &table["cwd"]));
         }

@@ -24,7 +24,7 @@ use nightdesk_store::OpenError;
 use sd_notify::NotifyState;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -33,7 +33,7 @@ use crate::admin::config_files::{self, ConfigFiles};
 use crate::admin::socket::ControlSocket;
 use crate::admin::{self, access};
 use crate::app::{Addresses, App, Need, SetupError, Wiring};
-use crate::config::{Config, DaemonConfig};
+use crate::config::{Config, DaemonConfig, Difference};
 use crate::{dashboard, listener, telemetry};
 
 /// On top of `shutdown_grace`, for the last commits.
@@ -90,7 +90,8 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
     tasks.spawn(chores::run(app.clone(), stop.clone()));
     tasks.spawn(vitals::run(app.clone(), workers, stop.clone()));
     let files = watch::Sender::new(files);
-    let routes = admin::router(app.clone()).merge(config_files::routes(files.subscribe()));
+    let (orders, mut reloads) = mpsc::channel(1);
+    let routes = admin::router(app.clone()).merge(config_files::routes(files.subscribe(), orders));
     let api = tokio::spawn(axum::serve(control, routes).into_future());
     announce_config(&app).await;
     if app.is_held().await == Ok(true) {
@@ -106,7 +107,10 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
             () = renewal.change(&app) => renewal::report(&app, reconnect(&app, &mut triggers).await).await,
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            _ = hang_up.recv() => reload(&app, &mut triggers, &files).await,
+            Some(order) = reloads.recv() => _ = order.send(reload(&app, &mut triggers, &files).await),
+            _ = hang_up.recv() => if let Err(error) = reload(&app, &mut triggers, &files).await {
+                report_refusal(&app, &error).await;
+            },
         }
     }
 
@@ -206,7 +210,11 @@ async fn reconnect(app: &Arc<App>, triggers: &mut Triggers) -> Result<()> {
 }
 
 /// Nothing changes unless all of the new config works.
-async fn reload(app: &Arc<App>, triggers: &mut Triggers, files: &watch::Sender<ConfigFiles>) {
+async fn reload(
+    app: &Arc<App>,
+    triggers: &mut Triggers,
+    files: &watch::Sender<ConfigFiles>,
+) -> Result<Vec<Difference>> {
     let now = NotifyState::monotonic_usec_now();
     tell_systemd(
         &[NotifyState::Reloading]
@@ -240,30 +248,31 @@ async fn reload(app: &Arc<App>, triggers: &mut Triggers, files: &watch::Sender<C
         }
         Ok((wiring, connected, read))
     };
-    match prepare().await {
+    let outcome = match prepare().await {
         Ok((wiring, connected, read)) => {
+            let differences = files.borrow().differences_to(&read);
             app.rewire(wiring);
             files.send_replace(read);
             triggers.replace(app, connected).await;
             app.workplace.models.health().forget_outages();
             announce_config(app).await;
-            tracing::info!("the config is reloaded");
+            let changes = Vec::from_iter(differences.iter().map(Difference::to_string)).join("; ");
+            tracing::info!(changes, "the config is reloaded");
+            Ok(differences)
         }
-        Err(error) => {
-            let text =
-                format!("The config was not reloaded, and the old one stays in use:\n{error:#}");
-            tracing::error!("{text}");
-            // The same mistake is one trouble, however often it is reloaded.
-            let _ = app
-                .raise(Alert::new(
-                    format!("reload {error:#}"),
-                    "The config was not reloaded",
-                    text,
-                ))
-                .await;
-        }
-    }
+        Err(error) => Err(error),
+    };
     tell_systemd(&[NotifyState::Ready]);
+    outcome
+}
+
+/// Whoever sends a signal gets no answer.
+async fn report_refusal(app: &App, error: &anyhow::Error) {
+    let text = format!("The config was not reloaded, and the old one stays in use:\n{error:#}");
+    tracing::error!("{text}");
+    // The same mistake is one trouble, however often it is reloaded.
+    let topic = format!("reload {error:#}");
+    let _ = (app.raise(Alert::new(topic, "The config was not reloaded", text))).await;
 }
 
 /// Wakes the runs that wait for something that a new config may have changed.

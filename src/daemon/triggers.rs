@@ -58,6 +58,7 @@ impl Triggers {
     }
 
     pub async fn stop(mut self) {
+        self.hooks.stop_waiting();
         self.stop.cancel();
         while self.sources.join_next().await.is_some() {}
     }

@@ -10,7 +10,7 @@ use crate::support::model::{Answer, FakeModel};
 use crate::support::{Daemon, Project, Server, eventually};
 
 const EVERY_SECOND: &str = "cron = '* * * * * *'";
-const DISCOVER: &str = "discover = ['cat', 'work']\nprompt = '{{ event.id }}'";
+const DISCOVER: &str = "backlog = true\ndiscover = ['cat', 'work']\nprompt = '{{ event.id }}'";
 
 /// With the schedule `job`, and the items `a` and `b` in the file `work`.
 async fn project(keys: &str, agent: &str, answers: Vec<Answer>) -> (Project, FakeModel, Server) {

@@ -12,6 +12,7 @@ mod delegation;
 mod doubt;
 mod effects;
 mod limits;
+mod many_agents;
 mod stored_once;
 mod taking_over;
 mod talking;

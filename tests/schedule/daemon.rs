@@ -122,7 +122,9 @@ async fn a_precheck_decides_whether_the_model_is_called() {
 
 #[tokio::test]
 async fn a_discovered_id_runs_once_across_a_kill() {
-    let keys = format!("{EVERY_SECOND}\ndiscover = ['cat', 'work']\nprompt = '{{{{ event.id }}}}'");
+    let keys = format!(
+        "{EVERY_SECOND}\nbacklog = true\ndiscover = ['cat', 'work']\nprompt = '{{{{ event.id }}}}'"
+    );
     let (project, _model, _receiver) = project(&[table("job", &keys)]).await;
     project.write("work", "{\"id\": \"a\"}\n{\"id\": \"b\"}\n");
     let mut daemon = project.serve().await;

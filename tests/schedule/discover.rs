@@ -9,7 +9,7 @@ use super::slots::Bench;
 use crate::support::TestEnvironment;
 
 async fn listing() -> Bench {
-    let keys = json!({"cron": "@hourly", "discover": ["cat", "work.jsonl"]});
+    let keys = json!({"cron": "@hourly", "backlog": true, "discover": ["cat", "work.jsonl"]});
     Bench::start(keys, "2026-05-04T07:30Z").await
 }
 

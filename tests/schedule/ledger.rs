@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use nightdesk_core::chat::{ChatReply, Press, Pressed};
-use nightdesk_core::submission::{Ended, Health, Likeness, Receipt, Response, Submission};
+use nightdesk_core::id::RunId;
+use nightdesk_core::outbox::RunView;
+use nightdesk_core::submission::{Dedupe, Ended, Health, Likeness, Receipt, Response, Submission};
 use nightdesk_host::intake::{Intake, IntakeError};
 use nightdesk_host::source::Source;
 use serde_json::Value;
@@ -84,6 +86,19 @@ impl Intake for Ledger {
         }
         entries.runs.push(submission);
         Ok(Receipt::Stored { run })
+    }
+
+    async fn is_settled(&self, submission: Submission) -> Result<bool, IntakeError> {
+        Ok(self.read().keys.contains(&submission.dedupe.unwrap().key))
+    }
+
+    async fn leave_alone(&self, items: &[Dedupe]) -> Result<(), IntakeError> {
+        (self.read().keys).extend(items.iter().map(|item| item.key.clone()));
+        Ok(())
+    }
+
+    async fn result(&self, _: RunId) -> Result<Option<RunView>, IntakeError> {
+        unreachable!("only a webhook has a caller")
     }
 
     async fn reject(&self, reason: &str, cursor: Option<Value>) -> Result<(), IntakeError> {

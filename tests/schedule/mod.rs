@@ -2,6 +2,7 @@
 
 mod daemon;
 mod discover;
+mod folders;
 pub mod ledger;
 mod slots;
 mod times;

@@ -23,6 +23,11 @@ async fn json_forms_and_text_become_the_payload() {
         ),
         ("application/cloudevents+json", "7", json!(7)),
         (
+            "application/json",
+            r#"{"\uDE00":"\ud83d\udce6 \ud83d \ud83d\ud83d\udce6 C:\\ud83d \ud83d"}"#,
+            json!({ "�": "📦 � �📦 C:\\ud83d �" }),
+        ),
+        (
             FORM,
             "a=1+%26+2&b=%C3%B6&b=2&b=3&c",
             json!({ "a": "1 & 2", "b": ["ö", "2", "3"], "c": "" }),

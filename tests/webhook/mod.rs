@@ -13,3 +13,4 @@ mod real_gitea;
 pub mod rig;
 mod routing;
 mod signatures;
+mod waiting;

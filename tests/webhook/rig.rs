@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use aws_lc_rs::hmac;
 use nightdesk_core::chat::{ChatReply, Press, Pressed};
 use nightdesk_core::event::Event;
-use nightdesk_core::submission::{Ended, Health, Likeness, Receipt, Response, Submission};
+use nightdesk_core::id::RunId;
+use nightdesk_core::outbox::RunView;
+use nightdesk_core::submission::{Dedupe, Ended, Health, Likeness, Receipt, Response, Submission};
 use nightdesk_host::intake::{Intake, IntakeError};
 use nightdesk_triggers::webhook::{Hook, Hooks, WebhookConfig};
 use reqwest::{Client, RequestBuilder};
@@ -179,6 +181,18 @@ impl Intake for Keeper {
         let run = format!("run-{}", kept.submissions.len());
         kept.submissions.push(submission);
         Ok(Receipt::Stored { run })
+    }
+
+    async fn is_settled(&self, _: Submission) -> Result<bool, IntakeError> {
+        unreachable!("only a schedule lists items")
+    }
+
+    async fn leave_alone(&self, _: &[Dedupe]) -> Result<(), IntakeError> {
+        unreachable!("only a schedule lists items")
+    }
+
+    async fn result(&self, _: RunId) -> Result<Option<RunView>, IntakeError> {
+        Ok(None)
     }
 
     async fn reject(&self, reason: &str, _: Option<Value>) -> Result<(), IntakeError> {

@@ -111,6 +111,18 @@ async fn what_the_standard_webhooks_library_signs() {
     ];
     assert_signed(&rig, &headers, body).await;
     assert_eq!(rig.last().kind, "invoice.paid");
+
+    let rig = Rig::new(json!({ "verify": "standard", "secret": secret })).await;
+    let as_svix = [
+        ("svix-id", "msg_1"),
+        ("svix-timestamp", &now),
+        ("svix-signature", &signature),
+        ("webhook-id", "not signed"),
+    ];
+    assert_signed(&rig, &as_svix[..3], body).await;
+    assert_eq!(rig.last().id, "msg_1");
+    assert_eq!(status(&rig, &as_svix, body).await, 200);
+    assert_expires(&rig, &as_svix, body).await;
 }
 
 #[tokio::test]

@@ -5,11 +5,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use strum::VariantArray;
 
+use crate::env::Env;
 use crate::facts::{Decided, Facts};
 use crate::job::ToolScope;
 use crate::keys;
+use crate::outbox::alerts::Alert;
 use crate::policy::Policy;
 use crate::run::Limits;
 use crate::store::Status;
@@ -18,6 +22,68 @@ use crate::usage::{Usage, Usd};
 
 /// How long a day's figures are kept.
 const MEMORY: Duration = Duration::from_hours(400 * 24);
+/// The account that pays for every call. No agent can have this name.
+const ALL_AGENTS: &str = "*";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+pub struct SharedLimits {
+    /// Tokens per UTC day, over all agents. Default: no limit.
+    #[schemars(range(min = 1))]
+    pub tokens_per_day: Option<u64>,
+    /// US dollars per UTC day, over all agents. Default: no limit.
+    pub usd_per_day: Option<Usd>,
+}
+
+impl SharedLimits {
+    /// An agent's limits, with no daily one above these.
+    pub fn cap(&self, own: Limits) -> Limits {
+        Limits {
+            tokens_per_day: (own.tokens_per_day).min(self.tokens_per_day.unwrap_or(u64::MAX)),
+            usd_per_day: own.usd_per_day.into_iter().chain(self.usd_per_day).min(),
+            ..own
+        }
+    }
+
+    fn of(&self, unit: Unit) -> Option<i64> {
+        match unit {
+            Unit::Tokens => i64::try_from(self.tokens_per_day?).ok(),
+            Unit::Usd => self.usd_per_day.map(|usd| usd.0),
+        }
+    }
+
+    /// One alert a day for each limit, once four fifths of it are spent. `more` is not counted yet.
+    pub fn warning(&self, more: Usage, facts: &Facts, env: &Env) -> Decided<Vec<Op>> {
+        let (day, mut alerts) = (day_of(env.now), Vec::new());
+        let limited = (Unit::VARIANTS.iter()).filter_map(|unit| Some((*unit, self.of(*unit)?)));
+        for (unit, limit) in limited {
+            let counted = facts.document(&keys::spent_below(day, ALL_AGENTS, unit))?;
+            let spent = counted.unwrap_or(0) + unit.of(more);
+            if spent < limit - limit / 5 {
+                continue;
+            }
+            let text = format!(
+                "All agents together have spent {} of today's {}. At that limit, runs wait until midnight UTC.",
+                unit.describe(spent),
+                unit.describe(limit)
+            );
+            let topic = format!("budget nearly {day} {unit} {limit}");
+            let alert = Alert::new(topic, "Four fifths of the daily budget are spent", text);
+            alerts.extend(alert.raise_once(
+                Some(env.now + Duration::from_hours(24)),
+                facts,
+                env,
+            )?);
+        }
+        Ok(alerts)
+    }
+}
+
+fn daily_limit(account: &str, unit: Unit, policy: &Policy) -> Option<i64> {
+    match account {
+        ALL_AGENTS => policy.daemon.limits.of(unit),
+        agent => unit.daily_limit(&policy.agents.get(agent)?.limits),
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -95,7 +161,8 @@ pub struct DailyBudget<'a> {
 
 /// The budget that had no room.
 pub struct Shortfall {
-    pub agent: String,
+    /// `None` for the budget of all agents together.
+    pub agent: Option<String>,
     pub unit: Unit,
     pub limit: i64,
     pub spent: i64,
@@ -117,7 +184,7 @@ impl<'a> DailyBudget<'a> {
             .map(String::as_str)
             .filter(|payer| *payer != self.agent);
         above
-            .chain([self.agent])
+            .chain([self.agent, ALL_AGENTS])
             .flat_map(|payer| Unit::VARIANTS.iter().map(move |unit| (payer, *unit)))
     }
 
@@ -127,10 +194,7 @@ impl<'a> DailyBudget<'a> {
 
     pub fn reserve(&self, policy: &Policy, usage: Usage) -> Vec<Op> {
         let reserve = |(payer, unit): (&str, Unit)| {
-            let limit = policy
-                .agents
-                .get(payer)
-                .and_then(|agent| unit.daily_limit(&agent.limits));
+            let limit = daily_limit(payer, unit, policy);
             self.count(
                 keys::committed(day_of(self.at), payer, unit),
                 unit.of(usage),
@@ -185,12 +249,8 @@ impl<'a> DailyBudget<'a> {
             ],
             facts,
         )?;
-        let limit = policy
-            .agents
-            .get(agent)
-            .and_then(|agent| unit.daily_limit(&agent.limits));
-        Ok(limit.map(|limit| Shortfall {
-            agent: agent.to_owned(),
+        Ok(daily_limit(agent, unit, policy).map(|limit| Shortfall {
+            agent: (agent != ALL_AGENTS).then(|| agent.to_owned()),
             unit,
             limit,
             spent: spent.iter().sum(),

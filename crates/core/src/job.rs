@@ -63,6 +63,8 @@ impl Job {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Command {
     pub arguments: Vec<String>,
+    /// Default: the config file's folder.
+    pub cwd: Option<PathBuf>,
     /// Whose `env` it gets.
     pub trigger: Option<String>,
     pub event: Arc<Event>,

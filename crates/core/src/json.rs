@@ -1,10 +1,13 @@
 //! JSON from outside.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 /// Reads JSON without changing a value: a number that 64 bits cannot hold becomes the text of its
-/// digits.
+/// digits. Half of an escaped surrogate pair, which JSON allows and no text can hold, becomes U+FFFD.
 pub fn parse(text: &str) -> serde_json::Result<Value> {
+    let text = &*without_lone_surrogates(text);
     let value = serde_json::from_str(text)?;
     let (mut quoted, mut copied) = (String::new(), 0);
     for (start, number) in numbers(text).filter(|(_, number)| is_long_number(number)) {
@@ -16,6 +19,29 @@ pub fn parse(text: &str) -> serde_json::Result<Value> {
     }
     drop(value);
     serde_json::from_str(&(quoted + &text[copied..]))
+}
+
+fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
+    const ESCAPE: usize = r"\u0000".len();
+    let unit = |at: usize| {
+        let digits = json.get(at..at + ESCAPE)?.strip_prefix(r"\u")?;
+        u16::from_str_radix(digits, 16).ok()
+    };
+    let (mut mended, mut next) = (Cow::Borrowed(json), 0);
+    for (at, _) in json.match_indices('\\') {
+        if at < next {
+            continue;
+        }
+        next = match (unit(at), unit(at + ESCAPE)) {
+            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => at + 2 * ESCAPE,
+            (Some(0xD800..=0xDFFF), _) => {
+                mended.to_mut().replace_range(at..at + ESCAPE, r"\ufffd");
+                at + ESCAPE
+            }
+            _ => at + 2,
+        };
+    }
+    mended
 }
 
 /// Whether `text` is a number that [`parse`] keeps as text.

@@ -36,6 +36,11 @@ pub fn seen(trigger: &str, dedupe: &str) -> Key {
     Key::new("seen").and(trigger).and(dedupe)
 }
 
+/// What the caller who waits for this run may be given.
+pub fn callers_result(run: RunId) -> Key {
+    Key::new("callers-result").and(run)
+}
+
 pub fn cursor(trigger: &str) -> Key {
     cursors().and(trigger)
 }

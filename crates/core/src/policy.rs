@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::budget::SharedLimits;
 use crate::event::{Event, Origin};
 use crate::gate::{Gate, is_named};
 use crate::layout::Layout;
@@ -94,6 +95,7 @@ where
 pub struct DaemonPolicy {
     pub workers: usize,
     pub backlog: u64,
+    pub limits: SharedLimits,
     pub retention: Duration,
     pub alerts: Vec<String>,
     pub alert_window: Duration,
@@ -185,6 +187,8 @@ pub struct Hooks {
     pub after_tool: Vec<String>,
     /// Sees the `text` of each result, notice and question before it is sent.
     pub before_deliver: Vec<String>,
+    /// The folder that they run in. Default: the config file's.
+    pub cwd: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -200,6 +204,10 @@ pub struct TriggerPolicy {
     pub on_new: OnNew,
     pub debounce: Option<Period>,
     pub precheck: Vec<String>,
+    /// Where `precheck` runs, if not in the config file's folder.
+    pub cwd: Option<PathBuf>,
+    /// Whether whoever posts an event may wait for its result.
+    pub answers_caller: bool,
     pub min_permission: Option<Permission>,
     pub rate_limit: RateLimit,
     pub expect_every: Option<Period>,
@@ -213,6 +221,8 @@ pub enum Source {
     Webhook,
     Schedule {
         discovers: bool,
+        /// Whether the items that were there at its first look start runs too.
+        takes_backlog: bool,
         time_zone: Option<TimeZone>,
     },
     Mailbox {

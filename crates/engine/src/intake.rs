@@ -6,11 +6,15 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use nightdesk_core::chat::{ChatReply, Press, Pressed};
+use nightdesk_core::id::RunId;
 use nightdesk_core::intake::bookkeeping::{self, Rejection};
 use nightdesk_core::intake::{self, Incoming, TriggerHealth, busy, chat, put_off, renames};
+use nightdesk_core::outbox::{RunView, caller};
 use nightdesk_core::policy::{Policy, TriggerPolicy};
 use nightdesk_core::store::{DeliveryFilter, Op, StoreError};
-use nightdesk_core::submission::{Ended, Health, Likeness, Receipt, Reply, Response, Submission};
+use nightdesk_core::submission::{
+    Dedupe, Ended, Health, Likeness, Receipt, Reply, Response, Submission,
+};
 use nightdesk_core::{keys, run::Mode};
 use nightdesk_host::intake::{Intake, IntakeError};
 use serde_json::Value;
@@ -19,6 +23,7 @@ use crate::{Decider, Reloads};
 
 /// A backlog with this much room is not counted again for a second.
 const AMPLE_ROOM: u64 = 20_000;
+const ITEMS_PER_COMMIT: usize = 1_000;
 
 /// There is one for each trigger, which outlasts reloads.
 pub struct TriggerIntake {
@@ -157,6 +162,38 @@ impl Intake for TriggerIntake {
             .await
             .inspect_err(|error| self.decider.note_store(Some(error)));
         admitted?.ok_or(IntakeError::BacklogFull)
+    }
+
+    async fn is_settled(&self, submission: Submission) -> Result<bool, IntakeError> {
+        let policy = self.policy();
+        let (trigger, incoming) = self.incoming(submission, &policy, false).await?;
+        let read = (self.decider)
+            .read(|facts, env| intake::is_settled(&incoming, trigger, &policy, facts, env));
+        Ok(read.await?)
+    }
+
+    async fn leave_alone(&self, items: &[Dedupe]) -> Result<(), IntakeError> {
+        for items in items.chunks(ITEMS_PER_COMMIT) {
+            self.decider
+                .apply(|facts, env| intake::leave_alone(&self.trigger, items, facts, env))
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn result(&self, mut run: RunId) -> Result<Option<RunView>, IntakeError> {
+        let (store, policy) = (&self.decider.store, self.policy());
+        while let Some(row) = store.run(run).await?.filter(|row| row.status.has_ended()) {
+            let last = store.journal(run, row.records.saturating_sub(1)).await?;
+            let view = RunView::with_last(&row, last.first());
+            let Some(next) = view.continued_in else {
+                let read =
+                    (self.decider).read(|facts, _| caller::view(view.clone(), &policy, facts));
+                return Ok(Some(read.await?));
+            };
+            run = next;
+        }
+        Ok(None)
     }
 
     async fn reject(&self, reason: &str, cursor: Option<Value>) -> Result<(), IntakeError> {

@@ -1,7 +1,7 @@
 //! Settings that a command prints, such as a token that expires.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -25,11 +25,14 @@ const RETRY: Duration = Duration::from_secs(10);
 /// What each command printed last.
 #[derive(Default)]
 pub struct Commands {
-    known: Mutex<HashMap<Vec<String>, Printed>>,
+    known: Mutex<HashMap<Program, Printed>>,
     /// Held while a command runs, so that many requests at once run it once.
     running: tokio::sync::Mutex<()>,
     refusals: Notify,
 }
+
+/// Its arguments and its `cwd`.
+type Program = (Vec<String>, Option<PathBuf>);
 
 struct Printed {
     value: String,
@@ -62,7 +65,9 @@ impl Commands {
     /// When the setting's command is to run again, if ever.
     pub fn due(&self, setting: &Setting) -> Option<Timestamp> {
         match setting {
-            Setting::Command { command, .. } => self.known().get(command)?.due,
+            Setting::Command { command, cwd, .. } => {
+                self.known().get(&(command.clone(), cwd.clone()))?.due
+            }
             _ => None,
         }
     }
@@ -75,7 +80,7 @@ impl Commands {
     /// The command's latest output. Only the first read runs the command and waits for it.
     pub(super) fn read(
         &self,
-        command: &[String],
+        command: &Program,
         refresh: Option<Period>,
         dir: &Path,
         clock: &dyn Clock,
@@ -104,9 +109,18 @@ impl Commands {
         clock: &dyn Clock,
     ) -> Result<()> {
         let is_due = || self.due(setting).is_some_and(|due| due <= clock.now());
-        let (Setting::Command { command, refresh }, true) = (setting, is_due()) else {
+        let (
+            Setting::Command {
+                command,
+                refresh,
+                cwd,
+            },
+            true,
+        ) = (setting, is_due())
+        else {
             return Ok(());
         };
+        let command = &(command.clone(), cwd.clone());
         let _alone = self.running.lock().await;
         if !is_due() {
             return Ok(());
@@ -120,19 +134,18 @@ impl Commands {
         Ok(())
     }
 
-    fn keep(&self, command: &[String], refresh: Option<Period>, value: String, now: Timestamp) {
+    fn keep(&self, command: &Program, refresh: Option<Period>, value: String, now: Timestamp) {
         let due = refresh.map(|period| now + period.0);
-        self.known()
-            .insert(command.to_vec(), Printed { value, due });
+        self.known().insert(command.clone(), Printed { value, due });
     }
 
-    fn known(&self) -> MutexGuard<'_, HashMap<Vec<String>, Printed>> {
+    fn known(&self) -> MutexGuard<'_, HashMap<Program, Printed>> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-async fn output(command: &[String], dir: &Path) -> Result<String> {
-    let mut program = process::command(command, dir);
+async fn output((command, cwd): &Program, dir: &Path) -> Result<String> {
+    let mut program = process::command(command, &dir.join(cwd.clone().unwrap_or_default()));
     // A cloud's own tool finds its account through variables that only the operator knows.
     program.envs(std::env::vars_os());
     let finished = process::run(program, b"", LIMITS).await?;

@@ -61,7 +61,12 @@ impl Environment {
                 })?;
                 read(&Path::new(&folder).join(credential))?
             }
-            Setting::Command { command, refresh } => {
+            Setting::Command {
+                command,
+                refresh,
+                cwd,
+            } => {
+                let command = &(command.clone(), cwd.clone());
                 let printed = self
                     .commands
                     .read(command, *refresh, &self.dir, &*self.clock);

@@ -3,8 +3,10 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 use nightdesk_core::chat::{ChatReply, Press, Pressed};
+use nightdesk_core::id::RunId;
+use nightdesk_core::outbox::RunView;
 use nightdesk_core::store::StoreError;
-use nightdesk_core::submission::{Ended, Health, Likeness, Receipt, Response, Submission};
+use nightdesk_core::submission::{Dedupe, Ended, Health, Likeness, Receipt, Response, Submission};
 use serde_json::Value;
 
 /// One trigger's way into the daemon. When a call that writes returns `Ok`, the write is on disk.
@@ -12,6 +14,15 @@ use serde_json::Value;
 pub trait Intake: Send + Sync {
     /// Stores a run, its dedupe key and the cursor together. The cursor moves on every `Ok`.
     async fn submit(&self, submission: Submission) -> Result<Receipt, IntakeError>;
+
+    /// Whether it has been seen, so that submitting it would change nothing.
+    async fn is_settled(&self, submission: Submission) -> Result<bool, IntakeError>;
+
+    /// Has these count as seen, and starts no run.
+    async fn leave_alone(&self, items: &[Dedupe]) -> Result<(), IntakeError>;
+
+    /// What the event's caller may see of its run, or of that run's continuation, once it has ended.
+    async fn result(&self, run: RunId) -> Result<Option<RunView>, IntakeError>;
 
     /// Records, for `status` to show, that something started no run; the cursor moves with it.
     async fn reject(&self, reason: &str, cursor: Option<Value>) -> Result<(), IntakeError>;

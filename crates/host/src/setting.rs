@@ -29,6 +29,8 @@ pub enum Setting {
         command: Vec<String>,
         /// How long the value is used before the program runs again. Default: until a 401.
         refresh: Option<Period>,
+        /// The folder to run in. Default: the config file's.
+        cwd: Option<PathBuf>,
     },
 }
 

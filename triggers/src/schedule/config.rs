@@ -6,7 +6,6 @@ use jiff::{Timestamp, ZonedDateTime};
 use nightdesk_core::problems::Problems;
 use nightdesk_core::units::Period;
 use nightdesk_host::environment::Environment;
-use nightdesk_host::headers;
 use nightdesk_host::intake::Intake;
 use nightdesk_host::source::{Sample, Source};
 use schemars::JsonSchema;
@@ -15,7 +14,8 @@ use serde::Deserialize;
 use super::Ticker;
 use super::cursor::Cursor;
 use super::discover::{self, Findings};
-use super::settings::{Missed, Settings};
+use super::files::{self, Prepared};
+use super::settings::{Missed, Settings, Surroundings};
 use super::timetable::{Timetable, parse_cron, parse_zone};
 
 /// A trigger that fires at set times.
@@ -34,9 +34,11 @@ pub struct ScheduleConfig {
     pub catch_up_within: Period,
     /// A command that prints JSON lines with an `id`; each id not seen before becomes an event.
     pub discover: Option<Vec<String>>,
-    /// The trigger's own, for `discover`.
+    /// Whether the items that `discover` lists at its first look start runs too; by default false.
+    #[serde(default)]
+    pub backlog: bool,
     #[serde(skip)]
-    pub env: headers::Settings,
+    pub surroundings: Surroundings,
 }
 
 fn default_timezone() -> String {
@@ -54,6 +56,9 @@ impl ScheduleConfig {
         }
         if let Err(error) = parse_zone(&self.timezone) {
             problems.at("timezone").error(error);
+        }
+        if self.backlog && self.discover.is_none() {
+            problems.at("backlog").error("it needs `discover`");
         }
         if self.discover.as_ref().is_some_and(Vec::is_empty) {
             let mut at = problems.at("discover");
@@ -84,7 +89,11 @@ impl ScheduleConfig {
         match (payload.transpose()?, &self.discover) {
             (None, None) => {}
             (Some(payload), None) => event.payload = payload,
-            (Some(payload), Some(_)) => event = discover::event(name, now, payload)?,
+            (Some(payload), Some(_)) => {
+                let item = discover::event(name, now, payload)?.into();
+                let item = files::attach(item, &self.surroundings, environment).await?;
+                return Ok(Sample::Events(vec![item]));
+            }
             (None, Some(command)) => {
                 let time = match intake {
                     Some(intake) => {
@@ -95,8 +104,18 @@ impl ScheduleConfig {
                     }
                     None => now,
                 };
-                let Findings { items, faults } =
-                    discover::run(command, &self.env, name, time, environment).await?;
+                let around = &self.surroundings;
+                let Findings {
+                    items: listed,
+                    mut faults,
+                } = discover::run(command, around, name, time, environment).await?;
+                let mut items = Vec::new();
+                for item in listed {
+                    match files::attach_if_new(item, intake, around, environment).await? {
+                        Prepared::Ready(item) | Prepared::Settled(item) => items.push(item),
+                        Prepared::Unusable(fault) => _ = faults.get_or_insert(fault),
+                    }
+                }
                 return Ok(Sample::Listing { items, faults });
             }
         }
@@ -110,6 +129,7 @@ impl ScheduleConfig {
             return Ok(stored);
         }
         cursor.schedule.clear();
+        cursor.is_before_first_look = false;
         intake.move_cursor(cursor.value()).await?;
         Ok(cursor)
     }
@@ -131,7 +151,8 @@ impl ScheduleConfig {
             missed: self.missed,
             catch_up_within: self.catch_up_within.0,
             discover: self.discover.clone(),
-            env: self.env.clone(),
+            backlog: self.backlog,
+            surroundings: self.surroundings.clone(),
         })
     }
 

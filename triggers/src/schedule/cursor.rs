@@ -22,6 +22,9 @@ pub struct Cursor {
     /// When a slot last stored all that `discover` had listed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub listed: Option<Timestamp>,
+    /// `discover` has yet to list the items that are older than the trigger.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_before_first_look: bool,
 }
 
 impl Cursor {
@@ -36,6 +39,7 @@ impl Cursor {
             overlaps: 0,
             command,
             listed: None,
+            is_before_first_look: !settings.backlog,
         }
     }
 

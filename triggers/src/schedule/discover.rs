@@ -9,10 +9,11 @@ use nightdesk_core::submission::{Dedupe, Submission};
 use nightdesk_core::text;
 use nightdesk_core::units::Size;
 use nightdesk_host::environment::Environment;
-use nightdesk_host::headers::{self, Settings};
+use nightdesk_host::headers;
 use nightdesk_host::process::{self, Limits};
 use serde_json::Value;
 
+use super::settings::Surroundings;
 use crate::json::{self, Unfit};
 
 const LIMITS: Limits = Limits {
@@ -32,13 +33,13 @@ pub struct Findings {
 /// The events get `time`.
 pub async fn run(
     command: &[String],
-    env: &Settings,
+    surroundings: &Surroundings,
     trigger: &str,
     time: Timestamp,
     environment: &Environment,
 ) -> Result<Findings> {
-    let mut program = process::command(command, &environment.dir);
-    program.envs(headers::fresh_variables(env, environment).await?);
+    let mut program = process::command(command, &environment.path(&surroundings.cwd));
+    program.envs(headers::fresh_variables(&surroundings.env, environment).await?);
     let finished = process::run(program, &[], LIMITS)
         .await
         .context("`discover` failed")?;

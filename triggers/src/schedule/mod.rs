@@ -4,10 +4,11 @@ mod alarm;
 mod config;
 mod cursor;
 mod discover;
+mod files;
 mod settings;
 mod ticker;
 mod timetable;
 
 pub use config::ScheduleConfig;
-pub use settings::Missed;
+pub use settings::{Missed, Surroundings};
 pub use ticker::Ticker;

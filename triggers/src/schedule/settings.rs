@@ -1,5 +1,6 @@
 //! A schedule's configuration in the form that it runs with.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nightdesk_host::headers;
@@ -16,7 +17,18 @@ pub struct Settings {
     pub missed: Missed,
     pub catch_up_within: Duration,
     pub discover: Option<Vec<String>>,
+    pub backlog: bool,
+    pub surroundings: Surroundings,
+}
+
+/// What `discover` needs from the rest of the config.
+#[derive(Clone, Debug, Default)]
+pub struct Surroundings {
     pub env: headers::Settings,
+    /// Relative to the config file's folder.
+    pub cwd: PathBuf,
+    /// What no item may attach.
+    pub private: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

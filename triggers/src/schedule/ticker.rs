@@ -15,9 +15,11 @@ use nightdesk_host::source::Source;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::alarm;
 use super::cursor::Cursor;
+use super::discover::{self, Findings};
+use super::files::{self, Prepared};
 use super::settings::{Missed, Settings};
-use super::{alarm, discover};
 
 /// A slot that is found later than this was missed, as when the machine was suspended.
 const ON_TIME: Duration = Duration::from_mins(1);
@@ -51,6 +53,13 @@ impl Ticker {
         let now = self.environment.clock.now();
         let cursor = self.cursor(intake, now).await?;
         if cursor.due > now {
+            // What comes between now and the first slot is new.
+            if let Some(command) = &self.settings.discover
+                && cursor.is_before_first_look
+            {
+                let health = self.discover(intake, command, cursor.clone()).await?;
+                intake.report(health).await;
+            }
             return Ok(cursor.due);
         }
         let latest = self.settings.timetable.latest(now);
@@ -106,6 +115,7 @@ impl Ticker {
         let stored = cursor.stored(intake).await?;
         if let Some(stored) = &stored {
             cursor.listed = stored.listed;
+            cursor.is_before_first_look &= stored.is_before_first_look;
             if stored.schedule == cursor.schedule && stored.due <= horizon {
                 cursor = cursor.moved_to(stored.due, stored.overlaps);
             } else if !stored.schedule.is_empty() && stored.due + HANDOVER < now {
@@ -174,14 +184,22 @@ impl Ticker {
     ) -> Result<Health> {
         let now = self.environment.clock.now();
         let time = moved.item_time(intake, now).await?;
-        let env = &self.settings.env;
-        let fault = match discover::run(command, env, &self.name, time, &self.environment).await {
-            Ok(findings) => {
-                for item in findings.items {
-                    intake.submit(item).await?;
+        let (around, environment) = (&self.settings.surroundings, &self.environment);
+        let fault = match discover::run(command, around, &self.name, time, environment).await {
+            Ok(Findings { items, mut faults }) => {
+                if std::mem::take(&mut moved.is_before_first_look) {
+                    self.leave_alone(intake, items).await?;
+                } else {
+                    for item in items {
+                        match files::attach_if_new(item, Some(intake), around, environment).await? {
+                            Prepared::Ready(item) => _ = intake.submit(item).await?,
+                            Prepared::Settled(_) => {}
+                            Prepared::Unusable(fault) => _ = faults.get_or_insert(fault),
+                        }
+                    }
                 }
                 moved.listed = Some(now);
-                findings.faults
+                faults
             }
             Err(error) => Some(format!("{error:#}")),
         };
@@ -190,6 +208,19 @@ impl Ticker {
             None => intake.move_cursor(moved.value()).await?,
         }
         Ok(fault.map_or(Health::Good, Health::Failing))
+    }
+
+    async fn leave_alone(&self, intake: &dyn Intake, items: Vec<Submission>) -> Result<()> {
+        let keys = Vec::from_iter(items.into_iter().filter_map(|item| item.dedupe));
+        if !keys.is_empty() {
+            intake.leave_alone(&keys).await?;
+            let record = format!(
+                "left alone the {} item(s) of its first look; `backlog = true` runs them",
+                keys.len()
+            );
+            intake.reject(&record, None).await?;
+        }
+        Ok(())
     }
 
     fn describe_missed(&self, first: Timestamp, before: Timestamp) -> String {
@@ -242,7 +273,7 @@ impl Source for Ticker {
         };
         let folders = match std::env::var_os("PATH") {
             Some(path) if !program.contains('/') => std::env::split_paths(&path).collect(),
-            _ => vec![self.environment.dir.clone()],
+            _ => vec![self.environment.path(&self.settings.surroundings.cwd)],
         };
         let is_there = (folders.iter())
             .filter_map(|folder| folder.join(program).metadata().ok())

@@ -15,6 +15,7 @@ const ROOT: &str = "/hooks/";
 const DEFAULT_MAX_BODY: Size = Size(25 << 20);
 /// A larger body might never find room in the memory that bodies share.
 const LARGEST_MAX_BODY: Size = Size(64 << 20);
+const LONGEST_WAIT: Period = Period::seconds(10 * 60);
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct WebhookConfig {
@@ -28,6 +29,8 @@ pub struct WebhookConfig {
     pub(super) dedupe: Option<Template>,
     /// How long a key made by `dedupe` holds repeats back; default "1h".
     dedupe_for: Option<Period>,
+    /// How long the answer waits for the run to end, up to "10m"; default: it does not wait.
+    pub wait: Option<Period>,
     /// Where the signature is and what it covers; required with `verify = "hmac"`.
     pub(super) hmac: Option<HmacConfig>,
     /// The largest body accepted, up to "64MiB"; default "25MiB".
@@ -150,6 +153,13 @@ impl WebhookConfig {
                 .at("verify")
                 .error(r#"say where the signature is: `hmac = { header = "X-Signature" }`"#),
             (None, _) => {}
+        }
+        if self.wait.is_some_and(|wait| wait.0 > LONGEST_WAIT.0) {
+            let message = format!("it must be at most {LONGEST_WAIT}; `deliver` takes longer work");
+            problems.at("wait").error(message);
+        } else if self.wait.is_some() && self.names_senders() {
+            let message = "this sender does not read the answer, and gives up on a slow one";
+            problems.at("wait").error(message);
         }
         if !(Size(1)..=LARGEST_MAX_BODY).contains(&self.max_body()) {
             let message = format!("it must be between one byte and {LARGEST_MAX_BODY}");

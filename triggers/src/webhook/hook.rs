@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use nightdesk_core::event::Event;
+use nightdesk_core::outbox::RunView;
 use nightdesk_core::submission::{Dedupe, Health, Receipt};
 use nightdesk_core::template::{Scope, TemplateError};
 use nightdesk_core::text::excerpt;
@@ -21,6 +22,7 @@ use super::payload::Document;
 use super::refusal::Refusal;
 use super::sender::{Envelope, NoEvent, interpret, reply};
 use super::verify::{Claim, Verifier};
+use super::waiting::Waiting;
 use crate::facts::Facts;
 
 const MAX_ID_BYTES: usize = 255;
@@ -66,6 +68,10 @@ impl Hook {
         self.config.max_body()
     }
 
+    pub(super) fn waits(&self) -> bool {
+        self.config.wait.is_some()
+    }
+
     pub(super) fn claim(&self, headers: Headers) -> Result<Claim, Refusal> {
         self.verifier.claim(headers, self.clock.now())
     }
@@ -109,6 +115,15 @@ impl Hook {
                 Ok(Taken::Receipt(Receipt::Unwanted { reason }))
             }
         }
+    }
+
+    /// The ended run, if this trigger has its callers wait.
+    pub(super) async fn result(&self, receipt: &Receipt, waiting: &Waiting) -> Option<RunView> {
+        let (Receipt::Stored { run } | Receipt::SeenBefore { run }) = receipt else {
+            return None;
+        };
+        let (run, most) = (run.parse().ok()?, self.config.wait?.0);
+        waiting.until_ended(run, &*self.intake, most).await
     }
 
     async fn submit(&self, facts: Facts, payload: Value) -> Result<Receipt, Refusal> {

@@ -13,6 +13,7 @@ mod sample;
 mod sender;
 mod standard;
 mod verify;
+mod waiting;
 
 pub use config::WebhookConfig;
 pub use hook::Hook;

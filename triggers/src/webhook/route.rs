@@ -17,12 +17,14 @@ use super::body::{self, Memory};
 use super::headers::Headers;
 use super::hook::{Hook, Taken};
 use super::refusal::Refusal;
+use super::waiting::Waiting;
 
 /// Every webhook trigger, by path.
 #[derive(Clone, Default)]
 pub struct Hooks {
     by_path: Arc<RwLock<HashMap<String, Vec<Arc<Hook>>>>>,
     memory: Arc<Memory>,
+    waiting: Arc<Waiting>,
 }
 
 impl Hooks {
@@ -42,6 +44,11 @@ impl Hooks {
         *self.by_path.write().unwrap_or_else(PoisonError::into_inner) = by_path;
     }
 
+    /// Has the callers who wait answered now, with their run's id.
+    pub fn stop_waiting(&self) {
+        self.waiting.stop.cancel();
+    }
+
     pub fn router(&self) -> Router {
         Router::new()
             .route("/hooks/{*path}", post(receive))
@@ -58,7 +65,14 @@ impl Hooks {
 async fn receive(State(all): State<Hooks>, request: Request) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();
     let hooks = all.at(head.uri.path());
-    let answer = offer(&hooks, Headers(&head.headers), body, &all.memory).await;
+    let answer = offer(
+        &hooks,
+        Headers(&head.headers),
+        body,
+        &all.memory,
+        &all.waiting,
+    )
+    .await;
     // A full backlog or a failing store raises its own alert.
     if let Err(refusal) = &answer
         && !matches!(refusal, Refusal::BacklogFull | Refusal::StoreFailing)
@@ -76,6 +90,7 @@ async fn offer(
     headers: Headers<'_>,
     body: Body,
     memory: &Memory,
+    waiting: &Waiting,
 ) -> Result<Response, Refusal> {
     let (mut claims, mut refusals) = (Vec::new(), Vec::new());
     for hook in hooks {
@@ -93,7 +108,7 @@ async fn offer(
     let mut receipts = Vec::new();
     for (hook, claim) in &claims {
         match hook.take(claim, headers, &body, &mut share).await {
-            Ok(Taken::Receipt(receipt)) => receipts.push(receipt),
+            Ok(Taken::Receipt(receipt)) => receipts.push((*hook, receipt)),
             Ok(Taken::Challenge(challenge)) => {
                 return Ok(Json(json!({ "challenge": challenge })).into_response());
             }
@@ -104,7 +119,18 @@ async fn offer(
     if receipts.is_empty() || refusals.iter().any(|r| r.status().is_server_error()) {
         return Err(most_telling(refusals));
     }
-    Ok(acknowledge(&receipts))
+    drop((body, share));
+    let (mut status, runs) = acknowledge(receipts.iter().map(|(_, receipt)| receipt));
+    let mut answer = json!({});
+    let is_wanted = |receipt: &Receipt| !matches!(receipt, Receipt::Unwanted { .. });
+    if let Some((hook, receipt)) = (receipts.iter()).find(|it| it.0.waits() && is_wanted(&it.1)) {
+        match hook.result(receipt, waiting).await {
+            Some(run) => (status, answer) = (StatusCode::OK, json!(run)),
+            None => status = StatusCode::ACCEPTED,
+        }
+    }
+    answer["runs"] = json!(runs);
+    Ok((status, Json(answer)).into_response())
 }
 
 /// The refusal of the trigger with which the request got furthest.
@@ -117,7 +143,7 @@ fn most_telling(refusals: Vec<Refusal>) -> Refusal {
     furthest.unwrap_or(Refusal::UnknownPath)
 }
 
-fn acknowledge(receipts: &[Receipt]) -> Response {
+fn acknowledge<'a>(receipts: impl Iterator<Item = &'a Receipt>) -> (StatusCode, Vec<&'a String>) {
     let (mut status, mut runs) = (StatusCode::OK, Vec::new());
     for receipt in receipts {
         match receipt {
@@ -129,5 +155,5 @@ fn acknowledge(receipts: &[Receipt]) -> Response {
             Receipt::Unwanted { .. } => {}
         }
     }
-    (status, Json(json!({ "runs": runs }))).into_response()
+    (status, runs)
 }

@@ -5,6 +5,8 @@ use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 
+use super::headers::Headers;
+
 pub struct StandardKey(pub(super) hmac::Key);
 
 impl StandardKey {
@@ -22,6 +24,14 @@ impl StandardKey {
     pub fn sign(&self, id: &str, unix_seconds: i64, body: &[u8]) -> String {
         let tag = tag(&self.0, &preamble(id, &unix_seconds.to_string()), body);
         format!("v1,{}", STANDARD.encode(tag))
+    }
+}
+
+/// Those of the id, the timestamp and the signature. Svix sends the same under its own name.
+pub(super) fn header_names(headers: Headers) -> [&'static str; 3] {
+    match headers.get("webhook-signature").is_none() && headers.get("svix-signature").is_some() {
+        true => ["svix-id", "svix-timestamp", "svix-signature"],
+        false => ["webhook-id", "webhook-timestamp", "webhook-signature"],
     }
 }
 

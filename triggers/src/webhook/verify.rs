@@ -144,10 +144,11 @@ impl Verifier {
 }
 
 fn standard_claim(headers: Headers, now: Timestamp) -> Result<Claim, Refusal> {
-    let signatures = headers.require("webhook-signature")?.split(' ');
-    let time = recent(headers.require("webhook-timestamp")?, now)?;
+    let [id, timestamp, signature] = standard::header_names(headers);
+    let signatures = headers.require(signature)?.split(' ');
+    let time = recent(headers.require(timestamp)?, now)?;
     Ok(Claim::Signed {
-        preamble: standard::preamble(headers.require("webhook-id")?, time),
+        preamble: standard::preamble(headers.require(id)?, time),
         tags: signatures
             .filter_map(|signature| decode_base64(signature.strip_prefix("v1,")?))
             .collect(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::placing::{Placed, Placing, Start};
 use super::rate::Rate;
-use super::seen::Seen;
+use super::seen::{Seen, receipt_of_repeat};
 use super::{Incoming, answer, failed_item, following};
 use crate::env::{Change, Env};
 use crate::facts::{Decided, Facts};
@@ -41,9 +41,7 @@ pub fn admit(
         return Ok(Change::new(ops, Some(Receipt::Stored { run })));
     }
     if let Some(run) = seen.run.or(answer::taken_by(incoming, facts)?) {
-        return pass(Receipt::SeenBefore {
-            run: run.to_string(),
-        });
+        return pass(receipt_of_repeat(run));
     }
     let Some(follow) = following::of(incoming, facts, env)? else {
         return pass(Receipt::Unwanted {
@@ -96,6 +94,20 @@ pub fn admit(
     ))
 }
 
+/// Whether [`admit`] would pass the event over because it has seen it.
+pub fn is_settled(
+    incoming: &Incoming,
+    trigger: &TriggerPolicy,
+    policy: &Policy,
+    facts: &Facts,
+    env: &Env,
+) -> Decided<bool> {
+    Ok(match Seen::look(incoming, trigger, facts)?.run {
+        Some(run) => failed_item::retry(run, trigger, policy, facts, env)?.is_none(),
+        None => false,
+    })
+}
+
 /// Starts a run by hand: no rate limit or joining. A dry run leaves no dedupe key.
 pub fn fire(
     incoming: &Incoming,
@@ -113,12 +125,7 @@ pub fn fire(
         return Ok(Change::new(retry, Receipt::Stored { run }));
     }
     if let Some(run) = seen.run {
-        return Ok(Change::new(
-            incoming.cursor.clone(),
-            Receipt::SeenBefore {
-                run: run.to_string(),
-            },
-        ));
+        return Ok(Change::new(incoming.cursor.clone(), receipt_of_repeat(run)));
     }
     let Some(rendered) = incoming.rendered(trigger) else {
         return Ok(Change::none(unwanted()));

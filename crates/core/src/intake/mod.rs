@@ -18,8 +18,9 @@ mod reply;
 mod seen;
 pub mod task;
 
-pub use admit::{admit, fire};
+pub use admit::{admit, fire, is_settled};
 pub use health::{HealthStatus, TriggerHealth};
 pub use incoming::{Incoming, audience};
 pub use quote::earlier_texts;
 pub use reply::respond;
+pub use seen::leave_alone;

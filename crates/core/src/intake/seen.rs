@@ -7,8 +7,11 @@ use crate::facts::{Decided, Facts};
 use crate::id::RunId;
 use crate::keys;
 use crate::policy::{Source, TriggerPolicy};
-use crate::store::{Json, Op};
-use crate::submission::Twin;
+use crate::store::{Json, Key, Op};
+use crate::submission::{Dedupe, Receipt, Twin};
+
+/// Stands for the run of an item that was there at the first look of `discover`, and had none.
+const LEFT_ALONE: RunId = RunId(0);
 
 /// The default takes the event for new, and its commit is refused if it is not.
 #[derive(Default)]
@@ -32,18 +35,27 @@ impl Seen {
             (None, Some(twin)) => facts.document(&keys::seen(name, &twin.other))?,
             (None, None) => under_former_name(name, &dedupe.key, facts)?,
         };
-        Ok(match run {
-            Some(run) if discovers(trigger) && put_off::is_put_off(run, facts)? => Self {
-                run: None,
-                stored,
-                put_off: Some(run),
+        let takes_backlog = matches!(
+            trigger.source,
+            Source::Schedule {
+                takes_backlog: true,
+                ..
+            }
+        );
+        Ok(
+            match run.filter(|run| !(takes_backlog && *run == LEFT_ALONE)) {
+                Some(run) if discovers(trigger) && put_off::is_put_off(run, facts)? => Self {
+                    run: None,
+                    stored,
+                    put_off: Some(run),
+                },
+                run => Self {
+                    run,
+                    stored,
+                    put_off: None,
+                },
             },
-            run => Self {
-                run,
-                stored,
-                put_off: None,
-            },
-        })
+        )
     }
 
     /// Refused with `Conflict` if the event has had a run since the look.
@@ -83,6 +95,27 @@ impl Seen {
             ops.push(put_off::watch(run, until));
         }
         ops
+    }
+}
+
+/// Marks items as seen. One that has had a run keeps it.
+pub fn leave_alone(trigger: &str, items: &[Dedupe], facts: &Facts, env: &Env) -> Decided<Vec<Op>> {
+    let keys = Vec::from_iter(items.iter().map(|item| keys::seen(trigger, &item.key)));
+    let unseen = (keys.iter().zip(items).zip(facts.all_raw(&keys)?)).filter(|it| it.1.is_none());
+    let mark = |((key, item), _): ((&Key, &Dedupe), _)| {
+        Op::put(key.clone(), &LEFT_ALONE, Some(env.now + item.lasts))
+    };
+    Ok(unseen.map(mark).collect())
+}
+
+pub(super) fn receipt_of_repeat(run: RunId) -> Receipt {
+    match run {
+        LEFT_ALONE => Receipt::Unwanted {
+            reason: "it was there at the first look; `backlog = true` runs such items".to_owned(),
+        },
+        run => Receipt::SeenBefore {
+            run: run.to_string(),
+        },
     }
 }
 

@@ -46,7 +46,8 @@ pub(super) fn ask(run: &Context, purpose: Purpose, saved_texts: usize) -> Decide
         state.allowance(),
         state.attempt.limits,
     );
-    let max_output = model.max_output_within(prompt.estimated_tokens, limits.room(left));
+    let room = run.policy.daemon.limits.cap(limits).room(left);
+    let max_output = model.max_output_within(prompt.estimated_tokens, room);
     let cost = model.cost(prompt.estimated_tokens, max_output);
     if let Some(limit) = limits
         .usd
@@ -167,11 +168,13 @@ fn await_model(run: &Context, model: &str, paused: &[Outage]) -> Step {
 }
 
 fn await_budget(run: &Context, short: &Shortfall, cost: Usage) -> Decided<Step> {
-    let (needed, agent, now) = (short.unit.of(cost), &short.agent, run.env.now);
-    let budget = format!(
-        "the daily budget of `{agent}` ({})",
-        short.unit.describe(short.limit)
-    );
+    let (needed, now) = (short.unit.of(cost), run.env.now);
+    let (agent, owner) = match &short.agent {
+        Some(agent) => (&**agent, format!("`{agent}`")),
+        None => ("all agents", "all agents".to_owned()),
+    };
+    let limit = short.unit.describe(short.limit);
+    let budget = format!("the daily budget of {owner} ({limit})");
     if needed > short.limit {
         return Ok(run.fail(
             Cause::DailyBudget,

@@ -7,14 +7,18 @@ use serde_json::json;
 use super::context::Context;
 use super::filter::Filter;
 use super::hooks::{self, Hook};
+use super::screening::or_return;
 use super::sender::Fate;
 use super::{Step, edit, notices, requests};
 use crate::facts::Decided;
+use crate::keys;
 use crate::message::{Kind, Message};
 use crate::outbox::RunView;
 use crate::outbox::alerts::Alert;
+use crate::outbox::caller::{CALLER, Released};
 use crate::policy::Deliver;
 use crate::run::{Destination, Draft, Ending, Omission, Part, Subject};
+use crate::store::Op;
 use crate::submission::Reply;
 use crate::template::Scope;
 use crate::text::excerpt;
@@ -149,11 +153,58 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
             to_sender.note(run, &to.channel, Fate::Stranded);
         }
     }
+    let is_refused = drafts.values().any(|it| matches!(it, Draft::Dropped));
+    if trigger.answers_caller && !is_refused {
+        match for_caller(run, ending, edited.as_ref(), &text_scope, &mut left_out)? {
+            Ok(released) => {
+                let expires = run.env.now.checked_add(run.policy.daemon.retention).ok();
+                ops.push(Op::put(
+                    keys::callers_result(run.row.id),
+                    &released,
+                    expires,
+                ));
+            }
+            Err(why) => {
+                let reason = format!("the result cannot go to its caller: {why}");
+                return Ok(Results::Failed(reason));
+            }
+        }
+    }
     ops.extend(to_sender.alert(run));
     Ok(Results::Ready(
         run.leave_out(left_out).write(ops),
         to_sender.into(),
     ))
+}
+
+/// It passes what a delivery to a webhook does.
+fn for_caller(
+    run: &Context,
+    ending: &Ending,
+    edited: Option<&Ending>,
+    scope: &impl std::ops::Deref<Target = Scope>,
+    left_out: &mut Vec<Omission>,
+) -> Decided<Result<Released, String>> {
+    let entry = &Deliver {
+        channel: CALLER.to_owned(),
+        ..Deliver::default()
+    };
+    let text = or_return!(text(run, entry, edited.unwrap_or(ending), scope)?);
+    let output = match edited.map_or(&ending.output, |it| &it.output) {
+        Some(output) => {
+            let has_lost_words = !text.contains(&edited.unwrap_or(ending).text);
+            let mut filter = Filter {
+                run,
+                entry,
+                edited: None,
+                left_out,
+            };
+            filter.output(output, &text, has_lost_words)?
+        }
+        None => None,
+    };
+    let text = Some(text);
+    Ok(Ok(Released { text, output }))
 }
 
 /// The result as a person has changed it, if one has.

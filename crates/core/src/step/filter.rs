@@ -64,7 +64,7 @@ impl Filter<'_> {
         self.files(message)
     }
 
-    fn output(
+    pub fn output(
         &mut self,
         output: &Value,
         text: &str,

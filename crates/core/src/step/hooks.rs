@@ -112,6 +112,7 @@ where
     fields[hook.subject()] = subject.clone().into();
     let job = Job::Command(Command {
         arguments: command(run, hook).to_vec(),
+        cwd: run.agent().and_then(|agent| agent.hooks.cwd.clone()),
         trigger: None,
         event: event.clone(),
         fields: Some(fields),

@@ -133,7 +133,8 @@ fn take_reply(
         read_web,
         millis: result.millis,
     })
-    .write(pay(run, usage));
+    .write(pay(run, usage))
+    .write((run.policy.daemon.limits).warning(usage, run.facts, run.env)?);
     let Finding::Works = result.finding else {
         return Ok(step);
     };

@@ -163,6 +163,7 @@ fn precheck(
     }
     let job = Job::Command(Command {
         arguments: trigger.precheck.clone(),
+        cwd: trigger.cwd.clone(),
         trigger: Some(run.row.trigger.clone()),
         event: arrival.event.clone(),
         fields: None,

@@ -123,7 +123,8 @@ impl JobRunner {
             time: command.time,
             output: command.output_bytes,
         };
-        let mut program = process::command(&command.arguments, &self.config_dir);
+        let cwd = (self.config_dir).join(command.cwd.clone().unwrap_or_default());
+        let mut program = process::command(&command.arguments, &cwd);
         if let Some(variables) =
             (command.trigger.as_ref()).and_then(|it| components.variables.get(it))
         {

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::config::{Scheme, WebhookConfig};
 use super::headers::Headers;
+use super::standard;
 use crate::chat::filter::Skip;
 use crate::chat::{slack, telegram};
 use crate::facts::{Facts, owned};
@@ -37,7 +38,8 @@ impl<'a> Envelope<'a> {
                 get("X-Forgejo-Delivery").or(get("X-Gitea-Delivery")),
                 get("X-Forgejo-Event").or(get("X-Gitea-Event")),
             ),
-            (Scheme::GitLab | Scheme::Standard, _) => (get("webhook-id"), None),
+            (Scheme::GitLab, _) => (get("webhook-id"), None),
+            (Scheme::Standard, _) => (get(standard::header_names(headers)[0]), None),
             (Scheme::Hmac, Some(custom)) => (
                 custom.id_header.as_deref().and_then(get),
                 custom.type_header.as_deref().and_then(get),

@@ -92,6 +92,7 @@ pub fn policy() -> Policy {
         daemon: DaemonPolicy {
             workers: 4,
             backlog: 1_000,
+            limits: Default::default(),
             retention: Duration::from_hours(1),
             alerts: list(&["operator"]),
             alert_window: Duration::from_mins(10),

@@ -1,0 +1,54 @@
+//! Callers who wait for their run to end.
+
+use std::time::Duration;
+
+use nightdesk_core::id::RunId;
+use nightdesk_core::outbox::RunView;
+use nightdesk_host::intake::Intake;
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+/// Half of the listener's connections, so that other senders still get in.
+const MAX_WAITING: usize = 512;
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+pub(super) struct Waiting {
+    places: Semaphore,
+    pub stop: CancellationToken,
+}
+
+impl Default for Waiting {
+    fn default() -> Self {
+        Self {
+            places: Semaphore::new(MAX_WAITING),
+            stop: CancellationToken::new(),
+        }
+    }
+}
+
+impl Waiting {
+    /// `None` if the run does not end in time, too many wait, or the daemon stops. It asks the
+    /// store, as the run may end on another node.
+    pub async fn until_ended(
+        &self,
+        run: RunId,
+        intake: &dyn Intake,
+        most: Duration,
+    ) -> Option<RunView> {
+        let _place = self.places.try_acquire().ok()?;
+        let ended = async {
+            let mut pause = FIRST_PAUSE;
+            loop {
+                if let Ok(Some(view)) = intake.result(run).await {
+                    return view;
+                }
+                sleep(pause).await;
+                pause = LONGEST_PAUSE.min(pause * 3 / 2);
+            }
+        };
+        let in_time = self.stop.run_until_cancelled(timeout(most, ended));
+        in_time.await?.ok()
+    }
+}
