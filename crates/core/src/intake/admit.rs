@@ -167,6 +167,7 @@ fn announce(
         agent: &trigger.agent,
         arrival,
         file_bytes: incoming.file_bytes(),
+        starts_run: placed.ops.iter().any(|op| matches!(op, Op::Enqueue(_))),
     };
     let ops = event.announce(policy, facts, env)?;
     Ok(placed.and(ops))

@@ -22,6 +22,7 @@ pub struct NewEvent<'a> {
     pub agent: &'a str,
     pub arrival: &'a Arrival,
     pub file_bytes: usize,
+    pub starts_run: bool,
 }
 
 impl NewEvent<'_> {
@@ -30,11 +31,17 @@ impl NewEvent<'_> {
     pub fn announce(&self, policy: &Policy, facts: &Facts, env: &Env) -> Decided<Vec<Op>> {
         let (run, arrival) = (self.run, self.arrival);
         let lists = conversation::lists(self.agent, arrival, policy);
+        // A thread that is named after a new run holds nothing yet. A look there would never end,
+        // as each try at this decision makes another run id.
+        let own = (self.starts_run).then(|| keys::own_thread(self.agent, run));
         let thread = arrival.audience.owner.thread.as_ref();
+        let thread = thread.filter(|thread| Some(*thread) != own.as_ref());
+        let mut watched = lists.clone();
+        watched.retain(|list| Some(list) != own.as_ref().map(keys::said_in).as_ref());
         let pause = thread.map(|thread| Target::Thread(thread.clone()).key());
-        facts.require(later::watchers(&lists).chain(pause.clone().map(Query::Document)))?;
+        facts.require(later::watchers(&watched).chain(pause.clone().map(Query::Document)))?;
         let said = || Said::of(arrival, policy);
-        let mut ops = later::announce(said, &lists, facts, env)?;
+        let mut ops = later::announce(said, &watched, facts, env)?;
         let add = |list| conversation::add_event(list, run, arrival, policy, env);
         ops.extend(lists.iter().map(add));
         let Some((thread, pause)) = thread.zip(pause) else {
