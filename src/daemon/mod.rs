@@ -107,7 +107,7 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
             () = renewal.change(&app) => renewal::report(&app, reconnect(&app, &mut triggers).await).await,
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            Some(order) = reloads.recv() => _ = order.send(reload(&app, &mut triggers, &files).await),
+            Some(order) = reloads.recv() => drop(order.send(reload(&app, &mut triggers, &files).await)),
             _ = hang_up.recv() => if let Err(error) = reload(&app, &mut triggers, &files).await {
                 report_refusal(&app, &error).await;
             },

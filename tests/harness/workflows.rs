@@ -133,9 +133,6 @@ async fn a_tool_step_passes_the_gate_and_a_retry_does_only_what_failed() {
     daemon
         .json(&["approve", text(&daemon.request_of(&id).await["id"])])
         .await;
-    let run = daemon.ended(&id, "done").await;
-    assert_eq!(
-        (rig.model.requests().len(), records(&run, "stepped").len()),
-        (1, 2)
-    );
+    daemon.ended(&id, "done").await;
+    assert_eq!((rig.model.requests().len(), rig.paths().len()), (1, 2));
 }

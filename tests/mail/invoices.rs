@@ -277,7 +277,7 @@ async fn fire(project: &Project, mail: &Letter) -> Value {
 #[tokio::test]
 async fn it_works_as_it_comes_and_reports_on_every_file() {
     let model = FakeModel::start(Protocol::Chat, reader).await;
-    let project = example("invoices", &model);
+    let project = example("invoices", &model).env("MAIL_PASSWORD", "not-used-here");
     assert_eq!(project.json(&["check"]).await["problems"], json!([]));
     let first = project
         .json(&["run", "invoices", "--event", "invoice.eml"])
@@ -379,7 +379,7 @@ async fn a_wrong_total_planted_in_the_prompt_fails_the_eval_and_the_report_shows
     let rows = Vec::from_iter(
         table
             .lines()
-            .take(3)
+            .take_while(|line| !line.starts_with("passed"))
             .map(|it| Vec::from_iter(it.split_whitespace())),
     );
     assert!(

@@ -166,7 +166,7 @@ async fn a_file_that_the_provider_refuses_becomes_a_note() {
         "mail.eml",
         "From: ann@example.com\nSubject: Look\nMIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=b\n\n\
          --b\n\nSee this.\n--b\nContent-Type: image/png\nContent-Disposition: attachment; filename=wide.png\n\
-         Content-Transfer-Encoding: base64\n\niVBORw0KGgoAAAANSUhEUgAAIygAAAAB\n--b--\n",
+         Content-Transfer-Encoding: base64\n\niVBORw0KGgoAAAANSUhEUgAAAAgAAAAICAIAAABLbSncAAAAFElEQVR4nGNkYGhgwAaYsIoOWgkAaYgAkK2VydMAAAAASUVORK5CYII=\n--b--\n",
     );
     let finished = project
         .cli(&["run", "inbox", "--event", "mail.eml", "--dry-run"])

@@ -46,10 +46,9 @@ pub use outline::{ItemView, Progress, StepView, outline};
 pub use post::Post;
 pub use record::{
     Answer, CallOutcome, ChildPurpose, Decision, Destination, Entry, Finished, ModelFailure, Note,
-    Nudge, Omission, Part, Pending, PersonReply, Purpose, Record, Report, Rest, Setup, Subject,
-    Voice,
+    Nudge, Omission, Part, Pending, PersonReply, Purpose, Record, Report, Rest, Resume, Setup,
+    Subject, Voice,
 };
-pub use resume::Resume;
 pub use state::{Attempt, Draft, HeldLock, Prompt, Question, Reservation, State};
 pub use successor::{Inheritance, Successor, successor};
 pub use unknown::{UnknownCall, canonical};

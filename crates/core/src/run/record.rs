@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Allowance, Arrival, Audience, Compaction, Ending, EventRef, Item, Limits, Log, Resume, Window,
+    Allowance, Arrival, Audience, Compaction, Ending, EventRef, Item, Limits, Log, Window,
     WorkflowStep,
 };
 use crate::id::RunId;
@@ -150,6 +150,20 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         resume: Option<Resume>,
     },
+}
+
+/// By default a workflow goes on with what has failed, under today's steps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resume {
+    #[default]
+    Failed,
+    /// From this earlier step.
+    From(String),
+    /// Past the failed step or items.
+    Skip,
+    /// Past the one failed step or item, which gave this.
+    Result(String),
 }
 
 /// What a run keeps from the config that it began under.

@@ -1,25 +1,8 @@
 //! Where a workflow that is retried goes on, and what it keeps of its earlier calls.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::{CallOutcome, DELEGATE, Slot, Stage, WorkflowStep};
+use super::{CallOutcome, DELEGATE, Resume, Slot, Stage, WorkflowStep};
 use crate::model::Content;
 use crate::tool::SideEffect;
-
-/// By default a workflow goes on with what has failed, under today's steps.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Resume {
-    #[default]
-    Failed,
-    /// From this earlier step.
-    From(String),
-    /// Past the failed step or items.
-    Skip,
-    /// Past the one failed step or item, which gave this.
-    Result(String),
-}
 
 /// Steps go by their names, as a reload may move them.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -123,12 +106,14 @@ impl Earlier {
     }
 }
 
+type Likeness<'a> = &'a dyn Fn(&Earlier, &Slot) -> bool;
+
 /// Gives a step's new calls what has come of its earlier ones. Nothing that changed something is
 /// done again unasked: the same call keeps its result, and a different one needs approval.
 pub(super) fn carry_over(earlier: &mut Vec<Earlier>, step: &WorkflowStep, slots: &mut [Slot]) {
     let is_same_item =
         |old: &Earlier, new: &Slot| old.step == step.name && old.slot.item.value == new.item.value;
-    let likenesses: [&dyn Fn(&Earlier, &Slot) -> bool; 3] = [
+    let likenesses: [Likeness; 3] = [
         &|old, new| is_same_item(old, new) && is_same_call(&old.slot, new),
         &|old, new| is_same_call(&old.slot, new),
         &is_same_item,
