@@ -318,7 +318,7 @@ async fn a_person_logs_in_and_decides_through_a_tls_proxy_before_two_nodes() {
         browser.open(&format!("{url}{page}")).await;
         browser.sees("ann (approver)").await;
     }
-    assert_eq!(browser.complaints().await, [json!(0); 0]);
+    assert_eq!(json!(browser.complaints().await), json!([]));
     let (_, code) = link.split_once("code=").unwrap();
     assert!(!first.daemon.read("access.log").contains(code));
 

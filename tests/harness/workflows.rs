@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Rig, assert_has, assert_has_all, text};
 use crate::support::model::{Answer, Seen};
-use crate::support::{Daemon, Server, records};
+use crate::support::{Daemon, Server};
 
 fn shout(seen: &Seen) -> Answer {
     Answer::text(seen.task.lines().next().unwrap().to_uppercase())
