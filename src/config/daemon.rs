@@ -3,8 +3,8 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use nightdesk_core::budget::SharedLimits;
 use nightdesk_core::problems::Problems;
+use nightdesk_core::run::SharedLimits;
 use nightdesk_core::units::{Period, Size};
 use nightdesk_host::setting::Setting;
 use schemars::JsonSchema;

@@ -5,8 +5,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use strum::VariantArray;
 
 use crate::env::Env;
@@ -25,62 +23,40 @@ const MEMORY: Duration = Duration::from_hours(400 * 24);
 /// The account that pays for every call. No agent can have this name.
 const ALL_AGENTS: &str = "*";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-pub struct SharedLimits {
-    /// Tokens per UTC day, over all agents. Default: no limit.
-    #[schemars(range(min = 1))]
-    pub tokens_per_day: Option<u64>,
-    /// US dollars per UTC day, over all agents. Default: no limit.
-    pub usd_per_day: Option<Usd>,
+fn shared_limit(unit: Unit, policy: &Policy) -> Option<i64> {
+    let limits = policy.daemon.limits;
+    match unit {
+        Unit::Tokens => i64::try_from(limits.tokens_per_day?).ok(),
+        Unit::Usd => limits.usd_per_day.map(|usd| usd.0),
+    }
 }
 
-impl SharedLimits {
-    /// An agent's limits, with no daily one above these.
-    pub fn cap(&self, own: Limits) -> Limits {
-        Limits {
-            tokens_per_day: (own.tokens_per_day).min(self.tokens_per_day.unwrap_or(u64::MAX)),
-            usd_per_day: own.usd_per_day.into_iter().chain(self.usd_per_day).min(),
-            ..own
+/// One alert a day for each limit of all agents together, once four fifths of it are spent. `more` is not counted yet.
+pub fn warning(more: Usage, policy: &Policy, facts: &Facts, env: &Env) -> Decided<Vec<Op>> {
+    let (day, mut alerts) = (day_of(env.now), Vec::new());
+    let limited =
+        (Unit::VARIANTS.iter()).filter_map(|unit| Some((*unit, shared_limit(*unit, policy)?)));
+    for (unit, limit) in limited {
+        let counted = facts.document(&keys::spent_below(day, ALL_AGENTS, unit))?;
+        let spent = counted.unwrap_or(0) + unit.of(more);
+        if spent < limit - limit / 5 {
+            continue;
         }
+        let text = format!(
+            "All agents together have spent {} of today's {}. At that limit, runs wait until midnight UTC.",
+            unit.describe(spent),
+            unit.describe(limit)
+        );
+        let topic = format!("budget nearly {day} {unit} {limit}");
+        let alert = Alert::new(topic, "Four fifths of the daily budget are spent", text);
+        alerts.extend(alert.raise_once(Some(env.now + Duration::from_hours(24)), facts, env)?);
     }
-
-    fn of(&self, unit: Unit) -> Option<i64> {
-        match unit {
-            Unit::Tokens => i64::try_from(self.tokens_per_day?).ok(),
-            Unit::Usd => self.usd_per_day.map(|usd| usd.0),
-        }
-    }
-
-    /// One alert a day for each limit, once four fifths of it are spent. `more` is not counted yet.
-    pub fn warning(&self, more: Usage, facts: &Facts, env: &Env) -> Decided<Vec<Op>> {
-        let (day, mut alerts) = (day_of(env.now), Vec::new());
-        let limited = (Unit::VARIANTS.iter()).filter_map(|unit| Some((*unit, self.of(*unit)?)));
-        for (unit, limit) in limited {
-            let counted = facts.document(&keys::spent_below(day, ALL_AGENTS, unit))?;
-            let spent = counted.unwrap_or(0) + unit.of(more);
-            if spent < limit - limit / 5 {
-                continue;
-            }
-            let text = format!(
-                "All agents together have spent {} of today's {}. At that limit, runs wait until midnight UTC.",
-                unit.describe(spent),
-                unit.describe(limit)
-            );
-            let topic = format!("budget nearly {day} {unit} {limit}");
-            let alert = Alert::new(topic, "Four fifths of the daily budget are spent", text);
-            alerts.extend(alert.raise_once(
-                Some(env.now + Duration::from_hours(24)),
-                facts,
-                env,
-            )?);
-        }
-        Ok(alerts)
-    }
+    Ok(alerts)
 }
 
 fn daily_limit(account: &str, unit: Unit, policy: &Policy) -> Option<i64> {
     match account {
-        ALL_AGENTS => policy.daemon.limits.of(unit),
+        ALL_AGENTS => shared_limit(unit, policy),
         agent => unit.daily_limit(&policy.agents.get(agent)?.limits),
     }
 }

@@ -11,13 +11,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::budget::SharedLimits;
 use crate::event::{Event, Origin};
 use crate::gate::{Gate, is_named};
 use crate::layout::Layout;
 use crate::model::ToolSpec;
 use crate::permission::Permission;
 use crate::person::People;
+use crate::run::SharedLimits;
 use crate::run::{Allowance, Limits, Window, WorkflowStep};
 use crate::store::Key;
 use crate::template::{Condition, Template};

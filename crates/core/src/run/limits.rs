@@ -106,6 +106,26 @@ impl Limits {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+pub struct SharedLimits {
+    /// Tokens per UTC day, over all agents. Default: no limit.
+    #[schemars(range(min = 1))]
+    pub tokens_per_day: Option<u64>,
+    /// US dollars per UTC day, over all agents. Default: no limit.
+    pub usd_per_day: Option<Usd>,
+}
+
+impl SharedLimits {
+    /// An agent's limits, with no daily one above these.
+    pub fn cap(&self, own: Limits) -> Limits {
+        Limits {
+            tokens_per_day: (own.tokens_per_day).min(self.tokens_per_day.unwrap_or(u64::MAX)),
+            usd_per_day: own.usd_per_day.into_iter().chain(self.usd_per_day).min(),
+            ..own
+        }
+    }
+}
+
 /// What an attempt has not used of its [`Limits`].
 pub(super) struct Left {
     pub steps: u32,

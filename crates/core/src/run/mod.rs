@@ -40,7 +40,7 @@ pub use ending::{Cause, Ending};
 pub use fork::{Fork, Recording};
 pub use history::{Contribution, History, HistoryPart, Log};
 pub use item::{Item, Obstacle};
-pub use limits::{Allowance, Limits};
+pub use limits::{Allowance, Limits, SharedLimits};
 pub use next_action::next_action;
 pub use outline::{ItemView, Progress, StepView, outline};
 pub use post::Post;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::context::Context;
 use super::{ModelResult, Step};
-use crate::budget::DailyBudget;
+use crate::budget::{self, DailyBudget};
 use crate::facts::Decided;
 use crate::keys;
 use crate::model::{ModelError, Reply, Turn};
@@ -134,7 +134,7 @@ fn take_reply(
         millis: result.millis,
     })
     .write(pay(run, usage))
-    .write((run.policy.daemon.limits).warning(usage, run.facts, run.env)?);
+    .write(budget::warning(usage, run.policy, run.facts, run.env)?);
     let Finding::Works = result.finding else {
         return Ok(step);
     };

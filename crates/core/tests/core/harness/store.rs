@@ -306,6 +306,12 @@ impl Store {
                         .collect(),
                 )
             }
+            Query::Deliveries(run) => {
+                let own = self.deliveries.values().filter(|it| it.run == Some(*run));
+                let mut own = Vec::from_iter(own.map(|it| Delivery::clone(it)));
+                own.sort_by(|a, b| (b.created, &b.id).cmp(&(a.created, &a.id)));
+                Loaded::Deliveries(own)
+            }
             Query::UnfinishedAgents => {
                 let rows = self.runs.values().map(|run| &run.row);
                 let unfinished = rows.filter(|row| row.ended.is_none());
