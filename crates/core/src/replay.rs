@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::id::RunId;
 use crate::run::{
-    Action, Cause, Ending, Entry, ModelFailure, Record, State, Subject, Voice, next_action,
+    Action, Cause, Draft, Ending, Entry, ModelFailure, Record, State, Subject, Voice, next_action,
 };
 use crate::store::Status;
 use crate::text::excerpt;
@@ -79,7 +79,11 @@ fn follows(record: &Record, action: &Action, state: &State) -> bool {
         (Record::Requested(pending), Action::End(_)) => {
             matches!(pending.subject, Subject::Draft { .. })
         }
-        (Record::Ended(recorded), Action::End(own)) => is_same(recorded, own),
+        (Record::Ended(recorded), Action::End(own)) => {
+            let is_sent =
+                |it: &Draft| matches!(it, Draft::Edited { edit, .. } if *edit == recorded.text);
+            is_same(recorded, own) || state.attempt.drafts.values().any(is_sent)
+        }
         (Record::Decided(recorded) | Record::Ended(recorded), Action::Exhaust(own)) => {
             recorded.cause == Cause::Cancelled || recorded.cause == own.cause
         }
