@@ -85,7 +85,7 @@ fn note_trigger(trigger: &TriggerConfig, config: &Config, problems: &mut Problem
     if matches!(&trigger.kind, TriggerKind::Schedule(it) if it.discovers()) {
         changed(
             &mut problems.at("discover"),
-            "an item's `files`, if it is a list of texts, names files to attach",
+            "an item's `files`, if it is a text or a list of texts, names files to attach",
         );
     }
     if matches!(trigger.kind, TriggerKind::Mail(_)) {

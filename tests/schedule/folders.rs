@@ -88,4 +88,9 @@ async fn an_item_waits_for_a_missing_file_and_never_gets_a_private_one() {
     daemon.write("b/note.txt", "second");
     let task = rig.model.wait_for(1).await.remove(0).task;
     assert_has(&task, "in your workspace: note.txt, 2-note.txt");
+    daemon.write("work", json!({"id": 2, "files": "a/note.txt"}).to_string());
+    assert_has(
+        &rig.model.wait_for(2).await[1].task,
+        "in your workspace: note.txt",
+    );
 }

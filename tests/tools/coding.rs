@@ -155,3 +155,23 @@ async fn a_declared_command_can_work_on_a_file_in_the_workspace() {
     daemon.ended(&daemon.task("Count.").await, "done").await;
     assert_eq!(model.requests()[2].last, "5");
 }
+
+#[tokio::test]
+async fn the_warning_comes_before_a_large_reservation_ends_the_run() {
+    for limit in ["usd = 1.0", "tokens = 80_000"] {
+        let model = FakeModel::start(Protocol::Chat, |seen| {
+            let search = Answer::call("search", json!({"pattern": format!("x{}", seen.turn)}));
+            match seen.last.contains("near a limit") {
+                true => Answer::text("I stop here."),
+                false => search.usage(9_000, 3_000),
+            }
+        })
+        .await;
+        let agent = format!("tools = ['search']\nlimits.{limit}");
+        let dear = "context = 200_000\nmax_output = 32_000\nprice = { input = 3, output = 15 }";
+        let project = Project::basic(&model, &Server::answering("").await, "", &agent);
+        let daemon = project.with("models.default", dear).serve().await;
+        daemon.ended(&daemon.task("Search.").await, "done").await;
+        assert!(model.requests().len() > 2, "{limit}");
+    }
+}

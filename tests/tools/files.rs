@@ -182,7 +182,13 @@ async fn pages_add_up_to_the_file_even_if_it_is_one_line() {
         offset = footer.split(['=', '.']).nth(2).unwrap().parse().unwrap();
     }
     let found = kit.text("search", json!({"pattern": "needle"})).await;
-    let line: usize = found.split(':').nth(1).unwrap().parse().unwrap();
+    assert!(found.starts_with("long:1:"), "{found}");
+    let line = found
+        .split_once("[offset=")
+        .unwrap()
+        .1
+        .trim_end_matches([']', '\n']);
+    let line: usize = line.parse().unwrap();
     assert_has(
         &kit.text(
             "read_file",
@@ -243,6 +249,7 @@ async fn a_search_takes_a_glob_and_shows_each_line_around_a_match_once() {
         ("", "src/**/*.{py,pyi}"),
         ("src", "deep/*.py"),
         ("src", "!*.rs"),
+        ("", "./src/deep/*.py"),
     ] {
         let search = json!({"pattern": "hit", "path": path, "glob": glob, "context": 1});
         assert_eq!(
@@ -253,6 +260,8 @@ async fn a_search_takes_a_glob_and_shows_each_line_around_a_match_once() {
             "{glob}"
         );
     }
+    let unfit = json!({"pattern": "hit", "glob": "*.py,*.rs"});
+    assert_has(&kit.text("search", unfit).await, "No file fits `glob`");
     let broken = json!({"pattern": "hit", "glob": "*.{py"});
     assert_has(&kit.failure("search", broken).await, "Bad `glob`");
 }
@@ -278,4 +287,15 @@ async fn what_gitignore_names_is_left_out_unless_a_call_names_it_or_a_workflow_a
     kit.run.reader = nightdesk_core::tool::Reader::Workflow;
     let all = kit.text("search", json!({"pattern": "needle"})).await;
     assert_eq!(all.lines().count(), 4, "{all}");
+}
+
+#[tokio::test]
+async fn an_edit_refuses_matches_that_overlap_and_a_file_that_it_would_garble() {
+    let kit = kit();
+    put(kit.inside("rows"), "x\nx\nx\n");
+    put(kit.inside("wide"), b"\xff\xfex\0");
+    for (path, old, why) in [("rows", "x\nx", "occurs 2 times"), ("wide", "x", "UTF-16")] {
+        let edit = json!({"path": path, "old": old, "new": "yes"});
+        assert_has(&kit.failure("edit_file", edit).await, why);
+    }
 }

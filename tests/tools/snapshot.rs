@@ -230,15 +230,18 @@ fn a_large_workspace_is_not_packed_and_a_cut_archive_changes_nothing() {
 }
 
 #[test]
-fn a_diff_leaves_out_what_gitignore_names() {
+fn a_diff_leaves_out_what_gitignore_named_but_a_run_cannot_hide_its_work() {
     let place = place();
     put(place.root.join(".gitignore"), "build/\n");
+    put(place.root.join("src/old.c"), "");
     snapshot::take(&place.workspace, &place.saved).unwrap();
     put(place.root.join("build/deep/out.o"), "built");
-    put(place.root.join("main.c"), "written");
+    put(place.root.join("src/.gitignore"), "*");
+    put(place.root.join("src/old.c"), "written");
+    put(place.root.join("src/new.c"), "");
     let diff = snapshot::diff(&place.workspace, &place.saved).unwrap();
     assert!(
-        diff.contains("+written") && !diff.contains("built"),
+        diff.contains("+written") && diff.contains("New file src/new.c") && !diff.contains("out.o"),
         "{diff}"
     );
 }

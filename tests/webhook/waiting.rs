@@ -122,3 +122,25 @@ async fn callers_cannot_share_a_run() {
         "each caller needs a run of its own",
     );
 }
+
+#[tokio::test]
+async fn a_caller_sees_neither_the_prompt_nor_fields_that_the_approver_was_not_shown() {
+    let answer = json!({ "reply": "Hello.", "note": "internal" });
+    let rig = Rig::script([Answer::text(answer.to_string())]).await;
+    let trigger = "wait = '1m'\nprompt = 'The internal code is 4111.'\n\
+                   deliver = [{ channel = 'ops', ask = true, text = '{{ run.output.reply }}' }]";
+    let daemon = rig.project(trigger, OUTPUT).serve().await;
+    let approve = async {
+        let open = async || {
+            daemon.api("approvals").await[0]["id"]
+                .as_str()
+                .map(str::to_owned)
+        };
+        daemon
+            .json(&["approve", &eventually("a draft", open).await])
+            .await;
+    };
+    let ((_, run), ()) = tokio::join!(ask(&daemon, "a"), approve);
+    assert_eq!(run["text"], "Hello.");
+    assert!(!run.to_string().contains("internal"), "{run}");
+}

@@ -66,10 +66,13 @@ pub async fn attach(
     Ok(item)
 }
 
-/// Services have fields of this name too, so only a list of texts counts.
+/// Services have fields of this name too, so only texts count.
 fn paths(payload: &Value) -> Vec<&str> {
-    let list = payload["files"].as_array().into_iter().flatten();
-    (list.map(Value::as_str).collect::<Option<_>>()).unwrap_or_default()
+    let files = &payload["files"];
+    let list = files
+        .as_array()
+        .map_or(std::slice::from_ref(files), |list| list);
+    (list.iter().map(Value::as_str).collect::<Option<_>>()).unwrap_or_default()
 }
 
 fn read_all(paths: &[PathBuf], private: &[PathBuf]) -> Result<Vec<Attachment>> {

@@ -31,6 +31,8 @@ pub fn view(run: RunView, policy: &Policy, facts: &Facts) -> Decided<RunView> {
         has_hook(&run.agent) == Some(false) && has_drafts(&run.trigger) == Some(false);
     Ok(RunView {
         reason: run.reason.clone().filter(|_| is_unreviewed),
+        // It is made from the `prompt`, which is not for the caller.
+        title: run.trigger.clone(),
         text,
         output,
         ..run

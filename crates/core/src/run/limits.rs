@@ -67,18 +67,21 @@ impl Limits {
         format!("Your limits are {steps} turns, {time} of work and {spend}.")
     }
 
-    /// What the model is told once a fifth of a limit is left, or tokens for only a few more turns.
-    pub(super) fn warning(&self, left: &Left, prompt_tokens: u64) -> Option<String> {
-        let Allowance { tokens, usd } = left.allowance;
-        let short_usd = usd.zip(self.usd).filter(|(left, all)| left.0 <= all.0 / 5);
+    /// What the model is told once a fifth of a limit is left, or enough for only a few more
+    /// calls like the latest. A run ends when a call's reservation no longer fits.
+    pub(super) fn warning(&self, left: &Left, reserved: Usage, used: Usage) -> Option<String> {
+        let Allowance { tokens, usd } = left.allowance.less(reserved);
+        let few_calls = used + used;
+        let is_short = |(left, all): &(Usd, Usd)| left.0 <= (all.0 / 5).max(few_calls.usd.0);
+        let short_usd = usd.zip(self.usd).filter(is_short);
         let rest = if left.steps <= self.steps / 5 {
             format!("{} of your {} turns", left.steps, self.steps)
         } else if left.time <= self.time.0 / 5 {
             format!("{} seconds of working time", left.time.as_secs())
         } else if let Some((left, all)) = short_usd {
             format!("{left} of your {all}")
-        } else if tokens <= (self.tokens / 5).max(prompt_tokens.saturating_mul(3)) {
-            format!("{tokens} tokens, and each turn takes {prompt_tokens} or more")
+        } else if tokens <= (self.tokens / 5).max(few_calls.tokens()) {
+            format!("{tokens} tokens, and your last turn took {}", used.tokens())
         } else {
             return None;
         };

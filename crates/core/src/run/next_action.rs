@@ -214,8 +214,8 @@ fn limit_warning(state: &State) -> Option<String> {
         time: state.time_left(),
         allowance: state.allowance(),
     };
-    let prompt_tokens = state.conversation.tokens(messages.len());
-    (attempt.limits.warning(&left, prompt_tokens)).filter(|_| is_due)
+    let (reserved, used) = attempt.latest_call;
+    is_due.then(|| attempt.limits.warning(&left, reserved, used))?
 }
 
 fn nudge(kind: Nudge, text: String) -> Action {

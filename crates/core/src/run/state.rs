@@ -116,6 +116,8 @@ pub struct Attempt {
     pub(super) repeats: Repeats,
     pub(super) is_warned: bool,
     pub(super) is_warned_of_limit: bool,
+    /// What the latest reply had reserved, and what it used.
+    pub(super) latest_call: (Usage, Usage),
     pub(super) is_winding_up: bool,
     pub(super) bad_answers: u32,
     pub(super) broken_turns: u32,

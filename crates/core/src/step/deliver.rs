@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::context::Context;
 use super::filter::Filter;
@@ -11,6 +11,7 @@ use super::screening::or_return;
 use super::sender::Fate;
 use super::{Step, edit, notices, requests};
 use crate::facts::Decided;
+use crate::json::{is_too_deep, type_of};
 use crate::keys;
 use crate::message::{Kind, Message};
 use crate::outbox::RunView;
@@ -155,7 +156,7 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
     }
     let is_refused = drafts.values().any(|it| matches!(it, Draft::Dropped));
     if trigger.answers_caller && !is_refused {
-        match for_caller(run, ending, edited.as_ref(), &text_scope, &mut left_out)? {
+        match for_caller(run, ending, &scope, &mut left_out)? {
             Ok(released) => {
                 let expires = run.env.now.checked_add(run.policy.daemon.retention).ok();
                 ops.push(Op::put(
@@ -177,11 +178,10 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
     ))
 }
 
-/// It passes what a delivery to a webhook does.
+/// It passes what a delivery to a webhook does. Of a draft, it is only what the person has seen.
 fn for_caller(
     run: &Context,
     ending: &Ending,
-    edited: Option<&Ending>,
     scope: &impl std::ops::Deref<Target = Scope>,
     left_out: &mut Vec<Omission>,
 ) -> Decided<Result<Released, String>> {
@@ -189,18 +189,28 @@ fn for_caller(
         channel: CALLER.to_owned(),
         ..Deliver::default()
     };
-    let text = or_return!(text(run, entry, edited.unwrap_or(ending), scope)?);
-    let output = match edited.map_or(&ending.output, |it| &it.output) {
-        Some(output) => {
-            let has_lost_words = !text.contains(&edited.unwrap_or(ending).text);
-            let mut filter = Filter {
-                run,
-                entry,
-                edited: None,
-                left_out,
-            };
-            filter.output(output, &text, has_lost_words)?
-        }
+    let sent = (run.state.attempt.drafts.values()).find_map(|draft| match draft {
+        Draft::Approved(text) | Draft::Edited { edit: text, .. } => Some(text),
+        Draft::Dropped => None,
+    });
+    let mut result = ending.clone();
+    if let Some(sent) = sent {
+        let is_like = |own: &Value, it: &Value| type_of(own) == type_of(it) && !is_too_deep(it);
+        let parsed = crate::json::parse(sent).ok();
+        result.output = result
+            .output
+            .and_then(|own| parsed.filter(|it| is_like(&own, it)));
+        result.text.clone_from(sent);
+    }
+    let text = or_return!(text(run, entry, &result, scope)?);
+    let mut filter = Filter {
+        run,
+        entry,
+        edited: None,
+        left_out,
+    };
+    let output = match &result.output {
+        Some(output) => filter.output(output, &text, !text.contains(&result.text))?,
         None => None,
     };
     let text = Some(text);

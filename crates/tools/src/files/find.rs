@@ -75,7 +75,12 @@ impl Action for Search {
             ))
         })?;
         let mut glob = OverrideBuilder::new(".");
-        let glob = glob.add(self.glob.as_deref().unwrap_or_default());
+        let glob = glob.add(
+            self.glob
+                .as_deref()
+                .unwrap_or_default()
+                .trim_start_matches("./"),
+        );
         let glob = (glob.and_then(|glob| glob.build()))
             .map_err(|error| ToolError::failed(format!("Bad `glob`: {error}.")))?;
         let start = move || {
@@ -87,6 +92,7 @@ impl Action for Search {
                 walk: walk(workspace, self.path, reader)?,
                 report: Report::new(reader),
                 without_text: Vec::new(),
+                has_met_a_file: false,
             })
         };
         let mut searching = blocking(start).await?;
@@ -119,11 +125,13 @@ struct Searching {
     walk: Walk,
     report: Report,
     without_text: Vec<PathBuf>,
+    has_met_a_file: bool,
 }
 
-/// Its `number` is the one that `read_file` takes as its offset.
 struct Line<'a> {
     number: usize,
+    /// As `read_file` counts, for which a very long line is several.
+    offset: usize,
     byte: usize,
     text: &'a str,
 }
@@ -135,6 +143,7 @@ impl Searching {
             if !metadata.is_file() || !self.is_wanted(&path) {
                 continue;
             }
+            self.has_met_a_file = true;
             let source = content_types::open(&self.walk.workspace, &path);
             match source.map(|source| (Kind::of(&source), source)) {
                 Ok((Kind::Text, source)) => self.look_in(&path, &plain_text(&source)),
@@ -170,11 +179,12 @@ impl Searching {
         if let Extent::Partial(missing) = text.extent() {
             self.report.miss(path, &missing);
         }
-        let (mut number, mut byte) = (1, 0);
+        let (mut offset, mut byte) = (1, 0);
         let (mut before, mut after) = (VecDeque::new(), 0);
-        for whole in text.body.split_inclusive('\n') {
+        for (number, whole) in (1..).zip(text.body.split_inclusive('\n')) {
             let line = Line {
                 number,
+                offset,
                 byte,
                 text: whole.trim_end_matches(['\r', '\n']),
             };
@@ -194,7 +204,7 @@ impl Searching {
             if self.report.is_full {
                 return;
             }
-            number += pieces(whole, self.report.page).count();
+            offset += pieces(whole, self.report.page).count();
             byte += whole.len();
         }
     }
@@ -209,9 +219,13 @@ impl Searching {
         let from = whole.floor_char_boundary(start.saturating_sub(around));
         let to = whole.ceil_char_boundary(start + around);
         let before = &whole[..whole.ceil_char_boundary(start + 1)];
-        let number = line.number + pieces(before, page).skip(1).count();
+        let (number, offset) = (
+            line.number,
+            line.offset + pieces(before, page).skip(1).count(),
+        );
         let [head, tail] = [from > 0, to < whole.len()].map(|cut| if cut { "…" } else { "" });
-        let place = place.map_or(String::new(), |place| format!(" [{place}]"));
+        let mut place = place.map_or(String::new(), |place| format!(" [{place}]"));
+        place.extend((offset != number).then(|| format!(" [offset={offset}]")));
         let (mark, shown) = (found_at.map_or('-', |_| ':'), &whole[from..to]);
         self.report.add(&format!(
             "{}{mark}{number}{mark}{head}{shown}{tail}{place}",
@@ -233,6 +247,9 @@ impl Searching {
         );
         let is_all = self.report.notes.is_empty() && self.report.missed.is_empty();
         let nothing = match is_all {
+            _ if !self.has_met_a_file && !self.glob.is_empty() => {
+                "No file fits `glob`. Write several endings like \"*.{ts,tsx}\"."
+            }
             true => "Nothing matches.",
             false => "No match in the files that were searched.",
         };

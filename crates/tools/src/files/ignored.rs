@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use nightdesk_host::workspace::Workspace;
 
-const MAX_RULES_BYTES: u64 = 256 << 10;
+pub const FILE: &str = ".gitignore";
+pub const MAX_RULES_BYTES: u64 = 256 << 10;
 
 pub struct Ignored {
-    workspace: Workspace,
+    /// `None` if `rules` has all that there are.
+    workspace: Option<Workspace>,
     /// By folder, read when first needed.
     rules: HashMap<PathBuf, Gitignore>,
 }
@@ -17,8 +19,17 @@ pub struct Ignored {
 impl Ignored {
     pub fn of(workspace: &Workspace) -> Self {
         Self {
-            workspace: workspace.clone(),
+            workspace: Some(workspace.clone()),
             rules: HashMap::new(),
+        }
+    }
+
+    /// From the path and the content of each `.gitignore`.
+    pub fn of_files(files: impl Iterator<Item = (PathBuf, Vec<u8>)>) -> Self {
+        let rules = files.filter_map(|(file, bytes)| Some((file.parent()?.into(), parse(&bytes))));
+        Self {
+            workspace: None,
+            rules: rules.collect(),
         }
     }
 
@@ -32,7 +43,10 @@ impl Ignored {
     pub fn names(&mut self, path: &Path, is_folder: bool) -> bool {
         let verdict = |folder: &Path| {
             let rules = self.rules.entry(folder.to_owned());
-            let rules = rules.or_insert_with(|| read(&self.workspace, folder));
+            let rules = rules.or_insert_with(|| {
+                let read = |it: &Workspace| it.read(folder.join(FILE), MAX_RULES_BYTES).ok();
+                parse(&self.workspace.as_ref().and_then(read).unwrap_or_default())
+            });
             let found = rules.matched(path.strip_prefix(folder).ok()?, is_folder);
             (!found.is_none()).then(|| found.is_ignore())
         };
@@ -41,11 +55,9 @@ impl Ignored {
 }
 
 /// A file or a line that cannot be read hides nothing.
-fn read(workspace: &Workspace, folder: &Path) -> Gitignore {
-    let bytes = workspace.read(folder.join(".gitignore"), MAX_RULES_BYTES);
-    let bytes = bytes.unwrap_or_default();
+fn parse(bytes: &[u8]) -> Gitignore {
     let mut rules = GitignoreBuilder::new(".");
-    for line in encoding_rs::UTF_8.decode(&bytes).0.lines() {
+    for line in encoding_rs::UTF_8.decode(bytes).0.lines() {
         let _ = rules.add_line(None, line);
     }
     rules.build().unwrap_or_else(|_| Gitignore::empty())

@@ -86,10 +86,16 @@ impl EditFile {
         let unix = |text: &str| text.replace("\r\n", "\n");
         let pattern = Regex::new(&regex::escape(&unix(&self.old)).replace('\n', r"\r?\n"))
             .map_err(|_| "`old` is too long. Replace a shorter passage.")?;
-        let places = pattern.find_iter(content).count();
-        if places == 0 {
-            return Err(self.miss(content));
+        if let Some((wide, 2)) = encoding_rs::Encoding::for_bom(content) {
+            return Err(format!(
+                "`{}` is in {}, which this tool cannot edit. Convert it, or replace all of it.",
+                self.path,
+                wide.name()
+            ));
         }
+        let first = pattern.find(content).ok_or_else(|| self.miss(content))?;
+        let overlaps = pattern.is_match_at(content, first.start() + 1);
+        let places = (pattern.find_iter(content).count()).max(1 + usize::from(overlaps));
         if places > 1 && self.replace_all != Some(true) {
             return Err(format!(
                 "`old` occurs {places} times in `{}`. Add the lines around it, so that it occurs once, or set `replace_all`.",

@@ -17,7 +17,7 @@ use nightdesk_core::text::cut_middle;
 use nightdesk_host::workspace::{Workspace, read_file, remove_tree};
 
 use crate::files::diff::{self, MAX_DIFF, MAX_DIFFED_FILE};
-use crate::files::ignored::Ignored;
+use crate::files::ignored::{self, Ignored};
 use archive::{Saved, write_archive};
 use aside::Aside;
 use item::{Kind, read_all, survey};
@@ -43,13 +43,18 @@ pub fn restore(workspace: &Workspace, file: &Path, aside: &Path) -> Result<()> {
 }
 
 /// What has changed since [`take`], as a unified diff. Git's and the daemon's own files are left out,
-/// and so are those that a `.gitignore` names.
+/// and so are those that a `.gitignore` named then. Rules written since hide only a new file's content.
 pub fn diff(workspace: &Workspace, file: &Path) -> Result<String> {
     let Saved { items, mut archive } = Saved::open(file)?;
     let root = workspace.open()?;
     let present = survey(&root)?;
     let paths: BTreeSet<&PathBuf> = items.keys().chain(present.keys()).collect();
-    let (mut text, mut ignored) = (String::new(), Ignored::of(workspace));
+    let mut ignored = Ignored::of_files(items.iter().filter_map(|(path, item)| {
+        let is_rules = path.ends_with(ignored::FILE) && item.size <= ignored::MAX_RULES_BYTES;
+        let content = is_rules.then(|| read_all(item.content(&mut archive)?))?;
+        Some((path.clone(), content.ok()?))
+    }));
+    let (mut text, mut ignored_now) = (String::new(), Ignored::of(workspace));
     for path in paths {
         if text.len() > MAX_DIFF {
             return Ok(format!(
@@ -68,6 +73,10 @@ pub fn diff(workspace: &Workspace, file: &Path) -> Result<String> {
             continue;
         }
         let name = path.to_string_lossy();
+        if before.is_none() && ignored_now.covers(path, false) {
+            text += &format!("New file {name}, which a changed .gitignore names\n");
+            continue;
+        }
         if let (Some(before), Some(after)) = (before, after) {
             if before.mode != after.mode && before.kind == after.kind {
                 text += &format!("Mode of {name}: {:o} to {:o}\n", before.mode, after.mode);

@@ -119,6 +119,8 @@ impl State {
 
     pub(super) fn reply(&mut self, mut turn: Turn, stop: Stop, usage: Usage) {
         self.spend(usage);
+        let reserved = self.asking.as_ref().map(|asking| asking.usage);
+        self.attempt.latest_call = (reserved.unwrap_or_default(), usage);
         let purpose = self
             .asking
             .take()
