@@ -15,7 +15,7 @@ const MOST_EVENTS: usize = 100;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Replied {
-    /// Those through which the reply goes out.
+    /// Those through which the reply goes out. A reply of just `resume` has none, and gives the thread back.
     pub channels: Vec<String>,
 }
 

@@ -213,6 +213,21 @@ pub async fn retry(
             "the run is done; `nightdesk outbox retry ID` sends a result again",
         ));
     }
+    if let Some(parent) = row
+        .parent
+        .filter(|_| matches!(row.status, Status::Failed | Status::Cancelled))
+        && app.store.run(parent).await?.is_some()
+    {
+        let state = app.decider.read(|facts, _| journal::state(parent, facts));
+        if outline(&state.await?)
+            .iter()
+            .any(|step| step.has_result_for(id))
+        {
+            return Err(ApiError::usage(format!(
+                "a person has given its result to run {parent}, so it would be done twice"
+            )));
+        }
+    }
     let agent = wiring.components.policy.agents.get(&row.agent);
     let gone = || ApiError::usage(format!("the agent `{}` has left the config", row.agent));
     let (agent, resume) = (agent.ok_or_else(gone)?, options.resume()?);

@@ -70,12 +70,11 @@ async fn send(cli: &Invocation, id: &str, choice: &Choice) -> Result<()> {
 pub async fn reply(cli: &Invocation, run: RunId, text: String) -> Result<()> {
     let path = format!("runs/{run}/reply");
     let replied: Replied = cli.client().await?.post(&path, &Words { text }).await?;
-    cli.out.either(&replied, || {
-        format!(
-            "It is in the outbox, for {}.",
-            replied.channels.join(" and ")
-        )
-    });
+    cli.out
+        .either(&replied, || match &*replied.channels.join(" and ") {
+            "" => "The agent has the thread again.".to_owned(),
+            channels => format!("It is in the outbox, for {channels}."),
+        });
     Ok(())
 }
 

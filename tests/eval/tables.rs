@@ -213,3 +213,11 @@ async fn the_rows_of_a_table_in_a_folder_are_scored() {
             .any(|seen| has_file(&seen.task))
     );
 }
+
+#[test]
+fn a_code_with_digits_is_no_amount() {
+    for code in ["INV-2041", "INV 2041", "ORD7", "12 PCS"] {
+        let cases = read("a.csv", format!("text,expect.output.v\nx,{code}\n")).unwrap();
+        assert_eq!(cases[0]["expect"]["output"]["v"], code);
+    }
+}

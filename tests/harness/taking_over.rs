@@ -209,3 +209,100 @@ async fn a_reply_with_no_way_to_the_sender_is_refused() {
     let refused = daemon.cli(&["reply", &id, "Hello."]).await;
     assert_has(&refused.stderr, "leads back to this run's sender");
 }
+
+/// Its model refunds once the gate opens, unless it has been told of a person's reply.
+async fn refunder(gate: &CancellationToken) -> Rig {
+    let gate = gate.clone();
+    Rig::new(move |seen| match seen.turn {
+        0 if seen.tools.iter().any(|tool| tool == "delegate") => {
+            Answer::call("delegate", json!({ "agent": "clerk", "task": "Refund." }))
+        }
+        0 if !seen.text.contains("by hand") => super::call("pay", 21).after(gate.clone()),
+        _ => Answer::text("It is seen to."),
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_take_over_holds_the_whole_task_and_what_it_had_decided_is_put_to_a_person() {
+    let clerk = "[agents.clerk]\ninstructions = 'Refund.'\ntools = ['pay']";
+    let flow = "[workflows.flow]\nsteps = [{ name = 'a', agent = 'clerk', prompt = 'Refund.' }]";
+    for (trigger, agent) in [
+        ("", "tools = ['pay']".to_owned()),
+        ("", format!("delegates = ['clerk']\n{clerk}")),
+        ("workflow = 'flow'", format!("{clerk}\n{flow}")),
+    ] {
+        let gate = CancellationToken::new();
+        let rig = refunder(&gate).await;
+        let trigger = format!("{THREADED}\ntrusted = true\n{trigger}");
+        let daemon = rig.project(&trigger, &agent).serve().await;
+        let id = daemon.task("Refund me.").await;
+        let is_deciding = async || {
+            rig.model
+                .requests()
+                .into_iter()
+                .find(|it| it.tools.contains(&"pay".into()))
+        };
+        eventually("the clerk's model", is_deciding).await;
+        daemon.json(&["pause", "thread", &id]).await;
+        gate.cancel();
+        let is_held = async |reason: &str| {
+            let runs = daemon.api("runs").await;
+            runs[0]["reason"].as_str()?.contains(reason).then_some(())
+        };
+        eventually("the payer to be held", async || is_held("is paused").await).await;
+        daemon.json(&["reply", &id, "I refunded it by hand."]).await;
+        let resumed = daemon.json(&["reply", &id, "resume"]).await;
+        assert_eq!(resumed["channels"], json!([]));
+
+        let open = async |kind: &str| {
+            let first = daemon.api("approvals").await[0].clone();
+            (first["kind"] == kind).then_some(first)
+        };
+        let request = eventually("a request", async || open("approval").await).await;
+        assert_eq!(
+            request["context"]["later"][0]["text"],
+            "I refunded it by hand."
+        );
+        daemon.json(&["deny", text(&request["id"])]).await;
+        if trigger.contains("flow") {
+            let draft = eventually("a draft", async || open("draft").await).await;
+            daemon.json(&["deny", text(&draft["id"])]).await;
+            assert_has(
+                text(&daemon.ended(&id, "done").await["reason"]),
+                "dropped its draft",
+            );
+        }
+        daemon.ended(&id, "done").await;
+        assert!(rig.paths().is_empty(), "{agent}");
+        assert_eq!(daemon.cli(&["runs", "replay", &id]).await.code, 0);
+    }
+}
+
+#[tokio::test]
+async fn an_approval_counts_only_if_nobody_has_written_between_it_and_the_call() {
+    let rig = Rig::script([super::call("pay", 21), Answer::text("Done.")]).await;
+    let daemon = rig.project(THREADED, "ask = ['pay']").serve().await;
+    let id = daemon.task("Refund me.").await;
+    let first = daemon.request_of(&id).await;
+    daemon.json(&["reply", &id, "I will look into it."]).await;
+    assert_eq!(daemon.cli(&["approve", text(&first["id"])]).await.code, 1);
+
+    daemon.json(&["pause", "thread", &id]).await;
+    let second = daemon.request_of(&id).await;
+    daemon.json(&["approve", text(&second["id"])]).await;
+    let is_held = |run: &Value| {
+        run["reason"]
+            .as_str()
+            .is_some_and(|it| it.contains("is paused"))
+    };
+    daemon.run_when(&id, is_held).await;
+    daemon.task("Never mind.").await;
+    daemon.json(&["resume", "thread", &id]).await;
+    let third = daemon.request_of(&id).await;
+    assert_has(&third["context"]["later"].to_string(), "Never mind.");
+    assert!(rig.paths().is_empty());
+    daemon.json(&["approve", text(&third["id"])]).await;
+    daemon.ended(&id, "done").await;
+    assert_eq!(rig.paths(), ["/pay"]);
+}

@@ -189,3 +189,40 @@ async fn a_person_can_say_that_a_call_with_an_unknown_outcome_was_made() {
         assert_has(told.as_deref().unwrap_or(text(&run["text"])), "entry 4711");
     }
 }
+
+#[tokio::test]
+async fn going_back_asks_before_a_doubled_item_and_names_a_booking_that_the_new_list_lacks() {
+    let rig = rig().await;
+    let steps = format!("steps = [{}]", booking("pay", ""));
+    let daemon = project(&rig, &steps.replace("event.payload.items", "[10, 20, 13]"))
+        .serve()
+        .await;
+    let id = start(&daemon, json!([])).await;
+    daemon.ended(&id, "failed").await;
+    mend(&daemon, "[10, 20, 13]", "[10]").await;
+    retry(&daemon, &id, &["--from", "book"]).await;
+    let run = daemon.ended(&id, "done").await;
+    assert_has(text(&run["reason"]), r#"not in the result: pay({"n":20})"#);
+
+    mend(&daemon, "[10]", "[30, 13]").await;
+    let id = start(&daemon, json!([])).await;
+    daemon.ended(&id, "failed").await;
+    mend(&daemon, "[30, 13]", "[30, 30]").await;
+    retry(&daemon, &id, &["--from", "book"]).await;
+    assert_eq!(daemon.request_of(&id).await["arguments"]["n"], 30);
+    assert_eq!(sent(&rig), [10, 20, 13, 30, 13]);
+}
+
+#[tokio::test]
+async fn a_child_whose_result_a_person_gave_cannot_be_retried() {
+    let rig = rig().await;
+    let tables = "steps = [{ name = 'each', workflow = 'one' }]\n\
+                  [workflows.one]\nsteps = [{ name = 'pay', tool = 'pay', arguments = { n = 13 } }]";
+    let daemon = project(&rig, tables).serve().await;
+    let id = start(&daemon, json!([])).await;
+    let child = daemon.ended(&id, "failed").await["children"][0]["id"].clone();
+    retry(&daemon, &id, &["--result", "by hand"]).await;
+    daemon.ended(&id, "done").await;
+    let refused = daemon.cli(&["runs", "retry", text(&child)]).await;
+    assert_has(&refused.stderr, "it would be done twice");
+}

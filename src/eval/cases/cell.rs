@@ -10,9 +10,12 @@ use serde_json::{Value, json};
 
 use super::row::LISTS;
 
+/// Codes of ISO 4217. Any other letters, as in `INV-2041`, make a cell a text.
+const CURRENCIES: &str = "AED ARS AUD BDT BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS \
+    INR ISK JPY KES KRW KWD MAD MXN MYR NGN NOK NZD PEN PHP PKR PLN QAR RON RSD RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR";
 /// Signs and currencies around digits and separators.
 static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
-    let around = r"(?:[-−+()%\s\p{Sc}]|[A-Z]{3})*";
+    let around = format!(r"(?:[-−+()%\s\p{{Sc}}]|{})*", CURRENCIES.replace(' ', "|"));
     let digits = r"[0-9.,'’\s]*[0-9]";
     Regex::new(&format!(
         "^({around})({digits})([eE][-+]?[0-9]+)?({around})$"

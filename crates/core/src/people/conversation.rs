@@ -18,7 +18,7 @@ use crate::message::Message;
 use crate::outbox::RunView;
 use crate::policy::Policy;
 use crate::quote::{code, quote};
-use crate::run::{Arrival, EventRef};
+use crate::run::{Arrival, EventRef, PersonReply};
 use crate::store::{DeliveryState, Key, Op, RunRow, Status};
 use crate::text::{cut_middle, excerpt};
 use crate::{journal, keys};
@@ -52,6 +52,19 @@ pub enum Speaker {
 impl Said {
     pub fn of(arrival: &Arrival, policy: &Policy) -> Self {
         Self::of_event(&arrival.event, &Received::of(arrival), policy)
+    }
+
+    pub fn of_reply(reply: &PersonReply, env: &Env) -> Self {
+        Self {
+            id: format!("reply-{}", env.new_id()),
+            speaker: Speaker::Person,
+            name: Some(reply.by.clone()),
+            subject: None,
+            text: reply.text.clone(),
+            files: Vec::new(),
+            at: env.now,
+            untrusted: false,
+        }
     }
 
     fn of_event(event: &Event, received: &Received, policy: &Policy) -> Self {
@@ -259,7 +272,7 @@ pub fn conversation(
 
 /// Those of a trigger's `deliver` channels that lead back to the sender. A plain webhook's sender
 /// is behind whatever program takes its results.
-pub(super) fn channels_to_sender<'a>(
+pub fn channels_to_sender<'a>(
     trigger: &str,
     origin: Option<&Origin>,
     policy: &'a Policy,

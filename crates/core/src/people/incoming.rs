@@ -41,7 +41,7 @@ impl NewEvent<'_> {
         let pause = thread.map(|thread| Target::Thread(thread.clone()).key());
         facts.require(later::watchers(&watched).chain(pause.clone().map(Query::Document)))?;
         let said = || Said::of(arrival, policy);
-        let mut ops = later::announce(said, &watched, facts, env)?;
+        let mut ops = later::announce(said, &watched, |_| true, facts, env)?;
         let add = |list| conversation::add_event(list, run, arrival, policy, env);
         ops.extend(lists.iter().map(add));
         let Some((thread, pause)) = thread.zip(pause) else {

@@ -14,7 +14,7 @@ use crate::policy::Policy;
 use crate::store::{DeliveryId, Key, Op};
 
 const MOST_MESSAGES: usize = 10;
-const MESSAGE_BYTES: usize = 4_000;
+const MESSAGE_BYTES: usize = 20_000;
 const MOST_REQUESTS: usize = 20;
 /// A request is sent again for so many messages. Of further ones, an approver learns on approving.
 const MOST_VERSIONS_SENT: u32 = 4;
@@ -41,6 +41,7 @@ pub(super) fn missed(request: &Request, policy: &Policy, facts: &Facts) -> Decid
 pub(super) fn announce(
     said: impl Fn() -> Said,
     lists: &[Key],
+    is_meant: impl Fn(&Request) -> bool,
     facts: &Facts,
     env: &Env,
 ) -> Decided<Vec<Op>> {
@@ -54,8 +55,9 @@ pub(super) fn announce(
     keys.dedup();
     let mut ops = Vec::new();
     for json in facts.all_raw(&keys)?.into_iter().flatten() {
-        let message = vec![said().cut(MESSAGE_BYTES)];
-        ops.extend(add(json.parse()?, message, facts, env)?.ops);
+        if let Some(request) = Some(json.parse()?).filter(&is_meant) {
+            ops.extend(add(request, vec![said().cut(MESSAGE_BYTES)], facts, env)?.ops);
+        }
     }
     Ok(ops)
 }
@@ -76,7 +78,7 @@ pub(super) fn add(
     }
     let later = &mut request.context.later;
     later.extend(messages);
-    later.sort_by(|a, b| a.id.cmp(&b.id));
+    later.sort_by(|a, b| (a.at, &a.id).cmp(&(b.at, &b.id)));
     later.drain(..later.len().saturating_sub(MOST_MESSAGES));
     request.next_version();
     let key = Request::key(&request.id);

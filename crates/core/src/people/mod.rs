@@ -19,7 +19,9 @@ pub use crate::person::{People, Person, Rights, Role};
 pub use crate::quote::{quote, visible};
 pub use arguments::{changes_in, with_changes};
 pub use context::{LookUp, RequestContext};
-pub use conversation::{Said, Speaker, add_run, conversation, latest_run, lists};
+pub use conversation::{
+    Said, Speaker, add_run, channels_to_sender, conversation, latest_run, lists,
+};
 pub use decision::{AnswerError, answer, read_reply};
 pub use hand_over::{HandOver, asks_to_resume, pause};
 pub use incoming::NewEvent;

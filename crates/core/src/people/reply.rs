@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::conversation::{self, channels_to_sender};
+use super::conversation::{self, Said, channels_to_sender};
+use super::{Request, RequestKind, Target, asks_to_resume, later};
 use crate::env::{Change, Env};
 use crate::event::{Attachment, Event};
 use crate::facts::{Decided, Facts, Query};
@@ -51,7 +52,8 @@ pub fn can_reply(row: &RunRow, arrival: &Arrival, policy: &Policy) -> bool {
     !arrival.mode.is_test() && !channels.is_empty()
 }
 
-/// Sends it through the outbox, and tells the thread. Gives the channels that it goes to.
+/// Sends it through the outbox, and tells the thread. Gives the channels that it goes to, or none
+/// for the word that gives a thread back.
 pub fn reply(
     reply: &Reply,
     policy: &Policy,
@@ -70,6 +72,13 @@ pub fn reply(
     };
     if arrival.mode.is_test() {
         return refuse(ReplyError::Test);
+    }
+    if let Some(thread) = row
+        .thread
+        .clone()
+        .filter(|_| asks_to_resume(reply.text.trim()))
+    {
+        return Ok(Change::new(Target::Thread(thread).resume(), Ok(Vec::new())));
     }
     let (answered, event) = latest_of_sender(row, &arrival, facts)?;
     let channels = channels_to_sender(&row.trigger, event.origin.as_ref(), policy);
@@ -101,14 +110,37 @@ pub fn reply(
         let id = DeliveryId(format!("reply-{}", env.new_id()));
         ops.push(post(id, Some(row.id), channel, message.clone(), env));
     }
-    if let Some(thread) = &row.thread {
-        let said = PersonReply {
-            by: reply.by.to_owned(),
-            text,
-            goes_into_history: true,
-        };
-        ops.push(conversation::add_run(thread, row.id, policy, env));
-        ops.extend(tell_thread(thread, &event, said, policy, facts, env)?);
+    let said = PersonReply {
+        by: reply.by.to_owned(),
+        text,
+        goes_into_history: false,
+    };
+    // An agent takes its draft back, and writes another.
+    let is_workflow = |name| {
+        policy
+            .agents
+            .get(name)
+            .is_some_and(|it| !it.steps.is_empty())
+    };
+    let stays = |it: &Request| it.kind == RequestKind::Approval || is_workflow(&row.agent);
+    let lists = conversation::lists(&row.agent, &arrival, policy);
+    ops.extend(later::announce(
+        || Said::of_reply(&said, env),
+        &lists,
+        stays,
+        facts,
+        env,
+    )?);
+    match &row.thread {
+        Some(thread) => {
+            ops.push(conversation::add_run(thread, row.id, policy, env));
+            ops.extend(tell_thread(thread, &event, said, policy, facts, env)?);
+        }
+        None if !row.status.has_ended() => {
+            ops.push(Post::Reply(said.clone()).to(row.id));
+            ops.extend(tell_sub_agents(row.id, &said, facts)?);
+        }
+        None => {}
     }
     Ok(Change::new(
         ops,
@@ -202,5 +234,18 @@ fn tell_thread(
         };
         Post::Reply(reply).to(run)
     };
-    Ok(runs.into_iter().map(post).collect())
+    let mut ops = Vec::from_iter(runs.iter().copied().map(post));
+    for run in runs {
+        ops.extend(tell_sub_agents(run, &reply, facts)?);
+    }
+    Ok(ops)
+}
+
+fn tell_sub_agents(parent: RunId, reply: &PersonReply, facts: &Facts) -> Decided<Vec<Op>> {
+    let (children, mut ops) = (facts.rows(Query::Children(parent))?, Vec::new());
+    for child in children.iter().filter(|child| !child.status.has_ended()) {
+        ops.push(Post::Reply(reply.clone()).to(child.id));
+        ops.extend(tell_sub_agents(child.id, reply, facts)?);
+    }
+    Ok(ops)
 }

@@ -18,6 +18,12 @@ pub struct StepView {
     pub items: Vec<ItemView>,
 }
 
+impl StepView {
+    pub fn has_result_for(&self, child: RunId) -> bool {
+        (self.items.iter()).any(|item| item.child == Some(child) && item.state == Progress::Done)
+    }
+}
+
 /// Long texts are cut. The journal has them whole.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ItemView {

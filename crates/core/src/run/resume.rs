@@ -2,6 +2,7 @@
 
 use super::{CallOutcome, DELEGATE, Resume, Slot, Stage, WorkflowStep};
 use crate::model::Content;
+use crate::text::excerpt;
 use crate::tool::SideEffect;
 
 /// Steps go by their names, as a reload may move them.
@@ -106,6 +107,23 @@ impl Earlier {
     }
 }
 
+/// The changes from before a retry that no call of today's steps has taken over.
+pub(super) fn left_behind(earlier: &[Earlier]) -> Option<String> {
+    let has_worked = |slot: &Slot| {
+        matches!(
+            slot.stage,
+            Stage::Over {
+                outcome: CallOutcome::Worked,
+                ..
+            }
+        )
+    };
+    let slots = earlier.iter().map(|old| &old.slot);
+    let made = slots.filter(|it| it.child.is_none() && has_worked(it) && may_have_changed(it));
+    let calls = Vec::from_iter(made.map(|it| format!("{}({})", it.target().0, it.target().1)));
+    (!calls.is_empty()).then(|| excerpt(&calls.join(", "), 1_000))
+}
+
 type Likeness<'a> = &'a dyn Fn(&Earlier, &Slot) -> bool;
 
 /// Gives a step's new calls what has come of its earlier ones. Nothing that changed something is
@@ -126,10 +144,14 @@ pub(super) fn carry_over(earlier: &mut Vec<Earlier>, step: &WorkflowStep, slots:
         }
     }
     for (_, new) in pairs.iter().zip(&mut *slots).filter(|it| it.0.is_none()) {
-        new.is_restarted = earlier.iter().any(|old| {
-            may_have_changed(&old.slot)
-                && (old.step == step.name || callee(&old.slot) == callee(new))
-        });
+        let is_akin = |old: &&Earlier| old.step == step.name || callee(&old.slot) == callee(new);
+        // The list may now name twice what it named once.
+        let twins = pairs
+            .iter()
+            .flatten()
+            .filter(|old| is_same_call(&old.slot, new));
+        let mut related = earlier.iter().filter(is_akin).chain(twins);
+        new.is_restarted = related.any(|old| may_have_changed(&old.slot));
     }
     for (old, new) in pairs.into_iter().zip(slots) {
         earlier.extend(old.and_then(|old| succeed(old, new, step)));

@@ -47,6 +47,9 @@ pub struct State {
     pub has_handed_off: bool,
     /// A person's replies that it must add to the thread's history, as its model has not read them.
     pub replies: Vec<PersonReply>,
+    /// A person's replies that have come since its model was last asked. What it had decided by
+    /// then, or a workflow does at all, may be what that person has already done.
+    pub unheeded: Vec<PersonReply>,
     /// What it has left out since its latest turn or step.
     pub left_out: Vec<Omission>,
     /// Over all attempts, sub-agents included.
@@ -223,6 +226,7 @@ impl State {
             has_seen_mask: false,
             has_handed_off: false,
             replies: Vec::new(),
+            unheeded: Vec::new(),
             has_unreported_spend: false,
             left_out: Vec::new(),
             received_files: arrival.files.clone(),

@@ -208,9 +208,10 @@ fn records(state: &State, kind: &Successor) -> Vec<Record> {
     let last_words = match kind {
         Successor::Continuation(last_words) => last_words,
         Successor::Fork { .. } => return Vec::from_iter(plan),
-        Successor::Child { .. } | Successor::FollowUp { .. } | Successor::LateEvent(_) => {
-            return Vec::new();
+        Successor::Child { .. } => {
+            return Vec::from_iter(state.unheeded.iter().cloned().map(Record::PersonReplied));
         }
+        Successor::FollowUp { .. } | Successor::LateEvent(_) => return Vec::new(),
     };
     // An event that the model has not been shown gets a run of its own.
     let is_unheard = |text: &String| {

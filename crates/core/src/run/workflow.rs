@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::resume::{Earlier, Position, Stop, carry_over};
+use super::resume::{Earlier, Position, Stop, carry_over, left_behind};
 use super::{
     Action, Arrival, Batch, Cause, Ending, Item, Omission, OnError, Part, Record, Resume, Slot,
     WorkflowStep, step_result,
@@ -249,13 +249,18 @@ impl WorkflowProgress {
             return Ending::new(Cause::NothingToDo, "no step applied");
         };
         let errors = Vec::from_iter(steps.iter().filter_map(|step| self.errors_of(&step.name)));
-        let (reason, usual) = match errors.join("; ") {
+        let (mut reason, usual) = match errors.join("; ") {
             errors if errors.is_empty() => ("every step is done".to_owned(), "Done.".to_owned()),
             errors => (
                 format!("it went past errors: {errors}"),
                 format!("It went past errors: {errors}"),
             ),
         };
+        if let Some(calls) = left_behind(&self.earlier) {
+            reason += &format!(
+                "; calls from before the retry still stand, and are not in the result: {calls}"
+            );
+        }
         let text = result["text"].as_str().filter(|it| !it.trim().is_empty());
         Ending {
             output: Some(result["output"].clone()).filter(|output| !output.is_null()),

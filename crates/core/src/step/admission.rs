@@ -61,7 +61,15 @@ pub(super) fn await_resume(run: &Context) -> Decided<Option<Step>> {
         Target::Trigger(run.row.trigger.clone()),
         Target::Agent(run.row.agent.clone()),
     ];
-    await_any(run, targets.into_iter().chain(thread(run)).collect())
+    let above = run.state.lineage.payers.iter().cloned().map(Target::Agent);
+    await_any(
+        run,
+        targets
+            .into_iter()
+            .chain(above)
+            .chain(thread(run))
+            .collect(),
+    )
 }
 
 /// A person who has taken a thread over does not expect the agent to speak in it, unless they approve that.
@@ -73,9 +81,9 @@ pub(super) fn await_thread(run: &Context) -> Decided<Option<Step>> {
 /// A run that hands its thread off still has to finish, and one that a person answered only ends.
 fn thread(run: &Context) -> Option<Target> {
     let is_spared = run.state.has_handed_off || run.state.attempt.answered_by_person.is_some();
-    run.row
-        .thread
-        .clone()
+    // A sub-agent has no turn in the thread, and works for it all the same.
+    let above = run.row.parent.and(run.state.audience.owner.thread.clone());
+    (run.row.thread.clone().or(above))
         .filter(|_| !is_spared)
         .map(Target::Thread)
 }
@@ -89,7 +97,8 @@ fn await_any(run: &Context, targets: Vec<Target>) -> Decided<Option<Step>> {
     let holds = |pause: &Json| {
         pause.parse().ok().is_none_or(|pause: Pause| {
             let is_known = pause.since <= state.lineage.root.time();
-            pause.spares != Some(row.id) && (state.arrival.mode == Mode::Live || !is_known)
+            let is_spared = |run| run == row.id || state.lineage.ancestors.contains(&run);
+            !pause.spares.is_some_and(is_spared) && (state.arrival.mode == Mode::Live || !is_known)
         })
     };
     match targets

@@ -28,7 +28,7 @@ pub(super) fn lists(run: &Context) -> Vec<Key> {
 pub(super) fn gather(run: &Context, call: Option<&Slot>) -> Decided<RequestContext> {
     let (arrival, policy) = (&run.state.arrival, run.policy);
     let message = Said::of(arrival, policy).cut(MESSAGE_BYTES);
-    let later = people::messages_after(&lists(run), arrival.event_at.id(), policy, run.facts)?;
+    let mut later = people::messages_after(&lists(run), arrival.event_at.id(), policy, run.facts)?;
     let mut earlier = match arrival.audience.owner.thread {
         Some(_) => {
             let events = later.len() + EARLIER_MESSAGES;
@@ -38,6 +38,12 @@ pub(super) fn gather(run: &Context, call: Option<&Slot>) -> Decided<RequestConte
     };
     earlier.truncate(earlier.iter().take_while(|it| it.id != message.id).count());
     earlier.drain(..earlier.len().saturating_sub(EARLIER_MESSAGES));
+    later.extend(
+        run.state
+            .unheeded
+            .iter()
+            .map(|it| Said::of_reply(it, run.env)),
+    );
     let tool = call.and_then(|slot| policy.tools.get(slot.target().0));
     Ok(RequestContext {
         message: Some(message),

@@ -9,11 +9,13 @@ use super::context::Context;
 use super::hooks::{self, Hook};
 use super::unknown::{Earlier, Precedent};
 use super::{
-    Effect, Step, Then, ToolRun, Wait, children, deferral, own, requests, results, workspace,
+    Effect, Step, Then, ToolRun, Wait, background, children, deferral, own, requests, results,
+    workspace,
 };
 use crate::facts::{Decided, output};
 use crate::gate::{Callee, is_harmless, is_named, passes_mask_on};
 use crate::job::{Job, ToolInfo};
+use crate::people;
 use crate::policy::AgentPolicy;
 use crate::run::{CallOutcome, ChildPurpose, Mode, Place, Record, Slot, Stage, Subject};
 use crate::secrets::Secrets;
@@ -98,7 +100,11 @@ pub(super) fn call(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
             return Ok(stub(run, call, slot));
         }
         let precedent = Precedent::of(run, call, slot, policy)?;
-        match (blocker(run, agent, slot, policy, precedent.earlier), callee) {
+        let approved = standing_approval(run, slot)?;
+        match (
+            blocker(run, agent, slot, approved, policy, precedent.earlier),
+            callee,
+        ) {
             (Some(_), _) if !ready.is_empty() || (busy > 0 && !is_workflow) => break,
             (Some(CallBlocker::Review(reviewer)), _) => {
                 return Ok(children::review_call(run, reviewer, call, slot));
@@ -219,10 +225,25 @@ fn stub(run: &Context, call: usize, slot: &Slot) -> Step {
     }
 }
 
+/// A pause or a window can come between an approval and its call. If the sender writes meanwhile,
+/// the approver is asked again.
+fn standing_approval(run: &Context, slot: &Slot) -> Decided<Option<Timestamp>> {
+    let Some(approved) = slot.approved.filter(|_| slot.stage == Stage::Ready) else {
+        return Ok(slot.approved);
+    };
+    let (lists, event) = (background::lists(run), run.state.arrival.event_at.id());
+    let later = people::messages_after(&lists, event, run.policy, run.facts)?;
+    Ok(later
+        .iter()
+        .all(|said| said.at <= approved)
+        .then_some(approved))
+}
+
 fn blocker<'a>(
     run: &Context,
     agent: &'a AgentPolicy,
     slot: &Slot,
+    approved: Option<Timestamp>,
     policy: ToolPolicy,
     earlier: Earlier,
 ) -> Option<CallBlocker<'a>> {
@@ -238,7 +259,7 @@ fn blocker<'a>(
         return None;
     }
     // An approval that came with a backup may have been used since.
-    let is_approved = slot.approved.is_some_and(|approved| match earlier {
+    let is_approved = approved.is_some_and(|approved| match earlier {
         Earlier::Restored(restored) if policy.effect == SideEffect::Once => approved >= restored,
         _ => true,
     });
@@ -282,6 +303,9 @@ fn objection(
         Earlier::Redone if can_harm => CallBlocker::Doubt(
             "this step was done before the retry, with other arguments, and may have taken effect",
         ),
+        _ if can_harm && !run.state.unheeded.is_empty() => {
+            CallBlocker::Approval("a person has replied to the sender, and may have seen to this")
+        }
         _ => CallBlocker::Approval(agent.reason_to_ask(
             name,
             arguments,

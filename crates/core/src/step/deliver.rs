@@ -17,6 +17,7 @@ use crate::message::{Kind, Message};
 use crate::outbox::RunView;
 use crate::outbox::alerts::Alert;
 use crate::outbox::caller::{CALLER, Released};
+use crate::people::channels_to_sender;
 use crate::policy::Deliver;
 use crate::run::{Destination, Draft, Ending, Omission, Part, Subject};
 use crate::store::Op;
@@ -100,8 +101,14 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
                     left_out.push(shown);
                     continue;
                 }
-                if let Some(to) = to.filter(|_| entry.ask) {
-                    let why = format!("results for `{channel}` are held as drafts");
+                let is_second_answer = !run.state.unheeded.is_empty()
+                    && channels_to_sender(&run.row.trigger, event.origin.as_ref(), run.policy)
+                        .contains(channel);
+                if let Some(to) = to.filter(|_| entry.ask || is_second_answer) {
+                    let why = match entry.ask {
+                        true => format!("results for `{channel}` are held as drafts"),
+                        false => "a person has replied to the sender already".to_owned(),
+                    };
                     let request = requests::request(
                         run,
                         Subject::Draft {

@@ -10,7 +10,7 @@ use crate::job::{FileTask, Job};
 use crate::outbox::alerts::Alert;
 use crate::policy::Source;
 use crate::run::HeldLock;
-use crate::run::{Cause, Ending, Place, Post, Record, Report, Stage};
+use crate::run::{Cause, Draft, Ending, Place, Post, Record, Report, Stage};
 use crate::store::{Key, Op};
 use crate::submission::{Ended, Reply};
 use crate::text::excerpt;
@@ -79,6 +79,8 @@ pub(super) fn close(
     if !state.attempt.expired.is_empty() {
         let expired = state.attempt.expired.join(" and ");
         ending.reason += &format!("; {expired} expired, as nobody answered");
+    } else if (state.attempt.drafts.values()).any(|it| matches!(it, Draft::Dropped)) {
+        ending.reason += "; a person dropped its draft";
     }
     ending.untrusted = state.untrusted;
     ending.owner = Some(state.audience.owner.clone());

@@ -47,6 +47,7 @@ impl State {
                 self.left_out.clear();
                 self.attempt.drafts.clear();
                 self.replies.clear();
+                self.unheeded.clear();
                 self.asking = Some(Reservation {
                     purpose,
                     usage: reserved,

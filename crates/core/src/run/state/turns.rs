@@ -5,7 +5,7 @@ use std::mem::take;
 use super::{Answered, AnsweredByPerson, Outage, State};
 use crate::model::{Content, Message, Stop, Turn};
 use crate::run::repeats::Repeats;
-use crate::run::{Arrival, Cause, Screening};
+use crate::run::{Arrival, Cause, Screening, Stage};
 use crate::run::{Ending, ModelFailure, Note, Nudge, PersonReply, Purpose, Voice};
 use crate::usage::Usage;
 
@@ -59,9 +59,18 @@ impl State {
     }
 
     pub(super) fn take_reply(&mut self, reply: PersonReply) {
-        let is_at_work = self.setup.is_some() || self.lineage.continuations > 0;
+        let is_at_work = self.setup.is_some()
+            || self.lineage.continuations > 0
+            || !self.lineage.ancestors.is_empty();
         if is_at_work && self.attempt.answered_by_person.is_none() {
             self.directions.push(reply.account());
+            self.unheeded.push(PersonReply {
+                goes_into_history: false,
+                ..reply.clone()
+            });
+            for slot in self.batch.iter_mut().flat_map(|batch| &mut batch.slots) {
+                slot.approved.take_if(|_| slot.stage == Stage::Ready);
+            }
             // A workflow's steps are fixed, and it has no model to tell.
             if !self.is_workflow() {
                 self.tell(reply.account());
