@@ -76,16 +76,17 @@ pub async fn examine(app: Shared) -> Reply<Vec<Examination>> {
         let probe = async move {
             let channel = config
                 .channel(name)
-                .context("it needs a [github] table")?
+                .context("it needs its forge's table")?
                 .connect(environment)?;
             channel.probe().await
         };
         probes.push((format!("channels.{name}"), probe.boxed()));
     }
-    if let Some(github) = &config.github {
+    for table in config.forges.all() {
+        let forge = table.client(environment);
         probes.push((
-            "github".to_owned(),
-            async move { github.client(environment)?.probe().await }.boxed(),
+            table.kind().key().to_owned(),
+            async move { forge?.probe().await }.boxed(),
         ));
     }
     for name in config.agents.keys().filter(|name| !name.contains('.')) {

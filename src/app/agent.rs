@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nightdesk_engine::AgentTools;
-use nightdesk_forges::github::GitHub;
+use nightdesk_forges::Forges;
 use nightdesk_host::environment::Environment;
 use nightdesk_host::store::Store;
 use nightdesk_host::tool::Toolset;
@@ -31,7 +31,7 @@ impl Agent {
     pub fn connect(
         name: &str,
         all: &Config,
-        github: Option<&GitHub>,
+        forges: &Forges,
         servers: &BTreeMap<String, Arc<dyn Toolset>>,
         environment: &Environment,
         store: &Arc<dyn Store>,
@@ -81,20 +81,17 @@ impl Agent {
         {
             toolsets.push(sandbox.toolset());
         }
-        if let Some(github) = github.filter(|_| permissions.repository.is_used(&listed)) {
-            let kept_for = CHECKOUT_IN_USE + all.daemon.retention.0;
-            let vault = StoreVault::on(store.clone()).expiring(kept_for, environment.clock.clone());
-            let environment = Environment {
-                vault: Arc::new(vault),
-                ..environment.clone()
-            };
-            toolsets.push(permissions.repository.connect(
-                &listed,
-                github,
-                &sandbox,
-                &environment,
-            )?);
-        }
+        let kept_for = CHECKOUT_IN_USE + all.daemon.retention.0;
+        let vault = StoreVault::on(store.clone()).expiring(kept_for, environment.clock.clone());
+        let expiring = Environment {
+            vault: Arc::new(vault),
+            ..environment.clone()
+        };
+        toolsets.extend(
+            permissions
+                .repository
+                .connect(&listed, forges, &sandbox, &expiring),
+        );
         let is_listed = |server: &str| {
             listed
                 .iter()

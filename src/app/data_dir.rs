@@ -11,7 +11,7 @@ use crate::config::Config;
 use std::path::PathBuf;
 
 /// Every folder that the daemon keeps in `data_dir`, but for the store.
-pub const FOLDERS: &[&str] = &["github", "rolled-back", "snapshots", "workspaces"];
+pub const FOLDERS: &[&str] = &["forges", "rolled-back", "snapshots", "workspaces"];
 /// An empty file. The store has the real label, but cannot be opened while an older daemon runs.
 const UPGRADED: &str = "format-2";
 const GROUP_AND_OTHERS: u32 = 0o077;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use nightdesk_channels::log::LogSettings;
+use nightdesk_core::forge::ForgeKind;
 use nightdesk_core::outbox::alerts;
 use nightdesk_engine::Components;
-use nightdesk_forges::github::GitHub;
+use nightdesk_forges::{ForgeTables, Forges};
 use nightdesk_host::channel::{Channel, ChannelSettings};
 use nightdesk_host::environment::Environment;
 use nightdesk_host::headers::{self, Variables};
@@ -39,7 +40,7 @@ pub struct SetupError(pub anyhow::Error);
 pub struct Wiring {
     pub config: Config,
     pub components: Components,
-    pub github: Option<GitHub>,
+    pub forges: Forges,
     /// By agent: its memory, knowledge and skills.
     pub recall: BTreeMap<String, Arc<dyn Toolset>>,
 }
@@ -54,12 +55,16 @@ impl Wiring {
     ) -> Result<Self, SetupError> {
         let wanted = Wanted::of(&config, need);
         let mut errors = Vec::new();
-        let github = config.github.as_ref().filter(|_| wanted.github);
-        let github = attempt(
-            "github",
-            &mut errors,
-            github.map(|table| table.client(environment)),
-        );
+        let forges: Forges = (config.forges.all())
+            .filter(|table| wanted.forges.contains(&table.kind()))
+            .filter_map(|table| {
+                attempt(
+                    table.kind().key(),
+                    &mut errors,
+                    Some(table.client(environment)),
+                )
+            })
+            .collect();
         let mut models = connect_all("models", &wanted.models, &mut errors, |name| {
             config.models[name].connect(environment)
         });
@@ -69,7 +74,7 @@ impl Wiring {
                 .or_insert_with(|| Arc::new(LazyModel(model.clone(), environment.clone())));
         }
         let mut channels = connect_all("channels", &wanted.channels, &mut errors, |name| {
-            connect_channel(&config.channels[name], github.as_ref(), environment)
+            connect_channel(&config.channels[name], &forges, environment)
         });
         let log = attempt(
             "log",
@@ -104,9 +109,8 @@ impl Wiring {
                 },
             )
         });
-        let connect = |name: &str| {
-            Agent::connect(name, &config, github.as_ref(), &servers, environment, store)
-        };
+        let connect =
+            |name: &str| Agent::connect(name, &config, &forges, &servers, environment, store);
         let connected = if errors.is_empty() {
             connect_all("agents", &wanted.agents, &mut errors, connect)
         } else {
@@ -133,7 +137,7 @@ impl Wiring {
             models,
             channels,
             variables: variables.collect(),
-            forge: github.clone().map(|github| Arc::new(github) as _),
+            forge: Arc::new(forges.clone()),
             files: Arc::new(RunFiles {
                 data_dir: environment.data_dir.clone(),
             }),
@@ -141,7 +145,7 @@ impl Wiring {
         Ok(Self {
             config,
             components,
-            github,
+            forges,
             recall,
         })
     }
@@ -154,19 +158,20 @@ struct Wanted {
     channels: BTreeSet<String>,
     mcp: BTreeSet<String>,
     triggers: BTreeSet<String>,
-    github: bool,
+    forges: BTreeSet<ForgeKind>,
 }
 
 impl Wanted {
     fn of(config: &Config, need: Need) -> Self {
         let mut wanted = Self::default();
+        let set_up: Vec<ForgeKind> = config.forges.all().map(|table| table.kind()).collect();
         match need {
             Need::Nothing => {}
             Need::Everything => {
                 wanted.agents.extend(config.agents.keys().cloned());
                 wanted.channels.extend(config.channels.keys().cloned());
                 wanted.triggers.extend(config.triggers.keys().cloned());
-                wanted.github = true;
+                wanted.forges.extend(ForgeKind::ALL);
             }
             Need::Agent(name) => wanted
                 .agents
@@ -199,32 +204,37 @@ impl Wanted {
             wanted
                 .channels
                 .extend(agent.permissions.approvers.iter().cloned());
-            wanted.github |= agent.permissions.repository.is_used(&listed);
+            wanted
+                .forges
+                .extend(agent.permissions.repository.forges(&listed, &set_up));
         }
         if matches!(need, Need::Agent(_)) {
             wanted.channels.clear();
         }
-        wanted.github |= wanted
+        let channels = wanted
             .channels
             .iter()
-            .any(|name| matches!(config.channels.get(name), Some(ChannelConfig::GitHub)));
+            .filter_map(|name| config.channels.get(name));
+        wanted
+            .forges
+            .extend(channels.filter_map(ChannelConfig::forge));
         wanted
     }
 }
 
 fn connect_channel(
     channel: &ChannelConfig,
-    github: Option<&GitHub>,
+    forges: &Forges,
     environment: &Environment,
 ) -> Result<Arc<dyn Channel>> {
-    match (channel, github) {
-        // One client, so that tools and channel share its tokens and its pace.
-        (ChannelConfig::GitHub, Some(github)) => Ok(Arc::new(github.clone())),
-        _ => channel
-            .settings(None)
-            .context("it needs a working [github] table")?
-            .connect(environment),
+    // One client, so that tools and channel share its tokens and its pace.
+    if let Some(forge) = channel.forge().and_then(|kind| forges.get(kind)) {
+        return Ok(Arc::new(forge.clone()));
     }
+    channel
+        .settings(&ForgeTables::default())
+        .context("its forge's table does not work")?
+        .connect(environment)
 }
 
 fn attempt<T>(key: &str, errors: &mut Vec<String>, outcome: Option<Result<T>>) -> Option<T> {

@@ -1,7 +1,8 @@
 //! `[channels.NAME]`
 
 use nightdesk_channels::{chat, log, mail, webhook};
-use nightdesk_forges::github::GitHubConfig;
+use nightdesk_core::forge::ForgeKind;
+use nightdesk_forges::ForgeTables;
 use nightdesk_host::channel::ChannelSettings;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -29,14 +30,24 @@ pub enum ChannelConfig {
     Ntfy(chat::NtfySettings),
     /// A comment on the event's issue or pull request, through `[github]`.
     GitHub,
+    /// A comment on the event's issue or pull request, through `[gitea]`.
+    Gitea,
+    /// A note on the event's issue or merge request, through `[gitlab]`.
+    GitLab,
 }
 
 impl ChannelConfig {
-    /// `None` for a GitHub channel without a `[github]` table.
-    pub fn settings<'a>(
-        &'a self,
-        github: Option<&'a GitHubConfig>,
-    ) -> Option<&'a dyn ChannelSettings> {
+    pub fn forge(&self) -> Option<ForgeKind> {
+        match self {
+            Self::GitHub => Some(ForgeKind::GitHub),
+            Self::Gitea => Some(ForgeKind::Gitea),
+            Self::GitLab => Some(ForgeKind::GitLab),
+            _ => None,
+        }
+    }
+
+    /// `None` for the channel of a forge that has no table.
+    pub fn settings<'a>(&'a self, forges: &'a ForgeTables) -> Option<&'a dyn ChannelSettings> {
         Some(match self {
             Self::Log(settings) => settings,
             Self::Webhook(settings) => settings,
@@ -47,7 +58,7 @@ impl ChannelConfig {
             Self::Teams(settings) => settings,
             Self::Mattermost(settings) => settings,
             Self::Ntfy(settings) => settings,
-            Self::GitHub => github?,
+            Self::GitHub | Self::Gitea | Self::GitLab => forges.channel(self.forge()?)?,
         })
     }
 }

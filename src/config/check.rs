@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use nightdesk_core::outbox::RunView;
 use nightdesk_core::problems::Problems;
-use nightdesk_host::channel::ChannelSettings;
 use nightdesk_host::setting::Setting;
 
 use super::names::Names;
@@ -70,25 +69,25 @@ pub fn check(config: &Config, names: &Names, problems: &mut Problems) {
     each(
         &config.channels,
         &mut problems.at("channels"),
-        |_, channel, problems| match channel.settings(None) {
-            Some(settings) => {
+        |_, channel, problems| {
+            if let Some(forge) = channel.forge().filter(|it| !names.forges.contains(it)) {
+                problems.error(format!("it needs a [{}] table", forge.key()));
+            }
+            if let Some(settings) = channel.settings(&config.forges) {
                 settings.check(problems);
                 settings.subject().iter().for_each(|subject| {
                     subject.check(RunView::VARIABLES, &mut problems.at("subject"))
                 });
             }
-            None if names.has_github => {}
-            None => problems.error("it needs a [github] table"),
         },
     );
     config
         .search
         .iter()
         .for_each(|search| search.check(&mut problems.at("search")));
-    config
-        .github
-        .iter()
-        .for_each(|github| github.check(&mut problems.at("github")));
+    for table in config.forges.all() {
+        table.check_table(&mut problems.at(table.kind().key()));
+    }
     if let Some(Setting::Command {
         refresh: Some(_), ..
     }) = config.daemon.database

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use nightdesk_core::problems::{Problem, Problems, Severity};
+use nightdesk_forges::ForgeTables;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -109,7 +110,11 @@ fn assemble(file: &Value, problems: &mut Problems) -> Config {
         tools: tables(file, "tools", problems),
         mcp: tables(file, "mcp", problems),
         search: table(file, "search", problems),
-        github: table(file, "github", problems),
+        forges: ForgeTables {
+            github: table(file, "github", problems),
+            gitea: table(file, "gitea", problems),
+            gitlab: table(file, "gitlab", problems),
+        },
         triggers: tables(file, "triggers", problems),
         channels: tables(file, "channels", problems),
         people: tables(file, "people", problems),

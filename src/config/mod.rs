@@ -30,7 +30,7 @@ mod workflow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use nightdesk_forges::github::GitHubConfig;
+use nightdesk_forges::ForgeTables;
 use nightdesk_host::channel::ChannelSettings;
 use nightdesk_host::setting::Setting;
 use nightdesk_models::ModelConfig;
@@ -83,8 +83,8 @@ pub struct Config {
     pub mcp: BTreeMap<String, McpConfig>,
     /// The search engine behind `web_search`.
     pub search: Option<SearchConfig>,
-    /// Access to GitHub, for its tools and its channel.
-    pub github: Option<GitHubConfig>,
+    #[schemars(flatten)]
+    pub forges: ForgeTables,
     /// What starts runs.
     #[schemars(default, skip_serializing)]
     pub triggers: BTreeMap<String, TriggerConfig>,
@@ -124,7 +124,7 @@ impl Config {
     }
 
     pub fn channel(&self, name: &str) -> Option<&dyn ChannelSettings> {
-        self.channels.get(name)?.settings(self.github.as_ref())
+        self.channels.get(name)?.settings(&self.forges)
     }
 
     /// The model, then its fallback, and so on.

@@ -1,5 +1,6 @@
 //! The names that the file defines, even in tables that have mistakes of their own.
 
+use nightdesk_core::forge::ForgeKind;
 use nightdesk_core::problems::Problems;
 use serde_json::Value;
 
@@ -13,7 +14,7 @@ pub struct Names {
     pub mcp: Vec<String>,
     pub triggers: Vec<String>,
     pub channels: Vec<String>,
-    pub has_github: bool,
+    pub forges: Vec<ForgeKind>,
 }
 
 impl Names {
@@ -44,7 +45,9 @@ impl Names {
             mcp: of("mcp"),
             triggers: of("triggers"),
             channels: of("channels"),
-            has_github: file.get("github").is_some(),
+            forges: (ForgeKind::ALL.into_iter())
+                .filter(|forge| file.get(forge.key()).is_some())
+                .collect(),
         }
     }
 

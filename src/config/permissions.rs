@@ -8,7 +8,7 @@ use nightdesk_core::template::Condition;
 use nightdesk_core::tool::Offer;
 use nightdesk_core::tool::own::Own;
 use nightdesk_core::units::Period;
-use nightdesk_forges::github::RepositoryConfig;
+use nightdesk_forges::RepositoryConfig;
 use nightdesk_tools::recall::RecallConfig;
 use nightdesk_tools::sandbox::SandboxConfig;
 use nightdesk_tools::web::WebConfig;
@@ -193,7 +193,7 @@ impl Permissions {
         }
         self.sandbox.check(problems);
         self.web.check(listed, config.search.as_ref(), problems);
-        self.repository.check(listed, names.has_github, problems);
+        self.repository.check(listed, &names.forges, problems);
         let models: Vec<&str> = names.models.iter().map(String::as_str).collect();
         let triggers: Vec<&str> = names.triggers.iter().map(String::as_str).collect();
         self.recall.check(listed, &models, &triggers, problems);

@@ -198,18 +198,17 @@ pub fn trigger(trigger: &TriggerConfig) -> TriggerPolicy {
 }
 
 fn channel(channel: &ChannelConfig, config: &Config) -> Option<ChannelPolicy> {
-    let (settings, table, github) = (
-        channel.settings(config.github.as_ref())?,
+    let (settings, table, forges) = (
+        channel.settings(&config.forges)?,
         channel.clone(),
-        config.github.clone(),
+        config.forges.clone(),
     );
     Some(ChannelPolicy {
         answers_sender: settings.answers_sender(),
         reaches: Arc::new(move |origin| {
-            table
-                .settings(github.as_ref())
-                .is_some_and(|it| it.reaches(origin))
+            table.settings(&forges).is_some_and(|it| it.reaches(origin))
         }),
+        takes_every_result: channel.forge().is_some(),
         responders: settings.responders(),
         subject: settings.subject().cloned(),
         signature: settings.signature().map(str::to_owned),

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use nightdesk_core::forge::ForgeKind;
 use nightdesk_core::outbox::RunView;
 use nightdesk_core::permission::Permission;
 use nightdesk_core::problems::Problems;
@@ -51,7 +52,7 @@ pub struct TriggerConfig {
     pub env: Settings,
     /// The folder in which `precheck` and `discover` run. Default: the config file's.
     pub cwd: Option<PathBuf>,
-    /// The least permission that the sender needs on the event's GitHub repository.
+    /// The least permission that the sender needs on the event's repository.
     pub min_permission: Option<Permission>,
     /// Events beyond these numbers are recorded as skipped runs. Mail waits for room, unless it is a loop.
     #[serde(default)]
@@ -159,14 +160,17 @@ impl TriggerConfig {
                 limit.per_sender = limit.per_sender.or(Some(20));
                 limit.mail_loop = limit.per_thread.or(limit.per_sender);
             }
-            _ if self.is_github() => limit.per_thread = limit.per_thread.or(Some(20)),
+            _ if self.forge().is_some() => limit.per_thread = limit.per_thread.or(Some(20)),
             _ => {}
         }
         limit
     }
 
-    fn is_github(&self) -> bool {
-        matches!(&self.kind, TriggerKind::Webhook(webhook) if webhook.is_github())
+    fn forge(&self) -> Option<ForgeKind> {
+        match &self.kind {
+            TriggerKind::Webhook(webhook) => webhook.forge(),
+            _ => None,
+        }
     }
 
     pub(super) fn check(&self, config: &Config, names: &Names, problems: &mut Problems) {
@@ -229,8 +233,11 @@ impl TriggerConfig {
         }
         if self.min_permission.is_some() {
             let mut problems = problems.at("min_permission");
-            if !self.is_github() || !names.has_github {
-                problems.error("it needs `verify = \"github\"` and a [github] table");
+            let forge = self.forge();
+            if forge.is_none() {
+                problems.error(r#"it needs `verify = "github"`, "gitea", "forgejo" or "gitlab""#);
+            } else if let Some(forge) = forge.filter(|it| !names.forges.contains(it)) {
+                problems.error(format!("it needs a [{}] table", forge.key()));
             } else if self.on_new != OnNew::Queue || self.debounce.is_some() {
                 problems.error("it is checked when a run starts, so events cannot join or replace runs: drop `on_new` and `debounce`");
             }
@@ -244,6 +251,18 @@ impl TriggerConfig {
             let mut problems = problems.at("deliver");
             let mut problems = problems.at(index);
             problems.require_known("channel", &entry.channel, &names.channels);
+            let forge = config
+                .channels
+                .get(&entry.channel)
+                .and_then(|it| it.forge());
+            if let Some(forge) = forge.filter(|forge| self.forge() != Some(*forge)) {
+                problems.error(format!(
+                    "the channel `{}` comments where an event from {forge} came from, and this trigger gets none; \
+                     name another channel, or give the agent the tool `{}_comment`",
+                    entry.channel,
+                    forge.key()
+                ));
+            }
             if let Some(when) = &entry.when {
                 when.check(RunView::VARIABLES, &mut problems.at("when"));
                 check_fields(

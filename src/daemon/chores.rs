@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::Timestamp;
+use nightdesk_core::forge::ForgeKind;
 use nightdesk_core::id::RunId;
 use nightdesk_core::job::{FileTask, Folder, Root};
 use nightdesk_core::outbox::alerts::Alert;
 use nightdesk_core::store::{Op, StoreError};
+use nightdesk_core::text::cut_middle;
 use nightdesk_core::{claims, intake, keys};
-use nightdesk_forges::github::GitHubError;
+use nightdesk_forges::MissingDeliveries;
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
@@ -18,6 +20,7 @@ use crate::config::Config;
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_mins(1);
+const BETWEEN_SWEEPS: Duration = Duration::from_mins(5);
 
 pub async fn run(app: Arc<App>, stop: CancellationToken) {
     let app = &app;
@@ -103,42 +106,44 @@ async fn prune(app: &Arc<App>) -> Result<()> {
     Ok(())
 }
 
-/// GitHub does not resend what it could not deliver. The mark moves on only once a gap is made up.
+/// GitHub does not resend what it could not deliver, whether the daemon or the way to it was down.
+/// The mark moves on only past what has been looked through.
 async fn catch_up_with_github(app: &App) -> Result<()> {
     let (wiring, now) = (app.wiring(), app.now());
-    let Some(github) = wiring.github.as_ref().filter(|_| {
-        wiring
-            .config
-            .github
-            .as_ref()
-            .is_some_and(|config| config.redelivers())
-    }) else {
+    let is_wanted = (wiring.config.forges.github.as_ref()).is_some_and(|it| it.redelivers());
+    let Some(github) = wiring.forges.get(ForgeKind::GitHub).filter(|_| is_wanted) else {
         return Ok(());
     };
-    let alive = app.store.document::<Timestamp>(&keys::alive()).await?;
-    if let Some(since) = alive.filter(|alive| *alive < app.started || *alive + 2 * MINUTE < now) {
-        match github.redeliver(since).await {
-            Ok(count) => tracing::info!(count, "asked GitHub for missed deliveries"),
-            Err(error) if error.downcast_ref().is_some_and(GitHubError::is_temporary) => {
-                return Err(error);
-            }
-            Err(error) => {
-                let text = format!(
-                    "What GitHub could not deliver since {since:.0} was not asked for again: {error:#}"
-                );
-                app.raise(Alert::new(
-                    "redelivery",
-                    "GitHub events may be missing",
-                    text,
-                ))
-                .await?;
-            }
-        }
+    let (mark, list) = (keys::deliveries_swept(), keys::deliveries_missing());
+    let Some(since) = app.store.document::<Timestamp>(&mark).await? else {
+        return Ok(app.decider.write([Op::put(mark, &now, None)]).await?);
+    };
+    let follows_start = since < app.started;
+    if !follows_start && now < since + BETWEEN_SWEEPS {
+        return Ok(());
     }
-    Ok(app
-        .decider
-        .write([Op::put(keys::alive(), &now, None)])
-        .await?)
+    let mut missing: MissingDeliveries = app.store.document(&list).await?.unwrap_or_default();
+    let sweep = github.redeliver(since, &mut missing).await;
+    if !sweep.lost.is_empty() {
+        let text = format!(
+            "Not all that GitHub failed to deliver can be fetched again. The webhook's page has the deliveries.\n\n{}",
+            cut_middle(&sweep.lost.join("\n"), 2000)
+        );
+        let alert = Alert::new("redelivery", "GitHub events may be missing", text);
+        app.raise(alert.daily()).await?;
+    }
+    let mut writes = vec![Op::put(list, &missing, None)];
+    if sweep.outage.is_none() {
+        writes.push(Op::put(mark, &now, None));
+    }
+    app.decider.write(writes).await?;
+    if let Some(reason) = sweep.outage {
+        bail!(reason);
+    }
+    if follows_start || sweep.asked > 0 {
+        tracing::info!(count = sweep.asked, "asked GitHub for missed deliveries");
+    }
+    Ok(())
 }
 
 /// Stores what is known only in memory.

@@ -13,12 +13,14 @@ use nightdesk_core::model::{ModelError, Reply};
 use nightdesk_core::policy::Hooks;
 use nightdesk_core::secrets::Secrets;
 use nightdesk_core::store::Op;
+use nightdesk_forges::ForgeTables;
 use nightdesk_host::clock::{Clock, SystemClock};
 use nightdesk_host::environment::Environment;
 use nightdesk_host::model::{Model, Request};
 use nightdesk_host::private::private_temp_dir;
 use nightdesk_host::setting::Setting;
 use nightdesk_store::Location;
+use serde::Deserialize;
 use serde_json::json;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
@@ -69,8 +71,13 @@ impl Bench {
         config.references.push((Vec::new(), store));
         config.tools.clear();
         config.mcp.clear();
-        // These two only supply their tools' definitions.
-        config.github = serde_json::from_value(json!({ "token": "never-sent-to-github" }))?;
+        // These only supply their tools' definitions.
+        let table = json!({ "url": "http://forge.invalid", "token": "never-sent-to-a-forge" });
+        config.forges = ForgeTables {
+            github: Deserialize::deserialize(&table)?,
+            gitea: Deserialize::deserialize(&table)?,
+            gitlab: Deserialize::deserialize(&table)?,
+        };
         config.search =
             serde_json::from_value(json!({ "type": "searxng", "url": "http://search.invalid" }))?;
         for model in config.models.values_mut() {

@@ -23,11 +23,12 @@ pub fn of(event: &Event) -> Layout {
             },
             ..common
         },
-        Some(Origin::GitHub { .. }) => Layout {
+        Some(Origin::GitHub(_) | Origin::Gitea(_)) => Layout {
             words: event.kind.ends_with(".created").then_some("/comment/body"),
             bodies: &[
                 "/comment/body",
                 "/review/body",
+                "/review/content",
                 "/pull_request/body",
                 "/issue/body",
             ],
@@ -35,6 +36,23 @@ pub fn of(event: &Event) -> Layout {
                 names: owned(&["url", "node_id", "_links", "reactions"]),
                 endings: owned(&["_url"]),
                 except: owned(&["html_url"]),
+            },
+            is_from_a_group: true,
+            ..common
+        },
+        Some(Origin::GitLab(_)) => Layout {
+            words: matches!(&*event.kind, "note" | "note.create")
+                .then_some("/object_attributes/note"),
+            bodies: &["/object_attributes/description"],
+            titles: &[
+                "/object_attributes/title",
+                "/issue/title",
+                "/merge_request/title",
+            ],
+            noise: Noise {
+                endings: owned(&["_url"]),
+                except: owned(&["web_url"]),
+                ..Noise::default()
             },
             is_from_a_group: true,
             ..common

@@ -3,6 +3,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::forge::{ForgeKind, ForgeOrigin};
+
 /// Something that happened. Templates see it as `event`, and it is stored with its run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
@@ -70,13 +72,9 @@ impl Event {
 #[serde(tag = "service", rename_all = "lowercase")]
 pub enum Origin {
     Mail(MailOrigin),
-    GitHub {
-        /// `owner/name`
-        repository: String,
-        /// The issue or pull request, if the event is about one.
-        number: Option<u64>,
-        installation: Option<u64>,
-    },
+    GitHub(ForgeOrigin),
+    Gitea(ForgeOrigin),
+    GitLab(ForgeOrigin),
     Slack {
         channel: String,
         /// Absent for a direct message outside any thread.
@@ -90,11 +88,30 @@ pub enum Origin {
 }
 
 impl Origin {
+    pub fn on_forge(kind: ForgeKind, place: ForgeOrigin) -> Self {
+        match kind {
+            ForgeKind::GitHub => Self::GitHub(place),
+            ForgeKind::Gitea => Self::Gitea(place),
+            ForgeKind::GitLab => Self::GitLab(place),
+        }
+    }
+
+    pub fn forge(&self) -> Option<(ForgeKind, &ForgeOrigin)> {
+        match self {
+            Self::GitHub(place) => Some((ForgeKind::GitHub, place)),
+            Self::Gitea(place) => Some((ForgeKind::Gitea, place)),
+            Self::GitLab(place) => Some((ForgeKind::GitLab, place)),
+            Self::Mail(_) | Self::Slack { .. } | Self::Telegram { .. } => None,
+        }
+    }
+
     /// Whether someone there expects an answer.
     pub fn is_answerable(&self) -> bool {
         match self {
             Self::Mail(mail) => !mail.automatic,
-            Self::GitHub { number, .. } => number.is_some(),
+            Self::GitHub(place) | Self::Gitea(place) | Self::GitLab(place) => {
+                place.number.is_some() || place.commit.is_some()
+            }
             Self::Slack { .. } | Self::Telegram { .. } => true,
         }
     }

@@ -116,9 +116,14 @@ pub fn leader(trigger: &str) -> Key {
     Key::new("leader").and(trigger)
 }
 
-/// When a daemon was last known to be running.
-pub fn alive() -> Key {
+/// Up to when GitHub's list of deliveries has been looked through.
+pub fn deliveries_swept() -> Key {
     Key::new("alive")
+}
+
+/// The deliveries that GitHub has been asked to repeat, and that have not arrived yet.
+pub fn deliveries_missing() -> Key {
+    Key::new("redelivery")
 }
 
 pub fn requests() -> Key {

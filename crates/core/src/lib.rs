@@ -10,6 +10,7 @@ pub mod claims;
 pub mod env;
 pub mod event;
 pub mod facts;
+pub mod forge;
 pub mod gate;
 pub mod id;
 pub mod intake;

@@ -274,7 +274,7 @@ pub struct RateLimit {
     pub runs: Option<u32>,
     /// Events per window from one sender. Default: 20 for mail, otherwise no limit.
     pub per_sender: Option<u32>,
-    /// Events per window in one thread. Default: 20 for GitHub, `per_sender` for mail, otherwise no limit.
+    /// Events per window in one thread. Default: 20 for a forge, `per_sender` for mail, otherwise no limit.
     pub per_thread: Option<u32>,
     /// Default: "1h".
     pub window: Option<Period>,
@@ -359,6 +359,8 @@ pub struct ChannelPolicy {
     /// It has no destination of its own, and answers where the event came from.
     pub answers_sender: bool,
     pub reaches: Reaches,
+    /// It is handed a result even where `reaches` is false, and finds a place for it or fails.
+    pub takes_every_result: bool,
     /// Who may answer a request by replying, written like an event's `sender`.
     pub responders: Vec<String>,
     pub subject: Option<Template>,

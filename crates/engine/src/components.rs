@@ -23,7 +23,7 @@ pub struct Components {
     pub channels: BTreeMap<String, Arc<dyn Channel>>,
     /// By trigger, for its precheck.
     pub variables: BTreeMap<String, Variables>,
-    pub forge: Option<Arc<dyn Forge>>,
+    pub forge: Arc<dyn Forge>,
     pub files: Arc<dyn Files>,
 }
 

@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 use nightdesk_core::{event::Event, job::JobError, permission::Permission};
 
-/// Begins the hidden comment in all that nightdesk writes on GitHub. With a personal token, it is
+/// Begins the hidden comment in all that nightdesk writes on a forge. With a personal token, it is
 /// the only thing that tells the daemon's words from its owner's.
-pub const GITHUB_MARKER: &str = "<!-- nightdesk";
+pub const MARKER: &str = "<!-- nightdesk";
 
 #[async_trait]
 pub trait Forge: Send + Sync {

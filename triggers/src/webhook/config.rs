@@ -1,4 +1,5 @@
 use axum::http::HeaderName;
+use nightdesk_core::forge::ForgeKind;
 use nightdesk_core::problems::Problems;
 use nightdesk_core::template::Template;
 use nightdesk_core::units::{Period, Size};
@@ -119,15 +120,17 @@ impl WebhookConfig {
 
     /// Whether the service says who caused each event.
     pub fn names_senders(&self) -> bool {
-        use Scheme::{Forgejo, GitHub, GitLab, Gitea, Slack, Telegram};
-        matches!(
-            self.verify,
-            GitHub | GitLab | Gitea | Forgejo | Slack | Telegram
-        )
+        self.forge().is_some() || matches!(self.verify, Scheme::Slack | Scheme::Telegram)
     }
 
-    pub fn is_github(&self) -> bool {
-        self.verify == Scheme::GitHub
+    /// The forge that sends its events, if one does.
+    pub fn forge(&self) -> Option<ForgeKind> {
+        match self.verify {
+            Scheme::GitHub => Some(ForgeKind::GitHub),
+            Scheme::Gitea | Scheme::Forgejo => Some(ForgeKind::Gitea),
+            Scheme::GitLab => Some(ForgeKind::GitLab),
+            _ => None,
+        }
     }
 
     pub fn check(&self, problems: &mut Problems) {
@@ -191,7 +194,7 @@ impl WebhookConfig {
     }
 
     fn check_senders(&self, problems: &mut Problems) {
-        if self.allow_bots && !self.is_github() {
+        if self.allow_bots && self.verify != Scheme::GitHub {
             let message = r#"it needs `verify = "github"`"#;
             problems.at("allow_bots").error(message);
         }

@@ -61,9 +61,11 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
                 "the result cannot go to `{channel}`: {why}"
             )))
         };
+        let is_taken = notices::reaches(run, channel)
+            || (run.policy.channels.get(channel)).is_some_and(|it| it.takes_every_result);
         let why_not = match entry.when.as_ref().map(|when| when.holds(&scope)) {
             Some(Ok(false)) => Some(("its `when` is false", Fate::Withheld)),
-            _ if !notices::reaches(run, channel) => Some((
+            _ if !is_taken => Some((
                 "the event has no sender to answer there",
                 Fate::of_unreachable(run),
             )),

@@ -52,11 +52,8 @@ impl JobRunner {
                 .map(JobOutput::Text)
                 .map_err(JobError::of),
             Job::Permission(event, least) => {
-                let forge = components
-                    .forge
-                    .as_ref()
-                    .ok_or_else(|| JobError::of("GitHub is not set up"))?;
-                forge.permits(event, *least).await.map(JobOutput::Answer)
+                let permitted = components.forge.permits(event, *least).await;
+                permitted.map(JobOutput::Answer)
             }
             Job::Prepare(scope, task) => self.prepare(scope, task, components).await,
             Job::AllTools => match components.tools(&self.agent).await {

@@ -1,17 +1,12 @@
-//! GitHub as a channel, as tools, and as the source of a run's checkout.
+//! GitHub and its Enterprise Server.
 
-mod api;
-mod channel;
-mod checkout;
-mod comment;
+mod account;
+pub mod actions;
+mod app;
 mod config;
-mod permission;
+pub mod events;
 mod redelivery;
-mod repository_config;
-mod revision;
-mod tools;
+mod repository;
+pub mod wire;
 
-pub use api::{GitHub, GitHubError};
 pub use config::GitHubConfig;
-
-pub use repository_config::RepositoryConfig;

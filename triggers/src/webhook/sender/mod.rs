@@ -63,8 +63,8 @@ pub fn interpret(
     };
     let facts = match config.verify {
         Scheme::GitHub => forge::github(config, envelope.name, payload)?,
-        Scheme::Gitea | Scheme::Forgejo => forge::gitea(envelope.name, payload),
-        Scheme::GitLab => forge::gitlab(payload),
+        Scheme::Gitea | Scheme::Forgejo => forge::gitea(envelope.name, payload)?,
+        Scheme::GitLab => forge::gitlab(payload)?,
         Scheme::Slack => match owned(&payload["challenge"]) {
             Some(text) if payload["type"] == "url_verification" => {
                 return Err(NoEvent::Challenge(text));

@@ -71,6 +71,7 @@ pub fn policy() -> Policy {
         signature: None,
         answers_sender: false,
         reaches: Arc::new(|_| true),
+        takes_every_result: false,
         responders: Vec::new(),
         hears_presses: false,
         subject: None,

@@ -1,0 +1,134 @@
+//! Opening a pull request from the workspace, and adding to one that the bot opened.
+
+use nightdesk_core::tool::SideEffect;
+use reqwest::StatusCode;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Need;
+use super::action::{Action, CallContext};
+use crate::api::{Api, BRANCH_PREFIX, NewPull, Pull, State};
+use crate::error::{ForgeError, Result};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct OpenPullRequest {
+    /// Also the commit's message.
+    #[schemars(length(min = 1, max = 250))]
+    title: String,
+    /// What changed and why, in Markdown.
+    body: String,
+    #[serde(default)]
+    draft: bool,
+}
+
+impl Action for OpenPullRequest {
+    const NAME: &str = "open_pull_request";
+    const DESCRIPTION: &str = "Commit every change in the workspace to a new branch, and open a \
+                               pull request. A run opens one at most.";
+    const EFFECT: SideEffect = SideEffect::Idempotent;
+    const NEED: Option<Need> = Some(Need::Checkout);
+
+    async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
+        let (repository, checkouts) = (&context.repository, &context.shared.checkouts);
+        let workspace = &context.call.run.workspace;
+        let checkout = checkouts.find(workspace).await?;
+        let Some(base) = checkout.revision.branch else {
+            return Err(ForgeError::failed(
+                "the checkout is not from a branch of this repository, and a fork's code on a \
+                 branch here would run with the repository's secrets; describe the change instead",
+            ));
+        };
+        let branch = checkout.new_branch;
+        let earlier = context.api().pull_from(&branch, &base).await?;
+        earlier.as_ref().map(require_open).transpose()?;
+
+        let title = context.fit_to_post(&self.title);
+        checkouts
+            .publish(repository, workspace, &branch, &title)
+            .await?;
+        let pull = match earlier {
+            Some(pull) => pull,
+            None => {
+                let pull = NewPull {
+                    title: &title,
+                    body: &context.marker().on(&context.fit_to_post(&self.body)),
+                    head: &branch,
+                    base: &base,
+                    is_draft: self.draft,
+                };
+                create(context.api(), &pull).await?
+            }
+        };
+        Ok(holds_the_changes(&pull))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Push {
+    /// The commit's message.
+    #[schemars(length(min = 1))]
+    message: String,
+}
+
+impl Action for Push {
+    const NAME: &str = "push";
+    const DESCRIPTION: &str = "Commit every change in the workspace to the pull request that this \
+                               run opened, or to the one it is about if you opened that.";
+    const EFFECT: SideEffect = SideEffect::Idempotent;
+    const NEED: Option<Need> = Some(Need::Checkout);
+
+    async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
+        let (repository, checkouts) = (&context.repository, &context.shared.checkouts);
+        let workspace = &context.call.run.workspace;
+        let checkout = checkouts.find(workspace).await?;
+        let opened = match &checkout.revision.branch {
+            Some(base) => context.api().pull_from(&checkout.new_branch, base).await?,
+            None => None,
+        };
+        let pull = match (opened, checkout.revision.pull) {
+            (Some(pull), _) => pull,
+            (None, Some(number)) => context.api().pull(number).await?,
+            (None, None) => return Err(ForgeError::failed("open a pull request first")),
+        };
+        require_open(&pull)?;
+        // With a personal token, the author alone does not tell the bot from the person.
+        let login = &repository.forge.identity().await?.login;
+        let branch = pull.branch.as_ref().filter(|branch| {
+            pull.author.eq_ignore_ascii_case(login) && branch.starts_with(BRANCH_PREFIX)
+        });
+        let Some(branch) = branch else {
+            return Err(ForgeError::Failed(format!(
+                "{} is someone else's; open a pull request of your own",
+                pull.item
+            )));
+        };
+        let message = context.fit_to_post(&self.message);
+        checkouts
+            .publish(repository, workspace, branch, &message)
+            .await?;
+        Ok(holds_the_changes(&pull))
+    }
+}
+
+/// A request that seemed lost may get through between the look for its result and the next try.
+async fn create(api: &dyn Api, pull: &NewPull<'_>) -> Result<Pull> {
+    match api.create_pull(pull).await {
+        Err(error)
+            if error.is(StatusCode::CONFLICT) || error.is(StatusCode::UNPROCESSABLE_ENTITY) =>
+        {
+            api.pull_from(pull.head, pull.base).await?.ok_or(error)
+        }
+        outcome => outcome,
+    }
+}
+
+fn require_open(pull: &Pull) -> Result<()> {
+    match pull.state {
+        State::Open => Ok(()),
+        State::Closed => Err(ForgeError::Failed(format!("{} is closed", pull.item))),
+    }
+}
+
+fn holds_the_changes(pull: &Pull) -> String {
+    format!("Pull request {} holds the changes: {}", pull.item, pull.url)
+}
