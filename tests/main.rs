@@ -6,7 +6,7 @@ mod chat;
 mod dashboard;
 mod defaults;
 mod eval;
-mod github;
+mod forges;
 mod harness;
 mod mail;
 mod models;

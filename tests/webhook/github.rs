@@ -2,7 +2,8 @@ use std::path::Path;
 
 use bytes::Bytes;
 use nightdesk_core::event::Origin;
-use nightdesk_host::forge::GITHUB_MARKER;
+use nightdesk_core::forge::ForgeOrigin;
+use nightdesk_host::forge::MARKER;
 use nightdesk_host::source::Sample;
 use nightdesk_triggers::webhook::WebhookConfig;
 use serde_json::{Value, json};
@@ -18,7 +19,7 @@ fn config() -> Value {
 fn comment(sender_type: &str, text: &str) -> Value {
     json!({
         "action": "created",
-        "issue": { "number": 7, "body": format!("{GITHUB_MARKER} -->") },
+        "issue": { "number": 7, "body": format!("{MARKER} -->") },
         "comment": { "body": text },
         "repository": { "full_name": "octo-org/app" },
         "installation": { "id": 42 },
@@ -98,17 +99,18 @@ async fn a_comment_knows_its_sender_its_thread_and_where_to_answer() {
     assert_eq!(event.kind, "issue_comment.created");
     assert_eq!(event.sender.unwrap(), "github:octocat");
     assert_eq!(event.conversation.unwrap(), "github:octo-org/app#7");
-    let origin = Origin::GitHub {
+    let origin = Origin::GitHub(ForgeOrigin {
         repository: "octo-org/app".to_owned(),
         number: Some(7),
         installation: Some(42),
-    };
+        ..ForgeOrigin::default()
+    });
     assert_eq!(event.origin, Some(origin));
 }
 
 #[tokio::test]
 async fn the_daemons_own_words_and_other_bots_start_nothing() {
-    let marked = format!("Done.\n{GITHUB_MARKER} id -->");
+    let marked = format!("Done.\n{MARKER} id -->");
     let own_pull =
         |action| json!({ "action": action, "pull_request": { "number": 8, "body": marked } });
     // With the status by default, and with `allow_bots`.

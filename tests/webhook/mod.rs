@@ -9,7 +9,6 @@ mod github;
 mod limits;
 mod listener;
 pub mod programs;
-mod real_gitea;
 pub mod rig;
 mod routing;
 mod signatures;
