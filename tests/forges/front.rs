@@ -38,8 +38,9 @@ impl Front {
         self.faults.lock().unwrap().lost = Some(BTreeSet::new());
     }
 
-    pub fn answers_lost(&self) -> usize {
-        self.faults.lock().unwrap().lost.iter().flatten().count()
+    /// Says how many were lost.
+    pub fn stop_losing(&self) -> usize {
+        self.faults.lock().unwrap().lost.take().unwrap().len()
     }
 
     pub fn hold(&self, path_end: &'static str) {

@@ -55,7 +55,7 @@ impl Forge {
         let (Some((_, login)), Some(repository)) = (login, self.at(event.origin.as_ref())?) else {
             return Ok(false);
         };
-        Ok(repository.api.permission(login).await? >= Some(least))
+        repository.api.permits(login, least).await
     }
 
     /// Asks again for the deliveries that failed since then, and for those in `missing` that are
@@ -172,7 +172,7 @@ impl Repository {
                 Revision {
                     commit: self.api.tip(&branch).await?,
                     branch: Some(branch),
-                    pull: None,
+                    ..Revision::default()
                 }
             }
         };

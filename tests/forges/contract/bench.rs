@@ -115,7 +115,7 @@ impl<S: Site + ?Sized> Bench<S> {
             assert!(matches!(error, ToolError::Unknown(_)), "{error:?}");
             self.text(run, tool, arguments.clone()).await;
         }
-        assert!(self.front.answers_lost() > 0);
+        assert!(self.front.stop_losing() > 0);
         self.text(run, tool, arguments).await
     }
 

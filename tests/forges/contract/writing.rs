@@ -1,5 +1,5 @@
 use nightdesk_core::message::SendError;
-use nightdesk_core::tool::{Extent, ToolError};
+use nightdesk_core::tool::Extent;
 use nightdesk_host::channel::Sent;
 use nightdesk_host::forge::MARKER;
 use serde_json::json;
@@ -71,17 +71,10 @@ async fn labels_assignees_and_closing_are_safe_to_repeat(bench: &Bench) {
             .refuses(&run, "label", json!({ "add": ["release"] }), "only these")
             .await;
         let swap = json!({ "add": ["bug"], "remove": ["area/ui kit"] });
-        if let Ticket::Issue(_) = ticket {
-            bench.despite_losses(&run, "label", swap).await;
-        } else {
-            bench.text(&run, "label", swap).await;
-        }
+        bench.despite_losses(&run, "label", swap).await;
 
         let people = json!({ "assignees": ["@maintainer", "deleted"] });
-        let mut outcome = bench.call(&run, "assign", people.clone()).await;
-        if let Err(ToolError::Unknown(_)) = outcome {
-            outcome = bench.call(&run, "assign", people).await;
-        }
+        let outcome = bench.call(&run, "assign", people).await;
         assert!(
             matches!(outcome.unwrap().extent, Extent::Partial(why) if why.ends_with(": deleted"))
         );

@@ -96,7 +96,7 @@ async fn runs(daemon: &Daemon, count: usize) -> Vec<String> {
 #[tokio::test]
 #[ignore = "needs micromamba"]
 async fn a_fix_and_a_review_of_it_are_each_done_once_through_three_kills() {
-    let site = Gitea::start().await;
+    let site = Gitea::personal().await;
     site.commit("main", &[("sum.sh", BROKEN), ("test.sh", TESTS)])
         .await;
     let (front, port) = (Front::of(site.url()).await, free_port());

@@ -48,7 +48,7 @@ async fn a_new_issue_arrives_as_json_and_as_a_form() {
 #[tokio::test]
 #[ignore = "needs micromamba"]
 async fn a_missing_label_and_a_missing_right_are_named() {
-    let bench = Bench::on(Gitea::start().await).await;
+    let bench = Bench::on(Gitea::personal().await).await;
     let run = bench.run(&bench.site.open_issue("It crashes").await.1);
     bench
         .refuses(
@@ -157,4 +157,41 @@ async fn a_pull_request_pushed_without_a_fork_is_foreign_and_its_odd_names_are_r
     let list = "Files changed: 3\ngone (removed, +0 -1)\ngröße \"b\".txt (added, +1 -0)\n\
                 new name (renamed from old name)\n";
     assert!(diff.starts_with(list), "{diff}");
+}
+
+#[tokio::test]
+#[ignore = "needs micromamba"]
+async fn a_bot_that_is_no_owner_says_which_teams_and_builds_it_cannot_see() {
+    let bench = Bench::on(Gitea::start().await).await;
+    let site = &bench.site;
+    let (issue, _) = site.open_issue("It crashes").await;
+    let may_write = async |login: &str| {
+        let run = bench.run(&site.comment(issue, login, "/fix").await);
+        bench.forge.sender_has(&run.event, Permission::Write).await
+    };
+    assert_eq!(
+        may_write("reader").await,
+        Ok(false),
+        "though they can be assigned"
+    );
+
+    site.bot_among_owners(Method::DELETE).await;
+    site.grant(BOT, "admin").await;
+    assert_eq!(may_write("stranger").await, Ok(false));
+    let error = may_write("maintainer").await.unwrap_err();
+    assert!(
+        error.to_string().contains("in the team maintainers"),
+        "{error}"
+    );
+
+    let run = bench.run(&site.fail_build("main", &["no such file"]).await);
+    assert!(
+        bench
+            .text(&run, "job_log", json!({}))
+            .await
+            .ends_with("no such file")
+    );
+    bench
+        .refuses(&bench.scheduled_run(), "job_log", json!({}), "Owners team")
+        .await;
 }

@@ -115,7 +115,7 @@ impl Server {
     }
 
     async fn add_people(&mut self) {
-        for name in ["owner", "maintainer", "stranger", BOT] {
+        for name in ["owner", "maintainer", "reader", "stranger", BOT] {
             let user = json!({
                 "username": name,
                 "email": format!("{name}@example.test"),
@@ -124,7 +124,12 @@ impl Server {
             });
             self.api("root", Method::POST, "admin/users", user).await;
         }
-        let scopes = ["read:user", "write:issue", "write:repository"];
+        let scopes = [
+            "read:user",
+            "read:organization",
+            "write:issue",
+            "write:repository",
+        ];
         let request = client().post(format!("{}/api/v1/users/{BOT}/tokens", self.url));
         let request = request.json(&json!({ "name": "nightdesk", "scopes": scopes }));
         let answer = request

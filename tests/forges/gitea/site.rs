@@ -21,6 +21,7 @@ const WORKFLOW: &str =
 
 pub struct Gitea {
     pub server: Arc<Server>,
+    owner: String,
     name: String,
     /// It gets every delivery.
     pub receiver: support::Server,
@@ -34,20 +35,67 @@ fn texts(list: &Value, key: &str) -> Vec<String> {
 }
 
 impl Gitea {
+    /// In an organisation of its own, where people have their rights through teams.
     pub async fn start() -> Self {
         let server = Server::shared().await;
         let name = server.new_name();
-        let repository = json!({ "name": name, "auto_init": true, "default_branch": "main" });
+        let organisation = format!("makers-of-{name}");
         server
-            .api("owner", Method::POST, "user/repos", repository)
+            .api(
+                "owner",
+                Method::POST,
+                "orgs",
+                json!({ "username": organisation }),
+            )
+            .await;
+        let teams = format!("orgs/{organisation}/teams");
+        for (member, right) in [("maintainer", "write"), ("reader", "read")] {
+            let units = json!({ "repo.code": right, "repo.issues": right, "repo.pulls": right });
+            let team = json!({ "name": format!("{member}s"), "includes_all_repositories": true, "units_map": units });
+            let team = server.api("owner", Method::POST, &teams, team).await;
+            let path = format!("teams/{}/members/{member}", team["id"]);
+            server.api("owner", Method::PUT, &path, Value::Null).await;
+        }
+        let site = Self::create(server, &format!("orgs/{organisation}"), name).await;
+        site.bot_among_owners(Method::PUT).await;
+        site
+    }
+
+    /// In a person's account, where people are collaborators.
+    pub async fn personal() -> Self {
+        let server = Server::shared().await;
+        let name = server.new_name();
+        let site = Self::create(server, "user", name).await;
+        site.grant("maintainer", "write").await;
+        site.grant(BOT, "admin").await;
+        site
+    }
+
+    /// PUT adds it, and DELETE takes it out.
+    pub async fn bot_among_owners(&self, method: Method) {
+        let path = format!(
+            "teams/{}/members/{BOT}",
+            self.get("teams/Owners").await["id"]
+        );
+        self.server.api("owner", method, &path, Value::Null).await;
+    }
+
+    async fn create(server: Arc<Server>, account: &str, name: String) -> Self {
+        let repository = json!({ "name": name, "auto_init": true, "default_branch": "main" });
+        let made = server
+            .api(
+                "owner",
+                Method::POST,
+                &format!("{account}/repos"),
+                repository,
+            )
             .await;
         let site = Self {
             server,
+            owner: made["owner"]["login"].as_str().unwrap().to_owned(),
             name,
             receiver: support::Server::answering("").await,
         };
-        site.grant("maintainer", "write").await;
-        site.grant(BOT, "admin").await;
         for name in ["bug", "area/ui kit"] {
             site.post(
                 "owner",
@@ -150,7 +198,7 @@ impl Site for Gitea {
     }
 
     fn repository(&self) -> String {
-        format!("owner/{}", self.name)
+        format!("{}/{}", self.owner, self.name)
     }
 
     fn table(&self, url: &str) -> Value {

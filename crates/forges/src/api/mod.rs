@@ -43,8 +43,7 @@ pub trait Api: Send + Sync {
     /// The commit that one of this repository's events is about.
     fn start_of(&self, payload: &Value) -> Start;
 
-    /// None for someone who cannot even read it.
-    async fn permission(&self, login: &str) -> Result<Option<Permission>>;
+    async fn permits(&self, login: &str, least: Permission) -> Result<bool>;
 
     async fn default_branch(&self) -> Result<String>;
 
@@ -96,8 +95,8 @@ pub trait Api: Send + Sync {
     /// Gives its address. What a failed attempt left unpublished is not published twice.
     async fn submit_review(&self, review: &NewReview<'_>) -> Result<String>;
 
-    /// The jobs of a commit, which is the head of `pull` if that is given, that did not succeed.
-    async fn unsuccessful_jobs(&self, commit: &str, pull: Option<u64>) -> Result<Listing<Job>>;
+    /// The jobs of that commit that did not succeed.
+    async fn unsuccessful_jobs(&self, revision: &Revision) -> Result<Listing<Job>>;
 
     async fn job_log(&self, job: u64) -> Result<Response>;
 }

@@ -138,6 +138,7 @@ impl Pull {
             commit: self.commit,
             branch: self.branch,
             pull: Some(self.item.number()),
+            build: None,
         }
     }
 }
@@ -150,7 +151,7 @@ pub struct NewPull<'a> {
     pub is_draft: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Revision {
     /// A commit's id.
     pub commit: String,
@@ -158,6 +159,9 @@ pub struct Revision {
     /// event does not show, which is treated alike.
     pub branch: Option<String>,
     pub pull: Option<u64>,
+    /// The run of a workflow that the event is about.
+    #[serde(skip)]
+    pub build: Option<u64>,
 }
 
 /// Where an event's work starts.

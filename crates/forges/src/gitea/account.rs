@@ -72,7 +72,7 @@ impl Account for Gitea {
 
     async fn probe(&self) -> anyhow::Result<()> {
         let advice = "check `url` and `token` in [gitea]; the token needs the scopes read:user, \
-                      write:issue and write:repository";
+                      read:organization, write:issue and write:repository";
         self.identity().await.map(drop).context(advice)
     }
 

@@ -10,10 +10,11 @@ use reqwest::{Method, Response, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::permission;
 use super::review::Reviews;
 use crate::api::{
     Api, Change, CloseReason, Content, FolderEntry, Issue, Item, Job, Listing, MAX_FILE, NewPull,
-    NewReview, Post, Pull, Query, Start, State,
+    NewReview, Post, Pull, Query, Revision, Start, State,
 };
 use crate::diff;
 use crate::error::{ForgeError, Result};
@@ -63,24 +64,8 @@ impl Api for Repository {
         events::start_of(payload, &self.0.name)
     }
 
-    async fn permission(&self, login: &str) -> Result<Option<Permission>> {
-        #[derive(Deserialize)]
-        struct Collaborator {
-            /// `owner`, `admin`, `write`, `read` or `none`.
-            permission: String,
-        }
-
-        let request = self.0.at("collaborators").segment(login).path("permission");
-        match request.get::<Collaborator>().await {
-            Ok(it) if it.permission == "owner" => Ok(Some(Permission::Admin)),
-            Ok(it) => Ok(it.permission.parse().ok()),
-            Err(error) if error.is_missing("user does not exist") => Ok(None),
-            Err(error) if error.is(StatusCode::FORBIDDEN) => Err(ForgeError::Failed(format!(
-                "{error}. For `min_permission`, make the bot an administrator of {}",
-                self.0.name
-            ))),
-            Err(error) => Err(error),
-        }
+    async fn permits(&self, login: &str, least: Permission) -> Result<bool> {
+        permission::permits(&self.0, login, least).await
     }
 
     async fn default_branch(&self) -> Result<String> {
@@ -263,8 +248,18 @@ impl Api for Repository {
         self.reviews_of(review.number).submit(review).await
     }
 
-    async fn unsuccessful_jobs(&self, commit: &str, _pull: Option<u64>) -> Result<Listing<Job>> {
-        let jobs = actions::unsuccessful_jobs(&self.0, commit).await;
+    /// Gitea lists a commit's runs for the repository's owners alone, and one run's jobs for anyone.
+    async fn unsuccessful_jobs(&self, revision: &Revision) -> Result<Listing<Job>> {
+        let jobs = match actions::unsuccessful_jobs(&self.0, &revision.commit).await {
+            Err(error) if error.is(StatusCode::FORBIDDEN) => match revision.build {
+                Some(run) => actions::unsuccessful_jobs_of_run(&self.0, run).await,
+                None => Err(ForgeError::Failed(format!(
+                    "{error}. Except on a `workflow_run` event, the bot must be in the \
+                     organisation's Owners team to find a commit's jobs"
+                ))),
+            },
+            outcome => outcome,
+        };
         Ok(jobs.map_err(with_version_advice)?.into())
     }
 

@@ -33,18 +33,26 @@ impl Build {
     }
 }
 
+fn builds(page: Page) -> Vec<Build> {
+    page.builds.unwrap_or_default()
+}
+
 pub async fn unsuccessful_jobs(scope: &Scope, commit: &str) -> Result<Vec<Job>> {
-    let builds = |page: Page| page.builds.unwrap_or_default();
     let runs = scope.at("actions/runs").query("head_sha", commit);
     let mut jobs = Vec::new();
     for run in runs.pages(builds).await? {
         // A run that is still going may have a failed job already.
         let may_have_failed = run.end().is_some() || run.conclusion.is_none();
         if may_have_failed && run.head_sha.is_none_or(|built| built == commit) {
-            let request = scope.at(&format!("actions/runs/{}/jobs", run.id));
-            jobs.extend(request.pages(builds).await?);
+            jobs.extend(unsuccessful_jobs_of_run(scope, run.id).await?);
         }
     }
+    Ok(jobs)
+}
+
+pub async fn unsuccessful_jobs_of_run(scope: &Scope, run: u64) -> Result<Vec<Job>> {
+    let request = scope.at(&format!("actions/runs/{run}/jobs"));
+    let jobs = request.pages(builds).await?;
     let unsuccessful = jobs.into_iter().filter_map(|job| {
         Some(Job {
             end: job.end()?,

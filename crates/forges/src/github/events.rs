@@ -34,7 +34,7 @@ fn pushed(payload: &Value) -> Option<Revision> {
     Some(Revision {
         commit: payload["head_commit"]["id"].as_str()?.to_owned(),
         branch: branch.map(str::to_owned),
-        pull: None,
+        ..Revision::default()
     })
 }
 
@@ -51,5 +51,6 @@ fn built(payload: &Value, name: &RepositoryName) -> Option<Revision> {
         commit: build["head_sha"].as_str()?.to_owned(),
         branch: branch.map(str::to_owned),
         pull: None,
+        build: payload["workflow_run"]["id"].as_u64(),
     })
 }

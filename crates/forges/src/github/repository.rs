@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{actions, events, wire};
 use crate::api::{
     Api, Change, CloseReason, Content, FolderEntry, Issue, Item, Job, Listing, MAX_FILE, NewPull,
-    NewReview, Patch, Post, Pull, Query, Start, Verdict,
+    NewReview, Patch, Post, Pull, Query, Revision, Start, Verdict,
 };
 use crate::error::Result;
 use crate::rest::{Request, Scope, whole_body};
@@ -72,7 +72,7 @@ impl Api for Repository {
         events::start_of(payload, &self.0.name)
     }
 
-    async fn permission(&self, login: &str) -> Result<Option<Permission>> {
+    async fn permits(&self, login: &str, least: Permission) -> Result<bool> {
         #[derive(Deserialize)]
         struct Collaborator {
             /// Only `admin`, `write`, `read` or `none`.
@@ -85,9 +85,9 @@ impl Api for Repository {
         match request.get::<Collaborator>().await {
             Ok(collaborator) => {
                 let role = collaborator.role_name.and_then(|role| role.parse().ok());
-                Ok(role.or(collaborator.permission.parse().ok()))
+                Ok(role.or(collaborator.permission.parse().ok()) >= Some(least))
             }
-            Err(error) if error.is_missing("is not a user") => Ok(None),
+            Err(error) if error.is_missing("is not a user") => Ok(false),
             Err(error) => Err(error),
         }
     }
@@ -294,8 +294,10 @@ impl Api for Repository {
         Ok(Post::from(posted).url)
     }
 
-    async fn unsuccessful_jobs(&self, commit: &str, _pull: Option<u64>) -> Result<Listing<Job>> {
-        Ok(actions::unsuccessful_jobs(&self.0, commit).await?.into())
+    async fn unsuccessful_jobs(&self, revision: &Revision) -> Result<Listing<Job>> {
+        Ok(actions::unsuccessful_jobs(&self.0, &revision.commit)
+            .await?
+            .into())
     }
 
     async fn job_log(&self, job: u64) -> Result<Response> {

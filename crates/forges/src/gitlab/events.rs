@@ -11,6 +11,7 @@ pub fn start_of(payload: &Value) -> Start {
             commit: commit.as_str()?.to_owned(),
             branch: branch.map(str::to_owned),
             pull,
+            build: None,
         }))
     };
     let merge_request = &payload["merge_request"];

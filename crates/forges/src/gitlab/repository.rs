@@ -13,7 +13,7 @@ use super::wire::{self, MergeRequest, Note, Project, User};
 use super::{events, pipelines};
 use crate::api::{
     Api, Change, CloseReason, Content, FolderEntry, Issue, Item, Job, Listing, MAX_FILE, NewPull,
-    NewReview, Post, Pull, Query, Start, State,
+    NewReview, Post, Pull, Query, Revision, Start, State,
 };
 use crate::error::{ForgeError, Result};
 use crate::rest::{Request, Scope, whole_body};
@@ -102,14 +102,14 @@ impl Api for Repository {
         events::start_of(payload)
     }
 
-    async fn permission(&self, login: &str) -> Result<Option<Permission>> {
+    async fn permits(&self, login: &str, least: Permission) -> Result<bool> {
         #[derive(Deserialize)]
         struct Member {
             access_level: u64,
         }
 
         let Some(user) = self.user(login).await? else {
-            return Ok(None);
+            return Ok(false);
         };
         // Without `all`, those who are members through a group are missed.
         let request = self.scope.at(&format!("members/all/{}", user.id));
@@ -119,12 +119,12 @@ impl Api for Repository {
             Err(error) if error.is(StatusCode::NOT_FOUND) => None,
             Err(error) => return Err(error),
         };
-        if role.is_some() {
-            return Ok(role);
+        if let Some(role) = role {
+            return Ok(role >= least);
         }
         let visibility = self.project().await?.visibility;
         let is_open = matches!(visibility.as_deref(), Some("public" | "internal"));
-        Ok(is_open.then_some(Permission::Read))
+        Ok(is_open && least == Permission::Read)
     }
 
     async fn default_branch(&self) -> Result<String> {
@@ -356,8 +356,8 @@ impl Api for Repository {
         Submission { scope, review }.submit().await
     }
 
-    async fn unsuccessful_jobs(&self, commit: &str, pull: Option<u64>) -> Result<Listing<Job>> {
-        pipelines::unsuccessful_jobs(&self.scope, commit, pull).await
+    async fn unsuccessful_jobs(&self, revision: &Revision) -> Result<Listing<Job>> {
+        pipelines::unsuccessful_jobs(&self.scope, &revision.commit, revision.pull).await
     }
 
     async fn job_log(&self, job: u64) -> Result<Response> {

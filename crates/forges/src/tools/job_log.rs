@@ -45,7 +45,7 @@ impl Action for ReadJobLog {
             None => context.revision().await?,
         };
         let commit = &revision.commit;
-        let jobs = context.api().unsuccessful_jobs(commit, revision.pull);
+        let jobs = context.api().unsuccessful_jobs(&revision);
         let mut jobs = context.items(jobs.await?);
         jobs.sort_by_key(|job| job.end);
         let Some(first) = jobs.first() else {

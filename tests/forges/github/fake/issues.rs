@@ -204,7 +204,14 @@ impl State {
         )?;
         let matches = self.issues.iter().filter(|(_, issue)| {
             let mut words = terms.iter().filter(|term| !term.contains(':'));
-            issue.branches.is_some() == wants_pulls && words.all(|word| issue.title.contains(word))
+            let other_state = if issue.closed_as.is_some() {
+                "is:open"
+            } else {
+                "is:closed"
+            };
+            !terms.contains(&other_state)
+                && issue.branches.is_some() == wants_pulls
+                && words.all(|word| issue.title.contains(word))
         });
         let mut items: Vec<Value> = matches
             .map(|(number, _)| self.issue_json(*number))
