@@ -195,3 +195,18 @@ async fn a_bot_that_is_no_owner_says_which_teams_and_builds_it_cannot_see() {
         .refuses(&bench.scheduled_run(), "job_log", json!({}), "Owners team")
         .await;
 }
+
+#[tokio::test]
+#[ignore = "needs micromamba"]
+async fn a_branch_whose_build_failed_gets_a_pull_request() {
+    let bench = Bench::on(Gitea::personal().await).await;
+    let built = bench.site.fail_build("topic", &["no such file"]).await;
+    let run = bench.edited(&built, &[("file", "")]).await;
+    let opening = json!({ "title": "Add the file", "body": "", "draft": true });
+    bench.text(&run, "open_pull_request", opening).await;
+    let pull = bench.site.get("pulls/1").await;
+    assert_eq!(
+        (&pull["base"]["ref"], &pull["draft"]),
+        (&json!("topic"), &json!(true))
+    );
+}

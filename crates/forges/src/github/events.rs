@@ -43,10 +43,13 @@ fn built(payload: &Value, name: &RepositoryName) -> Option<Revision> {
     let build = ["workflow_run", "workflow_job", "check_suite", "check_run"]
         .into_iter()
         .find_map(|key| payload.get(key))?;
-    let home = build["head_repository"]["full_name"].as_str();
-    let branch = build["head_branch"]
-        .as_str()
-        .filter(|branch| !branch.is_empty() && home.is_some_and(|home| name.is(home)));
+    // Gitea names no repository there. What was pushed is the repository's own in any case.
+    let is_own = match build["head_repository"]["full_name"].as_str() {
+        Some(home) => name.is(home),
+        None => build["event"] == "push",
+    };
+    let branch = build["head_branch"].as_str();
+    let branch = branch.filter(|branch| is_own && !branch.is_empty());
     Some(Revision {
         commit: build["head_sha"].as_str()?.to_owned(),
         branch: branch.map(str::to_owned),
