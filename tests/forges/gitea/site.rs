@@ -16,8 +16,8 @@ use crate::forges::site::{Hook, Site, Ticket, View};
 use crate::support::{self, Received, eventually};
 use crate::webhook::rig::SECRET;
 
-const WORKFLOW: &str =
-    "on: push\njobs:\n  test:\n    runs-on: here\n    steps:\n      - run: make\n";
+const WORKFLOW: &str = ".gitea/workflows/ci.yml";
+const JOBS: &str = "jobs:\n  test:\n    runs-on: here\n    steps:\n      - run: make\n";
 
 pub struct Gitea {
     pub server: Arc<Server>,
@@ -266,7 +266,10 @@ impl Site for Gitea {
     }
 
     async fn fail_build(&self, branch: &str, log: &[&str]) -> Hook {
-        self.commit(branch, &[(".gitea/workflows/ci.yml", WORKFLOW)])
+        // Gitea sends no event for a workflow that the default branch lacks.
+        self.commit("main", &[(WORKFLOW, &format!("on: release\n{JOBS}"))])
+            .await;
+        self.commit(branch, &[(WORKFLOW, &format!("on: push\n{JOBS}"))])
             .await;
         let token = self
             .post("owner", "actions/runners/registration-token", Value::Null)
