@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::Path;
+use nightdesk_core::step;
 use nightdesk_host::login::{Authorization, Grant, SignIn};
 
 use super::{Reply, Shared};
@@ -20,7 +21,11 @@ pub async fn address(
 
 pub async fn redeem(app: Shared, Path(part): Path<String>, Json(grant): Json<Grant>) -> Reply<()> {
     let sign_in = sign_in(&app, &part)?;
-    Ok(Json(sign_in.redeem(&grant).await?))
+    sign_in.redeem(&grant).await?;
+    let woken = app
+        .decider
+        .apply(|facts, env| step::signed_in(&part, facts, env));
+    Ok(Json(woken.await?))
 }
 
 /// `part` is a table of the config, such as `triggers.inbox`.
@@ -37,7 +42,15 @@ fn sign_in(app: &App, part: &str) -> Result<Box<dyn SignIn>, ApiError> {
             Some(channel) => channel.sign_in(environment)?,
             None => return Err(ApiError::unknown("channel", name, config.channels.keys())),
         },
-        _ => return Err(ApiError::usage("write `triggers.NAME` or `channels.NAME`")),
+        Some(("mcp", name)) => match config.mcp.get(name) {
+            Some(server) => server.sign_in(name, environment)?,
+            None => return Err(ApiError::unknown("MCP server", name, config.mcp.keys())),
+        },
+        _ => {
+            return Err(ApiError::usage(
+                "write `mcp.NAME`, `triggers.NAME` or `channels.NAME`",
+            ));
+        }
     };
     found.ok_or_else(|| {
         ApiError::usage(format!(

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use nightdesk_core::keys;
-use nightdesk_core::store::{Commit, Op};
+use nightdesk_core::store::{Commit, Json, Op, StoreError};
 use nightdesk_host::clock::Clock;
 use nightdesk_host::environment::Vault;
 use nightdesk_host::store::Store;
@@ -34,6 +34,15 @@ impl StoreVault {
             ..self
         }
     }
+
+    fn store(&self) -> Result<&dyn Store> {
+        self.store.as_deref().context("the store is not open")
+    }
+
+    fn put(&self, name: &str, value: &str) -> Op {
+        let expires = (self.expiry.as_ref()).map(|(after, clock)| clock.now() + *after);
+        Op::put(keys::vault(name), &value, expires)
+    }
 }
 
 #[async_trait]
@@ -46,12 +55,20 @@ impl Vault for StoreVault {
     }
 
     async fn save(&self, name: &str, value: &str) -> Result<()> {
-        let store = self.store.as_ref().context("the store is not open")?;
-        let expires = self
-            .expiry
-            .as_ref()
-            .map(|(after, clock)| clock.now() + *after);
-        let put = Op::put(keys::vault(name), &value, expires);
-        Ok(store.commit(Commit::of([put])).await?)
+        let commit = Commit::of([self.put(name, value)]);
+        Ok(self.store()?.commit(commit).await?)
+    }
+
+    async fn replace(&self, name: &str, old: Option<&str>, new: &str) -> Result<bool> {
+        let expect = Op::Expect {
+            key: keys::vault(name),
+            value: old.as_ref().map(Json::of),
+        };
+        let commit = Commit::of([expect, self.put(name, new)]);
+        match self.store()?.commit(commit).await {
+            Ok(()) => Ok(true),
+            Err(StoreError::Conflict(_)) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
     }
 }

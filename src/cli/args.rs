@@ -38,10 +38,13 @@ pub enum Command {
     },
     /// Try each model, mailbox, channel and tool without sending anything
     Doctor,
-    /// Sign in to a mailbox with OAuth, and keep its token in the store
+    /// Sign in to an MCP server or a mailbox with OAuth, and keep its tokens in the store
     Login {
-        /// triggers.NAME or channels.NAME
+        /// mcp.NAME, triggers.NAME or channels.NAME
         part: String,
+        /// Take the redirect on this port of localhost, and not on any free one
+        #[arg(long)]
+        port: Option<u16>,
     },
     /// Run the daemon
     Serve {

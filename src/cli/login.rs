@@ -23,13 +23,30 @@ const PATIENCE: Duration = Duration::from_mins(15);
 /// For the browser to get its page.
 const LAST_ANSWER: Duration = Duration::from_secs(1);
 
-pub async fn run(cli: &Invocation, part: &str) -> Result<()> {
+/// What the provider sends the browser back with.
+struct Redirect {
+    code: String,
+    issuer: Option<String>,
+}
+
+pub async fn run(cli: &Invocation, part: &str, port: Option<u16>) -> Result<()> {
     let client = cli.client().await?;
-    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let listener = TcpListener::bind(("127.0.0.1", port.unwrap_or(0)))
+        .await
+        .context("cannot listen for the redirect")?;
     let code_verifier = random()?;
+    // A mail provider has the address registered without a path. The MCP Python SDK refuses such a one.
+    let callback = if part.starts_with("mcp.") {
+        "/callback"
+    } else {
+        ""
+    };
     let authorization = Authorization {
         // Microsoft takes any port on this name, but does not take the address in its place.
-        redirect_uri: format!("http://localhost:{}", listener.local_addr()?.port()),
+        redirect_uri: format!(
+            "http://localhost:{}{callback}",
+            listener.local_addr()?.port()
+        ),
         state: random()?,
         code_challenge: BASE64_URL_SAFE_NO_PAD.encode(digest(&SHA256, code_verifier.as_bytes())),
     };
@@ -41,8 +58,10 @@ pub async fn run(cli: &Invocation, part: &str) -> Result<()> {
     eprintln!(
         "Open that address and sign in. If the browser is on another machine, paste the address that it ends on here."
     );
+    let Redirect { code, issuer } = wait_for_redirect(listener, &authorization.state).await?;
     let grant = Grant {
-        code: wait_for_code(listener, &authorization.state).await?,
+        code,
+        issuer,
         code_verifier,
         redirect_uri: authorization.redirect_uri,
     };
@@ -54,11 +73,11 @@ pub async fn run(cli: &Invocation, part: &str) -> Result<()> {
     Ok(())
 }
 
-async fn wait_for_code(listener: TcpListener, state: &str) -> Result<String> {
+async fn wait_for_redirect(listener: TcpListener, state: &str) -> Result<Redirect> {
     let (answers, mut answered) = mpsc::channel(1);
     read_pasted(answers.clone(), state.to_owned());
     let state = state.to_owned();
-    let redirect = async move |uri: Uri| match code_in(&uri.to_string(), &state) {
+    let redirect = async move |uri: Uri| match redirect_in(&uri.to_string(), &state) {
         Some(answer) => {
             let _ = answers.try_send(answer);
             (
@@ -88,10 +107,10 @@ async fn wait_for_code(listener: TcpListener, state: &str) -> Result<String> {
 }
 
 /// On a thread of its own, since a read of stdin cannot be cancelled.
-fn read_pasted(answers: Sender<Result<String>>, state: String) {
+fn read_pasted(answers: Sender<Result<Redirect>>, state: String) {
     std::thread::spawn(move || {
         for line in std::io::stdin().lock().lines().map_while(Result::ok) {
-            match code_in(line.trim(), &state) {
+            match redirect_in(line.trim(), &state) {
                 Some(answer) => return drop(answers.try_send(answer)),
                 None => eprintln!(
                     "That is not the answer to this sign-in. Paste the whole address, with its `code` and `state`."
@@ -102,20 +121,24 @@ fn read_pasted(answers: Sender<Result<String>>, state: String) {
 }
 
 /// `None` if the address does not answer our request, which its `state` shows.
-fn code_in(address: &str, state: &str) -> Option<Result<String>> {
+fn redirect_in(address: &str, state: &str) -> Option<Result<Redirect>> {
     let query = address.split('#').next()?.split_once('?')?.1;
     let field = |wanted| {
         let mut fields = url::form_urlencoded::parse(query.as_bytes());
         fields.find_map(|(name, value)| (name == wanted).then(|| value.into_owned()))
     };
     (field("state")? == state).then(|| {
-        field("code").ok_or_else(|| {
-            let said = ["error", "error_description"].map(|name| field(name).unwrap_or_default());
-            anyhow!(
-                "the provider refused the sign-in: {}",
-                excerpt(&said.join(" "), 300)
-            )
-        })
+        let issuer = field("iss");
+        field("code")
+            .map(|code| Redirect { code, issuer })
+            .ok_or_else(|| {
+                let said =
+                    ["error", "error_description"].map(|name| field(name).unwrap_or_default());
+                anyhow!(
+                    "the provider refused the sign-in: {}",
+                    excerpt(&said.join(" "), 300)
+                )
+            })
     })
 }
 

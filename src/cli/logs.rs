@@ -19,9 +19,9 @@ pub fn start(command: &Command, json: bool, secrets: Secrets) {
     let wanted = ["NIGHTDESK_LOG", "RUST_LOG"]
         .iter()
         .find_map(|name| std::env::var(name).ok());
-    // Below this level async-imap prints the password.
+    // Below this level async-imap prints the password. rmcp's worker logs what it also returns.
     let filter = EnvFilter::new(format!(
-        "{},async_imap=warn",
+        "{},async_imap=warn,rmcp::transport::worker=off",
         wanted.as_deref().unwrap_or(default)
     ));
     let log = tracing_subscriber::fmt()

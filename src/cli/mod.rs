@@ -133,7 +133,7 @@ async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
         Command::Init(options) => init::run(cli, options).await,
         Command::Check { upgrade } => setup::check(cli, upgrade),
         Command::Doctor => setup::doctor(cli).await,
-        Command::Login { part } => login::run(cli, &part).await,
+        Command::Login { part, port } => login::run(cli, &part, port).await,
         Command::Schedule(options) => setup::schedule(cli, &options),
         Command::Serve { .. } => {
             let (loaded, files) = ConfigFiles::load(&cli.file)?;

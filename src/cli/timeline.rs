@@ -5,7 +5,7 @@ use std::fmt::Write;
 use jiff::Timestamp;
 use nightdesk_core::model::ToolCall;
 use nightdesk_core::run::{
-    CallOutcome, ChildPurpose, Compaction, Entry, Omission, Purpose, Record, Resume, Subject, Voice,
+    CallOutcome, ChildPurpose, Compaction, Entry, Omission, Purpose, Record, Resume, Voice,
 };
 use nightdesk_core::store::Status;
 use nightdesk_core::text::excerpt;
@@ -115,7 +115,7 @@ impl Timeline {
                 }
             },
             Record::Requested(pending) => {
-                let label = if matches!(pending.subject, Subject::Question(_)) {
+                let label = if pending.subject.is_question() {
                     "question"
                 } else {
                     "approval"
@@ -219,7 +219,10 @@ impl Timeline {
                     short(error)
                 ),
             ),
-            Record::Replanned { .. } | Record::ChildRests(_) => return None,
+            Record::CallAwaitsLogin { login, .. } => ("tool", format!("waits: {login}")),
+            Record::Replanned { .. } | Record::ChildRests(_) | Record::CallAwaitsInput { .. } => {
+                return None;
+            }
             Record::Ended(ending) => (
                 "ended",
                 format!("{}: {}", Status::from(ending.outcome), ending.reason),

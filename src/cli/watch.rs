@@ -53,6 +53,7 @@ pub async fn watch(
     is_over: impl Fn() -> bool,
 ) -> Result<RunDetail> {
     let (mut timeline, mut polls) = (Timeline::default(), 0);
+    let mut told_wait = None;
     loop {
         let is_last = is_over();
         let detail: RunDetail = client
@@ -63,6 +64,13 @@ pub async fn watch(
             .iter()
             .filter_map(|entry| timeline.line(entry))
             .for_each(|line| out.progress(&line));
+        // Nothing in the journal says why a run has not begun.
+        let is_held = detail.run.status == Status::Waiting && timeline.seen == 1;
+        if let Some(reason) = detail.run.reason.as_ref().filter(|_| is_held)
+            && told_wait.replace(reason.clone()).as_ref() != Some(reason)
+        {
+            out.progress(&format!("Waiting: {}", print::inline(reason)));
+        }
         let is_sending = detail
             .deliveries
             .iter()

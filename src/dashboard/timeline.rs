@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use nightdesk_core::id::RunId;
-use nightdesk_core::run::{ChildPurpose, Entry, Record, State, Subject};
+use nightdesk_core::run::{ChildPurpose, Entry, Record, State};
 use nightdesk_core::store::StoreError;
 use serde::Serialize;
 
@@ -81,6 +81,7 @@ fn is_bookkeeping(record: &Record) -> bool {
             | Record::Snapshotted { .. }
             | Record::Began(_)
             | Record::Vetted { .. }
+            | Record::CallAwaitsInput { .. }
             | Record::Planned { .. }
             | Record::Decided(_)
     )
@@ -95,10 +96,7 @@ impl Moment {
                 ..
             } => Some(*call),
             Record::CallFinished(finished) => Some(finished.call),
-            Record::Requested(pending) => match pending.subject {
-                Subject::Call(call) | Subject::Repeat(call) | Subject::Question(call) => Some(call),
-                Subject::Draft { .. } => None,
-            },
+            Record::Requested(pending) => pending.subject.call(),
             _ => None,
         };
         let target = call.and_then(|call| Some(before.batch.as_ref()?.slots.get(call)?.target()));

@@ -415,6 +415,7 @@ fn take_answer(open: &mut [TracedCall], state: &State, answer: &Answer) -> Optio
             }
             return None;
         }
+        (Subject::Input(_), _) => return None,
         (Subject::Call(_), Decision::Denied) if !pending.is_in_doubt => call.fate = Fate::Denied,
         (Subject::Call(_), Decision::Answered) => call.effect = SideEffect::Once,
         _ => {}

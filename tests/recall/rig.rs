@@ -91,7 +91,7 @@ impl Agent {
         };
         tool.call(call).await.map_err(|error| match error {
             ToolError::Failed(output) => output.text,
-            ToolError::Unknown(why) => panic!("an unknown outcome: {why:?}"),
+            other => panic!("not a plain failure: {other:?}"),
         })
     }
 

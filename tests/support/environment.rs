@@ -87,6 +87,15 @@ impl Vault for MemoryVault {
         self.0.lock().unwrap().insert(name.into(), value.into());
         Ok(())
     }
+
+    async fn replace(&self, name: &str, old: Option<&str>, new: &str) -> anyhow::Result<bool> {
+        let mut values = self.0.lock().unwrap();
+        let is_unchanged = values.get(name).map(String::as_str) == old;
+        if is_unchanged {
+            values.insert(name.into(), new.into());
+        }
+        Ok(is_unchanged)
+    }
 }
 
 /// Stands still until it is moved.

@@ -15,7 +15,7 @@ use crate::model::ToolSpec;
 use crate::model_health::Slot;
 use crate::permission::Permission;
 use crate::run::{Allowance, Audience};
-use crate::tool::{Briefing, Reader, ToolPolicy};
+use crate::tool::{Briefing, LoginNeeded, Reader, ToolPolicy};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Job {
@@ -257,6 +257,7 @@ pub struct JobError {
     pub text: String,
     /// A service is away, and may come back.
     pub is_outage: bool,
+    pub login: Option<LoginNeeded>,
 }
 
 impl JobError {
@@ -265,6 +266,7 @@ impl JobError {
         Self {
             text: format!("{error:#}"),
             is_outage: false,
+            login: None,
         }
     }
 }

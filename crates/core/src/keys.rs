@@ -304,7 +304,7 @@ pub fn model_is_back(model: &str) -> Key {
     Key::new("model").and(model)
 }
 
-/// Signalled at each start and reload.
+/// Signalled at each start, reload and login.
 pub fn config_changed() -> Key {
     Key::new("config")
 }

@@ -93,9 +93,14 @@ fn follows(record: &Record, action: &Action, state: &State) -> bool {
         (Record::Replied { .. } | Record::ModelFailed { .. }, Action::WriteOff) => true,
         (Record::ModelFailed { failure, .. }, Action::Ask(_)) => *failure == ModelFailure::Outage,
         (Record::CallFinished(finished), _) => open_call(finished.call) == Some(&finished.tool),
-        (Record::CallDeferred { call, .. }, _) => open_call(*call).is_some(),
+        (
+            Record::CallDeferred { call, .. }
+            | Record::CallAwaitsLogin { call, .. }
+            | Record::CallAwaitsInput { call, .. },
+            _,
+        ) => open_call(*call).is_some(),
         (Record::Requested(pending), _) => {
-            matches!(pending.subject, Subject::Repeat(call) if open_call(call).is_some())
+            matches!(pending.subject, Subject::Repeat(call) | Subject::Input(call) if open_call(call).is_some())
         }
 
         // What may reach a run at any time.

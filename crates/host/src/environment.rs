@@ -40,6 +40,8 @@ pub struct Environment {
 pub trait Vault: Send + Sync {
     async fn load(&self, name: &str) -> Result<Option<String>>;
     async fn save(&self, name: &str, value: &str) -> Result<()>;
+    /// Saves `new` only if the value is still `old`, for every node. False if it is not.
+    async fn replace(&self, name: &str, old: Option<&str>, new: &str) -> Result<bool>;
 }
 
 impl Environment {

@@ -43,6 +43,9 @@ pub struct Grant {
     pub code: String,
     pub code_verifier: String,
     pub redirect_uri: String,
+    /// The redirect's `iss`, in which a provider names itself (RFC 9207).
+    #[serde(default)]
+    pub issuer: Option<String>,
 }
 
 impl Grant {

@@ -7,7 +7,7 @@ use nightdesk_core::event::Event;
 use nightdesk_core::id::RunId;
 use nightdesk_core::model::ToolSpec;
 use nightdesk_core::run::Audience;
-use nightdesk_core::tool::{Briefing, Output, Reader, ToolError, ToolPolicy};
+use nightdesk_core::tool::{Briefing, Output, Reader, Resumption, ToolError, ToolPolicy};
 use nightdesk_core::usage::Usage;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -33,9 +33,16 @@ pub trait Tool: Send + Sync {
     }
 
     async fn call(&self, call: Call<'_>) -> Result<Output, ToolError>;
+
+    /// Goes on with a call that stopped with [`ToolError::Input`].
+    async fn resume(&self, _call: Call<'_>, _with: &Resumption) -> Result<Output, ToolError> {
+        Err(ToolError::unknown(
+            "the tool changed in the middle of the call",
+        ))
+    }
 }
 
-/// A family of tools, as one agent has them.
+/// A family of tools, as one agent has them. An error that holds a `LoginNeeded` makes runs wait.
 #[async_trait]
 pub trait Toolset: Send + Sync {
     /// Called for each turn that uses tools, so it must be cheap.

@@ -54,6 +54,9 @@ impl Files for RunFiles {
                 Err(ToolError::Failed(output) | ToolError::Unknown(output)) => {
                     Err(JobError::of(output.text))
                 }
+                Err(ToolError::Login(_) | ToolError::Input(_)) => {
+                    Err(JobError::of("the file cannot be read without a person"))
+                }
             },
             task => {
                 let (files, root) = (self.clone(), folder.root.clone());

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{CallOutcome, Item, Obstacle};
 use crate::id::RunId;
 use crate::model::{Content, ToolCall, ToolResult};
-use crate::tool::SideEffect;
+use crate::tool::{LoginNeeded, Resumption, SideEffect};
 
 #[derive(Clone, Debug)]
 pub struct Batch {
@@ -37,6 +37,10 @@ pub struct Slot {
     pub child: Option<RunId>,
     pub item: Item,
     pub deferral: Option<Deferral>,
+    /// The login that it waits for, and when it is tried again even without one.
+    pub login: Option<(LoginNeeded, Timestamp)>,
+    /// Set once its tool has stopped to ask a person. The input is missing until they answer.
+    pub resumption: Option<Resumption>,
     /// Its workflow goes on if it fails.
     pub is_excused: bool,
 }
@@ -135,6 +139,8 @@ impl Slot {
             child: None,
             item,
             deferral: None,
+            login: None,
+            resumption: None,
             is_excused: false,
         }
     }

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::id::RunId;
 use crate::model::{Content, Media, Message, Stop, ToolCall, ToolSpec, Turn};
-use crate::tool::SideEffect;
 use crate::tool::own::PlanItem;
+use crate::tool::{LoginNeeded, SideEffect};
 use crate::usage::Usage;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,6 +98,19 @@ pub enum Record {
         call: usize,
         error: String,
         retry_at: Timestamp,
+        millis: u64,
+    },
+    /// A call was turned away for want of a login.
+    CallAwaitsLogin {
+        call: usize,
+        login: LoginNeeded,
+        retry_at: Timestamp,
+        millis: u64,
+    },
+    /// A tool has stopped in the middle of a call. Its question is the next record.
+    CallAwaitsInput {
+        call: usize,
+        progress: Value,
         millis: u64,
     },
     CallFinished(Finished),
@@ -379,6 +392,8 @@ pub enum Subject {
     /// Whether to repeat a call whose outcome is unknown.
     Repeat(usize),
     Question(usize),
+    /// A question that the tool asks, in the middle of this call.
+    Input(usize),
     /// The result, as it would be sent there.
     Draft {
         /// The index in `deliver` at the time, which a reload may change.
@@ -391,9 +406,15 @@ pub enum Subject {
 impl Subject {
     pub fn call(&self) -> Option<usize> {
         match self {
-            Self::Call(call) | Self::Repeat(call) | Self::Question(call) => Some(*call),
+            Self::Call(call) | Self::Repeat(call) | Self::Question(call) | Self::Input(call) => {
+                Some(*call)
+            }
             Self::Draft { .. } => None,
         }
+    }
+
+    pub fn is_question(&self) -> bool {
+        matches!(self, Self::Question(_) | Self::Input(_))
     }
 }
 

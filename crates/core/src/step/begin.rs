@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use super::context::Context;
 use super::opening::{Opening, add_paragraph};
 use super::screening::{self, StartError, or_return};
-use super::{Step, Wait, attachments, workspace, workspace_sync};
+use super::{Step, Wait, attachments, login, workspace, workspace_sync};
 use crate::facts::{Decided, output};
-use crate::job::{Job, ToolInfo, ToolScope};
+use crate::job::{Job, JobError, ToolInfo, ToolScope};
 use crate::model::ToolSpec;
 use crate::policy::AgentPolicy;
 use crate::run::{Audience, Cause, History, Record, Setup, Window, skip};
@@ -35,6 +35,7 @@ pub(super) fn begin(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
             .write(writes)
             .and(workspace_sync::share(run)?),
         Err(StartError::Ends(ending)) => run.decide(*ending),
+        Err(StartError::Login(needed)) => login::park(run, &needed)?,
         Err(StartError::Later(error)) => Step::park(Wait::Service {
             error,
             retry_at: next_look(run),
@@ -53,6 +54,10 @@ pub(super) fn replan(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
             steps: agent.steps.clone(),
             tools: offered_tools(agent, known),
         }),
+        Err(JobError {
+            login: Some(needed),
+            ..
+        }) => login::park(run, needed)?,
         Err(error) => run.fail(Cause::Tools, error),
     })
 }

@@ -9,7 +9,7 @@ use super::context::Context;
 use super::hooks::{self, Hook};
 use super::unknown::{Earlier, Precedent};
 use super::{
-    Effect, Step, Then, ToolRun, Wait, children, deferral, own, requests, results, workspace,
+    Effect, Step, Then, ToolRun, Wait, children, deferral, login, own, requests, results, workspace,
 };
 use crate::facts::{Decided, output};
 use crate::gate::{Callee, is_harmless, is_named, passes_mask_on};
@@ -59,6 +59,7 @@ pub(super) fn call(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
     let is_workflow = run.state.is_workflow();
     let mut waits = Vec::from_iter(run.state.next_question().map(requests::wait_for));
     let (mut ready, mut passed_over) = (Vec::new(), Vec::<&Slot>::new());
+    let mut expected = Vec::new();
     for (position, &(call, slot)) in waiting.iter().enumerate() {
         let busy = ready.len() + under_way.len() - run.state.attempt.resting.len();
         if busy >= batch.width {
@@ -72,6 +73,11 @@ pub(super) fn call(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
             passed_over.push(slot);
             continue;
         }
+        if let Some((wait, unchanged)) = login::wait(run, slot)? {
+            waits.push(wait);
+            expected.push(unchanged);
+            break;
+        }
         // It would be given the other's idempotency key, and be taken for a repeat of it.
         if passed_over.iter().any(|it| it.target() == slot.target()) {
             continue;
@@ -83,6 +89,12 @@ pub(super) fn call(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
                 call,
                 tool.map_or(OnUnknown::Tell, |tool| tool.policy.on_unknown),
             );
+        }
+        if let Some(needed) = login::hiding_tool(run, agent, slot, tools)? {
+            match ready.is_empty() {
+                true => return login::park(run, &needed),
+                false => break,
+            }
         }
         let callee = match vet(run, agent, call, slot, tools)? {
             Ok(callee) => callee,
@@ -141,7 +153,7 @@ pub(super) fn call(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
     }
     Ok(match waits.into_iter().min_by_key(Wait::until) {
         _ if !ready.is_empty() => start(run, ready),
-        Some(wait) => Step::park(wait),
+        Some(wait) => Step::park(wait).write(expected),
         None => children::await_children(run),
     })
 }
@@ -226,6 +238,10 @@ fn blocker<'a>(
     policy: ToolPolicy,
     earlier: Earlier,
 ) -> Option<CallBlocker<'a>> {
+    // It is the same call still, which has passed all this.
+    if slot.resumption.is_some() {
+        return None;
+    }
     let name = slot.target().0;
     if let Some(reviewer) = agent
         .reviewer
@@ -315,6 +331,7 @@ fn start(run: &Context, ready: Vec<Ready>) -> Step {
         effects.push(Effect::CallTool(ToolRun {
             tool: tool.to_owned(),
             arguments: arguments.clone(),
+            resumption: slot.resumption.clone(),
             scope: scope.clone(),
             time: policy.timeout.min(run.state.time_left()),
             grace: (policy.effect == SideEffect::Once).then_some(run.policy.daemon.shutdown_grace),

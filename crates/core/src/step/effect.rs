@@ -12,7 +12,7 @@ use crate::model::{ModelError, Reply};
 use crate::model_health::Finding;
 use crate::run::{Prompt, Setup};
 use crate::store::Key;
-use crate::tool::{Output, ToolError, ToolPolicy};
+use crate::tool::{Output, Resumption, ToolError, ToolPolicy};
 use crate::usage::Usage;
 
 #[derive(Clone, Debug)]
@@ -53,6 +53,8 @@ pub struct ModelCall {
 pub struct ToolRun {
     pub tool: String,
     pub arguments: Value,
+    /// Set if the call has begun, and has stopped to ask a person.
+    pub resumption: Option<Resumption>,
     pub idempotency_key: String,
     pub scope: Arc<ToolScope>,
     pub time: Duration,

@@ -15,7 +15,9 @@ pub(super) fn screen(run: &Context) -> Decided<Step> {
     let mut screened = match screening::screen(run, arrival)? {
         Ok(screened) => screened,
         Err(StartError::Ends(ending)) => return Ok(set_apart(run, arrival, Some(*ending))),
-        Err(StartError::Later(_)) => return Ok(set_apart(run, arrival, None)),
+        Err(StartError::Later(_) | StartError::Login(_)) => {
+            return Ok(set_apart(run, arrival, None));
+        }
     };
     // If the run has not begun, it never will, and the run that gets the event places its files.
     if run.state.setup.is_some()

@@ -67,7 +67,7 @@ fn describe(run: &Context, pending: &Pending) -> Decided<Request> {
         Subject::Call(call) | Subject::Repeat(call) => {
             (RequestKind::Approval, run.slot(*call), None)
         }
-        Subject::Question(call) => (
+        Subject::Question(call) | Subject::Input(call) => (
             RequestKind::Question,
             run.slot(*call),
             Some(pending.why.clone()),
@@ -132,7 +132,8 @@ fn parameters(run: &Context, tool: &str) -> Decided<Option<Value>> {
     Ok(found.map(|it| it.spec.parameters.clone()))
 }
 
-/// Set for a question that goes to the event's sender.
+/// Set for a question that goes to the event's sender. A tool's never does, since its answer may
+/// let the call do more.
 fn reply_key(run: &Context, subject: &Subject) -> Option<Key> {
     let event = &run.state.arrival.event;
     let (conversation, sender) = (event.conversation.as_ref()?, event.answerer()?);
@@ -209,9 +210,9 @@ pub(super) fn await_person(run: &Context) -> Decided<Step> {
 
 pub(super) fn wait_for(open: &Question) -> Wait {
     let (request, until) = (open.pending.id.clone(), open.due());
-    match open.pending.subject {
-        Subject::Question(_) => Wait::Answer { request, until },
-        _ => Wait::Approval { request, until },
+    match open.pending.subject.is_question() {
+        true => Wait::Answer { request, until },
+        false => Wait::Approval { request, until },
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::context::Context;
 use super::hooks::{self, Hook};
 use super::{
-    CallTicket, Effect, Step, Then, deferral, requests, unknown, workspace, workspace_sync,
+    CallTicket, Effect, Step, Then, deferral, login, requests, unknown, workspace, workspace_sync,
 };
 use crate::event::Attachment;
 use crate::facts::{Decided, output};
@@ -17,7 +17,7 @@ use crate::run::{
 use crate::secrets::Secrets;
 use crate::store::Op;
 use crate::text::{cut_middle, excerpt};
-use crate::tool::{Extent, OnUnknown, Output, Reach, SideEffect, ToolError};
+use crate::tool::{Extent, InputNeeded, OnUnknown, Output, Reach, SideEffect, ToolError};
 
 const MAX_DIFF_BYTES: usize = 64 << 10;
 const MAX_CHECK_BYTES: usize = 1 << 20;
@@ -32,6 +32,8 @@ pub(super) fn settle_call(
         Ok(output) => (CallOutcome::Worked, output),
         Err(ToolError::Failed(output)) => (CallOutcome::Failed, output),
         Err(ToolError::Unknown(output)) => (CallOutcome::Unknown, output),
+        Err(ToolError::Login(needed)) => return login::put_off(run, ticket, needed, millis),
+        Err(ToolError::Input(needed)) => return ask_for_input(run, ticket.call, needed, millis),
     };
     let (mut finished, blobs) = screen(run, ticket, outcome, output)?;
     let effect = ticket.policy.effect;
@@ -62,6 +64,28 @@ pub(super) fn settle_call(
         .write(blobs)
         .write(settled)
         .and(shared))
+}
+
+/// The call's outcome stays unknown to other runs meanwhile, as it may have done part of its work.
+fn ask_for_input(run: &Context, call: usize, needed: &InputNeeded, millis: u64) -> Decided<Step> {
+    let question = run.env.mask(&needed.question);
+    if run.is_dry() {
+        let text =
+            format!("This is a dry run, so nobody was asked the tool's question: {question}");
+        return Ok(Step::of(Record::CallFinished(Finished {
+            untrusted: true,
+            millis,
+            ..run.finished(call, CallOutcome::Failed, &text)
+        })));
+    }
+    let mut progress = needed.progress.clone();
+    run.env.secrets.mask_json(&mut progress);
+    let stopped = Record::CallAwaitsInput {
+        call,
+        progress,
+        millis,
+    };
+    Ok(Step::of(stopped).and(requests::request(run, Subject::Input(call), question)?))
 }
 
 /// For a `once` call that started and has no result.

@@ -12,6 +12,7 @@ use crate::job::{Command, Job, JobError};
 use crate::policy::TriggerPolicy;
 use crate::run::{Arrival, Cause, Ending, Mode, Screening};
 use crate::text::{cut_middle, excerpt};
+use crate::tool::LoginNeeded;
 
 const SEARCHED_BYTES: usize = 64 << 10;
 
@@ -41,6 +42,7 @@ pub(super) enum StartError {
     Ends(Box<Ending>),
     /// A service is away, and may come back.
     Later(String),
+    Login(LoginNeeded),
 }
 
 impl StartError {
@@ -50,6 +52,9 @@ impl StartError {
 
     /// An outage is waited out for a day.
     pub fn of(run: &Context, error: &JobError, context: &str) -> Self {
+        if let Some(login) = &error.login {
+            return Self::Login(login.clone());
+        }
         let text = run.env.mask(&format!("{context}{error}"));
         match error.is_outage && run.env.now < run.row.created + Duration::from_hours(24) {
             true => Self::Later(text),

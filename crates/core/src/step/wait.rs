@@ -9,6 +9,7 @@ use crate::keys;
 use crate::model_health::ModelHealth;
 use crate::people::Target;
 use crate::store::{Key, Op};
+use crate::tool::LoginNeeded;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {
@@ -34,6 +35,10 @@ pub enum Wait {
     /// A service that the run needs in order to begin is away.
     Service {
         error: String,
+        retry_at: Timestamp,
+    },
+    Login {
+        login: LoginNeeded,
         retry_at: Timestamp,
     },
     ModelRetry {
@@ -85,6 +90,7 @@ impl Wait {
             | Self::LockLine { look_at: time, .. }
             | Self::History { look_at: time, .. }
             | Self::Service { retry_at: time, .. }
+            | Self::Login { retry_at: time, .. }
             | Self::ModelRetry { retry_at: time, .. }
             | Self::CallRetry { retry_at: time, .. }
             | Self::ModelPause { look_at: time, .. }
@@ -105,9 +111,10 @@ impl Wait {
                 Some(key.clone())
             }
             Self::ModelPause { model, .. } => Some(keys::model_is_back(model)),
-            Self::Service { .. } | Self::BudgetSpent { .. } | Self::Window { .. } => {
-                Some(keys::config_changed())
-            }
+            Self::Service { .. }
+            | Self::Login { .. }
+            | Self::BudgetSpent { .. }
+            | Self::Window { .. } => Some(keys::config_changed()),
             _ => None,
         }
     }
@@ -142,6 +149,7 @@ impl fmt::Display for Wait {
             }
             Self::History { .. } => write!(f, "it waits for the run that set it to end"),
             Self::Service { error, .. } => write!(f, "{error}"),
+            Self::Login { login, .. } => write!(f, "{login}"),
             Self::ModelRetry { error, .. } => write!(f, "the model is unavailable: {error}"),
             Self::CallRetry {
                 tool,

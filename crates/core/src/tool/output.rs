@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::{InputNeeded, LoginNeeded};
 use crate::event::Attachment;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,13 +56,17 @@ impl Output {
     }
 }
 
-/// The model reads these, so each says what to do next.
+/// The model reads an `Output`, so each says what to do next.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ToolError {
     /// It is known to have changed nothing.
     Failed(Output),
     /// It may or may not have taken effect.
     Unknown(Output),
+    /// Nothing was done. The run waits, and makes the call after the login.
+    Login(LoginNeeded),
+    /// The run waits, and resumes the call with a person's answer.
+    Input(InputNeeded),
 }
 
 impl ToolError {

@@ -83,11 +83,15 @@ impl Performer {
             ToolError::failed("The tool is no longer available. Go on without it.")
         })?;
         let run = &self.spending.context(call.scope.clone(), &self.components);
-        let work = tool.call(Call {
+        let made = Call {
             arguments: &call.arguments,
             idempotency_key: &call.idempotency_key,
             run,
-        });
+        };
+        let work = match &call.resumption {
+            Some(resumption) => tool.resume(made, resumption),
+            None => tool.call(made),
+        };
         let timed_out = |_| {
             Err(ToolError::unknown(format!(
                 "it timed out after {}",

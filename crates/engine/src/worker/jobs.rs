@@ -60,7 +60,7 @@ impl JobRunner {
             }
             Job::Prepare(scope, task) => self.prepare(scope, task, components).await,
             Job::AllTools => match components.tools(&self.agent).await {
-                (_, Some(error)) => Err(JobError::of(error)),
+                (_, Some(error)) => Err(toolset_error(&error)),
                 (tools, None) => Ok(JobOutput::Tools(
                     tools.iter().map(Components::describe).collect(),
                 )),
@@ -148,9 +148,16 @@ impl JobRunner {
             let briefing = toolset.prepare(&context, task).await;
             briefings.push(briefing.map_err(|error| JobError {
                 is_outage: toolset.is_outage(&error),
-                ..JobError::of(&error)
+                ..toolset_error(&error)
             })?);
         }
         Ok(JobOutput::Briefings(briefings))
+    }
+}
+
+fn toolset_error(error: &anyhow::Error) -> JobError {
+    JobError {
+        login: error.downcast_ref().cloned(),
+        ..JobError::of(error)
     }
 }

@@ -13,6 +13,7 @@ use crate::run::{
 use crate::secrets::Secrets;
 use crate::text::excerpt;
 use crate::tool::own::Own;
+use crate::tool::{Input, Resumption};
 use crate::usage::Usage;
 
 impl State {
@@ -106,6 +107,7 @@ impl State {
             Record::CallStarted { call, effect, .. } => {
                 self.edit_slot(call, |slot| {
                     (slot.stage, slot.effect) = (Stage::Started(effect), Some(effect));
+                    slot.login = None;
                 });
             }
             Record::CallDeferred {
@@ -114,6 +116,7 @@ impl State {
                 retry_at: until,
                 ..
             } => self.edit_slot(call, |slot| {
+                slot.resumption = None;
                 let tries = slot.deferral.as_ref().map_or(0, |it| it.tries) + 1;
                 (slot.stage, slot.deferral) = (
                     Stage::Ready,
@@ -123,6 +126,19 @@ impl State {
                         until,
                     }),
                 );
+            }),
+            Record::CallAwaitsLogin {
+                call,
+                login,
+                retry_at,
+                ..
+            } => self.edit_slot(call, |slot| {
+                (slot.stage, slot.login) = (Stage::Ready, Some((login, retry_at)));
+            }),
+            Record::CallAwaitsInput { call, progress, .. } => self.edit_slot(call, |slot| {
+                let input = Input::Missing;
+                (slot.stage, slot.resumption) =
+                    (Stage::Ready, Some(Resumption { progress, input }));
             }),
             Record::CallFinished(finished) => {
                 self.untrusted |= finished.untrusted;
@@ -340,6 +356,8 @@ fn working_millis(record: &Record) -> Option<u64> {
         Record::Replied { millis, .. }
         | Record::ModelFailed { millis, .. }
         | Record::CallDeferred { millis, .. }
+        | Record::CallAwaitsLogin { millis, .. }
+        | Record::CallAwaitsInput { millis, .. }
         | Record::Checked { millis, .. } => Some(*millis),
         Record::CallFinished(finished) => Some(finished.millis),
         _ => None,

@@ -10,7 +10,7 @@ use crate::run::{
     Subject, canonical,
 };
 use crate::text::excerpt;
-use crate::tool::SideEffect;
+use crate::tool::{Input, SideEffect};
 
 impl State {
     pub(super) fn open_batch(&mut self, calls: Vec<ToolCall>) {
@@ -134,6 +134,7 @@ impl State {
             Subject::Call(call) | Subject::Repeat(call) if !is_denied => {
                 return self.edit_slot(call, |slot| {
                     (slot.stage, slot.approved) = (Stage::Ready, Some(at));
+                    slot.resumption = None;
                     if answer.arguments.is_some() {
                         (slot.changed, slot.vetted) = (answer.arguments, None);
                     }
@@ -153,6 +154,18 @@ impl State {
                 let text =
                     format!("The outcome of this call is unknown, and a repeat was denied. {said}");
                 (call, CallOutcome::Unknown, text)
+            }
+            Subject::Input(call) => {
+                let input = match is_denied {
+                    true if answer.by == Answer::DAEMON => Input::Missing,
+                    true => Input::Declined,
+                    false => Input::Given(said),
+                };
+                return self.edit_slot(call, |slot| {
+                    if let Some(resumption) = &mut slot.resumption {
+                        resumption.input = input;
+                    }
+                });
             }
             Subject::Question(call) if is_denied => (
                 call,
@@ -186,6 +199,7 @@ impl State {
                 format!("the request to call `{tool}`")
             }
             Subject::Question(_) => "its question".to_owned(),
+            Subject::Input(_) => "a tool's question".to_owned(),
             Subject::Draft { to, .. } => format!("its draft for `{}`", to.channel),
         }
     }

@@ -1,6 +1,6 @@
 """An MCP server on the protocol's Python SDK, with tools that misbehave.
 
-Usage: sdk_server.py EXTRA_TOOLS [PORT]
+Usage: misbehaving.py EXTRA_TOOLS [PORT]
 """
 
 import os

@@ -1,5 +1,12 @@
 //! Against the protocol's reference server and its Python SDK, which `tests/setup/tools` installs.
 
+mod fake;
+mod logins;
+mod provider;
+mod questions;
+mod quirks;
+mod sdks;
+
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -34,7 +41,7 @@ fn reference(transport: &str) -> Vec<String> {
 }
 
 pub fn sdk(extra_tools: usize) -> Vec<String> {
-    let script = repository().join("tests/tools/sdk_server.py");
+    let script = repository().join("tests/tools/mcp/servers/misbehaving.py");
     vec![
         installed("venv/bin/python"),
         script.display().to_string(),
