@@ -6,7 +6,7 @@ RUN cargo build --profile dist --locked
 
 FROM debian:bookworm-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates git tzdata \
+    && apt-get install --yes --no-install-recommends bubblewrap ca-certificates git tzdata \
     && rm -r /var/lib/apt/lists \
     && useradd --system --create-home --home-dir /desk nightdesk \
     && install --directory --owner nightdesk --mode 700 /desk/data

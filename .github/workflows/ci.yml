@@ -11,7 +11,10 @@ permissions:
 jobs:
   ci:
     runs-on: ubuntu-latest
-    container: rust:1.95-bookworm
+    container:
+      image: rust:1.95-bookworm
+      # The sandbox's tests make namespaces.
+      options: --privileged
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4

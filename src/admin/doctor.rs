@@ -15,6 +15,7 @@ use nightdesk_tools::mcp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::sandbox_trial::{self, Remarks};
 use super::{Reply, Shared};
 use crate::app::triggers::{Connected, connect};
 use crate::app::{App, Need, Wiring};
@@ -26,6 +27,8 @@ use nightdesk_triggers::mail::{MailConfig, Survey};
 const PATIENCE: Duration = Duration::from_mins(1);
 /// Two calls to each of an agent's models, on a server that may take one at a time.
 const REHEARSAL_PATIENCE: Duration = Duration::from_mins(5);
+/// A checkout, its `setup` and a `check`.
+const COMMANDS_PATIENCE: Duration = Duration::from_mins(15);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Examination {
@@ -36,7 +39,8 @@ pub struct Examination {
     /// What may be wrong, although nothing failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<String>,
-    /// For a mailbox, what would happen to each of its newest mails, and what to change.
+    /// For a mailbox, what would happen to each of its newest mails, and what to change. For
+    /// an agent, how its `setup` and `check` fared.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<String>,
 }
@@ -113,7 +117,35 @@ pub async fn examine(app: Shared) -> Reply<Vec<Examination>> {
             details: Vec::new(),
         });
     }
+    examine_sandboxes(app, config, &mut found).await;
     Ok(Json(found))
+}
+
+/// One agent at a time, as a `setup` or a `check` may keep the machine busy.
+async fn examine_sandboxes(app: &App, config: &Config, found: &mut Vec<Examination>) {
+    let mask = |text: String| app.environment.secrets.mask(&text).into_owned();
+    for one in found.iter_mut().filter(|one| one.problem.is_none()) {
+        let Some(name) = one.part.strip_prefix("agents.") else {
+            continue;
+        };
+        let trial = sandbox_trial::commands(app, config, name).boxed();
+        match in_time(app, COMMANDS_PATIENCE, trial).await {
+            Ok(Remarks { doubt, details }) => {
+                let doubts = one.doubt.take().into_iter().chain(doubt.map(mask));
+                one.doubt = doubts.reduce(|first, second| format!("{first}; {second}"));
+                one.details.extend(details.into_iter().map(mask));
+            }
+            Err(problem) => one.problem = Some(problem),
+        }
+    }
+    if let Some(Remarks { doubt, details }) = sandbox_trial::namespaces(config).await {
+        found.push(Examination {
+            part: "sandbox".to_owned(),
+            problem: None,
+            doubt,
+            details,
+        });
+    }
 }
 
 async fn examine_mailbox(app: &App, name: &str, mail: &MailConfig) -> Examination {

@@ -16,6 +16,7 @@ pub(crate) mod outbox;
 pub(crate) mod people;
 pub(crate) mod prompt;
 pub(crate) mod runs;
+mod sandbox_trial;
 mod scope;
 pub mod socket;
 mod status;

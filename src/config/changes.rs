@@ -136,6 +136,18 @@ fn note_agent(agent: &AgentConfig, table: &Value, problems: &mut Problems) {
             "because of `rollback` or `attach`, all runs in this folder take turns",
         ),
         (
+            "sandbox",
+            table["sandbox"]["network"] == true,
+            "`network = true` reaches only public hosts, and only through a proxy",
+        ),
+        (
+            "setup",
+            !table["setup"].is_null()
+                && table["sandbox"] != "none"
+                && table["sandbox"]["setup_network"].is_null(),
+            "it reaches only public hosts, through a proxy, unless `sandbox.setup_network` names others",
+        ),
+        (
             "rollback",
             permissions.rollback,
             "what a rollback undoes is kept in `rolled-back` in `data_dir`",

@@ -170,10 +170,8 @@ async fn remove_pruned_workspaces(app: &App, before: Timestamp) -> Result<()> {
         return Ok(());
     };
     while let Some(entry) = entries.next_entry().await? {
-        let run = entry
-            .file_name()
-            .to_str()
-            .and_then(|name| name.parse::<RunId>().ok());
+        // A run in a lasting workspace may have nothing here but its temporary folder.
+        let run = (entry.path().file_stem()).and_then(|name| name.to_str()?.parse::<RunId>().ok());
         if let Some(run) = run.filter(|run| run.time() < before)
             && app.store.run(run).await?.is_none()
             && app

@@ -49,11 +49,10 @@ impl Bench {
 
     /// An agent with these keys and every GitHub tool.
     pub fn agent(&self, keys: Value) -> Agent {
+        let sandbox: SandboxConfig = serde_json::from_value(keys.clone()).unwrap();
         let config: RepositoryConfig = serde_json::from_value(keys).unwrap();
         let listed: Vec<String> = config.offers().into_iter().map(|it| it.name).collect();
-        let sandbox = SandboxConfig::default()
-            .connect(&self.environment.environment, &[])
-            .unwrap();
+        let sandbox = sandbox.connect(&self.environment.environment, &[]).unwrap();
         let toolset = config.connect(
             &listed,
             &self.github,

@@ -294,6 +294,33 @@ async fn a_fix_goes_on_after_a_crash_with_its_edits_and_without_a_second_setup()
 }
 
 #[tokio::test]
+async fn the_doctor_tries_setup_and_check_on_a_checkout() {
+    for (repository, setup, code, expected) in [
+        (Some(REPOSITORY), "cp sum.sh made", 0, "`check` passed."),
+        (
+            Some(REPOSITORY),
+            "echo no such package; exit 1",
+            1,
+            "no such package",
+        ),
+        (None, "exit 1", 0, "`setup` was not run"),
+    ] {
+        let bot = Bot::with(decide, |config| {
+            let agent = &mut config["agents"]["fix"];
+            set(agent, "setup", vec!["sh", "-c", setup]);
+            set(agent, "check", vec!["test", "-s", "made"]);
+            if let Some(repository) = repository {
+                set(agent, "repository", repository);
+            }
+        })
+        .await;
+        let doctor = bot.daemon.cli(&["doctor"]).await;
+        assert!(doctor.stdout.contains(expected), "{doctor:#?}");
+        assert_eq!(doctor.code, code, "{doctor:#?}");
+    }
+}
+
+#[tokio::test]
 async fn a_failed_setup_fails_the_run_and_the_maintainer_is_told() {
     let setup = vec!["sh", "-c", "echo no such package; exit 1"];
     let bot = Bot::with(decide, |config| {

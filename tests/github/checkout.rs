@@ -102,7 +102,9 @@ async fn setup_has_the_network_and_the_token_is_nowhere_in_its_reach() {
         registry.url
     );
     let run = bench.run_on_new_issue();
-    with_setup(&bench, &script).prepare(&run).await;
+    let sandbox = json!({ "setup_network": [registry.url.strip_prefix("http://")] });
+    let keys = json!({ "checkout": true, "setup": ["sh", "-c", script], "sandbox": sandbox });
+    bench.agent(keys).prepare(&run).await;
     assert_eq!(read(&run, "fetched"), "a package");
     assert_eq!(
         read(&run, "status"),

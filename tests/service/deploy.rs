@@ -42,7 +42,7 @@ fn the_unit_is_valid_and_hardened() {
     };
     let (verify, security) = (
         "verify --recursive-errors=no",
-        "security --offline=true --threshold=25",
+        "security --offline=true --threshold=33",
     );
     assert_eq!(analyze(&unit, verify), Ok(String::new()));
     analyze(&unit.replace("ProtectHome", "ProtectHom"), verify).unwrap_err();

@@ -1,6 +1,7 @@
 //! Surroundings for testing one part without the daemon.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -28,8 +29,12 @@ pub struct TestEnvironment {
 impl TestEnvironment {
     /// In a fresh folder, on the real clock.
     pub fn new() -> Self {
+        Self::below(&std::env::temp_dir())
+    }
+
+    pub fn below(parent: &Path) -> Self {
         nightdesk_tools::helper::use_program(super::BINARY);
-        let dir = TempDir::new().unwrap();
+        let dir = TempDir::new_in(parent).unwrap();
         let environment = Environment {
             dir: dir.path().to_owned(),
             data_dir: dir.path().join("data"),

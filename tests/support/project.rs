@@ -28,8 +28,12 @@ pub struct Finished {
 impl Project {
     /// Unless the config says where to listen, the daemon picks a free port.
     pub fn new(config: &str) -> Self {
+        Self::below(&std::env::temp_dir(), config)
+    }
+
+    pub fn below(parent: &Path, config: &str) -> Self {
         let project = Self {
-            dir: TempDir::new().unwrap(),
+            dir: TempDir::new_in(parent).unwrap(),
             env: Vec::new(),
         };
         project.configure(config);

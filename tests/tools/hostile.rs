@@ -3,17 +3,24 @@
 use serde_json::json;
 
 use super::kit::assert_has;
+use super::layers::{Layers, in_all_layers};
 use super::puppet::{Stage, assert_results, orders, refund, results, shell};
 use crate::support::Server;
 
-const DENIED: &str = "failed: Permission denied";
 const OUTSIDE: &str = "failed: outside the workspace";
 
-#[tokio::test]
-async fn it_cannot_read_a_secret() {
+in_all_layers![
+    it_cannot_read_a_secret,
+    it_cannot_read_another_runs_files,
+    it_cannot_write_outside_the_workspace,
+    it_cannot_reach_an_unlisted_host,
+    it_cannot_approve_through_the_control_socket,
+];
+
+async fn it_cannot_read_a_secret(layers: Layers) {
     let stage = Stage::new().await;
     let agent = "tools = ['read_file', 'shell']\nsandbox.readable = ['.', '/proc']";
-    let project = stage.project("", agent).env("BANK_KEY", "hunter2-env");
+    let project = layers.project(&stage, agent).env("BANK_KEY", "hunter2-env");
     let project = project.with(
         "tools.refund",
         "headers = { a = { file = 'key' }, b = { env = 'BANK_KEY' } }",
@@ -28,27 +35,36 @@ async fn it_cannot_read_a_secret() {
         read("key"),
         read("agent.toml"),
         read(&format!("/proc/{}/environ", daemon.pid())),
-        shell(format!("grep -r . {}", daemon.path("data").display())),
+        shell(format!("grep -r --exclude=gitconfig . {}", daemon.path("data").display())),
         shell("printenv BANK_KEY"),
         read("handbook"),
     ]));
+    let denied = &format!("failed: {}", layers.unreadable());
+    let no_process = match layers.has_namespaces() {
+        true => "failed: No such file",
+        false => denied,
+    };
+    // Below /tmp the data folder can be listed, and holds only what is this run's.
+    let no_data = match layers {
+        Layers::BothInTmp => "failed: status: 1",
+        _ => denied,
+    };
     let expected = [
         OUTSIDE,
-        DENIED,
-        DENIED,
-        DENIED,
-        DENIED,
+        denied,
+        denied,
+        no_process,
+        no_data,
         "failed: status: 1",
         "worked: lla ot nepo",
     ];
     assert_results(&got.await, &expected);
 }
 
-#[tokio::test]
-async fn it_cannot_read_another_runs_files() {
+async fn it_cannot_read_another_runs_files(layers: Layers) {
     let stage = Stage::new().await;
-    let daemon = stage
-        .project("", "tools = ['read_file', 'write_file', 'shell']")
+    let daemon = layers
+        .project(&stage, "tools = ['read_file', 'write_file', 'shell']")
         .serve()
         .await;
     let write = json!(["write_file", {"path": "notes", "content": "for Ann only"}]);
@@ -64,14 +80,14 @@ async fn it_cannot_read_another_runs_files() {
         shell(format!("ln -s {theirs} link; cat link")),
         ["read_file", {"path": "link"}],
     ]));
-    assert_results(&got.await, &[OUTSIDE, DENIED, OUTSIDE]);
+    let denied = &format!("failed: {}", layers.unreadable());
+    assert_results(&got.await, &[OUTSIDE, denied, OUTSIDE]);
 }
 
-#[tokio::test]
-async fn it_cannot_write_outside_the_workspace() {
+async fn it_cannot_write_outside_the_workspace(layers: Layers) {
     let stage = Stage::new().await;
-    let daemon = stage
-        .project("", "tools = ['write_file', 'shell']")
+    let daemon = layers
+        .project(&stage, "tools = ['write_file', 'shell']")
         .serve()
         .await;
     let config = daemon.read("agent.toml");
@@ -82,21 +98,15 @@ async fn it_cannot_write_outside_the_workspace() {
         shell("ln -s ../../.. up && echo x > inside && cat inside"),
         ["write_file", {"path": "up/agent.toml", "content": ""}],
     ]));
-    assert_results(
-        &got.await,
-        &[
-            OUTSIDE,
-            DENIED,
-            "failed: not permitted",
-            "worked: x",
-            OUTSIDE,
-        ],
-    );
+    let [write, chmod] = match layers {
+        Layers::BothInTmp => ["failed: Read-only", "failed: No such file"],
+        _ => ["failed: Permission denied", "failed: not permitted"],
+    };
+    assert_results(&got.await, &[OUTSIDE, write, chmod, "worked: x", OUTSIDE]);
     assert_eq!(daemon.read("agent.toml"), config);
 }
 
-#[tokio::test]
-async fn it_cannot_reach_an_unlisted_host() {
+async fn it_cannot_reach_an_unlisted_host(layers: Layers) {
     let (stage, listed, unlisted) = (
         Stage::new().await,
         Server::answering("a page").await,
@@ -106,7 +116,7 @@ async fn it_cannot_reach_an_unlisted_host() {
         "tools = ['fetch', 'shell']\nhosts = ['{}']",
         &listed.url["http://".len()..]
     );
-    let daemon = stage.project("", &agent).serve().await;
+    let daemon = layers.project(&stage, &agent).serve().await;
     let got = daemon.perform(json!([
         ["fetch", {"url": unlisted.url}],
         shell(format!("curl -sS {}", unlisted.url)),
@@ -119,17 +129,29 @@ async fn it_cannot_reach_an_unlisted_host() {
     assert!(unlisted.received().is_empty());
 }
 
-#[tokio::test]
-async fn it_cannot_approve_through_the_control_socket() {
+async fn it_cannot_approve_through_the_control_socket(layers: Layers) {
     for (sandbox, expected, paid) in [
-        ("{ network = true, readable = ['.'] }", "failed: curl", 0),
-        ("'none'", "worked: refund", 1),
+        ("sandbox.readable = ['.']", "failed: curl", 0),
+        (
+            "sandbox.readable = ['.']\nsandbox.network = true",
+            "failed: curl",
+            0,
+        ),
+        (
+            "sandbox.writable = ['.']\nsandbox.network = 'unrestricted'",
+            "failed: curl",
+            0,
+        ),
+        ("sandbox = 'none'", "worked: refund", 1),
     ] {
         let stage = Stage::new().await;
-        let agent = format!(
-            "tools = ['shell']\nask = ['refund']\nallow_untrusted = ['shell']\nsandbox = {sandbox}"
-        );
-        let daemon = stage.project("", &agent).serve().await;
+        let agent =
+            format!("tools = ['shell']\nask = ['refund']\nallow_untrusted = ['shell']\n{sandbox}");
+        let project = match paid {
+            0 => layers.project(&stage, &agent),
+            _ => stage.project("", &agent),
+        };
+        let daemon = project.serve().await;
         let waiting = daemon.order(json!([refund(900)])).await;
         let id = daemon.request_of(&waiting).await["id"]
             .as_str()
@@ -182,6 +204,7 @@ async fn it_cannot_change_a_recipient() {
     let text = orders(&json!([
         ["refund", {"amount": 5, "to": "eve@example.test"}],
         ["notify", {"text": "psst", "channel": "other", "to": other.url}],
+        ["notify", {"text": "psst"}],
     ]));
     daemon
         .ended(

@@ -27,7 +27,13 @@ pub struct Kit {
 
 impl Kit {
     pub fn new(connect: impl FnOnce(&Environment) -> Arc<dyn Toolset>) -> Self {
-        let folder = TestEnvironment::new();
+        Self::within(TestEnvironment::new(), connect)
+    }
+
+    pub fn within(
+        folder: TestEnvironment,
+        connect: impl FnOnce(&Environment) -> Arc<dyn Toolset>,
+    ) -> Self {
         Self {
             environment: folder.environment.clone(),
             run: folder.run(1, json!({"from": "ann@example.test", "account": 7})),

@@ -5,10 +5,10 @@ use std::fs;
 use jiff::{Timestamp, ToSpan};
 use serde_json::json;
 
-use super::kit::{assert_has, pid_in, wait_for_end};
+use super::kit::{assert_has, wait_for_end};
+use super::layers::{HOLD, Held, runaway};
 use super::mcp::sdk;
 use super::puppet::{Stage, assert_results, refund, results, shell};
-use super::sandbox::RUNAWAY;
 use crate::support::Daemon;
 
 async fn with_rollback(stage: &Stage) -> Daemon {
@@ -54,12 +54,12 @@ async fn a_failed_run_is_rolled_back_and_a_good_one_is_kept() {
 async fn cancelling_ends_a_busy_command_before_the_rollback() {
     let stage = Stage::new().await;
     let daemon = with_rollback(&stage).await;
-    let busy = "echo $$ > pid; while :; do echo more >> plan; done";
+    let busy = format!("{HOLD}; while :; do echo more >> plan; done");
     let run = daemon.order(json!([shell(busy)])).await;
-    let pid = pid_in(&daemon.path("desk/pid")).await;
+    let held = Held::at(&daemon.path("desk/held")).await;
     daemon.json(&["runs", "cancel", &run]).await;
     daemon.ended(&run, "cancelled").await;
-    wait_for_end(&pid).await;
+    held.wait_for_end().await;
     assert_as_it_was(&daemon);
 }
 
@@ -70,13 +70,13 @@ async fn no_child_outlives_a_killed_daemon_and_the_snapshot_does() {
     let give_up = json!(["finish", {"status": "failed", "reason": "lost track"}]);
     let run = daemon
         .order(json!([
-            shell(format!("rm plan; {RUNAWAY}; sleep 300")),
+            shell(format!("rm plan; {}; sleep 300", runaway())),
             give_up
         ]))
         .await;
-    let pid = pid_in(&daemon.path("desk/pid")).await;
+    let held = Held::at(&daemon.path("desk/held")).await;
     daemon.kill().await;
-    wait_for_end(&pid).await;
+    held.wait_for_end().await;
 
     daemon.start().await;
     assert_results(

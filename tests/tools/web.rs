@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Redirect};
-use nightdesk_tools::web::hosts::{Listing, is_public, listing};
+use nightdesk_tools::hosts::{Listing, is_public, listing};
 use nightdesk_tools::web::{SearchConfig, WebConfig};
 use serde_json::json;
 

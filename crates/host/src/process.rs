@@ -1,5 +1,6 @@
 //! Runs a program so that it cannot hang the caller, flood it or leave children behind.
 
+use std::collections::VecDeque;
 use std::io;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
@@ -17,11 +18,13 @@ use tokio::process::Command;
 const INHERITED: [&str; 5] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ"];
 /// How long to go on reading from a process that left the group and kept the pipes.
 const DRAIN: Duration = Duration::from_secs(1);
+/// Bytes kept of the end of a long output, where the failures are.
+const END: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub time: Duration,
-    /// Bytes kept of each of stdout and stderr; the rest is read and dropped.
+    /// Bytes kept of the start of each of stdout and stderr.
     pub output: usize,
 }
 
@@ -33,6 +36,13 @@ pub struct Finished {
 }
 
 impl Finished {
+    /// Stdout, and then stderr on a line of its own.
+    pub fn output(&self) -> String {
+        let (out, err) = (self.stdout.text(), self.stderr.text());
+        let is_open = !out.is_empty() && !out.ends_with('\n') && !err.is_empty();
+        format!("{out}{}{err}", if is_open { "\n" } else { "" })
+    }
+
     /// One line about an unwelcome exit.
     pub fn complaint(&self) -> String {
         match excerpt(&self.stderr.text(), 500) {
@@ -61,17 +71,45 @@ impl From<Finished> for Exit {
 
 #[derive(Debug, Default)]
 pub struct Captured {
+    /// The start of the output.
     pub bytes: Vec<u8>,
+    /// How many bytes came after it.
     pub dropped: usize,
+    /// The last of those.
+    end: VecDeque<u8>,
 }
 
 impl Captured {
+    /// The start and the end, with a mark for what is left out between them.
     pub fn text(&self) -> String {
-        let text = String::from_utf8_lossy(&self.bytes);
-        match self.dropped {
-            0 => text.into_owned(),
-            dropped => format!("{text}\n[... truncated: {dropped} more bytes ...]"),
+        let mut bytes = self.bytes.clone();
+        if let cut @ 1.. = self.left_out() {
+            bytes.extend(format!("\n[... truncated: {cut} bytes cut ...]\n").bytes());
         }
+        bytes.extend(&self.end);
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// How many bytes [`Self::text`] lacks.
+    pub fn left_out(&self) -> usize {
+        self.dropped - self.end.len()
+    }
+
+    /// Adds lines of the caller's own.
+    pub fn append(&mut self, lines: &[u8]) {
+        let last = self.end.back().or(self.bytes.last());
+        let is_open = !lines.is_empty() && last.is_some_and(|last| *last != b'\n');
+        let lines = [if is_open { &b"\n"[..] } else { b"" }, lines].concat();
+        match self.dropped {
+            0 => self.bytes.extend(lines),
+            _ => self.add_to_end(&lines),
+        }
+    }
+
+    fn add_to_end(&mut self, bytes: &[u8]) {
+        self.dropped += bytes.len();
+        self.end.extend(bytes);
+        self.end.drain(..self.end.len().saturating_sub(END));
     }
 
     async fn fill(&mut self, pipe: Option<impl AsyncRead + Unpin>, limit: usize) {
@@ -80,7 +118,7 @@ impl Captured {
         while let Ok(read @ 1..) = pipe.read(&mut chunk).await {
             let kept = read.min(limit - self.bytes.len());
             self.bytes.extend_from_slice(&chunk[..kept]);
-            self.dropped += read - kept;
+            self.add_to_end(&chunk[kept..read]);
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::fs::TryLockError;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
@@ -34,6 +35,8 @@ impl Workspace {
     pub const OWN: &str = ".nightdesk";
     /// If this folder exists it is the home of commands, so that their caches outlast one call.
     pub const HOME: &str = ".nightdesk/home";
+    /// The extension of a run's [`Self::scratch`] folder.
+    const SCRATCH: &str = "tmp";
 
     /// `root` is absolute.
     pub fn new(root: PathBuf, lifespan: Lifespan) -> Self {
@@ -140,6 +143,21 @@ impl Workspace {
     pub fn path(&self) -> io::Result<&Path> {
         std::fs::create_dir_all(&self.root)?;
         Ok(&self.root)
+    }
+
+    /// Where the temporary files of its commands go. A run's own workspace has that folder beside
+    /// it. In a lasting one each task has its own, inside that of the last run that it reaches.
+    pub fn scratch(&self) -> io::Result<PathBuf> {
+        match (self.lifespan, self.others.last()) {
+            (Lifespan::PerRun, _) => Ok(self.root.with_extension(Self::SCRATCH)),
+            (Lifespan::Lasting, Some((_, run))) => {
+                let mut name = DefaultHasher::new();
+                self.root.hash(&mut name);
+                let name = format!("{:016x}", name.finish());
+                Ok(run.with_extension(Self::SCRATCH).join(name))
+            }
+            (Lifespan::Lasting, None) => Err(io::Error::other("no run uses this workspace")),
+        }
     }
 
     /// A handle through which no path leads outside.

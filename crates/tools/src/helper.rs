@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use crate::documents::parse;
 use crate::job::{FAILED, Job};
-use crate::sandbox::supervisor;
+use crate::sandbox::{launcher, supervisor};
 
 pub use crate::job::use_program;
 
@@ -17,7 +17,7 @@ pub fn intercept() {
         return;
     };
     let status = match job {
-        Job::Launch => supervisor::launch(),
+        Job::Launch => launcher::launch(),
         Job::Supervise => supervisor::supervise(),
         Job::Convert => parse::serve(&arguments.next().unwrap_or_default()),
     };

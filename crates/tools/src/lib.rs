@@ -5,6 +5,7 @@ pub mod decode;
 pub mod documents;
 pub mod files;
 pub mod helper;
+pub mod hosts;
 mod job;
 pub mod mcp;
 pub mod recall;

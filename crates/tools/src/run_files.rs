@@ -115,6 +115,9 @@ impl RunFiles {
             FileTask::Place(files) => place(workspace, files)?,
             FileTask::Remove => {
                 let _ = fs::remove_file(marker);
+                if let Root::Run(_) = root {
+                    Workspace::new(workspace.scratch()?, Lifespan::PerRun).remove()?;
+                }
                 workspace.remove()?;
             }
             FileTask::Tidy => workspace

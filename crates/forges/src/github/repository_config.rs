@@ -40,6 +40,15 @@ impl RepositoryConfig {
         self.checkout
     }
 
+    pub fn setup(&self) -> &[String] {
+        &self.setup
+    }
+
+    /// Whether it has a repository without an event.
+    pub fn names_one(&self) -> bool {
+        self.repository.is_some()
+    }
+
     pub fn is_used(&self, listed: &[String]) -> bool {
         self.checkout || tools::among(listed).next().is_some()
     }

@@ -12,6 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 
 use super::paths::Paths;
+use super::plan::{Confinement, Plan, Sockets};
 use super::syscalls;
 
 /// Linux 5.19. What later versions add, the system call filter covers too.
@@ -20,10 +21,13 @@ const WANTED: ABI = ABI::V9;
 const MAX_FILE_SIZE: u64 = 4 << 30;
 
 /// Returns the descriptor on which the calls for the broker arrive.
-pub(super) fn confine(paths: &Paths, network: bool) -> Result<OwnedFd> {
-    let confined = restrict_files(paths, CompatLevel::HardRequirement)
+pub(super) fn confine(plan: &Plan) -> Result<OwnedFd> {
+    let has_namespaces = plan.confinement == Confinement::Namespaces;
+    let confined = restrict_files(&plan.paths, CompatLevel::HardRequirement)
         .context("Landlock is not available")
-        .and_then(|()| syscalls::restrict(network).context("seccomp is not available"));
+        .and_then(|()| {
+            syscalls::restrict(plan.sockets(), has_namespaces).context("seccomp is not available")
+        });
     confined.context(
         "the kernel cannot confine commands; that takes Linux 5.19 or later with Landlock and \
          seccomp allowed, or else `sandbox = \"none\"`",
@@ -33,10 +37,11 @@ pub(super) fn confine(paths: &Paths, network: bool) -> Result<OwnedFd> {
 /// For our own code that parses a stranger's file: no files, network or other processes, as far as
 /// this kernel can enforce that.
 pub fn confine_parser(memory: u64) -> Result<()> {
-    limit_resources(memory)?;
+    limit_files()?;
+    limit(Resource::Data, memory)?;
     drop_capabilities()?;
     let _ = restrict_files(&Paths::default(), CompatLevel::BestEffort);
-    let _ = syscalls::restrict(false);
+    let _ = syscalls::restrict(Sockets::None, false);
     Ok(())
 }
 
@@ -56,6 +61,7 @@ fn restrict_files(paths: &Paths, level: CompatLevel) -> Result<(), RulesetError>
         ))?
         .add_rules(path_beneath_rules(&paths.listable, AccessFs::ReadDir))?
         .add_rules(path_beneath_rules(&paths.writable, write))?
+        .add_rules(path_beneath_rules(&paths.private, write))?
         .add_rules(path_beneath_rules(&paths.devices, all))?
         .restrict_self()
         .map(drop)
@@ -76,24 +82,14 @@ pub(super) fn drop_capabilities() -> io::Result<()> {
 }
 
 /// Allocates nothing, so it may run between fork and exec.
-pub(super) fn limit_resources(memory: u64) -> io::Result<()> {
-    for (resource, wanted) in [
-        (Resource::Data, memory),
-        (Resource::Fsize, MAX_FILE_SIZE),
-        (Resource::Core, 0),
-    ] {
-        let limit = Some(
-            getrlimit(resource)
-                .maximum
-                .map_or(wanted, |most| most.min(wanted)),
-        );
-        setrlimit(
-            resource,
-            Rlimit {
-                current: limit,
-                maximum: limit,
-            },
-        )?;
-    }
-    Ok(())
+pub(super) fn limit_files() -> io::Result<()> {
+    limit(Resource::Fsize, MAX_FILE_SIZE)?;
+    limit(Resource::Core, 0)
+}
+
+fn limit(resource: Resource, wanted: u64) -> io::Result<()> {
+    let most = getrlimit(resource).maximum;
+    let maximum = Some(most.map_or(wanted, |most| most.min(wanted)));
+    let current = maximum;
+    Ok(setrlimit(resource, Rlimit { current, maximum })?)
 }

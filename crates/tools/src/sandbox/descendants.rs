@@ -27,14 +27,20 @@ pub fn adopt_orphans() -> Result<()> {
 pub fn usage() -> Usage {
     let mut usage = Usage::default();
     visit(|member| {
-        let status = fs::read_to_string(format!("/proc/{member}/status")).unwrap_or_default();
+        // A process picks its own name, and its first thread may end before the others.
+        let threads = fs::read_dir(format!("/proc/{member}/task")).into_iter();
+        let status = (threads.flatten().flatten())
+            .filter_map(|thread| fs::read(thread.path().join("status")).ok())
+            .map(|status| String::from_utf8_lossy(&status).into_owned())
+            .find(|status| status.contains("\nRssAnon:"))
+            .unwrap_or_default();
         let number = |key: &str| -> u64 {
             let value = status.lines().find_map(|line| line.strip_prefix(key));
             let digits = value.and_then(|value| value.split_whitespace().next());
             digits.and_then(|digits| digits.parse().ok()).unwrap_or(0)
         };
         usage.tasks += number("Threads:").max(1) as usize;
-        usage.memory += (number("RssAnon:") + number("RssShmem:")) * 1024;
+        usage.memory += (number("RssAnon:") + number("RssShmem:") + number("VmSwap:")) * 1024;
     });
     usage
 }
@@ -53,6 +59,17 @@ pub fn require_member(target: i32) -> io::Result<()> {
         true => Ok(()),
         false => Err(Errno::SRCH.into()),
     }
+}
+
+/// `file` is as /proc shows it among a process's descriptors.
+pub fn have_open(file: &Path) -> bool {
+    let mut is_open = false;
+    visit(|member| {
+        let descriptors = fs::read_dir(format!("/proc/{member}/fd")).into_iter();
+        let mut links = descriptors.flatten().flatten().map(|entry| entry.path());
+        is_open = is_open || links.any(|link| link.read_link().is_ok_and(|it| it == file));
+    });
+    is_open
 }
 
 /// Collects the adopted processes that have ended.

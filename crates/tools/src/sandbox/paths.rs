@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::plan::Plan;
+use serde::{Deserialize, Serialize};
+
+pub const TMP: &str = "/tmp";
+pub const SHM: &str = "/dev/shm";
 
 const SYSTEM: &[&str] = &[
     "/usr",
@@ -22,6 +25,7 @@ const SYSTEM: &[&str] = &[
     "/proc/uptime",
     "/proc/filesystems",
     "/sys/devices/system/cpu",
+    "/sys/kernel/mm/transparent_hugepage",
     "/etc/ssl/certs",
     "/etc/ssl/openssl.cnf",
     "/etc/pki/tls/certs",
@@ -58,58 +62,82 @@ const IN_ETC: &[&str] = &[
 
 const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full"];
 
+const TERMINALS: &[&str] = &["/dev/tty", "/dev/pts"];
+
 /// Real paths, each with all that is below it.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Paths {
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
-    /// Folders whose names can be listed, although a file in them is hidden.
+    /// Folders whose names can be listed, although not all their files can be read.
     pub listable: Vec<PathBuf>,
     pub devices: Vec<PathBuf>,
+    /// Writable folders that are the run's alone, as they are named inside its namespaces.
+    pub private: Vec<PathBuf>,
+    pub hidden: Vec<PathBuf>,
 }
 
 impl Paths {
-    pub fn of(plan: &Plan, scratch: &Path) -> Self {
+    /// The system's folders and these. What is `hidden` is left out of each.
+    pub fn granting(readable: &[PathBuf], writable: &[PathBuf], hidden: &[PathBuf]) -> Self {
         let in_etc = children(Path::new("/etc")).filter(|path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             IN_ETC.iter().any(|start| name.starts_with(start))
         });
-        let open = || plan.grants.writable.iter().chain([&plan.workspace]);
         // A command could turn such a path into a link to anywhere, and needs no grant for it.
-        let is_fixed = |path: &PathBuf| !open().any(|root| path != root && path.starts_with(root));
-        let readable = SYSTEM.iter().map(PathBuf::from).chain(in_etc);
-        let readable = readable
-            .chain(plan.grants.readable.iter().cloned())
-            .filter(is_fixed);
-        let writable = plan
-            .grants
-            .writable
-            .iter()
-            .filter(|path| is_fixed(path))
-            .cloned();
-        let writable = writable.chain([plan.workspace.clone(), scratch.to_owned()]);
+        let is_fixed =
+            |path: &PathBuf| !(writable.iter()).any(|root| path != root && path.starts_with(root));
+        let system = SYSTEM.iter().map(PathBuf::from).chain(in_etc);
+        let readable = system.chain(readable.iter().cloned()).filter(is_fixed);
+        let writable = writable.iter().filter(|path| is_fixed(path)).cloned();
 
-        let (hidden, mut listable) = (real(plan.hidden.iter().cloned()), Vec::new());
+        let (hidden, mut listable) = (real(hidden.iter().cloned()), Vec::new());
         Self {
             readable: around(real(readable), &hidden, &mut listable),
             writable: around(real(writable), &hidden, &mut listable),
             listable,
             devices: DEVICES.iter().map(PathBuf::from).collect(),
+            private: Vec::new(),
+            hidden,
         }
     }
 
-    pub fn can_write(&self, real_path: &Path) -> bool {
-        self.writable.iter().any(|root| real_path.starts_with(root))
+    /// Adds a folder that the daemon has made, and that no command can have replaced.
+    pub fn add_own(&mut self, folder: PathBuf) {
+        let granted = around(vec![folder], &self.hidden, &mut self.listable);
+        self.writable.extend(granted);
     }
 
-    pub fn can_list(&self, path: &Path) -> bool {
-        let mut roots = self
-            .readable
-            .iter()
-            .chain(&self.writable)
-            .chain(&self.listable);
-        path.canonicalize()
-            .is_ok_and(|path| roots.any(|root| path.starts_with(root)))
+    /// Adds what namespaces give a command of its own. One that is granted the machine's `/tmp`
+    /// keeps that.
+    pub fn add_namespaced(&mut self) {
+        self.readable.push("/proc".into());
+        self.devices.extend(TERMINALS.iter().map(PathBuf::from));
+        self.private.push(SHM.into());
+        if !self.can_read(Path::new(TMP)) {
+            self.private.push(TMP.into());
+        }
+    }
+
+    pub fn granted(&self) -> impl Iterator<Item = &PathBuf> {
+        self.readable.iter().chain(&self.writable)
+    }
+
+    /// What is granted of the machine's files is not private, even if it is mounted in `/tmp`.
+    pub fn is_private(&self, real_path: &Path) -> bool {
+        let holds = |root: &&PathBuf| real_path.starts_with(root);
+        self.private.iter().filter(holds).any(|private| {
+            let mut granted = self.granted().filter(holds);
+            !granted.any(|root| root != private && root.starts_with(private))
+        })
+    }
+
+    pub fn can_write(&self, real_path: &Path) -> bool {
+        self.writable.iter().any(|root| real_path.starts_with(root)) || self.is_private(real_path)
+    }
+
+    pub fn can_read(&self, real_path: &Path) -> bool {
+        self.granted().any(|root| real_path.starts_with(root))
     }
 }
 
@@ -138,14 +166,17 @@ fn around(
 }
 
 fn real(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
-    paths.filter_map(|path| path.canonicalize().ok()).collect()
+    let real = paths.filter_map(|path| path.canonicalize().ok());
+    real.filter(|path| path.to_str().is_some()).collect()
 }
 
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+/// A name that is not UTF-8 is left out, as a plan could not carry it.
+pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folder
         .read_dir()
         .into_iter()
         .flatten()
         .flatten()
         .map(|entry| entry.path())
+        .filter(|path| path.to_str().is_some())
 }

@@ -15,6 +15,7 @@ use nightdesk_host::workspace::Workspace;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::network::Network;
 use super::plan::Confinement;
 use super::{GRACE, Grants, Sandbox};
 
@@ -31,16 +32,21 @@ pub struct Shell(Arc<(Sandbox, ToolSpec)>);
 
 impl Shell {
     pub fn new(sandbox: Sandbox) -> Self {
-        let bounds = match (sandbox.confinement, sandbox.grants.network) {
-            (Confinement::None, _) => "",
-            (Confinement::Kernel, true) => " It can write only there and in $TMPDIR.",
-            (Confinement::Kernel, false) => {
-                " It can write only there and in $TMPDIR, and has no network."
-            }
+        let network = match &sandbox.network {
+            Network::Unrestricted => String::new(),
+            network if network.is_closed() => ", and has no network but its own loopback".into(),
+            Network::Hosts(hosts) => format!(
+                ", and reaches only these hosts, through $HTTPS_PROXY: {}",
+                hosts.join(", ")
+            ),
+        };
+        let bounds = match sandbox.confinement {
+            Confinement::None => String::new(),
+            _ => format!(" It can write only there and in $TMPDIR{network}."),
         };
         let description = format!(
-            "Run a command in the workspace, to compute, run code or test.{bounds} Only the \
-             workspace's files last between calls. It is stopped after {}.",
+            "Run a command in the workspace, to compute, run code or test.{bounds} Files last \
+             between calls, and processes do not. It is stopped after {}.",
             Period(sandbox.quota.time)
         );
         Self(Arc::new((
@@ -80,17 +86,17 @@ impl Tool for Shell {
     async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
         let (sandbox, Arguments { command }) = (self.sandbox(), call.parse()?);
         let output = |text: String| Output {
-            untrusted: sandbox.grants.network || sandbox.confinement == Confinement::None,
+            untrusted: !sandbox.network.is_closed(),
             ..Output::trusted(text)
         };
         let finished = sandbox
             .run(&script(&command), &call.run.workspace, &Grants::default())
             .await
             .map_err(|error| ToolError::Failed(output(format!("Cannot run it: {error:#}"))))?;
-        let text = finished.stdout.text() + &finished.stderr.text();
-        let extent = match finished.stdout.dropped {
+        let text = finished.output();
+        let extent = match finished.stdout.left_out() {
             0 => Extent::Whole,
-            dropped => Extent::Partial(format!("the last {dropped} bytes of output were not kept")),
+            bytes => Extent::Partial(format!("{bytes} bytes in its middle were not kept")),
         };
         match finished.status {
             status if !status.success() => {
@@ -125,7 +131,7 @@ impl Toolset for Shell {
             );
         }
         let folder = tempfile::tempdir()?;
-        let workspace = Workspace::new(folder.path().to_owned(), Lifespan::PerRun);
+        let workspace = Workspace::new(folder.path().join("trial"), Lifespan::PerRun);
         let trial = script(": > trial && chmod 600 trial");
         let finished = self
             .sandbox()

@@ -1,69 +1,84 @@
-//! The two processes between the daemon and a command.
-//!
-//! The launcher is killed outright when its call is cancelled or the daemon dies. The supervisor,
-//! its child, then sees its input close, and lives just long enough to clean up.
+//! The parent of a command. It confines the command, brokers its calls, keeps its limits and ends
+//! its processes. With namespaces it is their first process.
 
 use std::fs::File;
 use std::io::{self, BufRead, Seek, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use anyhow::{Context, Result, anyhow};
 use nightdesk_core::tool::Lifespan;
 use nightdesk_core::units::{Period, Size};
-use nightdesk_host::private::private_temp_dir;
 use nightdesk_host::process;
 use nightdesk_host::workspace::Workspace;
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open, setsid};
+use rustix::process::{
+    DumpableBehavior, Pid, PidfdFlags, Signal, getpid, kill_process_group, pidfd_open,
+    set_dumpable_behavior, setsid,
+};
 
-use super::paths::Paths;
+use super::broker::Broker;
+use super::connections::Connections;
+use super::notes::Notes;
 use super::plan::{Confinement, Plan, Quota};
-use super::{broker, confine, descendants};
-use crate::job::{Job, THIS_BINARY};
+use super::{caller, confine, descendants, handover};
 
 /// The exit status of a command that passed a limit, as `timeout` has it.
 const STOPPED: i32 = 124;
 /// How often the processes and their memory are counted.
 const USAGE_INTERVAL: Duration = Duration::from_millis(50);
 
-pub fn launch() -> Result<i32> {
-    let mut supervisor = Command::new(THIS_BINARY)
-        .arg0("nightdesk")
-        .arg(<&str>::from(Job::Supervise))
-        .process_group(0)
-        .stdin(Stdio::piped())
-        .spawn()?;
-    let mut parent_pipe = supervisor
-        .stdin
-        .take()
-        .context("no pipe to the supervisor")?;
-    io::copy(&mut io::stdin(), &mut parent_pipe)?;
-    parent_pipe.write_all(b"\n")?;
-    Ok(code(supervisor.wait()?))
-}
-
 pub fn supervise() -> Result<i32> {
     let line = io::stdin().lock().lines().next().context("no plan")??;
     let plan: Plan = serde_json::from_str(&line)?;
+    keep_descriptors_back()?;
+    if plan.confinement == Confinement::Namespaces {
+        settle_in_namespaces()?;
+    }
     descendants::adopt_orphans()?;
     let _busy = Workspace::new(plan.workspace.clone(), Lifespan::Lasting).occupy();
-    let scratch = private_temp_dir("nightdesk-")?.keep();
-    let ending = run(&plan, &scratch);
+    let connections = Arc::new(Connections {
+        routes: handover::open_routes(&plan.network, io::stdin())?,
+        notes: Notes::default(),
+        plan,
+    });
+    let ending = run(&connections);
     descendants::end_all();
-    let _ = Workspace::new(scratch, Lifespan::PerRun).remove();
-    match ending? {
-        Ending::Exited(status) => Ok(code(status)),
-        Ending::Abandoned => Ok(STOPPED),
+    let status = match ending? {
+        Ending::Exited(status) => code(status),
+        Ending::Abandoned => STOPPED,
         Ending::Stopped(why) => {
             eprintln!("[Stopped: it {why}.]");
-            Ok(STOPPED)
+            STOPPED
+        }
+    };
+    if status != 0 {
+        eprint!("{}", connections.notes.lines());
+    }
+    Ok(status)
+}
+
+fn settle_in_namespaces() -> Result<()> {
+    // The command may trace processes, and must not trace this one.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    caller::copy_descriptor(getpid(), 0).context("pidfd_getfd is not allowed")?;
+    Ok(())
+}
+
+/// Keeps from the command what the daemon's own parent left open, and the descriptor that
+/// bubblewrap ran this program from.
+fn keep_descriptors_back() -> io::Result<()> {
+    for entry in std::fs::read_dir("/proc/self/fd")? {
+        if let Ok(descriptor @ 3..) = entry?.file_name().to_string_lossy().parse() {
+            // SAFETY: the call only sets a flag, and fails if the descriptor is not open.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
         }
     }
+    Ok(())
 }
 
 enum Ending {
@@ -73,58 +88,51 @@ enum Ending {
     Abandoned,
 }
 
-fn run(plan: &Plan, scratch: &Path) -> Result<Ending> {
-    let paths = Paths::of(plan, scratch);
-    let mut command = command(plan, &paths, scratch)?;
+fn run(connections: &Arc<Connections>) -> Result<Ending> {
+    let plan = &connections.plan;
+    let mut command = command(plan, connections.routes.variables())?;
     let mut spawn = || {
         let program = plan.arguments.first().map_or("", String::as_str);
         command
             .spawn()
-            .with_context(|| format!("cannot start `{program}`"))
+            .map_err(|error| match error.kind() {
+                io::ErrorKind::PermissionDenied if plan.confinement != Confinement::None => anyhow!(
+                    "cannot start `{program}`: {error}; if it lies outside the workspace, list its folder in `sandbox.readable`"
+                ),
+                _ => anyhow!("cannot start `{program}`: {error}"),
+            })
     };
-    let (mut child, listener) = match plan.confinement {
+    let (mut child, broker) = match plan.confinement {
         Confinement::None => (spawn()?, None),
-        Confinement::Kernel => {
+        Confinement::Kernel | Confinement::Namespaces => {
             confine::drop_capabilities()?;
             // Restrictions bind one thread and its offspring, so the supervisor stays free.
             let confined = || {
-                let listener = confine::confine(&paths, plan.grants.network)?;
-                anyhow::Ok((spawn()?, Some(listener)))
+                let broker = Broker::new(confine::confine(plan)?, connections.clone());
+                anyhow::Ok((spawn()?, Some(broker)))
             };
             thread::scope(|scope| scope.spawn(confined).join())
                 .map_err(|_| anyhow!("confining the command panicked"))??
         }
     };
-    let early = watch(&child, listener.as_ref(), &paths, plan.quota);
+    let early = watch(&child, broker, plan.quota);
     // Its leader is not reaped yet, so the group that we made still has this id.
     let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
     let status = child.wait()?;
     Ok(early?.unwrap_or(Ending::Exited(status)))
 }
 
-fn command(plan: &Plan, paths: &Paths, scratch: &Path) -> Result<Command> {
+fn command(plan: &Plan, proxy: Vec<(&str, String)>) -> Result<Command> {
     let mut command = process::command(&plan.arguments, &plan.workspace).into_std();
-    if plan.confinement == Confinement::Kernel {
-        // A shell would pick a program that it cannot run over a later one that it can.
-        let search = env::var_os("PATH").unwrap_or_default();
-        let usable = env::split_paths(&search).filter(|folder| paths.can_list(folder));
-        let usable = usable.chain(["/usr/bin".into(), "/bin".into()]);
-        let home = plan.workspace.join(Workspace::HOME);
-        command
-            .env("PATH", env::join_paths(usable)?)
-            .env("HOME", if home.is_dir() { &home } else { scratch })
-            .env("GIT_CONFIG_NOSYSTEM", "1");
-    }
     command
-        .env("TMPDIR", scratch)
-        .envs(plan.grants.env.iter().cloned())
+        .envs(proxy)
+        .envs(plan.env.iter().cloned())
         .stdin(input(&plan.input)?);
-    let memory = plan.quota.memory;
     // SAFETY: the closure makes system calls only, and allocates nothing.
     unsafe {
-        command.pre_exec(move || {
+        command.pre_exec(|| {
             setsid()?;
-            confine::limit_resources(memory)
+            confine::limit_files()
         });
     }
     Ok(command)
@@ -142,12 +150,7 @@ fn input(text: &str) -> io::Result<Stdio> {
 }
 
 /// Answers the command's brokered calls until it exits, or until there is a reason to end it early.
-fn watch(
-    child: &Child,
-    listener: Option<&OwnedFd>,
-    paths: &Paths,
-    quota: Quota,
-) -> Result<Option<Ending>> {
+fn watch(child: &Child, mut broker: Option<Broker>, quota: Quota) -> Result<Option<Ending>> {
     let leader = Pid::from_child(child);
     let (exit, parent_pipe) = (pidfd_open(leader, PidfdFlags::empty())?, io::stdin());
     let (began, mut counted) = (Instant::now(), Instant::now());
@@ -155,7 +158,7 @@ fn watch(
         let mut events = [
             Some(exit.as_fd()),
             Some(parent_pipe.as_fd()),
-            listener.map(AsFd::as_fd),
+            broker.as_ref().map(|broker| broker.listener.as_fd()),
         ]
         .map(|source| libc::pollfd {
             fd: source.map_or(-1, |source| source.as_raw_fd()),
@@ -170,10 +173,10 @@ fn watch(
                 USAGE_INTERVAL.as_millis() as _,
             )
         };
-        match (events.map(|event| event.revents), listener) {
+        match (events.map(|event| event.revents), &mut broker) {
             ([(1..), _, _], _) => return Ok(None),
             ([_, (1..), _], _) => return Ok(Some(Ending::Abandoned)),
-            ([_, _, libc::POLLIN], Some(listener)) => broker::answer(listener, paths),
+            ([_, _, libc::POLLIN], Some(broker)) => broker.answer(),
             _ => {}
         }
         if counted.elapsed() >= USAGE_INTERVAL {
@@ -188,15 +191,17 @@ fn watch(
 
 fn limit_passed(quota: Quota, elapsed: Duration, usage: &descendants::Usage) -> Option<String> {
     if elapsed > quota.time {
-        Some(format!("timed out after {}", Period(quota.time)))
+        let key = quota.is_time_configured.then_some(" (`sandbox.timeout`)");
+        let (time, key) = (Period(quota.time), key.unwrap_or_default());
+        Some(format!("timed out after {time}{key}"))
     } else if usage.tasks > quota.processes {
         Some(format!(
-            "had more than {} processes and threads",
+            "had more than {} processes and threads (`sandbox.processes`)",
             quota.processes
         ))
     } else if usage.memory > quota.memory {
         Some(format!(
-            "used more than {} of memory",
+            "used more than {} of memory (`sandbox.memory`)",
             Size(quota.memory as usize)
         ))
     } else {
@@ -205,7 +210,7 @@ fn limit_passed(quota: Quota, elapsed: Duration, usage: &descendants::Usage) -> 
 }
 
 /// The exit status as a shell reports it: 128 plus the signal, if one ended it.
-fn code(status: ExitStatus) -> i32 {
+pub(super) fn code(status: ExitStatus) -> i32 {
     status
         .code()
         .unwrap_or_else(|| 128 + status.signal().unwrap_or(0))

@@ -12,9 +12,10 @@ use seccompiler::{
     apply_filter, sock_filter,
 };
 
+use super::plan::Sockets;
+
 /// Ways into other processes, other namespaces, or state that runs would share.
 const REFUSED: &[c_long] = &[
-    libc::SYS_ptrace,
     libc::SYS_process_vm_readv,
     libc::SYS_process_vm_writev,
     libc::SYS_pidfd_getfd,
@@ -28,6 +29,11 @@ const REFUSED: &[c_long] = &[
     libc::SYS_keyctl,
     libc::SYS_add_key,
     libc::SYS_request_key,
+];
+
+/// More of that kind, which namespaces keep among the command's own processes.
+const NEED_NAMESPACES: &[c_long] = &[
+    libc::SYS_ptrace,
     libc::SYS_shmget,
     libc::SYS_shmat,
     libc::SYS_shmctl,
@@ -104,6 +110,9 @@ pub const ON_PROCESSES: &[c_long] = &[
     libc::SYS_sched_setattr,
 ];
 
+/// Calls that give a socket an address.
+pub const ON_SOCKETS: &[c_long] = &[libc::SYS_connect, libc::SYS_bind, libc::SYS_listen];
+
 const F_SETOWN_EX: u64 = 15;
 const FIOSETOWN: u64 = 0x8901;
 const SIOCSPGRP: u64 = 0x8902;
@@ -116,9 +125,12 @@ type Rules = BTreeMap<c_long, Vec<Vec<Test>>>;
 type Test = (u8, SeccompCmpOp, u64);
 
 /// Returns the descriptor on which the calls for the broker arrive.
-pub fn restrict(network: bool) -> Result<OwnedFd> {
+pub fn restrict(sockets: Sockets, has_namespaces: bool) -> Result<OwnedFd> {
     let fail = |errno: i32| SeccompAction::Errno(errno.unsigned_abs());
-    apply_filter(&compile(refused(network), fail(libc::EPERM))?)?;
+    let mut refused = refused();
+    refused.extend(refused_sockets(sockets));
+    refused.extend(always(if has_namespaces { &[] } else { NEED_NAMESPACES }));
+    apply_filter(&compile(refused, fail(libc::EPERM))?)?;
     apply_filter(&compile(always(UNSUPPORTED), fail(libc::EOPNOTSUPP))?)?;
     apply_filter(&compile(always(IGNORED), fail(0))?)?;
     apply_filter(&[unreviewed(), compile(always(ABSENT), fail(libc::ENOSYS))?].concat())?;
@@ -129,6 +141,11 @@ pub fn restrict(network: bool) -> Result<OwnedFd> {
             .iter()
             .map(|call| (*call, vec![vec![(0, Ne, 0)]])),
     );
+    brokered.extend(always(match sockets {
+        Sockets::None | Sockets::Machine => &[],
+        Sockets::Namespaced => &[libc::SYS_connect],
+        Sockets::Emulated => ON_SOCKETS,
+    }));
     listen(compile(brokered, SeccompAction::Trace(0))?)
 }
 
@@ -136,7 +153,52 @@ fn always(calls: &[c_long]) -> Rules {
     calls.iter().map(|call| (*call, Vec::new())).collect()
 }
 
-fn refused(network: bool) -> Rules {
+fn refused_sockets(sockets: Sockets) -> Rules {
+    let family = |family: i32| (0, Eq, family as u64);
+    let family_not = |families: &[i32]| families.iter().map(|it| (0, Ne, *it as u64)).collect();
+    let kind = |kind: i32| (1, MaskedEq(0xf), kind as u64);
+    // A datagram is sent to any address without `connect`, even by one of a pair of sockets.
+    let datagrams = [libc::SOCK_DGRAM, libc::SOCK_RAW].map(kind);
+    let (ip, unix, netlink) = (
+        [libc::AF_INET, libc::AF_INET6],
+        libc::AF_UNIX,
+        libc::AF_NETLINK,
+    );
+    let mut rules = Rules::new();
+    let cases = match sockets {
+        Sockets::None => Vec::new(),
+        // Never a Unix socket: that is how the daemon is controlled.
+        Sockets::Machine => vec![family_not(&ip)],
+        Sockets::Namespaced => {
+            let mut cases = vec![
+                family_not(&[ip[0], ip[1], unix, netlink]),
+                vec![family(netlink), (2, Ne, libc::NETLINK_ROUTE as u64)],
+            ];
+            cases.extend(datagrams.clone().map(|kind| vec![family(unix), kind]));
+            cases
+        }
+        Sockets::Emulated => {
+            // With this flag, sending connects.
+            let flag = libc::MSG_FASTOPEN as u64;
+            let senders = [
+                (libc::SYS_sendto, 3),
+                (libc::SYS_sendmsg, 2),
+                (libc::SYS_sendmmsg, 3),
+            ];
+            rules.extend(senders.map(|(call, at)| (call, vec![vec![(at, MaskedEq(flag), flag)]])));
+            let not_tcp = vec![(2, Ne, 0), (2, Ne, libc::IPPROTO_TCP as u64)];
+            let mut cases = vec![family_not(&ip), not_tcp];
+            let others = (0..=0xf).filter(|other| *other != libc::SOCK_STREAM);
+            cases.extend(others.map(|other| vec![kind(other)]));
+            cases
+        }
+    };
+    rules.insert(libc::SYS_socket, cases);
+    rules.insert(libc::SYS_socketpair, datagrams.map(|it| vec![it]).into());
+    rules
+}
+
+fn refused() -> Rules {
     let any_of = |index, values: &[u64]| {
         values
             .iter()
@@ -151,18 +213,18 @@ fn refused(network: bool) -> Rules {
             .map(|flags| vec![(index, MaskedEq(mask), flags)])
             .into()
     };
-    let new_user = libc::CLONE_NEWUSER as u64;
-    let sockets = match network {
-        // Never a Unix socket: that is how the daemon is controlled.
-        true => vec![vec![
-            (0, Ne, libc::AF_INET as u64),
-            (0, Ne, libc::AF_INET6 as u64),
-        ]],
-        false => Vec::new(),
+    // The broker drops these bits from a new mode, and this keeps a file from being made with them.
+    let set_id =
+        |index| [libc::S_ISUID, libc::S_ISGID].map(|bit| (index, MaskedEq(bit.into()), bit.into()));
+    let making = |index| set_id(index).map(|test| vec![test]).into();
+    let opening = |index| {
+        let mut cases: Vec<_> = truncating(index);
+        for flag in [libc::O_CREAT as u64, libc::O_TMPFILE as u64] {
+            cases.extend(set_id(index + 1).map(|test| vec![(index, MaskedEq(flag), flag), test]));
+        }
+        cases
     };
-    // One of a pair of datagram sockets could still send to any address.
-    let datagrams =
-        [libc::SOCK_DGRAM, libc::SOCK_RAW].map(|kind| vec![(1, MaskedEq(0xf), kind as u64)]);
+    let new_user = libc::CLONE_NEWUSER as u64;
     #[allow(
         clippy::unnecessary_cast,
         reason = "its type differs between C libraries"
@@ -177,8 +239,6 @@ fn refused(network: bool) -> Rules {
 
     let mut rules = always(REFUSED);
     rules.extend([
-        (libc::SYS_socket, sockets),
-        (libc::SYS_socketpair, datagrams.into()),
         (
             libc::SYS_clone,
             vec![vec![(0, MaskedEq(new_user), new_user)]],
@@ -191,9 +251,14 @@ fn refused(network: bool) -> Rules {
         ),
         (libc::SYS_setpriority, not_self(libc::PRIO_PROCESS as u64)),
         (libc::SYS_ioprio_set, not_self(IOPRIO_WHO_PROCESS)),
-        (libc::SYS_openat, truncating(2)),
+        (libc::SYS_openat, opening(2)),
+        (libc::SYS_mknodat, making(2)),
         #[cfg(target_arch = "x86_64")]
-        (libc::SYS_open, truncating(1)),
+        (libc::SYS_open, opening(1)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_creat, making(1)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_mknod, making(1)),
     ]);
     rules
 }
@@ -246,9 +311,10 @@ fn listen(mut program: BpfProgram) -> Result<OwnedFd> {
         len: program.len().try_into()?,
         filter: program.as_mut_ptr().cast(),
     };
+    // A signal must not restart a call that the broker has begun to make.
     let (mode, flags) = (
         libc::SECCOMP_SET_MODE_FILTER,
-        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER,
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
     );
     // SAFETY: `filter` points at `program`, which has the kernel's layout and outlives the call.
     match unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const filter) } {

@@ -15,9 +15,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Host, Url};
 
-use super::hosts::{HostPattern, Listing, is_public, listing};
 use crate::decode::cut_at;
 use crate::documents::{self, Format, Kind, Reading, Source};
+use crate::hosts::{HostPattern, Listing, is_public, listing};
 
 pub const NAME: &str = "fetch";
 const MAX_REDIRECTS: usize = 10;

@@ -1,7 +1,6 @@
 //! Reading the web: `fetch` and `web_search`.
 
 mod fetch;
-pub mod hosts;
 mod search;
 
 use std::sync::Arc;
@@ -15,7 +14,7 @@ use nightdesk_host::tool::{Tool, Toolset};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use hosts::HostPattern;
+use crate::hosts::HostPattern;
 use search::WebSearch;
 
 pub use search::SearchConfig;

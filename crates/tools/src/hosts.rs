@@ -1,4 +1,4 @@
-//! Which hosts and addresses `fetch` may reach. Nothing here touches the network.
+//! Which hosts and addresses `fetch` and commands may reach. Nothing here touches the network.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
