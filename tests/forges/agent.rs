@@ -19,10 +19,11 @@ pub struct Agent(pub Arc<dyn Toolset>);
 impl Agent {
     /// With these keys and every tool of the forge.
     pub fn new(keys: Value, forge: &Forge, environment: &Environment) -> Self {
+        let sandbox: SandboxConfig = serde_json::from_value(keys.clone()).unwrap();
         let config: RepositoryConfig = serde_json::from_value(keys).unwrap();
         let mut listed: Vec<String> = config.offers().into_iter().map(|it| it.name).collect();
         listed.retain(|name| name.starts_with(forge.kind().key()));
-        let sandbox = SandboxConfig::default().connect(environment, &[]).unwrap();
+        let sandbox = sandbox.connect(environment, &[]).unwrap();
         let forges = Forges::from_iter([forge.clone()]);
         Self(
             config

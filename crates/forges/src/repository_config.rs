@@ -40,6 +40,15 @@ impl RepositoryConfig {
         self.checkout
     }
 
+    pub fn setup(&self) -> &[String] {
+        &self.setup
+    }
+
+    /// Whether it has a repository without an event.
+    pub fn names_one(&self) -> bool {
+        self.repository.is_some()
+    }
+
     /// The forges whose tools are listed. With none, a checkout may come from any that is set up.
     pub fn forges(&self, listed: &[String], set_up: &[ForgeKind]) -> Vec<ForgeKind> {
         let mut forges: Vec<ForgeKind> = tools::among(listed).map(|tool| tool.forge).collect();
