@@ -119,12 +119,13 @@ impl Overview {
                 .decider
                 .read(|facts, env| budget::spent(budget::day_of(env.now), name, facts))
                 .await?;
+            let limits = config.daemon.limits.cap(agent.permissions.limits);
             spend.push(AgentSpend {
                 agent: name.clone(),
                 tokens,
                 usd,
-                tokens_per_day: agent.permissions.limits.tokens_per_day,
-                usd_per_day: agent.permissions.limits.usd_per_day,
+                tokens_per_day: limits.tokens_per_day,
+                usd_per_day: limits.usd_per_day,
             });
         }
         let paused_model = |name: &String| {

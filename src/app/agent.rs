@@ -87,11 +87,13 @@ impl Agent {
             vault: Arc::new(vault),
             ..environment.clone()
         };
-        toolsets.extend(
-            permissions
-                .repository
-                .connect(&listed, forges, &sandbox, &expiring),
-        );
+        toolsets.extend(permissions.repository.connect(
+            &listed,
+            &config.check,
+            forges,
+            &sandbox,
+            &expiring,
+        ));
         let is_listed = |server: &str| {
             listed
                 .iter()

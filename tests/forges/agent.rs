@@ -27,7 +27,7 @@ impl Agent {
         let forges = Forges::from_iter([forge.clone()]);
         Self(
             config
-                .connect(&listed, &forges, &sandbox, environment)
+                .connect(&listed, &[], &forges, &sandbox, environment)
                 .unwrap(),
         )
     }

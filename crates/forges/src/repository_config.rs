@@ -108,6 +108,7 @@ impl RepositoryConfig {
     pub fn connect(
         &self,
         listed: &[String],
+        check: &[String],
         connected: &Forges,
         sandbox: &Sandbox,
         environment: &Environment,
@@ -119,10 +120,12 @@ impl RepositoryConfig {
         let settings = tools::Settings {
             repository: self.repository.clone(),
             checkout: self.checkout,
+            check: check.to_vec(),
             labels: self.labels.clone(),
             approve_pull_requests: self.approve_pull_requests,
         };
         let checkouts = Checkouts::new(&self.setup, sandbox, environment);
-        (!forges.is_empty()).then(|| tools::toolset(settings, listed, forges, checkouts))
+        (!forges.is_empty())
+            .then(|| tools::toolset(settings, listed, forges, checkouts, sandbox.clone()))
     }
 }

@@ -488,3 +488,32 @@ async fn a_build_s_result_goes_to_its_pull_request_or_is_a_dead_delivery() {
         assert!(dead.contains(reason), "{dead}");
     }
 }
+
+#[tokio::test]
+async fn nothing_is_pushed_until_the_check_passes() {
+    let too_early = |seen: &Seen| match seen.turn {
+        0 => Answer::call(
+            "github_open_pull_request",
+            json!({ "title": "Early", "body": "" }),
+        ),
+        _ => decide(seen),
+    };
+    let check = |config: &mut toml::Table| {
+        set(&mut config["agents"]["fix"], "check", vec!["sh", "test.sh"])
+    };
+    let bot = Bot::with(too_early, check).await;
+    let number = bot.github.open_issue("stranger", "Wrong sum", "");
+    let run = bot.comment(number, "developer", "/fix").await;
+    bot.daemon.ended(&run, "done").await;
+    let refusal = &bot.model.requests()[1].last;
+    assert!(
+        refusal.contains("nothing was pushed") && refusal.contains("one fails"),
+        "{refusal}"
+    );
+    let branch = bot.github.issue(2).branches.unwrap().head;
+    let commits = bot
+        .github
+        .remote
+        .git(&["log", "--format=%s", &format!("main..{branch}")]);
+    assert_eq!(commits, "Add in sum");
+}

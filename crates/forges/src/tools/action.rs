@@ -21,6 +21,8 @@ use crate::marker::Marker;
 
 /// Long enough to wait out two short rate limits.
 const TIMEOUT: Duration = Duration::from_mins(5);
+/// On top of that, for a tool that pushes. The run's own time limit holds too.
+pub(super) const CHECK_TIME: Duration = Duration::from_hours(1);
 
 /// A tool, as the type of its arguments. Every one is safe to repeat.
 pub(super) trait Action: DeserializeOwned + JsonSchema + Send + Sync + 'static {
@@ -175,7 +177,12 @@ impl<A: Action> Tool for Bound<A> {
 
     fn policy(&self) -> ToolPolicy {
         ToolPolicy {
-            timeout: TIMEOUT,
+            timeout: match A::NEED {
+                Some(Need::Checkout) if !self.shared.settings.check.is_empty() => {
+                    TIMEOUT + CHECK_TIME
+                }
+                _ => TIMEOUT,
+            },
             ..ToolPolicy::new(A::EFFECT, Reach::Outside)
         }
     }

@@ -16,6 +16,7 @@ use nightdesk_core::event::{Event, Origin};
 use nightdesk_core::forge::ForgeKind;
 use nightdesk_core::tool::{Briefing, Offer, Reach, SideEffect};
 use nightdesk_host::tool::{RunContext, Tool, Toolset};
+use nightdesk_tools::sandbox::Sandbox;
 
 use self::action::{Action, Bound};
 use crate::checkout::Checkouts;
@@ -99,6 +100,8 @@ pub struct Settings {
     /// For runs whose event names none.
     pub repository: Option<RepositoryName>,
     pub checkout: bool,
+    /// What the workspace must pass before it is pushed.
+    pub check: Vec<String>,
     pub labels: Vec<String>,
     pub approve_pull_requests: bool,
 }
@@ -109,11 +112,13 @@ pub fn toolset(
     listed: &[String],
     forges: Vec<Forge>,
     checkouts: Checkouts,
+    sandbox: Sandbox,
 ) -> Arc<dyn Toolset> {
     let shared = Arc::new(Shared {
         settings,
         forges,
         checkouts,
+        sandbox,
     });
     let tools =
         among(listed).map(|tool| (tool.entry.build)(&tool.name, tool.forge, shared.clone()));
@@ -128,6 +133,7 @@ struct Shared {
     settings: Settings,
     forges: Vec<Forge>,
     checkouts: Checkouts,
+    sandbox: Sandbox,
 }
 
 impl Shared {

@@ -1,12 +1,15 @@
 //! Opening a pull request from the workspace, and adding to one that the bot opened.
 
+use nightdesk_core::job::Exit;
+use nightdesk_core::text::cut_middle;
 use nightdesk_core::tool::SideEffect;
+use nightdesk_host::files::Checker;
 use reqwest::StatusCode;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Need;
-use super::action::{Action, CallContext};
+use super::action::{Action, CHECK_TIME, CallContext};
 use crate::api::{Api, BRANCH_PREFIX, NewPull, Pull, State};
 use crate::error::{ForgeError, Result};
 
@@ -42,6 +45,7 @@ impl Action for OpenPullRequest {
         let earlier = context.api().pull_from(&branch, &base).await?;
         earlier.as_ref().map(require_open).transpose()?;
 
+        pass_check(context, &self.body).await?;
         let title = context.fit_to_post(&self.title);
         checkouts
             .publish(repository, workspace, &branch, &title)
@@ -102,12 +106,31 @@ impl Action for Push {
                 pull.item
             )));
         };
+        pass_check(context, &self.message).await?;
         let message = context.fit_to_post(&self.message);
         checkouts
             .publish(repository, workspace, branch, &message)
             .await?;
         Ok(holds_the_changes(&pull))
     }
+}
+
+/// Otherwise a run could push a broken change, mend it only in its workspace, and end as done.
+async fn pass_check(context: &CallContext<'_>, account: &str) -> Result<()> {
+    let (check, sandbox) = (&context.shared.settings.check, &context.shared.sandbox);
+    if check.is_empty() {
+        return Ok(());
+    }
+    let checked = sandbox.check(check, account, &context.call.run.workspace, CHECK_TIME);
+    let failure = match checked.await.map(Exit::from) {
+        Ok(exit) if exit.code == Some(0) => return Ok(()),
+        Ok(exit) => format!("{}\n{}\n[{}]", exit.stdout, exit.stderr, exit.status),
+        Err(error) => format!("{error:#}"),
+    };
+    Err(ForgeError::Failed(format!(
+        "nothing was pushed, as the check failed; mend this, and call again:\n{}",
+        cut_middle(&failure, 8_000)
+    )))
 }
 
 /// A request that seemed lost may get through between the look for its result and the next try.
