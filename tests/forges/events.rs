@@ -95,6 +95,11 @@ fn the_bot_s_own_words_start_nothing_and_later_events_on_them_do() {
     };
     for (verify, payload, starts_run) in [
         ("gitea", json!({ "comment": { "body": marked } }), false),
+        (
+            "gitea",
+            json!({ "comment": { "body": format!("> {marked}\n\n/fix") } }),
+            true,
+        ),
         ("forgejo", json!({ "review": { "content": marked } }), false),
         (
             "gitea",

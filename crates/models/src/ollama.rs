@@ -23,6 +23,8 @@ pub fn was_cut(bytes: u64, read: Option<u64>, window: Option<u64>) -> bool {
         (Some(window), _) if bytes / 4 > window => true,
         // It cuts a single long message to the whole window, or to two tokens more than half.
         (Some(window), Some(read)) => bytes > window && (read >= window || read == window / 2 + 2),
+        // Its default windows are powers of two.
+        (None, Some(read)) if read >= ALWAYS_FITS && read.is_power_of_two() => bytes > read,
         (None, Some(read)) => bytes / 4 > ALWAYS_FITS && bytes / 6 > read,
         (_, None) => false,
     }

@@ -120,6 +120,20 @@ async fn a_pending_review_is_never_published_and_a_review_past_the_first_page_is
         .await;
     let counts = ["> Remark", "> Fine.", "Left over"].map(|it| text.matches(it).count());
     assert_eq!(counts, [52, 1, 0]);
+
+    let objection = json!({ "event": "REQUEST_CHANGES", "body": "Rename it." });
+    let objection = site.post("maintainer", reviews, objection).await;
+    let dismissal = format!("{reviews}/{}/dismissals", objection["id"]);
+    site.post(
+        "maintainer",
+        &dismissal,
+        json!({ "message": "Never mind." }),
+    )
+    .await;
+    let text = bench
+        .text(&run, "issue", json!({ "number": pull.number() }))
+        .await;
+    assert!(text.contains("(dismissed):\n> Rename it."), "{text}");
 }
 
 #[tokio::test]

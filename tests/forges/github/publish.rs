@@ -64,7 +64,11 @@ async fn a_pull_request_holds_the_workspace_s_changes_and_nothing_else() {
         rm -r lib; ln -s .. lib; mkdir -p .nightdesk; touch .nightdesk/spilled";
     let agent = edited(&bench, &run, script).await;
     let moved = remote.commit("main", &[("meanwhile.txt", "")]);
-    assert!(agent.text(&run, OPEN, opening()).await.contains("/pull/2"));
+    let said = agent.text(&run, OPEN, opening()).await;
+    assert!(
+        said.contains("/pull/2") && said.ends_with(": x.log"),
+        "{said}"
+    );
 
     let expected = "M\tREADME.md\nA\tlib\nD\tlib/a.txt\nD\told.txt\nA\t\"\\303\\274 *.sh\"";
     assert_eq!(changes(&bench, 2), expected);

@@ -78,6 +78,8 @@ pub struct Post {
     pub url: String,
     pub author: String,
     pub text: String,
+    /// `None` from a forge that lists all kinds of post in one order.
+    pub at: Option<jiff::Timestamp>,
     pub place: Place,
 }
 

@@ -12,14 +12,15 @@ use crate::forge::Repository;
 const SUBMODULE: &[u8] = b"160000 ";
 
 impl Checkouts {
-    /// Makes `branch` hold the workspace's files. Doing so twice adds no second commit.
+    /// Makes `branch` hold the workspace's files. Doing so twice adds no second commit. Gives the
+    /// files and folders that were left out.
     pub async fn publish(
         &self,
         repository: &Repository,
         workspace: &Workspace,
         branch: &str,
         message: &str,
-    ) -> Result<()> {
+    ) -> Result<Vec<String>> {
         let git_dir = self.scratch.folder()?;
         let mut checkout = self.find(workspace).await?;
         let git = Git::init(repository.scope(), git_dir.path(), workspace.path()?).await?;
@@ -34,13 +35,18 @@ impl Checkouts {
         }
         git.fetch(&parent).await?;
         let tree = stage(&git, &parent).await?;
+        let unstaged = git.text(&["ls-files", "--others", "--directory"]).await?;
+        let unstaged = unstaged
+            .lines()
+            .filter(|path| !path.starts_with(Workspace::OWN));
+        let left_out = Vec::from_iter(unstaged.map(str::to_owned));
 
         let changes = ["diff-tree", "-r", "--name-only", &parent, &tree, "--"];
         if git.text(&changes).await?.is_empty() {
             if parent == start {
                 return Err(ForgeError::failed("no file has changed; edit some first"));
             }
-            return Ok(());
+            return Ok(left_out);
         }
         // The forge runs what is pushed there at once, with the repository's secrets.
         let guarded = repository.api.ci_paths().await?;
@@ -59,7 +65,8 @@ impl Checkouts {
         let commit = commit(&git, author, &tree, &parent, message).await?;
         checkout.commits.push(commit.clone());
         self.save(workspace, Some(&checkout)).await?;
-        git.push(&commit, branch).await
+        git.push(&commit, branch).await?;
+        Ok(left_out)
     }
 }
 

@@ -49,8 +49,10 @@ impl Reviews<'_> {
                 continue;
             }
             let comments = self.comments_of(&review).await?;
-            posts.push(review.post.into());
-            posts.extend(comments);
+            let summary = Post::from(review.post);
+            let at = summary.at;
+            posts.push(summary);
+            posts.extend(comments.into_iter().map(|comment| Post { at, ..comment }));
         }
         Ok(posts)
     }

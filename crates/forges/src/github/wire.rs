@@ -67,6 +67,11 @@ pub struct Post {
     pub state: Option<String>,
     path: Option<String>,
     pub line: Option<u64>,
+    created_at: Option<String>,
+    submitted_at: Option<String>,
+    /// Gitea keeps a dismissed review's state, where GitHub replaces it.
+    #[serde(default)]
+    dismissed: bool,
 }
 
 impl Post {
@@ -84,8 +89,10 @@ impl From<Post> for api::Post {
             url: post.html_url,
             author: name(post.user),
             text: post.body.unwrap_or_default(),
+            at: (post.submitted_at.or(post.created_at)).and_then(|time| time.parse().ok()),
             place: match (post.path, post.state) {
                 (Some(path), _) => Place::File { path, line },
+                (None, _) if post.dismissed => Place::Review("dismissed".to_owned()),
                 (None, Some(state)) => Place::Review(state.to_lowercase()),
                 (None, None) => Place::Conversation,
             },

@@ -112,6 +112,7 @@ impl Note {
             url: format!("{}#note_{}", web_url(scope, item), self.id),
             author: name(self.author),
             text: self.body,
+            at: None,
             place: place.unwrap_or(Place::Conversation),
         }
     }

@@ -60,7 +60,11 @@ impl Action for ReadIssue {
     async fn perform(&self, context: &CallContext<'_>) -> Result<String> {
         let item = context.item_to_read(self.number, self.merge_request)?;
         let issue = context.api().issue(item).await?;
-        let posts = context.items(context.api().discussion(&issue).await?);
+        let mut posts = context.items(context.api().discussion(&issue).await?);
+        // An old review must not read as the latest word.
+        if posts.iter().all(|post| post.at.is_some()) {
+            posts.sort_by_key(|post| post.at);
+        }
 
         let kind = if issue.is_pull {
             "Pull request"

@@ -1,7 +1,7 @@
 //! Opening a pull request from the workspace, and adding to one that the bot opened.
 
 use nightdesk_core::job::Exit;
-use nightdesk_core::text::cut_middle;
+use nightdesk_core::text::{cut_middle, excerpt};
 use nightdesk_core::tool::SideEffect;
 use nightdesk_host::files::Checker;
 use reqwest::StatusCode;
@@ -47,7 +47,7 @@ impl Action for OpenPullRequest {
 
         pass_check(context, &self.body).await?;
         let title = context.fit_to_post(&self.title);
-        checkouts
+        let left_out = checkouts
             .publish(repository, workspace, &branch, &title)
             .await?;
         let pull = match earlier {
@@ -63,7 +63,7 @@ impl Action for OpenPullRequest {
                 create(context.api(), &pull).await?
             }
         };
-        Ok(holds_the_changes(&pull))
+        Ok(holds_the_changes(&pull, &left_out))
     }
 }
 
@@ -108,10 +108,10 @@ impl Action for Push {
         };
         pass_check(context, &self.message).await?;
         let message = context.fit_to_post(&self.message);
-        checkouts
+        let left_out = checkouts
             .publish(repository, workspace, branch, &message)
             .await?;
-        Ok(holds_the_changes(&pull))
+        Ok(holds_the_changes(&pull, &left_out))
     }
 }
 
@@ -152,6 +152,12 @@ fn require_open(pull: &Pull) -> Result<()> {
     }
 }
 
-fn holds_the_changes(pull: &Pull) -> String {
-    format!("Pull request {} holds the changes: {}", pull.item, pull.url)
+fn holds_the_changes(pull: &Pull, left_out: &[String]) -> String {
+    let text = format!("Pull request {} holds the changes: {}", pull.item, pull.url);
+    match &*excerpt(&left_out.join(", "), 500) {
+        "" => text,
+        names => format!(
+            "{text}\nThese are left out, as .gitignore names them or they are empty or repositories: {names}"
+        ),
+    }
 }

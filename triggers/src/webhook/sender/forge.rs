@@ -162,7 +162,9 @@ fn new_texts(payload: &Value) -> Vec<&Value> {
 
 fn refuse_own(texts: &[&Value]) -> Result<(), NoEvent> {
     let mut texts = texts.iter().filter_map(|text| text.as_str());
-    if texts.any(|text| text.contains(MARKER)) {
+    // A person who quotes the bot copies its marker too.
+    let is_marked = |line: &str| line.contains(MARKER) && !line.trim_start().starts_with('>');
+    if texts.any(|text| text.lines().any(is_marked)) {
         return Err(NoEvent::Unwanted("nightdesk wrote this itself".to_owned()));
     }
     Ok(())
