@@ -1,5 +1,7 @@
 //! What the buttons do. Each calls the control API, and leads to a page that shows the effect.
 
+use std::time::{Duration, Instant};
+
 use axum::extract::{Path, Query};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
@@ -17,6 +19,8 @@ use crate::admin::{
     outbox, people, runs, triggers,
 };
 use crate::api_error::ApiError;
+
+const ENDING: Duration = Duration::from_secs(5);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -72,7 +76,13 @@ pub async fn steer(app: Shared, id: Path<RunId>, by: Caller, Form(words): Form<W
 }
 
 pub async fn cancel(app: Shared, id: Path<RunId>, by: Caller) -> Page {
-    Ok(to_run(runs::cancel(app, id, by).await?.id))
+    let id = runs::cancel(app.clone(), id, by).await?.id;
+    // A run at work takes a moment to end, and a page without JavaScript would still call it running.
+    let began = Instant::now();
+    while began.elapsed() < ENDING && !app.row(id).await?.status.has_ended() {
+        tokio::time::sleep(ENDING / 100).await;
+    }
+    Ok(to_run(id))
 }
 
 pub async fn retry(
