@@ -122,14 +122,10 @@ async fn a_pending_review_is_never_published_and_a_review_past_the_first_page_is
     assert_eq!(counts, [52, 1, 0]);
 
     let objection = json!({ "event": "REQUEST_CHANGES", "body": "Rename it." });
-    let objection = site.post("maintainer", reviews, objection).await;
+    let objection = site.post("owner", reviews, objection).await;
     let dismissal = format!("{reviews}/{}/dismissals", objection["id"]);
-    site.post(
-        "maintainer",
-        &dismissal,
-        json!({ "message": "Never mind." }),
-    )
-    .await;
+    site.post("owner", &dismissal, json!({ "message": "Never mind." }))
+        .await;
     let text = bench
         .text(&run, "issue", json!({ "number": pull.number() }))
         .await;
