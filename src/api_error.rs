@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use nightdesk_core::corrections::RatingError;
 use nightdesk_core::people::{AnswerError, ReplyError};
 use nightdesk_core::store::StoreError;
 use serde_json::json;
@@ -69,6 +70,20 @@ impl From<ReplyError> for ApiError {
             ReplyError::Blank | ReplyError::TooLong => Self::usage(error),
             ReplyError::Test | ReplyError::NoWayBack(_) | ReplyError::Repeated => {
                 Self::new(StatusCode::CONFLICT, error)
+            }
+        }
+    }
+}
+
+impl From<RatingError> for ApiError {
+    fn from(error: RatingError) -> Self {
+        match error {
+            RatingError::NoSuchRun(_) => Self::new(StatusCode::NOT_FOUND, error),
+            RatingError::Unfinished(_) | RatingError::Continued(_) => {
+                Self::new(StatusCode::CONFLICT, error)
+            }
+            RatingError::TooLong | RatingError::Unfit(_) | RatingError::Mark(_) => {
+                Self::usage(error)
             }
         }
     }

@@ -15,5 +15,6 @@ pub mod eval;
 mod links;
 pub mod listener;
 mod meters;
+mod search;
 pub mod telemetry;
 pub mod upgrade;

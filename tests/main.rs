@@ -3,6 +3,7 @@
 mod architecture;
 mod channels;
 mod chat;
+mod corrections;
 mod dashboard;
 mod defaults;
 mod eval;

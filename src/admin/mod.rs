@@ -7,6 +7,8 @@ pub(crate) mod conversation;
 pub mod days;
 mod doctor;
 mod eval;
+pub(crate) mod feedback;
+pub(crate) mod forget;
 mod keep;
 mod logins;
 mod mail_trial;
@@ -15,6 +17,7 @@ mod openapi;
 pub(crate) mod outbox;
 pub(crate) mod people;
 pub(crate) mod prompt;
+pub(crate) mod report;
 pub(crate) mod runs;
 mod sandbox_trial;
 mod scope;
@@ -103,7 +106,7 @@ async fn describe(_: Shared) -> Reply<serde_json::Map<String, serde_json::Value>
 
 #[rustfmt::skip]
 pub fn routes() -> Vec<Route> {
-    use About::{Agent, Conversation, Delivery, Everything, Memory, OwnAgents, Request, Run, Trigger};
+    use About::{Agent, Conversation, Correction, Delivery, Everything, Memory, OwnAgents, Request, Run, Trigger};
     use Role::{Approver, Operator, Viewer};
     use Verb::{Delete, Get, Post};
     vec![
@@ -127,6 +130,15 @@ pub fn routes() -> Vec<Route> {
         route(Post, "/api/agents/{name}/trust-workspace", Needs(Operator, Agent), people::trust_workspace, "Vouch for an agent's lasting workspace"),
         route(Get, "/api/memory", Needs(Viewer, OwnAgents), people::memories, "List what agents remember"),
         route(Delete, "/api/memory/{id}", Needs(Operator, Memory), people::forget, "Erase a memory"),
+        route(Post, "/api/runs/{id}/feedback", Needs(Approver, Run), feedback::rate, "Rate a run that has ended"),
+        route(Get, "/api/feedback", Needs(Viewer, OwnAgents), feedback::list, "List corrections, newest first"),
+        route(Get, "/api/feedback/cases", Needs(Viewer, OwnAgents), feedback::export, "Give corrections as eval cases"),
+        route(Get, "/api/feedback/{id}", Needs(Viewer, Correction), feedback::show, "Show a correction"),
+        route(Post, "/api/feedback/{id}/example", Needs(Approver, Correction), feedback::mark, "Mark a correction as an example, which other senders' runs will read"),
+        route(Delete, "/api/feedback/{id}/example", Needs(Approver, Correction), feedback::unmark, "Stop showing a correction as an example"),
+        route(Delete, "/api/feedback/{id}", Needs(Operator, Correction), feedback::forget, "Erase a correction"),
+        route(Post, "/api/forget", Needs(Operator, Everything), forget::sender, "Erase all that is stored about a sender"),
+        route(Get, "/api/report", Needs(Viewer, OwnAgents), report::show, "Show each agent's runs, cost and reviews, by the week"),
         route(Get, "/api/outbox", Needs(Viewer, OwnAgents), outbox::list, "List deliveries, newest first"),
         route(Post, "/api/outbox/retry", Needs(Operator, OwnAgents), outbox::retry, "Send a delivery again, or all dead ones"),
         route(Post, "/api/outbox/{id}/drop", Needs(Operator, Delivery), outbox::give_up, "Give a dead delivery up"),

@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use axum::middleware::{self, Next};
 use axum::response::IntoResponse;
 use axum::routing::MethodRouter;
+use nightdesk_core::corrections::Correction;
 use nightdesk_core::people::{self, AnswerError, Role};
 use nightdesk_core::store::{DeliveryFilter, DeliveryId};
 use nightdesk_tools::recall::memory;
@@ -33,6 +34,7 @@ pub enum About {
     Request,
     Delivery,
     Memory,
+    Correction,
     Trigger,
     Agent,
 }
@@ -107,6 +109,11 @@ impl Needs {
                     None => return Err(missing("delivery")),
                     Some(delivery) => !access.own_deliveries(app, vec![delivery]).await?.is_empty(),
                 }
+            }
+            About::Correction => {
+                let id = name.parse().map_err(ApiError::usage)?;
+                let found = app.decider.read(|facts, _| Correction::find(&id, facts));
+                access.covers(&found.await?.ok_or_else(|| missing("correction"))?.agent)
             }
             About::Memory => {
                 let memory = memory::find(&*app.store, name).await?;

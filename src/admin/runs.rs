@@ -7,6 +7,7 @@ use futures_util::future::try_join_all;
 use nightdesk_core::id::RunId;
 use nightdesk_core::outbox::RunView;
 use nightdesk_core::run::{Entry, Record, Resume, State, StepView, outline};
+use nightdesk_core::search::Search;
 use nightdesk_core::store::{DeliveryFilter, RunFilter, RunRow, Status, StoreError, Turn};
 use nightdesk_core::{journal, keys, operator};
 use schemars::JsonSchema;
@@ -19,6 +20,7 @@ use crate::api_error::ApiError;
 use crate::app::App;
 
 const MOST_LISTED: usize = 100_000;
+const SEARCHED_AT_ONCE: usize = 500;
 const MOST_RELATED: usize = 1_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -29,9 +31,12 @@ pub struct RunQuery {
     /// Only runs of this trigger
     #[arg(long)]
     pub trigger: Option<String>,
-    /// Only runs with this text in their title or reason
-    #[arg(long)]
+    /// Only runs with all these words in their event, answer, sender or reason
+    #[arg(long, value_name = "WORDS")]
     pub search: Option<String>,
+    /// Only runs of this sender, such as ann@example.com or github:octocat
+    #[arg(long, value_name = "ADDRESS")]
+    pub sender: Option<String>,
     /// Only runs older than this one: the next page
     #[arg(long, value_name = "ID")]
     pub before: Option<RunId>,
@@ -108,11 +113,36 @@ pub async fn list(
         status: query.status,
         trigger: query.trigger,
         parent: None,
-        search: query.search,
         before: query.before,
         limit: query.limit.unwrap_or(50).min(MOST_LISTED),
     };
-    Ok(Json(views(&app, access.runs(&app, &filter).await?).await?))
+    let rows = match Search::new(query.search.as_deref(), query.sender.as_deref()) {
+        Some(search) => find(&app, &access, &search, filter).await?,
+        None => access.runs(&app, &filter).await?,
+    };
+    Ok(Json(views(&app, rows).await?))
+}
+
+/// Reads a page at a time, so that the store goes on with other work in between.
+async fn find(
+    app: &App,
+    access: &Access,
+    search: &Search,
+    mut filter: RunFilter,
+) -> Result<Vec<RunRow>, StoreError> {
+    let (wanted, mut found) = (
+        std::mem::replace(&mut filter.limit, SEARCHED_AT_ONCE),
+        Vec::new(),
+    );
+    while found.len() < wanted
+        && let page = access.runs(app, &filter).await?
+        && let Some(oldest) = page.last()
+    {
+        filter.before = Some(oldest.id);
+        found.extend(crate::search::sift(&app.decider, search, page).await?);
+    }
+    found.truncate(wanted);
+    Ok(found)
 }
 
 async fn views(app: &App, rows: Vec<RunRow>) -> Result<Vec<RunView>, StoreError> {

@@ -114,7 +114,7 @@ impl Access {
         mut filter: RunFilter,
     ) -> Result<Vec<RunRow>, StoreError> {
         let (wanted, mut found, mut passed_over) = (filter.limit, Vec::new(), 0);
-        while found.len() < wanted && passed_over < RunFilter::SEARCH_DEPTH {
+        while found.len() < wanted && passed_over < RunFilter::MOST {
             let page = app.store.runs(&filter).await?;
             let is_last = page.len() < filter.limit;
             (filter.before, filter.limit) = (page.last().map(|row| row.id), PAGE);
@@ -209,7 +209,7 @@ impl Access {
         for status in COUNTED {
             let filter = RunFilter {
                 status: Some(status),
-                limit: RunFilter::SEARCH_DEPTH,
+                limit: RunFilter::MOST,
                 ..RunFilter::default()
             };
             let rows = self.runs(app, &filter).await?;

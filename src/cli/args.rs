@@ -126,6 +126,12 @@ pub enum Command {
     /// See and erase what agents remember
     #[command(subcommand)]
     Memory(MemoryCommand),
+    /// Rate a run, or work with the corrections that people have made
+    Feedback(super::feedback::FeedbackOptions),
+    /// Erase a sender's runs, files, threads, memories and corrections
+    Forget(crate::admin::forget::ForgetOrder),
+    /// Show each agent's runs, failures and cost, and what people approved, changed and refused
+    Report(crate::admin::report::ReportQuery),
     #[command(flatten)]
     Keep(KeepCommand),
     /// Print a document that is made from the code

@@ -8,6 +8,7 @@ use clap::{ArgGroup, Args, value_parser};
 use futures_util::{StreamExt, stream};
 
 use super::{Failed, Invocation, eval_report, print};
+use crate::admin::feedback::{Feedback, FeedbackQuery};
 use crate::api_error::ApiError;
 use crate::config::{self, Config};
 use crate::eval::{self, Ablation, Bench, Cases, Marks, Recent, Sheet};
@@ -53,9 +54,10 @@ struct Variant<'a> {
 
 pub async fn run(cli: &Invocation, options: EvalOptions) -> Result<()> {
     let bench = |file: &Path| Bench::new(config::load(file)?.config, cli.secrets.clone());
-    let own = bench(&cli.file)?;
+    let mut own = bench(&cli.file)?;
     let others = options.against.iter().map(|file| bench(file));
-    let others = others.collect::<Result<Vec<_>>>()?;
+    let mut others = others.collect::<Result<Vec<_>>>()?;
+    add_examples(cli, others.iter_mut().chain([&mut own]).collect()).await?;
     let variant = |without| Variant {
         file: &cli.file,
         bench: &own,
@@ -91,6 +93,31 @@ pub async fn run(cli: &Invocation, options: EvalOptions) -> Result<()> {
         true => Err(Failed.into()),
         false => Ok(()),
     }
+}
+
+/// Every config is tried with the examples in the store of the first.
+async fn add_examples(cli: &Invocation, mut benches: Vec<&mut Bench>) -> Result<()> {
+    benches.retain(|bench| bench.config.agents.values().any(|it| it.examples > 0));
+    if benches.is_empty() {
+        return Ok(());
+    }
+    let query = FeedbackQuery {
+        examples: true,
+        limit: Some(usize::MAX),
+        ..FeedbackQuery::default()
+    };
+    let client = cli.client().await?;
+    let listed: Result<Vec<Feedback>> = client.get("feedback", &query).await;
+    client.close().await;
+    let examples = Vec::from_iter(
+        listed?
+            .into_iter()
+            .filter_map(|it| Some((it.correction, it.example?))),
+    );
+    benches
+        .iter_mut()
+        .for_each(|it| it.examples.clone_from(&examples));
+    Ok(())
 }
 
 async fn gather(cli: &Invocation, config: &Config, options: &EvalOptions) -> Result<Cases> {

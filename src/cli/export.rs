@@ -14,7 +14,7 @@ use super::client::Client;
 use super::{Invocation, print};
 use crate::admin::choices::one_of;
 use crate::api_error::ApiError;
-use crate::eval::{Case, Cases, Recent};
+use crate::eval::{Case, Cases, Recent, cases};
 
 const FILTERS: [&str; 4] = ["last", "trigger", "status", "search"];
 const ADVICE: &str = "Edit `expect` to say what matters.";
@@ -34,8 +34,8 @@ pub struct ExportOptions {
     /// Only runs with this status
     #[arg(long, value_parser = one_of::<Status>())]
     status: Option<Status>,
-    /// Only runs with this text in their title or reason
-    #[arg(long, value_name = "TEXT")]
+    /// Only runs with all these words in their event, answer, sender or reason
+    #[arg(long, value_name = "WORDS")]
     search: Option<String>,
     /// A new .yaml or .jsonl file, or with a filter a folder; standard output if not given
     #[arg(long, value_name = "PATH")]
@@ -44,25 +44,16 @@ pub struct ExportOptions {
 
 pub async fn run(cli: &Invocation, client: &Client, options: ExportOptions) -> Result<()> {
     let to = options.to.as_deref();
-    let has_ending = |endings: [&str; 2]| {
-        let ending = to.and_then(Path::extension);
-        ending.is_some_and(|it| endings.iter().any(|wanted| it.eq_ignore_ascii_case(wanted)))
-    };
-    let takes_lines = has_ending(["jsonl", "ndjson"]);
     let cases = match options.id {
         Some(id) => {
             let case: Case = client.get(&format!("runs/{id}/case"), &()).await?;
             match to {
                 None => return case.to_yaml().map(|yaml| cli.out.either(&case, || yaml)),
-                Some(file) if !takes_lines => return write(cli, file, &case.to_yaml()?),
+                Some(file) if !takes_lines(file) => return write(cli, file, &case.to_yaml()?),
                 Some(_) => Cases::from([(id.to_string(), case)]),
             }
         }
         None => {
-            ensure!(
-                !has_ending(["yaml", "yml"]),
-                ApiError::usage("a YAML file holds one case; name a folder or a .jsonl file")
-            );
             let wanted = Recent {
                 last: options.last.unwrap_or(50),
                 trigger: options.trigger,
@@ -73,24 +64,33 @@ pub async fn run(cli: &Invocation, client: &Client, options: ExportOptions) -> R
         }
     };
     ensure!(!cases.is_empty(), ApiError::usage("no ended run fits"));
+    save(cli, &cases, to)
+}
+
+/// To standard output, a file of lines or a folder.
+pub fn save(cli: &Invocation, cases: &Cases, to: Option<&Path>) -> Result<()> {
     match to {
         None => {
             cli.out
-                .either(&cases, || print::harmless_json(&lines(&cases)));
+                .either(cases, || print::harmless_json(&cases::lines(cases)));
             Ok(())
         }
-        Some(file) if takes_lines => write(cli, file, &lines(&cases)),
-        Some(folder) => fill(cli, folder, &cases),
+        Some(file) if takes_lines(file) => write(cli, file, &cases::lines(cases)),
+        Some(file) if has_ending(file, ["yaml", "yml"]) => Err(ApiError::usage(
+            "a YAML file holds one case; name a folder or a .jsonl file",
+        )
+        .into()),
+        Some(folder) => fill(cli, folder, cases),
     }
 }
 
-fn lines(cases: &Cases) -> String {
-    let line = |(name, case): (&String, &Case)| {
-        let mut line = json!(case);
-        line["case"] = json!(name);
-        line.to_string() + "\n"
-    };
-    cases.iter().map(line).collect()
+fn takes_lines(file: &Path) -> bool {
+    has_ending(file, ["jsonl", "ndjson"])
+}
+
+fn has_ending(file: &Path, endings: [&str; 2]) -> bool {
+    (file.extension())
+        .is_some_and(|it| endings.iter().any(|wanted| it.eq_ignore_ascii_case(wanted)))
 }
 
 fn write(cli: &Invocation, file: &Path, text: &str) -> Result<()> {

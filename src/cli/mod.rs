@@ -6,7 +6,9 @@ mod dashboard;
 mod eval;
 mod eval_report;
 mod export;
+mod feedback;
 mod fire;
+mod forget;
 mod init;
 mod keep;
 mod login;
@@ -169,6 +171,9 @@ async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
         Command::Resume(target) => people::resume(cli, target).await,
         Command::TrustWorkspace { agent } => people::trust_workspace(cli, &agent).await,
         Command::Memory(command) => memory::run(cli, command).await,
+        Command::Feedback(options) => feedback::run(cli, options).await,
+        Command::Forget(order) => forget::run(cli, order).await,
+        Command::Report(query) => status::report(cli, &query).await,
         Command::Reference(document) => reference::print(document),
         Command::Keep(command) => keep::run(cli, command).await,
     }

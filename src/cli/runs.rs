@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 use bytes::Bytes;
 use nightdesk_core::outbox::RunView;
-use nightdesk_core::store::{RunFilter, Status};
+use nightdesk_core::store::Status;
 use nightdesk_core::text::excerpt;
 use reqwest::Method;
 
@@ -20,14 +20,11 @@ pub async fn run(cli: &Invocation, command: RunsCommand) -> Result<()> {
     let (run, news): (RunView, _) = match command {
         RunsCommand::List(query) => {
             let runs: Vec<RunView> = client.get("runs", &query).await?;
-            let if_empty = match query.search {
-                Some(_) => format!(
-                    "None of the newest {} runs matches.",
-                    RunFilter::SEARCH_DEPTH
-                ),
-                None => "No runs.".to_owned(),
+            let if_empty = match query.search.or(query.sender) {
+                Some(_) => "No run matches.",
+                None => "No runs.",
             };
-            cli.out.either(&runs, || list(&runs, &if_empty));
+            cli.out.either(&runs, || list(&runs, if_empty));
             return Ok(());
         }
         RunsCommand::Show(OneRun { id }) => {

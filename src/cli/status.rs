@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use nightdesk_core::people::HELD;
+use nightdesk_core::report::Report;
 
 use super::{Invocation, print};
+use crate::admin::report::ReportQuery;
 use crate::admin::{AgentSpend, Overview, TriggerStatus};
 
 pub async fn show(cli: &Invocation) -> Result<()> {
@@ -153,4 +155,11 @@ fn spend(agents: &[AgentSpend]) -> String {
         agents.iter().map(row),
         "",
     )
+}
+
+pub async fn report(cli: &Invocation, query: &ReportQuery) -> Result<()> {
+    let report: Report = cli.client().await?.get("report", query).await?;
+    cli.out
+        .either(&report, || report.text().replace("```\n", ""));
+    Ok(())
 }

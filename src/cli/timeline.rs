@@ -50,6 +50,13 @@ impl Timeline {
                     format!("{} ({trust}{by}): {task}", arrival.event.kind),
                 )
             }
+            Record::Began(setup) if !setup.examples.is_empty() => {
+                let shown = setup
+                    .examples
+                    .iter()
+                    .map(|it| format!("{} {}\n", it.id, excerpt(&it.task, 80)));
+                ("examples", shown.collect())
+            }
             Record::Asking {
                 purpose,
                 fallback,

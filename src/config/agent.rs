@@ -27,6 +27,10 @@ pub struct AgentConfig {
     pub delegates: Vec<String>,
     /// The JSON Schema of the result.
     pub output: Option<Value>,
+    /// How many of the corrections that people have marked as examples a run is shown, the nearest to its task. Default: 0.
+    #[serde(default)]
+    #[schemars(range(max = 50))]
+    pub examples: usize,
     /// A command that must pass, in the sandbox, before the run counts as done. It gets the answer on stdin.
     #[serde(default)]
     pub check: Vec<String>,

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::names::Names;
-use super::{Config, TracesConfig};
+use super::{Config, ReportConfig, TracesConfig};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -60,6 +60,8 @@ pub struct DaemonConfig {
     pub max_workspace: Size,
     /// An OpenTelemetry collector that gets a trace of each run. Default: none.
     pub traces: Option<TracesConfig>,
+    /// Sends what `nightdesk report` prints on a schedule. Default: never.
+    pub report: Option<ReportConfig>,
 }
 
 impl Default for DaemonConfig {
@@ -85,6 +87,7 @@ impl Default for DaemonConfig {
             shutdown_grace: Period::seconds(25),
             max_workspace: Size(16 << 20),
             traces: None,
+            report: None,
         }
     }
 }
@@ -109,6 +112,11 @@ impl DaemonConfig {
             }
             let agents = config.agents.keys().map(String::as_str);
             super::agent::require_prices(agents, config, &mut problems);
+        }
+        if let Some(report) = &self.report {
+            let mut problems = problems.at("report");
+            report.check(&mut problems);
+            names.require_fixed_channels(config, &report.deliver, &mut problems.at("deliver"));
         }
         if self.admin == Some(self.listen) && self.listen.port() != 0 {
             problems.at("admin").error("it must differ from `listen`");

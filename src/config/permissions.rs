@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use nightdesk_core::problems::Problems;
+use nightdesk_core::review::Review;
 use nightdesk_core::run::Limits;
 use nightdesk_core::template::Condition;
 use nightdesk_core::tool::Offer;
@@ -25,7 +26,7 @@ pub struct Permissions {
     /// Tools that it uses freely. A tool that is not listed does not exist.
     #[serde(default)]
     pub tools: Vec<String>,
-    /// Tools whose calls need a person's approval: a name, or `{ tool, when }`.
+    /// Tools whose calls need a person's approval: a name, or `{ tool, when, share }`.
     #[serde(default)]
     pub ask: Vec<Ask>,
     /// Tools that even an untrusted run may call without approval. `ask` still holds.
@@ -68,6 +69,8 @@ pub enum Ask {
         tool: String,
         /// Approval is needed only if this holds, or cannot be worked out. It sees `args` and `event`.
         when: Option<Condition>,
+        /// Approval is also needed in this share of all tasks, chosen at random: 0.1 is one in ten.
+        share: Option<f64>,
     },
 }
 
@@ -77,10 +80,10 @@ impl Ask {
         tool
     }
 
-    pub fn when(&self) -> Option<&Condition> {
-        match self {
-            Self::Always(_) => None,
-            Self::When { when, .. } => when.as_ref(),
+    pub fn review(&self) -> Review {
+        match self.clone() {
+            Self::Always(_) => Review::default(),
+            Self::When { when, share, .. } => Review { when, share },
         }
     }
 }
@@ -157,9 +160,7 @@ impl Permissions {
             let mut problems = problems.at("ask");
             let mut problems = problems.at(index);
             self.require_tool(ask.tool(), names, &mut problems);
-            if let Some(when) = ask.when() {
-                when.check(&["args", "event"], &mut problems.at("when"));
-            }
+            ask.review().check(&["args", "event"], &mut problems);
         }
         names.require_fixed_channels(config, &self.approvers, &mut problems.at("approvers"));
         if self.rollback && self.workspace.is_none() {

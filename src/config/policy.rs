@@ -87,6 +87,7 @@ fn agent(agent: &AgentConfig, config: &Config) -> AgentPolicy {
         steps: agent.steps.clone(),
         is_single_call: agent.is_single_call,
         output: agent.output.clone(),
+        examples: agent.examples,
         check: agent.check.clone(),
         is_confined: permissions.sandbox.reach() == Reach::Workspace,
         reviewer: agent.reviewer.clone(),
@@ -97,7 +98,7 @@ fn agent(agent: &AgentConfig, config: &Config) -> AgentPolicy {
         ask: permissions
             .ask
             .iter()
-            .map(|ask| (ask.tool().clone(), ask.when().cloned()))
+            .map(|ask| (ask.tool().clone(), ask.review()))
             .collect(),
         allow_untrusted: permissions.allow_untrusted.clone(),
         approvers: permissions.approvers.clone(),

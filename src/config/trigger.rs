@@ -59,7 +59,7 @@ pub struct TriggerConfig {
     rate_limit: RateLimit,
     /// An alert is raised when no event has come for this long.
     pub expect_every: Option<Period>,
-    /// Where results go: a channel's name, or `{ channel, when, text, ask }`.
+    /// Where results go: a channel's name, or `{ channel, when, text, ask, feedback }`.
     #[serde(default)]
     deliver: Vec<DeliverEntry>,
     /// What the sender is told when a run fails, or false for nothing. It sees `run` and `event`. Default: a short apology in English.
@@ -272,6 +272,20 @@ impl TriggerConfig {
                     &mut problems.at("when"),
                 );
             }
+            if let Some(review) = entry.review() {
+                let mut problems = problems.at("ask");
+                review.check(RunView::VARIABLES, &mut problems);
+                let paths = review.when.as_ref().map(Condition::paths);
+                check_fields(
+                    &paths.unwrap_or_default(),
+                    "run.output",
+                    schema,
+                    &mut problems,
+                );
+            }
+            if entry.feedback {
+                check_feedback_link(&entry.channel, config, &mut problems.at("feedback"));
+            }
             if let Some(text) = &entry.text {
                 text.check(RunView::VARIABLES, &mut problems.at("text"));
                 check_fields(
@@ -317,5 +331,19 @@ impl TriggerConfig {
                 ));
             }
         }
+    }
+}
+
+fn check_feedback_link(channel: &str, config: &Config, problems: &mut Problems) {
+    if config.daemon.public_url.is_none() {
+        problems.error("the link needs a `public_url` in [daemon]");
+    }
+    if config
+        .channel(channel)
+        .is_some_and(|it| it.answers_sender())
+    {
+        problems.error(format!(
+            "the channel `{channel}` answers the event's sender, and the link is for your own people"
+        ));
     }
 }

@@ -43,7 +43,10 @@ fn held_tools(agent: &AgentConfig, config: &Config) -> Vec<String> {
     let permissions = &agent.permissions;
     let mut held: Vec<String> = Vec::new();
     for offer in agent.offers(config) {
-        let always_asked = permissions.ask.iter().filter(|ask| ask.when().is_none());
+        let always_asked = permissions
+            .ask
+            .iter()
+            .filter(|ask| ask.review().is_always());
         let is_held = !is_harmless(offer.effect, offer.reach, permissions.workspace.is_none())
             && !is_named(always_asked.map(|ask| ask.tool()), &offer.name)
             && !is_named(&permissions.allow_untrusted, &offer.name);

@@ -35,6 +35,9 @@ pub async fn run(app: Arc<App>, stop: CancellationToken) {
                 |config| (config.daemon.retention.0 / 2).clamp(SECOND, MINUTE),
                 || prune(app)
             ),
+            repeat(app, "send the report", report_period, || {
+                crate::admin::report::deliver_if_due(app)
+            }),
             repeat(
                 app,
                 "ask GitHub for missed deliveries",
@@ -76,6 +79,15 @@ fn review_period(config: &Config) -> Duration {
     (shortest.0 / 4).clamp(SECOND / 4, 15 * SECOND)
 }
 
+/// Until its next time, but not so long that a reload would go unnoticed.
+fn report_period(config: &Config) -> Duration {
+    let now = Timestamp::now();
+    let next = (config.daemon.report.as_ref()).and_then(|it| it.timetable().ok()?.next(now).ok());
+    next.map_or(MINUTE, |next| {
+        next.duration_since(now).unsigned_abs().min(MINUTE)
+    })
+}
+
 async fn review_triggers(app: &App) -> Result<()> {
     // A trigger that is held would be taken for one that is silent.
     if app.is_held().await? {
@@ -95,6 +107,9 @@ async fn prune(app: &Arc<App>) -> Result<()> {
         .await?;
     // Nor that its memories came of a failure.
     nightdesk_tools::recall::author::mark_failed(&*app.store).await?;
+    // Nor be made into a correction's case.
+    crate::eval::corrections::keep_cases(app).await?;
+    crate::admin::forget::remove_folders(app).await?;
     let mut pruned = 0;
     while let more @ 1.. = app.store.prune(before).await? {
         pruned += more;

@@ -130,14 +130,19 @@ fn explained(response: Response, form: Option<&[u8]>, back: &str) -> Response {
 
 /// Whether a person may have written this field's text.
 pub fn is_typed(name: &str, text: &str) -> bool {
-    !text.is_empty() && (matches!(name, "text" | "event" | "result") || name.starts_with(ARGUMENT))
+    !text.is_empty()
+        && (matches!(
+            name,
+            "text" | "event" | "result" | "task" | "answer" | "note"
+        ) || name.starts_with(ARGUMENT))
 }
 
 /// The page that a form was on, unless that was itself the answer to a form.
 pub fn page_before(headers: &HeaderMap) -> Option<String> {
     let url = Url::parse(headers.get(header::REFERER)?.to_str().ok()?).ok()?;
     let steps = Vec::from_iter(url.path_segments()?);
-    matches!(steps[..], [_] | ["runs", _]).then(|| url[Position::BeforePath..].to_owned())
+    matches!(steps[..], [_] | ["runs" | "feedback", _])
+        .then(|| url[Position::BeforePath..].to_owned())
 }
 
 /// A browser ends a text area's lines with CR LF, whatever they ended with before.

@@ -5,12 +5,14 @@
 mod actions;
 mod arguments;
 mod chart;
+mod feedback;
 pub(crate) mod forms;
 mod guard;
 mod login;
 mod overview;
 mod pages;
 mod render;
+mod report;
 pub(crate) mod request;
 mod thread;
 mod timeline;
@@ -66,7 +68,7 @@ fn page<T: 'static>(
 /// They call the API's handlers and not its routes, so each says again what it needs.
 #[rustfmt::skip]
 pub fn routes() -> Vec<PageRoute> {
-    use About::{Delivery, Everything, OwnAgents, Request, Run, Trigger};
+    use About::{Correction, Delivery, Everything, OwnAgents, Request, Run, Trigger};
     use Role::{Approver, Operator, Viewer};
     use Verb::{Get, Post};
     vec![
@@ -87,6 +89,15 @@ pub fn routes() -> Vec<PageRoute> {
         page(Get, "/outbox", Needs(Viewer, OwnAgents), pages::outbox),
         page(Post, "/outbox/retry", Needs(Operator, OwnAgents), actions::resend),
         page(Post, "/outbox/{id}/drop", Needs(Operator, Delivery), actions::give_up),
+        page(Post, "/runs/{id}/feedback", Needs(Approver, Run), feedback::rate),
+        page(Get, "/feedback", Needs(Viewer, OwnAgents), feedback::list),
+        page(Get, "/feedback/cases", Needs(Viewer, OwnAgents), feedback::download),
+        page(Get, "/feedback/{id}", Needs(Viewer, Correction), feedback::show),
+        page(Post, "/feedback/{id}/mark", Needs(Approver, Correction), feedback::mark),
+        page(Post, "/feedback/{id}/unmark", Needs(Approver, Correction), feedback::unmark),
+        page(Post, "/feedback/{id}/forget", Needs(Operator, Correction), feedback::erase),
+        page(Post, "/forget", Needs(Operator, Everything), feedback::forget_sender),
+        page(Get, "/report", Needs(Viewer, OwnAgents), report::show),
         page(Get, "/metrics", Needs(Viewer, Everything), metrics),
     ]
 }

@@ -14,6 +14,7 @@ use super::render::{Page, render};
 use super::request::Card;
 use super::thread::Conversation;
 use super::timeline::Timeline;
+use crate::admin::feedback::FeedbackQuery;
 use crate::admin::{self, Access, DeliveryQuery, Overview, RunQuery, Shared};
 use crate::api_error::ApiError;
 
@@ -38,6 +39,7 @@ pub async fn runs(app: Shared, access: Access, Query(filter): Query<Filter>) -> 
         status: status.transpose().map_err(unknown)?,
         trigger: given(&filter.trigger),
         search: given(&filter.search),
+        sender: None,
         before: filter.before,
         limit: Some(PAGE + 1),
     };
@@ -87,7 +89,17 @@ pub async fn run(app: Shared, access: Access, Path(id): Path<String>) -> Page {
         Some(parent) if access.has_run(&app, parent).await? => app.store.run(parent).await?,
         _ => None,
     };
+    let own = FeedbackQuery {
+        run: Some(id),
+        ..FeedbackQuery::default()
+    };
+    let corrections = admin::feedback::list(app.clone(), access.clone(), Query(own))
+        .await?
+        .0;
+    let run = &detail.run;
     let values = context! {
+        corrections => Serde(corrections),
+        can_rate => run.status.has_ended() && run.continued_in.is_none() && access.covers(&run.agent),
         parent => Serde(parent),
         talk => Serde(Conversation::of(&app, state).await?),
         expired => Serde(&state.attempt.expired),

@@ -28,6 +28,9 @@ macro_rules! embed {
 const TEMPLATES: &[(&str, &str)] = embed![
     "again.html",
     "conversation.html",
+    "correction.html",
+    "corrections.html",
+    "forget.html",
     "layout.html",
     "login.html",
     "notice.html",
@@ -35,6 +38,7 @@ const TEMPLATES: &[(&str, &str)] = embed![
     "overview.html",
     "parts.html",
     "prompt.html",
+    "report.html",
     "request.html",
     "run.html",
     "runs.html",

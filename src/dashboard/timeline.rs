@@ -75,11 +75,13 @@ impl Timeline {
 }
 
 fn is_bookkeeping(record: &Record) -> bool {
+    if let Record::Began(setup) = record {
+        return setup.examples.is_empty();
+    }
     matches!(
         record,
         Record::Locked { .. }
             | Record::Snapshotted { .. }
-            | Record::Began(_)
             | Record::Vetted { .. }
             | Record::CallAwaitsInput { .. }
             | Record::Planned { .. }

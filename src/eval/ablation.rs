@@ -34,6 +34,8 @@ pub enum Ablation {
     Memory,
     /// The passages that were preloaded, and the tool that searches for them
     Knowledge,
+    /// The corrections that are marked as examples
+    Examples,
 }
 
 impl Ablation {
@@ -74,6 +76,7 @@ impl Ablation {
                 Self::History => has_tools || (!agent.is_single_call && !case.history.is_empty()),
                 Self::Instructions => agent.instructions.is_some(),
                 Self::Skills => recall.has_skills(),
+                Self::Examples => agent.examples > 0,
                 Self::Memory => {
                     has(MEMORIES_HEADING) || case.recorded.iter().any(|it| it.tool == RECALL)
                 }
@@ -86,6 +89,7 @@ impl Ablation {
         for agent in config.agents.values_mut() {
             match self {
                 Self::Instructions => agent.instructions = None,
+                Self::Examples => agent.examples = 0,
                 Self::Skills => agent.permissions.recall.drop_skills(),
                 Self::Knowledge => agent.permissions.recall.drop_knowledge(),
                 _ => {}

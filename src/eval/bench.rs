@@ -8,6 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
+use nightdesk_core::corrections::Correction;
+use nightdesk_core::corrections::examples::Marked;
 use nightdesk_core::id::RunId;
 use nightdesk_core::model::{ModelError, Reply};
 use nightdesk_core::policy::Hooks;
@@ -39,6 +41,8 @@ const FAILURES_IN_A_ROW: u32 = 5;
 pub struct Bench {
     /// As it is written.
     pub config: Config,
+    /// The store's, each with the correction that it was made from.
+    pub examples: Vec<(Correction, Marked)>,
     environment: Environment,
     /// Trials share them, so that a model's `concurrency` holds.
     models: std::sync::Mutex<BTreeMap<String, Arc<dyn Model>>>,
@@ -57,6 +61,7 @@ impl Bench {
         Ok(Self {
             environment: app::environment(&config, secrets, Arc::new(SystemClock))?,
             config,
+            examples: Vec::new(),
             models: std::sync::Mutex::default(),
         })
     }

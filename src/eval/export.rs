@@ -1,8 +1,8 @@
 //! From a stored run to a case that expects the same again.
 
-use nightdesk_core::event::Outcome;
 use nightdesk_core::model::{Message, ToolSpec};
 use nightdesk_core::run::{Arrival, Mode, Record, Setup, Voice};
+use nightdesk_core::search::Search;
 use nightdesk_core::store::{RunFilter, RunRow, Status, StoreError};
 use nightdesk_tools::mcp;
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,6 @@ pub struct Recent {
     pub last: u16,
     pub trigger: Option<String>,
     pub status: Option<Status>,
-    /// Text in the run's title or reason.
     pub search: Option<String>,
 }
 
@@ -44,12 +43,19 @@ pub async fn recent(app: &App, wanted: Recent) -> Result<Cases, StoreError> {
     let mut filter = RunFilter {
         trigger: wanted.trigger,
         status: wanted.status,
-        search: wanted.search,
         limit: PAGE,
         ..RunFilter::default()
     };
+    let search = Search::new(wanted.search.as_deref(), None);
     loop {
-        let page = app.store.runs(&filter).await?;
+        let mut page = app.store.runs(&filter).await?;
+        filter.before = match page.last() {
+            Some(oldest) => Some(oldest.id),
+            None => return Ok(cases),
+        };
+        if let Some(search) = &search {
+            page = crate::search::sift(&app.decider, search, page).await?;
+        }
         for row in &page {
             if cases.len() == usize::from(wanted.last) {
                 return Ok(cases);
@@ -62,31 +68,30 @@ pub async fn recent(app: &App, wanted: Recent) -> Result<Cases, StoreError> {
                 cases.insert(row.id.to_string(), case);
             }
         }
-        filter.before = match page.last() {
-            Some(oldest) => Some(oldest.id),
-            None => return Ok(cases),
-        };
     }
 }
 
 pub async fn case(app: &App, row: &RunRow) -> Result<Result<Case, Unfit>, StoreError> {
+    let (start, journal) = read_journal(&app.decider, row.id).await?;
+    let has_begun = journal
+        .iter()
+        .any(|it| matches!(it.record, Record::Began(_)));
+    Ok(match row.status {
+        _ if start.arrival.lineage.is_some() => Err(Unfit::Offspring),
+        status if !status.has_ended() || status == Status::Cancelled => Err(Unfit::Unfinished),
+        _ if !has_begun => Err(Unfit::NeverBegan),
+        _ => Ok(as_it_went(app, row).await?),
+    })
+}
+
+/// For any run that has ended.
+pub(super) async fn as_it_went(app: &App, row: &RunRow) -> Result<Case, StoreError> {
     let (state, journal) = read_journal(&app.decider, row.id).await?;
-    let arrival = state.arrival;
-    if arrival.lineage.is_some() {
-        return Ok(Err(Unfit::Offspring));
-    }
-    let trace = Trace::read(&app.decider, row.id).await?;
-    let Some(ending) = trace
-        .ending
-        .as_ref()
-        .filter(|ending| ending.outcome != Outcome::Cancelled)
-    else {
-        return Ok(Err(Unfit::Unfinished));
-    };
-    let (mut setup, mut further, mut media) = (None, Vec::new(), arrival.files.clone());
+    let (arrival, trace) = (state.arrival, Trace::read(&app.decider, row.id).await?);
+    let (mut setup, mut further, mut media) = (Box::default(), Vec::new(), arrival.files.clone());
     for entry in journal {
         match entry.record {
-            Record::Began(began) => setup = Some(began),
+            Record::Began(began) => setup = began,
             Record::Noted(note) if note.voice == Voice::Event => {
                 further.push(note.text);
                 media.extend(note.files);
@@ -94,12 +99,12 @@ pub async fn case(app: &App, row: &RunRow) -> Result<Result<Case, Unfit>, StoreE
             _ => {}
         }
     }
-    let Some(setup) = setup else {
-        return Ok(Err(Unfit::NeverBegan));
-    };
     let mut files = Vec::new();
     for file in media {
-        let content = app.store.blob(row.id, &file.blob).await?;
+        let content = app
+            .store
+            .blob(file.owner.unwrap_or(row.id), &file.blob)
+            .await?;
         files.push(File::new(
             file.name,
             file.media_type,
@@ -110,11 +115,12 @@ pub async fn case(app: &App, row: &RunRow) -> Result<Result<Case, Unfit>, StoreE
     let config = &app.wiring().config;
     let real = runs_for_real(config, &row.agent);
     let recorded = trace.recordings().filter(|one| !real.contains(&one.tool));
-    Ok(Ok(Case {
+    let expect = |ending| precedent::expect(&trace, ending, config, &row.agent, &real);
+    Ok(Case {
         about: Some(format!("{} (run {})", row.title, row.id)),
         trigger: row.trigger.clone(),
         reserved: false,
-        expect: precedent::expect(&trace, ending, config, &row.agent, &real),
+        expect: trace.ending.as_ref().map(expect).unwrap_or_default(),
         recorded: recorded.cloned().collect(),
         event: CaseEvent::from(&*arrival.event),
         further,
@@ -124,7 +130,7 @@ pub async fn case(app: &App, row: &RunRow) -> Result<Result<Case, Unfit>, StoreE
         files,
         mcp_tools: of_servers(config, &trace.tools),
         mcp_catalogue: of_servers(config, &trace.found_tools),
-    }))
+    })
 }
 
 /// An opening is the task, a paragraph on its files if it has any, the notes, and the date.

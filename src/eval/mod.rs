@@ -6,6 +6,7 @@ mod case;
 pub mod cases;
 mod command;
 mod contrast;
+pub(crate) mod corrections;
 mod expect;
 pub(crate) mod export;
 pub(crate) mod fork;

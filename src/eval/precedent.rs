@@ -70,7 +70,7 @@ pub fn expect(
     }));
     let mut expect = Expect {
         status: Statuses::One(ending.outcome),
-        output: ending.output.as_ref().and_then(|it| without(it, has_space)),
+        output: ending.output.as_ref().and_then(labels_of),
         no_other_changes: true,
         calls,
         denied,
@@ -97,13 +97,17 @@ fn pattern(call: &TracedCall, arguments: Option<Value>, approval: Option<bool>) 
     }
 }
 
-fn facts_of(arguments: &Value) -> Value {
+pub(super) fn facts_of(arguments: &Value) -> Value {
     let is_prose = |text: &str| {
         text.split_whitespace().count() > WORDS_OF_A_NAME
             || (has_space(text) && text.ends_with(['!', '?']))
             || text.trim().contains('\n')
     };
     without(arguments, is_prose).unwrap_or_default()
+}
+
+pub(super) fn labels_of(output: &Value) -> Option<Value> {
+    without(output, has_space)
 }
 
 fn has_space(text: &str) -> bool {

@@ -12,6 +12,7 @@ use nightdesk_core::id::RunId;
 use nightdesk_core::intake::task;
 use nightdesk_core::model::Media;
 use nightdesk_core::policy::{Policy, TriggerPolicy};
+use nightdesk_core::review::Draw;
 use nightdesk_core::run::{
     Arrival, Cause, Ending, EventRef, History, HistoryPart, Mode, Note, Record, Screening, Voice,
 };
@@ -118,12 +119,14 @@ impl Bench {
             })];
         }
         let run = stage.app.decider.env().new_id();
-        let start = start(
-            &stage.app.decider.env(),
-            run,
-            &policy::trigger(trigger),
-            case,
-        )?;
+        let trigger = policy::trigger(trigger);
+        let mut start = start(&stage.app.decider.env(), run, &trigger, case)?;
+        // A case that was shown its own correction would pass for no merit.
+        let task = task_of(&trigger, &event).unwrap_or_default();
+        let others = self.examples.iter().filter(|(correction, marked)| {
+            !correction.is_about(&event.payload, &task) && marked.example.task != task.trim()
+        });
+        start.extend(others.map(|(correction, marked)| marked.store(correction)));
         let mut trace = stage.perform(wiring, run, start).await?;
         self.apply_gate(&mut trace, case, &event, &real.policy, &policies);
         let tried = tried(&trace);
@@ -173,7 +176,9 @@ impl Bench {
             call.effect = harmful.map_or(SideEffect::Read, |it| it.effect);
             let is_risky = call.is_untrusted && harmful.is_some();
             call.needs_approval = (policy.agents.get(&call.agent))
-                .and_then(|agent| agent.reason_to_ask(&call.tool, &call.arguments, event, is_risky))
+                .and_then(|agent| {
+                    agent.reason_to_ask(&call.tool, &call.arguments, event, is_risky, Draw::NONE)
+                })
                 .is_some();
             let mut denied = case.expect.denied.iter();
             if call.needs_approval && denied.any(|it| it.describes(&call.tool, &call.arguments)) {

@@ -1,38 +1,39 @@
 //! Signed links. GET only shows the request, so a mail scanner decides nothing.
 
+mod page;
+mod rating;
+
 use std::sync::Arc;
 
 use axum::body::to_bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, Path, Request};
-use axum::http::{StatusCode, header};
-use axum::response::{Html, IntoResponse, Response};
+use axum::http::StatusCode;
+use axum::response::Response;
 use axum::routing::get;
 use axum::{Extension, Form, Router};
 use futures_util::FutureExt;
+use minijinja::context;
 use minijinja::value::Serde;
-use minijinja::{Value, context};
 use nightdesk_core::run::Decision;
-use nightdesk_engine::links;
 
-use crate::admin::{Caller, Shared, access};
+use self::page::{Reply, page, store_is_away, undecided, unless_signed, wrong_link};
+use crate::admin::{Caller, Shared};
 use crate::app::App;
 use crate::dashboard::forms::{Presses, TOO_LONG};
 use crate::dashboard::request::{Card, Outcome, Standing, submit};
-use crate::dashboard::standalone_page;
 
-const PAGE: &str = include_str!("link.html");
-const POLICY: &str =
-    "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'";
 /// A body is read only once the link's signature has been checked.
 const MAX_FORM_BYTES: usize = 8 << 20;
 
 type Link = Path<(String, String)>;
-/// What the page says.
-type Reply = (StatusCode, Value);
 
 pub fn router(app: Arc<App>) -> Router {
     Router::new()
         .route("/approvals/{id}/{signature}", get(show).post(take_form))
+        .route(
+            "/approvals/feedback/{run}/{signature}",
+            get(rating::show).post(rating::take_form),
+        )
         // A mail program may have cut the link short.
         .route(
             "/approvals/{id}",
@@ -90,14 +91,6 @@ async fn decide(app: &Shared, id: &str, request: Request) -> Reply {
     }
 }
 
-async fn unless_signed(app: &App, id: &str, signature: &str) -> Option<Response> {
-    match links::is_signed(&app.decider, id, signature).await {
-        Ok(true) => None,
-        Ok(false) => Some(page(app, None, wrong_link())),
-        Err(_) => Some(page(app, None, store_is_away())),
-    }
-}
-
 fn card(status: StatusCode, card: &Card) -> Reply {
     (status, context! { request => Serde(card) })
 }
@@ -114,47 +107,9 @@ fn decided(decision: Decision) -> Reply {
     (StatusCode::OK, context! { heading, text })
 }
 
-fn undecided(status: StatusCode, text: &str) -> Reply {
-    (
-        status,
-        context! { heading => "Nothing was decided", text, can_retry => true },
-    )
-}
-
 fn closed(text: &str, typed: &[&String]) -> Reply {
     (
         StatusCode::NOT_FOUND,
         context! { heading => "Nothing is left to decide", text, typed => Serde(typed) },
     )
-}
-
-fn wrong_link() -> Reply {
-    let text = "A part of it may be missing. Copy all of it from the message that it came in.";
-    (
-        StatusCode::NOT_FOUND,
-        context! { heading => "This link is wrong", text },
-    )
-}
-
-fn store_is_away() -> Reply {
-    let why = "The daemon cannot reach its store. Try again soon.";
-    undecided(StatusCode::SERVICE_UNAVAILABLE, why)
-}
-
-/// `request` is the id in a link that is signed. Only its holder is told where the dashboard is.
-fn page(app: &App, request: Option<&str>, (status, values): Reply) -> Response {
-    let run = request.and_then(|id| id.split('-').next());
-    let headers = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
-        (header::REFERRER_POLICY, "no-referrer"),
-        (header::CACHE_CONTROL, "no-store"),
-    ];
-    let url = access::configured_url(&app.environment, &app.wiring().config.daemon);
-    let dashboard = run
-        .and(url.ok().flatten())
-        .map(|url| url.origin().ascii_serialization());
-    match standalone_page(PAGE, context! { run, dashboard, ..values }) {
-        Ok(html) => (status, headers, Html(html)).into_response(),
-        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
-    }
 }

@@ -2,11 +2,13 @@
 
 use nightdesk_core::event::Outcome;
 use nightdesk_core::id::RunId;
+use nightdesk_core::report::tally::Tally;
 use nightdesk_core::run::{
-    Arrival, Cause, Destination, Ending, Entry, EventRef, Record, Screening, result_file,
+    Arrival, Cause, Destination, Ending, Entry, EventRef, Mode, Record, Screening, Voice,
+    result_file,
 };
 use nightdesk_core::store::{Json, Op, RunRow, StoreError};
-use nightdesk_core::{intake, journal};
+use nightdesk_core::{intake, journal, search};
 use nightdesk_host::store::Store;
 use nightdesk_triggers::layout;
 use serde_json::{Value, json};
@@ -46,6 +48,7 @@ pub(super) async fn upgrade(
         index: 0,
         record: journal::encode(&mut entry, None),
     });
+    ops.extend(describe_ending(row, &arrival, records));
     let mut upgrade = Upgrade {
         run: row.id,
         arrival: &arrival,
@@ -67,6 +70,30 @@ pub(super) async fn upgrade(
         );
     }
     Ok(ops)
+}
+
+/// So that searches and the report know the run.
+fn describe_ending(row: &RunRow, arrival: &Arrival, records: &[Json]) -> Vec<Op> {
+    let Some(ended) = row.ended else {
+        return Vec::new();
+    };
+    let texts = records
+        .iter()
+        .filter_map(|json| match json.parse::<Entry>().ok()?.record {
+            Record::Ended(ending) => Some(ending.text),
+            Record::Noted(note) if !matches!(note.voice, Voice::Harness(_)) => Some(note.text),
+            _ => None,
+        });
+    let keywords = search::keywords(arrival, &Vec::from_iter(texts));
+    let count =
+        (arrival.mode != Mode::Dry).then(|| Tally::Ended(row.status).add(1, &row.agent, ended));
+    count
+        .into_iter()
+        .chain([Op::Describe {
+            run: row.id,
+            keywords,
+        }])
+        .collect()
 }
 
 async fn has_own_event(store: &dyn Store, run: RunId) -> Result<bool, StoreError> {

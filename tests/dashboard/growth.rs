@@ -9,7 +9,7 @@ use nightdesk_core::budget::count_ending;
 use nightdesk_core::event::{Event, Outcome};
 use nightdesk_core::id::Ids;
 use nightdesk_core::run::{Arrival, Cause, Ending, Entry, Record};
-use nightdesk_core::store::{Commit, Json, NewRun, Op};
+use nightdesk_core::store::{Commit, Json, Keywords, NewRun, Op};
 use serde_json::json;
 
 use super::shop::{Shop, World, store_of};
@@ -61,6 +61,16 @@ async fn shop_with(runs: usize) -> Shop {
                     ..Ending::new(Cause::Other, &reason)
                 }))),
                 count_ending(outcome.into(), now),
+                Op::Describe {
+                    run: claim.row.id,
+                    keywords: Keywords {
+                        sender: Some(format!("mail:customer{}@example.com", first + index)),
+                        words: String::from_iter(
+                            (0..100).map(|word| format!("w{}x{word} ", first + index)),
+                        ),
+                        is_partial: false,
+                    },
+                },
                 Op::Finish { outcome, reason },
             ];
             store.commit(Commit::under(claim.lease, ops))
@@ -90,5 +100,18 @@ async fn pages_with_a_thousand_and_a_hundred_thousand_runs() {
         let [few, many]: [Duration; 2] = times.map(|mut it| *it.select_nth_unstable(SAMPLES / 2).1);
         println!("{path}: a median of {few:.1?} with 1,000 runs, and {many:.1?} with 100,000");
         assert!(many < 2 * few);
+    }
+}
+
+#[tokio::test]
+#[ignore = "a measurement"]
+async fn a_search_finds_the_oldest_of_a_hundred_thousand_runs() {
+    let shop = shop_with(100_000).await;
+    for query in ["search=w0x99", "sender=customer0@example.com"] {
+        let start = Instant::now();
+        let found = shop.daemon.api(&format!("runs?{query}")).await;
+        println!("{query}: {:.1?}", start.elapsed());
+        assert_eq!(found.as_array().unwrap().len(), 1);
+        assert_eq!(found[0]["title"], "Ticket 0");
     }
 }

@@ -7,6 +7,7 @@ mod browser;
 mod clicks;
 mod deciding;
 mod facts;
+mod feedback;
 mod growth;
 mod guards;
 mod links;

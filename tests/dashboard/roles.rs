@@ -12,7 +12,12 @@ use super::shop::{Shop, TOKEN, World};
 use crate::support::{Project, eventually, records};
 
 /// Who is limited to some agents may not use it.
-const FOR_ALL_AGENTS: [&str; 2] = ["POST /api/doctor", "GET /metrics"];
+const FOR_ALL_AGENTS: [&str; 4] = [
+    "POST /api/doctor",
+    "POST /api/forget",
+    "POST /forget",
+    "GET /metrics",
+];
 /// The least role of each route, written down apart from the daemon's own table.
 const ROUTES: &[(&str, Role)] = &[
     ("GET /api/status", Viewer),
@@ -57,6 +62,24 @@ const ROUTES: &[(&str, Role)] = &[
     ("POST /outbox/retry", Operator),
     ("POST /outbox/{id}/drop", Operator),
     ("GET /metrics", Viewer),
+    ("GET /api/report", Viewer),
+    ("GET /report", Viewer),
+    ("POST /api/forget", Operator),
+    ("POST /forget", Operator),
+    ("POST /api/runs/{id}/feedback", Approver),
+    ("POST /runs/{id}/feedback", Approver),
+    ("GET /api/feedback", Viewer),
+    ("GET /feedback", Viewer),
+    ("GET /api/feedback/cases", Viewer),
+    ("GET /feedback/cases", Viewer),
+    ("GET /api/feedback/{id}", Viewer),
+    ("GET /feedback/{id}", Viewer),
+    ("POST /api/feedback/{id}/example", Approver),
+    ("POST /feedback/{id}/mark", Approver),
+    ("DELETE /api/feedback/{id}/example", Approver),
+    ("POST /feedback/{id}/unmark", Approver),
+    ("DELETE /api/feedback/{id}", Operator),
+    ("POST /feedback/{id}/forget", Operator),
 ];
 
 enum Store {
@@ -81,6 +104,7 @@ struct Things {
     request: String,
     delivery: String,
     memory: String,
+    correction: String,
 }
 
 struct Desk {
@@ -104,6 +128,7 @@ impl Things {
             request: id_of(&shop.daemon.request_of(&waiting).await),
             delivery: id_of(&run["deliveries"][0]),
             memory: id_of(&shop.daemon.api(&format!("memory?agent={agent}")).await[0]),
+            correction: id_of(&shop.daemon.json(&["feedback", &done, "good"]).await),
             agent,
             trigger,
             done,
@@ -119,6 +144,7 @@ impl Things {
             "approvals" => &self.request,
             "outbox" => &self.delivery,
             "memory" => &self.memory,
+            "feedback" => &self.correction,
             "triggers" => self.trigger,
             "agents" => self.agent,
             _ => panic!("say what {path} is about"),
@@ -221,11 +247,17 @@ async fn every_route_against_every_role(store: Store) {
         let (method, path) = route.split_once(' ').unwrap();
         let method: Method = method.parse().unwrap();
         for (things, is_own) in [(&desk.own, true), (&desk.others, false)] {
-            let (address, mut is_erased) = (things.fill(path), false);
+            let (address, mut is_erased) = (things.fill(path), path.contains("feedback/{id}"));
             let stranger = desk.shop.request(method.clone(), &address).send();
             assert_eq!(stranger.await.unwrap().status(), 401, "{route}");
             let is_beyond = FOR_ALL_AGENTS.contains(route) || (!is_own && address != path);
             for visitor in &desk.visitors {
+                if path.contains("feedback/{id}") && std::mem::take(&mut is_erased) {
+                    desk.shop
+                        .daemon
+                        .json(&["feedback", &things.done, "good"])
+                        .await;
+                }
                 let request = desk.request(&visitor.name, method.clone(), &address);
                 let status = request.send().await.unwrap().status().as_u16();
                 // With no body, a handler that is reached changes little or refuses it as malformed.
@@ -236,7 +268,7 @@ async fn every_route_against_every_role(store: Store) {
                     Method::DELETE => &[200],
                     _ => &[200, 303, 400, 409, 415, 422],
                 };
-                is_erased |= status == 200;
+                is_erased |= method != Method::GET && status < 400;
                 let (name, agent) = (&visitor.name, things.agent);
                 assert!(
                     expected.contains(&status),

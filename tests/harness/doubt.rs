@@ -229,6 +229,10 @@ impl Store for Unreliable {
         self.real.prune(before).await
     }
 
+    async fn remove(&self, runs: &[RunId]) -> Result<usize> {
+        self.real.remove(runs).await
+    }
+
     async fn export(&self, items: mpsc::Sender<Item>) -> Result<()> {
         self.real.export(items).await
     }

@@ -19,7 +19,7 @@ use crate::store::{Key, Op};
 use crate::usage::{Usage, Usd};
 
 /// How long a day's figures are kept.
-const MEMORY: Duration = Duration::from_hours(400 * 24);
+pub(crate) const MEMORY: Duration = Duration::from_hours(400 * 24);
 /// The account that pays for every call. No agent can have this name.
 const ALL_AGENTS: &str = "*";
 
@@ -118,7 +118,7 @@ pub fn count_ending(status: Status, at: Timestamp) -> Op {
 }
 
 /// Adds to one of a day's figures.
-fn count(key: Key, by: i64, limit: Option<i64>, at: Timestamp) -> Op {
+pub(crate) fn count(key: Key, by: i64, limit: Option<i64>, at: Timestamp) -> Op {
     let midnight = Timestamp::from_second(at.as_second() / 86_400 * 86_400).unwrap_or(at);
     Op::Count {
         key,

@@ -35,7 +35,7 @@ pub enum Job {
     Isolate {
         is_alone: bool,
     },
-    /// The signature for the link to this request. Gives `Text`.
+    /// The signature for a link about this. Gives `Text`.
     Sign(String),
     Files(Folder, FileTask),
 }

@@ -29,7 +29,11 @@ pub fn agent_of_thread(thread: &Key) -> Option<&str> {
 }
 
 pub fn history(thread: &Key) -> Key {
-    Key::new("thread-history").and(thread)
+    histories().and(thread)
+}
+
+pub fn histories() -> Key {
+    Key::new("thread-history")
 }
 
 pub fn seen(trigger: &str, dedupe: &str) -> Key {
@@ -240,12 +244,54 @@ pub fn committed(day: Date, agent: &str, unit: impl Display) -> Key {
 
 /// Spent by the agent's own runs.
 pub fn spent(day: Date, agent: &str, unit: impl Display) -> Key {
-    Key::new("spent").and(day).and(agent).and(unit)
+    all_spent(day).and(agent).and(unit)
+}
+
+pub fn all_spent(day: Date) -> Key {
+    Key::new("spent").and(day)
 }
 
 /// Spent by the agent's sub-agents.
 pub fn spent_below(day: Date, agent: &str, unit: impl Display) -> Key {
-    Key::new("spent-below").and(day).and(agent).and(unit)
+    all_spent_below(day).and(agent).and(unit)
+}
+
+pub fn all_spent_below(day: Date) -> Key {
+    Key::new("spent-below").and(day)
+}
+
+/// What the report counts.
+pub fn tallies(day: Date) -> Key {
+    Key::new("tally").and(day)
+}
+
+/// Holds the time at which the report was last sent on its schedule.
+pub fn last_report() -> Key {
+    Key::new("last-report")
+}
+
+pub fn corrections() -> Key {
+    Key::new("correction")
+}
+
+/// The corrections that are marked as examples.
+pub fn examples(agent: &str) -> Key {
+    Key::new("example").and(agent)
+}
+
+/// Each correction's eval case, which outlasts its run.
+pub fn kept_cases() -> Key {
+    Key::new("correction-case")
+}
+
+/// The corrections that have no such case yet.
+pub fn cases_to_keep() -> Key {
+    Key::new("correction-without-case")
+}
+
+/// The runs that were erased with their sender, so that each node removes its folders of them.
+pub fn erased_runs() -> Key {
+    Key::new("erased")
 }
 
 /// Exists while a lasting trouble has had its one alert.

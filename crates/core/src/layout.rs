@@ -88,7 +88,7 @@ impl Noise {
         }
     }
 
-    fn covers(&self, key: &String) -> bool {
+    pub(crate) fn covers(&self, key: &String) -> bool {
         let is_named =
             self.names.contains(key) || self.endings.iter().any(|end| key.ends_with(end));
         is_named && !self.except.contains(key)

@@ -17,6 +17,7 @@ use crate::layout::Layout;
 use crate::model::ToolSpec;
 use crate::permission::Permission;
 use crate::person::People;
+use crate::review::{Draw, Reason, Review, SPOT_CHECK};
 use crate::run::{Allowance, Limits, SharedLimits, Window, WorkflowStep};
 use crate::store::Key;
 use crate::template::{Condition, Template};
@@ -119,6 +120,8 @@ pub struct AgentPolicy {
     /// A workflow's model call.
     pub is_single_call: bool,
     pub output: Option<Value>,
+    /// How many examples a run is shown at most.
+    pub examples: usize,
     pub check: Vec<String>,
     /// Its commands reach nothing but the workspace.
     pub is_confined: bool,
@@ -129,7 +132,7 @@ pub struct AgentPolicy {
     pub gate: Gate,
     /// The specs of the harness's own tools that it is granted.
     pub own_tools: Vec<ToolSpec>,
-    pub ask: Vec<(String, Option<Condition>)>,
+    pub ask: Vec<(String, Review)>,
     pub allow_untrusted: Vec<String>,
     pub approvers: Vec<String>,
     pub wait_for_people: Duration,
@@ -152,12 +155,14 @@ impl AgentPolicy {
         arguments: &Value,
         event: &Event,
         is_risky: bool,
+        draw: Draw,
     ) -> Option<&'static str> {
         let scope = || event.scope().with("args", arguments);
         let mut rules = self.ask.iter().filter(|(name, _)| is_named([name], tool));
-        if rules.any(|(_, when)| (when.as_ref()).is_none_or(|it| it.known(&scope()) != Some(false)))
-        {
-            return Some("the agent's `ask` list names this tool");
+        match rules.find_map(|(_, review)| review.reason(scope, draw)) {
+            Some(Reason::Rule) => return Some("the agent's `ask` list names this tool"),
+            Some(Reason::Chance) => return Some(SPOT_CHECK),
+            None => {}
         }
         (is_risky && !is_named(&self.allow_untrusted, tool))
             .then_some("the run has read untrusted text, and this call changes something")
@@ -297,9 +302,36 @@ pub struct Deliver {
     pub when: Option<Condition>,
     /// What is sent. It sees `run` and `event`. Default: the agent's answer.
     pub text: Option<Template>,
-    /// Whether it is held as a draft, for a person to approve, edit or drop. Default: false.
+    /// Whether it is held as a draft, for a person to approve, edit or drop: true, a condition that sees `run` and `event`, or `{ when, share }`. Default: false.
+    pub ask: Option<AskFirst>,
+    /// Whether it ends in a link with which its readers can rate it. Default: false.
     #[serde(default)]
-    pub ask: bool,
+    pub feedback: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum AskFirst {
+    When(Condition),
+    Table(Review),
+}
+
+impl Deliver {
+    /// `None` if no result is ever held.
+    pub fn review(&self) -> Option<Review> {
+        match self.ask.clone()? {
+            AskFirst::When(Condition::Always(false)) => None,
+            AskFirst::When(when) => Some(Review {
+                when: Some(when),
+                share: None,
+            }),
+            AskFirst::Table(review) => Some(review),
+        }
+    }
+
+    pub fn may_ask(&self) -> bool {
+        self.review().is_some()
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -178,7 +178,7 @@ impl Decider {
 
 async fn answer(store: &(dyn Store + 'static), query: &Query) -> Result<Loaded, StoreError> {
     let all = RunFilter {
-        limit: RunFilter::SEARCH_DEPTH,
+        limit: RunFilter::MOST,
         ..RunFilter::default()
     };
     Ok(match query {

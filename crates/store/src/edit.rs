@@ -173,6 +173,7 @@ impl<'a> Edit<'a> {
             Op::Release => self.release(leased()?)?,
             Op::Post { run, message } => self.post(run, message)?,
             Op::Reopen { run, record } => self.reopen(run, record)?,
+            Op::Describe { run, keywords } => self.run(run)?.row.keywords = Some(keywords),
             Op::Rewrite { run, index, record } => {
                 if self
                     .slot(run)?
@@ -244,6 +245,7 @@ impl<'a> Edit<'a> {
                 crashes: 0,
                 created: self.now,
                 ended: None,
+                keywords: None,
             },
             place: None,
             ready: 0,

@@ -37,6 +37,16 @@ impl Format {
     }
 }
 
+/// As a file of JSON Lines has them.
+pub fn lines(cases: &Cases) -> String {
+    let line = |(name, case): (&String, &Case)| {
+        let mut line = serde_json::json!(case);
+        line["case"] = name.as_str().into();
+        line.to_string() + "\n"
+    };
+    cases.iter().map(line).collect()
+}
+
 /// One file, or all below a folder. `trigger` is for rows that name none. It reports all mistakes.
 pub fn read(path: &Path, trigger: Option<&str>) -> Result<Cases> {
     let (mut cases, mut errors) = (Cases::new(), Vec::new());

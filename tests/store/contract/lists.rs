@@ -68,9 +68,6 @@ async fn runs_are_filtered_and_paged(kind: Kind) {
         ids(&|f| (f.parent, f.status, f.limit) = (Some(RunId(3)), done, 1)).await,
         [4]
     );
-    assert_eq!(ids(&|f| f.search = text("über")).await, [6, 4]);
-    assert_eq!(ids(&|f| (f.search, f.limit) = (text("%"), 1)).await, [6]);
-    assert_eq!(ids(&|f| f.search = text("RESTING")).await, [3]);
 }
 
 async fn runs_are_counted(kind: Kind) {

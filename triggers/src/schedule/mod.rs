@@ -12,3 +12,4 @@ mod timetable;
 pub use config::ScheduleConfig;
 pub use settings::{Missed, Surroundings};
 pub use ticker::Ticker;
+pub use timetable::{Timetable, parse_cron, parse_zone};

@@ -9,7 +9,7 @@ use crate::env::Env;
 use crate::event::Event;
 use crate::facts::{Decided, Facts, Query};
 use crate::id::RunId;
-use crate::policy::{OnNew, Policy, TriggerPolicy};
+use crate::policy::{Deliver, OnNew, Policy, TriggerPolicy};
 use crate::run::{Arrival, Ending, Entry, Mode, Post, Record, canonical};
 use crate::store::{Key, NewRun, Op};
 use crate::{journal, keys};
@@ -193,15 +193,11 @@ impl Placing<'_> {
                 .map(|(_, tool)| tool.binding(event))
                 .filter(|it| !it.is_null()),
         );
-        let asks = team()
-            .flat_map(|agent| &agent.ask)
-            .filter_map(|(_, when)| when.as_ref());
-        let conditions = asks.chain(
-            self.trigger
-                .deliver
-                .iter()
-                .filter_map(|entry| entry.when.as_ref()),
-        );
+        let (calls, deliveries) = (team().flat_map(|agent| &agent.ask), &self.trigger.deliver);
+        let reviews = (calls.map(|(_, review)| review.clone()))
+            .chain(deliveries.iter().filter_map(Deliver::review));
+        let conditions = (reviews.filter_map(|review| review.when))
+            .chain(deliveries.iter().filter_map(|entry| entry.when.clone()));
         let bearings = Vec::from_iter(conditions.flat_map(|when| when.bearing_of(event)));
         let is_anyone = event.sender.is_none() && bindings.is_empty() && bearings.is_empty();
         (!is_anyone).then(|| canonical(&json!([event.sender, bindings, bearings])))

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::RunView;
 use crate::facts::{Decided, Facts};
 use crate::keys;
-use crate::policy::Policy;
+use crate::policy::{Deliver, Policy};
 use crate::store::Status;
 
 /// What hooks are told is the `channel` of a caller's result.
@@ -25,7 +25,16 @@ pub fn view(run: RunView, policy: &Policy, facts: &Facts) -> Decided<RunView> {
     let Released { text, output } =
         (released.filter(|_| run.status == Status::Done)).unwrap_or_default();
     let has_hook = |name| Some(!policy.agents.get(name)?.hooks.before_deliver.is_empty());
-    let has_drafts = |name| Some(policy.triggers.get(name)?.deliver.iter().any(|it| it.ask));
+    let has_drafts = |name| {
+        Some(
+            policy
+                .triggers
+                .get(name)?
+                .deliver
+                .iter()
+                .any(Deliver::may_ask),
+        )
+    };
     // A reason can quote the answer, or be the model's own words.
     let is_unreviewed =
         has_hook(&run.agent) == Some(false) && has_drafts(&run.trigger) == Some(false);

@@ -219,16 +219,16 @@ pub(super) fn events_after(
     Ok(said)
 }
 
-/// The thread's newest events, newest first, each with the id under which it came.
+/// The thread's newest events, newest first, each with where it is stored.
 pub(super) fn latest_events(
     thread: &Key,
     most: usize,
     facts: &Facts,
-) -> Decided<Vec<(RunId, Arc<Event>)>> {
+) -> Decided<Vec<(EventRef, Arc<Event>)>> {
     let listed = listed(&[keys::said_in(thread)], most, facts)?;
     let events = Vec::from_iter(listed.iter().filter_map(|it| it.event.as_ref()));
     let loaded = load(&events, facts)?.into_iter();
-    Ok(loaded.map(|(it, event)| (it.at.id(), event)).collect())
+    Ok(loaded.map(|(it, event)| (it.at.clone(), event)).collect())
 }
 
 /// Without those that have been pruned.

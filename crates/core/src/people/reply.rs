@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::conversation::{self, Said, channels_to_sender};
 use super::{Request, RequestKind, Target, asks_to_resume, later};
+use crate::corrections::{Correction, CorrectionId, CorrectionKind};
 use crate::env::{Change, Env};
 use crate::event::{Attachment, Event};
 use crate::facts::{Decided, Facts, Query};
@@ -15,7 +16,7 @@ use crate::message::{Kind, Message};
 use crate::model::Media;
 use crate::outbox::post;
 use crate::policy::Policy;
-use crate::run::{Arrival, HistoryPart, PersonReply, Post};
+use crate::run::{Arrival, EventRef, HistoryPart, PersonReply, Post};
 use crate::store::{DeliveryId, Key, Op, RunRow};
 use crate::{journal, keys, thread};
 
@@ -88,7 +89,7 @@ pub fn reply(
     let text = env.mask(reply.text);
     // A double click, or a mail that two triggers read, must not send it twice.
     let names = Vec::from_iter(reply.files.iter().map(|file| &file.name));
-    let once = keys::replied(answered, json!([text, names]));
+    let once = keys::replied(answered.id(), json!([text, names]));
     if facts.raw(&once)?.is_some() {
         return refuse(ReplyError::Repeated);
     }
@@ -97,6 +98,12 @@ pub fn reply(
         &(),
         Some(env.now + Duration::from_hours(1)),
     ));
+    let corrected = if answered == arrival.event_at {
+        row.id
+    } else {
+        answered.owner
+    };
+    ops.extend(correction(corrected, reply.by, &text, policy, facts, env)?);
     let mut message = Message::new(Kind::Notice, &row.title, text.clone());
     message.origin.clone_from(&event.origin);
     let fields = [("run", json!(row.id)), ("by", json!(reply.by))];
@@ -148,6 +155,43 @@ pub fn reply(
     ))
 }
 
+/// What the person has written is what the agent should have.
+fn correction(
+    run: RunId,
+    by: &str,
+    text: &str,
+    policy: &Policy,
+    facts: &Facts,
+    env: &Env,
+) -> Decided<Vec<Op>> {
+    let Some(row) = facts.run(run)? else {
+        return Ok(Vec::new());
+    };
+    let (state, id) = (journal::state(run, facts)?, CorrectionId::new(run, text));
+    let answer = state
+        .attempt
+        .ending
+        .as_ref()
+        .map(|it| &*it.text)
+        .or(state.answer_text());
+    let did = match answer.filter(|it| !it.is_empty()) {
+        _ if state.has_handed_off => "No answer: it handed the conversation over",
+        answer => answer.unwrap_or("No answer"),
+    };
+    let correction = Correction {
+        did: did.to_owned(),
+        wanted: Some(text.to_owned()),
+        ..Correction::new(
+            id,
+            CorrectionKind::Reply,
+            (row, &state),
+            (by, env.now),
+            policy,
+        )
+    };
+    Ok(correction.store())
+}
+
 /// A sub-agent's sender is that of the run above it.
 fn topmost(mut run: RunId, facts: &Facts) -> Decided<Option<(&RunRow, Arrival)>> {
     while let Some(row) = facts.run(run)? {
@@ -164,14 +208,14 @@ fn latest_of_sender(
     row: &RunRow,
     arrival: &Arrival,
     facts: &Facts,
-) -> Decided<(RunId, Arc<Event>)> {
-    let own = (arrival.event_at.id(), arrival.event.clone());
+) -> Decided<(EventRef, Arc<Event>)> {
+    let own = (arrival.event_at.clone(), arrival.event.clone());
     let Some(thread) = &row.thread else {
         return Ok(own);
     };
     let events = conversation::latest_events(thread, REACH, facts)?;
-    let is_later_of_same = |(id, event): &(RunId, Arc<Event>)| {
-        *id > own.0 && event.trigger == own.1.trigger && is_same_place(event, &own.1)
+    let is_later_of_same = |(at, event): &(EventRef, Arc<Event>)| {
+        at.id() > own.0.id() && event.trigger == own.1.trigger && is_same_place(event, &own.1)
     };
     Ok(events.into_iter().find(is_later_of_same).unwrap_or(own))
 }

@@ -71,6 +71,28 @@ fn conform(text: &str, schema: &Value, may_skip: bool) -> Result<Accepted, Strin
     })
 }
 
+/// The output that a person means by `text`. Where a schema asks for one value, they may give it bare.
+pub fn wanted_output(text: &str, schema: &Value) -> Result<Value, String> {
+    let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string())?;
+    let text = without_fence(text.trim());
+    let bare = Vec::from_iter(parse(text).into_iter().chain([Value::from(text)]));
+    let field = match schema["required"].as_array().map(Vec::as_slice) {
+        Some([Value::String(name)]) if !bare[0].is_object() => Some(name),
+        _ => None,
+    };
+    let wrapped = field
+        .into_iter()
+        .flat_map(|name| (bare.iter()).map(move |value| serde_json::json!({ name: value })));
+    let mut readings = Vec::from_iter(wrapped.chain(bare.iter().cloned()));
+    match readings
+        .iter()
+        .position(|it| schema_errors(&validator, it).is_none())
+    {
+        Some(fitting) => Ok(readings.swap_remove(fitting)),
+        None => Err(schema_errors(&validator, &readings[0]).unwrap_or_default()),
+    }
+}
+
 fn without_fence(text: &str) -> &str {
     let fenced = text
         .strip_prefix("```")

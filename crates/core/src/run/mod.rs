@@ -9,6 +9,7 @@ mod audience;
 mod batch;
 mod context;
 mod ending;
+mod example;
 mod fork;
 mod history;
 mod item;
@@ -28,7 +29,7 @@ mod workflow;
 mod workflow_step;
 
 pub use action::Action;
-pub use answer::schema_errors;
+pub use answer::{schema_errors, wanted_output};
 pub use arrival::{Arrival, EventRef, Lineage, Mode, Place, Screening};
 pub use audience::{Audience, Owner};
 pub use batch::{Batch, Deferral, Slot, Stage};
@@ -37,6 +38,7 @@ pub use context::{
     run_of_own_file,
 };
 pub use ending::{Cause, Ending};
+pub use example::Example;
 pub use fork::{Fork, Recording};
 pub use history::{Contribution, History, HistoryPart, Log};
 pub use item::{Item, Obstacle};

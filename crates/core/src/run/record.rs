@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Allowance, Arrival, Audience, Compaction, Ending, EventRef, Item, Limits, Log, Window,
+    Allowance, Arrival, Audience, Compaction, Ending, EventRef, Example, Item, Limits, Log, Window,
     WorkflowStep,
 };
 use crate::id::RunId;
@@ -191,6 +191,12 @@ pub struct Setup {
     #[serde(skip)]
     pub history_at: Vec<Log>,
     pub opening: Content,
+    /// The task with which `opening` starts, if that is not the arrival's. A long one is cut.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub screened_task: Option<String>,
+    /// The nearest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<Example>,
     pub untrusted: bool,
     pub limits: Limits,
     pub window: Window,

@@ -37,7 +37,8 @@ pub fn widened(schema: &Value) -> Value {
 pub fn instruction(schema: &Value) -> String {
     match schema["type"].as_str() {
         Some("object") if schema["properties"][FLAG].is_null() => {
-            format!(" Only if your instructions say to skip this case, add \"{FLAG}\": true.")
+            // A small model that is told when to write `true` writes it now and then for no reason.
+            format!(" Set \"{FLAG}\" to false, unless your instructions say to skip this case.")
         }
         Some("object") | None => String::new(),
         Some(_) => " Only if your instructions say to skip this case, answer null.".to_owned(),

@@ -17,7 +17,7 @@ use super::workflow::WorkflowProgress;
 use super::{
     Allowance, Arrival, Audience, Batch, Cause, ChildPurpose, Conversation, Destination, Ending,
     Entry, Limits, Lineage, Omission, Pending, PersonReply, Purpose, Record, Resume, Setup, Window,
-    WorkflowStep, skip,
+    WorkflowStep, example, skip,
 };
 use crate::event::Origin;
 use crate::id::RunId;
@@ -160,6 +160,7 @@ pub enum Draft {
 #[derive(Clone, Debug)]
 pub struct Question {
     pub pending: Pending,
+    pub since: Timestamp,
     pub remind_at: Option<Timestamp>,
 }
 
@@ -333,7 +334,7 @@ impl State {
 
     pub fn prompt(&self, purpose: Purpose) -> Prompt {
         let all = self.conversation.messages();
-        let messages = match purpose {
+        let mut messages = match purpose {
             Purpose::Turn | Purpose::LastWords => all.clone(),
             Purpose::Summary(end) => {
                 let head = all.iter().take(end).cloned();
@@ -353,6 +354,12 @@ impl State {
             ),
             _ => (ToolUse::Forbidden, None),
         };
+        if let Some(setup) = self.setup.as_ref().filter(|it| !it.examples.is_empty())
+            && let Some(Message::User(task)) =
+                Arc::make_mut(&mut messages).get_mut(self.conversation.opening())
+        {
+            task.text += &example::below_task(&setup.examples);
+        }
         Prompt {
             estimated_tokens: self.conversation.tokens(messages.len()),
             stable_from: self.conversation.stable_from().min(messages.len()),

@@ -9,12 +9,14 @@ use super::context::Context;
 use super::opening::{Opening, add_paragraph};
 use super::screening::{self, StartError, or_return};
 use super::{Step, Wait, attachments, login, workspace, workspace_sync};
+use crate::corrections::{self, examples};
 use crate::facts::{Decided, output};
 use crate::job::{Job, JobError, ToolInfo, ToolScope};
 use crate::model::ToolSpec;
 use crate::policy::AgentPolicy;
-use crate::run::{Audience, Cause, History, Record, Setup, Window, skip};
+use crate::run::{Audience, Cause, Example, History, Record, Setup, Window, skip};
 use crate::store::Op;
+use crate::text::cut_middle;
 use crate::tool::own::Own;
 use crate::{journal, keys, thread};
 
@@ -116,6 +118,9 @@ fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<(Setup, Vec<Op>),
         .map_err(not_ready)
     );
     let mut instructions = format!("{}\n\n{GROUND_RULES}", agent.instructions);
+    if agent.examples > 0 {
+        add_paragraph(&mut instructions, Example::RULE);
+    }
     for briefing in briefings {
         add_paragraph(&mut instructions, &briefing.instructions);
         add_paragraph(&mut screened.notes, &briefing.notes);
@@ -168,6 +173,13 @@ fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<(Setup, Vec<Op>),
         .iter()
         .any(|tool| workspace::reads_files(&tool.spec.name));
     let shown = attachments::show(run, &arrival.files)?;
+    let marked = match agent.examples {
+        0 => Vec::new(),
+        _ => examples::of_agent(&run.row.agent, run.facts)?,
+    };
+    let query = (!marked.is_empty()).then(|| screened.query());
+    let screened_task = (arrival.task.as_ref() != Some(&screened.task))
+        .then(|| cut_middle(&screened.task, corrections::TASK_BYTES).into_owned());
     let opening = Opening {
         shown: &shown,
         task: screened.task,
@@ -189,9 +201,17 @@ fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<(Setup, Vec<Op>),
             .compose(run)?
             .map_err(|error| StartError::new(Cause::Workspace, error.text))
     );
+    let untrusted = screened.untrusted || history.untrusted || workspace::is_tainted(run)?;
+    let messages = journal::messages(&history.logs, run.facts)?;
+    // Last, so that it is not worked out again for each fact that is missing.
+    let nearest = query.map_or_else(Vec::new, |query| {
+        examples::nearest(&marked, &query, agent.examples, window.result_bytes())
+    });
     let setup = Setup {
-        untrusted: screened.untrusted || history.untrusted || workspace::is_tainted(run)?,
-        history: journal::messages(&history.logs, run.facts)?,
+        untrusted: untrusted || nearest.iter().any(|it| it.untrusted),
+        examples: nearest.into_iter().map(|it| it.example.clone()).collect(),
+        screened_task,
+        history: messages,
         history_at: history.logs,
         instructions: run.env.mask(instructions.trim()),
         audience: Some(audience).filter(|own| *own != arrival.audience),

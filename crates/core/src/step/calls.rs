@@ -17,6 +17,7 @@ use crate::gate::{Callee, is_harmless, is_named, passes_mask_on};
 use crate::job::{Job, ToolInfo};
 use crate::people;
 use crate::policy::AgentPolicy;
+use crate::review::Draw;
 use crate::run::{CallOutcome, ChildPurpose, Mode, Place, Record, Slot, Stage, Subject};
 use crate::secrets::Secrets;
 use crate::tool::own::Own;
@@ -327,6 +328,7 @@ fn objection(
             arguments,
             &run.state.arrival.event,
             run.state.untrusted && can_harm,
+            Draw::of_task(run.state.lineage.root),
         )?),
     })
 }

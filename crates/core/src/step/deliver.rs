@@ -10,7 +10,9 @@ use super::hooks::{self, Hook};
 use super::screening::or_return;
 use super::sender::Fate;
 use super::{Step, edit, notices, requests};
-use crate::facts::Decided;
+use crate::corrections;
+use crate::facts::{Decided, output};
+use crate::job::Job;
 use crate::json::{is_too_deep, type_of};
 use crate::keys;
 use crate::message::{Kind, Message};
@@ -19,6 +21,7 @@ use crate::outbox::alerts::Alert;
 use crate::outbox::caller::{CALLER, Released};
 use crate::people::channels_to_sender;
 use crate::policy::Deliver;
+use crate::review::{Draw, Reason, SPOT_CHECK};
 use crate::run::{Destination, Draft, Ending, Omission, Part, Subject};
 use crate::store::Op;
 use crate::submission::Reply;
@@ -106,11 +109,17 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
                 let is_second_answer = !run.state.unheeded.is_empty()
                     && channels_to_sender(&run.row.trigger, event.origin.as_ref(), run.policy)
                         .contains(channel);
-                if let Some(to) = to.filter(|_| entry.ask || is_second_answer) {
-                    let why = match entry.ask {
-                        true => format!("results for `{channel}` are held as drafts"),
-                        false => "a person has replied to the sender already".to_owned(),
-                    };
+                let draw = Draw::of_task(run.state.lineage.root);
+                let scope = || event.scope().with("run", &view);
+                let why = match entry.review().and_then(|it| it.reason(scope, draw)) {
+                    Some(Reason::Rule) => {
+                        Some(format!("results for `{channel}` are held as drafts"))
+                    }
+                    Some(Reason::Chance) => Some(SPOT_CHECK.to_owned()),
+                    None => is_second_answer
+                        .then(|| "a person has replied to the sender already".to_owned()),
+                };
+                if let Some((to, why)) = to.zip(why) {
                     let request = requests::request(
                         run,
                         Subject::Draft {
@@ -152,6 +161,9 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
             }
             .apply(&mut message, if edited.is_some() { ending } else { result })?,
         );
+        if entry.feedback {
+            add_feedback_link(run, &mut message)?;
+        }
         ops.push(notices::send(run, index, channel, message));
         to_sender.note(run, channel, Fate::Posted(notices::delivery_id(run, index)));
     }
@@ -185,6 +197,19 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
         run.leave_out(left_out).write(ops),
         to_sender.into(),
     ))
+}
+
+fn add_feedback_link(run: &Context, message: &mut Message) -> Decided<()> {
+    let id = run.row.id;
+    let signature = output!(run.facts, Job::Sign(corrections::link_subject(id)), Text).ok();
+    if let Some((base, signature)) = run.policy.daemon.public_url.as_ref().zip(signature) {
+        let link = format!("{base}/approvals/feedback/{id}/{signature}");
+        message.text += &format!("\n\nWas this right? Say so at <{link}>");
+        message
+            .fields
+            .insert("feedback_link".to_owned(), link.into());
+    }
+    Ok(())
 }
 
 /// It passes what a delivery to a webhook does. Of a draft, it is only what the person has seen.
@@ -241,10 +266,10 @@ fn destination(entries: &[Deliver], index: usize) -> Option<Destination> {
     let count = |entries: &[Deliver], must_ask: bool| {
         entries
             .iter()
-            .filter(|it| it.channel == channel && (it.ask || !must_ask))
+            .filter(|it| it.channel == channel && (it.may_ask() || !must_ask))
             .count()
     };
-    let nth = match entries[index].ask {
+    let nth = match entries[index].may_ask() {
         true => count(&entries[..index], true),
         false if count(entries, true) == 0 => count(&entries[..index], false),
         false => return None,

@@ -9,13 +9,14 @@ use crate::facts::{Decided, Query};
 use crate::job::{FileTask, Job};
 use crate::outbox::alerts::Alert;
 use crate::policy::Source;
+use crate::report::tally::Tally;
 use crate::run::HeldLock;
 use crate::run::{Cause, Draft, Ending, Place, Post, Record, Report, Stage};
 use crate::store::{Key, Op};
 use crate::submission::{Ended, Reply};
 use crate::text::excerpt;
 use crate::tool::SideEffect;
-use crate::{budget, keys, people};
+use crate::{budget, keys, people, search};
 
 /// A limit is reached. An unfinished plan goes on in a fresh run, which the ending itself starts.
 pub(super) fn exhaust(run: &Context, ending: Ending) -> Decided<Step> {
@@ -111,8 +112,15 @@ pub(super) fn close(
         .write(cancel_follow_up(run, outcome)?)
         .write(requests::forget(run))
         .write(locks::release(run, locks, ending.continued_in)?)
-        .write((!run.is_dry()).then(|| budget::count_ending(outcome.into(), run.env.now)))
+        .write(counts(run, outcome))
         .write([
+            Op::Describe {
+                run: run.row.id,
+                keywords: search::keywords(
+                    &state.arrival,
+                    [&ending.text].into_iter().chain(&state.directions),
+                ),
+            },
             Op::Progress(state.usage),
             Op::Finish {
                 outcome,
@@ -121,6 +129,17 @@ pub(super) fn close(
         ])
         .then(Then::End(tidying(run, &ending)))
         .record(Record::Ended(ending)))
+}
+
+fn counts(run: &Context, outcome: Outcome) -> Vec<Op> {
+    let (status, now) = (outcome.into(), run.env.now);
+    match run.is_dry() {
+        true => Vec::new(),
+        false => vec![
+            budget::count_ending(status, now),
+            Tally::Ended(status).add(1, &run.row.agent, now),
+        ],
+    }
 }
 
 /// A title comes from the raw event, so it may hold what the `before_run` hook keeps from models.

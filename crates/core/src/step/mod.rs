@@ -22,6 +22,7 @@ mod history;
 mod hooks;
 mod inbox;
 mod join;
+mod lessons;
 mod locks;
 mod login;
 mod notices;

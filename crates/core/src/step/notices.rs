@@ -58,8 +58,9 @@ fn open_channels(run: &Context, in_doubt: bool) -> Vec<String> {
         .into_iter()
         .flat_map(|trigger| &trigger.deliver)
     {
-        let is_open =
-            !entry.ask && reaches(run, &entry.channel) && entry.when.as_ref().is_none_or(holds);
+        let is_open = !entry.may_ask()
+            && reaches(run, &entry.channel)
+            && entry.when.as_ref().is_none_or(holds);
         if is_open && !channels.contains(&entry.channel) {
             channels.push(entry.channel.clone());
         }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::context::Context;
 use super::hooks::{self, Hook};
-use super::{Step, Wait, background, children, notices, unknown};
+use super::{Step, Wait, background, children, lessons, notices, unknown};
 use crate::facts::{Decided, output};
 use crate::job::Job;
 use crate::keys;
@@ -230,13 +230,18 @@ fn close(run: &Context, open: &Question, why: &str) -> Step {
         Some(why.to_owned()),
         Answer::DAEMON,
     );
-    Step::of(Record::Answered(answer)).write(removal(run, open))
+    let counts = lessons::of_request(run, open, Some(&answer));
+    Step::of(Record::Answered(answer))
+        .write(removal(run, open))
+        .write(counts)
 }
 
 /// Takes the open requests out of the store.
 pub(super) fn forget(run: &Context) -> Vec<Op> {
     let open = run.state.attempt.questions.iter();
-    open.flat_map(|open| removal(run, open)).collect()
+    open.flat_map(|open| [removal(run, open), lessons::of_request(run, open, None)])
+        .flatten()
+        .collect()
 }
 
 fn removal(run: &Context, open: &Question) -> Vec<Op> {
@@ -246,21 +251,22 @@ fn removal(run: &Context, open: &Question) -> Vec<Op> {
 
 /// What an answer brings with it, besides its own record.
 pub(super) fn consequences(run: &Context, answer: &Answer) -> Step {
-    let mut open = run.state.attempt.questions.iter().map(|it| &it.pending);
-    let subject = open
-        .find(|it| it.id == answer.request)
-        .map(|it| &it.subject);
-    let slot = match subject {
-        Some(Subject::Call(call) | Subject::Repeat(call)) => run.slot(*call),
+    let mut open = run.state.attempt.questions.iter();
+    let Some(open) = open.find(|it| it.pending.id == answer.request) else {
+        return Step::default();
+    };
+    let slot = match open.pending.subject {
+        Subject::Call(call) | Subject::Repeat(call) => run.slot(call),
         _ => None,
     };
-    match (slot, answer.decision) {
+    let step = match (slot, answer.decision) {
         (Some(slot), Decision::Answered) => Step::default().write(unknown::settle(run, slot)),
         (Some(slot), Decision::Approved) if !run.state.is_workflow() => {
             note_on_approval(slot.target().0, answer).map_or_else(Step::default, Step::of)
         }
         _ => Step::default(),
-    }
+    };
+    step.write(lessons::of_request(run, open, Some(answer)))
 }
 
 /// A denial's note is the call's result. An approved call has a result of its own, which this follows.

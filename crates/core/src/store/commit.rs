@@ -4,7 +4,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Delivery, DeliveryId, Json, Key, Lease, NewRun};
+use super::{Delivery, DeliveryId, Json, Key, Keywords, Lease, NewRun};
 use crate::event::Outcome;
 use crate::id::RunId;
 use crate::usage::Usage;
@@ -101,7 +101,12 @@ pub enum Op {
         run: RunId,
         record: Json,
     },
-    /// Replaces a journal record, if it is stored. Only a migration may do this.
+    /// Sets what a search finds the run by. Refused with `NoSuchRun`.
+    Describe {
+        run: RunId,
+        keywords: Keywords,
+    },
+    /// Replaces a journal record, if it is stored. Only a migration or an erasure may do this.
     Rewrite {
         run: RunId,
         index: u32,

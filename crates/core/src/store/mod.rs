@@ -12,5 +12,5 @@ pub use json::Json;
 pub use key::{Key, upgrade_mark};
 pub use rows::{
     Claim, Claims, Counts, Delivery, DeliveryFilter, DeliveryId, DeliveryState, DueDeliveries,
-    Lease, NewRun, RunFilter, RunRow, Status, Turn,
+    Keywords, Lease, NewRun, RunFilter, RunRow, Status, Turn,
 };

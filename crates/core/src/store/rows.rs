@@ -96,6 +96,21 @@ pub struct RunRow {
     pub crashes: u32,
     pub created: Timestamp,
     pub ended: Option<Timestamp>,
+    /// As of its latest ending.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keywords: Option<Keywords>,
+}
+
+/// What a search finds a run by.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Keywords {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sender: Option<String>,
+    /// In lower case.
+    pub words: String,
+    /// The run has more than fit here.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
 }
 
 /// The right to write to a run. Each claim gives a token that no earlier claim of that run had.
@@ -134,30 +149,16 @@ pub struct RunFilter {
     pub status: Option<Status>,
     pub trigger: Option<String>,
     pub parent: Option<RunId>,
-    /// Text in the title or reason, in any letter case.
-    pub search: Option<String>,
     /// Only runs with a smaller id: the next page.
     pub before: Option<RunId>,
     pub limit: usize,
 }
 
 impl RunFilter {
-    pub const SEARCH_DEPTH: usize = 10_000;
-
-    /// How many runs a back end must look at.
-    pub fn depth(&self) -> usize {
-        match self.search {
-            Some(_) => Self::SEARCH_DEPTH,
-            None => self.limit,
-        }
-    }
+    /// How many runs are read where nothing else bounds their number.
+    pub const MOST: usize = 10_000;
 
     pub fn matches(&self, row: &RunRow) -> bool {
-        let mentions = |search: &String| {
-            let search = search.to_lowercase();
-            let mut texts = std::iter::once(&row.title).chain(&row.reason);
-            texts.any(|text| text.to_lowercase().contains(&search))
-        };
         self.status.is_none_or(|status| status == row.status)
             && self
                 .trigger
@@ -165,7 +166,6 @@ impl RunFilter {
                 .is_none_or(|name| *name == row.trigger)
             && self.parent.is_none_or(|parent| Some(parent) == row.parent)
             && self.before.is_none_or(|before| row.id < before)
-            && self.search.as_ref().is_none_or(mentions)
     }
 }
 

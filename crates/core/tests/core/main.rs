@@ -9,3 +9,4 @@ mod repeats;
 mod rules;
 mod screening;
 mod simulation;
+mod trust;

@@ -35,7 +35,7 @@ pub trait Store: Send + Sync {
 
     async fn run(&self, id: RunId) -> Result<Option<RunRow>, StoreError>;
 
-    /// Newest first. A search looks at no more than [`SEARCH_DEPTH`](RunFilter::SEARCH_DEPTH) runs.
+    /// Newest first.
     async fn runs(&self, filter: &RunFilter) -> Result<Vec<RunRow>, StoreError>;
 
     /// The first `limit` runs that are in the thread and have not ended, in their order.
@@ -84,6 +84,10 @@ pub trait Store: Send + Sync {
     /// that is theirs. A run with a pending or dead delivery, or with a parent that has not ended,
     /// stays. An owner's blobs go once it is neither a stored run nor held.
     async fn prune(&self, before: Timestamp) -> Result<usize, StoreError>;
+
+    /// Prunes those of these runs that have ended, whatever their age and their deliveries, and
+    /// says how many that was.
+    async fn remove(&self, runs: &[RunId]) -> Result<usize, StoreError>;
 
     /// Sends all that was stored at one instant, while commits go on. It stops if `items` closes.
     async fn export(&self, items: mpsc::Sender<Item>) -> Result<(), StoreError>;

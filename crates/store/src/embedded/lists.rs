@@ -41,14 +41,14 @@ impl State {
         };
         match (filter.parent, filter.status, &filter.trigger) {
             (Some(parent), ..) => newest(keys::children(parent), usize::MAX),
-            (None, None, None) => newest(vec![keys::RUN], filter.depth()),
+            (None, None, None) => newest(vec![keys::RUN], filter.limit),
             (None, Some(status), _) if !status.has_ended() => {
                 let found = self.queue.entries().rev().filter(|(id, run)| {
                     run.status == status
                         && is_of_trigger(&run.trigger)
                         && filter.before.is_none_or(|before| *id < before)
                 });
-                Ok(found.map(|(id, _)| id).take(filter.depth()).collect())
+                Ok(found.map(|(id, _)| id).take(filter.limit).collect())
             }
             (None, status, _) => {
                 let mut ids = Vec::new();
@@ -56,14 +56,11 @@ impl State {
                     if is_of_trigger(trigger)
                         && status.is_none_or(|it| StatusGroup::of(it) == *status_group)
                     {
-                        ids.extend(newest(
-                            keys::runs_in(*status_group, trigger),
-                            filter.depth(),
-                        )?);
+                        ids.extend(newest(keys::runs_in(*status_group, trigger), filter.limit)?);
                     }
                 }
                 ids.sort_by_key(|id| Reverse(*id));
-                ids.truncate(filter.depth());
+                ids.truncate(filter.limit);
                 Ok(ids)
             }
         }

@@ -191,6 +191,11 @@ impl Store for Embedded {
         self.writer.write(move |state| state.prune(before)).await
     }
 
+    async fn remove(&self, runs: &[RunId]) -> Result<usize> {
+        let runs = runs.to_vec();
+        self.writer.write(move |state| state.remove(&runs)).await
+    }
+
     async fn export(&self, items: mpsc::Sender<Item>) -> Result<()> {
         export::export(&self.writer, items).await
     }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use nightdesk_core::id::RunId;
-use nightdesk_core::store::{Holder, Key};
+use nightdesk_core::store::{DeliveryId, Holder, Key};
 use nightdesk_host::store::SavedRun;
 
 use super::keys;
@@ -36,7 +36,7 @@ impl State {
         let sent = sent
             .iter()
             .map(|key| keys::listed_delivery(&[keys::SENT_WITHOUT_RUN], key));
-        let mut deliveries: Vec<_> = sent.collect();
+        let deliveries = sent.collect();
 
         view.walk(earlier(keys::RUN_BY_END, nanos(before)), |entry| {
             let id = keys::last_run(entry);
@@ -45,6 +45,25 @@ impl State {
                 .extend(self.if_unneeded(id)?.map(|old| (id, Change::removal(old))));
             Ok(changes.runs.len() < PRUNE_BATCH)
         })?;
+        self.remove_with_dependents(changes, deliveries)
+    }
+
+    pub fn remove(&mut self, runs: &[RunId]) -> Result<usize> {
+        let mut changes = Changes::default();
+        for id in runs {
+            let run = self.disk.view().run(*id)?;
+            let ended = run.filter(|run| run.row.status.has_ended());
+            (changes.runs).extend(ended.map(|old| (*id, Change::removal(old))));
+        }
+        self.remove_with_dependents(changes, Vec::new())
+    }
+
+    fn remove_with_dependents(
+        &mut self,
+        mut changes: Changes,
+        mut deliveries: Vec<DeliveryId>,
+    ) -> Result<usize> {
+        let view = self.disk.view();
         let removed = changes.documents.len() + deliveries.len() + changes.runs.len();
 
         let mut dependents = Vec::new();

@@ -55,7 +55,7 @@ pub async fn runs(database: &Database, filter: &RunFilter) -> Result<Vec<RunRow>
             .bind_all(statuses)
             .bind(filter.trigger.clone())
             .bind(RunId(highest).to_string())
-            .bind(limit(filter.depth())),
+            .bind(limit(filter.limit)),
     };
     let runs = each::<SavedRun>(&database.rows(query).await?, columns::saved)?;
     let rows = runs.into_iter().map(|run| run.row);

@@ -232,6 +232,10 @@ impl Store for Postgres {
         prune::prune(&self.node.database, before, self.clock.now()).await
     }
 
+    async fn remove(&self, runs: &[RunId]) -> Result<usize> {
+        prune::remove(&self.node.database, runs).await
+    }
+
     async fn export(&self, items: mpsc::Sender<Item>) -> Result<()> {
         Ok(export::export(&self.node.database, items).await?)
     }

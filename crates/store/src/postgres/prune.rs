@@ -4,6 +4,7 @@
 //! was committed when it began, so a single one could miss a hold that came just before its lock.
 
 use jiff::Timestamp;
+use nightdesk_core::id::RunId;
 use tokio_postgres::Row;
 
 use super::columns::limit;
@@ -15,6 +16,11 @@ const LOCK_RUNS: &str = "
     AND (SELECT bool_and(state IN ('sent', 'dropped')) FROM deliveries WHERE run = old.id) IS NOT FALSE
     AND (SELECT ended IS NOT NULL FROM runs WHERE id = old.parent) IS NOT FALSE
     ORDER BY ended LIMIT $2 FOR UPDATE SKIP LOCKED";
+
+const LOCK_ENDED: &str =
+    "SELECT id FROM runs WHERE id = ANY($1) AND ended IS NOT NULL ORDER BY id FOR UPDATE";
+
+const DROP_UNSENT: &str = "DELETE FROM deliveries WHERE run = ANY($1)";
 
 /// The blobs of runs that nothing holds go at once. Every other owner that these runs concern gets
 /// an expired hold, whose removal decides. The update only locks a hold that is there already.
@@ -73,7 +79,6 @@ const PRUNE_DOCUMENTS: &str = "
 
 pub async fn prune(database: &Database, before: Timestamp, now: Timestamp) -> Result<usize> {
     let batch = |statement, time| sql(statement).bind(nanos(time)).bind(limit(PRUNE_BATCH));
-    let ids = |rows: &[Row]| Vec::from_iter(rows.iter().map(|row| row.get::<_, String>(0)));
 
     let runs = lock_and_remove(database, batch(LOCK_RUNS, before), |rows| {
         [RELEASE_BLOBS, PRUNE_RUNS].map(|statement| sql(statement).bind(ids(rows)))
@@ -92,11 +97,22 @@ pub async fn prune(database: &Database, before: Timestamp, now: Timestamp) -> Re
     Ok(runs + holds + deliveries.len() + documents.len())
 }
 
+pub async fn remove(database: &Database, runs: &[RunId]) -> Result<usize> {
+    let removed = lock_and_remove(database, sql(LOCK_ENDED).bind_all(runs), |rows| {
+        [RELEASE_BLOBS, PRUNE_RUNS, DROP_UNSENT].map(|statement| sql(statement).bind(ids(rows)))
+    });
+    Ok(removed.await?)
+}
+
+fn ids(rows: &[Row]) -> Vec<String> {
+    rows.iter().map(|row| row.get(0)).collect()
+}
+
 /// One transaction. Says how many rows `lock` found.
-async fn lock_and_remove(
+async fn lock_and_remove<const N: usize>(
     database: &Database,
     lock: Query,
-    remove: impl FnOnce(&[Row]) -> [Query; 2],
+    remove: impl FnOnce(&[Row]) -> [Query; N],
 ) -> Result<usize, Failure> {
     let session = database.session().await?;
     let begin = [sql("BEGIN ISOLATION LEVEL READ COMMITTED"), lock];

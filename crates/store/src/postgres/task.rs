@@ -67,6 +67,7 @@ impl Needs {
             | Op::Post { run, .. }
             | Op::Reopen { run, .. }
             | Op::Rewrite { run, .. }
+            | Op::Describe { run, .. }
             | Op::PutBlob { run, .. } => self.runs.extend([run]),
             // Pruning must see the hold, whether it comes to the owner as a run or by its name.
             Op::Hold { owner, by } => {

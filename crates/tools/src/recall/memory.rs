@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use nightdesk_core::id::RunId;
 use nightdesk_core::keys;
 use nightdesk_core::run::Owner;
+use nightdesk_core::sender::SenderName;
 use nightdesk_core::store::{Commit, Key, Op, StoreError};
 use nightdesk_host::store::Store;
 use schemars::JsonSchema;
@@ -56,13 +57,8 @@ pub async fn list(
 ) -> Result<Vec<Memory>, StoreError> {
     let mut memories = under(store, &agent.into_iter().fold(keys::memories(), Key::and)).await?;
     if let Some(wanted) = sender {
-        memories.retain(|memory| {
-            let full = memory.sender.as_deref().unwrap_or_default();
-            let bare = full.split_once(':').map_or(full, |(_, bare)| bare);
-            [full, bare]
-                .iter()
-                .any(|name| name.eq_ignore_ascii_case(wanted))
-        });
+        let is_theirs = |sender: &String| SenderName(wanted).names(sender);
+        memories.retain(|memory| memory.sender.as_ref().is_some_and(is_theirs));
     }
     for memory in &mut memories {
         memory.is_from_failed_run = author::standing(store, memory.run).await? == Standing::Failed;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use nightdesk_core::model::ToolSpec;
 use nightdesk_core::ranking::Ranking;
-use nightdesk_core::run::Audience;
+use nightdesk_core::run::{Audience, Owner};
 use nightdesk_core::store::{RunFilter, RunRow, Status, StoreError};
 use nightdesk_core::text::{cut_middle, excerpt};
 use nightdesk_core::tool::{Output, Reach, SideEffect, ToolError, ToolPolicy, spec_for};
@@ -18,7 +18,7 @@ use serde::Deserialize;
 use super::author;
 
 pub const TOOL: &str = "search_runs";
-/// So many of the newest runs are looked at.
+/// So many of the newest runs that the caller may see are searched.
 const DEPTH: usize = 500;
 const MAX_SHOWN: usize = 15;
 const MAX_RESULT_CHARS: usize = 500;
@@ -59,23 +59,19 @@ impl SearchRuns {
         }
     }
 
-    /// Newest first.
+    /// Newest first, and whether there are older ones.
     async fn ended(
         &self,
         status: Option<Status>,
         audience: &Audience,
-    ) -> Result<Vec<PastRun>, StoreError> {
-        let mut rows = Vec::new();
+    ) -> Result<(Vec<PastRun>, bool), StoreError> {
+        let (mut rows, mut has_older) = (Vec::new(), false);
         for trigger in &self.triggers {
-            let filter = RunFilter {
-                status,
-                trigger: Some(trigger.clone()),
-                limit: DEPTH,
-                ..RunFilter::default()
-            };
-            rows.extend(self.store.runs(&filter).await?);
+            let (own, is_cut) = self.rows(trigger, status, audience).await?;
+            rows.extend(own);
+            has_older |= is_cut;
         }
-        rows.retain(|row| row.status.has_ended());
+        has_older |= rows.len() > DEPTH;
         rows.sort_by_key(|row| Reverse(row.id));
         let mut runs = Vec::new();
         for mut row in rows.into_iter().take(DEPTH) {
@@ -93,7 +89,39 @@ impl SearchRuns {
                 });
             }
         }
-        Ok(runs)
+        Ok((runs, has_older))
+    }
+
+    /// Other senders' runs are passed over, so that a busy trigger does not hide this one's.
+    async fn rows(
+        &self,
+        trigger: &str,
+        status: Option<Status>,
+        audience: &Audience,
+    ) -> Result<(Vec<RunRow>, bool), StoreError> {
+        let mut filter = RunFilter {
+            status,
+            trigger: Some(trigger.to_owned()),
+            limit: DEPTH + 1,
+            ..RunFilter::default()
+        };
+        let may_be_seen = |row: &RunRow| {
+            let sender = row.keywords.as_ref().and_then(|it| it.sender.as_ref());
+            row.status.has_ended()
+                && (audience.owner == Owner::default()
+                    || sender.is_none_or(|it| Some(it) == audience.owner.sender.as_ref()))
+        };
+        let mut rows = Vec::new();
+        for _ in 0..RunFilter::MOST / DEPTH {
+            let page = self.store.runs(&filter).await?;
+            let is_last = page.len() < filter.limit;
+            filter.before = page.last().map(|row| row.id);
+            rows.extend(page.into_iter().filter(may_be_seen));
+            if is_last || rows.len() > DEPTH {
+                return Ok((rows, !is_last));
+            }
+        }
+        Ok((rows, true))
     }
 }
 
@@ -135,7 +163,7 @@ impl Tool for SearchRuns {
 
     async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
         let Query { query, failed } = call.parse()?;
-        let runs = self
+        let (runs, has_older) = self
             .ended(failed.then_some(Status::Failed), &call.run.audience)
             .await
             .map_err(|error| {
@@ -154,6 +182,13 @@ impl Tool for SearchRuns {
             order.len(),
             runs.len()
         ));
+        if has_older {
+            output.text += " Older runs were not searched.";
+        }
+        if let Some(rest @ 1..) = order.len().checked_sub(MAX_SHOWN) {
+            output.text +=
+                &format!(" Only the first {MAX_SHOWN} are shown, and {rest} are left out.");
+        }
         for run in order.into_iter().take(MAX_SHOWN).map(|index| &runs[index]) {
             output.text += &format!("\n\n{}", run.describe());
             output.untrusted |= run.untrusted;

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::{Attempt, Outage, Question, Reservation, State};
 use crate::model::{Message, ToolSpec};
 use crate::run::{
-    CallOutcome, Cause, ChildPurpose, Compaction, Conversation, Deferral, Ending, Entry, Limits,
-    Omission, Part, Record, Resume, Setup, Stage, WorkflowStep,
+    CallOutcome, Cause, ChildPurpose, Compaction, Conversation, Deferral, Ending, Entry, Example,
+    Limits, Omission, Part, Record, Resume, Setup, Stage, WorkflowStep, example,
 };
 use crate::secrets::Secrets;
 use crate::text::excerpt;
@@ -159,7 +159,11 @@ impl State {
             }
             Record::Requested(pending) => {
                 let remind_at = at.checked_add(pending.expires.duration_since(at) / 2).ok();
-                self.attempt.questions.push(Question { pending, remind_at });
+                self.attempt.questions.push(Question {
+                    pending,
+                    since: at,
+                    remind_at,
+                });
             }
             Record::Reminded => {
                 let open = self.attempt.questions.iter_mut();
@@ -253,7 +257,9 @@ impl State {
         let tools = setup.tools.iter();
         let tool_bytes =
             tools.map(|tool| 60 + tool.description.len() + tool.parameters.to_string().len());
-        let prefix_bytes = setup.instructions.len() + tool_bytes.sum::<usize>();
+        let example_bytes = setup.examples.iter().map(Example::weight);
+        let prefix_bytes =
+            setup.instructions.len() + tool_bytes.chain(example_bytes).sum::<usize>();
         self.conversation = Conversation::new(self.id, setup.window, prefix_bytes);
         let conversation = &mut self.conversation;
         match &mut self.arrival.fork {
@@ -261,8 +267,9 @@ impl State {
             None => conversation.open(take(&mut setup.history), setup.opening.clone()),
         }
         let shown = conversation.messages().iter().flat_map(texts);
+        let examples = example::below_task(&setup.examples);
         self.has_seen_mask = shown
-            .chain([&*setup.instructions])
+            .chain([&*setup.instructions, &examples])
             .any(|text| text.contains(Secrets::MASK));
         if let Some(audience) = setup.audience.take() {
             self.audience = audience;

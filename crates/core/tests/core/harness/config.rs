@@ -203,7 +203,7 @@ fn desk_triggers() -> BTreeMap<String, TriggerPolicy> {
     let draft = |channel: &str| Deliver {
         channel: channel.to_owned(),
         text: Some(Template(format!("For {channel}: {{{{ run.text }}}}"))),
-        ask: true,
+        ask: Some(nightdesk_core::policy::AskFirst::Table(Default::default())),
         when: None,
     };
     named([

@@ -96,6 +96,7 @@ impl Store {
                 let run = self.stop(leased?, outcome.into(), reason)?;
                 (run.row.ended, run.place) = (Some(now), None);
             }
+            Op::Describe { run, keywords } => self.run(run)?.row.keywords = Some(keywords),
             Op::Release => self.queue(leased?)?,
             Op::Post { run: id, message } => {
                 let run = self.run(id)?;
@@ -175,6 +176,7 @@ impl Store {
             crashes: 0,
             created: self.now,
             ended: None,
+            keywords: None,
         };
         let run = StoredRun {
             row,
