@@ -201,6 +201,7 @@ fn desk_triggers() -> BTreeMap<String, TriggerPolicy> {
         ..trigger("desk")
     };
     let draft = |channel: &str| Deliver {
+        feedback: false,
         channel: channel.to_owned(),
         text: Some(Template(format!("For {channel}: {{{{ run.text }}}}"))),
         ask: Some(nightdesk_core::policy::AskFirst::Table(Default::default())),
