@@ -122,7 +122,7 @@ pub struct Correction {
     /// The agent's `before_run` hook has not seen this task.
     pub is_unscreened: bool,
     /// Hashes of the run's payload and task, by which an eval knows them again.
-    pub(crate) digests: [String; 2],
+    pub(crate) hashes: [String; 2],
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -171,7 +171,7 @@ impl Correction {
             at,
             untrusted: state.untrusted,
             is_unscreened: !has_passed && agent.is_some_and(|it| !it.hooks.before_run.is_empty()),
-            digests: digests(&arrival.event.payload, given),
+            hashes: hashes(&arrival.event.payload, given),
         }
     }
 
@@ -181,7 +181,7 @@ impl Correction {
 
     /// Whether it was made on this very payload or task.
     pub fn is_about(&self, payload: &Value, task: &str) -> bool {
-        let mut pairs = self.digests.iter().zip(digests(payload, task));
+        let mut pairs = self.hashes.iter().zip(hashes(payload, task));
         pairs.any(|(own, other)| *own == other)
     }
 
@@ -211,7 +211,7 @@ impl Correction {
     }
 }
 
-fn digests(payload: &Value, task: &str) -> [String; 2] {
+fn hashes(payload: &Value, task: &str) -> [String; 2] {
     [digest(&canonical(payload)), digest(task.trim())]
 }
 

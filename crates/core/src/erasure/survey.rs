@@ -124,7 +124,6 @@ impl<'a> Survey<'a> {
     }
 
     pub fn record(&mut self, run: RunId, index: u32, record: &Json) {
-        self.note_mention(run, record.as_str());
         let head: RecordHead = record.parse().unwrap_or_default();
         if index == 0 && self.is_theirs(head.audience.owner.sender.as_ref()) {
             self.runs.insert(run);
@@ -143,11 +142,15 @@ impl<'a> Survey<'a> {
                 (example.sender, has_changed) = (None, true);
             }
         }
-        if has_changed && let Ok(mut whole) = record.parse::<Value>() {
-            whole["examples"] = serde_json::json!(examples);
-            let record = Json::of(&whole);
-            self.rewrites
-                .push((run, Op::Rewrite { run, index, record }));
+        match has_changed.then(|| record.parse::<Value>().ok()).flatten() {
+            Some(mut whole) => {
+                whole["examples"] = serde_json::json!(examples);
+                let record = Json::of(&whole);
+                self.note_mention(run, record.as_str());
+                self.rewrites
+                    .push((run, Op::Rewrite { run, index, record }));
+            }
+            None => self.note_mention(run, record.as_str()),
         }
     }
 
