@@ -79,12 +79,13 @@ impl From<RatingError> for ApiError {
     fn from(error: RatingError) -> Self {
         match error {
             RatingError::NoSuchRun(_) => Self::new(StatusCode::NOT_FOUND, error),
-            RatingError::Unfinished(_) | RatingError::Continued(_) => {
+            RatingError::Unfinished(_) | RatingError::Continued(_) | RatingError::Marked(_) => {
                 Self::new(StatusCode::CONFLICT, error)
             }
-            RatingError::TooLong | RatingError::Unfit(_) | RatingError::Mark(_) => {
-                Self::usage(error)
-            }
+            RatingError::TooLong
+            | RatingError::Contradiction
+            | RatingError::Unfit(_)
+            | RatingError::Mark(_) => Self::usage(error),
         }
     }
 }

@@ -154,9 +154,7 @@ fn expect(correction: &Correction, as_before: Expect, has_schema: bool) -> Expec
     let (did, note) = (&correction.did, note.collect::<String>());
     let mut expect = match (correction.kind, &as_before.status) {
         (CorrectionKind::Good, Statuses::One(Outcome::Cancelled)) => Expect::default(),
-        (CorrectionKind::Good, _) if correction.wanted.as_ref().is_none_or(|it| it == did) => {
-            as_before
-        }
+        (CorrectionKind::Good, _) => as_before,
         _ => Expect {
             denied: as_before.denied,
             ..Expect::default()
@@ -213,7 +211,7 @@ fn expect_answer(wanted: &str, has_schema: bool, note: &str, expect: &mut Expect
         }
         None => {
             let is_label = facts_of(&Value::from(wanted)).is_string() && !wanted.ends_with('.');
-            expect.matches = is_label.then(|| format!(r"(?i)^\W*{}\W*$", regex::escape(wanted)));
+            expect.matches = is_label.then(|| format!(r"(?i)^\s*{}\.?\s*$", regex::escape(wanted)));
             is_label
         }
     };

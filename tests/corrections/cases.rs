@@ -14,6 +14,8 @@ async fn exported_cases_fail_until_the_agent_does_what_was_wanted() {
     let has_learnt = Arc::new(AtomicBool::new(false));
     let learnt = has_learnt.clone();
     let rig = Rig::new(move |seen| match seen.last.lines().next() {
+        Some("the sum") if learnt.load(Ordering::SeqCst) => Answer::text("42"),
+        Some("the sum") => Answer::text("-42"),
         _ if !learnt.load(Ordering::SeqCst) => clerk(seen),
         Some("pay 500") => Answer::text("That is too much."),
         Some("pay 50") => call("pay", 40),
@@ -28,12 +30,16 @@ async fn exported_cases_fail_until_the_agent_does_what_was_wanted() {
     daemon
         .json(&["feedback", &run, "bad", "--answer", "billing"])
         .await;
+    let run = done(&daemon, "ann", "the sum").await;
+    daemon
+        .json(&["feedback", &run, "bad", "--answer", "42"])
+        .await;
     daemon.json(&["feedback", "export", "--to", "cases"]).await;
 
     let before = daemon.cli(&["eval", "cases"]).await;
     assert_eq!(
         (before.code, before.stdout.matches("FAILED\n").count()),
-        (1, 3),
+        (1, 4),
         "{before:#?}"
     );
     has_learnt.store(true, Ordering::SeqCst);

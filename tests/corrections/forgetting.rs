@@ -42,6 +42,8 @@ async fn nothing_of_the_sender_is_left(store: Store) {
     done(&daemon, ANN, "remember my zebra").await;
     done(&daemon, ANN, "write of a zebra").await;
     teach(&daemon, ANN, "a sick zebra", "See a zebra vet.").await;
+    let answered = done(&daemon, ANN, "a word").await;
+    daemon.json(&["reply", &answered, "Dear zebra owner"]).await;
     let failed = daemon
         .post("hook", json!({ "user": ANN, "text": "crash zebra" }))
         .await;
@@ -62,12 +64,12 @@ async fn nothing_of_the_sender_is_left(store: Store) {
     let planned = daemon
         .json(&["forget", "--sender", "Ann@Example.com", "--dry-run"])
         .await;
-    assert_eq!(planned["runs"], 6);
+    assert_eq!(planned["runs"], 7);
     assert_eq!(daemon.run(&waiting).await["status"], "waiting");
 
     let erased = daemon.json(&["forget", "--sender", ANN]).await;
     let counts = ["runs", "threads", "memories", "corrections", "kept_runs"].map(|it| &erased[it]);
-    assert_eq!(json!(counts), json!([6, 1, 1, 1, []]));
+    assert_eq!(json!(counts), json!([7, 1, 1, 2, []]));
     assert_has(&erased["not_erased"].to_string(), "backups");
     daemon.kill_and_restart().await;
     assert_lacks(&all_stored(&daemon).await, &["zebra", ":ann@"]);
@@ -145,4 +147,31 @@ async fn mail_is_forgotten_with_its_files_and_without_a_daemon() {
         &project.cli(&["forget", "--sender", ANN]).await.stdout,
         "No run",
     );
+}
+
+#[tokio::test]
+async fn their_message_leaves_the_request_of_another_sender() {
+    let rig = rig().await;
+    let project = rig.project(
+        &format!("{BY_USER}\nthread = 'room'"),
+        "ask = ['pay']\napprovers = ['ops']",
+    );
+    let daemon = project.serve().await;
+    let other = daemon
+        .post("hook", json!({ "user": "bob", "text": "pay 5" }))
+        .await;
+    daemon.request_of(&other).await;
+    daemon
+        .post("hook", json!({ "user": ANN, "text": "my zebra" }))
+        .await;
+    daemon.outbox_settled().await;
+    assert_has(&daemon.request_of(&other).await.to_string(), "my zebra");
+
+    daemon.json(&["forget", "--sender", ANN]).await;
+    assert_lacks(&all_stored(&daemon).await, &["zebra", ANN]);
+    daemon
+        .json(&["approve", text(&daemon.request_of(&other).await["id"])])
+        .await;
+    daemon.ended(&other, "done").await;
+    assert_eq!(rig.paths(), ["/pay"]);
 }

@@ -149,6 +149,11 @@ async fn a_rating_that_makes_no_sense_is_refused_and_stores_nothing() {
             "give shorter texts",
         ),
         (vec![&run, "good", "--task", "other"], 2, "needs --example"),
+        (
+            vec![&run, "good", "--answer", "billing"],
+            2,
+            "rate it `bad`",
+        ),
         (vec![&run, "fine"], 2, "good, bad"),
     ] {
         let refused = daemon.cli(&[&["feedback"], &words[..]].concat()).await;

@@ -137,11 +137,23 @@ async fn the_link_below_a_result_rates_that_run_and_marks_nothing() {
         .build()
         .unwrap();
     let form = [("verdict", "good"), ("example", "true")];
-    for (link, status) in [(link.replace(&run, &other), 404), (link, 200)] {
+    for (link, status) in [(link.replace(&run, &other), 404), (link.clone(), 200)] {
         assert_eq!(
             http.post(link).form(&form).send().await.unwrap().status(),
             status
         );
     }
     assert_eq!(shop.daemon.api("feedback?examples=true").await, json!([]));
+
+    shop.daemon
+        .json(&["feedback", "mark", kept["id"].as_str().unwrap()])
+        .await;
+    assert_eq!(
+        http.post(link).form(&form).send().await.unwrap().status(),
+        409
+    );
+    assert_eq!(
+        shop.daemon.api("feedback?examples=true").await[0]["id"],
+        kept["id"]
+    );
 }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use jiff::civil::Date;
+use sha2::{Digest, Sha256};
 
 use crate::id::RunId;
 use crate::store::Key;
@@ -156,7 +157,8 @@ pub fn watchers(list: &Key) -> Key {
 
 /// A person has sent this in answer to that event.
 pub fn replied(event: RunId, content: impl Display) -> Key {
-    Key::new("replied").and(event).and(content)
+    let hash = Sha256::digest(content.to_string());
+    Key::new("replied").and(event).and(hex::encode(hash))
 }
 
 /// The request that this sender's next words in the conversation answer.

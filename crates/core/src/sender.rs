@@ -9,6 +9,11 @@ impl SenderName<'_> {
     pub fn names(self, sender: &str) -> bool {
         let wanted = self.0.trim();
         let (service, name) = split(sender);
+        // A form may give a name with its address: `Ann <ann@example.com>`.
+        let address = name.strip_suffix('>').and_then(|it| it.rsplit_once('<'));
+        if address.is_some_and(|(_, it)| it.contains('@') && it.eq_ignore_ascii_case(wanted)) {
+            return true;
+        }
         // A `sender` template may well tell two users apart by their letters' case.
         let is_same = |wanted: &str| match service == "user" && !name.contains('@') {
             true => name == wanted,

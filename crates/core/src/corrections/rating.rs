@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::examples::{self, MarkError, Wording};
+use super::examples::{self, MarkError, Marked, Wording};
 use super::{Correction, CorrectionId, CorrectionKind};
 use crate::env::{Change, Env};
 use crate::event::Outcome;
@@ -59,6 +59,10 @@ pub enum RatingError {
     TooLong,
     #[error("the answer does not fit the agent's `output` schema: {0}")]
     Unfit(String),
+    #[error("`good` says that the agent's answer was right; to give another, rate it `bad`")]
+    Contradiction,
+    #[error("this rating has been made an example by {0}, so it stays until that is unmarked")]
+    Marked(String),
     #[error(transparent)]
     Mark(#[from] MarkError),
 }
@@ -113,7 +117,10 @@ pub fn rate(
         None => ending.text.clone(),
     });
     let (kind, wanted) = match rating.verdict {
-        Verdict::Good => (CorrectionKind::Good, answer.or_else(|| given.clone())),
+        Verdict::Good if answer.is_some() && answer != given => {
+            return refuse(RatingError::Contradiction);
+        }
+        Verdict::Good => (CorrectionKind::Good, given.clone()),
         Verdict::Bad => (CorrectionKind::Bad, answer),
     };
     let id = CorrectionId::new(run, &format!("rating by {by}"));
@@ -123,6 +130,10 @@ pub fn rate(
         note,
         ..Correction::new(id, kind, (row, &state), (by, env.now), policy)
     };
+    let marked: Option<Marked> = facts.document(&correction.example_key())?;
+    if let Some(marked) = marked.filter(|it| it.by != by) {
+        return refuse(RatingError::Marked(marked.by));
+    }
     let mut ops = correction.store();
     if rating.example {
         let wording = Wording {

@@ -148,8 +148,12 @@ impl Plan {
             .own
             .iter()
             .flat_map(|it| Target::Thread(it.clone()).resume());
-        let writes = cases_without_history(&survey, &threads)
-            .into_iter()
+        let quotes = survey
+            .quotes
+            .iter()
+            .filter(|(run, _)| !survey.runs.contains(run));
+        let writes = (quotes.map(|(_, op)| op.clone()))
+            .chain(cases_without_history(&survey, &threads))
             .chain(survey.corrections.iter().flat_map(Correction::erase))
             .chain(rewrites.into_iter().map(|(_, rewrite)| rewrite.clone()))
             .chain(memories.into_iter().flatten())

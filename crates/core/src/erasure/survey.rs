@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::corrections::Correction;
 use crate::id::RunId;
 use crate::keys;
+use crate::people::{Said, Speaker};
 use crate::run::{Audience, Example, History, Log};
 use crate::sender::{SenderName, split};
 use crate::store::{Delivery, Json, Key, Op, RunRow, Status};
@@ -27,6 +28,7 @@ const TRACES: [&str; 12] = [
     "watcher",
     "workspace",
 ];
+const NOTICE: &str = "This held a message of a sender who has been forgotten.";
 const WITHHELD: &str = "*";
 
 pub struct Survey<'a> {
@@ -51,6 +53,8 @@ pub struct Survey<'a> {
     pub(super) corrections: Vec<Correction>,
     /// They take the sender's examples out of other runs' journals.
     pub(super) rewrites: Vec<(RunId, Op)>,
+    /// They take the sender's messages out of runs' requests and deliveries.
+    pub(super) quotes: Vec<(RunId, Op)>,
     /// The eval cases of corrections that hold a thread's history.
     pub(super) cases: Vec<(Key, Value)>,
     pub(super) memories: Vec<(Key, Memory)>,
@@ -109,6 +113,7 @@ impl<'a> Survey<'a> {
             mentions: BTreeSet::new(),
             corrections: Vec::new(),
             rewrites: Vec::new(),
+            quotes: Vec::new(),
             cases: Vec::new(),
             memories: Vec::new(),
             traces: Vec::new(),
@@ -172,16 +177,61 @@ impl<'a> Survey<'a> {
         }
     }
 
-    pub fn delivery(&mut self, delivery: Delivery) {
-        if delivery.run.is_none() {
-            self.alerts.push(delivery);
+    pub fn delivery(&mut self, mut delivery: Delivery) {
+        let Some(run) = delivery.run else {
+            return self.alerts.push(delivery);
+        };
+        // Its text was made from the same messages as its fields.
+        if let Some(mut message) = self.without_their_messages(&delivery.message) {
+            message["text"] = format!("{NOTICE} `nightdesk runs show {run}` has the rest.").into();
+            delivery.message = Json::of(&message);
+            self.quotes.push((run, Op::PutDelivery(delivery)));
+        } else {
+            self.note_mention(run, delivery.message.as_str());
         }
+    }
+
+    /// What people are shown of a conversation may hold the sender's messages. `None` if it has none.
+    fn without_their_messages(&mut self, json: &Json) -> Option<Value> {
+        let has_messages = json.as_str().contains("\"speaker\"");
+        let mut value = has_messages.then(|| json.parse().ok())??;
+        self.blank_messages(&mut value).then_some(value)
+    }
+
+    fn blank_messages(&mut self, value: &mut Value) -> bool {
+        if let Ok(mut said) = Said::deserialize(&*value)
+            && said.speaker == Speaker::Sender
+            && self.is_theirs(said.name.as_ref())
+        {
+            (said.name, said.subject, said.files) = (None, None, Vec::new());
+            NOTICE.clone_into(&mut said.text);
+            *value = serde_json::json!(said);
+            return true;
+        }
+        let inner = match value {
+            Value::Array(items) => Vec::from_iter(items),
+            Value::Object(fields) => Vec::from_iter(fields.values_mut()),
+            _ => Vec::new(),
+        };
+        inner
+            .into_iter()
+            .fold(false, |any, it| self.blank_messages(it) | any)
     }
 
     pub fn document(&mut self, key: Key, value: Json) {
         let is_under = |prefix: Key| key.as_str().starts_with(prefix.as_str());
         if TRACES.iter().any(|kind| is_under(Key::new(kind))) {
             self.traces.push((key, value));
+        } else if is_under(keys::requests())
+            && let Some(request) = self.without_their_messages(&value)
+            && let Ok(run) = RunId::deserialize(&request["run"])
+        {
+            let unchanged = Op::Expect {
+                key: key.clone(),
+                value: Some(value),
+            };
+            self.quotes
+                .extend([unchanged, Op::put(key, &request, None)].map(|op| (run, op)));
         } else if is_under(keys::histories())
             && let Ok(history) = value.parse::<History>()
         {

@@ -8,6 +8,8 @@ use std::fmt::Write;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::quote::is_line_break;
+
 const HEADING: &str = "\n\nWhat people wanted on similar tasks, the most similar last:";
 /// About what a request needs for an example, besides its texts.
 const FRAME_BYTES: usize = 50;
@@ -45,15 +47,14 @@ impl Example {
         self.bytes() + FRAME_BYTES
     }
 
-    /// One line, where that is enough.
-    fn text(&self) -> String {
-        if let (Some(answer), None) = (&self.answer, &self.note)
-            && let line = format!("{} -> {answer}", self.task)
-            && !line.contains('\n')
-            && line.matches("->").count() == 1
-        {
-            return line;
-        }
+    /// `None` if a line cannot hold it, or would leave in doubt where its task ends.
+    fn line(&self) -> Option<String> {
+        let line = format!("{} -> {}", self.task, self.answer.as_ref()?);
+        let is_plain = !line.contains(is_line_break) && line.matches("->").count() == 1;
+        (is_plain && self.note.is_none()).then_some(line)
+    }
+
+    fn paragraph(&self) -> String {
         let enclosed = |text: &str| text.replace("</example", "<\\/example");
         let mut text = format!("<example>\nTask: {}", enclosed(&self.task));
         for (label, part) in [("Right answer", &self.answer), ("Note", &self.note)] {
@@ -68,6 +69,12 @@ impl Example {
 /// What follows the task. `examples` has the nearest first, and the text has it last: a small
 /// model goes most by what it has read last.
 pub(super) fn below_task(examples: &[Example]) -> String {
-    let texts = examples.iter().rev().map(Example::text);
-    Vec::from_iter([HEADING.to_owned()].into_iter().chain(texts)).join("\n")
+    let lines: Option<Vec<_>> = examples.iter().map(Example::line).collect();
+    let texts = lines.unwrap_or_else(|| examples.iter().map(Example::paragraph).collect());
+    Vec::from_iter(
+        [HEADING.to_owned()]
+            .into_iter()
+            .chain(texts.into_iter().rev()),
+    )
+    .join("\n")
 }

@@ -42,6 +42,7 @@ fn a_name_fits_one_sender() {
         ("Ann@Example.com ", "mail:ann@example.com", true),
         ("mail:ann@example.com", "unverified:ann@example.com", true),
         ("ann@example.com", "mail:joann@example.com", false),
+        ("ann@example.com", "user:Ann <ann@example.com>", true),
         ("Octocat", "github:octocat", true),
         ("gitea:octocat", "github:octocat", false),
         ("aB3", "user:ab3", false),
