@@ -11,6 +11,7 @@ import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,8 @@ from typing import Any
 SERVE_MODEL = Path(__file__).resolve().parents[2] / "deploy/local-model/serve"
 INSTRUCTIONS = "Name the intent of the customer's message."
 EXAMPLES = 5
+# The model writes several answers in little more than the time of one.
+AT_ONCE = 4
 PATIENCE = 600
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -62,6 +65,12 @@ def config(train: list[Message], port: int, model_port: int) -> str:
         provider = "llama.cpp"
         base_url = "http://127.0.0.1:{model_port}/v1"
         model = "local"
+
+        [triggers.training]
+        type = "webhook"
+        verify = "none"
+        agent = "router"
+        prompt = "{{{{ event.payload.text }}}}"
     """
     for name, instructions, examples in [("router", INSTRUCTIONS, EXAMPLES), ("fixed", fixed, 0)]:
         text += f"""
@@ -80,7 +89,7 @@ def config(train: list[Message], port: int, model_port: int) -> str:
             verify = "none"
             agent = "{name}"
             prompt = "{{{{ event.payload.text }}}}"
-            wait = "5m"
+            wait = "10m"
         """
     return text
 
@@ -117,23 +126,28 @@ class Desk:
     def cli(self, *words: str) -> Any:
         return json.loads(subprocess.check_output([*self.command, "--json", *words]))
 
-    def route(self, trigger: str, messages: list[Message], label: str) -> list[Routed]:
-        routed = []
-        for number, message in enumerate(messages, 1):
-            body = json.dumps({"text": message.text}).encode()
-            headers = {"Content-Type": "application/json"}
-            request = urllib.request.Request(f"{self.url}/hooks/{trigger}", body, headers)
-            with HTTP.open(request, timeout=PATIENCE) as response:
-                run = json.load(response)
-            intent = run["output"]["intent"] if run["status"] == "done" else None
-            routed.append(Routed(run["id"], intent))
-            print(f"{label} {number}/{len(messages)}: {message.intent} {intent}", file=sys.stderr)
-        return routed
+    def post(self, trigger: str, message: Message) -> Any:
+        body = json.dumps({"text": message.text}).encode()
+        headers = {"Content-Type": "application/json"}
+        request = urllib.request.Request(f"{self.url}/hooks/{trigger}", body, headers)
+        with HTTP.open(request, timeout=2 * PATIENCE) as response:
+            return json.load(response)
 
-    def correct(self, routed: Routed, message: Message) -> None:
-        is_right = routed.intent == message.intent
-        verdict = ["good"] if is_right else ["bad", "--answer", message.intent]
-        self.cli("feedback", routed.run, *verdict, "--example")
+    def route(self, trigger: str, messages: list[Message], label: str) -> list[Routed]:
+        def one(number: int) -> Routed:
+            run = self.post(trigger, messages[number])
+            intent = run["output"]["intent"] if run["status"] == "done" else None
+            print(f"{label} {number + 1}: {messages[number].intent} {intent}", file=sys.stderr)
+            return Routed(run["id"], intent)
+
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            return list(pool.map(one, range(len(messages))))
+
+    def teach(self, message: Message) -> None:
+        """An example holds nothing of the agent's own answer, so the model is spared the run."""
+        [run] = self.post("training", message)["runs"]
+        self.cli("runs", "cancel", run)
+        self.cli("feedback", run, "bad", "--answer", message.intent, "--example")
 
     def nearest_intent(self, routed: Routed) -> str | None:
         """That of the nearest example which the run was shown."""
@@ -167,9 +181,9 @@ def report(test: list[Message], results: dict[str, list[str | None]]) -> None:
 
 def measure(desk: Desk, train: list[Message], test: list[Message]) -> bool:
     before = desk.route("router", test, "before")
-    # All are routed before any is corrected, so that the model's cache holds.
-    for routed, message in zip(desk.route("router", train, "training"), train, strict=True):
-        desk.correct(routed, message)
+    desk.cli("pause", "trigger", "training")
+    for message in train:
+        desk.teach(message)
     after = desk.route("router", test, "after")
     fixed = desk.route("fixed", test, "fixed")
     results = {
@@ -190,7 +204,7 @@ def main(binary: str, data: Path) -> None:
         (folder / "agent.toml").write_text(config(train, port, model_port), encoding="utf-8")
         command = [os.path.abspath(binary), "--config", str(folder / "agent.toml")]
         desk = Desk(command, f"http://127.0.0.1:{port}")
-        model = [str(SERVE_MODEL), str(model_port)]
+        model = [str(SERVE_MODEL), str(model_port), "--parallel", str(AT_ONCE)]
         with (
             serving(model, f"http://127.0.0.1:{model_port}/health", folder / "model.log"),
             serving([*command, "serve"], f"{desk.url}/healthz", folder / "daemon.log"),
