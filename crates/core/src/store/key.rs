@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'/').add(b'%').add(b'#');
 const MAX_PART: usize = 96;
+const USUAL_LENGTH: usize = 48;
 
 /// A short ASCII path such as `seen/issues/72d3162e/`, naming a document, counter, thread or signal.
 ///
@@ -18,20 +19,24 @@ pub struct Key(String);
 
 impl Key {
     pub fn new(kind: &str) -> Self {
-        Self(String::new()).and(kind)
+        Self(String::with_capacity(USUAL_LENGTH)).and(kind)
     }
 
     /// A long part is replaced by its hash.
     #[must_use]
     pub fn and(mut self, part: impl Display) -> Self {
-        let part = part.to_string();
-        let escaped = utf8_percent_encode(&part, ESCAPED).to_string();
-        let _ = if escaped.len() <= MAX_PART {
-            write!(self.0, "{escaped}/")
-        } else {
-            let hash = Sha256::digest(&part);
-            write!(self.0, "#{}/", hex::encode(&hash[..20]))
-        };
+        let start = self.0.len();
+        let _ = write!(self.0, "{part}");
+        let is_plain = |byte: u8| matches!(byte, b' '..=b'~') && !b"/%#".contains(&byte);
+        if self.0.len() - start > MAX_PART || !self.0[start..].bytes().all(is_plain) {
+            let part = self.0.split_off(start);
+            self.0.extend(utf8_percent_encode(&part, ESCAPED));
+            if self.0.len() - start > MAX_PART {
+                let hash = hex::encode(&Sha256::digest(&part)[..20]);
+                self.0.replace_range(start.., &format!("#{hash}"));
+            }
+        }
+        self.0.push('/');
         self
     }
 
