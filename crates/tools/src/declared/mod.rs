@@ -119,6 +119,11 @@ impl ToolConfig {
         };
         let bound = (self.terms().bind.iter())
             .filter_map(|(name, value)| Some((name, Template(value.as_str()?.to_owned()))));
+        // Parsing the templates and copying the event are costly, and most tools need neither.
+        let may_use_event = |template: &Template| template.0.contains("event");
+        if !own.iter().any(may_use_event) && !bound.clone().any(|(_, it)| may_use_event(&it)) {
+            return Value::Null;
+        }
         let (variables, mut taken) = (Variables::of(event), Map::new());
         for (name, template) in bound.filter(|(_, it)| bind::from_event(it).next().is_some()) {
             taken.insert(name.clone(), variables.bound(&template).unwrap_or_default());
