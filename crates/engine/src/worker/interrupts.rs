@@ -21,7 +21,7 @@ pub(super) struct Interrupts {
 }
 
 impl Interrupts {
-    /// `notifications` must date from before the run was claimed.
+    /// The claim must know of any post from before `notifications` began.
     pub fn new(
         store: Arc<dyn Store>,
         stop: CancellationToken,

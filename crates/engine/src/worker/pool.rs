@@ -77,15 +77,19 @@ impl WorkerPool {
         let free = |workers: &JoinSet<Halt>| policy.daemon.workers.saturating_sub(workers.len());
         let shares = claims::shares(free(workers), policy, &models.health(), now);
         for share in shares {
-            let (free, mut posts) = (free(workers), Vec::new());
+            let free = free(workers);
             let most @ 1.. = share.most.min(free) else {
                 continue;
             };
-            posts.resize_with(most, || decider.store.wakeups().inbox.subscribe());
+            let inbox = &decider.store.wakeups().inbox;
+            let meanwhile = inbox.subscribe();
             let claims = decider.store.claim(&share.agents, most).await?;
             due.extend(claims.next_due);
             due.extend((claims.runs.len() == most && most < free).then(|| now + LOOK_AT_SLOTS));
-            for (claim, posts) in claims.runs.into_iter().zip(posts) {
+            let posts = Vec::from_iter(claims.runs.iter().map(|_| inbox.subscribe()));
+            for (mut claim, posts) in claims.runs.into_iter().zip(posts) {
+                // A post that came after the claim and before its worker listened.
+                claim.has_posts |= !meanwhile.is_empty();
                 workers.spawn(self.clone().work_on(claim, posts));
             }
         }
