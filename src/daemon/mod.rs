@@ -6,6 +6,7 @@ mod renewal;
 mod triggers;
 mod vitals;
 
+use std::ffi::CStr;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -83,10 +84,8 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
     }
     tasks.spawn(workers.clone().work());
     tasks.spawn(deliver(app.clone(), stop.clone()));
-    tasks.spawn(
-        stop.clone()
-            .run_until_cancelled_owned(outbox::watch_store(app.sender())),
-    );
+    let store_alerts = outbox::watch_store(app.sender(), node_name(addresses.listen));
+    tasks.spawn(stop.clone().run_until_cancelled_owned(store_alerts));
     tasks.spawn(chores::run(app.clone(), stop.clone()));
     tasks.spawn(vitals::run(app.clone(), workers, stop.clone()));
     let files = watch::Sender::new(files);
@@ -284,6 +283,15 @@ async fn announce_config(app: &App) {
     app.store.wakeups().runs.notify_one();
     app.store.wakeups().outbox.notify_waiters();
     let _ = chores::report_orphans(app).await;
+}
+
+/// One machine may have several nodes.
+fn node_name(listen: SocketAddr) -> String {
+    let mut name = [0_u8; 256];
+    // SAFETY: it writes no more than the length that it is given, which leaves a final zero.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    let host = CStr::from_bytes_until_nul(&name).unwrap_or_default();
+    format!("{}:{}", host.to_string_lossy(), listen.port())
 }
 
 /// A flood of connections must not leave the store without file descriptors.

@@ -136,17 +136,17 @@ impl Alert {
     }
 
     /// Of the store, which cannot carry an alert about itself: it fails so, or works again.
-    pub fn of_store(trouble: Option<&str>, env: &Env) -> Message {
+    pub fn of_store(trouble: Option<&str>, node: &str, env: &Env) -> Message {
         let (subject, text) = match trouble {
             Some(why) => (
                 "The store is failing",
                 format!(
-                    "The store is failing: {why}\n\nWebhooks get 503 and runs wait until it works again."
+                    "The store is failing for {node}: {why}\n\nWebhooks get 503 and runs wait until it works again."
                 ),
             ),
             None => (
                 "The store works again",
-                "The store works again, and runs go on.".to_owned(),
+                format!("The store works again for {node}, and runs go on."),
             ),
         };
         Self::new("store", subject, env.mask(&text)).message(1)

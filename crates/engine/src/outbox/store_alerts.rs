@@ -4,39 +4,49 @@ use std::time::Duration;
 
 use nightdesk_core::outbox::alerts::Alert;
 use nightdesk_host::channel::Outgoing;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::Sender;
 
 /// How long a store must work before it counts as mended.
 const STEADY: Duration = Duration::from_secs(5);
+/// A database that is back within this time, as after a restart, is not worth an alert from each node.
+const BRIEF_OUTAGE: Duration = Duration::from_secs(10);
 
-/// It never returns.
-pub async fn watch_store(sender: Sender) {
+/// `node` tells this daemon from others. It never returns.
+pub async fn watch_store(sender: Sender, node: String) {
     let mut trouble = sender.decider.trouble.subscribe();
     while let Ok(Some(why)) = trouble
         .wait_for(Option::is_some)
         .await
         .map(|why| why.clone())
     {
-        send(&sender, Some(&why)).await;
-        loop {
-            let _ = trouble.wait_for(Option::is_none).await;
-            if timeout(STEADY, trouble.wait_for(Option::is_some))
-                .await
-                .is_err()
-            {
-                break;
-            }
+        if sender.decider.store.is_shared()
+            && (timeout(BRIEF_OUTAGE + STEADY, until_mended(&mut trouble)).await).is_ok()
+        {
+            tracing::warn!("the store failed for a moment: {why}");
+            continue;
         }
-        send(&sender, None).await;
+        send(&sender, Some(&why), &node).await;
+        until_mended(&mut trouble).await;
+        send(&sender, None, &node).await;
     }
 }
 
-async fn send(sender: &Sender, trouble: Option<&str>) {
+async fn until_mended(trouble: &mut watch::Receiver<Option<String>>) {
+    loop {
+        let _ = trouble.wait_for(Option::is_none).await;
+        if (timeout(STEADY, trouble.wait_for(Option::is_some)).await).is_err() {
+            return;
+        }
+    }
+}
+
+async fn send(sender: &Sender, trouble: Option<&str>, node: &str) {
     let (components, env) = (sender.reloads.latest(), sender.decider.env());
     let (message, id) = (
-        Alert::of_store(trouble, &env),
+        Alert::of_store(trouble, node, &env),
         format!("alert-{}", env.new_id()),
     );
     tracing::error!("{}", message.text);

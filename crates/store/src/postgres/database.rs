@@ -6,6 +6,7 @@ use std::time::Duration;
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError};
 use futures_util::future::join_all;
 use nightdesk_core::store::StoreError;
+use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::tls::MakeTlsConnect;
@@ -20,6 +21,9 @@ const CONNECT_TIME: Duration = Duration::from_secs(10);
 const NO_CONNECTION: &str =
     "it does not answer, or a pooler has no connection free; each node needs ten";
 const ANSWER_TIME: Duration = Duration::from_secs(30);
+/// A server that takes longer over a heartbeat, or to acknowledge a packet, counts as gone.
+pub const SILENCE: Duration = Duration::from_secs(5);
+const NO_ANSWER: &str = "it does not answer";
 
 /// The idle time-out frees the locks of a frozen node. Every query is written for one
 /// index, and the planner's settings keep it there while the tables are still small.
@@ -134,12 +138,17 @@ pub struct Database {
     tls: MakeRustlsConnect,
     set_up: Arc<str>,
     pool: Pool,
+    is_silent: watch::Sender<bool>,
 }
 
 impl Database {
     pub fn new(url: &str, session_name: &str) -> anyhow::Result<Self> {
         let (mut config, tls) = super::address::parse(url)?;
         config.application_name(session_name);
+        // A firewall may forget one idle connection, while the heartbeat's goes on working.
+        if config.get_tcp_user_timeout().is_none() {
+            config.tcp_user_timeout(SILENCE);
+        }
         // A pooler may have added to the name, by which nodes know each other's sessions.
         let set_up: Arc<str> =
             format!("SET application_name = '{session_name}'; {SETTINGS}").into();
@@ -157,6 +166,7 @@ impl Database {
             tls,
             set_up,
             pool,
+            is_silent: watch::Sender::new(false),
         })
     }
 
@@ -182,9 +192,31 @@ impl Database {
         (timeout(CONNECT_TIME, call).await).map_err(|_| NO_CONNECTION.to_owned())
     }
 
-    pub async fn session(&self) -> Result<Session, Failure> {
-        match timeout(CONNECT_TIME, self.pool.get()).await {
-            Ok(Ok(client)) => Ok(Session(Some(client))),
+    /// While it is, every call fails at once, and those under way are broken off.
+    pub fn set_silent(&self, is_silent: bool) {
+        let has_changed = |old: &mut bool| std::mem::replace(old, is_silent) != is_silent;
+        if self.is_silent.send_if_modified(has_changed) {
+            // After a failover, the idle connections lead nowhere.
+            self.pool.retain(|_, _| false);
+        }
+    }
+
+    pub async fn unless_silent<T>(&self, call: impl Future<Output = T>) -> Result<T, Failure> {
+        let mut is_silent = self.is_silent.subscribe();
+        tokio::select! {
+            biased;
+            _ = is_silent.wait_for(|is_silent| *is_silent) => Err(Failure::other(NO_ANSWER)),
+            answer = call => Ok(answer),
+        }
+    }
+
+    pub async fn session(&self) -> Result<Session<'_>, Failure> {
+        let connected = timeout(CONNECT_TIME, self.pool.get());
+        match self.unless_silent(connected).await? {
+            Ok(Ok(client)) => Ok(Session {
+                client: Some(client),
+                database: self,
+            }),
             Ok(Err(PoolError::Backend(error))) => Err(error.into()),
             Ok(Err(error)) => Err(Failure::other(&error.to_string())),
             Err(_) => Err(Failure::other(NO_CONNECTION)),
@@ -212,11 +244,14 @@ impl Database {
 }
 
 /// A pooled connection. Dropped without `finish`, it is closed, which ends any transaction on it.
-pub struct Session(Option<Object>);
+pub struct Session<'a> {
+    client: Option<Object>,
+    database: &'a Database,
+}
 
-impl Session {
+impl Session<'_> {
     pub async fn send(&self, queries: &[Query]) -> Result<Vec<Vec<Row>>, Failure> {
-        let client = self.0.as_ref().expect("only `finish` takes it");
+        let client = self.client.as_ref().expect("only `finish` takes it");
         let exchange = async {
             let mut statements = Vec::new();
             for query in queries {
@@ -230,17 +265,18 @@ impl Session {
             let answers = join_all(sent).await;
             answers.into_iter().collect::<Result<Vec<_>, _>>()
         };
-        let answers = timeout(ANSWER_TIME, exchange).await;
-        Ok(answers.map_err(|_| Failure::other("it does not answer"))??)
+        let answers = timeout(ANSWER_TIME, exchange);
+        let answers = self.database.unless_silent(answers).await?;
+        Ok(answers.map_err(|_| Failure::other(NO_ANSWER))??)
     }
 
     pub fn finish(mut self) {
-        self.0.take();
+        self.client.take();
     }
 }
 
-impl Drop for Session {
+impl Drop for Session<'_> {
     fn drop(&mut self) {
-        drop(self.0.take().map(Object::take));
+        drop(self.client.take().map(Object::take));
     }
 }

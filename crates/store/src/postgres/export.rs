@@ -60,6 +60,10 @@ fn index(row: &Row) -> u32 {
 }
 
 pub async fn export(database: &Database, items: mpsc::Sender<Item>) -> Result<(), Failure> {
+    database.unless_silent(send_all(database, items)).await?
+}
+
+async fn send_all(database: &Database, items: mpsc::Sender<Item>) -> Result<(), Failure> {
     let (client, connection) = database.connect().await.map_err(StoreError::Failing)?;
     let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
     client.batch_execute(BEGIN).await?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::{AsyncMessage, Client};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::database::{Database, Query, describe, sql};
+use super::database::{Database, Query, SILENCE, describe, sql};
 use crate::changes::Notification;
 
 /// How long a node keeps its leases without renewing them.
@@ -107,7 +108,18 @@ impl Heartbeat {
     }
 
     async fn renew(&self, client: &Client) -> Result<(), String> {
-        in_time(client.execute(RENEW, &[&self.node, &LEASE_TIME.as_secs_f64()])).await
+        let mut renewal = pin!(in_time(async {
+            let seconds = LEASE_TIME.as_secs_f64();
+            client.execute(RENEW, &[&self.node, &seconds]).await
+        }));
+        let renewed = match timeout(SILENCE, &mut renewal).await {
+            Ok(renewed) => renewed,
+            Err(_) => {
+                self.database.set_silent(true);
+                renewal.await
+            }
+        };
+        renewed.inspect(|()| self.database.set_silent(false))
     }
 }
 

@@ -50,7 +50,11 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    pub async fn begin(session: &Session, tasks: &[Task], needs: &Needs) -> Result<Self, Failure> {
+    pub async fn begin(
+        session: &Session<'_>,
+        tasks: &[Task],
+        needs: &Needs,
+    ) -> Result<Self, Failure> {
         let mut queries = Vec::new();
         let mut ask = |is_needed: bool, query| {
             is_needed.then(|| {
