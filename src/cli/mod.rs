@@ -36,6 +36,7 @@ use axum::http::StatusCode;
 use clap::Parser;
 use nightdesk_core::run::Decision;
 use nightdesk_core::secrets::Secrets;
+use tokio::signal::unix::{SignalKind, signal};
 
 use self::args::{ApprovalsCommand, Command};
 use self::client::Client;
@@ -129,6 +130,9 @@ fn default_config(is_init: bool) -> PathBuf {
 }
 
 async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
+    // A write past `ulimit -f` then fails, as on a full disk, where it would end the process
+    // without a word. The handler stays, and no child inherits it.
+    drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
     match command {
         Command::Init(options) => init::run(cli, options).await,
         Command::Check { upgrade } => setup::check(cli, upgrade),
