@@ -1,19 +1,76 @@
-//! Backups of a running daemon's store. The caller saves them, so the daemon needs no right to.
+//! Reads the whole store, to verify it or for a backup. The caller saves a backup, so the daemon
+//! needs no right to.
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::body::Body;
-use axum::routing::get;
+use axum::routing::{get, post};
+use axum::{Json, Router};
 use futures_util::stream;
-use nightdesk_store::backup;
+use nightdesk_core::journal;
+use nightdesk_core::store::{RunFilter, StoreError};
+use nightdesk_store::backup::{self, Summary};
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use super::Shared;
+use super::{Reply, Shared};
 use crate::app::App;
 
+const LISTED_FAULTS: usize = 20;
+const RUNS_PER_PAGE: usize = 200;
+
 pub fn routes() -> Router<Arc<App>> {
-    Router::new().route("/api/backup", get(download))
+    Router::new()
+        .route("/api/backup", get(download))
+        .route("/api/verify", post(verify))
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Verified {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub faults: u64,
+    pub first_faults: Vec<String>,
+}
+
+impl Verified {
+    fn report(&mut self, fault: String) {
+        self.faults += 1;
+        if self.first_faults.len() < LISTED_FAULTS {
+            self.first_faults.push(fault);
+        }
+    }
+}
+
+async fn verify(app: Shared) -> Reply<Verified> {
+    let mut verified = Verified::default();
+    verified.summary = backup::verify(&*app.store, |fault| verified.report(fault)).await?;
+    read_journals(&app, &mut verified).await?;
+    Ok(Json(verified))
+}
+
+/// The store does not know what a record means, nor which blobs it refers to.
+async fn read_journals(app: &App, verified: &mut Verified) -> Result<(), StoreError> {
+    let mut filter = RunFilter {
+        limit: RUNS_PER_PAGE,
+        ..RunFilter::default()
+    };
+    while let rows @ [.., oldest] = &app.store.runs(&filter).await?[..] {
+        for id in rows.iter().map(|row| row.id) {
+            let read = app.decider.read(|facts, _| journal::entries(id, facts));
+            match read.await {
+                Ok(_) => {}
+                // It may have been pruned meanwhile.
+                Err(StoreError::Unreadable(_)) if app.store.run(id).await?.is_none() => {}
+                Err(StoreError::Unreadable(why)) => {
+                    verified.report(format!("run {id} cannot be read: {why}"));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        filter.before = Some(oldest.id);
+    }
+    Ok(())
 }
 
 /// If the store fails on the way, the body lacks its last line, and so is no backup.

@@ -37,6 +37,7 @@ use crate::app::App;
 
 pub use conversation::Replied;
 pub use doctor::Examination;
+pub use keep::Verified;
 
 pub use mail_trial::{MAX_TRIED_MAILS, TriedMail};
 pub use needs::{About, Needs};

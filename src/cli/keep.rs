@@ -14,11 +14,12 @@ use nightdesk_host::clock::SystemClock;
 use nightdesk_host::environment::Environment;
 use nightdesk_host::store::Store;
 use nightdesk_store::Location;
-use nightdesk_store::backup::{self, Summary};
+use nightdesk_store::backup::{self, Checked, Summary};
 use tokio::sync::mpsc;
 
 use super::Invocation;
 use super::client::{Client, act_as_owner};
+use crate::admin::Verified;
 use crate::app;
 use crate::config::Config;
 
@@ -45,6 +46,8 @@ pub enum KeepCommand {
         )]
         paused: bool,
     },
+    /// Read all of the store and report any damage, even while the daemon runs
+    Verify,
     /// Copy the store in `data_dir` to an empty PostgreSQL database, and verify the copy
     Migrate {
         /// Such as postgres://USER:PASSWORD@HOST/NAME
@@ -62,6 +65,7 @@ pub async fn run(cli: &Invocation, command: KeepCommand) -> Result<()> {
     let (summary, report) = match command {
         KeepCommand::Backup { file } => write_backup(cli, &file).await?,
         KeepCommand::Restore { file, paused } => restore(cli, &file, paused).await?,
+        KeepCommand::Verify => return verify(cli).await,
         KeepCommand::Migrate { to } => migrate(cli, to).await?,
     };
     cli.out.either(&summary, || report);
@@ -83,6 +87,26 @@ async fn write_backup(cli: &Invocation, file: &Path) -> Result<(Summary, String)
     Ok((summary, report))
 }
 
+async fn verify(cli: &Invocation) -> Result<()> {
+    let config = cli.config()?;
+    if config.daemon.database.is_none() {
+        existing_folder(&config)?;
+    }
+    let verified: Verified = cli.client().await?.post("verify", &()).await?;
+    let Verified {
+        summary, faults, ..
+    } = &verified;
+    cli.out.either(&verified, || match faults {
+        0 => format!("The store is whole ({summary})."),
+        _ => verified.first_faults.join("\n"),
+    });
+    ensure!(
+        *faults == 0,
+        "the store is damaged (faults: {faults}); `nightdesk restore FILE` fills an empty one from a backup"
+    );
+    Ok(())
+}
+
 async fn download(client: &Client, file: &Path) -> Result<Summary> {
     let mut response = client.download("backup").await?;
     let (sender, chunks) = mpsc::channel(1);
@@ -96,13 +120,15 @@ async fn download(client: &Client, file: &Path) -> Result<Summary> {
 }
 
 async fn restore(cli: &Invocation, file: &Path, paused: bool) -> Result<(Summary, String)> {
+    // Root is about to become the store's owner, who may not be able to open the file.
+    let source = Checked::open(file).await?;
     let (config, environment) = without_daemon(cli).await?;
     let store = nightdesk_store::open(
         &app::location(&config, &environment)?,
         environment.clock.clone(),
     )
     .await?;
-    let restored = fill(&*store, file, paused, environment.clock.now()).await;
+    let restored = fill(&*store, source, paused, environment.clock.now()).await;
     store.close().await;
     let summary = restored?;
     let next = match paused {
@@ -123,13 +149,13 @@ async fn restore(cli: &Invocation, file: &Path, paused: bool) -> Result<(Summary
 
 async fn fill(
     store: &(dyn Store + 'static),
-    file: &Path,
+    source: Checked,
     paused: bool,
     now: Timestamp,
 ) -> Result<Summary> {
     let mut marks = vec![Op::put(keys::restored(), &now, None)];
     marks.extend(paused.then(|| Pause::after_restore(now).begin()));
-    let summary = backup::restore(store, file, marks).await?;
+    let summary = backup::restore(store, source, marks).await?;
     // The backup may be of a store that an earlier restore still held.
     if !paused
         && store
@@ -182,6 +208,6 @@ async fn without_daemon(cli: &Invocation) -> Result<(Config, Environment)> {
 fn existing_folder(config: &Config) -> Result<PathBuf> {
     let folder = app::data_dir::store_folder(&config.data_dir());
     let found = folder.metadata();
-    found.with_context(|| format!("there is no store to copy in {}", folder.display()))?;
+    found.with_context(|| format!("there is no store in {}", folder.display()))?;
     Ok(folder)
 }

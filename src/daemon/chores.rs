@@ -13,6 +13,7 @@ use nightdesk_core::store::{Op, StoreError};
 use nightdesk_core::text::cut_middle;
 use nightdesk_core::{claims, intake, keys};
 use nightdesk_forges::MissingDeliveries;
+use nightdesk_host::store::Compaction;
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
@@ -26,15 +27,12 @@ pub async fn run(app: Arc<App>, stop: CancellationToken) {
     let app = &app;
     let all = async {
         tokio::join!(
+            verify_store(app),
+            repeat(app, "compact the store", prune_period, || compact(app)),
             repeat(app, "check the triggers", review_period, || {
                 review_triggers(app)
             }),
-            repeat(
-                app,
-                "prune",
-                |config| (config.daemon.retention.0 / 2).clamp(SECOND, MINUTE),
-                || prune(app)
-            ),
+            repeat(app, "prune", prune_period, || prune(app)),
             repeat(
                 app,
                 "ask GitHub for missed deliveries",
@@ -65,6 +63,24 @@ async fn repeat<F: Future<Output = Result<()>>>(
         let period = period(&app.wiring().config);
         tokio::time::sleep(period).await;
     }
+}
+
+fn prune_period(config: &Config) -> Duration {
+    (config.daemon.retention.0 / 2).clamp(SECOND, MINUTE)
+}
+
+/// Opening a large store reads little of it. The alert follows from the store's trouble.
+async fn verify_store(app: &App) {
+    if let Err(error) = app.store.verify().await {
+        app.decider.note_store(Some(&error));
+    }
+}
+
+async fn compact(app: &App) -> Result<()> {
+    if app.store.compact(Compaction::IfDue).await? {
+        tracing::info!("the store is compacted");
+    }
+    Ok(())
 }
 
 fn review_period(config: &Config) -> Duration {

@@ -15,7 +15,7 @@ use tokio::sync::{Notify, broadcast, mpsc};
 
 use super::Item;
 
-/// No call here takes longer because more ended runs are stored.
+/// No call here takes longer because more ended runs are stored, but for those that read everything.
 ///
 /// Leases and claims on deliveries belong to this handle, and last for as long as its process is
 /// alive and can reach the store. After that the run is queued again, with one more crash counted.
@@ -91,6 +91,18 @@ pub trait Store: Send + Sync {
     /// Adds exported items, whole or not at all.
     async fn import(&self, items: Vec<Item>) -> Result<(), StoreError>;
 
+    /// Reads all the files that nightdesk itself keeps, while commits go on. Once it has found
+    /// damage, every call fails. A database server looks after its own files.
+    async fn verify(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// Writes those files anew, while commits go on, and says whether it did. That gives space back,
+    /// and leaves no trace of what was removed before the call.
+    async fn compact(&self, _when: Compaction) -> Result<bool, StoreError> {
+        Ok(false)
+    }
+
     fn wakeups(&self) -> Arc<Wakeups>;
 
     /// Whether other daemons may be using it too.
@@ -98,6 +110,13 @@ pub trait Store: Send + Sync {
 
     /// Ends this handle's leases, with no crash counted, and lets another process open the store.
     async fn close(&self);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compaction {
+    /// Only if the files are mostly empty, or a week old.
+    IfDue,
+    Now,
 }
 
 impl dyn Store {

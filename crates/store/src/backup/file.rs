@@ -1,7 +1,8 @@
 //! The backup file: JSON values, each followed by a line feed. `docs/storage.md` describes them.
 
 use std::fs::File;
-use std::io::{BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
@@ -10,13 +11,15 @@ use bytes::Bytes;
 use nightdesk_core::store::Json;
 use nightdesk_host::store::Item;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use tempfile::NamedTempFile;
 
 use super::Summary;
 use crate::FORMAT;
 
+pub const DAMAGED: &str = "the backup is damaged; use another one";
 const CHUNK_BYTES: usize = 64 << 10;
+/// The header and the trailer are each shorter than this.
+const MAX_LINE: u64 = 128;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -88,7 +91,7 @@ pub fn save(target: &Path, chunks: impl Iterator<Item = Bytes>) -> anyhow::Resul
     // A slip of the hand must not replace the config, or the store itself.
     let is_empty = |found: std::fs::Metadata| found.is_file() && found.len() == 0;
     ensure!(
-        target.metadata().map_or(true, is_empty) || Values::open(target).is_ok(),
+        target.metadata().map_or(true, is_empty) || open(target).is_ok(),
         "it exists and is not a backup; give the name of a new file"
     );
     let mut draft = NamedTempFile::with_prefix_in(".nightdesk-backup-", folder_of(target))?;
@@ -97,7 +100,7 @@ pub fn save(target: &Path, chunks: impl Iterator<Item = Bytes>) -> anyhow::Resul
     }
     draft.as_file().sync_all()?;
     let mut summary = Summary::default();
-    let whole = read(draft.path(), |item| {
+    let whole = read(draft.as_file(), |item| {
         summary.add(&item);
         Ok(())
     });
@@ -115,57 +118,55 @@ fn folder_of(file: &Path) -> &Path {
     folder.unwrap_or(Path::new("."))
 }
 
-/// Gives each item to `take`, and returns the file's format. Only an `Ok` at the end says that the
-/// items were whole and all there.
-pub fn read(path: &Path, mut take: impl FnMut(Item) -> anyhow::Result<()>) -> anyhow::Result<u32> {
-    const DAMAGED: &str = "the backup is damaged; use another one";
-    let Values {
-        format,
-        mut stream,
-        mut checksum,
-    } = Values::open(path)?;
-    while let Some(value) = stream.next() {
-        let value = value.context(DAMAGED)?;
-        if let Ok(Trailer { sha256 }) = serde_json::from_str(value.get()) {
-            let is_intact = sha256 == checksum.hex() && stream.next().is_none();
-            ensure!(is_intact, "{DAMAGED}: its checksum is wrong");
-            return Ok(format);
-        }
-        checksum.add(value.get());
-        take(serde_json::from_str(value.get()).context(DAMAGED)?)?;
+/// Gives each item to `take`. The checksum is checked first, so a
+/// damaged file is never parsed, and takes no memory however large it is.
+pub fn read(
+    mut file: &File,
+    mut take: impl FnMut(Item) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let (length, Trailer { sha256 }) = trailer(file)?;
+    file.rewind()?;
+    let (mut input, mut checksum) = (BufReader::new(file.take(length)), Checksum::new());
+    while let bytes @ [_, ..] = input.fill_buf()? {
+        let length = bytes.len();
+        checksum.0.update(bytes);
+        input.consume(length);
     }
-    Err(anyhow!("{DAMAGED}: its end is missing"))
+    ensure!(sha256 == checksum.hex(), "{DAMAGED}: its checksum is wrong");
+
+    file.rewind()?;
+    let mut values = serde_json::Deserializer::from_reader(BufReader::new(file.take(length)));
+    Header::deserialize(&mut values).context(DAMAGED)?;
+    for item in values.into_iter() {
+        take(item.context(DAMAGED)?)?;
+    }
+    Ok(())
 }
 
-/// What follows a valid header.
-struct Values {
-    format: u32,
-    stream: Box<dyn Iterator<Item = serde_json::Result<Box<RawValue>>>>,
-    checksum: Checksum,
+/// A file that has a valid header, and its format.
+pub fn open(path: &Path) -> anyhow::Result<(File, u32)> {
+    ensure!(path.metadata()?.is_file(), "it is not a regular file");
+    let file = File::open(path)?;
+    let mut start = serde_json::Deserializer::from_reader((&file).take(MAX_LINE));
+    let format = Header::deserialize(&mut start)
+        .map_err(|_| anyhow!("it is not a nightdesk backup; if it is compressed, unpack it first"))?
+        .nightdesk_backup;
+    ensure!(
+        format <= FORMAT,
+        "it has format {format}, and this nightdesk reads formats up to {FORMAT}; run the newer nightdesk"
+    );
+    Ok((file, format))
 }
 
-impl Values {
-    fn open(path: &Path) -> anyhow::Result<Self> {
-        ensure!(path.metadata()?.is_file(), "it is not a regular file");
-        let input = BufReader::new(File::open(path)?);
-        let mut stream = serde_json::Deserializer::from_reader(input).into_iter::<Box<RawValue>>();
-        let first = stream.next().and_then(Result::ok);
-        let first = first.as_deref().map_or("", RawValue::get);
-        let format = serde_json::from_str::<Header>(first)
-            .map_err(|_| {
-                anyhow!("it is not a nightdesk backup; if it is compressed, unpack it first")
-            })?
-            .nightdesk_backup;
-        ensure!(
-            format <= FORMAT,
-            "it has format {format}, and this nightdesk reads formats up to {FORMAT}; run the newer nightdesk"
-        );
-        let mut checksum = Checksum::new();
-        checksum.add(first);
-        Ok(Self {
-            format,
-            stream: Box::new(stream),
-            checksum,
-        })
-    }
+/// The last line, and where it starts.
+fn trailer(file: &File) -> anyhow::Result<(u64, Trailer)> {
+    let length = file.metadata()?.len();
+    let start = length.saturating_sub(MAX_LINE);
+    let mut end = vec![0; (length - start) as usize];
+    file.read_exact_at(&mut end, start)?;
+    let before = end.trim_ascii_end().iter().rposition(|byte| *byte == b'\n');
+    let line = before.map_or(0, |feed| feed + 1);
+    let trailer = serde_json::from_slice(&end[line..]);
+    let trailer = trailer.map_err(|_| anyhow!("{DAMAGED}: its end is missing"))?;
+    Ok((start + line as u64, trailer))
 }

@@ -1,11 +1,13 @@
-//! Copying a store to a file, from a file, or to another store.
+//! Reading a whole store: to check it, or to copy it to a file, from a file or to another store.
 
 mod file;
+mod inventory;
 mod summary;
 
+use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use nightdesk_core::store::{Commit, Key, Op, StoreError, upgrade_mark};
 use nightdesk_host::store::{Item, Store};
@@ -14,6 +16,7 @@ use tokio::task::spawn_blocking;
 
 use crate::FORMAT;
 use crate::stored::mark_for_upgrade;
+use inventory::Inventory;
 pub use summary::Summary;
 
 /// How many items may be on their way; a blob is one item.
@@ -26,6 +29,25 @@ pub(super) fn unfinished() -> Key {
     Key::new("unfinished-restore")
 }
 
+/// Reads all that the store holds. Each thing that does not fit the others is given to `report`.
+pub async fn verify(
+    store: &dyn Store,
+    mut report: impl FnMut(String),
+) -> Result<Summary, StoreError> {
+    store.verify().await?;
+    let (sender, mut items) = mpsc::channel(IN_FLIGHT);
+    let (mut summary, mut inventory) = (Summary::default(), Inventory::default());
+    let check = async {
+        while let Some(item) = items.recv().await {
+            summary.add(&item);
+            inventory.add(&item).unwrap_or_else(&mut report);
+        }
+    };
+    tokio::join!(store.export(sender), check).0?;
+    inventory.finish().unwrap_or_else(report);
+    Ok(summary)
+}
+
 /// Writes what the store held at one instant. The file appears whole or not at all.
 pub async fn write(store: &dyn Store, path: &Path) -> anyhow::Result<Summary> {
     let (sender, chunks) = mpsc::channel(1);
@@ -36,6 +58,8 @@ pub async fn write(store: &dyn Store, path: &Path) -> anyhow::Result<Summary> {
 
 /// The first half of [`write`]: sends the bytes of a backup, for as long as `chunks` is open.
 pub async fn send(store: &dyn Store, chunks: mpsc::Sender<Bytes>) -> Result<(), StoreError> {
+    // A copy of a damaged store must not replace the last good one.
+    store.verify().await?;
     let (sender, mut items) = mpsc::channel::<Item>(IN_FLIGHT);
     let chunks = &chunks;
     let encode = async move {
@@ -64,26 +88,42 @@ pub async fn save(mut chunks: mpsc::Receiver<Bytes>, path: &Path) -> anyhow::Res
     saved.with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Checks the whole file, then fills an empty store from it. `extra` is committed with its end.
+/// A backup that has been read through and found whole. It stays open, so whoever restores it
+/// needs no right to its path.
+pub struct Checked {
+    file: File,
+    format: u32,
+}
+
+impl Checked {
+    pub async fn open(path: &Path) -> anyhow::Result<Self> {
+        let source = path.to_owned();
+        let checked = spawn_blocking(move || Self::read(&source)).await?;
+        checked.with_context(|| format!("cannot restore {}", path.display()))
+    }
+
+    fn read(path: &Path) -> anyhow::Result<Self> {
+        let unfit = |fault| anyhow!("{}: {fault}", file::DAMAGED);
+        let ((file, format), mut inventory) = (file::open(path)?, Inventory::default());
+        file::read(&file, |item| inventory.add(&item).map_err(unfit))?;
+        inventory.finish().map_err(unfit)?;
+        Ok(Self { file, format })
+    }
+}
+
+/// Fills an empty store from a backup. `extra` is committed with its end.
 pub async fn restore(
     store: &dyn Store,
-    path: &Path,
+    Checked { file, format }: Checked,
     mut extra: Vec<Op>,
 ) -> anyhow::Result<Summary> {
-    let cannot_restore = || format!("cannot restore {}", path.display());
-    let source = path.to_owned();
-    let checked = spawn_blocking(move || file::read(&source, |_| Ok(()))).await?;
-    if checked.with_context(cannot_restore)? < FORMAT {
-        extra.push(mark_for_upgrade());
-    }
+    extra.extend((format < FORMAT).then(mark_for_upgrade));
     begin_filling(store).await?;
 
     let (sender, items) = mpsc::channel(IN_FLIGHT);
-    let source = path.to_owned();
-    let reading =
-        spawn_blocking(move || file::read(&source, |item| Ok(sender.blocking_send(item)?)));
+    let reading = spawn_blocking(move || file::read(&file, |item| Ok(sender.blocking_send(item)?)));
     let summary = fill(store, items, &|_| {}).await?;
-    reading.await?.with_context(cannot_restore)?;
+    reading.await?.context("cannot read the backup again")?;
     end_filling(store, extra).await?;
     Ok(summary)
 }
@@ -96,6 +136,7 @@ pub async fn migrate(
     progress: &(dyn Fn(u64) + Sync),
     retire: impl FnOnce() -> anyhow::Result<()>,
 ) -> anyhow::Result<Summary> {
+    from.verify().await?;
     begin_filling(to).await?;
     let (sender, items) = mpsc::channel(IN_FLIGHT);
     let (exported, copied) = tokio::join!(from.export(sender), fill(to, items, progress));

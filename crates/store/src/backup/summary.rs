@@ -2,10 +2,10 @@ use std::fmt;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use nightdesk_host::store::Item;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// What a copy holds. Two are equal only if their items are, in whatever order.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
     pub runs: u64,
     pub unfinished_runs: u64,

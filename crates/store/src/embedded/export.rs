@@ -7,8 +7,8 @@ use nightdesk_core::store::Key;
 use nightdesk_host::store::{Item, SavedRun};
 use tokio::sync::mpsc;
 
-use super::disk::{View, successor};
 use super::keys::{self, BLOB, DELIVERY, DOCUMENT, HOLD, MESSAGE, RECORD, RUN};
+use super::view::{View, successor};
 use super::writer::Writer;
 use crate::stored::Result;
 
@@ -38,24 +38,28 @@ pub async fn export(writer: &Writer, items: mpsc::Sender<Item>) -> Result<()> {
 type Page = (Vec<Item>, Option<Range<Vec<u8>>>);
 
 fn read_page(view: View, range: Range<Vec<u8>>) -> Result<Page> {
-    let size = if range.start[0] == BLOB { 1 } else { 64 };
-    let keys = view.first(range.clone(), size)?;
-    let items = keys
-        .iter()
-        .filter_map(|key| read_item(view, key).transpose());
-    let rest = keys.last().map(|last| successor(last)..range.end);
-    Ok((items.collect::<Result<_>>()?, rest))
+    let size = match range.start[0] {
+        BLOB => 1,
+        RECORD => 8,
+        _ => 64,
+    };
+    let (keys, mut items) = (view.first(range.clone(), size)?, Vec::new());
+    for key in &keys {
+        if key[0] == RECORD {
+            let run = keys::first_run(key);
+            let records = view.pack(key)?.into_iter();
+            items.extend(records.map(|(index, value)| Item::Record { run, index, value }));
+        } else {
+            items.extend(read_item(view, key)?);
+        }
+    }
+    Ok((items, keys.last().map(|last| successor(last)..range.end)))
 }
 
 fn read_item(view: View, key: &[u8]) -> Result<Option<Item>> {
     Ok(match key[0] {
         RUN => view.parsed(key)?.map(SavedRun::exported),
         DELIVERY => view.parsed(key)?.map(Item::Delivery),
-        RECORD => view.parsed(key)?.map(|value| Item::Record {
-            run: keys::first_run(key),
-            index: keys::last_index(key),
-            value,
-        }),
         MESSAGE => view.parsed(key)?.map(|value| Item::Message {
             run: keys::first_run(key),
             index: keys::last_index(key),

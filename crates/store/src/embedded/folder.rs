@@ -1,80 +1,82 @@
-//! Opens, writes and lets go of the store's folder, without ever harming what is in it.
+//! Opens, writes and lets go of the store's folder.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use nightdesk_core::store::Commit;
+use jiff::Timestamp;
+use nightdesk_core::store::{Commit, StoreError};
 use nightdesk_host::clock::Clock;
-use rustix::fs::Dir;
+use tempfile::TempDir;
 
+use super::digest::Digest;
 use super::disk::{Disk, Durability};
-use super::label::{LABEL, Label, checksum_of};
-use super::log::Log;
-use super::spare::Spare;
+use super::keys;
+use super::label::{LABEL, Label};
+use super::log::{LOST_COMMITS, Log, ReplayError, Write};
 use super::state::State;
+use super::sweep::Sweep;
+use super::tree::{self, DATA, Tree};
+use super::view::{Overlay, View, failing};
 use crate::edit::LeaseEnd;
 use crate::stored::mark_for_upgrade;
 use crate::{FORMAT, OpenError, moved};
 
-const DATA: &str = "db";
 const LOG: &str = "log";
-const CACHE_BYTES: u64 = 4 << 20;
-/// sled's own flusher is left on only because it also reclaims space.
-const CLEAN_EVERY_MS: u64 = 5000;
+const TREE_PREFIX: &str = "tree-";
 const RECORD_SERIAL_EVERY: Duration = Duration::from_secs(10);
-/// A larger store gets no spare copy and no checksum, which would delay every start and stop.
-const MAX_GUARDED_BYTES: u64 = 256 << 20;
+/// Reading a larger tree would delay the start, so it is left to `verify`.
+const MAX_VERIFIED_AT_START: u64 = 8 << 20;
+const WRONG_DIGEST: &str = "its rows are not those that were written";
+/// sled panics on some kinds of damage.
+const PANICKED: &str = "sled cannot read it";
 
 pub struct Folder {
     path: PathBuf,
     /// The directory itself, locked against other processes.
     directory: File,
-    format: u32,
-    serial: u64,
+    /// As it is to be written next.
+    label: Label,
     recorded: Instant,
-    /// Whether the tree has passed the serial number in the label.
+    /// Whether the tree has passed the serial number in the label's file.
     is_label_behind: bool,
+    /// Why the store must not be used any further.
+    pub failure: Option<String>,
 }
 
 impl Folder {
     pub fn open(path: &Path, clock: Arc<dyn Clock>) -> Result<(Self, State), OpenError> {
         let mut folder = Self::lock(path)?;
         moved::refuse_if_marked(path)?;
-        let is_new = folder.read_label()?;
-        let spare = if is_new { None } else { folder.spare_copy() };
-        // sled panics on some kinds of damage.
-        let recover = std::panic::AssertUnwindSafe(|| folder.recover(clock));
-        let recovered = std::panic::catch_unwind(recover);
-        let recovered = recovered.unwrap_or_else(|_| Err(folder.damaged("sled cannot read it")));
-        let tidied = match recovered {
-            Ok(_) => spare.map_or(Ok(()), Spare::discard),
-            Err(_) => spare.map_or(Ok(()), Spare::put_back),
-        };
-        tidied.map_err(|cause| folder.unusable(cause))?;
-        let mut state = recovered?;
+        folder.read_label(clock.now())?;
+        let recovered = catch_unwind(AssertUnwindSafe(|| folder.recover(clock)));
+        let mut state = recovered.unwrap_or_else(|_| Err(folder.damaged(PANICKED)))?;
         let upgraded = folder.upgrade(&mut state);
         upgraded.map_err(|error| folder.unusable(io::Error::other(error)))?;
         state
             .revoke_leases(LeaseEnd::Crash)
             .map_err(|error| folder.damaged(error))?;
-        if is_new || state.disk.is_ahead_of_tree() {
+        if folder.label.serial == 0 || state.disk.is_ahead_of_tree() {
             let written = folder.checkpoint(&mut state.disk, Durability::Recorded);
             written.map_err(|error| folder.unusable(io::Error::other(error)))?;
         }
+        folder.remove_trees(|name| folder.label.tree.as_deref() != name);
         Ok((folder, state))
     }
 
-    /// Before any commit, so that an older release never meets what it cannot read. The mark is
-    /// synced first, as nothing else will say that the data is old once the label has changed.
+    /// The label changes first, so that an older release never meets what it cannot read. It says
+    /// that the data is old until the mark in the tree does.
     fn upgrade(&mut self, state: &mut State) -> anyhow::Result<()> {
-        if self.format < FORMAT {
+        if self.label.is_upgrading {
+            self.write_label()?;
             state.edit(|edit| edit.commit(Commit::of([mark_for_upgrade()])))?;
             self.checkpoint(&mut state.disk, Durability::Synced)?;
-            self.format = FORMAT;
-            self.write_label(None)?;
+            state.disk.log.trim()?;
+            self.label.is_upgrading = false;
+            self.write_label()?;
         }
         Ok(())
     }
@@ -98,49 +100,110 @@ impl Folder {
     }
 
     fn checkpoint(&mut self, disk: &mut Disk, durability: Durability) -> anyhow::Result<()> {
-        self.serial += 1;
-        disk.checkpoint(self.serial)?;
+        disk.checkpoint(self.label.serial + 1)?;
+        self.label.serial += 1;
         self.is_label_behind = durability < Durability::Recorded;
         if !self.is_label_behind {
             self.recorded = Instant::now();
             // The tree has also reached the old label's serial number, so a failure is harmless.
-            drop(self.write_label(None));
+            drop(self.write_label());
         }
         Ok(())
+    }
+
+    /// Moves all that the log has into the tree, and leaves no trace of it in the file.
+    pub fn empty_log(&mut self, disk: &mut Disk) -> Result<(), StoreError> {
+        let written = self.write(disk, Durability::Recorded);
+        let emptied = written.and_then(|()| Ok(disk.log.trim()?));
+        emptied.map_err(|error| self.fail_on_write(&error))
+    }
+
+    /// What a failed write or sync has left on the disk is known only after recovery.
+    pub fn fail_on_write(&mut self, error: &dyn std::fmt::Display) -> StoreError {
+        let reason =
+            format!("cannot write to the store: {error}; mend that, then restart nightdesk");
+        StoreError::Failing(self.failure.insert(reason).clone())
+    }
+
+    /// Reads a slice, and says whether it was the last. Damage ends the use of the store for good.
+    pub fn advance(&mut self, sweep: &mut Sweep, disk: &Disk) -> Result<bool, StoreError> {
+        let cause = match catch_unwind(AssertUnwindSafe(|| sweep.advance(&disk.tree))) {
+            Ok(Ok(true)) if sweep.digest != disk.tree.digest => WRONG_DIGEST.to_owned(),
+            Ok(Ok(is_at_end)) => return Ok(is_at_end),
+            Ok(Err(error)) if tree::is_damage(&error) => error.to_string(),
+            Ok(Err(error)) => return Err(failing(error)),
+            Err(_) => PANICKED.to_owned(),
+        };
+        let reason = self.damaged(&cause).to_string();
+        self.label.damage = Some(cause);
+        // Without it, the next daemon finds the damage again.
+        drop(self.write_label());
+        Err(StoreError::Failing(self.failure.insert(reason).clone()))
+    }
+
+    pub fn tree_begun(&self) -> Option<Timestamp> {
+        self.label.begun
+    }
+
+    pub fn place_for_tree(&self) -> io::Result<TempDir> {
+        TempDir::with_prefix_in(TREE_PREFIX, &self.path)
+    }
+
+    /// Goes on with `copy`, which is in `place`, is synced, and has the rows of the tree in use.
+    pub fn move_to(
+        &mut self,
+        mut place: TempDir,
+        copy: Tree,
+        begun: Timestamp,
+        disk: &mut Disk,
+    ) -> anyhow::Result<()> {
+        File::open(place.path().join("conf"))?.sync_all()?;
+        File::open(place.path())?.sync_all()?;
+        self.directory.sync_all()?;
+        let name = place.path().file_name();
+        let label = Label {
+            tree: name.map(|name| name.to_string_lossy().into_owned()),
+            begun: Some(begun),
+            ..self.label.clone()
+        };
+        label.draft(&self.path)?;
+        // From here on, the next start may want either tree.
+        place.disable_cleanup(true);
+        Label::publish(&self.path, &self.directory).map_err(|error| self.fail_on_write(&error))?;
+        let old = std::mem::replace(&mut self.label, label);
+        disk.tree = copy;
+        self.remove_trees(|name| old.tree.as_deref() == name);
+        Ok(())
+    }
+
+    /// `None` stands for sled's files in the folder itself. What is left goes at the next start.
+    fn remove_trees(&self, is_unwanted: impl Fn(Option<&str>) -> bool) {
+        for entry in self.path.read_dir().into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.starts_with(TREE_PREFIX) && is_unwanted(Some(&name))
+                || tree::is_own_name(&name) && is_unwanted(None)
+            {
+                drop(fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path())));
+            }
+        }
+    }
+
+    fn tree_path(&self) -> PathBuf {
+        self.path
+            .join(self.label.tree.as_deref().unwrap_or_default())
     }
 
     /// sled's threads may hold its lock for a moment after it is dropped.
     pub fn release(self) {
         // Closing would not end the lock while a child that was just forked shares the file.
         let is_unlocked = |data: File| data.try_lock().is_ok() && data.unlock().is_ok();
-        let is_free = || File::open(self.path.join(DATA)).map_or(true, is_unlocked);
         for _ in 0..500 {
-            if is_free() {
-                // Without a checksum, the next start is like one after a crash.
-                drop(self.record_checksum());
+            if File::open(self.tree_path().join(DATA)).map_or(true, is_unlocked) {
                 break;
             }
             std::thread::sleep(Duration::from_millis(10));
         }
         drop(self.directory.unlock());
-    }
-
-    fn record_checksum(&self) -> io::Result<()> {
-        let data = File::open(self.path.join(DATA))?;
-        if data.metadata()?.len() > MAX_GUARDED_BYTES {
-            return Ok(());
-        }
-        data.sync_data()?;
-        self.write_label(Some(checksum_of(data)?))
-    }
-
-    /// Refuses a data file that has changed since a clean stop.
-    fn verify_checksum(&self, recorded: u32) -> Result<(), OpenError> {
-        let found = File::open(self.path.join(DATA)).and_then(checksum_of);
-        if found.map_err(|cause| self.unusable(cause))? != recorded {
-            return Err(self.damaged(format!("the file `{DATA}` has changed since the last stop")));
-        }
-        Ok(())
     }
 
     fn lock(path: &Path) -> Result<Self, OpenError> {
@@ -156,58 +219,54 @@ impl Folder {
             Ok(()) => Ok(Self {
                 path: path.to_owned(),
                 directory,
-                format: FORMAT,
-                serial: 0,
+                label: Label::default(),
                 recorded: Instant::now(),
                 is_label_behind: false,
+                failure: None,
             }),
             Err(TryLockError::WouldBlock) => Err(OpenError::InUse),
             Err(TryLockError::Error(cause)) => Err(unusable(cause)),
         }
     }
 
-    /// Says whether the store is still to be made.
-    fn read_label(&mut self) -> Result<bool, OpenError> {
-        let has_data = self
-            .path
-            .join(DATA)
-            .metadata()
-            .is_ok_and(|data| data.len() > 0);
-        let label: Label = match fs::read(self.path.join(LABEL)) {
+    fn read_label(&mut self, now: Timestamp) -> Result<(), OpenError> {
+        self.label = match fs::read(self.path.join(LABEL)) {
             Ok(text) => serde_json::from_slice(&text)
                 .map_err(|error| self.damaged(format!("{LABEL} cannot be read: {error}")))?,
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 return Err(self.unusable(error));
             }
-            Err(_) if has_data => return Err(self.damaged(format!("{LABEL} is missing"))),
-            Err(_) => {
-                return self
-                    .create()
-                    .map(|()| true)
-                    .map_err(|cause| self.unusable(cause));
+            Err(_) if self.has_any_tree() => {
+                return Err(self.damaged(format!("{LABEL} is missing")));
             }
+            Err(_) => return self.create(now).map_err(|cause| self.unusable(cause)),
         };
-        if label.format > FORMAT {
+        if self.label.format > FORMAT {
             return Err(OpenError::Newer {
-                found: label.format,
+                found: self.label.format,
                 known: FORMAT,
             });
         }
-        if label.serial > 0 && !has_data {
+        if let Some(cause) = &self.label.damage {
+            return Err(self.damaged(cause));
+        }
+        if self.label.serial > 0 && !has_data(&self.tree_path()) {
             return Err(self.damaged(format!("the file `{DATA}` is missing or empty")));
         }
-        (self.format, self.serial) = (label.format, label.serial);
-        if let Some(recorded) = label.checksum {
-            self.verify_checksum(recorded)?;
-            self.write_label(None)
-                .map_err(|cause| self.unusable(cause))?;
-        }
-        Ok(label.serial == 0)
+        self.label.is_upgrading |= self.label.format < FORMAT;
+        self.label.format = FORMAT;
+        Ok(())
+    }
+
+    fn has_any_tree(&self) -> bool {
+        let mut inside = self.path.read_dir().into_iter().flatten().flatten();
+        has_data(&self.path) || inside.any(|entry| has_data(&entry.path()))
     }
 
     /// The label comes first, so that a creation that was cut short is simply done again.
-    fn create(&self) -> io::Result<()> {
-        self.write_label(None)?;
+    fn create(&mut self, now: Timestamp) -> io::Result<()> {
+        (self.label.format, self.label.begun) = (FORMAT, Some(now));
+        self.write_label()?;
         for above in self.path.canonicalize()?.ancestors().skip(1).take(2) {
             // A directory that cannot be read was not made by us, and so is not new.
             if let Ok(directory) = File::open(above) {
@@ -217,76 +276,66 @@ impl Folder {
         Ok(())
     }
 
-    fn write_label(&self, checksum: Option<u32>) -> io::Result<()> {
-        let label = Label {
-            format: self.format,
-            serial: self.serial,
-            checksum,
-        };
-        label.write(&self.path, &self.directory)
+    fn write_label(&self) -> io::Result<()> {
+        self.label.write(&self.path, &self.directory)
     }
 
     fn recover(&mut self, clock: Arc<dyn Clock>) -> Result<State, OpenError> {
-        self.prepare_for_sled()
-            .map_err(|cause| self.unusable(cause))?;
-        let config = sled::Config::new()
-            .path(&self.path)
-            .cache_capacity(CACHE_BYTES)
-            .flush_every_ms(Some(CLEAN_EVERY_MS));
-        let db = config.open().map_err(|error| match error {
+        let mut tree = Tree::open(&self.tree_path()).map_err(|error| self.refusal(error))?;
+        let view = View {
+            db: &tree.db,
+            overlay: &Overlay::new(),
+        };
+        let reached = view.parsed(&[keys::SERIAL]);
+        let reached = reached.map_err(|error| self.damaged(error))?.unwrap_or(0);
+        if reached < self.label.serial {
+            return Err(self.damaged(LOST_COMMITS));
+        }
+        self.label.serial = reached;
+        let size = tree.file_size().map_err(|cause| self.unusable(cause))?;
+        if self.label.is_upgrading {
+            tree.digest = self.digest_of(&tree)?;
+        } else if size <= MAX_VERIFIED_AT_START && self.digest_of(&tree)? != tree.digest {
+            return Err(self.damaged(WRONG_DIGEST));
+        }
+        let (log, logged) = self.open_log().map_err(|error| match error {
+            ReplayError::Io(cause) => self.unusable(cause),
+            ReplayError::Damaged(cause) => self.damaged(cause),
+        })?;
+        State::load(Disk::new(tree, log, logged), clock).map_err(|error| self.damaged(error))
+    }
+
+    fn digest_of(&self, tree: &Tree) -> Result<Digest, OpenError> {
+        let mut sweep = Sweep::default();
+        while !sweep.advance(tree).map_err(|error| self.refusal(error))? {}
+        Ok(sweep.digest)
+    }
+
+    fn open_log(&self) -> Result<(Log, Vec<Write>), ReplayError> {
+        let mut log = Log::open(&self.path.join(LOG))?;
+        // The file may be new.
+        self.directory.sync_all()?;
+        let logged = match self.label.serial {
+            // A new tree must not inherit the log of one that was deleted.
+            0 => {
+                log.start_over(0)?;
+                log.trim()?;
+                Vec::new()
+            }
+            serial if self.label.is_upgrading => log.replay_format_1(serial)?,
+            serial => log.replay(serial)?,
+        };
+        Ok((log, logged))
+    }
+
+    fn refusal(&self, error: sled::Error) -> OpenError {
+        match error {
             sled::Error::Io(cause) if cause.to_string().contains("could not acquire lock") => {
                 OpenError::InUse
             }
-            sled::Error::Io(cause) if cause.raw_os_error().is_some() => self.unusable(cause),
-            other => self.damaged(other),
-        })?;
-        let data = File::open(self.path.join(DATA)).map_err(|cause| self.unusable(cause))?;
-        let blobs = File::open(self.path.join("blobs")).and_then(|blobs| Ok(Dir::new(blobs)?));
-        let blobs = blobs.map_err(|cause| self.unusable(cause))?;
-        let log = self.open_log().map_err(|cause| self.unusable(cause))?;
-        let mut disk = Disk::new(db, data, blobs, log);
-        let reached = disk.serial().map_err(|error| self.damaged(error))?;
-        if reached < self.serial {
-            return Err(self.damaged("it has lost commits that were once on the disk"));
+            error if tree::is_damage(&error) => self.damaged(error),
+            error => self.unusable(error.into()),
         }
-        self.serial = reached;
-        disk.replay_log(reached)
-            .map_err(|cause| self.unusable(cause))?;
-        State::load(disk, clock).map_err(|error| self.damaged(error))
-    }
-
-    /// sled writes a snapshot of its data file at each start, and needs help to outlast a crash there.
-    fn prepare_for_sled(&self) -> io::Result<()> {
-        for entry in self.path.read_dir()? {
-            let path = entry?.path();
-            if path
-                .extension()
-                .is_some_and(|extension| extension == "generating")
-            {
-                // sled would take this half-written snapshot for the latest, and refuse the store.
-                fs::remove_file(path)?;
-            } else if path.ends_with(DATA) {
-                // A killed process may have left unsynced writes, which the snapshot will refer to.
-                File::open(path)?.sync_data()?;
-            }
-        }
-        Ok(())
-    }
-
-    fn open_log(&self) -> io::Result<Log> {
-        let log = Log::open(&self.path.join(LOG))?;
-        // The file may be new.
-        self.directory.sync_all()?;
-        Ok(log)
-    }
-
-    /// If the store is small enough, and there is room.
-    fn spare_copy(&self) -> Option<Spare> {
-        let spare = Spare::of(&self.path);
-        let size = self.path.join(DATA).metadata().ok()?.len();
-        let stats = rustix::fs::fstatvfs(&self.directory).ok()?;
-        let room = stats.f_bavail.saturating_mul(stats.f_frsize) / 4;
-        (size <= MAX_GUARDED_BYTES.min(room) && spare.fill().is_ok()).then_some(spare)
     }
 
     fn damaged(&self, cause: impl ToString) -> OpenError {
@@ -302,4 +351,8 @@ impl Folder {
             cause,
         }
     }
+}
+
+fn has_data(tree: &Path) -> bool {
+    tree.join(DATA).metadata().is_ok_and(|data| data.len() > 0)
 }

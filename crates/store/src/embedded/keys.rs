@@ -17,6 +17,7 @@ pub const DOCUMENT: u8 = b'd';
 pub const RUN_COUNT: u8 = b'n';
 pub const CHUNK: u8 = b'~';
 pub const SERIAL: u8 = b'#';
+pub const DIGEST: u8 = b'$';
 
 // Indexes, whose values are empty.
 const RUN_BY_STATUS: u8 = b'S';

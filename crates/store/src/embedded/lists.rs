@@ -12,7 +12,7 @@ use strum::VariantArray;
 
 use super::keys;
 use super::state::State;
-use crate::stored::{Result, StatusGroup};
+use crate::stored::{Document, Result, StatusGroup};
 
 impl State {
     pub fn runs(&self, filter: &RunFilter) -> Result<Vec<RunRow>> {
@@ -101,15 +101,9 @@ impl State {
         counts
     }
 
-    /// A run's records or messages.
-    pub fn numbered(
-        &self,
-        table: u8,
-        run: RunId,
-        indexes: std::ops::Range<u32>,
-    ) -> Result<Vec<Json>> {
+    pub fn messages(&self, run: RunId, indexes: std::ops::Range<u32>) -> Result<Vec<Json>> {
         let view = self.disk.view();
-        let values = indexes.map(|index| view.parsed(&keys::numbered(table, run, index)));
+        let values = indexes.map(|index| view.parsed(&keys::numbered(keys::MESSAGE, run, index)));
         values.filter_map(Result::transpose).collect()
     }
 
@@ -121,10 +115,18 @@ impl State {
             .collect()
     }
 
-    pub fn live_document(&self, key: &Key) -> Result<Option<Json>> {
-        let document = self.disk.view().document(key)?;
+    pub fn documents(&self, keys: &[Key]) -> Result<Vec<Option<Json>>> {
+        let read = |key| {
+            let document = self.disk.view().document(key)?;
+            self.recent.remember(key, document.as_ref());
+            Ok(self.if_live(document))
+        };
+        keys.iter().map(read).collect()
+    }
+
+    fn if_live(&self, document: Option<Document>) -> Option<Json> {
         let live = document.filter(|document| document.is_live(self.now()));
-        Ok(live.map(|document| document.value))
+        live.map(|document| document.value)
     }
 
     pub fn scan(&self, prefix: &Key, limit: usize) -> Result<Vec<(Key, Json)>> {
@@ -132,7 +134,8 @@ impl State {
         let range = keys::under(&keys::document(prefix));
         self.disk.view().walk(range, |key| {
             let key = Key::from_stored(keys::text(&key[1..]));
-            found.extend(self.live_document(&key)?.map(|value| (key, value)));
+            let value = self.if_live(self.disk.view().document(&key)?);
+            found.extend(value.map(|value| (key, value)));
             Ok(found.len() < limit)
         })?;
         found.truncate(limit);

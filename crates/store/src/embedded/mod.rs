@@ -1,5 +1,7 @@
 //! The store in a folder, on sled, for one process.
 
+mod chunks;
+mod digest;
 mod disk;
 mod export;
 mod folder;
@@ -8,16 +10,21 @@ mod label;
 mod lists;
 mod log;
 mod outbox;
+mod packs;
 mod prune;
 mod queue;
-mod spare;
+mod recent;
 mod state;
+mod sweep;
+mod tree;
+mod upkeep;
 mod values;
+mod view;
 mod writer;
 mod writes;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -28,7 +35,7 @@ use nightdesk_core::store::{
     RunRow, Turn,
 };
 use nightdesk_host::clock::Clock;
-use nightdesk_host::store::{Item, Store, Wakeups};
+use nightdesk_host::store::{Compaction, Item, Store, Wakeups};
 use tokio::sync::mpsc;
 
 use crate::OpenError;
@@ -36,11 +43,15 @@ use crate::edit::{Edit, StoredState};
 use crate::stored::Result;
 use disk::Durability;
 use folder::Folder;
+use recent::Recent;
 use writer::Writer;
 
 pub struct Embedded {
     writer: Writer,
     wakeups: Arc<Wakeups>,
+    /// It goes when the store closes or fails.
+    recent: Weak<Recent>,
+    clock: Arc<dyn Clock>,
 }
 
 impl Embedded {
@@ -49,12 +60,17 @@ impl Embedded {
             folder: path.to_owned(),
             cause,
         };
-        let owned = path.to_owned();
-        let opened = tokio::task::spawn_blocking(move || Folder::open(&owned, clock)).await;
+        let (owned, its_clock) = (path.to_owned(), clock.clone());
+        let opened = tokio::task::spawn_blocking(move || Folder::open(&owned, its_clock)).await;
         let (folder, state) = opened.map_err(|panic| unusable(panic.into()))??;
-        let wakeups = Arc::<Wakeups>::default();
+        let (wakeups, recent) = (Arc::<Wakeups>::default(), Arc::downgrade(&state.recent));
         let writer = Writer::start(folder, state, wakeups.clone()).map_err(unusable)?;
-        Ok(Self { writer, wakeups })
+        Ok(Self {
+            writer,
+            wakeups,
+            recent,
+            clock,
+        })
     }
 
     /// For all but claims, which need no sync: a power cut that undoes one also ends its holder.
@@ -127,7 +143,7 @@ impl Store for Embedded {
     async fn journal(&self, run: RunId, from: u32) -> Result<Vec<Json>> {
         let read = self.writer.read(move |state| {
             let length = state.run(run)?.map_or(0, |run| run.row.records);
-            state.numbered(keys::RECORD, run, from..length)
+            state.disk.view().records(run, from..length)
         });
         read.await
     }
@@ -135,7 +151,7 @@ impl Store for Embedded {
     async fn inbox(&self, run: RunId) -> Result<Vec<Json>> {
         let read = self.writer.read(move |state| {
             let unread = state.run(run)?.map_or(0..0, |run| run.inbox);
-            state.numbered(keys::MESSAGE, run, unread)
+            state.messages(run, unread)
         });
         read.await
     }
@@ -154,10 +170,11 @@ impl Store for Embedded {
     }
 
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Json>>> {
+        if let Some(known) = (self.recent.upgrade()).and_then(|it| it.get(keys, self.clock.now())) {
+            return Ok(known);
+        }
         let keys = keys.to_vec();
-        self.writer
-            .read(move |state| keys.iter().map(|key| state.live_document(key)).collect())
-            .await
+        self.writer.read(move |state| state.documents(&keys)).await
     }
 
     async fn scan(&self, prefix: &Key, limit: usize) -> Result<Vec<(Key, Json)>> {
@@ -198,6 +215,14 @@ impl Store for Embedded {
     async fn import(&self, items: Vec<Item>) -> Result<()> {
         self.edit_synced(|edit| items.into_iter().try_for_each(|item| edit.import(item)))
             .await
+    }
+
+    async fn verify(&self) -> Result<()> {
+        upkeep::verify(&self.writer).await
+    }
+
+    async fn compact(&self, when: Compaction) -> Result<bool> {
+        upkeep::compact(&self.writer, when).await
     }
 
     fn wakeups(&self) -> Arc<Wakeups> {

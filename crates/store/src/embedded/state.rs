@@ -1,6 +1,6 @@
 //! All that the writer thread owns, and how an edit changes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -16,6 +16,8 @@ use super::disk::{Disk, Durability};
 use super::log::Write;
 use super::outbox::Outbox;
 use super::queue::Queue;
+use super::recent::Recent;
+use super::view::failing;
 use super::writes::writes;
 use super::{keys, values};
 use crate::changes::{Changes, Notification};
@@ -37,6 +39,11 @@ pub struct State {
     pub run_counts: BTreeMap<(StatusGroup, String), u64>,
     pub clock: Arc<dyn Clock>,
     pub group: Group,
+    pub recent: Arc<Recent>,
+    /// When a compaction last began, unless it has done its job.
+    pub compaction_tried: Option<Timestamp>,
+    /// The rows that each step reads, decoded.
+    running: HashMap<RunId, SavedRun>,
 }
 
 /// About the writes since the last sync.
@@ -86,6 +93,9 @@ impl State {
             run_counts,
             clock,
             group: Group::default(),
+            recent: Arc::default(),
+            compaction_tried: None,
+            running: HashMap::new(),
         })
     }
 
@@ -99,13 +109,23 @@ impl State {
         let mut edit = Edit::new(self, now);
         let answer = work(&mut edit)?;
         let changes = edit.into_changes();
-        let writes = writes(&changes);
+        let mut writes = self.unpack_rewritten(&changes)?;
+        writes.append(&mut self::writes(&changes));
         if !writes.is_empty() {
             let size = |(key, value): &Write| key.len() + value.as_ref().map_or(0, Bytes::len);
             self.make_room(writes.iter().map(size).sum(), RESERVE)?;
         }
         self.stage(&changes, writes);
         Ok(answer)
+    }
+
+    fn unpack_rewritten(&self, changes: &Changes) -> Result<Vec<Write>> {
+        let mut writes = Vec::new();
+        for id in BTreeSet::from_iter(changes.rewritten.keys().map(|(id, _)| *id)) {
+            let length = self.run(id)?.map_or(0, |run| run.row.records);
+            writes.extend(self.disk.view().unpacked(id, length)?);
+        }
+        Ok(writes)
     }
 
     /// Stages changes that must go through even when the disk is nearly full.
@@ -170,7 +190,7 @@ impl State {
         let room = match self.group.room {
             Some(room) => room,
             None => {
-                let free = self.disk.free_space().map_err(super::disk::failing)?;
+                let free = self.disk.tree.free_space().map_err(failing)?;
                 free.saturating_sub(self.disk.log.length() as u64 * WRITE_AMPLIFICATION)
             }
         };
@@ -189,6 +209,13 @@ impl State {
         }
         for (id, run) in &changes.runs {
             self.queue.update(*id, run.after.as_ref());
+            match (run.after.as_ref()).filter(|run| run.row.status == Status::Running) {
+                Some(run) => self.running.insert(*id, run.clone()),
+                None => self.running.remove(id),
+            };
+        }
+        for key in changes.documents.keys() {
+            self.recent.forget(key);
         }
         for (id, delivery) in &changes.deliveries {
             if changes.unclaimed.contains(id) {
@@ -219,7 +246,10 @@ impl State {
 
 impl StoredState for State {
     fn run(&self, id: RunId) -> Result<Option<SavedRun>> {
-        self.disk.view().run(id)
+        match self.running.get(&id) {
+            Some(run) => Ok(Some(run.clone())),
+            None => self.disk.view().run(id),
+        }
     }
 
     fn document(&self, key: &Key) -> Result<Option<Document>> {

@@ -6,8 +6,8 @@ use nightdesk_core::store::{Delivery, DeliveryId, Json, Key, StoreError};
 use nightdesk_host::store::SavedRun;
 use serde::Serialize;
 
-use super::disk::View;
 use super::keys;
+use super::view::View;
 use crate::stored::{Document, Result};
 
 const NEVER: i64 = -1;

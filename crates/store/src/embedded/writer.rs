@@ -16,9 +16,10 @@ use crate::stored::Result;
 const MAX_GROUP: usize = 512;
 
 type Answer = Box<dyn FnOnce()>;
+type Look = dyn FnOnce(&mut Folder, &mut State) + Send;
 
 enum Job {
-    Read(Box<dyn FnOnce(&mut State) + Send>),
+    Read(Box<Look>),
     Write(Box<dyn FnOnce(&mut State) -> Answer + Send>),
     /// The sender is dropped once the folder is free.
     Close(oneshot::Sender<()>),
@@ -51,8 +52,18 @@ impl Writer {
         &self,
         work: impl FnOnce(&mut State) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.tend(|_, state| work(state)).await
+    }
+
+    /// Like [`Self::read`], for work on the files that leaves the values as they are.
+    pub async fn tend<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Folder, &mut State) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        let job = Job::Read(Box::new(|state| drop(reply.send(work(state)))));
+        let job = Job::Read(Box::new(|folder, state| {
+            drop(reply.send(work(folder, state)));
+        }));
         self.call(job, answer).await
     }
 
@@ -101,23 +112,29 @@ impl Thread {
         while closers.is_empty()
             && let Ok(first) = self.waiting.recv()
         {
-            let mut writes = Vec::new();
+            let (mut reads, mut writes) = (Vec::new(), Vec::new());
             for job in std::iter::once(first).chain(self.waiting.try_iter().take(MAX_GROUP)) {
                 match job {
-                    Job::Read(read) => read(&mut self.state),
+                    Job::Read(read) => reads.push(read),
                     Job::Write(write) => writes.push(write),
                     Job::Close(done) => closers.push(done),
                 }
             }
-            let answers: Vec<_> = writes
-                .into_iter()
-                .map(|write| write(&mut self.state))
-                .collect();
-            if let Err(error) = self.finish_group(!closers.is_empty()) {
-                // What a failed write or sync has left on the disk is known only after recovery.
-                let reason = format!(
-                    "cannot write to the store: {error}; mend that, then restart nightdesk"
-                );
+            let mut reads = reads.into_iter();
+            while self.folder.failure.is_none()
+                && let Some(read) = reads.next()
+            {
+                read(&mut self.folder, &mut self.state);
+            }
+            let mut answers = Vec::new();
+            if self.folder.failure.is_none() {
+                answers.extend(writes.drain(..).map(|write| write(&mut self.state)));
+                if let Err(error) = self.finish_group(!closers.is_empty()) {
+                    self.folder.fail_on_write(&error);
+                }
+            }
+            // The reason must be there before a caller finds that no answer will come.
+            if let Some(reason) = self.folder.failure.take() {
                 tracing::error!("{reason}");
                 self.stopped.get_or_init(|| reason);
                 drop(self.waiting);
@@ -138,6 +155,9 @@ impl Thread {
         }
         let group = std::mem::take(&mut self.state.group);
         self.folder.write(&mut self.state.disk, group.durability)?;
+        if is_last {
+            self.state.disk.log.trim()?;
+        }
         for notification in group.notifications {
             notification.send(&self.wakeups);
         }
