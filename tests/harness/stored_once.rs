@@ -53,6 +53,24 @@ async fn later_runs_of_a_thread_copy_nothing_of_its_history() {
 }
 
 #[tokio::test]
+async fn each_event_of_a_long_thread_stores_as_much_as_the_first_did() {
+    let rig = Rig::new(|_| Answer::text("Fine.")).await;
+    let daemon = rig.project("thread = 'one'", "").serve().await;
+    let mut sizes = Vec::new();
+    for _ in 0..4 {
+        for _ in 0..19 {
+            daemon.task("go on").await;
+        }
+        daemon.ended(&daemon.task("go on").await, "done").await;
+        daemon.outbox_settled().await;
+        daemon.json(&["backup", "backup.json"]).await;
+        sizes.push(daemon.read("backup.json").len());
+    }
+    let (early, late) = (sizes[1] - sizes[0], sizes[3] - sizes[2]);
+    assert!(late < early + early / 20, "{sizes:?}");
+}
+
+#[tokio::test]
 async fn a_follow_up_has_its_event_after_the_first_run_is_pruned_and_then_nothing_stays() {
     let rig = Rig::new(|seen| match seen.index {
         0 => Answer::call("follow_up", json!({ "after": "1d", "note": "Look again." })),

@@ -55,3 +55,16 @@ async fn a_bad_file_leaves_the_old_config_running_and_a_good_one_takes_over() {
     }
     assert!(alerts(&receiver, 1).await[0].contains("did you mean `tools`?"));
 }
+
+#[tokio::test]
+async fn many_reloads_of_one_bad_file_are_one_alert() {
+    let (project, _model, receiver) = plain("", "").await;
+    let daemon = project.serve().await;
+    let good = daemon.read("agent.toml");
+    for mistake in ["tolls = []"; 20].into_iter().chain(["toils = []"]) {
+        daemon.write("agent.toml", format!("{good}{mistake}"));
+        daemon.reload().await;
+    }
+    let sent = alerts(&receiver, 2).await;
+    assert!(sent[1].contains("toils"), "{sent:?}");
+}

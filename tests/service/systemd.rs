@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::process::Command;
+use std::time::Duration;
 
 use rustix::process::geteuid;
 use serde_json::json;
 use tokio::net::UnixDatagram;
+use tokio::time::timeout;
 
-use super::plain;
+use super::{alerts, plain};
 use crate::mail::letter::{ANN, Letter};
 use crate::mail::office::Office;
 use crate::support::model::{Answer, FakeModel};
@@ -44,6 +46,38 @@ async fn systemd_hears_of_the_start_the_watchdog_a_reload_and_the_stop() {
     hear("READY=1").await;
     let (status, ()) = tokio::join!(daemon.stop(), hear("STOPPING=1"));
     assert!(status.success());
+}
+
+#[tokio::test]
+async fn the_watchdog_goes_hungry_while_the_store_fails() {
+    let (project, _model, receiver) = plain("", "").await;
+    let path = project.path("notify");
+    let socket = UnixDatagram::bind(&path).unwrap();
+    let project =
+        (project.env("NOTIFY_SOCKET", path.to_str().unwrap())).env("WATCHDOG_USEC", "200000");
+    let fed = async || {
+        let mut buffer = [0; 256];
+        while socket.recv(&mut buffer).await.is_ok() && !buffer.starts_with(b"WATCHDOG=1") {}
+    };
+    let daemon = project
+        .serve_under(&["sh", "-c", "WATCHDOG_PID=$$ exec \"$@\"", "sh"])
+        .await;
+    fed().await;
+    // The socket holds few messages, and the daemon would wait for room.
+    let keep_hearing = async {
+        loop {
+            fed().await;
+        }
+    };
+    tokio::select! {
+        _ = async { tokio::join!(daemon.fail_writes(), alerts(&receiver, 1)) } => {}
+        () = keep_hearing => {}
+    }
+    // systemd would restart it after a tenth of this silence.
+    let is_hungry = async || timeout(Duration::from_secs(2), fed()).await.err();
+    eventually("the watchdog to go unfed", is_hungry).await;
+    let health = daemon.http.get(format!("{}/healthz", daemon.url)).send();
+    assert_eq!(health.await.unwrap().status(), 503, "it is still running");
 }
 
 /// The calls in a group of systemd's, or the one call that is named.
@@ -122,7 +156,12 @@ async fn a_command_run_by_root_leaves_the_store_to_its_owner() {
     for folder in ["", "data"] {
         chown(project.path(folder), Some(NOBODY), Some(NOBODY)).unwrap();
     }
-    project.json(&["status"]).await;
+    // Only root can read the backup.
+    let (other, ..) = plain("", "").await;
+    other.json(&["status"]).await;
+    other.json(&["backup", "night.json"]).await;
+    let backup = other.path("night.json");
+    project.json(&["restore", backup.to_str().unwrap()]).await;
     project.json(&["pause", "hook"]).await;
     let entries = walkdir::WalkDir::new(project.path("data")).into_iter();
     let owners: Vec<_> = entries

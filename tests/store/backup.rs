@@ -91,7 +91,7 @@ async fn a_backup_restores_into_either_kind(kind: Kind) {
     for kind in [Kind::Sled, Kind::Postgres] {
         let copy = Kit::new(kind).await;
         assert_eq!(
-            backup::restore(&*copy, &file, vec![put("paused", true)])
+            copy.restore(&file, vec![put("paused", true)])
                 .await
                 .unwrap(),
             written
@@ -123,7 +123,7 @@ async fn a_store_with_data_is_never_overwritten(kind: Kind) {
     target.apply([put("cursor/inbox", 99)]).await;
     let before = target.items().await;
     for refused in [
-        backup::restore(&*target, &file, vec![]).await,
+        target.restore(&file, vec![]).await,
         backup::migrate(&*original, &*target, &|_| {}, || Ok(())).await,
     ] {
         assert!(
@@ -204,7 +204,7 @@ async fn a_damaged_backup_is_refused_before_anything_is_written() {
         ("[daemon]\n".to_owned(), "not a nightdesk backup"),
     ] {
         fs::write(&file, content).unwrap();
-        let error = backup::restore(&*target, &file, vec![]).await.unwrap_err();
+        let error = target.restore(&file, vec![]).await.unwrap_err();
         assert!(
             format!("{error:#}").contains(cause),
             "{error:#} should say {cause}"

@@ -25,7 +25,7 @@ fn resident_megabytes() -> u64 {
 }
 
 fn report(kit: &Kit, stage: &str) -> (u64, u64) {
-    let disk = kit.dir.path().join("store/db").metadata().unwrap().len() / 1_000_000;
+    let disk = kit.folder().join("db").metadata().unwrap().len() / 1_000_000;
     let memory = resident_megabytes();
     println!("{stage}: {memory} MB of memory, {disk} MB on disk");
     (memory, disk)

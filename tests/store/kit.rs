@@ -17,6 +17,7 @@ use nightdesk_core::store::{
 };
 use nightdesk_host::clock::Clock;
 use nightdesk_host::store::{Item, Store};
+use nightdesk_store::backup::{self, Checked, Summary};
 use nightdesk_store::{Location, OpenError};
 use tempfile::TempDir;
 
@@ -98,23 +99,48 @@ impl Kit {
     /// Goes on from what a killed process would leave: a copy of the files made while the store is
     /// open, or a database whose connections end without a word.
     pub async fn crash(self) -> Self {
-        let Location::Folder(folder) = &self.location else {
+        if let Location::Database(_) = &self.location {
             drop(self.store);
             let store = nightdesk_store::open(&self.location, self.clock.clone()).await;
             return Self {
                 store: store.unwrap(),
                 ..self
             };
-        };
+        }
+        self.put_back(&self.kill().await);
+        self.restart().await
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        match &self.location {
+            Location::Folder(folder) => folder.clone(),
+            Location::Database(_) => panic!("a database has no folder"),
+        }
+    }
+
+    /// Closes a folder, and gives the files that a kill would have left in its place.
+    pub async fn kill(&self) -> Files {
         // sled's own threads may be writing, and a kill would stop them all at one instant.
         let files = eventually("the files to hold still", async || {
-            Some(files_in(folder)).filter(|files| *files == files_in(folder))
+            Some(files_in(&self.folder())).filter(|files| *files == files_in(&self.folder()))
         })
         .await;
         self.close().await;
-        fs::remove_dir_all(folder).unwrap();
-        write_files(&files, folder);
-        self.restart().await
+        files
+    }
+
+    pub fn put_back(&self, files: &Files) {
+        fs::remove_dir_all(self.folder()).unwrap();
+        write_files(files, &self.folder());
+    }
+
+    pub fn with(&self, store: Arc<dyn Store>) -> Self {
+        Self {
+            store,
+            clock: self.clock.clone(),
+            location: self.location.clone(),
+            dir: self.dir.clone(),
+        }
     }
 
     /// Opens a closed store. A child that another test forks can keep its lock for a moment.
@@ -194,6 +220,10 @@ impl Kit {
     /// Prunes until nothing is left to prune, of what ended before now.
     pub async fn prune_all(&self) {
         while self.prune(self.after(0)).await.unwrap() > 0 {}
+    }
+
+    pub async fn restore(&self, file: &Path, extra: Vec<Op>) -> anyhow::Result<Summary> {
+        backup::restore(&**self, Checked::open(file).await?, extra).await
     }
 
     pub async fn has_blobs(&self, owner: u128) -> bool {

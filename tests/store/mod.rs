@@ -1,6 +1,9 @@
 mod backup;
+mod compaction;
 mod contract;
 mod daemon;
+mod damage;
+mod damaged_backups;
 mod folder;
 mod growth;
 mod kit;

@@ -56,7 +56,7 @@ async fn opening_an_old_store_marks_it_once(kind: Kind) {
 
 async fn restoring_an_old_backup_marks_the_store(kind: Kind) {
     let kit = Kit::new(kind).await;
-    let restored = backup::restore(&*kit, &fixture("backup.json"), vec![]).await;
+    let restored = kit.restore(&fixture("backup.json"), vec![]).await;
     assert!(restored.unwrap().blobs > 0);
     assert!(is_marked(&kit).await);
 }
@@ -76,7 +76,7 @@ async fn a_copy_is_marked_if_its_original_was(kind: Kind) {
         }
         let file = original.dir.path().join("backup.json");
         backup::write(&*original, &file).await.unwrap();
-        backup::restore(&*restored, &file, vec![]).await.unwrap();
+        restored.restore(&file, vec![]).await.unwrap();
         backup::migrate(&*original, &*migrated, &|_| {}, || Ok(()))
             .await
             .unwrap();

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use super::peers::{Peers, send};
-use crate::support::Daemon;
+use crate::support::{Daemon, eventually};
 
 async fn outage_with_backlog(events: usize) {
     let (peers, mut daemon) = Peers::around("").await;
@@ -59,9 +59,7 @@ async fn memory_disk_and_open_files_level_off() {
     const ROUND: usize = 250;
     let runs = std::env::var("SOAK_RUNS").map_or(100_000, |runs| runs.parse().unwrap());
     let (peers, daemon) = Peers::around("retention = '2s'").await;
-    let text: String = std::iter::repeat_with(fastrand::alphanumeric)
-        .take(10_000)
-        .collect();
+    let text = noise(10_000);
     let (started, mut peaks) = (Instant::now(), Vec::new());
     println!("   runs  seconds  memory MB  disk MB  open files");
     for tenth in 1..=10 {
@@ -88,6 +86,30 @@ async fn memory_disk_and_open_files_level_off() {
             [1..4, 7..10].map(|tenths| peaks[tenths].iter().map(|peak| peak[index]).max().unwrap());
         assert!(late * 2 <= early * 3, "{what} grew from {early} to {late}");
     }
+    assert_eq!(*peers.alerts.lock().unwrap(), BTreeMap::new());
+}
+
+fn noise(length: usize) -> String {
+    let mut dice = fastrand::Rng::with_seed(1);
+    String::from_iter((0..length).map(|_| dice.alphanumeric()))
+}
+
+#[tokio::test]
+async fn space_comes_back_after_retention_is_lowered() {
+    const RUNS: usize = 300;
+    let (peers, mut daemon) = Peers::around("retention = '30d'").await;
+    send(&daemon, RUNS, &noise(60_000)).await;
+    peers.wait_for_results(RUNS).await;
+    let [_, full, _] = footprint(&daemon);
+    let config = daemon.read("agent.toml");
+    daemon.write("agent.toml", config.replace("'30d'", "'2s'"));
+    // After a reload, the next pruning could be a minute away.
+    daemon.stop().await;
+    daemon.start().await;
+    let is_small = async || Some(footprint(&daemon)[1]).filter(|disk| *disk < full / 4);
+    let left = eventually("space to come back", is_small).await;
+    println!("{full} MB on disk, and {left} MB after `retention` was lowered");
+    assert_eq!(daemon.json(&["verify"]).await["faults"], 0);
     assert_eq!(*peers.alerts.lock().unwrap(), BTreeMap::new());
 }
 

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::process::ExitStatus;
 
 use nightdesk::admin::socket::ControlSocket;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use serde_json::Value;
 use tokio::process::Child;
 
@@ -139,6 +139,20 @@ impl Daemon {
         let before = reloads();
         self.signal(Signal::HUP);
         eventually("the reload", async || (reloads() > before).then_some(())).await;
+    }
+
+    /// Makes the store fail for good, by an event for `hook` that is past a limit on files' size.
+    pub async fn fail_writes(&self) {
+        let small = Rlimit {
+            current: Some(100_000),
+            ..getrlimit(Resource::Fsize)
+        };
+        let pid = Pid::from_raw(self.pid().try_into().unwrap()).unwrap();
+        prlimit(Some(pid), Resource::Fsize, small).unwrap();
+        let noise = String::from_iter((0..150_000).map(|_| fastrand::alphanumeric()));
+        let event = serde_json::json!({ "text": noise, "thread": 0 });
+        let refused = self.hook("hook").json(&event).send().await.unwrap();
+        assert_eq!(refused.status(), 503);
     }
 
     /// Of all starts.

@@ -90,6 +90,8 @@ async fn no_secret_reaches_journal_prompt_log_workspace_or_delivery() {
             "in the {place}"
         );
     }
+    // The store compresses what it keeps, and a backup does not.
+    daemon.json(&["backup", "data/backup.json"]).await;
     for file in walkdir::WalkDir::new(daemon.path("data")) {
         let path = file.unwrap().into_path();
         let content = if path.is_file() {

@@ -10,7 +10,7 @@ use super::fake::{
     APP_ID, BOT, FakeGitHub, Kind, PRIVATE_KEY, Post, REPOSITORY, TOKEN, USER, refusal,
 };
 use crate::support::model::{Answer, FakeModel, Protocol, Seen};
-use crate::support::{Daemon, Project, corpus, eventually, free_port};
+use crate::support::{Daemon, Project, TestClock, corpus, eventually, free_port};
 
 const SECRET: &str = "the webhook's secret";
 const BROKEN: &str = "echo $(($1 - $2))\n";
@@ -291,6 +291,42 @@ async fn a_fix_goes_on_after_a_crash_with_its_edits_and_without_a_second_setup()
     assert_eq!(bot.github.state().issues.len(), 2);
     let is_removed = async || (!bot.daemon.path(&installed).exists()).then_some(());
     eventually("the checkout's removal", is_removed).await;
+}
+
+#[tokio::test]
+async fn a_checkout_expires_90_days_after_retention_and_then_nothing_is_pushed_from_it() {
+    let gate = CancellationToken::new();
+    let held = gate.clone();
+    let decide = move |seen: &Seen| match seen.turn {
+        3 => decide(seen).after(held.clone()),
+        _ => decide(seen),
+    };
+    let mut bot = Bot::with(decide, |config| {
+        set(&mut config["daemon"], "retention", "10d")
+    })
+    .await;
+    let number = bot.github.open_issue("stranger", "Wrong sum", "");
+    let run = bot.comment(number, "developer", "/fix").await;
+    bot.model.wait_for(4).await;
+    bot.daemon.kill().await;
+
+    let clock = TestClock::at(&jiff::Timestamp::now().to_string());
+    let folder = nightdesk_store::Location::Folder(bot.daemon.path("data/store"));
+    let store = nightdesk_store::open(&folder, clock.clone()).await.unwrap();
+    let record = nightdesk_core::keys::vault(&format!("checkout/{run}"));
+    for (hours, is_kept) in [(100 * 24 - 1, true), (1, false)] {
+        clock.advance(std::time::Duration::from_hours(hours));
+        while store.prune(jiff::Timestamp::UNIX_EPOCH).await.unwrap() > 0 {}
+        let found = store.raw_document(&record).await.unwrap();
+        assert_eq!(found.is_some(), is_kept);
+    }
+    store.close().await;
+
+    gate.cancel();
+    bot.daemon.start().await;
+    let result = bot.model.wait_for(6).await[5].last.clone();
+    assert!(result.contains("holds no checkout"), "{result}");
+    assert_eq!(bot.github.state().issues.len(), 1);
 }
 
 #[tokio::test]

@@ -182,3 +182,14 @@ async fn a_commit_needs_no_free_file_descriptor() {
     prlimit(Some(pid), Resource::Nofile, before).unwrap();
     shop.wait_for(2, Step::Delivery).await;
 }
+
+#[tokio::test]
+async fn a_limit_on_the_size_of_files_is_a_write_error() {
+    let shop = Shop::open(Duration::ZERO).await;
+    let mut daemon = shop.project(None, 1, "").serve().await;
+    assert_eq!(status_of(&daemon, 1).await, 202);
+    daemon.fail_writes().await;
+    alert_saying(&shop, "File too large").await;
+    daemon.kill_and_restart().await;
+    shop.wait_for(1, Step::Delivery).await;
+}

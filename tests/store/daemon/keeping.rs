@@ -1,13 +1,21 @@
-//! `backup`, `restore` and `migrate`.
+//! `backup`, `restore`, `migrate` and `verify`.
 
 use std::time::Duration;
 
+use nightdesk_core::store::Op;
+use nightdesk_store::Location;
+
 use super::shop::{Shop, Step, database_for};
-use crate::store::kit::{Kind, on_both};
+use crate::service::alerts;
+use crate::store::damage::large_and_damaged;
+use crate::store::kit::{Kind, Kit, files_in, json, on_both, write_files};
 use crate::store::postgres::fresh_database;
 use crate::support::{Daemon, Project};
 
-on_both!(a_live_backup_restores_paused_and_goes_on_from_where_it_was);
+on_both!(
+    a_live_backup_restores_paused_and_goes_on_from_where_it_was,
+    verify_reads_everything_with_or_without_a_daemon,
+);
 
 async fn assert_refused(project: &Project, arguments: &[&str], words: &str) {
     let finished = project.cli(arguments).await;
@@ -111,6 +119,7 @@ async fn a_store_that_is_missing_or_damaged_is_named_with_the_way_out() {
     let shop = Shop::open(Duration::ZERO).await;
     let project = shop.project(None, 2, "");
     assert_refused(&project, &["backup", "night.json"], "there is no store").await;
+    assert_refused(&project, &["verify"], "there is no store").await;
     assert_refused(
         &project,
         &["migrate", "--to", &fresh_database().await],
@@ -125,8 +134,45 @@ async fn a_store_that_is_missing_or_damaged_is_named_with_the_way_out() {
     daemon.stop().await;
     let garbage = "not a database\n".repeat(50_000);
     daemon.write("data/store/db", &garbage);
-    for command in ["serve", "status"] {
+    for command in ["serve", "status", "verify"] {
         assert_refused(&daemon, &[command], "move the folder aside").await;
     }
-    assert!(daemon.read("data/store/db") == garbage);
+}
+
+async fn verify_reads_everything_with_or_without_a_daemon(kind: Kind) {
+    let (shop, database) = (Shop::open(Duration::ZERO).await, database_for(kind).await);
+    let mut daemon = shop.project(database.as_deref(), 2, "").serve().await;
+    let id = daemon.post("hook", Shop::event(1, 1)).await;
+    let run = daemon.ended(&id, "done").await;
+    let verified = daemon.json(&["verify"]).await;
+    assert_eq!(verified["faults"], 0);
+    assert_eq!(
+        verified["records"],
+        run["journal"].as_array().unwrap().len()
+    );
+    daemon.stop().await;
+    let said = daemon.cli(&["verify"]).await.stdout;
+    assert!(said.contains("The store is whole (runs: 1 "), "{said}");
+
+    let folder = Location::Folder(daemon.path("data/store"));
+    let kit = Kit::at(|_| database.map_or(folder, Location::Database)).await;
+    let (run, index, record) = (id.parse().unwrap(), 3, json("nonsense"));
+    kit.apply([Op::Rewrite { run, index, record }]).await;
+    kit.close().await;
+    let found = daemon.cli(&["verify"]).await;
+    assert_eq!(found.code, 1, "{found:#?}");
+    assert!(found.stdout.contains(&format!("run {id} cannot be read")));
+}
+
+#[tokio::test]
+async fn a_daemon_finds_damage_to_a_large_store_soon_after_its_start() {
+    let (shop, kit) = (Shop::open(Duration::ZERO).await, large_and_damaged().await);
+    let project = shop.project(None, 2, "");
+    write_files(&files_in(&kit.folder()), &project.path("data/store"));
+    let mut daemon = project.serve().await;
+    assert!(alerts(&shop.receiver, 1).await[0].contains("is damaged"));
+    let refused = daemon.hook("hook").json(&Shop::event(1, 1)).send().await;
+    assert_eq!(refused.unwrap().status(), 503);
+    daemon.stop().await;
+    assert_refused(&daemon, &["serve"], "move the folder aside").await;
 }

@@ -6,6 +6,7 @@ mod fixtures;
 mod format_1;
 mod keeping;
 mod kills;
+mod outages;
 mod privacy;
 mod scaling;
 mod shop;

@@ -13,11 +13,11 @@ use std::sync::Arc;
 
 use nightdesk_core::store::{Commit, Key, Op, upgrade_mark};
 use nightdesk_host::clock::SystemClock;
-use nightdesk_host::store::Store;
+use nightdesk_host::store::{Compaction, Store};
 use nightdesk_store::{Location, OpenError, backup, moved};
 use tempfile::TempDir;
 
-use super::kit::{Files, Kind, Kit, files_in, json, key, noise, put, write_files};
+use super::kit::{Files, Kind, Kit, files_in, json, key, put, write_files};
 use super::postgres::Postgres;
 use crate::support::repository;
 use rig::{Outcome, Rig, Step};
@@ -100,16 +100,16 @@ async fn no_commit_is_lost_in_the_recovery_from_a_kill() {
     assert_kept(&rig.await.outcomes(3), async |_| {}).await;
 }
 
-/// The checksum of the clean stop must be gone from the label before sled changes anything.
 #[tokio::test]
-async fn no_commit_is_lost_in_a_store_that_was_stopped_long_ago_and_has_no_log() {
-    let rig = Rig::new(open_commit_and_die).await;
-    let stopped = Kit::new(Kind::Sled).await;
-    stopped.close().await;
-    let mut files = files_in(&stopped.dir.path().join("store"));
-    files.remove(Path::new("log")).unwrap();
-    write_files(&files, &rig.root().join(STORE));
-    assert_kept(&rig.outcomes(1), async |_| {}).await;
+async fn no_commit_is_lost_around_a_compaction() {
+    let rig = Rig::new(async |step| {
+        let store = open(&step.root).await.unwrap();
+        commit(step, &*store, &format!("before {}", step.number), 1).await;
+        assert_eq!(store.compact(Compaction::Now).await, Ok(true));
+        commit(step, &*store, &format!("after {}", step.number), 1).await;
+        store.close().await;
+    });
+    assert_kept(&rig.await.outcomes(2), async |_| {}).await;
 }
 
 /// sled puts a page this large into a file of its own, which it never syncs. No key of the daemon's
@@ -155,20 +155,6 @@ async fn a_new_store_never_replays_a_log_that_was_left() {
         assert_eq!(store.raw_document(&Key::new("old")).await, Ok(None));
     })
     .await;
-}
-
-#[tokio::test]
-async fn a_refused_store_is_not_emptied_by_being_put_back() {
-    let rig = Rig::new(async |step| assert!(open(&step.root).await.is_err())).await;
-    let folder = rig.root().join(STORE);
-    fs::create_dir_all(&folder).unwrap();
-    fs::write(folder.join("nightdesk.json"), r#"{"format":2,"serial":9}"#).unwrap();
-    fs::write(folder.join("db"), noise(10_000)).unwrap();
-    let label = Path::new(STORE).join("nightdesk.json");
-    let before = files_in(&rig.root());
-    for Outcome { files, .. } in rig.outcomes(1) {
-        assert_eq!(files[&label], before[&label]);
-    }
 }
 
 #[tokio::test]

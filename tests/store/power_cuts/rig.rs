@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, process};
 
@@ -111,6 +112,8 @@ impl Rig {
 
     fn trace(&self, step: usize) -> Vec<(PathBuf, Call)> {
         let (root, file) = (self.root(), self.dir.path().join("trace"));
+        let first_header = fs::read(root.join(super::STORE).join("log")).ok();
+        let first_header = first_header.and_then(|log| Some(log.get(..16)?.to_vec()));
         let mut words = STRACE.split_whitespace();
         let output = process::Command::new(words.next().unwrap())
             .args(words)
@@ -125,6 +128,19 @@ impl Rig {
         assert!(output.status.success(), "{output:?}");
         let mut calls = calls(&fs::read_to_string(file).unwrap(), root.parent().unwrap());
         assert!(!calls.is_empty(), "step {step} did nothing: {output:?}");
+        // The log's header is written after a sync, and so not by a process that dies before it.
+        let is_header = |(path, call): &mut (PathBuf, Call)| {
+            path.ends_with("log") && matches!(call, Call::WriteAt(0, _))
+        };
+        if let Some((log, _)) = calls.pop_if(is_header) {
+            let earlier = calls.iter().rev().find_map(|(path, call)| match call {
+                Call::WriteAt(0, header) if *path == log => Some(header),
+                _ => None,
+            });
+            let file = fs::File::options().write(true).open(&log).unwrap();
+            let header = earlier.or(first_header.as_ref()).unwrap();
+            file.write_all_at(header, 0).unwrap();
+        }
         while calls
             .pop_if(|(_, call)| matches!(call, Call::Sync))
             .is_some()
@@ -135,7 +151,5 @@ impl Rig {
 
 fn is_draft(path: &Path) -> bool {
     let mut names = path.iter().map(|name| name.to_string_lossy());
-    names.any(|name| {
-        name == "spare" || name == "nightdesk.new" || name.starts_with(".nightdesk-backup-")
-    })
+    names.any(|name| name == "nightdesk.new" || name.starts_with(".nightdesk-backup-"))
 }
