@@ -44,6 +44,7 @@ async fn each_starter_is_valid_and_the_doctor_misses_only_what_is_left_to_fill_i
     for (purpose, missing) in [
         ("webhook", None),
         ("maintenance", None),
+        ("quickstart", None),
         ("inbox", Some("secrets/mail-password is empty")),
         ("github", Some("secrets/github-token is empty")),
     ] {
@@ -64,6 +65,21 @@ async fn each_starter_is_valid_and_the_doctor_misses_only_what_is_left_to_fill_i
             "{shown:#?}"
         );
     }
+}
+
+#[tokio::test]
+async fn the_quickstarts_job_runs_with_nothing_from_the_repository() {
+    let call = Answer::call("find_owner", json!({"area": "documentation"}));
+    let (project, model) = starter("quickstart", vec![call]).await;
+    let command = "run issues --event issue-opened.json --type issues";
+    let shown = project.cli(&Vec::from_iter(command.split(' '))).await;
+    assert!(
+        shown.code == 0 && shown.stdout.contains("Fine."),
+        "{shown:#?}"
+    );
+    let requests = model.requests();
+    assert!(requests[0].last.contains("has a broken link"));
+    assert!(requests[1].last.contains("owned by the Writers team"));
 }
 
 #[tokio::test]

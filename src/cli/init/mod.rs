@@ -58,6 +58,11 @@ pub async fn run(cli: &Invocation, options: InitOptions) -> Result<()> {
     let secrets = cli.file.with_file_name("secrets");
     write_secrets(&secrets, &starter)
         .with_context(|| format!("cannot write in {}", secrets.display()))?;
+    for (name, content) in starter.samples {
+        let file = cli.file.with_file_name(name);
+        write_new(&file, content, 0o666)
+            .with_context(|| format!("cannot write {}", file.display()))?;
+    }
 
     let key = choice
         .missing_key()
@@ -147,7 +152,7 @@ fn web_address(text: &str) -> Result<String, &'static str> {
         .ok_or("it must start with http:// or https://")
 }
 
-/// Only their owner can read them, and one that is there already is kept.
+/// Only their owner can read them.
 fn write_secrets(folder: &Path, starter: &Starter) -> Result<()> {
     let mut files: Vec<_> = starter
         .to_fill
@@ -165,17 +170,22 @@ fn write_secrets(folder: &Path, starter: &Starter) -> Result<()> {
         files.push((".gitignore", "*\n".to_owned()));
     }
     for (name, content) in files {
-        match File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(folder.join(name))
-        {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            created => created?.write_all(content.as_bytes())?,
-        }
+        write_new(&folder.join(name), &content, 0o600)?;
     }
     Ok(())
+}
+
+/// A file that is there already is kept.
+fn write_new(path: &Path, content: &str, mode: u32) -> io::Result<()> {
+    match File::options()
+        .write(true)
+        .create_new(true)
+        .mode(mode)
+        .open(path)
+    {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        created => created?.write_all(content.as_bytes()),
+    }
 }
 
 fn command_line(file: &Path, command: &str) -> String {

@@ -16,10 +16,14 @@ pub enum Use {
     Maintenance,
     /// Mend a project's failing tests each night
     Coding,
+    /// Route a sample GitHub issue to its team, with one tool
+    Quickstart,
 }
 
 pub struct Starter {
     pub tables: &'static str,
+    /// The name and the content of each file that goes beside the config.
+    pub samples: &'static [(&'static str, &'static str)],
     /// Files in the folder of secrets that get a random one.
     pub made_up: &'static [&'static str],
     /// Those that are left empty for the user.
@@ -49,6 +53,7 @@ impl Use {
         match self {
             Self::Webhook => Starter {
                 tables: include_str!("webhook.toml"),
+                samples: &[],
                 made_up: &["hook-token"],
                 to_fill: &[],
                 chores: &[],
@@ -56,6 +61,7 @@ impl Use {
             },
             Self::Inbox => Starter {
                 tables: include_str!("inbox.toml"),
+                samples: &[],
                 made_up: &[],
                 to_fill: &["mail-password"],
                 chores: &[
@@ -66,6 +72,7 @@ impl Use {
             },
             Self::Github => Starter {
                 tables: include_str!("github.toml"),
+                samples: &[],
                 made_up: &["github-webhook"],
                 to_fill: &["github-token"],
                 chores: &[
@@ -76,6 +83,7 @@ impl Use {
             },
             Self::Maintenance => Starter {
                 tables: include_str!("maintenance.toml"),
+                samples: &[],
                 made_up: &[],
                 to_fill: &[],
                 chores: &[],
@@ -83,10 +91,28 @@ impl Use {
             },
             Self::Coding => Starter {
                 tables: include_str!("coding.toml"),
+                samples: &[],
                 made_up: &[],
                 to_fill: &[],
                 chores: &["Clone your project into project/, and put its test command in `check`."],
                 command: "run mend",
+            },
+            Self::Quickstart => Starter {
+                tables: include_str!("quickstart.toml"),
+                samples: &[
+                    (
+                        "owners.txt",
+                        include_str!("../../../deploy/sample/owners.txt"),
+                    ),
+                    (
+                        "issue-opened.json",
+                        include_str!("../../../deploy/sample/issue-opened.json"),
+                    ),
+                ],
+                made_up: &["github-webhook"],
+                to_fill: &[],
+                chores: &[],
+                command: "run issues --event issue-opened.json --type issues",
             },
         }
     }
