@@ -16,7 +16,7 @@ use super::{Config, TracesConfig};
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct DaemonConfig {
-    /// The public address, for `/hooks/*`, `/approvals/*` and `/healthz`. Default: "127.0.0.1:8080", or port 8081 if a model's server has that one.
+    /// The public address, for `/hooks/*`, `/approvals/*` and `/healthz`. Default: the variable `NIGHTDESK_DEFAULT_LISTEN`, else "127.0.0.1:8080", or port 8081 if a model's server has that one.
     #[schemars(extend("format" = "address"))]
     pub listen: SocketAddr,
     /// The address of the dashboard, the API and `/metrics`. Default: off.

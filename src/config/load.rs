@@ -78,6 +78,7 @@ pub fn load_despite(
     for trigger in config.triggers.values_mut() {
         trigger.share_surroundings(&private);
     }
+    super::ports::take_default(&mut config, &value, problems);
     super::ports::separate(&mut config, &value, problems);
     check(&config, &names, problems);
     placeholders::check(&walk.texts, config.dir(), problems);

@@ -1,11 +1,27 @@
-//! Keeps the daemon off the port of a model's server. Its default port is llama.cpp's too.
+//! Where the daemon listens when the config does not say.
 
 use nightdesk_core::problems::Problems;
 use serde_json::Value;
 
 use super::Config;
 
+/// The container image sets it, since a published port does not reach loopback.
+const DEFAULT_LISTEN: &str = "NIGHTDESK_DEFAULT_LISTEN";
+
 /// `file` is the config as it is written.
+pub fn take_default(config: &mut Config, file: &Value, problems: &mut Problems) {
+    let (None, Ok(text)) = (file["daemon"].get("listen"), std::env::var(DEFAULT_LISTEN)) else {
+        return;
+    };
+    match text.parse() {
+        Ok(address) => config.daemon.listen = address,
+        Err(_) => problems.at("daemon").at("listen").error(format!(
+            r#"{DEFAULT_LISTEN} is `{text}`, which is not an IP address and port like "0.0.0.0:8080""#
+        )),
+    }
+}
+
+/// Keeps the daemon off the port of a model's server. Its default port is llama.cpp's too.
 pub fn separate(config: &mut Config, file: &Value, problems: &mut Problems) {
     let listen = &mut config.daemon.listen;
     let model_at = |port| {
