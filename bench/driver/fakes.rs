@@ -1,29 +1,29 @@
 //! The model, the tool and the receiver.
 //!
-//! The model asks for two look-ups and then repeats what they returned, so a result can be right
-//! only if every exchange happened and reached the right run.
+//! The model asks for its look-ups one by one and then repeats what they found, so a result can be
+//! right only if every exchange happened and reached the right run.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use anyhow::Result;
+use axum::body::Body;
 use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use axum::serve::ListenerExt;
 use axum::{Json, Router};
+use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::net::TcpSocket;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-const LOOK_UPS: usize = 2;
-/// Three with the model, two with the tool and one with the receiver.
-pub const EXCHANGES_PER_RUN: usize = 2 * LOOK_UPS + 2;
-pub const SLOW_MODEL: Duration = Duration::from_secs(2);
+use crate::http;
+use crate::job::{Job, Kind, SLOW_MODEL, parcel, prose};
 
 pub struct Fakes {
     url: String,
@@ -34,61 +34,7 @@ pub struct Fakes {
 #[derive(Default)]
 struct Shared {
     exchanges: AtomicUsize,
-    awaited: Mutex<HashMap<String, oneshot::Sender<String>>>,
-}
-
-/// The name of one run's job: its idempotency key, and the first word of its task and its result.
-pub struct Job(pub String);
-
-impl Job {
-    pub fn new(number: usize, is_slow: bool) -> Self {
-        Self(format!(
-            "{}-{number}",
-            if is_slow { "slow" } else { "order" }
-        ))
-    }
-
-    fn starting(text: &str) -> Self {
-        Self(
-            text.split_whitespace()
-                .next()
-                .unwrap_or_default()
-                .to_owned(),
-        )
-    }
-
-    pub fn task(&self) -> String {
-        format!("{} has not arrived. Where is it?", self.0)
-    }
-
-    pub fn is_answered_by(&self, result: &str) -> bool {
-        (0..LOOK_UPS).all(|step| result.contains(&outgoing(&self.key(step))))
-    }
-
-    fn key(&self, step: usize) -> String {
-        format!("{}/{step}", self.0)
-    }
-}
-
-fn outgoing(key: &str) -> String {
-    let mut hasher = DefaultHasher::new();
-    key.hash(&mut hasher);
-    format!("{:016x}", hasher.finish())
-}
-
-/// With a queue that holds a whole burst of connections.
-pub fn serve(
-    port: u16,
-    router: Router,
-) -> Result<(u16, impl Future<Output = std::io::Result<()>>)> {
-    let socket = TcpSocket::new_v4()?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(([127, 0, 0, 1], port).into())?;
-    let port = socket.local_addr()?.port();
-    let listener = socket
-        .listen(4096)?
-        .tap_io(|stream| _ = stream.set_nodelay(true));
-    Ok((port, axum::serve(listener, router).into_future()))
+    awaited: Mutex<HashMap<Job, oneshot::Sender<String>>>,
 }
 
 impl Fakes {
@@ -99,7 +45,7 @@ impl Fakes {
             .route("/lookup", post(tool))
             .route("/results", post(receiver))
             .with_state(shared.clone());
-        let (port, server) = serve(0, router)?;
+        let (port, server) = http::serve(0, router)?;
         Ok(Self {
             url: format!("http://127.0.0.1:{port}"),
             shared,
@@ -117,13 +63,9 @@ impl Fakes {
         .map(|(name, path)| (name, format!("{}/{path}", self.url)))
     }
 
-    pub fn result_of(&self, job: &Job) -> oneshot::Receiver<String> {
+    pub fn result_of(&self, job: Job) -> oneshot::Receiver<String> {
         let (sender, receiver) = oneshot::channel();
-        self.shared
-            .awaited
-            .lock()
-            .unwrap()
-            .insert(job.0.clone(), sender);
+        self.shared.awaited.lock().unwrap().insert(job, sender);
         receiver
     }
 
@@ -135,6 +77,8 @@ impl Fakes {
 #[derive(Deserialize)]
 struct Chat {
     messages: Vec<Message>,
+    #[serde(default)]
+    stream: bool,
 }
 
 #[derive(Deserialize)]
@@ -143,55 +87,123 @@ struct Message {
     content: Option<String>,
 }
 
-async fn model(State(shared): State<Arc<Shared>>, Json(chat): Json<Chat>) -> Json<Value> {
-    shared.exchanges.fetch_add(1, Ordering::Relaxed);
-    let said_by = |role| {
-        let messages = chat
-            .messages
-            .iter()
-            .filter(move |message| message.role == role);
+impl Chat {
+    fn said_by(&self, role: &str) -> impl Iterator<Item = &str> {
+        let messages = self.messages.iter().filter(move |it| it.role == role);
         messages.filter_map(|message| message.content.as_deref())
-    };
-    let job = Job::starting(said_by("user").next().unwrap_or_default());
-    let results: Vec<&str> = said_by("tool").collect();
-    let (message, finish_reason) = if results.len() < LOOK_UPS {
-        let arguments = json!({ "key": job.key(results.len()) }).to_string();
-        let call = json!({
-            "id": format!("call_{}", results.len()),
-            "type": "function",
-            "function": { "name": "lookup", "arguments": arguments },
-        });
-        (
-            json!({ "role": "assistant", "content": null, "tool_calls": [call] }),
-            "tool_calls",
-        )
-    } else {
-        let text = format!("{} is on its way: {}", job.0, results.join(" and "));
-        (json!({ "role": "assistant", "content": text }), "stop")
-    };
-    if job.0.starts_with("slow") {
-        tokio::time::sleep(SLOW_MODEL).await;
     }
-    Json(json!({
-        "choices": [{ "index": 0, "message": message, "finish_reason": finish_reason }],
-        "usage": { "prompt_tokens": 200, "completion_tokens": 20 },
-    }))
+}
+
+async fn model(State(shared): State<Arc<Shared>>, Json(chat): Json<Chat>) -> Response {
+    shared.exchanges.fetch_add(1, Ordering::Relaxed);
+    let job = chat.said_by("user").find_map(Job::named_in);
+    let Some(job) = job.filter(|job| chat.stream == (job.kind == Kind::Long)) else {
+        let complaint = "no job is named, or `stream` is wrong for it";
+        return (StatusCode::BAD_REQUEST, complaint).into_response();
+    };
+    let reply = Reply::after(job, &Vec::from_iter(chat.said_by("tool")));
+    match job.kind {
+        Kind::Long => return reply.streamed(),
+        Kind::Slow => tokio::time::sleep(SLOW_MODEL).await,
+        _ => {}
+    }
+    reply.whole()
+}
+
+struct Reply {
+    text: Option<String>,
+    /// Its id and its arguments.
+    call: Option<(String, String)>,
+}
+
+impl Reply {
+    fn after(job: Job, results: &[&str]) -> Self {
+        let step = results.len();
+        if step < job.look_ups() {
+            let arguments = json!({ "key": job.key(step) }).to_string();
+            return Self {
+                text: (job.kind == Kind::Long).then(|| prose((job, step), 160)),
+                call: Some((format!("call_{step}"), arguments)),
+            };
+        }
+        let found = results.iter().enumerate().filter_map(|(step, result)| {
+            Some(parcel(&job.key(step))).filter(|parcel| result.contains(parcel))
+        });
+        let found = Vec::from_iter(found).join(" and ");
+        Self {
+            text: Some(format!("{job} is on its way: {found}")),
+            call: None,
+        }
+    }
+
+    fn finish_reason(&self) -> &'static str {
+        self.call.as_ref().map_or("stop", |_| "tool_calls")
+    }
+
+    fn whole(self) -> Response {
+        let mut message = json!({ "role": "assistant", "content": self.text });
+        if let Some((id, arguments)) = &self.call {
+            message["tool_calls"] = json!([call(id, arguments)]);
+        }
+        let choice =
+            json!({ "index": 0, "message": message, "finish_reason": self.finish_reason() });
+        Json(json!({ "choices": [choice], "usage": usage() })).into_response()
+    }
+
+    /// A word, or a few characters of the arguments, in each event.
+    fn streamed(self) -> Response {
+        let mut deltas = vec![json!({ "role": "assistant", "content": "" })];
+        let words = self.text.iter().flat_map(|text| text.split_inclusive(' '));
+        deltas.extend(words.map(|word| json!({ "content": word })));
+        if let Some((id, arguments)) = &self.call {
+            let mut opening = call(id, "");
+            opening["index"] = 0.into();
+            let pieces = arguments.as_bytes().chunks(4).map(String::from_utf8_lossy);
+            let pieces = pieces.map(|it| json!({ "index": 0, "function": { "arguments": it } }));
+            let parts = [opening].into_iter().chain(pieces);
+            deltas.extend(parts.map(|part| json!({ "tool_calls": [part] })));
+        }
+        let chunk = |delta, reason: Option<&str>| {
+            let choice = json!({ "index": 0, "delta": delta, "finish_reason": reason });
+            json!({ "object": "chat.completion.chunk", "model": "fake", "choices": [choice] })
+        };
+        let mut chunks = Vec::from_iter(deltas.into_iter().map(|delta| chunk(delta, None)));
+        chunks.push(chunk(json!({}), Some(self.finish_reason())));
+        chunks.push(json!({ "choices": [], "usage": usage() }));
+        let data = chunks.into_iter().map(|chunk| chunk.to_string());
+        let events = stream::iter(data.chain(["[DONE]".to_owned()])).then(async |data| {
+            // Each event is written by itself, as a model's are.
+            tokio::task::yield_now().await;
+            Ok::<_, Infallible>(format!("data: {data}\n\n"))
+        });
+        let headers = [(CONTENT_TYPE, "text/event-stream")];
+        (headers, Body::from_stream(events)).into_response()
+    }
+}
+
+fn call(id: &str, arguments: &str) -> Value {
+    json!({ "id": id, "type": "function", "function": { "name": "lookup", "arguments": arguments } })
+}
+
+fn usage() -> Value {
+    json!({ "prompt_tokens": 200, "completion_tokens": 20 })
 }
 
 async fn tool(State(shared): State<Arc<Shared>>, Json(arguments): Json<Value>) -> Json<Value> {
     shared.exchanges.fetch_add(1, Ordering::Relaxed);
-    Json(json!({ "parcel": outgoing(arguments["key"].as_str().unwrap_or_default()) }))
+    let key = arguments["key"].as_str().unwrap_or_default();
+    let mut result = json!({ "parcel": parcel(key) });
+    if Job::named_in(key).is_some_and(|job| job.kind == Kind::Long) {
+        result["history"] = prose(key, 1000).into();
+    }
+    Json(result)
 }
 
 async fn receiver(State(shared): State<Arc<Shared>>, Json(result): Json<Value>) {
     shared.exchanges.fetch_add(1, Ordering::Relaxed);
     let text = result["text"].as_str().unwrap_or_default();
-    if let Some(waiter) = shared
-        .awaited
-        .lock()
-        .unwrap()
-        .remove(&Job::starting(text).0)
-    {
+    let waiter = Job::named_in(text).and_then(|job| shared.awaited.lock().unwrap().remove(&job));
+    if let Some(waiter) = waiter {
         let _ = waiter.send(text.to_owned());
     }
 }

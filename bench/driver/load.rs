@@ -1,25 +1,23 @@
 //! Starts runs, and waits for each one's result.
 
+use std::future::ready;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, RequestBuilder};
-use serde_json::json;
 
-use crate::fakes::{Fakes, Job};
+use crate::fakes::Fakes;
+use crate::http;
+use crate::job::{Job, Kind};
+use crate::system::Installation;
 
 /// A system that takes longer over one run has failed.
-const PATIENCE: Duration = Duration::from_mins(5);
+const PATIENCE: Duration = Duration::from_mins(2);
 const BETWEEN_TRIES: Duration = Duration::from_millis(5);
-
-pub fn client() -> Result<Client> {
-    Ok(nightdesk_host::http::client()
-        .no_proxy()
-        .tls_certs_only([])
-        .build()?)
-}
 
 /// Tries again, as a sender would, while the server is starting or busy.
 pub async fn insist(request: impl Fn() -> RequestBuilder) -> Result<()> {
@@ -40,20 +38,46 @@ pub async fn insist(request: impl Fn() -> RequestBuilder) -> Result<()> {
         .context("it never took the request")?
 }
 
+#[derive(Clone, Copy)]
+pub struct Batch {
+    pub kind: Kind,
+    pub count: usize,
+    pub at_once: usize,
+    /// After this long, no more of them are started.
+    pub time: Duration,
+}
+
+impl Batch {
+    pub fn new(kind: Kind, count: usize, at_once: usize) -> Self {
+        Self {
+            kind,
+            count,
+            at_once,
+            time: Duration::MAX,
+        }
+    }
+
+    pub fn within(self, time: Duration) -> Self {
+        Self { time, ..self }
+    }
+}
+
 pub struct Load<'a> {
     fakes: &'a Fakes,
+    installation: &'a Installation<'a>,
     client: Client,
-    url: String,
     started: AtomicUsize,
+    needed_exchanges: AtomicUsize,
 }
 
 impl<'a> Load<'a> {
-    pub fn new(fakes: &'a Fakes, url: String) -> Result<Self> {
+    pub fn new(fakes: &'a Fakes, installation: &'a Installation) -> Result<Self> {
         Ok(Self {
             fakes,
-            client: client()?,
-            url,
+            installation,
+            client: http::client()?,
             started: AtomicUsize::new(0),
+            needed_exchanges: AtomicUsize::new(0),
         })
     }
 
@@ -61,36 +85,50 @@ impl<'a> Load<'a> {
         self.started.load(Ordering::Relaxed)
     }
 
+    /// Those that the work did not need.
+    pub fn repeated_exchanges(&self) -> usize {
+        self.fakes.exchanges() - self.needed_exchanges.load(Ordering::Relaxed)
+    }
+
     /// Each run's time from its POST to its result, shortest first.
-    pub async fn run(&self, count: usize, at_once: usize, is_slow: bool) -> Result<Vec<Duration>> {
-        let runs = stream::iter(0..count).map(|_| self.one(is_slow));
-        let mut times: Vec<Duration> = runs.buffer_unordered(at_once).try_collect().await?;
+    pub async fn run(&self, batch: Batch) -> Result<Vec<Duration>> {
+        let began = Instant::now();
+        let runs = stream::iter(0..batch.count)
+            .take_while(|&index| ready(index == 0 || began.elapsed() < batch.time))
+            .map(|_| self.one(batch.kind));
+        let mut times: Vec<Duration> = runs.buffer_unordered(batch.at_once).try_collect().await?;
         times.sort_unstable();
         Ok(times)
     }
 
     /// Sends the first run's request again, which must start nothing.
     pub async fn repeat_first(&self) -> Result<()> {
-        self.submit(&Job::new(0, false)).await
+        let (kind, number) = (Kind::Short, 0);
+        self.submit(Job { kind, number }).await
     }
 
-    async fn one(&self, is_slow: bool) -> Result<Duration> {
-        let job = Job::new(self.started.fetch_add(1, Ordering::Relaxed), is_slow);
-        let (result, start) = (self.fakes.result_of(&job), Instant::now());
-        self.submit(&job).await?;
+    async fn one(&self, kind: Kind) -> Result<Duration> {
+        let number = self.started.fetch_add(1, Ordering::Relaxed);
+        let job = Job { kind, number };
+        self.needed_exchanges
+            .fetch_add(job.exchanges(), Ordering::Relaxed);
+        let (result, start) = (self.fakes.result_of(job), Instant::now());
+        self.submit(job).await?;
         let result = tokio::time::timeout(PATIENCE, result).await;
-        let result = result.with_context(|| format!("no result came for {}", job.0))??;
+        let result = result.with_context(|| format!("no result came for {job}"))??;
         ensure!(job.is_answered_by(&result), "a wrong result came: {result}");
         Ok(start.elapsed())
     }
 
-    async fn submit(&self, job: &Job) -> Result<()> {
-        let body = json!({ "task": job.task() });
-        let request = || {
+    async fn submit(&self, job: Job) -> Result<()> {
+        let body = Bytes::from(serde_json::to_vec(&job.event())?);
+        insist(|| {
             self.client
-                .post(&self.url)
-                .header("idempotency-key", &job.0)
-        };
-        insist(|| request().json(&body)).await
+                .post(self.installation.url(job))
+                .header("idempotency-key", job.to_string())
+                .header(CONTENT_TYPE, "application/json")
+                .body(body.clone())
+        })
+        .await
     }
 }

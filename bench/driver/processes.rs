@@ -77,9 +77,18 @@ impl Processes {
 
     /// Proportional set size, in bytes, so that pages which the processes share count once.
     pub fn memory(&self) -> u64 {
+        self.sum("smaps_rollup", "Pss:")
+    }
+
+    /// The kernel's record of the highest resident set size, in bytes, which misses no short peak.
+    pub fn high_water_mark(&self) -> u64 {
+        self.sum("status", "VmHWM:")
+    }
+
+    fn sum(&self, file: &str, field: &str) -> u64 {
         let kibibytes = |stat: &Stat| -> Option<u64> {
-            let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", stat.pid)).ok()?;
-            let line = rollup.lines().find_map(|line| line.strip_prefix("Pss:"))?;
+            let text = fs::read_to_string(format!("/proc/{}/{file}", stat.pid)).ok()?;
+            let line = text.lines().find_map(|line| line.strip_prefix(field))?;
             line.split_whitespace().next()?.parse().ok()
         };
         self.family().iter().filter_map(kibibytes).sum::<u64>() * 1024

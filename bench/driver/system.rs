@@ -5,29 +5,36 @@ use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use nightdesk_core::text::cut_middle;
-use nightdesk_host::process;
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::fakes::Fakes;
+use crate::job::Job;
 use crate::processes::Processes;
-use crate::{Options, load};
+use crate::{Options, http, load};
 
 const CONFIG: &str = include_str!("../agent.toml");
-const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/bench/peers");
+const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../peers");
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65534;
+const DATABASE: &str = "data/postgres";
+const LOG_LINES: usize = 30;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum System {
+    /// The exchanges alone.
     Floor,
+    /// The exchanges, with each step synced to a file.
+    DurableFloor,
     Nightdesk,
     /// nightdesk, with many runs in its store already.
     NightdeskStored,
+    NightdeskPostgres,
+    /// Three daemons on one PostgreSQL.
+    NightdeskThreeNodes,
     Langgraph,
     DbosSqlite,
     DbosPostgres,
@@ -36,7 +43,21 @@ pub enum System {
 
 impl System {
     pub fn is_peer(self) -> bool {
-        !matches!(self, Self::Floor | Self::Nightdesk | Self::NightdeskStored)
+        use System::{DbosPostgres, DbosSqlite, Langgraph, Restate};
+        matches!(self, Langgraph | DbosSqlite | DbosPostgres | Restate)
+    }
+
+    /// How many processes take runs.
+    pub fn nodes(self) -> usize {
+        match self {
+            Self::NightdeskThreeNodes => 3,
+            _ => 1,
+        }
+    }
+
+    fn has_postgres(self) -> bool {
+        use System::{DbosPostgres, NightdeskPostgres, NightdeskThreeNodes};
+        matches!(self, NightdeskPostgres | NightdeskThreeNodes | DbosPostgres)
     }
 }
 
@@ -46,8 +67,8 @@ pub struct Installation<'a> {
     options: &'a Options,
     fakes: &'a Fakes,
     dir: TempDir,
-    /// Where runs are posted.
-    intake: u16,
+    /// Where runs are posted, for each node.
+    intakes: Vec<u16>,
     /// PostgreSQL's, or that of the service behind Restate.
     behind: u16,
     admin: u16,
@@ -56,63 +77,55 @@ pub struct Installation<'a> {
 
 impl<'a> Installation<'a> {
     pub async fn new(system: System, options: &'a Options, fakes: &'a Fakes) -> Result<Self> {
-        let [intake, behind, admin, cluster] = free_ports()?;
+        let [behind, admin, cluster, intakes @ ..] = free_ports::<6>()?;
         let installation = Self {
             system,
             options,
             fakes,
             dir: TempDir::with_prefix_in("nightdesk-bench-", &options.dir)?,
-            intake,
+            intakes: intakes[..system.nodes()].to_vec(),
             behind,
             admin,
             cluster,
         };
         fs::create_dir(installation.path("data"))?;
-        if system == System::DbosPostgres {
+        if system.has_postgres() {
             installation.make_database().await?;
         }
         Ok(installation)
     }
 
-    pub fn url(&self) -> String {
-        let path = match self.system {
-            System::Restate => "desk/run/send",
-            _ => "hooks/runs",
-        };
-        format!("http://127.0.0.1:{}/{path}", self.intake)
+    /// The nodes take turns.
+    pub fn url(&self, job: Job) -> String {
+        let port = self.intakes[job.number % self.intakes.len()];
+        match self.system {
+            System::Restate => format!("http://127.0.0.1:{port}/desk/run/send"),
+            _ => format!("http://127.0.0.1:{port}/hooks/{}", job.trigger()),
+        }
     }
 
     pub async fn start(&self) -> Result<Processes> {
         let mut processes = Processes::default();
-        let mut spawn = |command| processes.spawn(command, &self.path("log"));
-        match self.system {
-            System::Floor => spawn(self.command(&std::env::current_exe()?, &["--serve-floor"])?),
-            System::Nightdesk | System::NightdeskStored => {
-                let config = CONFIG.replace(":8080", &format!(":{}", self.intake));
-                fs::write(self.path("agent.toml"), config)?;
-                spawn(self.command(&self.options.nightdesk.canonicalize()?, &["serve"])?)
+        if self.system.has_postgres() {
+            self.start_database(&mut processes).await?;
+        }
+        let commands = match self.system {
+            System::Floor | System::DurableFloor => vec![self.floor()?],
+            System::Nightdesk
+            | System::NightdeskStored
+            | System::NightdeskPostgres
+            | System::NightdeskThreeNodes => {
+                let nodes = self.intakes.iter().map(|&port| self.nightdesk(port));
+                nodes.collect::<Result<_>>()?
             }
-            System::Langgraph => spawn(self.python("with_langgraph.py", "")?),
-            System::DbosSqlite => spawn(self.python("with_dbos.py", "sqlite:///data/dbos.sqlite")?),
-            System::DbosPostgres => {
-                let port = self.behind.to_string();
-                spawn(self.postgres("postgres", &["-D", "data", "-k", "", "-p", &port])?)?;
-                let probe = ["-q", "-h", "127.0.0.1", "-p", &port];
-                for _ in 0..1000 {
-                    if self
-                        .postgres("pg_isready", &probe)?
-                        .status()
-                        .await?
-                        .success()
-                    {
-                        break;
-                    }
-                }
-                let url = format!("postgresql://desk@127.0.0.1:{port}/postgres");
-                spawn(self.python("with_dbos.py", &url)?)
-            }
-            System::Restate => self.restate()?.into_iter().try_for_each(spawn),
-        }?;
+            System::Langgraph => vec![self.python("with_langgraph.py", "")?],
+            System::DbosSqlite => vec![self.python("with_dbos.py", "sqlite:///data/dbos.sqlite")?],
+            System::DbosPostgres => vec![self.python("with_dbos.py", &self.database_url())?],
+            System::Restate => self.restate()?.into(),
+        };
+        for command in commands {
+            processes.spawn(command, &self.path("log"))?;
+        }
         Ok(processes)
     }
 
@@ -122,7 +135,7 @@ impl<'a> Installation<'a> {
             return Ok(());
         }
         let (client, url) = (
-            load::client()?,
+            http::client()?,
             format!("http://127.0.0.1:{}/deployments", self.admin),
         );
         let service = json!({ "uri": format!("http://127.0.0.1:{}", self.behind) });
@@ -139,12 +152,10 @@ impl<'a> Installation<'a> {
             .sum()
     }
 
-    pub fn log(&self) -> String {
-        cut_middle(
-            &fs::read_to_string(self.path("log")).unwrap_or_default(),
-            6000,
-        )
-        .into_owned()
+    pub fn end_of_log(&self) -> String {
+        let log = fs::read_to_string(self.path("log")).unwrap_or_default();
+        let lines: Vec<&str> = log.lines().collect();
+        lines[lines.len().saturating_sub(LOG_LINES)..].join("\n")
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -159,13 +170,39 @@ impl<'a> Installation<'a> {
     }
 
     fn command(&self, program: &Path, arguments: &[&str]) -> Result<Command> {
-        let program = program.to_str().context("a path is not UTF-8")?;
-        let mut command = process::command(&[&[program], arguments].concat(), self.dir.path());
+        let mut command = Command::new(program);
         command
+            .args(arguments)
+            .current_dir(self.dir.path())
+            .env_clear()
+            .envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "HOME"))
             .envs(self.fakes.addresses())
-            .env("PORT", self.intake.to_string())
+            .env("PORT", self.intakes[0].to_string())
             .env("REQUEST", opening_request()?.to_string());
         Ok(command)
+    }
+
+    fn floor(&self) -> Result<Command> {
+        let mut command = self.command(&std::env::current_exe()?, &["--serve-floor"])?;
+        if self.system == System::DurableFloor {
+            command.env("JOURNAL", "data/journal");
+        }
+        Ok(command)
+    }
+
+    fn nightdesk(&self, port: u16) -> Result<Command> {
+        let mut config: toml::Table = CONFIG.parse()?;
+        let daemon = config["daemon"].as_table_mut().context("no [daemon]")?;
+        daemon.insert("listen".into(), format!("127.0.0.1:{port}").into());
+        daemon.insert("data_dir".into(), format!("data/{port}").into());
+        if self.system.has_postgres() {
+            daemon.insert("database".into(), self.database_url().into());
+        }
+        let file = format!("{port}.toml");
+        fs::write(self.path(&file), config.to_string())?;
+        let binary = self.options.nightdesk.canonicalize();
+        let binary = binary.context("nightdesk's binary is missing")?;
+        self.command(&binary, &["--config", &file, "serve"])
     }
 
     fn python(&self, script: &str, database: &str) -> Result<Command> {
@@ -190,21 +227,24 @@ impl<'a> Installation<'a> {
             .env("RESTATE_ADVERTISED_HOST", "127.0.0.1")
             .env("RESTATE_BIND_ADDRESS", local(self.cluster))
             .env("RESTATE_ADMIN__BIND_ADDRESS", local(self.admin))
-            .env("RESTATE_INGRESS__BIND_ADDRESS", local(self.intake));
+            .env("RESTATE_INGRESS__BIND_ADDRESS", local(self.intakes[0]));
         Ok([service, server])
     }
 
     async fn make_database(&self) -> Result<()> {
+        fs::create_dir(self.path(DATABASE))?;
         if rustix::process::geteuid().is_root() {
-            fs::set_permissions(self.dir.path(), Permissions::from_mode(0o755))?;
-            chown(self.path("data"), Some(NOBODY), Some(NOBODY))?;
+            for folder in ["", "data"] {
+                fs::set_permissions(self.path(folder), Permissions::from_mode(0o755))?;
+            }
+            chown(self.path(DATABASE), Some(NOBODY), Some(NOBODY))?;
         }
         let arguments = [
             "--auth=trust",
             "--username=desk",
             "--encoding=UTF8",
             "--locale=C",
-            "data",
+            DATABASE,
         ];
         let made = self.postgres("initdb", &arguments)?.output().await?;
         ensure!(
@@ -213,6 +253,23 @@ impl<'a> Installation<'a> {
             String::from_utf8_lossy(&made.stderr)
         );
         Ok(())
+    }
+
+    async fn start_database(&self, processes: &mut Processes) -> Result<()> {
+        let port = self.behind.to_string();
+        let server = self.postgres("postgres", &["-D", DATABASE, "-k", "", "-p", &port])?;
+        processes.spawn(server, &self.path("log"))?;
+        let mut probe = self.postgres("pg_isready", &["-q", "-h", "127.0.0.1", "-p", &port])?;
+        for _ in 0..1000 {
+            if probe.status().await?.success() {
+                return Ok(());
+            }
+        }
+        bail!("PostgreSQL did not start")
+    }
+
+    fn database_url(&self) -> String {
+        format!("postgresql://desk@127.0.0.1:{}/postgres", self.behind)
     }
 
     fn postgres(&self, program: &str, arguments: &[&str]) -> Result<Command> {

@@ -12,6 +12,11 @@ interface Message {
   tool_calls?: { id: string; function: { arguments: string } }[];
 }
 
+interface Event {
+  task?: string;
+  issue?: { title: string; body: string };
+}
+
 const { MODEL_URL = "", TOOL_URL = "", RECEIVER_URL = "", REQUEST = "", PORT } = process.env;
 const opening: { messages: Message[] } = JSON.parse(REQUEST);
 
@@ -28,15 +33,33 @@ function post(url: string, body: string): Promise<string> {
   });
 }
 
-async function askModel(messages: Message[]): Promise<Message> {
-  const body = JSON.stringify({ ...opening, messages });
-  return JSON.parse(await post(`${MODEL_URL}/chat/completions`, body)).choices[0].message;
+// The message in a streamed reply.
+function assemble(events: string): Message {
+  const message: Message = { role: "assistant", content: "" };
+  for (const line of events.split("\n")) {
+    if (!line.startsWith("data: {")) continue;
+    for (const { delta } of JSON.parse(line.slice("data: ".length)).choices) {
+      message.content += delta.content ?? "";
+      for (const part of delta.tool_calls ?? []) {
+        if (message.tool_calls) message.tool_calls[0].function.arguments += part.function.arguments;
+        else message.tool_calls = [part];
+      }
+    }
+  }
+  return message;
 }
 
-async function run(context: Context, { task }: { task: string }): Promise<void> {
-  const messages = [...opening.messages, { role: "user", content: task }];
+async function askModel(messages: Message[], stream: boolean): Promise<Message> {
+  const body = JSON.stringify({ ...opening, messages, stream });
+  const reply = await post(`${MODEL_URL}/chat/completions`, body);
+  return stream ? assemble(reply) : JSON.parse(reply).choices[0].message;
+}
+
+async function run(context: Context, { task = "", issue }: Event): Promise<void> {
+  const content = issue ? `${issue.title}\n\n${issue.body}` : task;
+  const messages = [...opening.messages, { role: "user", content }];
   for (;;) {
-    const reply = await context.run("model", () => askModel(messages));
+    const reply = await context.run("model", () => askModel(messages, issue !== undefined));
     if (!reply.tool_calls) {
       const result = JSON.stringify({ text: reply.content });
       await context.run("deliver", () => post(RECEIVER_URL, result));

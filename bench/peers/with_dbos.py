@@ -7,7 +7,7 @@ from aiohttp import web
 from dbos import DBOS, SetWorkflowID
 
 import exchanges
-from exchanges import Message
+from exchanges import Event, Message
 
 DBOS(config={"name": "desk", "system_database_url": os.environ["DATABASE_URL"]})
 
@@ -17,16 +17,16 @@ deliver = DBOS.step()(exchanges.deliver)
 
 
 @DBOS.workflow()
-async def run(task: str) -> None:
-    messages: list[Message] = [{"role": "user", "content": task}]
-    while (reply := await ask_model(messages)).get("tool_calls"):
+async def run(event: Event) -> None:
+    messages: list[Message] = [exchanges.task_of(event)]
+    while (reply := await ask_model(messages, exchanges.is_streamed(event))).get("tool_calls"):
         messages += [reply] + [await use_tool(call) for call in reply["tool_calls"]]
     await deliver(reply["content"])
 
 
-async def accept(key: str, task: str) -> None:
+async def accept(key: str, event: Event) -> None:
     with SetWorkflowID(key):
-        await DBOS.start_workflow_async(run, task)
+        await DBOS.start_workflow_async(run, event)
 
 
 async def lifetime(_: web.Application) -> AsyncIterator[None]:

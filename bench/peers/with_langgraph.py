@@ -1,28 +1,35 @@
 """The workload on LangGraph, with a checkpoint in SQLite before each next step."""
 
 import asyncio
+import json
 import operator
 from collections.abc import AsyncIterator
 from typing import Annotated, TypedDict
 
 import aiosqlite
 from aiohttp import web
+from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, StateGraph
 
 import exchanges
-from exchanges import Message
+from exchanges import Event, Message
 
 
 class State(TypedDict):
     messages: Annotated[list[Message], operator.add]
+    stream: bool
 
 
-async def model(state: State) -> State:
-    return {"messages": [await exchanges.ask_model(state["messages"])]}
+class Update(TypedDict):
+    messages: list[Message]
 
 
-async def tools(state: State) -> State:
+async def model(state: State) -> Update:
+    return {"messages": [await exchanges.ask_model(state["messages"], state["stream"])]}
+
+
+async def tools(state: State) -> Update:
     calls = state["messages"][-1]["tool_calls"]
     return {"messages": [await exchanges.use_tool(call) for call in calls]}
 
@@ -50,18 +57,18 @@ class Service:
             asyncio.TaskGroup() as self.runs,
         ):
             await self.intake.executescript(
-                "PRAGMA journal_mode=WAL; CREATE TABLE IF NOT EXISTS runs (key PRIMARY KEY, task)"
+                "PRAGMA journal_mode=WAL; CREATE TABLE IF NOT EXISTS runs (key PRIMARY KEY, event)"
             )
             self.graph = builder.compile(checkpointer=saver)
             yield
 
-    async def accept(self, key: str, task: str) -> None:
-        added = await self.intake.execute("INSERT OR IGNORE INTO runs VALUES (?, ?)", (key, task))
+    async def accept(self, key: str, event: Event) -> None:
+        row = (key, json.dumps(event))
+        added = await self.intake.execute("INSERT OR IGNORE INTO runs VALUES (?, ?)", row)
         if added.rowcount:
-            state: State = {"messages": [{"role": "user", "content": task}]}
-            self.runs.create_task(
-                self.graph.ainvoke(state, {"configurable": {"thread_id": key}}, durability="sync")
-            )
+            state = State(messages=[exchanges.task_of(event)], stream=exchanges.is_streamed(event))
+            config: RunnableConfig = {"configurable": {"thread_id": key}, "recursion_limit": 100}
+            self.runs.create_task(self.graph.ainvoke(state, config, durability="sync"))
 
 
 service = Service()

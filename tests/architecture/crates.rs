@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::support::repository;
 
 /// Each library, and the others that it may use. The binary wires them together, and may use all.
-const LAYERS: [(&str, &[&str]); 9] = [
+const LAYERS: [(&str, &[&str]); 10] = [
     ("core", &[]),
     ("host", &["core"]),
     ("engine", &["core", "host"]),
@@ -18,6 +18,7 @@ const LAYERS: [(&str, &[&str]); 9] = [
     ("channels", &["core", "host", "triggers"]),
     ("triggers", &["core", "host"]),
     ("forges", &["core", "host", "tools", "channels"]),
+    ("bench", &[]),
 ];
 
 const RUNTIMES: &str = "tokio async-std async-io smol";
