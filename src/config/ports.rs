@@ -28,12 +28,17 @@ pub fn separate(config: &mut Config, file: &Value, problems: &mut Problems) {
         let mut models = config.models.iter();
         models.find(|(_, model)| model.local_port() == Some(port))
     };
-    while let Some((name, _)) = model_at(listen.port()) {
-        if file["daemon"].get("listen").is_some() {
-            let message =
-                format!("the server of [models.{name}] is on this port too; move one of them");
-            return problems.at("daemon").at("listen").warning(message);
-        }
-        listen.set_port(listen.port() + 1);
+    let Some((name, _)) = model_at(listen.port()) else {
+        return;
+    };
+    if file["daemon"].get("listen").is_some() {
+        let message =
+            format!("the server of [models.{name}] is on this port too; move one of them");
+        return problems.at("daemon").at("listen").warning(message);
+    }
+    let admin = config.daemon.admin.map(|admin| admin.port());
+    let is_free = |&port: &u16| model_at(port).is_none() && admin != Some(port);
+    if let Some(port) = (listen.port()..=u16::MAX).find(is_free) {
+        listen.set_port(port);
     }
 }

@@ -208,7 +208,8 @@ fn openais_address_alone_means_responses_unless_the_table_is_written_for_chat() 
 async fn the_daemon_keeps_off_the_port_of_llama_cpp() {
     let model = "[models.default]\nprovider = 'llama.cpp'\nmodel = 'm'\n";
     let project = Project::new("");
-    for (config, port) in [(model, 8081), ("", 8080)] {
+    let with_admin = format!("[daemon]\nadmin = '127.0.0.1:8081'\n{model}");
+    for (config, port) in [(model, 8081), (&with_admin, 8082), ("", 8080)] {
         project.write("agent.toml", config);
         let loaded = nightdesk::config::load(&project.path("agent.toml")).unwrap();
         assert_eq!(loaded.config.daemon.listen.port(), port);
