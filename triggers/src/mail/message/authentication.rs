@@ -158,7 +158,15 @@ pub fn domain(address: &str) -> &str {
 }
 
 pub fn organisation(domain: &str) -> &str {
-    psl::domain_str(domain).unwrap_or(domain)
+    let Some(registered) = psl2::registrable_domain(domain) else {
+        return domain;
+    };
+    // As many labels as that has, but as they are written here.
+    let domain = domain.strip_suffix('.').unwrap_or(domain);
+    let dot = domain
+        .rmatch_indices('.')
+        .nth(registered.matches('.').count());
+    dot.map_or(domain, |(at, _)| &domain[at + 1..])
 }
 
 fn is_aligned(one: &str, other: &str) -> bool {
