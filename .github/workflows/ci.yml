@@ -17,7 +17,7 @@ jobs:
       options: --privileged
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: rustup component add clippy rustfmt
       # This container has neither the corpus of sample files nor micromamba, which installs Gitea and

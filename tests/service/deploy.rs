@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::plain;
 use crate::mail::servers::{Process, make_certificate};
-use crate::support::model::{Answer, FakeModel};
+use crate::support::model::{API_KEY, Answer, FakeModel, Protocol};
 use crate::support::{BINARY, Project, Server, free_port, repository};
 
 fn shipped(name: &str) -> String {
@@ -59,7 +59,7 @@ async fn the_debian_package_has_its_extras_and_a_binary_that_does_a_run() {
     let package = run(build
         .arg(BINARY)
         .arg(project.path(""))
-        .env("DEB_COMPRESSION", "0"))
+        .env("COMPRESSION", "0"))
     .unwrap();
     let package = package.lines().find(|line| line.ends_with(".deb")).unwrap();
     run(Command::new("dpkg-deb")
@@ -93,6 +93,90 @@ async fn the_debian_package_has_its_extras_and_a_binary_that_does_a_run() {
             .success()
     );
     assert_eq!(receiver.of_kind("result")[0]["text"], "Done.");
+}
+
+/// Runs a script as root in a private copy of this machine's files, with a release's files in `/mnt`.
+async fn in_a_copy_of_the_machine(project: &Project, script: &str) -> String {
+    const ENTER: &str = r#"
+        mkdir layer root && mount -t tmpfs none layer && mkdir layer/upper layer/work
+        mount -t overlay -o lowerdir=/,upperdir=layer/upper,workdir=layer/work none root
+        mount --rbind /dev root/dev && mount --rbind /proc root/proc && mount -t tmpfs none root/run
+        COMPRESSION=1 "$1" "$2" root/mnt
+        exec chroot root sh -euc "cd /mnt; $3"
+    "#;
+    let output = project
+        .program("unshare")
+        .args([
+            "--mount",
+            "--propagation=private",
+            "sh",
+            "-euc",
+            ENTER,
+            "sh",
+        ])
+        .arg(repository().join("deploy/release"))
+        .args([BINARY, script])
+        .output();
+    let output = output.await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn a_release_installs_both_ways_and_the_services_user_can_use_its_starter() {
+    let model = FakeModel::start(Protocol::Responses, |_| Answer::text("All is well.")).await;
+    let table: toml::Table = model.config().parse().unwrap();
+    let address = format!("base_url = {}", table["base_url"]);
+    let project = (Project::new("").env("OPENAI_API_KEY", API_KEY)).env("ADDRESS", &address);
+    let script = r#"
+        sha256sum --check ./*.sha256
+        try() {
+            sed -i "/^\[models.default\]/a $ADDRESS" /etc/nightdesk/agent.toml
+            for command in doctor 'run hello'; do
+                setpriv --reuid nightdesk --regid nightdesk --clear-groups "$1" $command
+            done
+            rm -r /etc/nightdesk /var/lib/nightdesk
+        }
+        rm -rf /etc/nightdesk /var/lib/nightdesk
+        dpkg --install ./*.deb
+        try /usr/bin/nightdesk
+        dpkg --purge nightdesk
+
+        # No systemd runs in the copy.
+        ln -sf /bin/true /usr/bin/systemctl
+        tar --extract --file ./*.tar.gz --strip-components 1
+        deploy/install ./nightdesk
+        try /usr/local/bin/nightdesk
+    "#;
+    let shown = in_a_copy_of_the_machine(&project, script).await;
+    let (package, archive) = shown.split_once("Removing nightdesk").unwrap();
+    assert!(
+        package.contains("All is well.") && archive.contains("All is well."),
+        "{shown}"
+    );
+}
+
+#[tokio::test]
+async fn the_images_default_address_holds_unless_the_config_names_one() {
+    const VARIABLE: &str = "NIGHTDESK_DEFAULT_LISTEN";
+    assert!(shipped("Dockerfile").contains(&format!("ENV {VARIABLE}=0.0.0.0:8080")));
+
+    let address = format!("127.0.0.1:{}", free_port());
+    let project = Project::new("").env(VARIABLE, &address);
+    project.write("agent.toml", "");
+    let mut daemon = project.serve().await;
+    assert_eq!(daemon.url, format!("http://{address}"));
+    daemon.stop().await;
+
+    let project = Project::new("").env(VARIABLE, "everywhere");
+    assert_eq!(project.cli(&["check"]).await.code, 0);
+    project.write("agent.toml", "");
+    let shown = project.cli(&["check"]).await;
+    assert!(
+        shown.code == 2 && format!("{shown:?}").contains(VARIABLE),
+        "{shown:#?}"
+    );
 }
 
 #[test]
