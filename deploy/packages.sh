@@ -2,7 +2,7 @@
 # Shared by the scripts that set a machine up.
 
 # Where downloaded programs are kept.
-NIGHTDESK_CACHE="${NIGHTDESK_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/nightdesk}"
+NIGHTDESK_CACHE=${NIGHTDESK_CACHE:-${XDG_CACHE_HOME:-~/.cache}/nightdesk}
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi

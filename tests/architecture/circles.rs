@@ -53,6 +53,10 @@ fn circles(source: &Crate) -> Vec<String> {
 fn no_modules_import_each_other() {
     let mut found = Vec::new();
     for package in workspace() {
+        // The benchmark is no part of the daemon, and the macro is one module.
+        if matches!(&*package.name, "nightdesk-bench" | "nightdesk-async-trait") {
+            continue;
+        }
         let source = Crate::read(&package.src());
         assert!(
             !imports(&source).is_empty(),

@@ -13,9 +13,9 @@ use tokio::process::Command;
 use crate::fakes::Fakes;
 use crate::job::Job;
 use crate::processes::Processes;
-use crate::{Options, http, load};
+use crate::{Options, http};
 
-const CONFIG: &str = include_str!("../agent.toml");
+const CONFIG: &str = include_str!("../../agent.toml");
 const PEERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../peers");
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65534;
@@ -139,7 +139,7 @@ impl<'a> Installation<'a> {
             format!("http://127.0.0.1:{}/deployments", self.admin),
         );
         let service = json!({ "uri": format!("http://127.0.0.1:{}", self.behind) });
-        load::insist(|| client.post(&url).json(&service)).await
+        http::insist(|| client.post(&url).json(&service)).await
     }
 
     /// Neither holes nor space reserved ahead count, nor PostgreSQL's log, which is recycled.

@@ -7,36 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use reqwest::Client;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, RequestBuilder};
 
 use crate::fakes::Fakes;
-use crate::http;
+use crate::http::{self, PATIENCE, insist};
 use crate::job::{Job, Kind};
 use crate::system::Installation;
-
-/// A system that takes longer over one run has failed.
-const PATIENCE: Duration = Duration::from_mins(2);
-const BETWEEN_TRIES: Duration = Duration::from_millis(5);
-
-/// Tries again, as a sender would, while the server is starting or busy.
-pub async fn insist(request: impl Fn() -> RequestBuilder) -> Result<()> {
-    let tries = async {
-        loop {
-            if let Ok(response) = request().send().await
-                && !response.status().is_server_error()
-            {
-                let (status, text) = (response.status(), response.text().await?);
-                ensure!(status.is_success(), "it answered {status}: {text}");
-                return Ok(());
-            }
-            tokio::time::sleep(BETWEEN_TRIES).await;
-        }
-    };
-    tokio::time::timeout(PATIENCE, tries)
-        .await
-        .context("it never took the request")?
-}
 
 #[derive(Clone, Copy)]
 pub struct Batch {
