@@ -1,11 +1,15 @@
-//! The documents that are made from the code, and the configs that the manual shows.
+//! The documents that are made from the code, and the configs and commands that the manual shows.
+
+mod guides;
+mod links;
+mod pages;
+mod reader;
 
 use std::fs;
-use std::path::PathBuf;
 
-use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use serde_json::{Value, json};
 
+use self::pages::{Block, blocks, files, pages};
 use crate::support::{Project, repository};
 
 async fn reference(words: &[&str]) -> String {
@@ -14,37 +18,6 @@ async fn reference(words: &[&str]) -> String {
         .await;
     assert_eq!(printed.code, 0, "{printed:#?}");
     printed.stdout
-}
-
-fn files(folder: &str, is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
-    let all = walkdir::WalkDir::new(repository().join(folder)).into_iter();
-    all.map(Result::unwrap)
-        .filter(|entry| is_wanted(&entry.file_name().to_string_lossy()))
-        .map(walkdir::DirEntry::into_path)
-        .collect()
-}
-
-/// Each fenced block of the manual in this language, with its place.
-fn blocks(language: &str) -> Vec<(String, String)> {
-    let mut pages = files("docs", |name| name.ends_with(".md"));
-    pages.extend(Some(repository().join("README.md")).filter(|page| page.exists()));
-    let mut found = Vec::new();
-    for page in pages {
-        let text = fs::read_to_string(&page).unwrap();
-        let mut events = Parser::new(&text).into_offset_iter();
-        while let Some((event, span)) = events.next() {
-            if matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(name))) if &*name == language)
-            {
-                let code = events.by_ref().map_while(|(event, _)| match event {
-                    Event::Text(text) => Some(text.to_string()),
-                    _ => None,
-                });
-                let line = 1 + text[..span.start].matches('\n').count();
-                found.push((format!("{}:{line}", page.display()), code.collect()));
-            }
-        }
-    }
-    found
 }
 
 /// The loader's complaints about keys and values. A fragment may lack keys and name what it does not define.
@@ -184,9 +157,10 @@ async fn every_example_passes_check_and_fits_the_schema() {
 
 #[test]
 fn the_manuals_toml_has_real_keys_of_the_right_shape() {
-    let blocks = blocks("toml");
+    let mut blocks = Vec::from_iter(pages().iter().flat_map(|page| blocks(page)));
+    blocks.retain(|block| block.language == "toml");
     assert!(blocks.len() > 10);
-    let wrong = blocks.iter().flat_map(|(place, code)| {
+    let wrong = blocks.iter().flat_map(|Block { place, code, .. }| {
         let misfits = misfits_of_any_type(code).into_iter();
         misfits.map(move |misfit| format!("{place}: {misfit}"))
     });
