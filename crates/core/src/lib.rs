@@ -35,6 +35,7 @@ pub mod ranking;
 pub mod replay;
 pub mod run;
 pub mod secrets;
+pub mod slow;
 pub mod step;
 pub mod store;
 pub mod submission;

@@ -3,6 +3,9 @@
 pub mod channel;
 pub mod clock;
 pub mod commands;
+pub mod cpu;
+pub mod descriptors;
+pub mod disk;
 pub mod environment;
 pub mod files;
 pub mod forge;
@@ -11,6 +14,7 @@ pub mod html;
 pub mod http;
 pub mod intake;
 pub mod login;
+pub mod memory;
 pub mod model;
 pub mod numerals;
 pub mod private;

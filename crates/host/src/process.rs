@@ -133,6 +133,13 @@ pub enum ProcessError {
     Lost(#[from] io::Error),
 }
 
+impl ProcessError {
+    /// It did not start for want of something that the machine may soon have again.
+    pub fn is_shortage(&self) -> bool {
+        matches!(self, Self::NotStarted { cause, .. } if crate::descriptors::is_shortage(cause))
+    }
+}
+
 /// An argument list as a command with a clean environment, to be run in `dir`.
 pub fn command(arguments: &[impl AsRef<str>], dir: &Path) -> Command {
     let mut arguments = arguments.iter().map(AsRef::as_ref);
