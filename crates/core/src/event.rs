@@ -14,6 +14,7 @@ pub struct Event {
     #[serde(rename = "type")]
     pub kind: String,
     pub time: Timestamp,
+    #[serde(deserialize_with = "crate::json::compact")]
     pub payload: Value,
     /// Who caused it, as the verified source says: `mail:ann@example.com`, `github:octocat`.
     /// Rate limits and memories are kept apart by this.

@@ -1,14 +1,17 @@
 //! JSON from outside.
 
 use std::borrow::Cow;
+use std::fmt;
 
-use serde_json::Value;
+use serde::Deserializer;
+use serde::de::{DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
 
 /// Reads JSON without changing a value: a number that 64 bits cannot hold becomes the text of its
 /// digits. Half of an escaped surrogate pair, which JSON allows and no text can hold, becomes U+FFFD.
 pub fn parse(text: &str) -> serde_json::Result<Value> {
     let text = &*without_lone_surrogates(text);
-    let value = serde_json::from_str(text)?;
+    let value = read(text)?;
     let (mut quoted, mut copied) = (String::new(), 0);
     for (start, number) in numbers(text).filter(|(_, number)| is_long_number(number)) {
         quoted.extend([&text[copied..start], "\"", number, "\""]);
@@ -18,7 +21,91 @@ pub fn parse(text: &str) -> serde_json::Result<Value> {
         return Ok(value);
     }
     drop(value);
-    serde_json::from_str(&(quoted + &text[copied..]))
+    read(&(quoted + &text[copied..]))
+}
+
+fn read(text: &str) -> serde_json::Result<Value> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let value = compact(&mut reader)?;
+    reader.end().map(|()| value)
+}
+
+/// Reads a value whose objects and arrays have no spare room. Small ones would be half empty.
+pub fn compact<'de, D: Deserializer<'de>>(reader: D) -> Result<Value, D::Error> {
+    Compact.deserialize(reader)
+}
+
+struct Compact;
+
+impl Compact {
+    /// A larger object grows in place, as building it anew would hold it twice.
+    const SMALL: usize = 32;
+}
+
+impl<'de> DeserializeSeed<'de> for Compact {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
+        reader.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Compact {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("any JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut reader: A) -> Result<Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = reader.next_element_seed(Self)? {
+            items.push(item);
+        }
+        items.shrink_to_fit();
+        Ok(Value::Array(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut reader: A) -> Result<Value, A::Error> {
+        let (mut first, mut next) = (Vec::new(), reader.next_key::<String>()?);
+        while let Some(key) = next.take_if(|_| first.len() < Self::SMALL) {
+            first.push((key, reader.next_value_seed(Self)?));
+            next = reader.next_key()?;
+        }
+        let mut fields = Map::with_capacity(first.len());
+        for (key, value) in first {
+            fields.insert(key, value);
+        }
+        while let Some(key) = next {
+            fields.insert(key, reader.next_value_seed(Self)?);
+            next = reader.next_key()?;
+        }
+        Ok(Value::Object(fields))
+    }
 }
 
 fn without_lone_surrogates(json: &str) -> Cow<'_, str> {

@@ -1,10 +1,11 @@
 //! Where a payload keeps what people read. The triggers know each service's format, and say it in
 //! these terms.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use crate::event::Event;
+use crate::store::Json;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layout {
@@ -61,36 +62,55 @@ impl Noise {
     ///
     /// Journals refer to this text rather than copy it, so it is part of the stored format.
     pub fn strip(&self, payload: &Value) -> Option<String> {
-        let text = match self.lean(payload)? {
-            Value::String(text) => text,
-            json => json.to_string(),
+        let text = match payload {
+            _ if self.is_void(payload) => return None,
+            Value::String(text) => text.clone(),
+            json => Json::of(&Lean(self, json)).into(),
         };
-        Some(text.replace("</event>", "<\\/event>"))
+        Some(match text.contains("</event>") {
+            true => text.replace("</event>", "<\\/event>"),
+            false => text,
+        })
     }
 
-    fn lean(&self, value: &Value) -> Option<Value> {
+    /// Whether nothing of it is left.
+    fn is_void(&self, value: &Value) -> bool {
         match value {
-            Value::Null => None,
-            Value::Array(items) => Some(
-                items
-                    .iter()
-                    .map(|item| self.lean(item).unwrap_or_default())
-                    .collect(),
-            ),
-            Value::Object(fields) => {
-                let kept = fields.iter().filter(|(key, _)| !self.covers(key));
-                let kept = kept.filter_map(|(key, item)| Some((key.clone(), self.lean(item)?)));
-                Some(Map::from_iter(kept))
-                    .filter(|kept| !kept.is_empty())
-                    .map(Value::Object)
-            }
-            other => Some(other.clone()),
+            Value::Null => true,
+            Value::Object(fields) => self.kept(fields).next().is_none(),
+            _ => false,
         }
+    }
+
+    fn kept<'a>(
+        &self,
+        fields: &'a Map<String, Value>,
+    ) -> impl Iterator<Item = (&'a String, &'a Value)> {
+        (fields.iter()).filter(|(key, item)| !self.covers(key) && !self.is_void(item))
     }
 
     fn covers(&self, key: &String) -> bool {
         let is_named =
             self.names.contains(key) || self.endings.iter().any(|end| key.ends_with(end));
         is_named && !self.except.contains(key)
+    }
+}
+
+/// Writes a value without its noise, and copies none of it.
+struct Lean<'a>(&'a Noise, &'a Value);
+
+impl Serialize for Lean<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let Self(noise, value) = *self;
+        match value {
+            Value::Array(items) => out.collect_seq(items.iter().map(|item| Lean(noise, item))),
+            Value::Object(_) if noise.is_void(value) => out.serialize_unit(),
+            Value::Object(fields) => out.collect_map(
+                noise
+                    .kept(fields)
+                    .map(|(key, item)| (key, Lean(noise, item))),
+            ),
+            other => other.serialize(out),
+        }
     }
 }

@@ -103,14 +103,23 @@ impl Placing<'_> {
                 .thread
                 .clone()
                 .filter(|_| !arrival.mode.is_test()),
-            title: task::title(Some(self.trigger), event, layout, arrival.task.as_deref()),
+            title: task::title(
+                Some(self.trigger),
+                event,
+                layout,
+                self.rendered.task.as_deref(),
+            ),
             ..NewRun::default()
         };
         let records = Vec::from_iter(verdict.map(Record::Decided));
         Placed {
             run: id,
             message: (!is_refused && !arrival.mode.is_test()).then(|| arrival.clone()),
-            ops: [journal::enqueue(run, arrival, records, self.env.now), blobs].concat(),
+            ops: [
+                journal::enqueue(run, self.with_task(arrival), records, self.env.now),
+                blobs,
+            ]
+            .concat(),
         }
     }
 
@@ -118,13 +127,21 @@ impl Placing<'_> {
         let (arrival, mut ops) = self.arrival(run);
         let mut entry = Entry {
             at: self.env.now,
-            record: Record::Joined(Box::new(arrival.clone())),
+            record: Record::Joined(Box::new(self.with_task(arrival.clone()))),
         };
         ops.push(Post::Join(journal::encode(&mut entry, None)).to(run));
         Placed {
             run,
             ops,
             message: Some(arrival),
+        }
+    }
+
+    /// Only the journal's copy needs the task, which may be as large as the event.
+    fn with_task(&self, arrival: Arrival) -> Arrival {
+        Arrival {
+            task: self.rendered.task.clone(),
+            ..arrival
         }
     }
 
@@ -142,7 +159,7 @@ impl Placing<'_> {
             event_at,
             files,
             by: self.incoming.by.clone(),
-            ..Arrival::new(event.clone(), rendered.task.clone(), rendered.untrusted)
+            ..Arrival::new(event.clone(), None, rendered.untrusted)
         };
         (arrival, blobs)
     }

@@ -51,7 +51,7 @@ pub fn store_event(event: &Event, at: &EventRef) -> Op {
 }
 
 pub fn put_json(owner: RunId, name: String, value: &impl Serialize) -> Op {
-    let content = Json::of(value).as_str().to_owned().into();
+    let content = String::from(Json::of(value)).into();
     Op::PutBlob {
         run: owner,
         name,

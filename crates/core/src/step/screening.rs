@@ -15,6 +15,7 @@ use crate::text::{cut_middle, excerpt};
 use crate::tool::LoginNeeded;
 
 const SEARCHED_BYTES: usize = 64 << 10;
+const SEARCHED_TASK_BYTES: usize = 256 << 10;
 
 /// What the model is given.
 #[derive(Default)]
@@ -31,9 +32,10 @@ pub(super) struct Screened {
 impl Screened {
     /// What memories and knowledge are looked up by. A precheck's findings say more than a fixed prompt.
     pub fn query(&self) -> String {
+        let task = cut_middle(&self.task, SEARCHED_TASK_BYTES);
         match &*self.findings {
-            "" => self.task.clone(),
-            findings => format!("{findings}\n\n{}", self.task),
+            "" => task.into_owned(),
+            findings => format!("{findings}\n\n{task}"),
         }
     }
 }
@@ -114,10 +116,10 @@ pub(super) fn screen(run: &Context, arrival: &Arrival) -> Decided<Result<Screene
         )?,
     };
     Ok(match passed {
-        Ok(task) => Ok(Screened {
-            task: run.env.mask(&task),
-            ..screened
-        }),
+        Ok(mut task) => {
+            run.env.secrets.mask_in_place(&mut task);
+            Ok(Screened { task, ..screened })
+        }
         Err(blocked @ Blocked::OnPurpose(..)) => {
             Err(StartError::new(Cause::Declined, blocked.to_string()))
         }

@@ -34,3 +34,9 @@ impl PartialEq for Json {
         self.as_str() == other.as_str()
     }
 }
+
+impl From<Json> for String {
+    fn from(json: Json) -> Self {
+        Box::<str>::from(json.0).into()
+    }
+}
