@@ -11,6 +11,7 @@ use regex::{Match, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::limits::{Input, is_out_of_fuel};
 use super::render::{check_names, environment};
 use super::{Scope, Template, TemplateError};
 use crate::event::Event;
@@ -57,7 +58,7 @@ impl Condition {
     /// What the event decides of it: its truth or, if that hangs on other variables too, the fields
     /// that it reads. Events that agree in this are alike to it.
     pub fn bearing_of(&self, event: &Event) -> Vec<serde_json::Value> {
-        let scope = Scope::default().with("event", event);
+        let scope = event.scope();
         let paths = self.paths().into_iter();
         let paths =
             BTreeSet::from_iter(paths.filter(|path| path.split('.').next() == Some("event")));
@@ -100,6 +101,7 @@ impl Condition {
             Self::Expression(source) => Evaluation {
                 source,
                 variables: scope.value(),
+                input: scope.input,
                 missing,
             }
             .logic(&Vec::from_iter(TOKEN.find_iter(source))),
@@ -113,6 +115,7 @@ type Truth = Option<bool>;
 struct Evaluation<'a> {
     source: &'a str,
     variables: Value,
+    input: Input,
     /// What a term about a missing field counts as.
     missing: Truth,
 }
@@ -202,13 +205,16 @@ impl Evaluation<'_> {
         } else {
             &STRICT
         };
-        let value = environment
-            .compile_expression(source)
-            .and_then(|term| term.eval(self.variables.clone()));
-        match value {
+        let evaluate =
+            |it: &Environment| it.compile_expression(source)?.eval(self.variables.clone());
+        match self.input.run(environment, evaluate) {
             Ok(value) => Ok(Some(value).filter(|value| !value.is_undefined())),
             Err(error) if error.kind() == ErrorKind::UndefinedError => Ok(None),
-            Err(_) if paths(source).iter().any(|path| self.lacks(path)) => Ok(None),
+            Err(error)
+                if !is_out_of_fuel(&error) && paths(source).iter().any(|path| self.lacks(path)) =>
+            {
+                Ok(None)
+            }
             Err(error) => Err(TemplateError::new(&error, source)),
         }
     }

@@ -1,6 +1,7 @@
 //! Tells what a template itself writes from what its values put in, for templates that make a URL
 //! or a command.
 
+use std::cell::RefCell;
 use std::sync::LazyLock;
 
 use minijinja::machinery::ast::{BinOpKind, CallArg, Expr};
@@ -120,12 +121,18 @@ impl Template {
 
     /// Where it first meets a value that is undefined, or prints one that is blank.
     pub fn first_gap(&self, scope: &Scope) -> Option<Gap> {
-        let mut before = Vec::new();
-        let error = (FILLED.template_from_str(&self.0))
-            .and_then(|compiled| compiled.render_captured_to(scope.value(), &mut before))
-            .err()?;
+        let before = RefCell::new(Vec::new());
+        let render = |environment: &Environment| {
+            let (compiled, mut before) =
+                (environment.template_from_str(&self.0)?, before.borrow_mut());
+            before.clear();
+            compiled
+                .render_captured_to(scope.value(), &mut *before)
+                .map(drop)
+        };
+        let error = scope.input.run(&FILLED, render).err()?;
         Some(Gap {
-            before: String::from_utf8_lossy(&before).into_owned(),
+            before: String::from_utf8_lossy(&before.take()).into_owned(),
             error: TemplateError::new(&error, &self.0),
         })
     }
@@ -137,8 +144,11 @@ impl Template {
                 starts_with_value: false,
             });
         }
-        let (text, spans) = (TEXT.template_from_str(&self.0))
-            .and_then(|compiled| compiled.render_with_spans(scope.value()))
+        let render = |it: &Environment| {
+            it.template_from_str(&self.0)?
+                .render_with_spans(scope.value())
+        };
+        let (text, spans) = (scope.input.run(&TEXT, render))
             .map_err(|error| TemplateError::new(&error, &self.0))?;
         let starts_with_value = spans.first().is_some_and(|span| {
             let source = self.0.get(span.source_range()).unwrap_or_default();

@@ -1,21 +1,21 @@
 //! MiniJinja templates and conditions. What they are given is data, and is never itself rendered.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 use std::sync::LazyLock;
 
-use minijinja::value::{Serde, ValueKind};
-use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value};
+use minijinja::value::ValueKind;
+use minijinja::{Environment, UndefinedBehavior, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Scope;
+use super::limits::{Printed, QUICK_FUEL, is_out_of_fuel};
 use crate::event::Event;
 use crate::markdown::literal;
 use crate::problems::Problems;
 
-/// Enough to loop over every value of the largest payload, and a stop for anything endless.
-const FUEL: u64 = 20_000_000;
 const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'_')
@@ -39,43 +39,18 @@ pub(super) fn environment(
 ) -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(undefined);
-    environment.set_fuel(Some(FUEL));
+    environment.set_fuel(Some(QUICK_FUEL));
     // Errors then know their place, in release builds too.
     environment.set_debug(true);
     environment.set_formatter(move |out, _, value| {
         let text = match value.kind() {
             ValueKind::None | ValueKind::Undefined => String::new(),
-            ValueKind::Bool | ValueKind::Map | ValueKind::Seq => {
-                serde_json::to_string(value).map_err(|_| ErrorKind::BadSerialization)?
-            }
+            ValueKind::Bool | ValueKind::Map | ValueKind::Seq => Printed::json(value)?,
             _ => value.to_string(),
         };
         Ok(out.write_str(&escape(text))?)
     });
     environment
-}
-
-/// The variables that a template or condition sees. Cheap to clone.
-#[derive(Clone, Default)]
-pub struct Scope(BTreeMap<String, Value>);
-
-impl Event {
-    /// For a template that sees nothing but `event`.
-    pub fn scope(&self) -> Scope {
-        Scope::default().with("event", self)
-    }
-}
-
-impl Scope {
-    #[must_use]
-    pub fn with(mut self, name: &str, value: &impl Serialize) -> Self {
-        self.0.insert(name.to_owned(), Serde(value).into());
-        self
-    }
-
-    pub(super) fn value(&self) -> Value {
-        self.0.clone().into()
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -84,7 +59,10 @@ pub struct TemplateError(String);
 
 impl TemplateError {
     pub(super) fn new(error: &minijinja::Error, source: &str) -> Self {
-        let mut message = error.kind().to_string();
+        let mut message = match is_out_of_fuel(error) {
+            true => "it passes a template's limit on work and memory".to_owned(),
+            false => error.kind().to_string(),
+        };
         if let Some(detail) = error.detail() {
             let _ = write!(message, ": {detail}");
         }
@@ -127,8 +105,9 @@ impl Template {
         let Some(expression) = self.sole_expression() else {
             return self.render(scope).map(Into::into);
         };
-        serde_json::to_value(evaluate(&TEXT, expression, scope)?)
-            .map_err(|error| TemplateError(error.to_string()))
+        let value = evaluate(expression, scope)?;
+        Printed::json(&value).map_err(|error| TemplateError::new(&error, expression))?;
+        serde_json::to_value(value).map_err(|error| TemplateError(error.to_string()))
     }
 
     /// The variables that it reads, each with its fields, such as `run.output.summary`.
@@ -150,25 +129,26 @@ impl Template {
         Some(inner).filter(|inner| !inner.contains("{{"))
     }
 
-    fn render_in(&self, environment: &Environment, scope: &Scope) -> Result<String, TemplateError> {
+    fn render_in(
+        &self,
+        environment: &Environment<'static>,
+        scope: &Scope,
+    ) -> Result<String, TemplateError> {
         if !self.0.contains('{') {
             return Ok(self.0.clone());
         }
-        environment
-            .render_str(&self.0, scope.value())
-            .map_err(|error| TemplateError::new(&error, &self.0))
+        let render = |environment: &Environment| {
+            let compiled = environment.template_from_str(&self.0)?;
+            Printed::by(|out| compiled.render_captured_to(scope.value(), out).map(drop))
+        };
+        (scope.input.run(environment, render)).map_err(|error| TemplateError::new(&error, &self.0))
     }
 }
 
-fn evaluate(
-    environment: &Environment,
-    source: &str,
-    scope: &Scope,
-) -> Result<Value, TemplateError> {
-    let value = environment
-        .compile_expression(source)
-        .and_then(|expression| expression.eval(scope.value()))
-        .map_err(|error| TemplateError::new(&error, source))?;
+fn evaluate(source: &str, scope: &Scope) -> Result<Value, TemplateError> {
+    let evaluate = |it: &Environment| it.compile_expression(source)?.eval(scope.value());
+    let value =
+        (scope.input.run(&TEXT, evaluate)).map_err(|error| TemplateError::new(&error, source))?;
     if value.is_undefined() {
         return Err(TemplateError(format!(
             "undefined value at `{}`",

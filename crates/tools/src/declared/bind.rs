@@ -57,7 +57,7 @@ impl Variables {
         }
         let named = variables.as_object().into_iter().flatten();
         named.fold(Scope::default(), |scope, (name, value)| {
-            scope.with(name, value)
+            scope.with_json(name, value)
         })
     }
 
