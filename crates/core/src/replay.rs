@@ -5,7 +5,8 @@ use serde_json::json;
 
 use crate::id::RunId;
 use crate::run::{
-    Action, Cause, Draft, Ending, Entry, ModelFailure, Record, State, Subject, Voice, next_action,
+    Action, Cause, Draft, Ending, Entry, ModelFailure, Nudge, Record, State, Subject, Voice,
+    next_action,
 };
 use crate::store::Status;
 use crate::text::excerpt;
@@ -104,7 +105,10 @@ fn follows(record: &Record, action: &Action, state: &State) -> bool {
         }
 
         // What may reach a run at any time.
-        (Record::Noted(note), _) => !matches!(note.voice, Voice::Harness(_)),
+        (Record::Noted(note), _) => match note.voice {
+            Voice::Harness(nudge) => nudge == Nudge::TooManyCalls,
+            _ => true,
+        },
         // What a run starts with, if it goes on from another.
         (Record::Planned { .. } | Record::Attached(_) | Record::FollowUpSet { .. }, _) => {
             state.setup.is_none()

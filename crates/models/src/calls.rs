@@ -1,6 +1,7 @@
 //! Tool calls as models really send them, made fit to be stored and sent to any provider.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use nightdesk_core::json::{self, MAX_DEPTH, is_too_deep};
@@ -19,6 +20,7 @@ pub struct Calls<'a> {
     exchange: &'a Exchange<'a>,
     stop: Stop,
     pub found: Vec<ToolCall>,
+    found_ids: HashSet<String>,
 }
 
 impl<'a> Calls<'a> {
@@ -27,6 +29,7 @@ impl<'a> Calls<'a> {
             exchange,
             stop,
             found: Vec::new(),
+            found_ids: HashSet::new(),
         }
     }
 
@@ -38,8 +41,10 @@ impl<'a> Calls<'a> {
         } else {
             self.arguments(&name, arguments)
         };
+        let id = self.unique(id.as_str().unwrap_or_default());
+        self.found_ids.insert(id.clone());
         self.found.push(ToolCall {
-            id: self.unique(id.as_str().unwrap_or_default()),
+            id,
             name,
             fault: read.as_ref().err().cloned(),
             arguments: read.unwrap_or_else(|_| json!({})),
@@ -110,11 +115,11 @@ impl<'a> Calls<'a> {
     fn unique(&self, sent: &str) -> String {
         let history = self.exchange.request.messages;
         let is_taken = |id: &str| {
-            let earlier = history.iter().flat_map(|message| match message {
+            let mut earlier = history.iter().flat_map(|message| match message {
                 Message::Assistant(turn) => turn.calls.as_slice(),
                 _ => &[],
             });
-            earlier.chain(&self.found).any(|call| call.id == id)
+            self.found_ids.contains(id) || earlier.any(|call| call.id == id)
         };
         let (mut id, mut number) = (sent.to_owned(), self.found.len());
         while id.is_empty() || is_taken(&id) {

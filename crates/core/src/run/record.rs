@@ -93,7 +93,7 @@ pub enum Record {
         tool: String,
         effect: SideEffect,
     },
-    /// A workflow's call failed in a way that may pass.
+    /// A call could not begin, or a workflow's failed in a way that may pass.
     CallDeferred {
         call: usize,
         error: String,
@@ -297,6 +297,7 @@ pub enum Voice {
 #[serde(rename_all = "snake_case")]
 pub enum Nudge {
     Repeats,
+    TooManyCalls,
     /// The answer was blank, cut off or of the wrong shape.
     BadAnswer,
     NearLimit,

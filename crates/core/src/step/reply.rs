@@ -12,13 +12,14 @@ use crate::keys;
 use crate::model::{ModelError, Reply, Turn};
 use crate::model_health::Finding;
 use crate::outbox::alerts::Alert;
-use crate::run::{ModelFailure, Record};
+use crate::run::{ModelFailure, Note, Nudge, Purpose, Record, Voice};
 use crate::secrets::Secrets;
 use crate::store::Op;
 use crate::tool::own::Own;
 use crate::usage::Usage;
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
+const MAX_CALLS: usize = 100;
 
 pub(super) fn settle(run: &Context, result: &ModelResult) -> Decided<Step> {
     let ModelResult { model, millis, .. } = result;
@@ -125,6 +126,8 @@ fn take_reply(
             .cost(reserved(run).input_tokens, written.div_ceil(3) as u64)
             .as_estimate()
     });
+    let is_turn = (run.state.asking.as_ref()).is_some_and(|it| it.purpose == Purpose::Turn);
+    let excess = drop_excess_calls(&mut turn).filter(|_| is_turn);
     mask_turn(run.env.secrets, &mut turn);
     let step = Step::of(Record::Replied {
         turn,
@@ -135,6 +138,7 @@ fn take_reply(
     })
     .write(pay(run, usage))
     .write(budget::warning(usage, run.policy, run.facts, run.env)?);
+    let step = excess.into_iter().fold(step, Step::record);
     let Finding::Works = result.finding else {
         return Ok(step);
     };
@@ -149,6 +153,20 @@ fn take_reply(
         .write([Op::Signal(keys::model_is_back(name))])
         .write(all_clear)
         .then(super::Then::Save))
+}
+
+/// Gives the note that tells the model.
+fn drop_excess_calls(turn: &mut Turn) -> Option<Record> {
+    let asked = Some(turn.calls.len()).filter(|asked| *asked > MAX_CALLS)?;
+    turn.calls.truncate(MAX_CALLS);
+    // The provider's own form still has them, and it would want a result for each.
+    turn.native = None;
+    let text = format!(
+        "Your reply had {asked} tool calls, and the limit is {MAX_CALLS} for one reply. \
+         All after the first {MAX_CALLS} were left out and did not run. Ask again for those that you still need."
+    );
+    let note = Note::new(Voice::Harness(Nudge::TooManyCalls), text);
+    Some(Record::Noted(note))
 }
 
 fn take_outage(run: &Context, result: &ModelResult, error: &ModelError) -> Decided<Step> {

@@ -49,7 +49,7 @@ impl State {
                     return;
                 }
             }
-            Voice::Predecessor | Voice::Inherited => {}
+            Voice::Predecessor | Voice::Inherited | Voice::Harness(Nudge::TooManyCalls) => {}
         }
         self.directions.extend(is_direction.then(|| text.clone()));
         self.tell_with(Content {

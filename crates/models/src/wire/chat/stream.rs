@@ -1,5 +1,6 @@
 //! Joins streamed chunks into one message, with whatever fields the server adds to it.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use serde_json::{Map, Value, json};
@@ -11,6 +12,8 @@ use crate::wire::{Assembler, extend, fields, list, take, text};
 pub struct Chunks {
     message: Map<String, Value>,
     calls: Vec<Call>,
+    /// By the index that the stream gives, the latest of `calls`.
+    latest: HashMap<Option<u64>, usize>,
     /// OpenRouter's reasoning, which must go back whole.
     details: Vec<Map<String, Value>>,
     finish_reason: Value,
@@ -21,7 +24,6 @@ pub struct Chunks {
 
 #[derive(Default)]
 struct Call {
-    index: Option<u64>,
     id: String,
     name: String,
     arguments: String,
@@ -129,14 +131,12 @@ impl Chunks {
                 arguments.starts_with('{') && call.arguments.trim_end().ends_with('}');
             !name.is_empty() && (has_other_id || starts_again)
         };
-        let latest = self.calls.iter().rposition(|call| call.index == index);
+        let latest = self.latest.get(&index).copied();
         let slot = latest
             .filter(|slot| !is_another(&self.calls[*slot]))
             .unwrap_or_else(|| {
-                self.calls.push(Call {
-                    index,
-                    ..Call::default()
-                });
+                self.latest.insert(index, self.calls.len());
+                self.calls.push(Call::default());
                 self.calls.len() - 1
             });
         let call = &mut self.calls[slot];
