@@ -54,6 +54,7 @@ impl Files for RunFiles {
                 Err(ToolError::Failed(output) | ToolError::Unknown(output)) => {
                     Err(JobError::of(output.text))
                 }
+                Err(ToolError::Shortage(why)) => Err(JobError::of(why)),
                 Err(ToolError::Login(_) | ToolError::Input(_)) => {
                     Err(JobError::of("the file cannot be read without a person"))
                 }

@@ -45,7 +45,7 @@ pub struct Slot {
     pub is_excused: bool,
 }
 
-/// A workflow's call has failed in a way that may pass, and will be tried again.
+/// A call has failed in a way that may pass, and will be tried again.
 #[derive(Clone, Debug)]
 pub struct Deferral {
     pub tries: u32,

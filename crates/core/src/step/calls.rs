@@ -72,6 +72,10 @@ pub(super) fn call(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
         }
         if let Some(wait) = deferral::wait(run, slot) {
             waits.push(wait);
+            // A model's calls keep their order.
+            if !is_workflow {
+                break;
+            }
             passed_over.push(slot);
             continue;
         }

@@ -1,15 +1,21 @@
-//! Tries a workflow's call again after a failure that may pass. An agent's model decides that itself.
+//! Tries a workflow's call again after a failure that may pass. An agent's model decides that
+//! itself, unless the machine was short of something, which no model can mend.
 
 use std::time::Duration;
 
 use super::context::Context;
 use super::{CallTicket, Step, Wait, unknown};
+use crate::facts::Decided;
+use crate::outbox::alerts::Alert;
 use crate::run::{CallOutcome, Finished, Record, Slot};
 use crate::text::excerpt;
 use crate::tool::{Output, SideEffect};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
+const LONGEST_PAUSE_IN_SHORTAGE: Duration = Duration::from_mins(1);
+const TRIES_BEFORE_ALERT: u32 = 3;
+const BETWEEN_ALERTS: Duration = Duration::from_hours(1);
 
 /// `outcome` and `output` are the tool's own, and `screened` is what the journal may hold of them.
 pub(super) fn defer(
@@ -37,6 +43,36 @@ pub(super) fn defer(
         })
         .write(unknown::finish(ticket, outcome))
     })
+}
+
+/// For a call that could not even be begun. It waits for as long as that lasts.
+pub(super) fn put_off(run: &Context, ticket: &CallTicket, why: &str) -> Decided<Step> {
+    let deferral = run.slot(ticket.call).and_then(|it| it.deferral.as_ref());
+    let tries = deferral.map_or(0, |it| it.tries);
+    let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(tries));
+    let pause = (pause.min(LONGEST_PAUSE_IN_SHORTAGE)).mul_f64(run.env.ids.jitter());
+    let error = excerpt(&run.env.mask(why), 500);
+    let mut alert = Vec::new();
+    if tries >= TRIES_BEFORE_ALERT {
+        let text = format!(
+            "Tool calls cannot begin, and their runs wait: {error}\n\n\
+             Raise the daemon's limits on open files and processes, or lower `daemon.workers`."
+        );
+        alert = Alert::new("shortage", "Tool calls cannot begin", text).raise_once(
+            Some(run.env.now + BETWEEN_ALERTS),
+            run.facts,
+            run.env,
+        )?;
+    }
+    let record = Record::CallDeferred {
+        call: ticket.call,
+        error,
+        retry_at: run.env.now + pause,
+        millis: 0,
+    };
+    Ok(Step::of(record)
+        .write(alert)
+        .write(unknown::finish(ticket, CallOutcome::Failed)))
 }
 
 /// What the call waits for, if the time for its next try has not come.

@@ -63,6 +63,8 @@ pub enum ToolError {
     Failed(Output),
     /// It may or may not have taken effect.
     Unknown(Output),
+    /// Nothing was done, for want of descriptors or the like. The run waits, and makes the call later.
+    Shortage(String),
     /// Nothing was done. The run waits, and makes the call after the login.
     Login(LoginNeeded),
     /// The run waits, and resumes the call with a person's answer.

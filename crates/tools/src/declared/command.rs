@@ -166,6 +166,9 @@ impl Action for Program {
             .env("NIGHTDESK_IDEMPOTENCY_KEY", request.call.idempotency_key);
         let finished = match process::run(command, request.json().as_bytes(), self.limits).await {
             Ok(finished) => finished,
+            Err(error) if error.is_shortage() => {
+                return Err(CallError::Shortage(error.to_string()));
+            }
             Err(error @ ProcessError::NotStarted { .. }) => {
                 return Err(CallError::NotTried(format!("Nothing was done: {error}.")));
             }

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use nightdesk_core::problems::Problems;
 use nightdesk_core::template::Template;
 use nightdesk_core::tool::{Extent, Output};
+use nightdesk_host::descriptors::is_shortage;
 use nightdesk_host::environment::Environment;
 use nightdesk_host::headers::{self, Settings};
 use nightdesk_host::http::{charset, describe, is_refusal, passing, read_body};
@@ -263,7 +264,9 @@ async fn body(response: Response) -> Output {
 }
 
 fn lost(error: reqwest::Error) -> CallError {
-    if error.is_connect() || error.is_builder() {
+    if error.is_connect() && is_shortage(&error) {
+        CallError::Shortage(describe(error))
+    } else if error.is_connect() || error.is_builder() {
         let (is_away, why) = (error.is_connect(), describe(error));
         let why = format!(
             "The service cannot be reached, so nothing was done: {why}. Try later, or report it."

@@ -321,6 +321,8 @@ enum CallError {
     NotTried(String),
     /// The same, as the other side is away.
     Unreachable(String),
+    /// The same, as this machine is short of descriptors or the like.
+    Shortage(String),
     /// The other side declined, in its words.
     Refused(Output),
     /// The other side reported an error, which may have come after some or all of the work.
@@ -391,6 +393,7 @@ impl Tool for Declared {
         let outcome = self.action.perform(request).await;
         outcome.map(theirs).map_err(|fault| match fault {
             CallError::NotTried(why) => ToolError::failed(why),
+            CallError::Shortage(why) => ToolError::Shortage(why),
             CallError::Unreachable(why) => ToolError::Failed(Output::trusted(why).passing()),
             CallError::Failed(said) if self.policy.effect != SideEffect::Read => {
                 ToolError::Unknown(theirs(said))

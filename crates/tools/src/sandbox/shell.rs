@@ -10,6 +10,7 @@ use nightdesk_core::tool::{
     Extent, Lifespan, Output, Reader, SideEffect, ToolError, ToolPolicy, spec_for,
 };
 use nightdesk_core::units::Period;
+use nightdesk_host::process::ProcessError;
 use nightdesk_host::tool::{Call, Tool, Toolset};
 use nightdesk_host::workspace::Workspace;
 use schemars::JsonSchema;
@@ -92,7 +93,10 @@ impl Tool for Shell {
         let finished = sandbox
             .run(&script(&command), &call.run.workspace, &Grants::default())
             .await
-            .map_err(|error| ToolError::Failed(output(format!("Cannot run it: {error:#}"))))?;
+            .map_err(|error| match error.downcast_ref::<ProcessError>() {
+                Some(cause) if cause.is_shortage() => ToolError::Shortage(cause.to_string()),
+                _ => ToolError::Failed(output(format!("Cannot run it: {error:#}"))),
+            })?;
         let text = finished.output();
         let extent = match finished.stdout.left_out() {
             0 => Extent::Whole,
