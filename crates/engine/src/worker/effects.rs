@@ -9,7 +9,7 @@ use nightdesk_core::model_health::Finding;
 use nightdesk_core::step::{Effect, EffectResult, ModelCall, ModelResult, ToolRun};
 use nightdesk_core::tool::{Output, ToolError};
 use nightdesk_core::units::Period;
-use nightdesk_host::{clock::Clock, model::Request, tool::Call};
+use nightdesk_host::{clock::Clock, descriptors, model::Request, tool::Call};
 use tokio::time::timeout;
 
 use super::{locks::ModelSlots, spending::Spending};
@@ -77,6 +77,10 @@ impl Performer {
     }
 
     async fn call(&self, call: &ToolRun) -> Result<Output, ToolError> {
+        // A call that is put off starts anew, which one that has begun must not.
+        if call.resumption.is_none() {
+            descriptors::check_room().map_err(|error| ToolError::Shortage(error.to_string()))?;
+        }
         let (tools, _) = self.components.tools(&self.agent).await;
         let tool = tools.iter().find(|tool| tool.spec().name == call.tool);
         let tool = tool.ok_or_else(|| {
