@@ -4,7 +4,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use axum::Router;
-use nightdesk::listener::{MAX_CONNECTIONS, serve};
+use nightdesk::listener::serve;
+use nightdesk_host::descriptors::MAX_CONNECTIONS;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};

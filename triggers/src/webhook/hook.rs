@@ -4,10 +4,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use aws_lc_rs::digest::{SHA256, digest};
+use bytes::Bytes;
 use nightdesk_core::event::Event;
 use nightdesk_core::outbox::RunView;
+use nightdesk_core::slow;
 use nightdesk_core::submission::{Dedupe, Health, Receipt};
-use nightdesk_core::template::{Scope, TemplateError};
+use nightdesk_core::template::TemplateError;
 use nightdesk_core::text::excerpt;
 use nightdesk_core::units::Size;
 use nightdesk_host::clock::Clock;
@@ -15,7 +17,7 @@ use nightdesk_host::environment::Environment;
 use nightdesk_host::intake::Intake;
 use serde_json::Value;
 
-use super::body::Share;
+use super::body::Memory;
 use super::config::{Scheme, WebhookConfig};
 use super::headers::Headers;
 use super::payload::Document;
@@ -80,21 +82,24 @@ impl Hook {
         &self,
         claim: &Claim,
         headers: Headers<'_>,
-        body: &[u8],
-        share: &mut Share<'_>,
+        body: Bytes,
+        memory: &Memory,
     ) -> Result<Taken, Refusal> {
         if body.len() > self.max_body().0 {
             return Err(Refusal::TooLarge(self.max_body()));
         }
-        self.verifier.confirm(claim, body)?;
+        let is_large = body.len() >= slow::LARGE_BYTES;
+        slow::run_if(is_large, || self.verifier.confirm(claim, &body))?;
         let wraps_json = matches!(
             self.config.verify,
             Scheme::GitHub | Scheme::Gitea | Scheme::Forgejo | Scheme::Slack
         );
         let content_type = headers.get("Content-Type").unwrap_or_default();
-        let document = Document::new(content_type, body, wraps_json)?;
-        share.grow_to(body.len() + document.weight())?;
-        let mut payload = document.parse()?;
+        let document = slow::run_if(is_large, || Document::new(content_type, &body, wraps_json))?;
+        let _turn = memory.turn(document.weight()).await;
+        let mut payload = slow::run_if(is_large, || document.parse())?;
+        drop(document);
+        drop(body);
         self.intake.report(Health::Good).await;
         if let Some(reply) = reply(&self.config, &payload)
             && self.intake.reply(reply).await?
@@ -153,7 +158,7 @@ impl Hook {
         let Some(template) = &self.config.dedupe else {
             return Ok(None);
         };
-        let key = template.render(&Scope::default().with("event", event))?;
+        let key = template.render(&event.scope())?;
         Ok((!key.trim().is_empty()).then(|| Dedupe {
             key: hex::encode(digest(&SHA256, key.as_bytes())),
             lasts: self.config.dedupe_for().0,

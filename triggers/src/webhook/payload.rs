@@ -13,7 +13,9 @@ use crate::json::{self, Unfit};
 
 const MAX_VALUES: usize = 1_000_000;
 /// About what a parsed value takes in memory, however short its text.
-const BYTES_PER_VALUE: usize = 100;
+const BYTES_PER_VALUE: usize = 200;
+/// As a payload, a task, and their stored forms.
+const COPIES: usize = 6;
 
 /// A body whose format is known. Its cost can be judged before it is parsed.
 pub struct Document<'a> {
@@ -71,9 +73,9 @@ impl<'a> Document<'a> {
         })
     }
 
-    /// The memory that parsing will take.
+    /// The memory that parsing and storing will take.
     pub fn weight(&self) -> usize {
-        self.bytes + self.values * BYTES_PER_VALUE
+        self.bytes * COPIES + self.values * BYTES_PER_VALUE
     }
 
     pub fn parse(&self) -> Result<Value, Refusal> {

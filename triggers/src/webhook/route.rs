@@ -106,8 +106,9 @@ async fn offer(
     let body = body::read(body, limit, &mut share).await?;
 
     let mut receipts = Vec::new();
-    for (hook, claim) in &claims {
-        match hook.take(claim, headers, &body, &mut share).await {
+    // The last trigger gets the last handle, and frees the body before its event is stored.
+    for ((hook, claim), body) in claims.iter().zip(std::iter::repeat_n(body, claims.len())) {
+        match hook.take(claim, headers, body, memory).await {
             Ok(Taken::Receipt(receipt)) => receipts.push((*hook, receipt)),
             Ok(Taken::Challenge(challenge)) => {
                 return Ok(Json(json!({ "challenge": challenge })).into_response());
@@ -119,7 +120,7 @@ async fn offer(
     if receipts.is_empty() || refusals.iter().any(|r| r.status().is_server_error()) {
         return Err(most_telling(refusals));
     }
-    drop((body, share));
+    drop(share);
     let (mut status, runs) = acknowledge(receipts.iter().map(|(_, receipt)| receipt));
     let mut answer = json!({});
     let is_wanted = |receipt: &Receipt| !matches!(receipt, Receipt::Unwanted { .. });

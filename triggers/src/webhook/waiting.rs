@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use nightdesk_core::id::RunId;
 use nightdesk_core::outbox::RunView;
+use nightdesk_host::descriptors::connections_per_listener;
 use nightdesk_host::intake::Intake;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-/// Half of the listener's connections, so that other senders still get in.
-const MAX_WAITING: usize = 512;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
@@ -22,7 +21,8 @@ pub(super) struct Waiting {
 impl Default for Waiting {
     fn default() -> Self {
         Self {
-            places: Semaphore::new(MAX_WAITING),
+            // Half of the listener's connections, so that other senders still get in.
+            places: Semaphore::new(connections_per_listener() / 2),
             stop: CancellationToken::new(),
         }
     }
