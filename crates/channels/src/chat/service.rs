@@ -1,5 +1,6 @@
 //! What chat channels share: a message goes out as parts, one in each attempt.
 
+use std::collections::VecDeque;
 use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use async_trait::async_trait;
 use nightdesk_core::chat::{Button, PostId};
 use nightdesk_core::event::Origin;
 use nightdesk_core::message::{Kind, Message, SendError};
+use nightdesk_core::slow;
 use nightdesk_core::text::cut_middle;
 use nightdesk_host::channel::{Channel, Outgoing, Sent};
 use tokio::sync::Mutex;
@@ -19,6 +21,9 @@ const MAX_TEXT_BYTES: usize = 100_000;
 const MAX_PARTS: usize = 100;
 /// A longer wait goes back to the outbox, where it is stored and can be seen.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const KEPT_MESSAGES: usize = 8;
+/// A longer text is cut as slow work.
+const QUICK_BYTES: usize = 16_000;
 
 #[async_trait]
 pub trait Service: Send + Sync + 'static {
@@ -50,6 +55,7 @@ pub fn channel(service: impl Service) -> Arc<dyn Channel> {
     Arc::new(Chat {
         service,
         quiet_until: Mutex::new(Instant::now()),
+        prepared: Mutex::default(),
     })
 }
 
@@ -57,9 +63,54 @@ struct Chat<S> {
     service: S,
     /// A wait that the service asks for holds for every message, not only the one that it refused.
     quiet_until: Mutex<Instant>,
+    /// The latest messages of several parts, so that a text is cut once and not for each part.
+    prepared: Mutex<VecDeque<Prepared>>,
+}
+
+/// A message's parts, with the Markdown that they were made from.
+struct Prepared {
+    markdown: String,
+    is_request: bool,
+    parts: Arc<[String]>,
 }
 
 impl<S: Service> Chat<S> {
+    async fn parts(&self, message: &Message) -> Arc<[String]> {
+        let (markdown, is_request) = (markdown(message), is_request(message));
+        let mut prepared = self.prepared.lock().await;
+        let is_same = |it: &&Prepared| it.is_request == is_request && it.markdown == markdown;
+        if let Some(known) = prepared.iter().find(is_same) {
+            return known.parts.clone();
+        }
+        let cut = || self.cut(&markdown, is_request);
+        let parts: Arc<[String]> = slow::run_if(markdown.len() > QUICK_BYTES, cut).into();
+        if parts.len() > 1 {
+            prepared.truncate(KEPT_MESSAGES - 1);
+            prepared.push_front(Prepared {
+                markdown,
+                is_request,
+                parts: parts.clone(),
+            });
+        }
+        parts
+    }
+
+    fn cut(&self, markdown: &str, is_request: bool) -> Vec<String> {
+        let mut parts = match is_request {
+            true => self.service.request_parts(markdown),
+            false => self.service.parts(markdown),
+        };
+        if parts.is_empty() {
+            // Every service refuses an empty message.
+            parts.push("(no text)".to_owned());
+        }
+        if parts.len() > MAX_PARTS {
+            let cut = parts.drain(MAX_PARTS - 1..).count();
+            parts.push(format!("[... truncated: {cut} parts cut ...]"));
+        }
+        parts
+    }
+
     async fn post(
         &self,
         text: &str,
@@ -95,19 +146,8 @@ impl<S: Service> Chat<S> {
 #[async_trait]
 impl<S: Service> Channel for Chat<S> {
     async fn send(&self, outgoing: &Outgoing<'_>, part: usize) -> Result<Sent, SendError> {
-        let (message, markdown) = (outgoing.message, markdown(outgoing.message));
-        let mut parts = match is_request(message) {
-            true => self.service.request_parts(&markdown),
-            false => self.service.parts(&markdown),
-        };
-        if parts.is_empty() {
-            // Every service refuses an empty message.
-            parts.push("(no text)".to_owned());
-        }
-        if parts.len() > MAX_PARTS {
-            let cut = parts.drain(MAX_PARTS - 1..).count();
-            parts.push(format!("[... truncated: {cut} parts cut ...]"));
-        }
+        let message = outgoing.message;
+        let parts = self.parts(message).await;
         let sent = Sent::after(part, parts.len());
         let Some(text) = parts.get(part) else {
             return Ok(sent);

@@ -40,6 +40,7 @@ impl Dialect {
             mentions,
             layout: Layout::default(),
             open: Vec::new(),
+            styles: Vec::new(),
             lists: Vec::new(),
             line_breaks: 0,
             is_at_block_start: true,
@@ -94,7 +95,7 @@ fn escape(text: &str) -> String {
 
 /// How an element that has begun will be ended.
 enum Ending {
-    Marker(Style, String),
+    Marker(String),
     /// The address of a link that could not be written as one.
     Address(String),
     Nothing,
@@ -105,6 +106,8 @@ struct Writer {
     mentions: Mentions,
     layout: Layout,
     open: Vec<Ending>,
+    /// Of the open elements that have markers. There are few, however deep the nesting is.
+    styles: Vec<Style>,
     /// The next number of each open list.
     lists: Vec<Option<u64>>,
     /// The line breaks to put before the next thing that is written.
@@ -214,7 +217,8 @@ impl Writer {
             && (style != Style::Link || (is_safe_link(url) && !url.contains(char::is_whitespace)))
             && self.layout.has_room_for(&span);
         self.open.push(if is_possible {
-            let ending = Ending::Marker(style, span.close.clone());
+            let ending = Ending::Marker(span.close.clone());
+            self.styles.push(style);
             self.layout.open(&span.reopen.clone(), span);
             ending
         } else if url.is_empty() {
@@ -226,7 +230,10 @@ impl Writer {
 
     fn finish(&mut self) {
         match self.open.pop() {
-            Some(Ending::Marker(_, marker)) => self.layout.close(&marker),
+            Some(Ending::Marker(marker)) => {
+                self.styles.pop();
+                self.layout.close(&marker);
+            }
             Some(Ending::Address(url)) => self.text(&format!(" ({url})")),
             Some(Ending::Nothing) | None => {}
         }
@@ -234,8 +241,7 @@ impl Writer {
     }
 
     fn is_in(&self, style: Style) -> bool {
-        let mut open = self.open.iter();
-        open.any(|ending| matches!(ending, Ending::Marker(other, _) if *other == style))
+        self.styles.contains(&style)
     }
 
     /// Such a quote is a mark before each line, so a block of code would break out of it.

@@ -10,6 +10,8 @@ const WORD_BYTES: usize = 32;
 /// The most that a piece which cannot be cut may take, and the markers of all open spans together.
 /// Twice this, with a word, must fit in the smallest limit.
 pub const MAX_UNCUT_BYTES: usize = 600;
+/// Deeper markers stay in the text, and are not repeated at a cut.
+const MAX_SPANS: usize = 16;
 
 /// The size of one message: 2,000 or more.
 #[derive(Clone, Copy, Debug)]
@@ -101,6 +103,8 @@ enum Gap {
 pub struct Layout {
     text: String,
     pieces: Vec<Piece>,
+    /// Where each line but the first starts.
+    lines: Vec<usize>,
     /// The size of each open span's markers.
     open: Vec<usize>,
 }
@@ -128,7 +132,8 @@ impl Layout {
 
     /// Whether the span's markers leave a part enough room for text.
     pub fn has_room_for(&self, span: &Span) -> bool {
-        self.open.iter().sum::<usize>() + span.bytes() <= MAX_UNCUT_BYTES
+        self.open.len() < MAX_SPANS
+            && self.open.iter().sum::<usize>() + span.bytes() <= MAX_UNCUT_BYTES
     }
 
     pub fn open(&mut self, marker: &str, span: Span) {
@@ -156,6 +161,9 @@ impl Layout {
 
     fn push(&mut self, text: &str, role: Role) {
         let range = self.text.len()..self.text.len() + text.len();
+        let breaks = text.match_indices('\n');
+        self.lines
+            .extend(breaks.map(|(at, _)| range.start + at + 1));
         self.text.push_str(text);
         self.pieces.push(Piece { range, role });
     }
@@ -181,10 +189,9 @@ impl Layout {
 
     /// What a part begins with. The rest of a quoted line must not read as if it were not quoted.
     fn reopening(&self, first: usize, open: &[&Span]) -> String {
-        let line_so_far = self.text[..self.pieces[first].range.start]
-            .rsplit('\n')
-            .next();
-        let is_quoted = line_so_far.is_some_and(|line| line.starts_with('>'))
+        let at = self.pieces[first].range.start;
+        let begun = &self.lines[..self.lines.partition_point(|start| *start <= at)];
+        let is_quoted = self.text[begun.last().copied().unwrap_or(0)..at].starts_with('>')
             && !open.iter().any(|span| span.reopen.contains('\n'));
         let markers = open.iter().map(|span| span.reopen.as_str());
         is_quoted

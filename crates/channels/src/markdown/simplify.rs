@@ -10,6 +10,10 @@ use super::with_whole_tables;
 
 /// A longer cell makes only its own row wider, not its whole column.
 const MAX_COLUMN_WIDTH: usize = 40;
+/// A table is not lined up if that would make it so many times as long.
+const MAX_GROWTH: usize = 8;
+/// A quote that begins further into its line is moved out of its list.
+const MAX_MARGIN: usize = 40;
 
 /// Lines a table's columns up in a code block. One inside a list or quote stays as it is.
 pub fn tables_as_code(markdown: &str) -> String {
@@ -25,7 +29,8 @@ pub fn tables_as_code(markdown: &str) -> String {
             }
             Event::End(TagEnd::Table) => {
                 if range.start == 0 || markdown[..range.start].ends_with('\n') {
-                    edits.push((range, aligned(&rows)));
+                    let bytes = range.len();
+                    edits.push((range, aligned(&rows, bytes)));
                 }
                 rows.clear();
             }
@@ -35,7 +40,7 @@ pub fn tables_as_code(markdown: &str) -> String {
     edit(markdown, edits)
 }
 
-fn aligned(rows: &[Vec<String>]) -> String {
+fn aligned(rows: &[Vec<String>], source_bytes: usize) -> String {
     let width = |column: usize| {
         let cells = rows.iter().filter_map(|row| row.get(column));
         let widest = cells.map(|cell| cell.chars().count()).max();
@@ -43,9 +48,18 @@ fn aligned(rows: &[Vec<String>]) -> String {
     };
     let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
     let mut block = "```\n".to_owned();
+    let row_bytes: usize = widths.iter().map(|width| width + "|  ".len()).sum();
+    let is_lined_up = rows.len() * row_bytes <= MAX_GROWTH * source_bytes;
     for row in rows {
+        let filled = row.iter().rposition(|cell| !cell.is_empty());
+        let shown = if is_lined_up {
+            row.len()
+        } else {
+            filled.map_or(0, |last| last + 1)
+        };
         // The leading bar also keeps a cell of backticks from ending the block.
-        for (cell, width) in row.iter().zip(&widths) {
+        for (cell, width) in row[..shown].iter().zip(&widths) {
+            let width = if is_lined_up { *width } else { 0 };
             let _ = write!(block, "| {cell:width$} ");
         }
         block.push_str("|\n");
@@ -83,10 +97,13 @@ pub fn quotes_as_code(markdown: &str) -> String {
         done = range.end;
         let quote = &markdown[range.clone()];
         let before = markdown[..range.start].rsplit('\n').next();
-        let margin = " ".repeat(before.unwrap_or_default().len());
+        let (gap, margin) = match before.unwrap_or_default().len() {
+            width @ ..=MAX_MARGIN => ("", " ".repeat(width)),
+            _ => ("\n\n", String::new()),
+        };
         let longest = quote.split(|c| c != '~').map(str::len).max();
         let fence = "~".repeat(longest.unwrap_or_default().max(2) + 1);
-        let mut block = format!("> {fence}\n");
+        let mut block = format!("{gap}> {fence}\n");
         for line in quote.lines() {
             let marked = line.trim_start_matches(' ').strip_prefix('>');
             let text = marked.map_or(line, |text| text.strip_prefix(' ').unwrap_or(text));
