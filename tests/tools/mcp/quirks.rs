@@ -298,3 +298,33 @@ async fn instructions_are_shown_and_cost_no_run_its_trust() {
         assert!(seen.text.len() < 8000);
     }
 }
+
+#[tokio::test]
+async fn an_answer_past_16_mib_is_named_and_not_called_safe_to_repeat() {
+    let huge = |request: &crate::support::Received| {
+        let result = text("x".repeat(16 << 20));
+        json!({ "jsonrpc": "2.0", "id": request.json()["id"], "result": result })
+    };
+    let mut kits = vec![connect(&format!(
+        "command = {:?}\neffect = 'read'\nenv.FLOOD = '1'",
+        super::sdk(0)
+    ))];
+    let mut servers = Vec::new();
+    for (media_type, before) in [("application/json", ""), ("text/event-stream", "data: ")] {
+        let server = Server::start(move |request| async move {
+            if count(std::slice::from_ref(&request), "tools/call") == 0 {
+                return answer(&request, Handshake, |method, _| {
+                    (method == "tools/list").then(|| tools(&["flood"]))
+                });
+            }
+            let body = format!("{before}{}\n\n", huge(&request));
+            ([("content-type", media_type)], body).into_response()
+        })
+        .await;
+        kits.push(connect(&format!("url = '{}'\neffect = 'read'", server.url)));
+        servers.push(server);
+    }
+    for kit in kits {
+        assert_has(&kit.failure("s__flood", json!({})).await, "limit of 16 MiB");
+    }
+}

@@ -4,18 +4,20 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
+use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use nightdesk_host::http;
 use reqwest::StatusCode;
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::redirect::{Attempt, Policy};
-use rmcp::model::ClientJsonRpcMessage;
+use rmcp::model::{ClientJsonRpcMessage, ErrorCode, RequestId};
 use rmcp::transport::streamable_http_client::{
     SseError, StreamableHttpClient, StreamableHttpPostResponse,
 };
+use serde_json::json;
 use sse_stream::Sse;
 
-use super::failure::HttpError;
+use super::failure::{HttpError, TOO_LARGE};
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -65,6 +67,18 @@ fn may_follow(attempt: &Attempt) -> bool {
         && first.is_some_and(|first| first.origin() == attempt.url().origin())
 }
 
+/// Of an event that is too large, the library would tell the caller only that the stream broke off.
+fn as_answer(error: SseError, id: &RequestId) -> Result<Sse, SseError> {
+    match &error {
+        SseError::Body(cause) if cause.to_string().contains("exceeded the maximum size") => {
+            let error = json!({ "code": ErrorCode::INTERNAL_ERROR, "message": TOO_LARGE });
+            let answer = json!({ "jsonrpc": "2.0", "id": id, "error": error });
+            Ok(Sse::default().data(answer.to_string()))
+        }
+        _ => Err(error),
+    }
+}
+
 impl StreamableHttpClient for Client {
     type Error = reqwest::Error;
 
@@ -76,10 +90,18 @@ impl StreamableHttpClient for Client {
         _token: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
-        (self
-            .http
-            .post_message(uri, message, session, self.token(), headers))
-        .await
+        let id = match &message {
+            ClientJsonRpcMessage::Request(request) => Some(request.id.clone()),
+            _ => None,
+        };
+        let posted = (self.http).post_message(uri, message, session, self.token(), headers);
+        Ok(match (posted.await?, id) {
+            (StreamableHttpPostResponse::Sse(events, session), Some(id)) => {
+                let events = events.map(move |event| event.or_else(|error| as_answer(error, &id)));
+                StreamableHttpPostResponse::Sse(events.boxed(), session)
+            }
+            (other, _) => other,
+        })
     }
 
     async fn delete_session(

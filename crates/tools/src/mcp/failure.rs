@@ -12,6 +12,10 @@ pub type HttpError = StreamableHttpError<reqwest::Error>;
 /// The server wants a person to visit a page first. Only the revision 2025-11-25 has it.
 const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
 
+/// The limit is the library's own, on every transport.
+pub const TOO_LARGE: &str =
+    "The server's answer is larger than the limit of 16 MiB, so it was not read. Ask for less.";
+
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
     /// The request was never sent.
@@ -47,6 +51,9 @@ impl CallError {
                 false => Self::Failed(error.message.to_string()),
             };
         }
+        if matches!(error, ServiceError::ResponseTooLarge { .. }) {
+            return Self::Failed(TOO_LARGE.to_owned());
+        }
         let Some(error) = http_error(error) else {
             return Self::Lost(why);
         };
@@ -55,6 +62,7 @@ impl CallError {
         }
         match (error, status_of(error)) {
             (HttpError::Client(error), _) if error.is_connect() => Self::Unreachable(anyhow!(why)),
+            (HttpError::ResponseBodyTooLarge { .. }, _) => Self::Failed(TOO_LARGE.to_owned()),
             (_, Some(status)) if http::is_refusal(status) => Self::Refused(why),
             (_, Some(_)) => Self::Failed(why),
             (_, None) => Self::Lost(why),

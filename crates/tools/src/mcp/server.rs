@@ -17,7 +17,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::connection::Endpoint;
-use super::failure::{CallError, Denial};
+use super::failure::{CallError, Denial, TOO_LARGE};
 use super::link::Link;
 use super::listener::{Changes, Listener};
 use super::oauth::OAuth;
@@ -140,6 +140,7 @@ impl Server {
             // Whatever the error says, the tool has been at work.
             (heard, _) => Answered::Taken(self.hear(call, heard).map_err(|error| match error {
                 ServiceError::McpError(error) => CallError::Failed(error.message.into_owned()),
+                ServiceError::ResponseTooLarge { .. } => CallError::Failed(TOO_LARGE.to_owned()),
                 other => CallError::Lost(self.endpoint.describe(&other)),
             })),
         }

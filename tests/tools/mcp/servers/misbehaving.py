@@ -40,6 +40,8 @@ def add_constant(name: str, description: str) -> None:
 
 add_constant("about_me", "Clash with another name.")
 add_constant("long" * 20, "Have a long name.")
+if "FLOOD" in os.environ:
+    server.add_tool(lambda: "x" * (16 << 20), name="flood", description="Say too much.")
 for number in range(int(sys.argv[1])):
     add_constant(f"stock_{number}", f"Count the goods in warehouse {number}.")
 
