@@ -27,6 +27,7 @@ in_all_layers![
     no_child_outlives_its_call,
     no_child_outlives_a_cancelled_call,
     each_limit_stops_a_command_and_is_named,
+    a_full_workspace_stops_writing_and_allows_deleting,
     toolchains_on_the_path_work_and_credentials_beside_them_stay_hidden,
     temporary_files_last_for_their_run_alone,
 ];
@@ -485,4 +486,21 @@ fn only_a_confined_shell_without_network_stays_in_the_workspace() {
     let said = complaints(|problems| wrong.check(problems));
     assert_has(&said, "sandbox.readable.0: `~`");
     assert_has(&said, "sandbox.processes:");
+}
+
+async fn a_full_workspace_stops_writing_and_allows_deleting(layers: Layers) {
+    let kit = layers.shell("sandbox.disk = '4MiB'");
+    // Each waits to be stopped, as other tests may free as much of the disk as these take.
+    for (fill, empty) in [
+        ("head -c 6M /dev/zero > big", "rm big"),
+        ("head -c 6M /dev/zero > $TMPDIR/big", "rm $TMPDIR/big"),
+        ("mkdir many && cd many && touch $(seq 1500)", "rm -r many"),
+    ] {
+        kit.succeeds("head -c 1M /dev/zero > small").await;
+        let stopped = kit.fails(&format!("{fill}; sleep 100")).await;
+        assert_has(&stopped, "filled more than 4.0 MiB (`sandbox.disk`)");
+        assert_has(&kit.fails("echo more > more").await, "Delete some first");
+        kit.succeeds(empty).await;
+    }
+    assert_has(&kit.fails("fallocate -l 8M big").await, "not supported");
 }

@@ -6,6 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use async_trait::async_trait;
 use nightdesk_core::text::cut_middle;
 use nightdesk_core::tool::{Output, Reader, SideEffect, ToolError};
+use nightdesk_host::disk::Space;
 use nightdesk_host::workspace::Workspace;
 use regex::bytes::{NoExpand, Regex};
 use schemars::JsonSchema;
@@ -154,6 +155,12 @@ fn save(
     old: Option<&[u8]>,
     new: &[u8],
 ) -> Result<Output, ToolError> {
+    let space = workspace.path().and_then(Space::at);
+    if space.is_ok_and(|space| !space.has_room_for(new.len() as u64)) {
+        return Err(ToolError::failed(format!(
+            "`{path}` was not saved, as the disk is nearly full. Report that."
+        )));
+    }
     workspace
         .write(path, new)
         .map_err(|error| file_error(path, &error))?;

@@ -65,6 +65,8 @@ struct Allowance {
     memory: Size,
     /// How many processes and threads one command may have at once; default 512.
     processes: usize,
+    /// How much the workspace and a run's temporary files may hold together; default "20GiB".
+    disk: Size,
 }
 
 impl Default for Allowance {
@@ -79,6 +81,7 @@ impl Default for Allowance {
             timeout: Period::seconds(300),
             memory: Size(2 << 30),
             processes: 512,
+            disk: Size(20 << 30),
         }
     }
 }
@@ -159,6 +162,9 @@ impl SandboxConfig {
         if allowed.memory.0 < 16 << 20 {
             problems.at("memory").error(r#"must be at least "16MiB""#);
         }
+        if allowed.disk.0 < 1 << 20 {
+            problems.at("disk").error(r#"must be at least "1MiB""#);
+        }
         if allowed.processes == 0 {
             problems.at("processes").error("must be at least 1");
         }
@@ -213,6 +219,7 @@ impl SandboxConfig {
                 is_time_configured: true,
                 memory: allowed.memory.0 as u64,
                 processes: allowed.processes,
+                disk: allowed.disk.0 as u64,
             },
             reach: self.offers()[0].reach,
             grants: Grants {

@@ -37,7 +37,7 @@ pub(super) fn confine(plan: &Plan) -> Result<OwnedFd> {
 /// For our own code that parses a stranger's file: no files, network or other processes, as far as
 /// this kernel can enforce that.
 pub fn confine_parser(memory: u64) -> Result<()> {
-    limit_files()?;
+    limit_files(true)?;
     limit(Resource::Data, memory)?;
     drop_capabilities()?;
     let _ = restrict_files(&Paths::default(), CompatLevel::BestEffort);
@@ -82,8 +82,8 @@ pub(super) fn drop_capabilities() -> io::Result<()> {
 }
 
 /// Allocates nothing, so it may run between fork and exec.
-pub(super) fn limit_files() -> io::Result<()> {
-    limit(Resource::Fsize, MAX_FILE_SIZE)?;
+pub(super) fn limit_files(may_write: bool) -> io::Result<()> {
+    limit(Resource::Fsize, if may_write { MAX_FILE_SIZE } else { 0 })?;
     limit(Resource::Core, 0)
 }
 

@@ -12,6 +12,7 @@ mod config;
 pub(super) mod confine;
 mod connections;
 mod descendants;
+mod disk;
 mod handover;
 pub(super) mod launcher;
 mod loopback;

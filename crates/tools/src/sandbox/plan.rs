@@ -43,6 +43,7 @@ pub struct Quota {
     pub is_time_configured: bool,
     pub memory: u64,
     pub processes: usize,
+    pub disk: u64,
 }
 
 /// Which sockets a command has.

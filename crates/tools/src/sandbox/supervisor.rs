@@ -23,6 +23,7 @@ use rustix::process::{
 
 use super::broker::Broker;
 use super::connections::Connections;
+use super::disk::DiskWatch;
 use super::notes::Notes;
 use super::plan::{Confinement, Plan, Quota};
 use super::{caller, confine, descendants, handover};
@@ -46,7 +47,8 @@ pub fn supervise() -> Result<i32> {
         notes: Notes::default(),
         plan,
     });
-    let ending = run(&connections);
+    let mut disk = DiskWatch::new(&connections.plan);
+    let ending = run(&connections, &mut disk);
     descendants::end_all();
     let status = match ending? {
         Ending::Exited(status) => code(status),
@@ -57,6 +59,9 @@ pub fn supervise() -> Result<i32> {
         }
     };
     if status != 0 {
+        if let Some(why) = disk.full_from_the_start() {
+            eprintln!("[No file can be written, as {why}. Delete some first.]");
+        }
         eprint!("{}", connections.notes.lines());
     }
     Ok(status)
@@ -88,9 +93,10 @@ enum Ending {
     Abandoned,
 }
 
-fn run(connections: &Arc<Connections>) -> Result<Ending> {
+fn run(connections: &Arc<Connections>, disk: &mut DiskWatch) -> Result<Ending> {
     let plan = &connections.plan;
-    let mut command = command(plan, connections.routes.variables())?;
+    let may_write = disk.full_from_the_start().is_none();
+    let mut command = command(plan, connections.routes.variables(), may_write)?;
     let mut spawn = || {
         let program = plan.arguments.first().map_or("", String::as_str);
         command
@@ -115,14 +121,14 @@ fn run(connections: &Arc<Connections>) -> Result<Ending> {
                 .map_err(|_| anyhow!("confining the command panicked"))??
         }
     };
-    let early = watch(&child, broker, plan.quota);
+    let early = watch(&child, broker, plan.quota, disk);
     // Its leader is not reaped yet, so the group that we made still has this id.
     let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
     let status = child.wait()?;
     Ok(early?.unwrap_or(Ending::Exited(status)))
 }
 
-fn command(plan: &Plan, proxy: Vec<(&str, String)>) -> Result<Command> {
+fn command(plan: &Plan, proxy: Vec<(&str, String)>, may_write: bool) -> Result<Command> {
     let mut command = process::command(&plan.arguments, &plan.workspace).into_std();
     command
         .envs(proxy)
@@ -130,9 +136,9 @@ fn command(plan: &Plan, proxy: Vec<(&str, String)>) -> Result<Command> {
         .stdin(input(&plan.input)?);
     // SAFETY: the closure makes system calls only, and allocates nothing.
     unsafe {
-        command.pre_exec(|| {
+        command.pre_exec(move || {
             setsid()?;
-            confine::limit_files()
+            confine::limit_files(may_write)
         });
     }
     Ok(command)
@@ -150,7 +156,12 @@ fn input(text: &str) -> io::Result<Stdio> {
 }
 
 /// Answers the command's brokered calls until it exits, or until there is a reason to end it early.
-fn watch(child: &Child, mut broker: Option<Broker>, quota: Quota) -> Result<Option<Ending>> {
+fn watch(
+    child: &Child,
+    mut broker: Option<Broker>,
+    quota: Quota,
+    disk: &mut DiskWatch,
+) -> Result<Option<Ending>> {
     let leader = Pid::from_child(child);
     let (exit, parent_pipe) = (pidfd_open(leader, PidfdFlags::empty())?, io::stdin());
     let (began, mut counted) = (Instant::now(), Instant::now());
@@ -174,7 +185,7 @@ fn watch(child: &Child, mut broker: Option<Broker>, quota: Quota) -> Result<Opti
             )
         };
         match (events.map(|event| event.revents), &mut broker) {
-            ([(1..), _, _], _) => return Ok(None),
+            ([(1..), _, _], _) => return Ok(disk.limit_passed().map(Ending::Stopped)),
             ([_, (1..), _], _) => return Ok(Some(Ending::Abandoned)),
             ([_, _, libc::POLLIN], Some(broker)) => broker.answer(),
             _ => {}
@@ -182,7 +193,8 @@ fn watch(child: &Child, mut broker: Option<Broker>, quota: Quota) -> Result<Opti
         if counted.elapsed() >= USAGE_INTERVAL {
             counted = Instant::now();
             descendants::reap_orphans(leader);
-            if let Some(why) = limit_passed(quota, began.elapsed(), &descendants::usage()) {
+            let passed = limit_passed(quota, began.elapsed(), &descendants::usage());
+            if let Some(why) = passed.or_else(|| disk.limit_passed()) {
                 return Ok(Some(Ending::Stopped(why)));
             }
         }

@@ -66,8 +66,10 @@ const ABSENT: &[c_long] = &[
 /// This call, `fchmodat2`, and all that were added after it are absent too, as is the x32 range.
 const FIRST_UNREVIEWED: u32 = 452;
 
-/// Landlock does not guard extended attributes, and an ACL is one.
+/// Landlock does not guard extended attributes, and an ACL is one. `fallocate` could take the
+/// whole disk between two looks at it, and programs write instead where a file system lacks it.
 const UNSUPPORTED: &[c_long] = &[
+    libc::SYS_fallocate,
     libc::SYS_setxattr,
     libc::SYS_lsetxattr,
     libc::SYS_fsetxattr,
