@@ -1,8 +1,10 @@
 //! What comes of a model call: a reply, or a failure and when to try again.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::context::Context;
 use super::{ModelResult, Step};
@@ -158,15 +160,27 @@ fn take_reply(
 /// Gives the note that tells the model.
 fn drop_excess_calls(turn: &mut Turn) -> Option<Record> {
     let asked = Some(turn.calls.len()).filter(|asked| *asked > MAX_CALLS)?;
-    turn.calls.truncate(MAX_CALLS);
-    // The provider's own form still has them, and it would want a result for each.
-    turn.native = None;
+    let dropped = HashSet::from_iter(turn.calls.drain(MAX_CALLS..).map(|call| call.id));
+    if let Some(native) = &mut turn.native {
+        leave_out(&mut native.message, &dropped);
+    }
     let text = format!(
         "Your reply had {asked} tool calls, and the limit is {MAX_CALLS} for one reply. \
          All after the first {MAX_CALLS} were left out and did not run. Ask again for those that you still need."
     );
     let note = Note::new(Voice::Harness(Nudge::TooManyCalls), text);
     Some(Record::Noted(note))
+}
+
+/// A provider wants its own form of a turn back, with a result for each call in it. That form is a
+/// list or holds one, and there a call is an item with its id.
+fn leave_out(native: &mut Value, calls: &HashSet<String>) {
+    let is_named = |id: &Value| id.as_str().is_some_and(|id| calls.contains(id));
+    match native {
+        Value::Array(items) => items.retain(|it| !is_named(&it["id"]) && !is_named(&it["call_id"])),
+        Value::Object(fields) => fields.values_mut().for_each(|it| leave_out(it, calls)),
+        _ => {}
+    }
 }
 
 fn take_outage(run: &Context, result: &ModelResult, error: &ModelError) -> Decided<Step> {
