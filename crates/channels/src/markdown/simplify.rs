@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use nightdesk_core::markdown::source::{edit, events};
+use nightdesk_core::markdown::source::{edit, events, with_bounded_nesting};
 use pulldown_cmark::{Event, Tag, TagEnd};
 
 use super::with_whole_tables;
@@ -68,6 +68,7 @@ fn aligned(rows: &[Vec<String>], source_bytes: usize) -> String {
 }
 
 pub fn headings_as_bold(markdown: &str) -> String {
+    let markdown = &*with_bounded_nesting(markdown);
     let (mut edits, mut title) = (Vec::new(), None::<Range<usize>>);
     for (event, range) in events(markdown) {
         match event {
@@ -86,6 +87,7 @@ pub fn headings_as_bold(markdown: &str) -> String {
 
 /// Makes the inside of each quote a code block, so that its text is shown as it was written.
 pub fn quotes_as_code(markdown: &str) -> String {
+    let markdown = &*with_bounded_nesting(markdown);
     let quotes = events(markdown).filter_map(|(event, range)| {
         matches!(event, Event::Start(Tag::BlockQuote(_))).then_some(range)
     });

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use nightdesk_core::markdown::source::{edit, events};
+use nightdesk_core::markdown::source::{edit, events, with_bounded_nesting};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
 /// Escapes the bars in a row's code, and widens the header to the longest row.
 pub fn with_whole_tables(markdown: &str) -> String {
+    let markdown = &*with_bounded_nesting(markdown);
     let (mut edits, mut head) = (Vec::new(), 0..0);
     let (mut columns, mut widest) = (0, 0);
     for (event, range) in events(markdown) {

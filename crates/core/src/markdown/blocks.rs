@@ -3,7 +3,7 @@
 use pulldown_cmark::{Event, Tag, TagEnd};
 use serde::Serialize;
 
-use super::source::events;
+use super::source::{events, with_bounded_nesting};
 
 /// Each holds its part of the source, with the markup inside it left as it is.
 #[derive(Debug, PartialEq, Serialize)]
@@ -17,6 +17,9 @@ pub enum Block<'a> {
 }
 
 pub fn blocks(text: &str) -> Vec<Block<'_>> {
+    if with_bounded_nesting(text) != text {
+        return vec![Block::Prose(text)];
+    }
     let (mut blocks, mut rows, mut cells) = (Vec::new(), Vec::new(), Vec::new());
     let (mut done, mut cell_end, mut code) = (0, 0, None::<String>);
     let prose = |from: usize, to: usize| {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use regex::Regex;
 
-use super::source::{OPTIONS, edit};
+use super::source::{OPTIONS, edit, with_bounded_nesting};
 
 /// Removing one image can reveal another; only text made for that needs more rounds than this.
 const ROUNDS: usize = 4;
@@ -20,7 +20,10 @@ static OPENER: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Turns images into links and HTML that loads something into text. The rest, code included, stays.
 pub fn without_images(markdown: &str) -> String {
-    let mut text = markdown.to_owned();
+    if !may_have_images(markdown) {
+        return markdown.to_owned();
+    }
+    let mut text = with_bounded_nesting(markdown);
     for _ in 0..ROUNDS {
         let edits = images(&text);
         if edits.is_empty() {
@@ -31,9 +34,13 @@ pub fn without_images(markdown: &str) -> String {
     edit(&text, openers(&text, 0..text.len()).collect())
 }
 
+fn may_have_images(text: &str) -> bool {
+    text.contains("![") || text.contains('<')
+}
+
 fn images(text: &str) -> Vec<(Range<usize>, &'static str)> {
     let mut edits = Vec::new();
-    if !text.contains("![") && !text.contains('<') {
+    if !may_have_images(text) {
         return edits;
     }
     // Renderers differ on tables, and so on where code begins and ends.

@@ -227,7 +227,7 @@ impl Reader {
 
     /// Adds a file under a safe name that no other has, and gives that name.
     fn attach(&mut self, name: &str, media_type: &str, content: Vec<u8>) -> String {
-        let name = file_name::safe(name, |name| self.names.contains(&name.to_lowercase()));
+        let name = file_name::safe(name, &self.names);
         self.names.insert(name.to_lowercase());
         self.attachments.push(Attachment {
             name: name.clone(),

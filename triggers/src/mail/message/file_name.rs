@@ -1,11 +1,15 @@
 //! Names that are safe in a folder and still the sender's own.
 
+use std::collections::HashSet;
+
 /// Leaves room for a number within the 255 bytes that file systems allow.
 const MAX_STEM: usize = 180;
 const MAX_EXTENSION: usize = 16;
+/// Further files of one name get their place in the mail as their number, which needs no search.
+const COUNTED_COPIES: usize = 20;
 
-/// A visible file's name with no folder in it, for which `is_taken` is false.
-pub fn safe(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
+/// A visible file's name with no folder in it, which is not among the lower-case names `taken`.
+pub fn safe(wanted: &str, taken: &HashSet<String>) -> String {
     let cleaned = without_folders(wanted).replace(is_invisible, "").replace(
         ['/', '\\', '<', '>', ':', '"', '|', '?', '*', '`', '$'],
         "_",
@@ -21,8 +25,11 @@ pub fn safe(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let stem = &stem[..stem.floor_char_boundary(MAX_STEM)];
     let mut name = format!("{stem}{extension}");
     let mut copy = 1;
-    while is_taken(&name) {
-        copy += 1;
+    while taken.contains(&name.to_lowercase()) {
+        copy = match copy {
+            COUNTED_COPIES => taken.len().max(copy) + 1,
+            _ => copy + 1,
+        };
         name = format!("{stem}-{copy}{extension}");
     }
     name
