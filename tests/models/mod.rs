@@ -21,6 +21,6 @@ mod refusals;
 mod responses;
 mod rig;
 mod schemas;
-mod talk;
+pub mod talk;
 
 pub use inputs::INBOX;
