@@ -1,4 +1,4 @@
-//! What one file may cost. `docs/documents.md` states each of these.
+//! What one file may cost. `docs/limits.md` states each of these.
 
 use std::time::Duration;
 
