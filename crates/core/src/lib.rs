@@ -41,6 +41,7 @@ pub mod run;
 pub mod search;
 pub mod secrets;
 pub mod sender;
+pub mod slow;
 pub mod step;
 pub mod store;
 pub mod submission;

@@ -1,8 +1,10 @@
 //! What comes of a model call: a reply, or a failure and when to try again.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::context::Context;
 use super::{ModelResult, Step};
@@ -12,13 +14,14 @@ use crate::keys;
 use crate::model::{ModelError, Reply, Turn};
 use crate::model_health::Finding;
 use crate::outbox::alerts::Alert;
-use crate::run::{ModelFailure, Record};
+use crate::run::{ModelFailure, Note, Nudge, Purpose, Record, Voice};
 use crate::secrets::Secrets;
 use crate::store::Op;
 use crate::tool::own::Own;
 use crate::usage::Usage;
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
+const MAX_CALLS: usize = 100;
 
 pub(super) fn settle(run: &Context, result: &ModelResult) -> Decided<Step> {
     let ModelResult { model, millis, .. } = result;
@@ -125,6 +128,8 @@ fn take_reply(
             .cost(reserved(run).input_tokens, written.div_ceil(3) as u64)
             .as_estimate()
     });
+    let is_turn = (run.state.asking.as_ref()).is_some_and(|it| it.purpose == Purpose::Turn);
+    let excess = drop_excess_calls(&mut turn).filter(|_| is_turn);
     mask_turn(run.env.secrets, &mut turn);
     let step = Step::of(Record::Replied {
         turn,
@@ -135,6 +140,7 @@ fn take_reply(
     })
     .write(pay(run, usage))
     .write(budget::warning(usage, run.policy, run.facts, run.env)?);
+    let step = excess.into_iter().fold(step, Step::record);
     let Finding::Works = result.finding else {
         return Ok(step);
     };
@@ -149,6 +155,32 @@ fn take_reply(
         .write([Op::Signal(keys::model_is_back(name))])
         .write(all_clear)
         .then(super::Then::Save))
+}
+
+/// Gives the note that tells the model.
+fn drop_excess_calls(turn: &mut Turn) -> Option<Record> {
+    let asked = Some(turn.calls.len()).filter(|asked| *asked > MAX_CALLS)?;
+    let dropped = HashSet::from_iter(turn.calls.drain(MAX_CALLS..).map(|call| call.id));
+    if let Some(native) = &mut turn.native {
+        leave_out(&mut native.message, &dropped);
+    }
+    let text = format!(
+        "Your reply had {asked} tool calls, and the limit is {MAX_CALLS} for one reply. \
+         All after the first {MAX_CALLS} were left out and did not run. Ask again for those that you still need."
+    );
+    let note = Note::new(Voice::Harness(Nudge::TooManyCalls), text);
+    Some(Record::Noted(note))
+}
+
+/// A provider wants its own form of a turn back, with a result for each call in it. That form is a
+/// list or holds one, and there a call is an item with its id.
+fn leave_out(native: &mut Value, calls: &HashSet<String>) {
+    let is_named = |id: &Value| id.as_str().is_some_and(|id| calls.contains(id));
+    match native {
+        Value::Array(items) => items.retain(|it| !is_named(&it["id"]) && !is_named(&it["call_id"])),
+        Value::Object(fields) => fields.values_mut().for_each(|it| leave_out(it, calls)),
+        _ => {}
+    }
 }
 
 fn take_outage(run: &Context, result: &ModelResult, error: &ModelError) -> Decided<Step> {
