@@ -9,7 +9,7 @@ use nightdesk_core::id::RunId;
 use nightdesk_core::job::{FileTask, Folder, Root};
 use nightdesk_core::store::{StoreError, Turn};
 use nightdesk_core::{keys, operator};
-use nightdesk_host::store::Item;
+use nightdesk_host::store::{Compaction, Item};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
@@ -89,6 +89,7 @@ async fn erase(app: &App, sender: &str, by: &str) -> Result<Erased, ApiError> {
         app.decider.write(ops).await?;
     }
     remove_folders(app).await?;
+    app.store.compact(Compaction::Now).await?;
     Ok(plan.erased)
 }
 

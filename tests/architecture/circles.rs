@@ -54,7 +54,7 @@ fn no_modules_import_each_other() {
     let mut found = Vec::new();
     for package in workspace() {
         // The benchmark is no part of the daemon, and the macro is one module.
-        if matches!(&*package.name, "nightdesk-bench" | "nightdesk-async-trait") {
+        if package.name == "nightdesk-bench" {
             continue;
         }
         let source = Crate::read(&package.src());

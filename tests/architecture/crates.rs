@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::support::repository;
 
 /// Each library, and the others that it may use. The binary wires them together, and may use all.
-const LAYERS: [(&str, &[&str]); 11] = [
+const LAYERS: [(&str, &[&str]); 10] = [
     ("core", &[]),
     ("host", &["core"]),
     ("engine", &["core", "host"]),
@@ -19,7 +19,6 @@ const LAYERS: [(&str, &[&str]); 11] = [
     ("triggers", &["core", "host"]),
     ("forges", &["core", "host", "tools", "channels"]),
     ("bench", &[]),
-    ("async-trait", &[]),
 ];
 
 const RUNTIMES: &str = "tokio async-std async-io smol";
@@ -75,11 +74,7 @@ fn the_crates_depend_on_each_other_only_downwards() {
         let layer = LAYERS.iter().find(|(known, _)| *known == name);
         let (_, below) = layer.unwrap_or_else(|| panic!("{name} has no place among the layers"));
         for used in &package.dependencies {
-            let is_macro = used.name == "nightdesk-async-trait";
-            if !used.name.starts_with("nightdesk")
-                || is_macro
-                || used.kind.as_deref() == Some("dev")
-            {
+            if !used.name.starts_with("nightdesk") || used.kind.as_deref() == Some("dev") {
                 continue;
             }
             if below.contains(&used.name.trim_start_matches("nightdesk-")) {

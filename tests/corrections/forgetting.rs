@@ -138,11 +138,20 @@ async fn mail_is_forgotten_with_its_files_and_without_a_daemon() {
     project.write("mail.eml", mail);
     project.json(&["run", "inbox", "--event", "mail.eml"]).await;
     assert_has(&all_stored(&project).await, "a zebra");
+    let is_on_disk = || {
+        let files = walkdir::WalkDir::new(project.path("data/store"))
+            .into_iter()
+            .flatten();
+        let mut contents = files.flat_map(|file| std::fs::read(file.path()));
+        contents.any(|bytes| bytes.windows(5).any(|it| it == b"zebra"))
+    };
+    assert!(is_on_disk());
     let erased = project
         .json(&["forget", "--sender", &format!("mail:{ANN}")])
         .await;
     assert_eq!(json!([erased["runs"], erased["files"]]), json!([1, 1]));
     assert_lacks(&all_stored(&project).await, &["zebra", ANN]);
+    assert!(!is_on_disk());
     assert_has(
         &project.cli(&["forget", "--sender", ANN]).await.stdout,
         "No run",

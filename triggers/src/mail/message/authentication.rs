@@ -158,15 +158,7 @@ pub fn domain(address: &str) -> &str {
 }
 
 pub fn organisation(domain: &str) -> &str {
-    let Some(registered) = psl2::registrable_domain(domain) else {
-        return domain;
-    };
-    // As many labels as that has, but as they are written here.
-    let domain = domain.strip_suffix('.').unwrap_or(domain);
-    let dot = domain
-        .rmatch_indices('.')
-        .nth(registered.matches('.').count());
-    dot.map_or(domain, |(at, _)| &domain[at + 1..])
+    psl::domain_str(domain).unwrap_or(domain)
 }
 
 fn is_aligned(one: &str, other: &str) -> bool {
