@@ -53,7 +53,7 @@ fn circles(source: &Crate) -> Vec<String> {
 fn no_modules_import_each_other() {
     let mut found = Vec::new();
     for package in workspace() {
-        // The benchmark is no part of the daemon, and the macro is one module.
+        // The benchmark is no part of the daemon.
         if package.name == "nightdesk-bench" {
             continue;
         }
