@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use axum::Json;
 use axum::http::StatusCode;
 use nightdesk_core::erasure::{Erased, Plan, Survey};
@@ -89,7 +90,10 @@ async fn erase(app: &App, sender: &str, by: &str) -> Result<Erased, ApiError> {
         app.decider.write(ops).await?;
     }
     remove_folders(app).await?;
-    app.store.compact(Compaction::Now).await?;
+    let compacted = app.store.compact(Compaction::Now).await;
+    compacted.context(
+        "the sender is erased, but old bytes stay in the store's files until they can be rewritten",
+    )?;
     Ok(plan.erased)
 }
 

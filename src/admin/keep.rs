@@ -9,6 +9,7 @@ use axum::{Json, Router};
 use futures_util::stream;
 use nightdesk_core::journal;
 use nightdesk_core::store::{RunFilter, StoreError};
+use nightdesk_host::store::Compaction;
 use nightdesk_store::backup::{self, Summary};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
@@ -46,6 +47,10 @@ async fn verify(app: Shared) -> Reply<Verified> {
     let mut verified = Verified::default();
     verified.summary = backup::verify(&*app.store, |fault| verified.report(fault)).await?;
     read_journals(&app, &mut verified).await?;
+    // A daemon reads much from its cache, which says nothing of the disk until it is written anew.
+    if verified.faults == 0 && app.addresses.get().is_some() {
+        app.store.compact(Compaction::Now).await?;
+    }
     Ok(Json(verified))
 }
 

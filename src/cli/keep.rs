@@ -120,9 +120,10 @@ async fn download(client: &Client, file: &Path) -> Result<Summary> {
 }
 
 async fn restore(cli: &Invocation, file: &Path, paused: bool) -> Result<(Summary, String)> {
+    let config = without_daemon(cli).await?;
     // Root is about to become the store's owner, who may not be able to open the file.
     let source = Checked::open(file).await?;
-    let (config, environment) = without_daemon(cli).await?;
+    let environment = as_owner(cli, &config)?;
     let store = nightdesk_store::open(
         &app::location(&config, &environment)?,
         environment.clock.clone(),
@@ -169,7 +170,8 @@ async fn fill(
 }
 
 async fn migrate(cli: &Invocation, url: String) -> Result<(Summary, String)> {
-    let (config, environment) = without_daemon(cli).await?;
+    let config = without_daemon(cli).await?;
+    let environment = as_owner(cli, &config)?;
     let folder = existing_folder(&config)?;
     let to =
         nightdesk_store::open(&Location::Database(url.clone()), environment.clock.clone()).await?;
@@ -195,14 +197,17 @@ async fn migrate(cli: &Invocation, url: String) -> Result<(Summary, String)> {
     Ok((summary, report))
 }
 
-async fn without_daemon(cli: &Invocation) -> Result<(Config, Environment)> {
+async fn without_daemon(cli: &Invocation) -> Result<Config> {
     let config = cli.config()?;
     let daemon = Client::of_daemon(&config).await?;
     ensure!(daemon.is_none(), "the daemon is running; stop it first");
-    act_as_owner(&config)?;
-    app::data_dir::prepare(&config)?;
-    let environment = app::environment(&config, cli.secrets.clone(), Arc::new(SystemClock))?;
-    Ok((config, environment))
+    Ok(config)
+}
+
+fn as_owner(cli: &Invocation, config: &Config) -> Result<Environment> {
+    act_as_owner(config)?;
+    app::data_dir::prepare(config)?;
+    app::environment(config, cli.secrets.clone(), Arc::new(SystemClock))
 }
 
 fn existing_folder(config: &Config) -> Result<PathBuf> {

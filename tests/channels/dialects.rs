@@ -26,6 +26,8 @@ fn every_element_has_a_form_in_slack_and_telegram() {
             "```\na\n\n  @b\n```\n\nc",
             "<pre>a\n\n  @b</pre>\n\nc",
         ),
+        ("2024. a\n1999. b\n2000. c", "2024. a\n1999. b\n2000. c", ""),
+        ("1. a\n1. b", "1. a\n2. b", ""),
         ("a\n\n---\n\nb", "a\n\n———\n\nb", ""),
         ("<div>\n*a*\n</div>", "&lt;div&gt;\n*a*\n&lt;/div&gt;", ""),
         (
@@ -96,4 +98,10 @@ fn a_table_in_a_mail_keeps_every_cell() {
         );
         assert!(html.contains(&cells.concat()), "{html}");
     }
+}
+
+#[test]
+fn a_list_in_a_mail_keeps_the_numbers_that_were_written() {
+    let expected = "<ol start=\"5\">\n<li>a</li>\n<li value=\"9\">b</li>\n<li>c</li>\n</ol>\n";
+    assert_eq!(to_html("5. a\n9. b\n10. c"), expected);
 }

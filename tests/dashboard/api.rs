@@ -63,6 +63,11 @@ async fn every_documented_route_is_served_and_answers_fit_their_schemas() {
         .request_of(&shop.ticket("tickets", "Refund it").await)
         .await;
     shop.daemon.json(&["pause", "reports"]).await;
+    let rated = shop
+        .daemon
+        .json(&["feedback", &id, "good", "--example"])
+        .await;
+    let correction = format!("feedback/{}", rated["id"].as_str().unwrap());
     for (method, path) in documented_routes() {
         let response = shop
             .request(method, &path)
@@ -83,6 +88,7 @@ async fn every_documented_route_is_served_and_answers_fit_their_schemas() {
         let content = &operations["get"]["responses"]["200"]["content"];
         let mut schema = content["application/json"]["schema"].clone();
         schema["components"] = document["components"].clone();
+        let path = path.replace("feedback/{id}", &correction);
         let answer = shop
             .get(&path.replace("{id}", &id).replace("{index}", "2"))
             .await;

@@ -42,7 +42,7 @@ async fn a_person_logs_in_watches_a_run_move_and_approves_it_by_keyboard() {
     assert_eq!(shop.world.tools.received().len(), 1);
 
     shop.visit(&browser, &format!("/runs/{id}")).await;
-    for _ in 0..12 {
+    for _ in 0..20 {
         if browser.evaluate("document.activeElement.innerText").await != "Approve" {
             browser.press(TAB).await;
         }

@@ -506,12 +506,14 @@ async fn a_page_offers_a_person_the_controls_of_their_role_and_no_others() {
     let actions =
         regex::Regex::new(r#"method="post"[^>]* action="([^"?#]*)|formaction="([^"?#]*)"#).unwrap();
     let parameter = regex::Regex::new(r"\{\w+\}").unwrap();
+    let pattern = |route| format!("^{}$", parameter.replace_all(route, "[^/]+"));
+    let patterns = regex::RegexSet::new(ROUTES.iter().map(|(route, _)| pattern(route))).unwrap();
     let least_role = |action: &str| {
-        let route = ROUTES.iter().find(|(route, _)| {
-            let pattern = format!("^{}$", parameter.replace_all(route, "[^/]+"));
-            let pattern = regex::Regex::new(&pattern).unwrap();
-            pattern.is_match(&format!("POST {action}"))
-        });
+        let found = patterns
+            .matches(&format!("POST {action}"))
+            .into_iter()
+            .next();
+        let route = found.map(|index| ROUTES[index]);
         match action {
             "/logout" => Viewer,
             _ => route.unwrap_or_else(|| panic!("{action} is no route")).1,

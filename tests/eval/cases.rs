@@ -161,7 +161,15 @@ async fn an_export_takes_a_filter_and_keeps_the_cases_that_are_there() {
     export(&["--last", "1", "--to", "cases"]).await;
     let edited = format!("cases/{}.yaml", ids[2]);
     project.write(&edited, case(""));
-    export(&["--search", "refund", "--status", "done", "--to", "cases"]).await;
+    export(&[
+        "--search",
+        "refund order",
+        "--status",
+        "done",
+        "--to",
+        "cases",
+    ])
+    .await;
     assert_eq!(
         names("cases").await,
         [0, 2].map(|at| format!("{}.yaml", ids[at]))

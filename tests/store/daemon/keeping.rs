@@ -176,3 +176,33 @@ async fn a_daemon_finds_damage_to_a_large_store_soon_after_its_start() {
     daemon.stop().await;
     assert_refused(&daemon, &["serve"], "move the folder aside").await;
 }
+
+#[tokio::test]
+async fn a_running_daemon_calls_its_store_whole_only_if_it_will_open_again() {
+    let shop = Shop::open(Duration::ZERO).await;
+    let mut daemon = shop.project(None, 2, "").serve().await;
+    let id = daemon.post("hook", Shop::event(1, 1)).await;
+    daemon.ended(&id, "done").await;
+    std::fs::remove_file(daemon.path("data/store/db")).unwrap();
+    daemon.json(&["verify"]).await;
+    daemon.kill_and_restart().await;
+    daemon.ended(&id, "done").await;
+
+    std::fs::remove_file(daemon.path("data/store/log")).unwrap();
+    assert_refused(&daemon, &["verify"], "make a backup now").await;
+    assert_eq!(daemon.json(&["backup", "saved"]).await["runs"], 1);
+}
+
+#[tokio::test]
+async fn an_empty_store_does_not_replace_an_earlier_backup() {
+    let shop = Shop::open(Duration::ZERO).await;
+    let mut daemon = shop.project(None, 2, "").serve().await;
+    daemon.post("hook", Shop::event(1, 1)).await;
+    daemon.stop().await;
+    daemon.json(&["backup", "saved"]).await;
+    let saved = daemon.read("saved");
+    std::fs::remove_dir_all(daemon.path("data/store")).unwrap();
+    daemon.json(&["runs", "list"]).await;
+    assert_refused(&daemon, &["backup", "saved"], "the store is empty").await;
+    assert_eq!(daemon.read("saved"), saved);
+}

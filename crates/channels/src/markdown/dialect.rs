@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::layout::{Layout, Limit, Span};
 use super::mentions::{BREAK, Mentions, SLACK_MENTION, without_plain_mentions};
-use super::tables_as_code;
+use super::{numbers, tables_as_code};
 
 /// Deeper lists are not indented further.
 const MAX_INDENT: usize = 8;
@@ -46,8 +46,16 @@ impl Dialect {
             is_at_block_start: true,
         };
         let markdown = tables_as_code(markdown);
-        let parser = Parser::new_ext(&markdown, OPTIONS - Options::ENABLE_TABLES);
-        TextMergeStream::new(parser).for_each(|event| writer.write(event));
+        let parser = || Parser::new_ext(&markdown, OPTIONS - Options::ENABLE_TABLES);
+        let mut numbers = numbers::out_of_turn(&markdown, parser().into_offset_iter());
+        for event in TextMergeStream::new(parser()) {
+            if event == Event::Start(Tag::Item)
+                && let (Some(Some(own)), Some(next)) = (numbers.next(), writer.lists.last_mut())
+            {
+                *next = Some(own);
+            }
+            writer.write(event);
+        }
         writer.layout.parts(limit)
     }
 

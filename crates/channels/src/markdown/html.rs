@@ -1,7 +1,7 @@
 use nightdesk_core::markdown::source::{events, is_safe_link};
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Tag, TagEnd, html};
 
-use super::with_whole_tables;
+use super::{numbers, with_whole_tables};
 
 /// HTML for a mail's body. Raw HTML stays text, an image becomes a link, and a link that is not
 /// http, https or mailto becomes its label.
@@ -9,6 +9,7 @@ pub fn to_html(markdown: &str) -> String {
     // For each open link or image, whether it was written as a link.
     let mut links = Vec::new();
     let markdown = with_whole_tables(markdown);
+    let mut numbers = numbers::out_of_turn(&markdown, events(&markdown));
     let safe = with_backslashes(&markdown)
         .into_iter()
         .filter_map(|event| match event {
@@ -17,6 +18,10 @@ pub fn to_html(markdown: &str) -> String {
                 Some(Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)))
             }
             Event::End(TagEnd::HtmlBlock) => Some(Event::End(TagEnd::CodeBlock)),
+            Event::Start(Tag::Item) => Some(match numbers.next().flatten() {
+                Some(own) => Event::Html(format!("<li value=\"{own}\">").into()),
+                None => event,
+            }),
             // People and models alike end a line in a mail because they want it ended.
             Event::SoftBreak => Some(Event::HardBreak),
             Event::TaskListMarker(done) => Some(Event::Text(if done { "☑ " } else { "☐ " }.into())),

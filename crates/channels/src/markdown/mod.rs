@@ -4,6 +4,7 @@ mod dialect;
 mod html;
 mod layout;
 mod mentions;
+mod numbers;
 mod simplify;
 mod split;
 mod tables;

@@ -108,6 +108,11 @@ pub fn save(target: &Path, chunks: impl Iterator<Item = Bytes>) -> anyhow::Resul
         whole.is_ok(),
         "the copy broke off; if a daemon is running, its log says why"
     );
+    // Most commands make an empty store where they find none.
+    ensure!(
+        summary.items() > 0 || target.metadata().map_or(true, is_empty),
+        "the store is empty, and the earlier backup of that name may be all that is left of it"
+    );
     draft.persist(target)?;
     File::open(folder_of(target))?.sync_all()?;
     Ok(summary)

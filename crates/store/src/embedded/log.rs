@@ -8,7 +8,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use bytes::{Buf, BufMut, Bytes};
@@ -164,6 +164,10 @@ impl Log {
             put_part(staged, Some(key));
             put_part(staged, value);
         }
+    }
+
+    pub fn is_deleted(&self) -> io::Result<bool> {
+        Ok(self.file.metadata()?.nlink() == 0)
     }
 
     pub fn length(&self) -> usize {

@@ -84,6 +84,12 @@ pub async fn compact(writer: &Writer, when: Compaction) -> Result<bool> {
         let begun = state.now();
         state.compaction_tried = Some(begun);
         require_room(&state.disk.tree, Digest::default())?;
+        if state.disk.log.is_deleted().map_err(cannot_compact)? {
+            return Err(StoreError::Failing(
+                "its file `log` has been deleted, so it will not open again; make a backup now"
+                    .to_owned(),
+            ));
+        }
         // What has been removed must reach neither the copy nor stay in the log.
         folder.empty_log(&mut state.disk)?;
         let place = folder.place_for_tree().map_err(cannot_compact)?;
