@@ -173,7 +173,7 @@ impl<'a> Edit<'a> {
             Op::Release => self.release(leased()?)?,
             Op::Post { run, message } => self.post(run, message)?,
             Op::Reopen { run, record } => self.reopen(run, record)?,
-            Op::Describe { run, keywords } => self.run(run)?.row.keywords = Some(keywords),
+            Op::Describe { run, keywords } => self.run(run)?.row.keywords = Some(keywords.into()),
             Op::Rewrite { run, index, record } => {
                 if self
                     .slot(run)?

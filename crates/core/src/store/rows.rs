@@ -98,7 +98,7 @@ pub struct RunRow {
     pub ended: Option<Timestamp>,
     /// As of its latest ending.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub keywords: Option<Keywords>,
+    pub keywords: Option<Box<Keywords>>,
 }
 
 /// What a search finds a run by.

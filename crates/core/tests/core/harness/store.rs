@@ -96,7 +96,7 @@ impl Store {
                 let run = self.stop(leased?, outcome.into(), reason)?;
                 (run.row.ended, run.place) = (Some(now), None);
             }
-            Op::Describe { run, keywords } => self.run(run)?.row.keywords = Some(keywords),
+            Op::Describe { run, keywords } => self.run(run)?.row.keywords = Some(keywords.into()),
             Op::Release => self.queue(leased?)?,
             Op::Post { run: id, message } => {
                 let run = self.run(id)?;
