@@ -7,7 +7,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use nightdesk_core::erasure::{Erased, Plan, Survey};
 use nightdesk_core::id::RunId;
-use nightdesk_core::job::{FileTask, Folder, Root};
+use nightdesk_core::job::{FileTask, Folder};
 use nightdesk_core::store::{StoreError, Turn};
 use nightdesk_core::{keys, operator};
 use nightdesk_host::store::{Compaction, Item};
@@ -159,17 +159,5 @@ pub async fn remove_folders(app: &App) -> anyhow::Result<()> {
             .perform(&Folder::of_run(run), &FileTask::Remove)
             .await?;
     }
-    for lasting in components
-        .policy
-        .agents
-        .values()
-        .filter_map(|it| it.workspace.as_ref())
-    {
-        let folder = Folder {
-            root: Root::Lasting(lasting.path.clone()),
-            reach: Vec::new(),
-        };
-        components.files.perform(&folder, &FileTask::Tidy).await?;
-    }
-    Ok(())
+    app.tidy_lasting_workspaces().await
 }

@@ -14,6 +14,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 use anyhow::Context;
 use jiff::Timestamp;
 use nightdesk_core::id::{Ids, RunId};
+use nightdesk_core::job::{FileTask, Folder, Root};
 use nightdesk_core::outbox::RunView;
 use nightdesk_core::outbox::alerts::Alert;
 use nightdesk_core::people;
@@ -190,6 +191,20 @@ impl App {
     /// Whether the store was restored, and has not been resumed since.
     pub async fn is_held(&self) -> Result<bool, StoreError> {
         self.decider.read(|facts, _| people::is_held(facts)).await
+    }
+
+    /// Takes what ended runs have left of their own files out of them.
+    pub async fn tidy_lasting_workspaces(&self) -> anyhow::Result<()> {
+        let components = &self.wiring().components;
+        let agents = components.policy.agents.values();
+        for lasting in agents.filter_map(|agent| agent.workspace.as_ref()) {
+            let folder = Folder {
+                root: Root::Lasting(lasting.path.clone()),
+                reach: Vec::new(),
+            };
+            components.files.perform(&folder, &FileTask::Tidy).await?;
+        }
+        Ok(())
     }
 
     pub async fn raise(&self, alert: Alert) -> Result<(), StoreError> {

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use nightdesk_core::forge::ForgeKind;
 use nightdesk_core::id::RunId;
-use nightdesk_core::job::{FileTask, Folder, Root};
+use nightdesk_core::job::{FileTask, Folder};
 use nightdesk_core::outbox::alerts::Alert;
 use nightdesk_core::store::{Op, StoreError};
 use nightdesk_core::text::cut_middle;
@@ -222,17 +222,5 @@ async fn remove_pruned_workspaces(app: &App, before: Timestamp) -> Result<()> {
                 .await?;
         }
     }
-    for lasting in components
-        .policy
-        .agents
-        .values()
-        .filter_map(|agent| agent.workspace.as_ref())
-    {
-        let folder = Folder {
-            root: Root::Lasting(lasting.path.clone()),
-            reach: Vec::new(),
-        };
-        components.files.perform(&folder, &FileTask::Tidy).await?;
-    }
-    Ok(())
+    app.tidy_lasting_workspaces().await
 }
