@@ -8,13 +8,12 @@ use axum::http::StatusCode;
 use nightdesk_core::erasure::{Erased, Plan, Survey};
 use nightdesk_core::id::RunId;
 use nightdesk_core::job::{FileTask, Folder};
-use nightdesk_core::store::{StoreError, Turn};
-use nightdesk_core::{keys, operator};
+use nightdesk_core::operator;
+use nightdesk_core::store::StoreError;
 use nightdesk_host::store::{Compaction, Item};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 
 use super::{Caller, Reply, Shared};
 use crate::api_error::ApiError;
@@ -22,8 +21,7 @@ use crate::app::App;
 
 /// For the sender's runs to end. A call that must not be broken off may hold one up.
 const PATIENCE: Duration = Duration::from_mins(1);
-const AT_ONCE: usize = 200;
-const MOST_FOLDERS: usize = 1_000_000;
+const RUNS_AT_ONCE: usize = 200;
 const OUT_OF_REACH: [&str; 5] = [
     "backups, which bring it all back if they are restored",
     "what was delivered, and what tools and model providers were sent",
@@ -80,16 +78,16 @@ async fn erase(app: &App, sender: &str, by: &str) -> Result<Erased, ApiError> {
         // An ending writes more, and may start another run, so the store is read again afterwards.
         end(app, &plan.unfinished, by, deadline).await?;
     };
-    for ops in plan.writes.chunks(AT_ONCE) {
+    for ops in plan.writes {
         app.decider.write(ops).await?;
     }
-    for runs in plan.runs.chunks(AT_ONCE) {
+    for runs in plan.runs.chunks(RUNS_AT_ONCE) {
         app.store.remove(runs).await?;
     }
-    for ops in plan.last_writes.chunks(AT_ONCE) {
+    for ops in plan.last_writes {
         app.decider.write(ops).await?;
     }
-    remove_folders(app).await?;
+    remove_folders(app, &plan.runs).await?;
     let compacted = app.store.compact(Compaction::Now).await;
     compacted.context(
         "the sender is erased, but old bytes stay in the store's files until they can be rewritten",
@@ -133,30 +131,20 @@ async fn end(app: &App, runs: &[RunId], by: &str, deadline: Instant) -> Result<(
                 );
                 return Err(ApiError::new(StatusCode::CONFLICT, why));
             }
-            // It may be far back in its thread, or no daemon may be running.
-            let workers = app.workers(CancellationToken::new());
-            let work = tokio::spawn(workers.work_on_one(*run, Turn::Ignore));
-            work.await.map_err(anyhow::Error::from)??;
+            super::runs::end_cancelled(app, *run).await?;
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     }
     Ok(())
 }
 
-/// This node's workspaces of the runs that were erased, by whichever node.
-pub async fn remove_folders(app: &App) -> anyhow::Result<()> {
-    let runs: Vec<RunId> = app
-        .store
-        .documents(&keys::erased_runs(), MOST_FOLDERS)
-        .await?;
-    if runs.is_empty() {
-        return Ok(());
-    }
+/// Removes this node's workspaces of runs that were erased.
+pub async fn remove_folders(app: &App, runs: &[RunId]) -> anyhow::Result<()> {
     let components = &app.wiring().components;
     for run in runs {
         components
             .files
-            .perform(&Folder::of_run(run), &FileTask::Remove)
+            .perform(&Folder::of_run(*run), &FileTask::Remove)
             .await?;
     }
     app.tidy_lasting_workspaces().await

@@ -222,13 +222,16 @@ pub async fn steer(
 
 pub async fn cancel(app: Shared, Path(id): Path<RunId>, Caller(by): Caller) -> Reply<RunView> {
     app.decider.write(operator::cancel(id, &by)).await?;
-    // Ended here and now, as it may be far back in its thread, or have an agent that is gone.
-    let end = tokio::spawn(
-        app.workers(CancellationToken::new())
-            .work_on_one(id, Turn::Ignore),
-    );
-    end.await.map_err(anyhow::Error::from)??;
+    end_cancelled(&app, id).await?;
     view(&app, id).await
+}
+
+/// No worker may come to it soon: it may be far back in its thread, or have an agent that is gone.
+pub(super) async fn end_cancelled(app: &App, id: RunId) -> Result<(), ApiError> {
+    let workers = app.workers(CancellationToken::new());
+    let end = tokio::spawn(workers.work_on_one(id, Turn::Ignore));
+    end.await.map_err(anyhow::Error::from)??;
+    Ok(())
 }
 
 pub async fn retry(

@@ -1,5 +1,6 @@
 //! What is done now and then. Each chore is a single pass that can be called alone.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use nightdesk_core::text::cut_middle;
 use nightdesk_core::{claims, intake, keys};
 use nightdesk_forges::MissingDeliveries;
 use nightdesk_host::store::Compaction;
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
@@ -22,9 +24,10 @@ use crate::config::Config;
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_mins(1);
 const BETWEEN_SWEEPS: Duration = Duration::from_mins(5);
+const MOST_ERASED: usize = 1_000_000;
 
 pub async fn run(app: Arc<App>, stop: CancellationToken) {
-    let app = &app;
+    let (app, erased) = (&app, &Mutex::default());
     let all = async {
         tokio::join!(
             verify_store(app),
@@ -33,6 +36,9 @@ pub async fn run(app: Arc<App>, stop: CancellationToken) {
                 review_triggers(app)
             }),
             repeat(app, "prune", prune_period, || prune(app)),
+            repeat(app, "remove erased runs' folders", prune_period, || {
+                remove_erased_workspaces(app, erased)
+            }),
             repeat(app, "send the report", report_period, || {
                 crate::admin::report::deliver_if_due(app)
             }),
@@ -125,7 +131,6 @@ async fn prune(app: &Arc<App>) -> Result<()> {
     nightdesk_tools::recall::author::mark_failed(&*app.store).await?;
     // Nor be made into a correction's case.
     crate::eval::corrections::keep_cases(app).await?;
-    crate::admin::forget::remove_folders(app).await?;
     let mut pruned = 0;
     while let more @ 1.. = app.store.prune(before).await? {
         pruned += more;
@@ -196,6 +201,18 @@ pub async fn report_orphans(app: &App) -> Result<(), StoreError> {
     app.decider
         .apply(|facts, env| claims::report_orphans(policy, facts, env))
         .await
+}
+
+/// Another node may have erased them, or this one before a crash. `done` has those of the last pass.
+async fn remove_erased_workspaces(app: &App, done: &Mutex<BTreeSet<RunId>>) -> Result<()> {
+    let mut done = done.lock().await;
+    let erased = (app.store.documents(&keys::erased_runs(), MOST_ERASED)).await?;
+    let erased = BTreeSet::from_iter(erased);
+    if let new @ [_, ..] = &Vec::from_iter(erased.difference(&done).copied())[..] {
+        crate::admin::forget::remove_folders(app, new).await?;
+    }
+    *done = erased;
+    Ok(())
 }
 
 /// Removes the folders of runs that began before `before` and are no longer stored.

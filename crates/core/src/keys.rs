@@ -8,6 +8,34 @@ use sha2::{Digest, Sha256};
 use crate::id::RunId;
 use crate::store::Key;
 
+/// The kinds of documents that `forget` deletes if they name the sender, or one of their runs or threads.
+#[derive(Clone, Copy, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+enum Trace {
+    Burst,
+    CallersResult,
+    Ending,
+    Explained,
+    LatestEvent,
+    Question,
+    Rate,
+    Rejected,
+    Said,
+    SaidBy,
+    Watcher,
+    Workspace,
+}
+
+impl Trace {
+    fn key(self) -> Key {
+        Key::new(self.into())
+    }
+}
+
+pub fn is_trace(key: &Key) -> bool {
+    (key.as_str().split_once('/')).is_some_and(|(kind, _)| kind.parse::<Trace>().is_ok())
+}
+
 /// A thread that a trigger's `thread` template names.
 pub fn named_thread(agent: &str, name: &str) -> Key {
     Key::new("thread").and(agent).and("named").and(name)
@@ -43,7 +71,7 @@ pub fn seen(trigger: &str, dedupe: &str) -> Key {
 
 /// What the caller who waits for this run may be given.
 pub fn callers_result(run: RunId) -> Key {
-    Key::new("callers-result").and(run)
+    Trace::CallersResult.key().and(run)
 }
 
 pub fn cursor(trigger: &str) -> Key {
@@ -71,7 +99,7 @@ pub fn put_off(run: RunId) -> Key {
 
 /// How often this approver has been told how to decide.
 pub fn explained(request: &str, sender: &str) -> Key {
-    Key::new("explained").and(request).and(sender)
+    Trace::Explained.key().and(request).and(sender)
 }
 
 /// Leads from a message in a chat to the request that it is about.
@@ -91,13 +119,15 @@ pub fn followed(trigger: &str, conversation: &str) -> Key {
 
 /// The run that is gathering a burst.
 pub fn burst(trigger: &str, thread: Option<&Key>) -> Key {
-    Key::new("burst")
+    Trace::Burst
+        .key()
         .and(trigger)
         .and(thread.map_or("", Key::as_str))
 }
 
 pub fn rate(trigger: &str, scope: &str, who: impl Display, window: i64) -> Key {
-    Key::new("rate")
+    Trace::Rate
+        .key()
         .and(trigger)
         .and(scope)
         .and(who)
@@ -105,12 +135,12 @@ pub fn rate(trigger: &str, scope: &str, who: impl Display, window: i64) -> Key {
 }
 
 pub fn rejections(trigger: &str) -> Key {
-    Key::new("rejected").and(trigger)
+    Trace::Rejected.key().and(trigger)
 }
 
 /// Endings that the trigger has yet to file.
 pub fn endings(trigger: &str) -> Key {
-    Key::new("ending").and(trigger)
+    Trace::Ending.key().and(trigger)
 }
 
 pub fn trigger_health(trigger: &str) -> Key {
@@ -137,22 +167,22 @@ pub fn requests() -> Key {
 
 /// The latest messages of a thread.
 pub fn said_in(thread: &Key) -> Key {
-    Key::new("said").and(thread)
+    Trace::Said.key().and(thread)
 }
 
 /// The latest messages of one sender to one agent, in any thread.
 pub fn said_by(agent: &str, sender: &str) -> Key {
-    Key::new("said-by").and(agent).and(sender)
+    Trace::SaidBy.key().and(agent).and(sender)
 }
 
 /// Each event of the thread changes it.
 pub fn latest_event(thread: &Key) -> Key {
-    Key::new("latest-event").and(thread)
+    Trace::LatestEvent.key().and(thread)
 }
 
 /// The open requests that show what is added to this list of messages.
 pub fn watchers(list: &Key) -> Key {
-    Key::new("watcher").and(list)
+    Trace::Watcher.key().and(list)
 }
 
 /// A person has sent this in answer to that event.
@@ -163,7 +193,7 @@ pub fn replied(event: RunId, content: impl Display) -> Key {
 
 /// The request that this sender's next words in the conversation answer.
 pub fn question(conversation: &str, sender: &str) -> Key {
-    Key::new("question").and(conversation).and(sender)
+    Trace::Question.key().and(conversation).and(sender)
 }
 
 /// An event that was taken as an answer, so that no other trigger starts a run on it.
@@ -231,7 +261,7 @@ pub fn taint(workspace: impl Display) -> Key {
 
 /// Keeps a run's workspace for its continuations, after the run itself is pruned.
 pub fn kept_workspace(run: RunId) -> Key {
-    Key::new("workspace").and(run)
+    Trace::Workspace.key().and(run)
 }
 
 /// What the marker in an agent's lasting workspace says on every node.

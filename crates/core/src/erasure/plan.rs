@@ -7,6 +7,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::survey::{Survey, has_word};
 use crate::corrections::Correction;
@@ -18,16 +19,18 @@ use crate::store::{Key, Op};
 use crate::{journal, keys};
 
 const ID_LENGTH: usize = 26;
+const GROUPS_PER_COMMIT: usize = 100;
 
 /// To be carried out in this order. What is left of it after a crash is found again.
 pub struct Plan {
     /// They must have ended before the rest of the plan holds.
     pub unfinished: Vec<RunId>,
-    pub writes: Vec<Op>,
+    /// Each is one commit.
+    pub writes: Vec<Vec<Op>>,
     /// For the store to remove. Some are pruned already, and have left blobs or a folder.
     pub runs: Vec<RunId>,
     /// They empty the blobs that others would keep from being pruned.
-    pub last_writes: Vec<Op>,
+    pub last_writes: Vec<Vec<Op>>,
     pub erased: Erased,
 }
 
@@ -144,25 +147,23 @@ impl Plan {
             .map(|(log, name)| journal::put_json(log, name, &nothing));
         let marks = (survey.runs.iter())
             .map(|run| Op::put(keys::erased_runs().and(run), run, Some(now + retention)));
-        let pauses = threads
-            .own
-            .iter()
-            .flat_map(|it| Target::Thread(it.clone()).resume());
+        let pauses = (threads.own.iter()).map(|it| Target::Thread(it.clone()).resume().into());
         let quotes = survey
             .quotes
             .iter()
             .filter(|(run, _)| !survey.runs.contains(run));
-        let writes = (quotes.map(|(_, op)| op.clone()))
-            .chain(cases_without_history(&survey, &threads))
-            .chain(survey.corrections.iter().flat_map(Correction::erase))
-            .chain(rewrites.into_iter().map(|(_, rewrite)| rewrite.clone()))
-            .chain(memories.into_iter().flatten())
-            .chain(alerts)
-            .chain(traces(&survey, &threads))
-            .chain(threads.histories.iter().cloned().map(Op::Delete))
-            .chain(emptied)
+        let alone = |op| vec![op];
+        let writes = (quotes.map(|(_, ops)| ops.clone()))
+            .chain(cases_without_history(&survey, &threads).map(alone))
+            .chain(survey.corrections.iter().map(Correction::erase))
+            .chain(rewrites.into_iter().map(|(_, op)| alone(op.clone())))
+            .chain(memories.into_iter().map(Vec::from))
+            .chain(alerts.into_iter().map(alone))
+            .chain(traces(&survey, &threads).map(alone))
+            .chain(threads.histories.iter().cloned().map(Op::Delete).map(alone))
+            .chain(emptied.map(alone))
             .chain(pauses)
-            .chain(marks);
+            .chain(marks.map(alone));
         let empty = |(run, name)| Op::PutBlob {
             run,
             name,
@@ -170,12 +171,21 @@ impl Plan {
         };
         Ok(Self {
             unfinished: survey.runs.iter().filter(is_unfinished).copied().collect(),
-            writes: writes.collect(),
+            writes: commits(writes),
             runs: Vec::from_iter(survey.runs.iter().copied()),
-            last_writes: files.into_iter().map(empty).collect(),
+            last_writes: commits(files.into_iter().map(empty).map(alone)),
             erased,
         })
     }
+}
+
+/// A group is never split: a crash between its writes would leave what no later survey finds.
+fn commits(groups: impl Iterator<Item = Vec<Op>>) -> Vec<Vec<Op>> {
+    let groups = Vec::from_iter(groups);
+    groups
+        .chunks(GROUPS_PER_COMMIT)
+        .map(<[_]>::concat)
+        .collect()
 }
 
 /// A history goes whole, since a summary or an answer in it may repeat what the sender wrote.
@@ -259,20 +269,18 @@ fn memories(survey: &Survey, threads: &Threads) -> Vec<[Op; 2]> {
     theirs.map(|(key, memory)| erase(key, &memory.id)).collect()
 }
 
-fn cases_without_history(survey: &Survey, threads: &Threads) -> Vec<Op> {
-    let mut ops = Vec::new();
-    for (key, kept) in &survey.cases {
+fn cases_without_history(survey: &Survey, threads: &Threads) -> impl Iterator<Item = Op> {
+    let has_their_words = |kept: &Value| {
         let thread = Key::from_stored(kept["thread"].as_str().unwrap_or_default().to_owned());
-        if survey.threads.contains(&thread)
+        survey.threads.contains(&thread)
             || threads.histories.contains(&keys::history(&thread))
             || survey.is_mentioned_in(&kept["case"]["history"].to_string())
-        {
-            let mut kept = kept.clone();
-            kept["case"]["history"] = serde_json::json!([]);
-            ops.push(Op::put(key.clone(), &kept, None));
-        }
-    }
-    ops
+    };
+    let affected = (survey.cases.iter()).filter(move |(_, kept)| has_their_words(kept));
+    affected.cloned().map(|(key, mut kept)| {
+        kept["case"]["history"] = serde_json::json!([]);
+        Op::put(key, &kept, None)
+    })
 }
 
 fn alerts(survey: &Survey) -> Vec<Op> {

@@ -13,21 +13,6 @@ use crate::run::{Audience, Example, History, Log};
 use crate::sender::{SenderName, split};
 use crate::store::{Delivery, Json, Key, Op, RunRow, Status};
 
-/// The kinds of documents that go if they name the sender, or one of their runs or threads.
-const TRACES: [&str; 12] = [
-    "burst",
-    "callers-result",
-    "ending",
-    "explained",
-    "latest-event",
-    "question",
-    "rate",
-    "rejected",
-    "said",
-    "said-by",
-    "watcher",
-    "workspace",
-];
 const NOTICE: &str = "This held a message of a sender who has been forgotten.";
 const WITHHELD: &str = "*";
 
@@ -54,7 +39,7 @@ pub struct Survey<'a> {
     /// They take the sender's examples out of other runs' journals.
     pub(super) rewrites: Vec<(RunId, Op)>,
     /// They take the sender's messages out of runs' requests and deliveries.
-    pub(super) quotes: Vec<(RunId, Op)>,
+    pub(super) quotes: Vec<(RunId, Vec<Op>)>,
     /// The eval cases of corrections that hold a thread's history.
     pub(super) cases: Vec<(Key, Value)>,
     pub(super) memories: Vec<(Key, Memory)>,
@@ -185,7 +170,7 @@ impl<'a> Survey<'a> {
         if let Some(mut message) = self.without_their_messages(&delivery.message) {
             message["text"] = format!("{NOTICE} `nightdesk runs show {run}` has the rest.").into();
             delivery.message = Json::of(&message);
-            self.quotes.push((run, Op::PutDelivery(delivery)));
+            self.quotes.push((run, vec![Op::PutDelivery(delivery)]));
         } else {
             self.note_mention(run, delivery.message.as_str());
         }
@@ -220,7 +205,7 @@ impl<'a> Survey<'a> {
 
     pub fn document(&mut self, key: Key, value: Json) {
         let is_under = |prefix: Key| key.as_str().starts_with(prefix.as_str());
-        if TRACES.iter().any(|kind| is_under(Key::new(kind))) {
+        if keys::is_trace(&key) {
             self.traces.push((key, value));
         } else if is_under(keys::requests())
             && let Some(request) = self.without_their_messages(&value)
@@ -230,8 +215,8 @@ impl<'a> Survey<'a> {
                 key: key.clone(),
                 value: Some(value),
             };
-            self.quotes
-                .extend([unchanged, Op::put(key, &request, None)].map(|op| (run, op)));
+            let writes = vec![unchanged, Op::put(key, &request, None)];
+            self.quotes.push((run, writes));
         } else if is_under(keys::histories())
             && let Ok(history) = value.parse::<History>()
         {
