@@ -9,7 +9,7 @@ use axum::{Json, Router};
 use futures_util::stream;
 use nightdesk_core::journal;
 use nightdesk_core::store::{RunFilter, StoreError};
-use nightdesk_host::store::Compaction;
+use nightdesk_host::store::Condition;
 use nightdesk_store::backup::{self, Summary};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
@@ -32,6 +32,8 @@ pub struct Verified {
     pub summary: Summary,
     pub faults: u64,
     pub first_faults: Vec<String>,
+    /// The files were damaged, and have been written anew from the daemon's memory.
+    pub is_mended: bool,
 }
 
 impl Verified {
@@ -47,9 +49,9 @@ async fn verify(app: Shared) -> Reply<Verified> {
     let mut verified = Verified::default();
     verified.summary = backup::verify(&*app.store, |fault| verified.report(fault)).await?;
     read_journals(&app, &mut verified).await?;
-    // A daemon reads much from its cache, which says nothing of the disk until it is written anew.
+    // Without a daemon, the store has only just been opened, and has no cache.
     if verified.faults == 0 && app.addresses.get().is_some() {
-        app.store.compact(Compaction::Now).await?;
+        verified.is_mended = app.store.inspect_files().await? == Condition::Damaged;
     }
     Ok(Json(verified))
 }

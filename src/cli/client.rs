@@ -215,10 +215,10 @@ pub fn segment(text: &str) -> String {
     utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
-/// Root becomes the store's owner first, so that it leaves no file that the service cannot open.
-pub fn act_as_owner(config: &Config) -> Result<()> {
+/// The user and group that own `data_dir`, if this is root and they are not.
+pub fn other_owner(config: &Config) -> Result<Option<(libc::uid_t, libc::gid_t)>> {
     if !rustix::process::geteuid().is_root() {
-        return Ok(());
+        return Ok(None);
     }
     let data_dir = config.data_dir();
     match data_dir.metadata() {
@@ -228,20 +228,24 @@ pub fn act_as_owner(config: &Config) -> Result<()> {
                 data_dir.display()
             )
         }
-        Ok(folder) if folder.uid() != 0 => {
-            // SAFETY: these calls take no pointer but a null one, and the C library applies them to every thread.
-            let has_changed = unsafe {
-                libc::setgroups(0, std::ptr::null()) == 0
-                    && libc::setgid(folder.gid()) == 0
-                    && libc::setuid(folder.uid()) == 0
-            };
-            match has_changed {
-                true => Ok(()),
-                false => {
-                    Err(io::Error::last_os_error()).context("cannot become the owner of the store")
-                }
-            }
-        }
-        _ => Ok(()),
+        Ok(folder) if folder.uid() != 0 => Ok(Some((folder.uid(), folder.gid()))),
+        _ => Ok(None),
+    }
+}
+
+/// Root becomes the store's owner first, so that it leaves no file that the service cannot open.
+pub fn act_as_owner(config: &Config) -> Result<()> {
+    let Some((user, group)) = other_owner(config)? else {
+        return Ok(());
+    };
+    // SAFETY: these calls take no pointer but a null one, and the C library applies them to every thread.
+    let has_changed = unsafe {
+        libc::setgroups(0, std::ptr::null()) == 0
+            && libc::setgid(group) == 0
+            && libc::setuid(user) == 0
+    };
+    match has_changed {
+        true => Ok(()),
+        false => Err(io::Error::last_os_error()).context("cannot become the owner of the store"),
     }
 }

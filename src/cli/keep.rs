@@ -15,7 +15,6 @@ use nightdesk_host::environment::Environment;
 use nightdesk_host::store::Store;
 use nightdesk_store::Location;
 use nightdesk_store::backup::{self, Checked, Summary};
-use tokio::sync::mpsc;
 
 use super::Invocation;
 use super::client::{Client, act_as_owner};
@@ -30,6 +29,9 @@ pub enum KeepCommand {
         /// Where the copy goes
         file: PathBuf,
     },
+    /// The half of `backup` that root leaves to the store's owner
+    #[command(hide = true)]
+    PrintBackup,
     /// Fill an empty store from a backup
     Restore {
         /// A file that `backup` wrote
@@ -63,7 +65,13 @@ pub enum KeepCommand {
 
 pub async fn run(cli: &Invocation, command: KeepCommand) -> Result<()> {
     let (summary, report) = match command {
-        KeepCommand::Backup { file } => write_backup(cli, &file).await?,
+        KeepCommand::Backup { file } => {
+            require_store(&cli.config()?)?;
+            let summary = super::backup::write(cli, &file).await?;
+            let report = format!("Wrote {} ({summary}).", file.display());
+            (summary, report)
+        }
+        KeepCommand::PrintBackup => return super::backup::print(cli).await,
         KeepCommand::Restore { file, paused } => restore(cli, &file, paused).await?,
         KeepCommand::Verify => return verify(cli).await,
         KeepCommand::Migrate { to } => migrate(cli, to).await?,
@@ -72,26 +80,8 @@ pub async fn run(cli: &Invocation, command: KeepCommand) -> Result<()> {
     Ok(())
 }
 
-async fn write_backup(cli: &Invocation, file: &Path) -> Result<(Summary, String)> {
-    let config = cli.config()?;
-    // With a wrong config, an empty copy would otherwise replace the last good one.
-    if config.daemon.database.is_none() {
-        existing_folder(&config)?;
-    }
-    let client = cli.client().await?;
-    let summary = match client.app() {
-        Some(app) => backup::write(&*app.store, file).await?,
-        None => download(&client, file).await?,
-    };
-    let report = format!("Wrote {} ({summary}).", file.display());
-    Ok((summary, report))
-}
-
 async fn verify(cli: &Invocation) -> Result<()> {
-    let config = cli.config()?;
-    if config.daemon.database.is_none() {
-        existing_folder(&config)?;
-    }
+    require_store(&cli.config()?)?;
     let verified: Verified = cli.client().await?.post("verify", &()).await?;
     let Verified {
         summary, faults, ..
@@ -104,19 +94,11 @@ async fn verify(cli: &Invocation) -> Result<()> {
         *faults == 0,
         "the store is damaged (faults: {faults}); `nightdesk restore FILE` fills an empty one from a backup"
     );
+    ensure!(
+        !verified.is_mended,
+        "the store's files were damaged, and have been written anew from the daemon's memory; nothing is lost, but check the disk"
+    );
     Ok(())
-}
-
-async fn download(client: &Client, file: &Path) -> Result<Summary> {
-    let mut response = client.download("backup").await?;
-    let (sender, chunks) = mpsc::channel(1);
-    // Whatever ends this early, `save` finds the copy incomplete.
-    let forward = async move {
-        while let Ok(Some(chunk)) = response.chunk().await
-            && sender.send(chunk).await.is_ok()
-        {}
-    };
-    tokio::join!(forward, backup::save(chunks, file)).1
 }
 
 async fn restore(cli: &Invocation, file: &Path, paused: bool) -> Result<(Summary, String)> {
@@ -208,6 +190,14 @@ fn as_owner(cli: &Invocation, config: &Config) -> Result<Environment> {
     act_as_owner(config)?;
     app::data_dir::prepare(config)?;
     app::environment(config, cli.secrets.clone(), Arc::new(SystemClock))
+}
+
+/// With a wrong config, an empty store would otherwise be made, and taken for the real one.
+fn require_store(config: &Config) -> Result<()> {
+    match config.daemon.database {
+        Some(_) => Ok(()),
+        None => existing_folder(config).map(drop),
+    }
 }
 
 fn existing_folder(config: &Config) -> Result<PathBuf> {

@@ -1,6 +1,7 @@
 //! The command line. It is a client of the control API, and knows nothing of the store's keys.
 
 mod args;
+mod backup;
 mod client;
 mod dashboard;
 mod eval;

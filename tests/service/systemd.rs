@@ -163,6 +163,10 @@ async fn a_command_run_by_root_leaves_the_store_to_its_owner() {
     let backup = other.path("night.json");
     project.json(&["restore", backup.to_str().unwrap()]).await;
     project.json(&["pause", "hook"]).await;
+    // Nor can anyone else write to this folder.
+    let copy = other.path("copy.json");
+    project.json(&["backup", copy.to_str().unwrap()]).await;
+    assert_eq!(copy.metadata().unwrap().uid(), 0);
     let entries = walkdir::WalkDir::new(project.path("data")).into_iter();
     let owners: Vec<_> = entries
         .map(|entry| entry.unwrap().metadata().unwrap().uid())

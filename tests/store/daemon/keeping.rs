@@ -1,14 +1,16 @@
 //! `backup`, `restore`, `migrate` and `verify`.
 
+use std::path::Path;
 use std::time::Duration;
 
 use nightdesk_core::store::Op;
 use nightdesk_store::Location;
+use walkdir::WalkDir;
 
 use super::shop::{Shop, Step, database_for};
 use crate::service::alerts;
 use crate::store::damage::large_and_damaged;
-use crate::store::kit::{Kind, Kit, files_in, json, on_both, write_files};
+use crate::store::kit::{Kind, Kit, files_in, json, noise, on_both, write_files};
 use crate::store::postgres::fresh_database;
 use crate::support::{Daemon, Project};
 
@@ -183,10 +185,20 @@ async fn a_running_daemon_calls_its_store_whole_only_if_it_will_open_again() {
     let mut daemon = shop.project(None, 2, "").serve().await;
     let id = daemon.post("hook", Shop::event(1, 1)).await;
     daemon.ended(&id, "done").await;
-    std::fs::remove_file(daemon.path("data/store/db")).unwrap();
-    daemon.json(&["verify"]).await;
-    daemon.kill_and_restart().await;
-    daemon.ended(&id, "done").await;
+    let harms: [fn(&Path); 2] = [
+        |data| std::fs::remove_file(data).unwrap(),
+        |data| std::fs::write(data, noise(data.metadata().unwrap().len() as usize)).unwrap(),
+    ];
+    for harm in harms {
+        let mut files = WalkDir::new(daemon.path("data/store"))
+            .into_iter()
+            .flatten();
+        harm(files.find(|it| it.file_name() == "db").unwrap().path());
+        assert_refused(&daemon, &["verify"], "nothing is lost, but check the disk").await;
+        daemon.kill_and_restart().await;
+        daemon.ended(&id, "done").await;
+        assert_eq!(daemon.json(&["verify"]).await["is_mended"], false);
+    }
 
     std::fs::remove_file(daemon.path("data/store/log")).unwrap();
     assert_refused(&daemon, &["verify"], "make a backup now").await;

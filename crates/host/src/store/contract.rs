@@ -107,6 +107,12 @@ pub trait Store: Send + Sync {
         Ok(false)
     }
 
+    /// A cache can hide damage from [`Self::verify`]. This compacts the store, and then reads the
+    /// old files without one. So the store is whole afterwards, whatever their condition was.
+    async fn inspect_files(&self) -> Result<Condition, StoreError> {
+        Ok(Condition::Whole)
+    }
+
     fn wakeups(&self) -> Arc<Wakeups>;
 
     /// Whether other daemons may be using it too.
@@ -121,6 +127,12 @@ pub enum Compaction {
     /// Only if the files are mostly empty, or a week old.
     IfDue,
     Now,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Condition {
+    Whole,
+    Damaged,
 }
 
 impl dyn Store {

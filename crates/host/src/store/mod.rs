@@ -3,5 +3,5 @@
 mod contract;
 mod item;
 
-pub use contract::{Compaction, Store, Wakeups};
+pub use contract::{Compaction, Condition, Store, Wakeups};
 pub use item::{Item, SavedRun};

@@ -17,6 +17,7 @@ use super::disk::{Disk, Durability};
 use super::keys;
 use super::label::{LABEL, Label};
 use super::log::{LOST_COMMITS, Log, ReplayError, Write};
+use super::retired::Retired;
 use super::state::State;
 use super::sweep::Sweep;
 use super::tree::{self, DATA, Tree};
@@ -63,7 +64,7 @@ impl Folder {
             let written = folder.checkpoint(&mut state.disk, Durability::Recorded);
             written.map_err(|error| folder.unusable(io::Error::other(error)))?;
         }
-        folder.remove_trees(|name| folder.label.tree.as_deref() != name);
+        folder.remove_other_trees();
         Ok((folder, state))
     }
 
@@ -156,7 +157,7 @@ impl Folder {
         copy: Tree,
         begun: Timestamp,
         disk: &mut Disk,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Retired> {
         File::open(place.path().join("conf"))?.sync_all()?;
         File::open(place.path())?.sync_all()?;
         self.directory.sync_all()?;
@@ -170,21 +171,18 @@ impl Folder {
         // From here on, the next start may want either tree.
         place.disable_cleanup(true);
         Label::publish(&self.path, &self.directory).map_err(|error| self.fail_on_write(&error))?;
-        let old = std::mem::replace(&mut self.label, label);
-        disk.tree = copy;
-        self.remove_trees(|name| old.tree.as_deref() == name);
-        Ok(())
+        let retired = Retired::new(std::mem::replace(&mut disk.tree, copy), self.tree_path());
+        self.label = label;
+        Ok(retired)
     }
 
-    /// `None` stands for sled's files in the folder itself. What is left goes at the next start.
-    fn remove_trees(&self, is_unwanted: impl Fn(Option<&str>) -> bool) {
-        for entry in self.path.read_dir().into_iter().flatten().flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if name.starts_with(TREE_PREFIX) && is_unwanted(Some(&name))
-                || tree::is_own_name(&name) && is_unwanted(None)
-            {
-                drop(fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path())));
-            }
+    /// A crash during a compaction leaves two.
+    fn remove_other_trees(&self) {
+        let inside = self.path.read_dir().into_iter().flatten().flatten();
+        let copies = inside.filter(|it| it.file_name().to_string_lossy().starts_with(TREE_PREFIX));
+        let places = copies.map(|it| it.path()).chain([self.path.clone()]);
+        for place in places.filter(|place| *place != self.tree_path()) {
+            tree::remove(&place);
         }
     }
 
@@ -193,16 +191,8 @@ impl Folder {
             .join(self.label.tree.as_deref().unwrap_or_default())
     }
 
-    /// sled's threads may hold its lock for a moment after it is dropped.
     pub fn release(self) {
-        // Closing would not end the lock while a child that was just forked shares the file.
-        let is_unlocked = |data: File| data.try_lock().is_ok() && data.unlock().is_ok();
-        for _ in 0..500 {
-            if File::open(self.tree_path().join(DATA)).map_or(true, is_unlocked) {
-                break;
-            }
-            std::thread::sleep(Duration::from_millis(10));
-        }
+        tree::wait_until_closed(&self.tree_path());
         drop(self.directory.unlock());
     }
 
@@ -306,9 +296,7 @@ impl Folder {
     }
 
     fn digest_of(&self, tree: &Tree) -> Result<Digest, OpenError> {
-        let mut sweep = Sweep::default();
-        while !sweep.advance(tree).map_err(|error| self.refusal(error))? {}
-        Ok(sweep.digest)
+        Sweep::digest_of(tree).map_err(|error| self.refusal(error))
     }
 
     fn open_log(&self) -> Result<(Log, Vec<Write>), ReplayError> {

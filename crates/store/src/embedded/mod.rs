@@ -14,6 +14,7 @@ mod packs;
 mod prune;
 mod queue;
 mod recent;
+mod retired;
 mod state;
 mod sweep;
 mod tree;
@@ -32,10 +33,10 @@ use jiff::Timestamp;
 use nightdesk_core::id::RunId;
 use nightdesk_core::store::{
     Claim, Claims, Commit, Counts, Delivery, DeliveryFilter, DueDeliveries, Json, Key, RunFilter,
-    RunRow, Turn,
+    RunRow, StoreError, Turn,
 };
 use nightdesk_host::clock::Clock;
-use nightdesk_host::store::{Compaction, Item, Store, Wakeups};
+use nightdesk_host::store::{Compaction, Condition, Item, Store, Wakeups};
 use tokio::sync::mpsc;
 
 use crate::OpenError;
@@ -227,7 +228,13 @@ impl Store for Embedded {
     }
 
     async fn compact(&self, when: Compaction) -> Result<bool> {
-        upkeep::compact(&self.writer, when).await
+        let retired = upkeep::compact(&self.writer, when).await?;
+        let removal = tokio::task::spawn_blocking(move || retired.map(drop).is_some());
+        (removal.await).map_err(|panic| StoreError::Failing(panic.to_string()))
+    }
+
+    async fn inspect_files(&self) -> Result<Condition> {
+        upkeep::inspect_files(&self.writer).await
     }
 
     fn wakeups(&self) -> Arc<Wakeups> {

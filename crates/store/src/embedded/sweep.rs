@@ -32,6 +32,13 @@ impl Sweep {
         }
     }
 
+    /// All in one go, for a tree that is not in use.
+    pub fn digest_of(tree: &Tree) -> sled::Result<Digest> {
+        let mut sweep = Self::default();
+        while !sweep.advance(tree)? {}
+        Ok(sweep.digest)
+    }
+
     /// Says whether it has come to the end. That holds only until the tree's next write.
     pub fn advance(&mut self, tree: &Tree) -> sled::Result<bool> {
         let (mut slice, mut bytes) = (Vec::new(), 0);

@@ -6,6 +6,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::fs::Dir;
 use sled::IVec;
@@ -100,9 +101,27 @@ pub fn is_damage(error: &sled::Error) -> bool {
     !matches!(error, sled::Error::Io(cause) if cause.raw_os_error().is_some())
 }
 
-/// Whether sled makes a file or folder of this name.
-pub fn is_own_name(name: &str) -> bool {
-    [DATA, "conf", "blobs"].contains(&name) || name.starts_with("snap.")
+/// Removes sled's files, and their folder if it holds nothing else.
+pub fn remove(folder: &Path) {
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if [DATA, "conf", "blobs"].contains(&&*name) || name.starts_with("snap.") {
+            drop(fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path())));
+        }
+    }
+    drop(fs::remove_dir(folder));
+}
+
+/// sled's threads may hold its lock for a moment after it is dropped.
+pub fn wait_until_closed(folder: &Path) {
+    // Closing would not end the lock while a child that was just forked shares the file.
+    let is_unlocked = |data: File| data.try_lock().is_ok() && data.unlock().is_ok();
+    for _ in 0..500 {
+        if File::open(folder.join(DATA)).map_or(true, is_unlocked) {
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }
 
 /// sled writes a snapshot of its data file at each start, and needs help to outlast a crash there.

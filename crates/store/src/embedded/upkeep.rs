@@ -3,14 +3,17 @@
 //! sled reuses the space of removed rows, but seldom gives any back, and their bytes stay in its
 //! file until it does. A copy has only the rows that are there.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::sync::{Arc, PoisonError};
 
 use jiff::{SignedDuration, Timestamp};
 use nightdesk_core::store::StoreError;
-use nightdesk_host::store::Compaction;
+use nightdesk_host::store::{Compaction, Condition};
+use tokio::task::spawn_blocking;
 
 use super::digest::Digest;
 use super::disk::SharedSweep;
+use super::retired::Retired;
 use super::state::{RESERVE, State};
 use super::sweep::Sweep;
 use super::tree::Tree;
@@ -76,7 +79,16 @@ pub async fn verify(writer: &Writer) -> Result<()> {
     }
 }
 
-pub async fn compact(writer: &Writer, when: Compaction) -> Result<bool> {
+pub async fn inspect_files(writer: &Writer) -> Result<Condition> {
+    let cannot_read = |cause| StoreError::Failing(format!("its old files cannot be read: {cause}"));
+    let retired = compact(writer, Compaction::Now).await?;
+    let read = spawn_blocking(|| retired.map_or(Ok(Condition::Whole), Retired::condition));
+    let read = read.await.map_err(|panic| cannot_read(panic.to_string()))?;
+    read.map_err(|error| cannot_read(error.to_string()))
+}
+
+/// `None` if none was due.
+pub async fn compact(writer: &Writer, when: Compaction) -> Result<Option<Retired>> {
     let start = writer.tend(move |folder, state| {
         if when == Compaction::IfDue && !is_due(state, folder.tree_begun()) {
             return Ok(None);
@@ -98,7 +110,7 @@ pub async fn compact(writer: &Writer, when: Compaction) -> Result<bool> {
         Ok(Some((place, sweep, begun)))
     });
     let Some((mut place, sweep, begun)) = start.await? else {
-        return Ok(false);
+        return Ok(None);
     };
     loop {
         let sweep = Arc::clone(&sweep);
@@ -107,18 +119,18 @@ pub async fn compact(writer: &Writer, when: Compaction) -> Result<bool> {
             require_room(&state.disk.tree, sweep.digest)?;
             let is_at_end = folder.advance(&mut sweep, &state.disk)?;
             let Some(copy) = sweep.copy.take_if(|copy| is_at_end || copy.is_err()) else {
-                return Ok(Some(place));
+                return Ok(Continue(place));
             };
             let mut copy = copy.map_err(cannot_compact)?;
             copy.sync().map_err(cannot_compact)?;
             let moved = folder.move_to(place, copy, begun, &mut state.disk);
-            moved.map_err(cannot_compact)?;
+            let retired = moved.map_err(cannot_compact)?;
             state.compaction_tried = is_sparse(&state.disk.tree).then_some(begun);
-            Ok(None)
+            Ok(Break(retired))
         });
         match slice.await? {
-            Some(unfinished) => place = unfinished,
-            None => return Ok(true),
+            Continue(unfinished) => place = unfinished,
+            Break(retired) => return Ok(Some(retired)),
         }
     }
 }
