@@ -83,6 +83,8 @@ pub async fn list(
         access.covers(&it.agent) && query.agent.as_ref().is_none_or(|own| *own == it.agent)
     });
     all.sort_by_key(|it| Reverse(it.at));
+    let limit = query.limit.unwrap_or(MOST);
+    all.truncate(if query.examples { MOST } else { limit });
     let keys = Vec::from_iter(all.iter().map(Correction::example_key));
     let mut listed = Vec::new();
     for (correction, example) in all.into_iter().zip(app.store.get(&keys).await?) {
@@ -94,7 +96,7 @@ pub async fn list(
             });
         }
     }
-    listed.truncate(query.limit.unwrap_or(MOST));
+    listed.truncate(limit);
     Ok(Json(listed))
 }
 

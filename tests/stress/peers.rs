@@ -91,7 +91,9 @@ impl Peers {
              tools = ['echo']\nlimits = {{ steps = 5000, tokens = 100000000, tokens_per_day = 10000000000 }}\n\
              [tools.echo]\ntype = 'http'\nurl = '{url}/echo'\ndescription = 'Echoes.'\neffect = 'read'\n\
              parameters = {{ type = 'object', properties = {{ number = {{ type = 'integer' }} }} }}\n\
-             [triggers.hook]\ntype = 'webhook'\nverify = 'none'\nagent = 'worker'\ndeliver = ['ops']\n"
+             [triggers.hook]\ntype = 'webhook'\nverify = 'none'\nagent = 'worker'\ndeliver = ['ops']\n\
+             [triggers.thread]\ntype = 'webhook'\nverify = 'none'\nagent = 'worker'\ndeliver = ['ops']\n\
+             thread = 'one'\nprompt = '{{{{ event.payload.text }}}}'\n"
         ));
         let daemon = match std::env::var("NIGHTDESK_BIN") {
             Ok(binary) => {

@@ -1,8 +1,11 @@
 //! What ten times the work costs.
 
 use std::fs;
+use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
+
+use serde_json::json;
 
 use super::peers::{Peers, send};
 use crate::support::Daemon;
@@ -89,6 +92,19 @@ async fn body_bytes(bytes: usize) -> Cost {
     cost_of(&daemon, runs).await
 }
 
+/// A hundred events in a thread that has had so many.
+async fn thread(earlier: usize) -> Cost {
+    let (peers, daemon) = Peers::around("").await;
+    let events = async |numbers: Range<usize>| {
+        for _ in numbers.clone() {
+            daemon.post("thread", json!({ "text": "Go." })).await;
+        }
+        peers.wait_for_results(numbers.end).await;
+    };
+    events(0..earlier).await;
+    cost_of(&daemon, events(earlier..earlier + 100)).await
+}
+
 async fn compare(what: &str, small: usize, measure: impl AsyncFn(usize) -> Cost) -> f64 {
     let (one, ten) = (measure(small).await, measure(small * 10).await);
     let cpu = ten.cpu.div_duration_f64(one.cpu);
@@ -110,6 +126,7 @@ async fn ten_times_the_work_costs_about_ten_times_as_much() {
         compare("backlog", 1_000, backlog).await,
         compare("stored runs", 10_000, stored_runs).await,
         compare("steps", 30, steps).await,
+        compare("thread's history", 200, thread).await,
         compare("body bytes", 2_000_000, body_bytes).await,
     ];
     assert!(ratios.iter().all(|ratio| *ratio < MOST), "{ratios:.1?}");

@@ -167,12 +167,7 @@ pub fn of_agent(agent: &str, facts: &Facts) -> Decided<Vec<Marked>> {
 
 /// At most `count`, with at most `bytes` in all, the nearest first. One that shares no word with
 /// the task is not near. Of two that are equally near, the newer run's goes first.
-pub fn nearest<'a>(
-    all: &'a [Marked],
-    task: &str,
-    count: usize,
-    mut bytes: usize,
-) -> Vec<&'a Marked> {
+pub fn nearest(all: &[Marked], task: &str, count: usize, mut bytes: usize) -> Vec<Marked> {
     let ranking = Ranking::of(&Vec::from_iter(all.iter().map(|it| &it.example.task)));
     let ranked = ranking
         .search(&cut_middle(task, SEARCHED_BYTES))
@@ -186,5 +181,6 @@ pub fn nearest<'a>(
         .map(|index| &all[index])
         .filter(fits)
         .take(count)
+        .cloned()
         .collect()
 }

@@ -74,6 +74,8 @@ pub fn encode(entry: &mut Entry, state: Option<&State>) -> Json {
         event: at,
         ..References::default()
     };
+    // The large parts are set aside, so that they are not copied with the rest.
+    let whole = text_of(&mut entry.record).map(take);
     let mut history = Vec::new();
     if let Record::Began(setup) = &mut entry.record
         && !setup.history_at.is_empty()
@@ -84,8 +86,11 @@ pub fn encode(entry: &mut Entry, state: Option<&State>) -> Json {
     if let Record::Began(setup) = &mut entry.record {
         setup.history.append(&mut history);
     }
-    if let Some(text) = text_of(&mut bare.record) {
-        refers.quotes = quotes::take_out(text, &event, &refers.event.noise);
+    if let (Some(whole), Some(text), Some(rest)) =
+        (whole, text_of(&mut entry.record), text_of(&mut bare.record))
+    {
+        (*rest, refers.quotes) = quotes::take_out(&whole, &event, &refers.event.noise);
+        *text = whole;
     }
     if let Record::Arrived(arrival) | Record::Joined(arrival) = &mut bare.record {
         arrival.event = Arc::default();

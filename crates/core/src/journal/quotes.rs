@@ -1,5 +1,6 @@
 //! Keeps a task from storing its event's text a second time.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
@@ -25,22 +26,23 @@ pub(super) struct Quote {
 }
 
 impl Quote {
-    fn text(&self, event: &Event, noise: &Noise) -> Option<String> {
+    fn text<'a>(&self, event: &'a Event, noise: &Noise) -> Option<Cow<'a, str>> {
         let Some(pointer) = &self.pointer else {
-            return noise.strip(&event.payload);
+            return noise.strip(&event.payload).map(Cow::from);
         };
         let string = event.payload.pointer(pointer)?;
         if self.is_json {
-            Some(string.to_string())
+            Some(string.to_string().into())
         } else {
-            string.as_str().map(str::to_owned)
+            string.as_str().map(Cow::from)
         }
     }
 }
 
-pub(super) fn take_out(text: &mut String, event: &Event, noise: &Noise) -> Vec<Quote> {
+/// What is left of the text, and what was taken out of it.
+pub(super) fn take_out(text: &str, event: &Event, noise: &Noise) -> (String, Vec<Quote>) {
     if text.len() < SHORTEST {
-        return Vec::new();
+        return (text.to_owned(), Vec::new());
     }
     let mut strings = Vec::new();
     long_strings(&event.payload, &mut Vec::new(), &mut strings);
@@ -48,7 +50,7 @@ pub(super) fn take_out(text: &mut String, event: &Event, noise: &Noise) -> Vec<Q
     let strings = strings.into_iter().take(MOST_STRINGS);
     let spellings = strings
         .flat_map(|(_, pointer)| [false, true].map(|is_json| (Some(pointer.clone()), is_json)));
-    let mut quotes = Vec::new();
+    let (mut text, mut quotes) = (Cow::from(text), Vec::new());
     for (pointer, is_json) in [(None, false)].into_iter().chain(spellings) {
         if text.len() < SHORTEST {
             break;
@@ -59,12 +61,12 @@ pub(super) fn take_out(text: &mut String, event: &Event, noise: &Noise) -> Vec<Q
             is_json,
         };
         let passage = quote.text(event, noise).filter(|it| it.len() >= SHORTEST);
-        if let Some((at, passage)) = passage.and_then(|it| Some((text.find(&it)?, it))) {
-            text.replace_range(at..at + passage.len(), "");
+        if let Some((at, passage)) = passage.and_then(|it| Some((text.find(&*it)?, it))) {
+            text = [&text[..at], &text[at + passage.len()..]].concat().into();
             quotes.push(Quote { at, ..quote });
         }
     }
-    quotes
+    (text.into_owned(), quotes)
 }
 
 /// `None` if a quote does not fit the text or the event.

@@ -173,11 +173,7 @@ fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<(Setup, Vec<Op>),
         .iter()
         .any(|tool| workspace::reads_files(&tool.spec.name));
     let shown = attachments::show(run, &arrival.files)?;
-    let marked = match agent.examples {
-        0 => Vec::new(),
-        _ => examples::of_agent(&run.row.agent, run.facts)?,
-    };
-    let query = (!marked.is_empty()).then(|| screened.query());
+    let query = (agent.examples > 0).then(|| screened.query());
     let screened_task = (arrival.task.as_ref() != Some(&screened.task))
         .then(|| cut_middle(&screened.task, corrections::TASK_BYTES).into_owned());
     let opening = Opening {
@@ -204,12 +200,16 @@ fn setup(run: &Context, agent: &AgentPolicy) -> Decided<Result<(Setup, Vec<Op>),
     let untrusted = screened.untrusted || history.untrusted || workspace::is_tainted(run)?;
     let messages = journal::messages(&history.logs, run.facts)?;
     // Last, so that it is not worked out again for each fact that is missing.
-    let nearest = query.map_or_else(Vec::new, |query| {
-        examples::nearest(&marked, &query, agent.examples, window.result_bytes())
-    });
+    let nearest = match query {
+        Some(query) => {
+            let marked = examples::of_agent(&run.row.agent, run.facts)?;
+            examples::nearest(&marked, &query, agent.examples, window.result_bytes())
+        }
+        None => Vec::new(),
+    };
     let setup = Setup {
         untrusted: untrusted || nearest.iter().any(|it| it.untrusted),
-        examples: nearest.into_iter().map(|it| it.example.clone()).collect(),
+        examples: nearest.into_iter().map(|it| it.example).collect(),
         screened_task,
         history: messages,
         history_at: history.logs,
