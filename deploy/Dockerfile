@@ -4,7 +4,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --profile dist --locked
+RUN rustup component add llvm-tools && deploy/build
 
 FROM debian:bookworm-slim
 RUN apt-get update \

@@ -17,7 +17,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     # The binaries need the glibc that they are built on, or a later one.
     container: rust:1.95-bookworm
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v6
         with:
@@ -25,7 +25,7 @@ jobs:
       - name: Check that the tag is the version
         if: github.ref_type == 'tag'
         run: test "$GITHUB_REF_NAME" = "v$(cargo pkgid --locked | sed 's/.*[#@]//')"
-      - run: cargo build --profile dist --locked
+      - run: rustup component add llvm-tools && deploy/build
       - run: deploy/release target/dist/nightdesk release
       - name: Install the package, and check its config as the service's user
         run: |

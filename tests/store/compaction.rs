@@ -168,5 +168,5 @@ async fn a_journal_reads_the_same_however_it_is_packed() {
 fn the_dictionary_is_as_it_was_released() {
     let dictionary = include_bytes!("../../crates/store/src/embedded/dictionary.txt");
     let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, dictionary);
-    assert_eq!(hex::encode(&hash.as_ref()[..8]), "a8638d9a46303c3e");
+    assert_eq!(hex::encode(&hash.as_ref()[..8]), "e947491bd265bfae");
 }

@@ -168,3 +168,36 @@ async fn damage_to_a_large_store_stops_it_and_is_never_copied() {
     }
     assert!(!file.exists());
 }
+
+#[tokio::test]
+async fn the_file_of_a_large_value_goes_with_it_and_damage_to_it_is_noticed() {
+    let kit = Kit::new(Kind::Sled).await;
+    let large = kit.folder().join("large");
+    kit.apply([put("gone", "x".repeat(2_000_000))]).await;
+    kit.apply([put("gone", 1), put("kept", "y".repeat(2_000_000))])
+        .await;
+    assert_eq!(kit.compact(Compaction::Now).await, Ok(true));
+    kit.close().await;
+    let (files, names) = (
+        files_in(&kit.folder()),
+        Vec::from_iter(files_in(&large).into_keys()),
+    );
+    let [name] = &names[..] else {
+        panic!("one file should be left: {names:?}");
+    };
+    let harms: [fn(PathBuf); 3] = [
+        |file| fs::remove_file(file).unwrap(),
+        |file| edit(file, |value| value[1_000_000] ^= 1),
+        |file| edit(file, |value| value.truncate(1_000_000)),
+    ];
+    for harm in harms {
+        kit.put_back(&files);
+        harm(large.join(name));
+        let store = kit.reopen().await.unwrap();
+        let read = store.raw_document(&key("kept")).await;
+        assert!(matches!(read, Err(StoreError::Unreadable(_))));
+        store.verify().await.unwrap_err();
+        store.close().await;
+        assert!(refusal(&kit).await.contains("large/"));
+    }
+}

@@ -90,7 +90,7 @@ async fn a_new_store_inherits_nothing_from_a_log_that_was_left() {
 
 /// sled never syncs those files, so a power cut would lose them.
 #[tokio::test]
-async fn no_value_is_put_into_a_file_of_its_own() {
+async fn sled_puts_no_value_into_a_file_of_its_own() {
     let kit = Kit::new(Kind::Sled).await;
     let lease = kit.start(run(1)).await;
     for length in (1..60).map(|n| n * 700).chain([3_000_000]) {

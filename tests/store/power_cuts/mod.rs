@@ -25,6 +25,8 @@ use rig::{Outcome, Rig, Step};
 const STORE: &str = "data/store";
 /// Too large for the log, so it goes straight into the tree with a checkpoint.
 const HUGE: usize = 530_000;
+/// Too large for the tree, so it gets a file of its own.
+const LARGE: usize = 1_100_000;
 
 async fn open(root: &Path) -> Result<Arc<dyn Store>, OpenError> {
     nightdesk_store::open(&Location::Folder(root.join(STORE)), Arc::new(SystemClock)).await
@@ -110,6 +112,24 @@ async fn no_commit_is_lost_around_a_compaction() {
         store.close().await;
     });
     assert_kept(&rig.await.outcomes(2), async |_| {}).await;
+}
+
+#[tokio::test]
+async fn no_large_value_is_lost_or_left_behind_when_it_is_replaced() {
+    let rig = Rig::new(async |step| {
+        let store = open(&step.root).await.unwrap();
+        commit(step, &*store, "large", LARGE).await;
+        commit(step, &*store, "large", LARGE + 1).await;
+        step.die();
+    });
+    let outcomes = rig.await.outcomes(1);
+    assert_kept(&outcomes, async |store| store.verify().await.unwrap()).await;
+    for outcome in outcomes {
+        let (root, store) = recover(&outcome.files).await;
+        let left = root.path().join(STORE).join("large").read_dir();
+        assert!(left.map_or(0, Iterator::count) <= 1);
+        store.unwrap().close().await;
+    }
 }
 
 /// sled puts a page this large into a file of its own, which it never syncs. No key of the daemon's

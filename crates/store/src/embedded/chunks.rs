@@ -1,22 +1,25 @@
 //! How a value of any size becomes rows: compressed, and cut into chunks.
 //!
 //! A value's own row has its first chunk, and then four bytes with the number of further chunks.
+//! That of a [large](super::large) value has a reference to its file instead.
 
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
 use lz4_flex::block;
-use nightdesk_core::store::StoreError;
+use nightdesk_core::store::{Json, StoreError};
 
+use super::large::{MAX_IN_TREE, Reference};
 use crate::stored::Result;
 
 /// sled never syncs the files in `blobs/`, where it puts a page of over 128 kB. A page holds up to
 /// 17 rows.
 const CHUNK_SIZE: usize = 4000;
-/// In the number of chunks.
+/// Flags in the number of chunks.
 const COMPRESSED: u32 = 1 << 31;
-/// Smaller values gain nothing, and larger ones are mostly pictures and archives.
-const WORTH_COMPRESSING: RangeInclusive<usize> = 128..=1 << 20;
+const IN_FILE: u32 = 1 << 30;
+/// Smaller values gain nothing.
+const WORTH_COMPRESSING: RangeInclusive<usize> = 128..=MAX_IN_TREE;
 /// What most values have in common. It is part of the format: stored values refer to its bytes.
 const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
 
@@ -34,9 +37,21 @@ pub fn cut(value: &[u8]) -> (Vec<u8>, Vec<Vec<u8>>) {
     ([first, &count.to_be_bytes()].concat(), further)
 }
 
+pub fn referring_to(file: &Reference) -> Vec<u8> {
+    [Json::of(file).as_str().as_bytes(), &IN_FILE.to_be_bytes()].concat()
+}
+
+/// Gives back what [`referring_to`] was given, if the row is one of those.
+pub fn reference(row: &[u8]) -> Result<Option<Reference>> {
+    match split(row) {
+        (json, IN_FILE) => Ok(Some(serde_json::from_slice(json)?)),
+        _ => Ok(None),
+    }
+}
+
 /// How many chunks follow a value's own row.
 pub fn further(row: &[u8]) -> u32 {
-    split(row).1 & !COMPRESSED
+    split(row).1 & !(COMPRESSED | IN_FILE)
 }
 
 /// Gives back what [`cut`] was given. `chunk` finds a further chunk by its number.

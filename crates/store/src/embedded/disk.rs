@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use bytes::Bytes;
 use sled::IVec;
 
+use super::large::{LargeValues, MAX_IN_TREE};
 use super::log::{Log, Write};
 use super::sweep::Sweep;
 use super::tree::{Replacement, Tree};
@@ -33,6 +34,7 @@ pub enum Durability {
 
 pub struct Disk {
     pub tree: Tree,
+    large: LargeValues,
     pub log: Log,
     /// What the log has, or is about to get, and the tree has not.
     unwritten: Overlay,
@@ -42,11 +44,12 @@ pub struct Disk {
 
 impl Disk {
     /// `logged` is what the log has.
-    pub fn new(tree: Tree, log: Log, logged: Vec<Write>) -> Self {
+    pub fn new(tree: Tree, large: LargeValues, log: Log, logged: Vec<Write>) -> Self {
         let mut unwritten = Overlay::new();
         unwritten.extend(logged);
         Self {
             tree,
+            large,
             log,
             unwritten,
             snapshots: Vec::new(),
@@ -61,6 +64,7 @@ impl Disk {
     pub fn view_through<'a>(&'a self, overlay: &'a Overlay) -> View<'a> {
         View {
             db: &self.tree.db,
+            large: &self.large,
             overlay,
         }
     }
@@ -98,6 +102,11 @@ impl Disk {
         }
         self.tree.write(rows.iter())?;
         self.tree.sync()?;
+        for Replacement { key, new, .. } in &rows {
+            if let ([keys::FILE, name @ ..], None) = (&key[..], new) {
+                self.large.remove(&keys::text(name));
+            }
+        }
         self.sweeps.retain(|weak| weak.strong_count() > 0);
         for sweep in self.sweeps.iter().filter_map(Weak::upgrade) {
             (sweep.lock().unwrap_or_else(PoisonError::into_inner)).follow(&rows);
@@ -108,7 +117,15 @@ impl Disk {
     fn add_rows(&self, (key, value): Write, rows: &mut Vec<Replacement>) -> Result<()> {
         let stored = |key: &[u8]| self.tree.db.get(key).map_err(failing);
         let old = stored(&key)?;
-        let (new, further) = value.map(|value| chunks::cut(&value)).unzip();
+        if let Some(file) = old.as_deref().map_or(Ok(None), chunks::reference)? {
+            let (key, old) = (keys::file(&file.name), old.clone());
+            rows.push(Replacement {
+                key,
+                old,
+                new: None,
+            });
+        }
+        let (new, further) = value.map(|value| self.place(&value, rows)).unzip();
         let further = further.unwrap_or_default();
         let (had, has) = (old.as_deref().map_or(0, chunks::further), further.len());
         let mut further = further.into_iter();
@@ -123,6 +140,29 @@ impl Disk {
             rows.push(Replacement { key, old, new });
         }
         Ok(())
+    }
+
+    /// The value's own row, and its further chunks.
+    fn place(&self, value: &[u8], rows: &mut Vec<Replacement>) -> (Vec<u8>, Vec<Vec<u8>>) {
+        // The tree takes any size, so a commit does not fail for want of a file descriptor.
+        let Some(Ok(file)) = (value.len() > MAX_IN_TREE).then(|| self.large.write(value)) else {
+            return chunks::cut(value);
+        };
+        let row = chunks::referring_to(&file);
+        rows.push(Replacement {
+            key: keys::file(&file.name),
+            old: None,
+            new: Some(row[..].into()),
+        });
+        (row, Vec::new())
+    }
+
+    /// A crash can leave the files of a checkpoint that was not made, or those that one has replaced.
+    pub fn remove_stray_files(&self) {
+        let is_stray = |name: &String| matches!(self.tree.db.get(keys::file(name)), Ok(None));
+        for name in self.large.names().filter(is_stray) {
+            self.large.remove(&name);
+        }
     }
 
     fn keep_for_snapshots(&mut self, batch: &Overlay) -> Result<()> {

@@ -16,6 +16,7 @@ use super::digest::Digest;
 use super::disk::{Disk, Durability};
 use super::keys;
 use super::label::{LABEL, Label};
+use super::large::LargeValues;
 use super::log::{LOST_COMMITS, Log, ReplayError, Write};
 use super::retired::Retired;
 use super::state::State;
@@ -65,6 +66,7 @@ impl Folder {
             written.map_err(|error| folder.unusable(io::Error::other(error)))?;
         }
         folder.remove_other_trees();
+        state.disk.remove_stray_files();
         Ok((folder, state))
     }
 
@@ -126,7 +128,7 @@ impl Folder {
         StoreError::Failing(self.failure.insert(reason).clone())
     }
 
-    /// Reads a slice, and says whether it was the last. Damage ends the use of the store for good.
+    /// Reads a slice, and says whether it was the last.
     pub fn advance(&mut self, sweep: &mut Sweep, disk: &Disk) -> Result<bool, StoreError> {
         let cause = match catch_unwind(AssertUnwindSafe(|| sweep.advance(&disk.tree))) {
             Ok(Ok(true)) if sweep.digest != disk.tree.digest => WRONG_DIGEST.to_owned(),
@@ -135,11 +137,16 @@ impl Folder {
             Ok(Err(error)) => return Err(failing(error)),
             Err(_) => PANICKED.to_owned(),
         };
+        Err(self.fail_on_damage(cause))
+    }
+
+    /// Ends the use of the store for good.
+    pub fn fail_on_damage(&mut self, cause: String) -> StoreError {
         let reason = self.damaged(&cause).to_string();
         self.label.damage = Some(cause);
         // Without it, the next daemon finds the damage again.
         drop(self.write_label());
-        Err(StoreError::Failing(self.failure.insert(reason).clone()))
+        StoreError::Failing(self.failure.insert(reason).clone())
     }
 
     pub fn tree_begun(&self) -> Option<Timestamp> {
@@ -272,8 +279,10 @@ impl Folder {
 
     fn recover(&mut self, clock: Arc<dyn Clock>) -> Result<State, OpenError> {
         let mut tree = Tree::open(&self.tree_path()).map_err(|error| self.refusal(error))?;
+        let large = LargeValues::in_store(&self.path);
         let view = View {
             db: &tree.db,
+            large: &large,
             overlay: &Overlay::new(),
         };
         let reached = view.parsed(&[keys::SERIAL]);
@@ -292,7 +301,7 @@ impl Folder {
             ReplayError::Io(cause) => self.unusable(cause),
             ReplayError::Damaged(cause) => self.damaged(cause),
         })?;
-        State::load(Disk::new(tree, log, logged), clock).map_err(|error| self.damaged(error))
+        State::load(Disk::new(tree, large, log, logged), clock).map_err(|error| self.damaged(error))
     }
 
     fn digest_of(&self, tree: &Tree) -> Result<Digest, OpenError> {

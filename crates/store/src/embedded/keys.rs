@@ -16,6 +16,8 @@ pub const DELIVERY: u8 = b'o';
 pub const DOCUMENT: u8 = b'd';
 pub const RUN_COUNT: u8 = b'n';
 pub const CHUNK: u8 = b'~';
+/// By a large value's file name, the same reference as in its own row.
+pub const FILE: u8 = b'f';
 pub const SERIAL: u8 = b'#';
 pub const DIGEST: u8 = b'$';
 
@@ -92,6 +94,10 @@ pub fn document(key: &Key) -> Vec<u8> {
 
 pub fn chunk(key: &[u8], number: u32) -> Vec<u8> {
     join(CHUNK, &[key, &number.to_be_bytes()])
+}
+
+pub fn file(name: &str) -> Vec<u8> {
+    join(FILE, &[name.as_bytes()])
 }
 
 fn list(table: u8, status_group: StatusGroup, trigger: &str) -> Vec<u8> {

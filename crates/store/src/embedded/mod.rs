@@ -7,6 +7,7 @@ mod export;
 mod folder;
 mod keys;
 mod label;
+mod large;
 mod lists;
 mod log;
 mod outbox;

@@ -13,6 +13,7 @@ use tokio::task::spawn_blocking;
 
 use super::digest::Digest;
 use super::disk::SharedSweep;
+use super::keys;
 use super::retired::Retired;
 use super::state::{RESERVE, State};
 use super::sweep::Sweep;
@@ -74,9 +75,21 @@ pub async fn verify(writer: &Writer) -> Result<()> {
             folder.advance(&mut sweep, &state.disk)
         });
         if slice.await? {
-            return Ok(());
+            return verify_large_values(writer).await;
         }
     }
+}
+
+async fn verify_large_values(writer: &Writer) -> Result<()> {
+    let files = writer.read(|state| state.disk.view().all(&[keys::FILE]));
+    for key in files.await? {
+        let read = writer.tend(move |folder, state| match state.disk.view().get(&key) {
+            Err(StoreError::Unreadable(cause)) => Err(folder.fail_on_damage(cause)),
+            read => read.map(drop),
+        });
+        read.await?;
+    }
+    Ok(())
 }
 
 pub async fn inspect_files(writer: &Writer) -> Result<Condition> {

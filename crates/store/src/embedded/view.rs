@@ -7,6 +7,7 @@ use bytes::Bytes;
 use nightdesk_core::store::StoreError;
 use serde::de::DeserializeOwned;
 
+use super::large::LargeValues;
 use super::{chunks, keys};
 use crate::stored::Result;
 
@@ -20,6 +21,7 @@ pub fn failing(error: impl Into<sled::Error>) -> StoreError {
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub db: &'a sled::Db,
+    pub large: &'a LargeValues,
     pub overlay: &'a Overlay,
 }
 
@@ -31,6 +33,9 @@ impl View<'_> {
         let Some(row) = self.db.get(key).map_err(failing)? else {
             return Ok(None);
         };
+        if let Some(file) = chunks::reference(&row)? {
+            return Ok(Some(self.large.read(&file)?.into()));
+        }
         let chunk = |number| self.db.get(keys::chunk(key, number)).map_err(failing);
         Ok(Some(chunks::join(&row, chunk)?.into()))
     }
