@@ -32,6 +32,7 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
 
 /// Text in UTF-8, or in UTF-16 with a byte-order mark. `None` if the bytes are anything else.
 pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    (!is_malformed).then_some(text)
+    let (encoding, mark) = encoding_rs::Encoding::for_bom(bytes).unwrap_or((encoding_rs::UTF_8, 0));
+    // It stops at the first bad byte. Replacing each of them takes long, and three times the memory.
+    encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])
 }
