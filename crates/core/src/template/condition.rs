@@ -6,6 +6,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
 
+use minijinja::machinery::parse_expr;
 use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value};
 use regex::{Match, Regex};
 use schemars::JsonSchema;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::limits::{Input, is_out_of_fuel};
 use super::render::{check_names, environment};
+use super::source::Source;
 use super::{Scope, Template, TemplateError};
 use crate::event::Event;
 use crate::problems::Problems;
@@ -89,23 +91,27 @@ impl Condition {
         if source.trim_start().starts_with("{{") {
             return problems.error("a condition is a bare expression; leave out the `{{ }}`");
         }
-        match STRICT.compile_expression(source) {
-            Ok(compiled) => check_names(compiled.undeclared_variables(true), variables, problems),
+        match Source::Expression(source).variables(&STRICT, true) {
+            Ok(used) => check_names(used, variables, problems),
             Err(error) => problems.error(TemplateError::new(&error, source)),
         }
     }
 
     fn truth(&self, scope: &Scope, missing: Truth) -> Result<Truth, TemplateError> {
-        match self {
-            Self::Always(answer) => Ok(Some(*answer)),
-            Self::Expression(source) => Evaluation {
-                source,
-                variables: scope.value(),
-                input: scope.input,
-                missing,
-            }
-            .logic(&Vec::from_iter(TOKEN.find_iter(source))),
-        }
+        let source = match self {
+            Self::Always(answer) => return Ok(Some(*answer)),
+            Self::Expression(source) => source,
+        };
+        // The logic is recursive too, so it takes only what MiniJinja takes.
+        let compiled = (Source::Expression(source).admit()).and_then(|_| parse_expr(source));
+        compiled.map_err(|error| TemplateError::new(&error, source))?;
+        let evaluation = Evaluation {
+            source,
+            variables: scope.value(),
+            input: scope.input,
+            missing,
+        };
+        evaluation.logic(&Vec::from_iter(TOKEN.find_iter(source)))
     }
 }
 
@@ -205,9 +211,13 @@ impl Evaluation<'_> {
         } else {
             &STRICT
         };
-        let evaluate =
-            |it: &Environment| it.compile_expression(source)?.eval(self.variables.clone());
-        match self.input.run(environment, evaluate) {
+        let evaluate = |it: &Environment, source: &str| {
+            it.compile_expression(source)?.eval(self.variables.clone())
+        };
+        match self
+            .input
+            .run(environment, Source::Expression(source), evaluate)
+        {
             Ok(value) => Ok(Some(value).filter(|value| !value.is_undefined())),
             Err(error) if error.kind() == ErrorKind::UndefinedError => Ok(None),
             Err(error)
@@ -232,8 +242,7 @@ impl Evaluation<'_> {
 }
 
 fn paths(source: &str) -> HashSet<String> {
-    let compiled = STRICT.compile_expression(source);
-    compiled.map_or_else(|_| HashSet::new(), |one| one.undeclared_variables(true))
+    (Source::Expression(source).variables(&STRICT, true)).unwrap_or_default()
 }
 
 /// How many brackets are open after each token.

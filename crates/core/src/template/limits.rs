@@ -1,11 +1,13 @@
 //! How much a template may compute and print. One unit of MiniJinja's fuel pays for one
 //! instruction or for 64 bytes, so fuel bounds both time and memory.
 
+use std::borrow::Cow;
 use std::io;
 
 use minijinja::{Environment, Error, ErrorKind};
 use serde::Serialize;
 
+use super::source::Source;
 use crate::slow;
 
 /// What a template may use on the thread that asks for it: a millisecond or so.
@@ -13,6 +15,10 @@ pub(super) const QUICK_FUEL: u64 = 20_000;
 const LEAST_FUEL: u64 = 1_000_000;
 const MOST_FUEL: u64 = 20_000_000;
 const MAX_OUTPUT: usize = 64 << 20;
+/// A macro's call counts as six, and takes 20 kB of a thread's 2 MB of stack in a debug build.
+pub(super) const RECURSION: usize = 300;
+/// The call of a named block takes as much, but counts as one.
+const RECURSION_WITH_BLOCKS: usize = 50;
 
 /// The size of a template's variables.
 #[derive(Clone, Copy, Default)]
@@ -27,8 +33,30 @@ impl Input {
         (LEAST_FUEL + self.bytes / 3 + self.values * 20).min(MOST_FUEL)
     }
 
-    /// `environment` has [`QUICK_FUEL`]. What needs more starts over, as slow work.
+    /// `work` is given the text of `source`. One that multiplies is first tried with its products
+    /// charged, so that errors and spans still point into the text as it was written.
     pub fn run<T>(
+        self,
+        environment: &Environment<'static>,
+        source: Source,
+        work: impl Fn(&Environment, &str) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut environment = Cow::Borrowed(environment);
+        if source.has_named_block() {
+            (environment.to_mut()).set_recursion_limit(RECURSION_WITH_BLOCKS);
+        }
+        let environment = &*environment;
+        if let Some(charged) = source.admit()?
+            && (self.fuelled(environment, |it| work(it, &charged)))
+                .is_err_and(|error| is_out_of_fuel(&error))
+        {
+            return Err(ErrorKind::OutOfFuel.into());
+        }
+        self.fuelled(environment, |it| work(it, source.text()))
+    }
+
+    /// `environment` has [`QUICK_FUEL`]. What needs more starts over, as slow work.
+    fn fuelled<T>(
         self,
         environment: &Environment<'static>,
         work: impl Fn(&Environment) -> Result<T, Error>,
@@ -71,7 +99,6 @@ impl Printed {
         String::from_utf8(printed.bytes).map_err(|_| ErrorKind::WriteFailure.into())
     }
 
-    /// A list that repeats one long text costs little fuel until it is written out.
     pub fn json(value: &impl Serialize) -> Result<String, Error> {
         let failed =
             |why: serde_json::Error| Error::new(ErrorKind::BadSerialization, why.to_string());

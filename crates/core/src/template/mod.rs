@@ -1,10 +1,13 @@
 //! MiniJinja templates and conditions.
 
+mod charge;
 mod condition;
 mod limits;
+mod nesting;
 mod outline;
 mod render;
 mod scope;
+mod source;
 
 pub use condition::Condition;
 pub use outline::{Gap, Reference, Word, is_blank};

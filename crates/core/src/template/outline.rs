@@ -5,17 +5,18 @@ use std::cell::RefCell;
 use std::sync::LazyLock;
 
 use minijinja::machinery::ast::{BinOpKind, CallArg, Expr};
-use minijinja::machinery::{Token, parse_expr, tokenize};
+use minijinja::machinery::{Token, parse_expr};
 use minijinja::{Environment, ErrorKind, OutputSpanKind, UndefinedBehavior};
 use serde_json::Value;
 
 use super::render::{TEXT, environment, escape_for_url};
-use super::{Scope, Template, TemplateError};
+use super::{Scope, Template, TemplateError, charge};
 
 /// Refuses to print a blank value.
 static FILLED: LazyLock<Environment> = LazyLock::new(|| {
     let mut filled = environment(UndefinedBehavior::SemiStrict, |text| text);
-    filled.set_formatter(|out, _, value| {
+    filled.set_formatter(|out, state, value| {
+        charge::for_copying(state, value)?;
         if !value.is_undefined() && serde_json::to_value(value).is_ok_and(|it| is_blank(&it)) {
             return Err(ErrorKind::UndefinedError.into());
         }
@@ -64,10 +65,10 @@ impl Template {
     pub const HOLE: char = '\u{fffc}';
 
     pub fn references(&self) -> Vec<Reference> {
-        let Ok(compiled) = TEXT.template_from_str(&self.0) else {
+        let Ok(variables) = self.source().variables(&TEXT, false) else {
             return Vec::new();
         };
-        let (variables, tokens) = (compiled.undeclared_variables(false), self.tokens());
+        let tokens = Vec::from_iter(self.source().tokens());
         let (mut references, mut is_printed) = (Vec::new(), true);
         for (index, pair) in tokens.windows(2).enumerate() {
             match pair {
@@ -93,7 +94,7 @@ impl Template {
             Token::VariableStart => Some(Self::HOLE.to_string()),
             _ => None,
         };
-        self.tokens().into_iter().filter_map(part).collect()
+        self.source().tokens().filter_map(part).collect()
     }
 
     /// A single `{{ expression }}` gives no word if it is none, and several if it is a list.
@@ -122,15 +123,15 @@ impl Template {
     /// Where it first meets a value that is undefined, or prints one that is blank.
     pub fn first_gap(&self, scope: &Scope) -> Option<Gap> {
         let before = RefCell::new(Vec::new());
-        let render = |environment: &Environment| {
+        let render = |environment: &Environment, source: &str| {
             let (compiled, mut before) =
-                (environment.template_from_str(&self.0)?, before.borrow_mut());
+                (environment.template_from_str(source)?, before.borrow_mut());
             before.clear();
             compiled
                 .render_captured_to(scope.value(), &mut *before)
                 .map(drop)
         };
-        let error = scope.input.run(&FILLED, render).err()?;
+        let error = scope.input.run(&FILLED, self.source(), render).err()?;
         Some(Gap {
             before: String::from_utf8_lossy(&before.take()).into_owned(),
             error: TemplateError::new(&error, &self.0),
@@ -144,11 +145,11 @@ impl Template {
                 starts_with_value: false,
             });
         }
-        let render = |it: &Environment| {
-            it.template_from_str(&self.0)?
+        let render = |it: &Environment, source: &str| {
+            it.template_from_str(source)?
                 .render_with_spans(scope.value())
         };
-        let (text, spans) = (scope.input.run(&TEXT, render))
+        let (text, spans) = (scope.input.run(&TEXT, self.source(), render))
             .map_err(|error| TemplateError::new(&error, &self.0))?;
         let starts_with_value = spans.first().is_some_and(|span| {
             let source = self.0.get(span.source_range()).unwrap_or_default();
@@ -158,12 +159,6 @@ impl Template {
             text,
             starts_with_value,
         })
-    }
-
-    fn tokens(&self) -> Vec<Token<'_>> {
-        tokenize(&self.0, false, Default::default())
-            .map_while(|token| Some(token.ok()?.0))
-            .collect()
     }
 }
 

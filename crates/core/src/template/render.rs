@@ -10,8 +10,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Scope;
-use super::limits::{Printed, QUICK_FUEL, is_out_of_fuel};
+use super::limits::{Printed, QUICK_FUEL, RECURSION, is_out_of_fuel};
+use super::source::Source;
+use super::{Scope, charge};
 use crate::event::Event;
 use crate::markdown::literal;
 use crate::problems::Problems;
@@ -42,7 +43,10 @@ pub(super) fn environment(
     environment.set_fuel(Some(QUICK_FUEL));
     // Errors then know their place, in release builds too.
     environment.set_debug(true);
-    environment.set_formatter(move |out, _, value| {
+    environment.set_recursion_limit(RECURSION);
+    charge::add_filters(&mut environment);
+    environment.set_formatter(move |out, state, value| {
+        charge::for_copying(state, value)?;
         let text = match value.kind() {
             ValueKind::None | ValueKind::Undefined => String::new(),
             ValueKind::Bool | ValueKind::Map | ValueKind::Seq => Printed::json(value)?,
@@ -112,16 +116,19 @@ impl Template {
 
     /// The variables that it reads, each with its fields, such as `run.output.summary`.
     pub fn paths(&self) -> HashSet<String> {
-        let template = TEXT.template_from_str(&self.0);
-        template.map_or_else(|_| HashSet::new(), |one| one.undeclared_variables(true))
+        self.source().variables(&TEXT, true).unwrap_or_default()
     }
 
     /// Reports bad syntax, and any variable that is not among `variables`.
     pub fn check(&self, variables: &[impl AsRef<str>], problems: &mut Problems) {
-        match TEXT.template_from_str(&self.0) {
-            Ok(template) => check_names(template.undeclared_variables(true), variables, problems),
+        match self.source().variables(&TEXT, true) {
+            Ok(used) => check_names(used, variables, problems),
             Err(error) => problems.error(TemplateError::new(&error, &self.0)),
         }
+    }
+
+    pub(super) fn source(&self) -> Source<'_> {
+        Source::Template(&self.0)
     }
 
     pub(super) fn sole_expression(&self) -> Option<&str> {
@@ -137,18 +144,20 @@ impl Template {
         if !self.0.contains('{') {
             return Ok(self.0.clone());
         }
-        let render = |environment: &Environment| {
-            let compiled = environment.template_from_str(&self.0)?;
+        let render = |environment: &Environment, source: &str| {
+            let compiled = environment.template_from_str(source)?;
             Printed::by(|out| compiled.render_captured_to(scope.value(), out).map(drop))
         };
-        (scope.input.run(environment, render)).map_err(|error| TemplateError::new(&error, &self.0))
+        (scope.input.run(environment, self.source(), render))
+            .map_err(|error| TemplateError::new(&error, &self.0))
     }
 }
 
 fn evaluate(source: &str, scope: &Scope) -> Result<Value, TemplateError> {
-    let evaluate = |it: &Environment| it.compile_expression(source)?.eval(scope.value());
-    let value =
-        (scope.input.run(&TEXT, evaluate)).map_err(|error| TemplateError::new(&error, source))?;
+    let evaluate =
+        |it: &Environment, source: &str| it.compile_expression(source)?.eval(scope.value());
+    let value = (scope.input.run(&TEXT, Source::Expression(source), evaluate))
+        .map_err(|error| TemplateError::new(&error, source))?;
     if value.is_undefined() {
         return Err(TemplateError(format!(
             "undefined value at `{}`",
