@@ -371,3 +371,16 @@ async fn a_long_pause_holds_other_messages_back_without_a_request() {
     }
     assert_eq!(server.received().len(), 1);
 }
+
+#[tokio::test]
+async fn no_service_is_sent_a_line_that_it_would_hide() {
+    for service in SERVICES {
+        let fake = Fake::start(service).await;
+        let text = "[note]: first\n\n```the second\nthird\n```";
+        deliver(&channel(service, &fake, json!({})), &result(text)).await;
+        let shown = fake.texts().concat().replace('\u{a0}', " ");
+        for part in ["\u{200b}[note]: first", "the second", "third"] {
+            assert!(shown.contains(part), "{service:?}: {shown:?}");
+        }
+    }
+}

@@ -1,6 +1,7 @@
 use nightdesk_channels::markdown::{
-    Dialect, Limit, Mentions, headings_as_bold, tables_as_code, to_html,
+    Dialect, Limit, Mentions, headings_as_bold, split, tables_as_code, to_html,
 };
+use pulldown_cmark::{Event, Parser};
 
 #[test]
 fn every_element_has_a_form_in_slack_and_telegram() {
@@ -104,4 +105,72 @@ fn a_table_in_a_mail_keeps_every_cell() {
 fn a_list_in_a_mail_keeps_the_numbers_that_were_written() {
     let expected = "<ol start=\"5\">\n<li>a</li>\n<li value=\"9\">b</li>\n<li>c</li>\n</ol>\n";
     assert_eq!(to_html("5. a\n9. b\n10. c"), expected);
+}
+
+/// What a reader sees of parts in Markdown.
+fn rendered(parts: &[String]) -> String {
+    let events = parts.iter().flat_map(|part| Parser::new(part));
+    let text = |event| match event {
+        Event::Text(text) | Event::Code(text) => Some(text.to_string()),
+        _ => None,
+    };
+    events.filter_map(text).collect()
+}
+
+const LIMIT: Limit = Limit::Characters(2000);
+
+/// In Slack, Telegram and mail.
+fn rewritten(markdown: &str) -> [String; 3] {
+    let write = |dialect: Dialect| dialect.parts(markdown, LIMIT, Mentions::Allowed).concat();
+    [
+        write(Dialect::Slack),
+        write(Dialect::Telegram),
+        to_html(markdown),
+    ]
+}
+
+#[test]
+fn a_definition_that_gives_no_link_its_address_is_shown() {
+    let far = format!(
+        "[a]\n\n{}\n\n[a]: https://example.test/kept",
+        "word ".repeat(500)
+    );
+    for markdown in [
+        "[note]: kept",
+        "Done.\r\n\r\n[note]: https://example.test \"kept\"\r\n",
+        "[a]: first\n[b]:\n  kept\nAnd more.",
+        "> 1. [note]: kept",
+        "- a\n- [note]: kept\n- c",
+        "# Title\n[^1]: kept",
+        "See [note].\n\n[note]: kept",
+        "[a]\n\n[a]: https://example.test\n[A]: kept",
+        &far,
+    ] {
+        for shown in rewritten(markdown) {
+            assert!(shown.contains("kept"), "{markdown:?}: {shown:?}");
+        }
+        let shown = rendered(&split(markdown, LIMIT, Mentions::Allowed));
+        assert!(shown.contains("kept"), "{markdown:?}: {shown:?}");
+    }
+    for untouched in [
+        "See [a] and [b][].\n\n[a]: https://example.test\n[B]: ../b.md",
+        "```\n[a]: b\n```\n\n    [c]: d\n\n- [x] e\n  [f]: g",
+    ] {
+        assert_eq!(split(untouched, LIMIT, Mentions::Allowed), [untouched]);
+    }
+}
+
+#[test]
+fn words_in_an_elements_attributes_are_shown() {
+    for markdown in [
+        "[a](https://example.test 'kept')",
+        "[](https://example.test/kept)",
+        "[a](kept)",
+        "|a|\n|-|\n|[b]|\n\n[b]: https://example.test/kept",
+        "```Total: kept\n1\n```",
+    ] {
+        for shown in rewritten(markdown) {
+            assert!(shown.contains("kept"), "{markdown:?}: {shown:?}");
+        }
+    }
 }

@@ -24,11 +24,11 @@ fn mail_html_runs_nothing_and_loads_nothing() {
         ),
         (
             "[![a](https://example.test/i)](https://example.test)",
-            "<p><a href=\"https://example.test\">a</a></p>\n",
+            "<p><a href=\"https://example.test\">a (https://example.test/i)</a></p>\n",
         ),
         (
             "[a](JavaScript:x) [b](data:,x) [c](//example.test)",
-            "<p>a b c</p>\n",
+            "<p>a (JavaScript:x) b (data:,x) c (//example.test)</p>\n",
         ),
         (
             "<me@example.test>",

@@ -79,9 +79,9 @@ impl Forge {
 
     /// `text` without secrets, images and, unless they are allowed, mentions.
     pub(crate) fn fit_to_post(&self, text: &str) -> String {
-        let text = nightdesk_core::markdown::without_images(&markdown::with_whole_tables(
-            &self.environment().secrets.mask(text),
-        ));
+        let whole = markdown::with_whole_tables(&self.environment().secrets.mask(text));
+        let whole = markdown::with_definitions_shown(&whole);
+        let text = nightdesk_core::markdown::without_images(&whole);
         match self.mentions() {
             Mentions::Allowed => text,
             Mentions::Neutralised => markdown::without_mentions(&text),

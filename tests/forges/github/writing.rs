@@ -186,3 +186,19 @@ async fn a_review_that_a_forced_push_has_overtaken_does_not_blame_its_lines() {
     let reason = format!("to {other} since the event, and the forge answered 422");
     agent.refuses(&run, "github_review", review, &reason).await;
 }
+
+#[tokio::test]
+async fn a_line_that_looks_like_a_links_definition_is_not_hidden() {
+    let bench = Bench::with_token().await;
+    let (agent, run) = (bench.agent(json!({})), bench.run_on_new_issue());
+    agent
+        .text(
+            &run,
+            "github_comment",
+            json!({ "body": "Done.\n\n[note]: untested" }),
+        )
+        .await;
+    let (body, mut html) = (&bench.fake.posts(1, Kind::Comment)[0].body, String::new());
+    pulldown_cmark::html::push_html(&mut html, pulldown_cmark::Parser::new(body));
+    assert!(html.contains("[note]: untested"), "{html}");
+}

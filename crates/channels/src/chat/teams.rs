@@ -79,11 +79,12 @@ fn body(markdown: &str) -> Vec<Value> {
                 prose += "\n\n";
                 done = range.end;
             }
-            (Event::Start(Tag::CodeBlock(_)), _) if range.start >= done => {
+            (Event::Start(Tag::CodeBlock(kind)), _) if range.start >= done => {
                 // What stands before it on its line is the mark of a quote or a list.
                 prose += markdown[done..range.start].trim_end_matches([' ', '>']);
                 body.extend(text_block(&std::mem::take(&mut prose)));
-                (done, listing) = (range.end, Some(String::new()));
+                let first_line = markdown::fence_words(&kind).unwrap_or_default();
+                (done, listing) = (range.end, Some(first_line));
             }
             (Event::Text(text), Some(listing)) => listing.push_str(&text),
             (Event::End(TagEnd::CodeBlock), listing) => {

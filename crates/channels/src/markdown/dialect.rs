@@ -6,9 +6,10 @@ use nightdesk_core::markdown::source::{OPTIONS, is_safe_link};
 use pulldown_cmark::{Event, LinkType, Options, Parser, Tag, TagEnd, TextMergeStream};
 use regex::Regex;
 
+use super::attributes::spelled_out;
 use super::layout::{Layout, Limit, Span};
 use super::mentions::{BREAK, Mentions, SLACK_MENTION, without_plain_mentions};
-use super::{numbers, tables_as_code};
+use super::{numbers, tables_as_code, with_definitions_shown};
 
 /// Deeper lists are not indented further.
 const MAX_INDENT: usize = 8;
@@ -45,10 +46,10 @@ impl Dialect {
             line_breaks: 0,
             is_at_block_start: true,
         };
-        let markdown = tables_as_code(markdown);
+        let markdown = with_definitions_shown(&tables_as_code(markdown));
         let parser = || Parser::new_ext(&markdown, OPTIONS - Options::ENABLE_TABLES);
         let mut numbers = numbers::out_of_turn(&markdown, parser().into_offset_iter());
-        for event in TextMergeStream::new(parser()) {
+        for event in TextMergeStream::new(spelled_out(parser()).into_iter()) {
             if event == Event::Start(Tag::Item)
                 && let (Some(Some(own)), Some(next)) = (numbers.next(), writer.lists.last_mut())
             {

@@ -1,16 +1,17 @@
 use nightdesk_core::markdown::source::{events, is_safe_link};
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Tag, TagEnd, html};
 
-use super::{numbers, with_whole_tables};
+use super::attributes::spelled_out;
+use super::{numbers, with_definitions_shown, with_whole_tables};
 
 /// HTML for a mail's body. Raw HTML stays text, an image becomes a link, and a link that is not
-/// http, https or mailto becomes its label.
+/// http, https or mailto becomes its label and its address as text.
 pub fn to_html(markdown: &str) -> String {
-    // For each open link or image, whether it was written as a link.
+    // For each open link or image, what ends it.
     let mut links = Vec::new();
-    let markdown = with_whole_tables(markdown);
+    let markdown = with_definitions_shown(&with_whole_tables(markdown));
     let mut numbers = numbers::out_of_turn(&markdown, events(&markdown));
-    let safe = with_backslashes(&markdown)
+    let safe = spelled_out(with_backslashes(&markdown))
         .into_iter()
         .filter_map(|event| match event {
             Event::Html(raw) | Event::InlineHtml(raw) => Some(Event::Text(raw)),
@@ -41,7 +42,10 @@ pub fn to_html(markdown: &str) -> String {
             ) => {
                 let is_safe = link_type == LinkType::Email || is_safe_link(&dest_url);
                 let is_written = is_safe && links.is_empty();
-                links.push(is_written);
+                links.push(match is_written {
+                    true => Event::End(TagEnd::Link),
+                    false => Event::Text(format!(" ({dest_url})").into()),
+                });
                 is_written.then_some(Event::Start(Tag::Link {
                     link_type,
                     dest_url,
@@ -49,9 +53,7 @@ pub fn to_html(markdown: &str) -> String {
                     id,
                 }))
             }
-            Event::End(TagEnd::Link | TagEnd::Image) => {
-                links.pop()?.then_some(Event::End(TagEnd::Link))
-            }
+            Event::End(TagEnd::Link | TagEnd::Image) => links.pop(),
             other => Some(other),
         });
     let mut page = String::new();

@@ -1,5 +1,7 @@
 //! A model's Markdown, made safe, put into a service's dialect and cut to its size.
 
+mod attributes;
+mod definitions;
 mod dialect;
 mod html;
 mod layout;
@@ -9,6 +11,8 @@ mod simplify;
 mod split;
 mod tables;
 
+pub(crate) use attributes::fence_words;
+pub use definitions::with_definitions_shown;
 pub use dialect::{Dialect, telegram_as_plain};
 pub use html::to_html;
 pub use layout::Limit;

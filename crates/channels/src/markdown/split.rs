@@ -7,7 +7,7 @@ use nightdesk_core::markdown::without_images;
 use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 
 use super::layout::{Layout, Limit, MAX_UNCUT_BYTES, Span};
-use super::{Mentions, with_whole_tables, without_mentions};
+use super::{Mentions, with_definitions_shown, with_whole_tables, without_mentions};
 
 /// Parts within `limit`, in order, with no images. Emphasis and code that cross a cut are closed
 /// and opened again. Blank text gives no parts.
@@ -15,8 +15,9 @@ pub fn split(markdown: &str, limit: Limit, mentions: Mentions) -> Vec<String> {
     let mut parts = Vec::new();
     let mut waiting = vec![with_whole_tables(markdown)];
     while let Some(text) = waiting.pop() {
-        // Parts are made safe again, because a cut can change what counts as code.
-        let mut text = without_images(&text);
+        // Parts are made safe again, because a cut can change what counts as code, or part a link
+        // from its definition.
+        let mut text = without_images(&with_definitions_shown(&text));
         if mentions == Mentions::Neutralised {
             text = without_mentions(&text);
         }
