@@ -7,9 +7,8 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use nightdesk_core::chat::{ChatReply, Press, Pressed};
 use nightdesk_core::id::RunId;
-use nightdesk_core::outbox::RunView;
 use nightdesk_core::submission::{Dedupe, Ended, Health, Likeness, Receipt, Response, Submission};
-use nightdesk_host::intake::{Intake, IntakeError};
+use nightdesk_host::intake::{Intake, IntakeError, RunResult};
 use nightdesk_host::source::Source;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -97,7 +96,7 @@ impl Intake for Ledger {
         Ok(())
     }
 
-    async fn result(&self, _: RunId) -> Result<Option<RunView>, IntakeError> {
+    async fn result(&self, _: RunId) -> Result<RunResult, IntakeError> {
         unreachable!("only a webhook has a caller")
     }
 

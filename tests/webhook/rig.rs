@@ -7,9 +7,8 @@ use aws_lc_rs::hmac;
 use nightdesk_core::chat::{ChatReply, Press, Pressed};
 use nightdesk_core::event::Event;
 use nightdesk_core::id::RunId;
-use nightdesk_core::outbox::RunView;
 use nightdesk_core::submission::{Dedupe, Ended, Health, Likeness, Receipt, Response, Submission};
-use nightdesk_host::intake::{Intake, IntakeError};
+use nightdesk_host::intake::{Intake, IntakeError, RunResult};
 use nightdesk_triggers::webhook::{Hook, Hooks, WebhookConfig};
 use reqwest::{Client, RequestBuilder};
 use serde_json::Value;
@@ -191,8 +190,8 @@ impl Intake for Keeper {
         unreachable!("only a schedule lists items")
     }
 
-    async fn result(&self, _: RunId) -> Result<Option<RunView>, IntakeError> {
-        Ok(None)
+    async fn result(&self, _: RunId) -> Result<RunResult, IntakeError> {
+        Ok(RunResult::Pending)
     }
 
     async fn reject(&self, reason: &str, _: Option<Value>) -> Result<(), IntakeError> {

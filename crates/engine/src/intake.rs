@@ -16,7 +16,7 @@ use nightdesk_core::submission::{
     Dedupe, Ended, Health, Likeness, Receipt, Reply, Response, Submission,
 };
 use nightdesk_core::{keys, run::Mode};
-use nightdesk_host::intake::{Intake, IntakeError};
+use nightdesk_host::intake::{Intake, IntakeError, RunResult};
 use serde_json::Value;
 
 use crate::{Decider, Reloads};
@@ -181,19 +181,22 @@ impl Intake for TriggerIntake {
         Ok(())
     }
 
-    async fn result(&self, mut run: RunId) -> Result<Option<RunView>, IntakeError> {
+    async fn result(&self, mut run: RunId) -> Result<RunResult, IntakeError> {
         let (store, policy) = (&self.decider.store, self.policy());
-        while let Some(row) = store.run(run).await?.filter(|row| row.status.has_ended()) {
+        while let Some(row) = store.run(run).await? {
+            if !row.status.has_ended() {
+                return Ok(RunResult::Pending);
+            }
             let last = store.journal(run, row.records.saturating_sub(1)).await?;
             let view = RunView::with_last(&row, last.first());
             let Some(next) = view.continued_in else {
                 let read =
                     (self.decider).read(|facts, _| caller::view(view.clone(), &policy, facts));
-                return Ok(Some(read.await?));
+                return Ok(RunResult::Ended(Box::new(read.await?)));
             };
             run = next;
         }
-        Ok(None)
+        Ok(RunResult::Gone)
     }
 
     async fn reject(&self, reason: &str, cursor: Option<Value>) -> Result<(), IntakeError> {

@@ -21,8 +21,8 @@ pub trait Intake: Send + Sync {
     /// Has these count as seen, and starts no run.
     async fn leave_alone(&self, items: &[Dedupe]) -> Result<(), IntakeError>;
 
-    /// What the event's caller may see of its run, or of that run's continuation, once it has ended.
-    async fn result(&self, run: RunId) -> Result<Option<RunView>, IntakeError>;
+    /// What the event's caller may see of its run, or of that run's continuation.
+    async fn result(&self, run: RunId) -> Result<RunResult, IntakeError>;
 
     /// Records, for `status` to show, that something started no run; the cursor moves with it.
     async fn reject(&self, reason: &str, cursor: Option<Value>) -> Result<(), IntakeError>;
@@ -69,6 +69,13 @@ pub trait Intake: Send + Sync {
 
     /// Tells the operator something now.
     async fn alert(&self, text: &str) -> Result<(), IntakeError>;
+}
+
+pub enum RunResult {
+    Pending,
+    Ended(Box<RunView>),
+    /// It has been pruned or erased.
+    Gone,
 }
 
 /// Nothing was stored; the same call may succeed later.
