@@ -5,6 +5,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::rig::{Rig, SECRET, Sending};
+use crate::harness::{assert_has, text};
 use crate::support::eventually;
 
 const MIB: usize = 1 << 20;
@@ -92,6 +93,8 @@ async fn large_bodies_share_a_bounded_memory_and_cannot_crowd_small_ones_out() {
         stalled.push(stream);
     }
     assert!(stalled.len() >= 8, "refused after {}", stalled.len());
+    let (_, refusal) = rig.post().body("x".repeat(25 * MIB)).answer().await;
+    assert_has(text(&refusal["error"]), "192.0 MiB together");
     assert_eq!(rig.post().body("x".repeat(30_000)).status().await, 202);
     drop(stalled);
     eventually("the memory to be given back", async || {
@@ -109,7 +112,11 @@ async fn slow_senders_are_cut_off_while_others_are_served() {
     let in_body = begin(&rig, "Content-Length: 10").await;
     assert_eq!(rig.post().status().await, 202);
     assert_eq!([rest_of(silent).await, rest_of(in_headers).await], ["", ""]);
-    assert_eq!(status_of(in_body).await, 408);
+    let answer = rest_of(in_body).await;
+    assert!(
+        answer.starts_with("HTTP/1.1 408") && answer.contains("within 30s"),
+        "{answer}"
+    );
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use nightdesk_core::units::Size;
+use nightdesk_core::units::{Period, Size};
 use nightdesk_host::memory;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
@@ -87,7 +87,7 @@ impl Share<'_> {
         let add = |used| Some(used + more).filter(|sum| *sum <= SHARED_BYTES);
         (self.memory.received)
             .try_update(Ordering::Relaxed, Ordering::Relaxed, add)
-            .map_err(|_| Refusal::NoRoom)?;
+            .map_err(|_| Refusal::NoRoom(Size(SHARED_BYTES)))?;
         self.taken += more;
         Ok(())
     }
@@ -121,5 +121,5 @@ pub async fn read(body: Body, limit: Size, share: &mut Share<'_>) -> Result<Byte
     };
     timeout(DEADLINE, gather)
         .await
-        .unwrap_or(Err(Refusal::TooSlow))
+        .unwrap_or(Err(Refusal::TooSlow(Period(DEADLINE))))
 }

@@ -2,7 +2,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
-use nightdesk_core::units::Size;
+use nightdesk_core::units::{Period, Size};
 use nightdesk_host::intake::IntakeError;
 use serde_json::json;
 
@@ -21,10 +21,10 @@ pub enum Refusal {
     TooLarge(Size),
     #[error("the body holds more than {0} values")]
     TooManyValues(usize),
-    #[error("the body did not arrive in time")]
-    TooSlow,
-    #[error("too many large bodies are arriving at once")]
-    NoRoom,
+    #[error("the body did not arrive within {0}")]
+    TooSlow(Period),
+    #[error("too many large bodies are arriving at once, and they may have {0} together")]
+    NoRoom(Size),
     #[error("the backlog is full")]
     BacklogFull,
     #[error("the event could not be stored")]
@@ -48,8 +48,8 @@ impl Refusal {
             Self::Unverified(_) => StatusCode::UNAUTHORIZED,
             Self::Unreadable(_) => StatusCode::BAD_REQUEST,
             Self::TooLarge(_) | Self::TooManyValues(_) => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
-            Self::NoRoom | Self::BacklogFull | Self::StoreFailing => {
+            Self::TooSlow(_) => StatusCode::REQUEST_TIMEOUT,
+            Self::NoRoom(_) | Self::BacklogFull | Self::StoreFailing => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
         }
