@@ -144,3 +144,19 @@ async fn a_caller_sees_neither_the_prompt_nor_fields_that_the_approver_was_not_s
     assert_eq!(run["text"], "Hello.");
     assert!(!run.to_string().contains("internal"), "{run}");
 }
+
+#[tokio::test]
+async fn a_repeat_whose_run_has_been_pruned_is_told_that_it_is_gone() {
+    let rig = Rig::script([Answer::text("Fine.")]).await;
+    let project = rig.project("wait = '10m'", "");
+    let daemon = project.with("daemon", "retention = '2s'").serve().await;
+    let (status, run) = ask(&daemon, "a").await;
+    assert_eq!(status, 200);
+    let changed = async || Some(ask(&daemon, "a").await).filter(|(status, _)| *status != 200);
+    let error = "the event was seen before, and its run is no longer kept";
+    assert_eq!(
+        eventually("the run to be pruned", changed).await,
+        (410, json!({ "error": error, "runs": [run["id"]] }))
+    );
+    assert_eq!(rig.model.requests().len(), 1);
+}

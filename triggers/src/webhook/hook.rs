@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
 use nightdesk_core::event::Event;
-use nightdesk_core::outbox::RunView;
 use nightdesk_core::slow;
 use nightdesk_core::submission::{Dedupe, Health, Receipt};
 use nightdesk_core::template::TemplateError;
@@ -14,7 +13,7 @@ use nightdesk_core::text::excerpt;
 use nightdesk_core::units::Size;
 use nightdesk_host::clock::Clock;
 use nightdesk_host::environment::Environment;
-use nightdesk_host::intake::Intake;
+use nightdesk_host::intake::{Intake, RunResult};
 use serde_json::Value;
 
 use super::body::Memory;
@@ -122,13 +121,13 @@ impl Hook {
         }
     }
 
-    /// The ended run, if this trigger has its callers wait.
-    pub(super) async fn result(&self, receipt: &Receipt, waiting: &Waiting) -> Option<RunView> {
+    /// What has become of the run, if this trigger has its callers wait.
+    pub(super) async fn result(&self, receipt: &Receipt, waiting: &Waiting) -> Option<RunResult> {
         let (Receipt::Stored { run } | Receipt::SeenBefore { run }) = receipt else {
             return None;
         };
         let (run, most) = (run.parse().ok()?, self.config.wait?.0);
-        waiting.until_ended(run, &*self.intake, most).await
+        Some(waiting.until_ended(run, &*self.intake, most).await)
     }
 
     async fn submit(&self, facts: Facts, payload: Value) -> Result<Receipt, Refusal> {

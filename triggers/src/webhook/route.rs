@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
 use nightdesk_core::submission::Receipt;
+use nightdesk_host::intake::RunResult;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
@@ -18,6 +19,8 @@ use super::headers::Headers;
 use super::hook::{Hook, Taken};
 use super::refusal::Refusal;
 use super::waiting::Waiting;
+
+const GONE: &str = "the event was seen before, and its run is no longer kept";
 
 /// Every webhook trigger, by path.
 #[derive(Clone, Default)]
@@ -126,8 +129,11 @@ async fn offer(
     let is_wanted = |receipt: &Receipt| !matches!(receipt, Receipt::Unwanted { .. });
     if let Some((hook, receipt)) = (receipts.iter()).find(|it| it.0.waits() && is_wanted(&it.1)) {
         match hook.result(receipt, waiting).await {
-            Some(run) => (status, answer) = (StatusCode::OK, json!(run)),
-            None => status = StatusCode::ACCEPTED,
+            Some(RunResult::Ended(run)) => (status, answer) = (StatusCode::OK, json!(run)),
+            Some(RunResult::Gone) => {
+                (status, answer) = (StatusCode::GONE, json!({ "error": GONE }))
+            }
+            Some(RunResult::Pending) | None => status = StatusCode::ACCEPTED,
         }
     }
     answer["runs"] = json!(runs);

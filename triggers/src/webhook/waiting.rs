@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use nightdesk_core::id::RunId;
-use nightdesk_core::outbox::RunView;
 use nightdesk_host::descriptors::connections_per_listener;
-use nightdesk_host::intake::Intake;
+use nightdesk_host::intake::{Intake, RunResult};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -29,26 +28,22 @@ impl Default for Waiting {
 }
 
 impl Waiting {
-    /// `None` if the run does not end in time, too many wait, or the daemon stops. It asks the
+    /// Pending if the run does not end in time, too many wait, or the daemon stops. It asks the
     /// store, as the run may end on another node.
-    pub async fn until_ended(
-        &self,
-        run: RunId,
-        intake: &dyn Intake,
-        most: Duration,
-    ) -> Option<RunView> {
-        let _place = self.places.try_acquire().ok()?;
+    pub async fn until_ended(&self, run: RunId, intake: &dyn Intake, most: Duration) -> RunResult {
+        // A caller who gets no place is still given a result that is there.
+        let place = self.places.try_acquire();
         let ended = async {
             let mut pause = FIRST_PAUSE;
             loop {
-                if let Ok(Some(view)) = intake.result(run).await {
-                    return view;
+                match intake.result(run).await.unwrap_or(RunResult::Pending) {
+                    RunResult::Pending if place.is_ok() => sleep(pause).await,
+                    result => return result,
                 }
-                sleep(pause).await;
                 pause = LONGEST_PAUSE.min(pause * 3 / 2);
             }
         };
-        let in_time = self.stop.run_until_cancelled(timeout(most, ended));
-        in_time.await?.ok()
+        let in_time = self.stop.run_until_cancelled(timeout(most, ended)).await;
+        in_time.and_then(Result::ok).unwrap_or(RunResult::Pending)
     }
 }
