@@ -218,6 +218,15 @@ impl Timeline {
                 )
             }
             Record::CallDeferred {
+                error,
+                retry_at,
+                is_wait: true,
+                ..
+            } => (
+                "tool",
+                format!("waits until {retry_at:.0}: {}", short(error)),
+            ),
+            Record::CallDeferred {
                 error, retry_at, ..
             } => (
                 "tool",

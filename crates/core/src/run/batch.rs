@@ -45,10 +45,12 @@ pub struct Slot {
     pub is_excused: bool,
 }
 
-/// A call has failed in a way that may pass, and will be tried again.
+/// A call could not begin or has failed in a way that may pass, and will be tried again.
 #[derive(Clone, Debug)]
 pub struct Deferral {
-    pub tries: u32,
+    pub failures: u32,
+    /// How often it could not begin.
+    pub waits: u32,
     pub error: String,
     pub until: Timestamp,
 }

@@ -99,6 +99,9 @@ pub enum Record {
         error: String,
         retry_at: Timestamp,
         millis: u64,
+        /// It could not begin, so it has used up none of its retries.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_wait: bool,
     },
     /// A call was turned away for want of a login.
     CallAwaitsLogin {

@@ -32,7 +32,10 @@ pub(super) fn settle_call(
         Ok(output) => (CallOutcome::Worked, output),
         Err(ToolError::Failed(output)) => (CallOutcome::Failed, output),
         Err(ToolError::Unknown(output)) => (CallOutcome::Unknown, output),
-        Err(ToolError::Shortage(why)) => return deferral::put_off(run, ticket, why),
+        Err(ToolError::Shortage(why)) => return deferral::in_shortage(run, ticket, why),
+        Err(ToolError::Busy { why, at_least }) => {
+            return deferral::while_busy(run, ticket, why, *at_least);
+        }
         Err(ToolError::Login(needed)) => return login::put_off(run, ticket, needed, millis),
         Err(ToolError::Input(needed)) => return ask_for_input(run, ticket.call, needed, millis),
     };

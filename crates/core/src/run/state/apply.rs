@@ -115,14 +115,17 @@ impl State {
                 call,
                 error,
                 retry_at: until,
+                is_wait,
                 ..
             } => self.edit_slot(call, |slot| {
                 slot.resumption = None;
-                let tries = slot.deferral.as_ref().map_or(0, |it| it.tries) + 1;
+                let (failures, waits) =
+                    (slot.deferral.as_ref()).map_or((0, 0), |it| (it.failures, it.waits));
                 (slot.stage, slot.deferral) = (
                     Stage::Ready,
                     Some(Deferral {
-                        tries,
+                        failures: failures + u32::from(!is_wait),
+                        waits: waits + u32::from(is_wait),
                         error,
                         until,
                     }),
