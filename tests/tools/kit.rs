@@ -54,11 +54,15 @@ impl Kit {
             run: &self.run,
         };
         let tool = self.tool(name).await;
-        let outcome = tokio::time::timeout(
-            tool.policy().timeout + Duration::from_secs(30),
-            tool.call(call),
-        );
-        outcome.await.expect("the call hung")
+        let time = tool.policy().timeout + Duration::from_secs(30);
+        loop {
+            let outcome = tokio::time::timeout(time, tool.call(call)).await;
+            match outcome.expect("the call hung") {
+                // Other tests have the parsers. The daemon would call again too.
+                Err(ToolError::Busy { .. }) => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     pub async fn text(&self, name: &str, arguments: Value) -> String {

@@ -8,6 +8,7 @@ use nightdesk_core::units::Period;
 use nightdesk_host::http;
 use reqwest::{Response, StatusCode};
 use serde_json::Value;
+use tokio::time::sleep;
 
 const MAX_ERROR_BODY: usize = 64 * 1024;
 /// What GitHub asks for after a secondary limit that names no time.
@@ -44,6 +45,11 @@ impl ForgeError {
             Self::RateLimited(wait) => Some(*wait),
             _ => None,
         }
+    }
+
+    /// The rest of a rate limit that is worth waiting for.
+    pub(crate) fn short_wait(&self) -> Option<Duration> {
+        self.retry_after().filter(|wait| *wait <= SECONDARY_WAIT)
     }
 
     /// Whether the request that met this error is known to have changed nothing.
@@ -134,15 +140,25 @@ fn explanation(body: &[u8]) -> String {
     excerpt(&parts.join("; "), 500)
 }
 
-/// Sits out a short outage or rate limit. `attempt` must be safe to repeat.
+/// Sits out a short outage. `attempt` must be safe to repeat.
 pub async fn patiently<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
     for retry in 0..RETRIES {
-        let wait = match attempt().await {
-            Err(ForgeError::RateLimited(wait)) if wait <= SECONDARY_WAIT => wait,
-            Err(ForgeError::Unavailable(_)) => Duration::from_secs(1 << retry),
+        match attempt().await {
+            Err(ForgeError::Unavailable(_)) => sleep(Duration::from_secs(1 << retry)).await,
             outcome => return outcome,
-        };
-        tokio::time::sleep(wait).await;
+        }
     }
     attempt().await
+}
+
+/// Also sits out a short rate limit. It is for chores, which hold no worker.
+pub async fn unhurriedly<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
+    for _ in 0..RETRIES {
+        let outcome = patiently(&attempt).await;
+        match outcome.as_ref().err().and_then(ForgeError::short_wait) {
+            Some(wait) => sleep(wait).await,
+            None => return outcome,
+        }
+    }
+    patiently(attempt).await
 }

@@ -16,7 +16,7 @@ use nightdesk_core::tool::{Lifespan, ToolError};
 use nightdesk_host::files::Files;
 use nightdesk_host::workspace::Workspace;
 
-use crate::documents::{self, Source};
+use crate::documents::{self, Slot, Source};
 use crate::files::{self, ReadFile, content_types};
 use crate::snapshot;
 
@@ -47,14 +47,16 @@ impl Files for RunFiles {
                 limit: None,
                 line_numbers: None,
             })
-            .read(workspace, reader)
+            .read(workspace, reader, Slot::in_turn())
             .await
             {
                 Ok(output) => Ok(JobOutput::Text(output.text)),
                 Err(ToolError::Failed(output) | ToolError::Unknown(output)) => {
                     Err(JobError::of(output.text))
                 }
-                Err(ToolError::Shortage(why)) => Err(JobError::of(why)),
+                Err(ToolError::Shortage(why) | ToolError::Busy { why, .. }) => {
+                    Err(JobError::of(why))
+                }
                 Err(ToolError::Login(_) | ToolError::Input(_)) => {
                     Err(JobError::of("the file cannot be read without a person"))
                 }

@@ -11,7 +11,10 @@ use nightdesk_host::clock::Clock;
 use serde_json::json;
 
 use super::bench::Bench;
-use super::fake::{Kind, refusal};
+use super::fake::{Kind, REPOSITORY, TOKEN, refusal};
+use crate::harness::{Rig, assert_has};
+use crate::support::model::Answer;
+use crate::support::records;
 
 fn limited(status: u16, message: &str, headers: &[(&'static str, String)]) -> Response {
     let mut response = refusal(status, message);
@@ -50,20 +53,23 @@ async fn each_kind_of_rate_limit_stops_calls_until_it_ends() {
 }
 
 #[tokio::test]
-async fn a_tool_sits_out_a_short_limit_and_reports_a_long_one() {
+async fn a_tool_is_put_off_by_a_short_limit_and_reports_a_long_one() {
     let bench = Bench::with_token().await;
     let (agent, run) = (bench.agent(json!({})), bench.run_on_new_issue());
     let for_seconds = |seconds: &str| limited(403, "Limited", &[("retry-after", seconds.into())]);
 
     bench
         .fake
-        .refuse(Method::GET, "/issues/1", for_seconds("0"));
-    assert!(
-        agent
-            .text(&run, "github_issue", json!({}))
-            .await
-            .contains("It crashes")
+        .refuse(Method::GET, "/issues/1", for_seconds("60"));
+    let (outcome, minute) = (
+        agent.call(&run, "github_issue", json!({})).await,
+        Duration::from_mins(1),
     );
+    assert!(
+        matches!(outcome, Err(ToolError::Busy { at_least, .. }) if at_least == minute),
+        "{outcome:?}"
+    );
+    bench.clock.advance(minute);
 
     bench
         .fake
@@ -127,4 +133,57 @@ async fn a_renamed_repository_is_followed_but_a_write_never_leaves_the_api() {
 
     agent.text(&run, "github_close", close).await;
     assert_eq!(bench.fake.issue(1).closed_as.unwrap(), "completed");
+}
+
+#[tokio::test]
+async fn a_limit_after_a_write_that_may_have_happened_leaves_the_outcome_unknown() {
+    let bench = Bench::with_token().await;
+    let (agent, run) = (bench.agent(json!({})), bench.run_on_new_issue());
+    bench.fake.lose_answer(Method::POST, "/comments");
+    bench
+        .fake
+        .refuse(Method::PATCH, "/comments/0", refusal(429, "Too many"));
+    let outcome = agent
+        .call(&run, "github_comment", json!({ "body": "Thanks." }))
+        .await;
+    let minute = Some(Duration::from_mins(1));
+    assert!(
+        matches!(&outcome, Err(ToolError::Unknown(it)) if it.retry_after == minute),
+        "{outcome:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_run_waits_for_a_short_limit_in_the_queue_and_spends_no_time_on_it() {
+    let github = super::fake::FakeGitHub::start().await;
+    github.open_issue("stranger", "It crashes", "");
+    let slow_down = limited(429, "Slow down", &[("retry-after", "3".into())]);
+    github.refuse(Method::GET, "/issues/1", slow_down);
+    let rig = Rig::new(|seen| match (seen.task.starts_with("Read"), seen.turn) {
+        (true, 0) => Answer::call("github_issue", json!({ "number": 1 })),
+        _ => Answer::text("Fine."),
+    })
+    .await;
+    let agent = format!(
+        "tools = ['github_issue']\nrepository = '{REPOSITORY}'\nlimits.time = '3s'\n\
+         [github]\napi_url = '{}'\ntoken = '{TOKEN}'",
+        github.api_url()
+    );
+    let daemon = rig.project("", &agent).serve().await;
+    let id = daemon.task("Read.").await;
+    daemon.run_when(&id, |run| run["status"] == "waiting").await;
+    let run = daemon.ended(&id, "done").await;
+    assert_has(&rig.last().results[0], "It crashes");
+    assert_eq!(records(&run, "call_deferred")[0]["millis"], 0);
+}
+
+#[tokio::test]
+async fn an_answer_has_32_mib() {
+    let bench = Bench::with_token().await;
+    let (agent, run) = (bench.agent(json!({})), bench.run_on_new_issue());
+    let huge = " ".repeat((32 << 20) + 1).into_response();
+    bench.fake.refuse(Method::GET, "/issues/1", huge);
+    agent
+        .refuses(&run, "github_issue", json!({}), "larger than 32.0 MiB")
+        .await;
 }

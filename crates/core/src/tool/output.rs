@@ -65,6 +65,8 @@ pub enum ToolError {
     Unknown(Output),
     /// Nothing was done, for want of descriptors or the like. The run waits, and makes the call later.
     Shortage(String),
+    /// Nothing was done, as a slot is taken or a rate limit lasts. The run waits in the same way.
+    Busy { why: String, at_least: Duration },
     /// Nothing was done. The run waits, and makes the call after the login.
     Login(LoginNeeded),
     /// The run waits, and resumes the call with a person's answer.

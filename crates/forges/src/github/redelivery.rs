@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
 
 use crate::api::{Attempt, MissingDeliveries, Sweep};
-use crate::error::{Result, patiently};
+use crate::error::{Result, unhurriedly};
 use crate::rest::{Request, Rest, Scope};
 
 /// Allows for our clock being ahead of GitHub's, and for a delivery that was under way.
@@ -91,7 +91,7 @@ impl Webhook {
         };
         let (name, attempts) = (
             &self.name,
-            patiently(|| self.at("deliveries").pages(recent)).await?,
+            unhurriedly(|| self.at("deliveries").pages(recent)).await?,
         );
         for guid in missing.update(name, &attempts, now) {
             let reason = format!("delivery {guid} of {name} has failed at every try");
@@ -99,7 +99,7 @@ impl Webhook {
         }
         for (id, guid) in missing.due(name, now) {
             let request = self.at(&format!("deliveries/{id}/attempts"));
-            match patiently(|| request.apply(Method::POST, None)).await {
+            match unhurriedly(|| request.apply(Method::POST, None)).await {
                 Ok(()) => {
                     missing.note_try(name, &guid, now);
                     sweep.asked += 1;

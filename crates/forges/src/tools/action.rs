@@ -19,7 +19,7 @@ use crate::error::{ForgeError, Result, patiently};
 use crate::forge::Repository;
 use crate::marker::Marker;
 
-/// Long enough to wait out two short rate limits.
+/// Long enough for a request to time out three times.
 const TIMEOUT: Duration = Duration::from_mins(5);
 /// On top of that, for a tool that pushes. The run's own time limit holds too.
 pub(super) const CHECK_TIME: Duration = Duration::from_hours(1);
@@ -213,8 +213,15 @@ impl<A: Action> Tool for Bound<A> {
             Err(error @ ForgeError::Ignored(_)) => Err(failed(error)),
             // The last request may have been refused after an earlier one went through.
             Err(error) if context.repository.scope().may_have_changed() => {
-                Err(ToolError::Unknown(Output::untrusted(error.to_string())))
+                Err(ToolError::Unknown(Output {
+                    retry_after: error.short_wait(),
+                    ..Output::untrusted(error.to_string())
+                }))
             }
+            Err(error) if let Some(at_least) = error.short_wait() => Err(ToolError::Busy {
+                why: error.to_string(),
+                at_least,
+            }),
             Err(error) => Err(failed(error)),
         }
     }

@@ -2,11 +2,11 @@
 
 use nightdesk_core::text::excerpt;
 use nightdesk_host::process::{self, Finished, Limits, ProcessError};
-use tokio::sync::Semaphore;
 
 use super::kind::Format;
 use super::limits;
 use super::reply::Reply;
+use super::slot::Slot;
 use super::unreadable::Unreadable;
 use crate::job::Job;
 
@@ -16,11 +16,9 @@ const LIMITS: Limits = Limits {
     output: limits::TEXT + (1 << 20),
 };
 
-static SLOTS: Semaphore = Semaphore::const_new(limits::PROCESSES);
-
 /// An error is one that another try might not meet. What is wrong with the file is in the reply.
-pub async fn convert(format: Format, content: &[u8]) -> Result<Reply, Unreadable> {
-    let _slot = SLOTS.acquire().await;
+pub async fn convert(format: Format, content: &[u8], slot: &mut Slot) -> Result<Reply, Unreadable> {
+    slot.take().await?;
     let mut command = Job::Convert.command();
     command.arg(format.media_type());
     tracing::debug!("parsing {} bytes of {}", content.len(), format.media_type());

@@ -11,6 +11,7 @@ use super::convert::convert;
 use super::kind::{Format, Kind};
 use super::limits;
 use super::reply::Reply;
+use super::slot::Slot;
 use super::source::Source;
 use super::text::Text;
 use super::unreadable::Unreadable;
@@ -33,13 +34,17 @@ pub struct Picture {
 }
 
 pub async fn read(source: &Source) -> Result<Reading, Unreadable> {
+    read_with(source, &mut Slot::in_turn()).await
+}
+
+pub async fn read_with(source: &Source, slot: &mut Slot) -> Result<Reading, Unreadable> {
     Unreadable::past_bytes(limits::FILE, "for one file", source.content.len())?;
     match Kind::of(source) {
         Kind::Text => Ok(Reading::Text(Arc::new(aside(source, plain_text).await?))),
         Kind::Other(why) => Err(why),
         Kind::Document(format) | Kind::Picture(format) => {
-            let slot = PARSED.slot(aside(source, key).await?);
-            let parsed = slot.get_or_try_init(|| parse(format, source)).await;
+            let entry = PARSED.entry(aside(source, key).await?);
+            let parsed = entry.get_or_try_init(|| parse(format, source, slot)).await;
             PARSED.trim();
             parsed?.0.clone()
         }
@@ -50,14 +55,15 @@ pub async fn read(source: &Source) -> Result<Reading, Unreadable> {
 async fn parse(
     format: Format,
     source: &Source,
+    slot: &mut Slot,
 ) -> Result<(Result<Reading, Unreadable>, usize), Unreadable> {
     let mut decoded = Text::default();
     let reply = match format {
         Format::Html => {
             decoded = aside(source, plain_text).await?;
-            convert(format, decoded.body.as_bytes()).await?
+            convert(format, decoded.body.as_bytes(), slot).await?
         }
-        _ => convert(format, &source.content).await?,
+        _ => convert(format, &source.content, slot).await?,
     };
     let picture = |format: Format, content: Bytes| {
         let (media_type, bytes) = (format.media_type(), content.len());

@@ -18,6 +18,8 @@ pub enum Unreadable {
     PastLimit(String),
     #[error("its reader could not be run ({0})")]
     NoReader(String),
+    #[error("all {} document parsers are in use", super::limits::PROCESSES)]
+    Busy,
 }
 
 impl Unreadable {

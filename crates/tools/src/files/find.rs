@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::walk::Walk;
 use super::{Action, blocking, content_types, file_error, page_bytes, pieces};
-use crate::documents::{self, Kind, Reading, Source, Text, Unreadable, plain_text};
+use crate::documents::{self, Kind, Reading, Slot, Source, Text, Unreadable, plain_text};
 
 /// Bytes shown on each side of the start of a match.
 const AROUND_MATCH: usize = 160;
@@ -95,7 +95,7 @@ impl Action for Search {
                 has_met_a_file: false,
             })
         };
-        let mut searching = blocking(start).await?;
+        let (mut searching, mut slot) = (blocking(start).await?, Slot::if_free());
         loop {
             let document;
             (searching, document) = blocking(move || {
@@ -106,7 +106,10 @@ impl Action for Search {
             let Some((path, source)) = document else {
                 return Ok(searching.finish());
             };
-            let reading = documents::read(&source).await;
+            let reading = documents::read_with(&source, &mut slot).await;
+            if matches!(reading, Err(Unreadable::Busy)) {
+                return Err(Slot::put_off());
+            }
             searching = blocking(move || {
                 searching.look_in_document(&path, reading);
                 Ok(searching)

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Action, READ_FILE, blocking, content_types, file_error, page_bytes, pieces};
-use crate::documents::{self, Format, Kind, PDF, Reading, Source, Text, limits};
+use crate::documents::{self, Format, Kind, PDF, Reading, Slot, Source, Text, Unreadable, limits};
 use bytes::Bytes;
 use nightdesk_core::text::excerpt;
 
@@ -34,22 +34,29 @@ impl Action for ReadFile {
     const EFFECT: SideEffect = SideEffect::Read;
 
     async fn perform(self, workspace: Workspace, reader: Reader) -> Result<Output, ToolError> {
-        self.read(workspace, reader).await
+        self.read(workspace, reader, Slot::if_free()).await
     }
 }
 
 impl ReadFile {
-    pub async fn read(self, workspace: Workspace, reader: Reader) -> Result<Output, ToolError> {
+    pub async fn read(
+        self,
+        workspace: Workspace,
+        reader: Reader,
+        mut slot: Slot,
+    ) -> Result<Output, ToolError> {
         let path = self.path.clone();
         let open = move || {
             content_types::open(&workspace, Path::new(&path))
                 .map_err(|error| file_error(&path, &error))
         };
         let source = blocking(open).await?;
-        let reading = documents::read(&source).await;
-        match reading
-            .map_err(|why| ToolError::failed(format!("Cannot read `{}`: {why}.", self.path)))?
-        {
+        let reading = documents::read_with(&source, &mut slot).await;
+        drop(slot);
+        match reading.map_err(|why| match why {
+            Unreadable::Busy => Slot::put_off(),
+            why => ToolError::failed(format!("Cannot read `{}`: {why}.", self.path)),
+        })? {
             Reading::Picture(picture) => {
                 self.without_text(attachment(&source, picture.media_type, picture.content))
             }

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use url::{Host, Url};
 
 use crate::decode::cut_at;
-use crate::documents::{self, Format, Kind, Reading, Source};
+use crate::documents::{self, Format, Kind, Reading, Slot, Source, Unreadable};
 use crate::hosts::{HostPattern, Listing, is_public, listing};
 
 pub const NAME: &str = "fetch";
@@ -137,7 +137,7 @@ async fn text_of(response: Response) -> Result<Output> {
         ),
         Kind::Other(why) => bail!(why),
     }
-    let Reading::Text(text) = documents::read(&source).await? else {
+    let Reading::Text(text) = documents::read_with(&source, &mut Slot::if_free()).await? else {
         bail!("it has no text, and may be a scan");
     };
     Ok(Output {
@@ -185,6 +185,9 @@ impl Tool for Fetch {
                 text: format!("[Redirected to {url}]\n{}", page.text),
                 ..page
             }),
+            Err(error) if matches!(error.downcast_ref(), Some(Unreadable::Busy)) => {
+                Err(Slot::put_off())
+            }
             Err(error) => Err(ToolError::Failed(Output {
                 retry_after,
                 ..Output::untrusted(failure(&url, error))
