@@ -29,10 +29,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, FromRequestParts};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::middleware::map_response;
+use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Extension, Router};
 use nightdesk_core::people::Role;
+use nightdesk_core::units::Size;
 
 use self::openapi::route;
 use crate::api_error::ApiError;
@@ -60,13 +64,10 @@ pub(crate) type Reply<T> = Result<axum::Json<T>, ApiError>;
 
 /// For the control socket. It trusts its caller, and has routes that the network must not reach.
 pub fn router(app: Arc<App>) -> Router {
-    shared_routes(&app)
+    let routes = shared_routes(&app)
         .merge(keep::routes())
         .merge(eval::routes())
-        .route(
-            "/api/triggers/{name}/try",
-            post(mail_trial::try_saved).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)),
-        )
+        .route("/api/triggers/{name}/try", post(mail_trial::try_saved))
         .route(
             "/api/triggers/{name}/try-newest",
             post(mail_trial::try_newest),
@@ -77,8 +78,8 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/api/token", get(access::show_token))
         .route("/api/people/{name}/login-link", post(access::login_link_of))
         .route("/api/people/{name}/token", get(access::show_token_of))
-        .layer(Extension(Access::ALL))
-        .with_state(app)
+        .layer(Extension(Access::ALL));
+    with_body_limit(routes).with_state(app)
 }
 
 /// Whoever serves them finds out who is calling, and leaves an [`Access`] in the request.
@@ -89,10 +90,21 @@ pub fn shared_routes(app: &Arc<App>) -> Router<Arc<App>> {
             route.needs.guard::<ApiError>(route.handler, app),
         )
     };
-    routes()
-        .into_iter()
-        .fold(Router::new(), add)
+    with_body_limit(routes().into_iter().fold(Router::new(), add))
+}
+
+/// axum's own refusal is not JSON, and names no limit.
+fn with_body_limit(routes: Router<Arc<App>>) -> Router<Arc<App>> {
+    let name_it = async |response: Response| match response.status() {
+        status @ StatusCode::PAYLOAD_TOO_LARGE => {
+            let why = format!("the body is larger than {}", Size(MAX_BODY_BYTES));
+            Err(ApiError::new(status, why))
+        }
+        _ => Ok(response),
+    };
+    routes
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(map_response(name_it))
 }
 
 pub fn openapi() -> serde_json::Value {

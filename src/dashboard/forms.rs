@@ -22,7 +22,13 @@ use crate::admin::{Caller, MAX_BODY_BYTES};
 const SAME_PRESS: Duration = Duration::from_secs(2);
 /// Stands before an argument's name, in the name of its field.
 pub const ARGUMENT: &str = "argument.";
-pub const TOO_LONG: &str = "What you sent is too long. Go back in your browser, and shorten it.";
+
+pub fn too_long(limit: usize) -> String {
+    format!(
+        "What you sent is too long: the limit is {} MiB. Go back in your browser, and shorten it.",
+        limit >> 20
+    )
+}
 
 /// Each caller's latest form.
 #[derive(Clone, Default)]
@@ -103,7 +109,12 @@ pub async fn serve(
     let (head, body) = request.into_parts();
     let back = page_before(&head.headers).unwrap_or_else(|| "/".to_owned());
     let Ok(fields) = to_bytes(body, MAX_BODY_BYTES).await else {
-        return refusal_page(StatusCode::PAYLOAD_TOO_LARGE, TOO_LONG, &[], &back);
+        return refusal_page(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            &too_long(MAX_BODY_BYTES),
+            &[],
+            &back,
+        );
     };
     let form = (head.uri.to_string(), fields.clone());
     let act = next.run(Request::from_parts(head, fields.clone().into()));

@@ -19,7 +19,7 @@ use nightdesk_core::run::Decision;
 use self::page::{Reply, page, store_is_away, undecided, unless_signed, wrong_link};
 use crate::admin::{Caller, Shared};
 use crate::app::App;
-use crate::dashboard::forms::{Presses, TOO_LONG};
+use crate::dashboard::forms::{Presses, too_long};
 use crate::dashboard::request::{Card, Outcome, Standing, submit};
 
 /// A body is read only once the link's signature has been checked.
@@ -70,7 +70,7 @@ async fn take_form(
         return page(
             &app,
             Some(&id),
-            undecided(StatusCode::PAYLOAD_TOO_LARGE, TOO_LONG),
+            undecided(StatusCode::PAYLOAD_TOO_LARGE, &too_long(MAX_FORM_BYTES)),
         );
     };
     let request = Request::from_parts(head, fields.clone().into());

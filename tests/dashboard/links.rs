@@ -100,7 +100,7 @@ async fn a_long_edit_goes_out_and_a_late_one_is_not_lost() {
             .text()
             .await
             .unwrap()
-            .contains("What you sent is too long")
+            .contains("What you sent is too long: the limit is 8 MiB")
     );
 
     browser.open(&link).await;
