@@ -5,7 +5,10 @@ mod archives;
 mod documents;
 mod mutate;
 mod replies;
+mod saved;
+mod servers;
 mod texts;
+mod words;
 
 use std::fs;
 use std::path::PathBuf;

@@ -102,3 +102,12 @@ async fn responses() {
     let events = [json!({ "type": "response.completed", "response": response })];
     fuzz("responses", Protocol::Responses, &events).await;
 }
+
+/// Without calls of its own, a reply's text is searched for calls and reasoning that have leaked.
+#[tokio::test]
+async fn leaked_calls() {
+    let text = "<think>Hm.</think>I will look.\n```json\n{\"name\":\"lookup\",\"arguments\":{\"key\":\"A7\"}}\n```\nlookup(key=\"A7\") is what I would call, and that is all.";
+    let choice = json!({ "delta": { "content": text }, "finish_reason": "stop" });
+    let events = [json!({ "choices": [choice] }), json!("[DONE]")];
+    fuzz("leaked-calls", Protocol::Chat, &events).await;
+}

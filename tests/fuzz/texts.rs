@@ -238,8 +238,23 @@ async fn markdown() {
             &format!("> **{long}_{long}_**\n\n~~~\n{long}\n{long}\n~~~\n[{long}](http://a)"),
         ]),
         words: &[
-            "*", "**", "`", "```", "\n> ", "\n- ", "\n\n", "|", "![", "](", "\t", "\r", "<",
-            "&amp;", "@", "[n]",
+            "*",
+            "**",
+            "`",
+            "```",
+            "\n> ",
+            "\n- ",
+            "\n\n",
+            "|",
+            "![",
+            "](",
+            "\t",
+            "\r",
+            "<",
+            "&amp;",
+            "@",
+            "[n]",
+            "\n\n[m]: ",
         ],
         inputs: 200,
     };
@@ -269,6 +284,7 @@ async fn conditions_and_templates() {
             "(it.d or 0) >= it.a[1] if it.b is none else it.c | length < 2",
             "-{{ it['c'] | default('-v') }}{% if it.b %}/{{ it.a.0 }}{% endif %}",
             "{{ ['-x' ~ it.c] if it.a else none }}",
+            "{% for n in it.a * 2 %}{{ [n, it] | tojson(1) }}{% set b %}{{ n * 3 }}{% endset %}{% endfor %}",
         ]),
         words: &[
             "(", ")", " not ", " or ", " and ", " in ", " is ", "<", "'", "{{", "}}", "[", ".",
@@ -277,10 +293,6 @@ async fn conditions_and_templates() {
     };
     let check = async |input: &[u8]| {
         let source = String::from_utf8_lossy(input).into_owned();
-        // Unoptimised, MiniJinja's parser overflows its stack before it reaches its limit on nesting.
-        if source.matches(['(', '[', '{']).count() + source.matches("not").count() > 30 {
-            return false;
-        }
         let (condition, template) = (Condition::Expression(source.clone()), Template(source));
         drop((condition.paths(), template.references(), template.outline()));
         drop((template.render_words(&scope), template.first_gap(&scope)));

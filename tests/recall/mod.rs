@@ -3,6 +3,6 @@
 mod config;
 mod knowledge;
 mod memory;
-mod rig;
+pub mod rig;
 mod runs;
 mod skills;

@@ -5,7 +5,7 @@
 mod api;
 mod channel;
 mod checkout;
-mod diff;
+pub mod diff;
 mod error;
 mod forge;
 mod forges;
