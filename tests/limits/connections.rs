@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use nightdesk::admin::socket::ControlSocket;
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Duration, Instant};
@@ -103,4 +104,45 @@ async fn headers_have_64_kib_and_100_lines() {
         stream.read_exact(&mut line).await.unwrap();
         assert_eq!(str::from_utf8(&line[9..]), Ok(status), "{}", request.len());
     }
+}
+
+#[tokio::test]
+async fn the_daemon_raises_its_limit_on_open_files_as_far_as_it_may() {
+    let rig = Rig::script([Answer::text("Fine.")]).await;
+    let hard = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
+    for most in [900, hard] {
+        let lowered = ["prlimit", &format!("--nofile=200:{most}"), "--"];
+        let daemon = rig.project("", "").serve_under(&lowered).await;
+        let limits = std::fs::read_to_string(format!("/proc/{}/limits", daemon.pid())).unwrap();
+        let mut words = limits
+            .split_once("Max open files")
+            .unwrap()
+            .1
+            .split_whitespace();
+        assert_eq!(words.next().unwrap(), most.min(65_536).to_string());
+    }
+}
+
+#[tokio::test]
+async fn each_route_of_the_control_api_takes_64_mib_and_names_that_limit() {
+    let rig = Rig::script([Answer::text("Fine.")]).await;
+    let daemon = rig.serve("").await;
+    let socket = ControlSocket::in_folder(&daemon.path("data")).unwrap();
+    let client = reqwest::Client::builder().unix_socket(socket.path());
+    let client = client.tls_certs_only([]).build().unwrap();
+    let post = async |route: &str, bytes: usize| {
+        let request = client.post(format!("http://nightdesk/api/{route}"));
+        let request = request.header("content-type", "application/json");
+        request.body(vec![0xff; bytes]).send().await.unwrap()
+    };
+    for route in ["triggers/hook/fire", "logins/mcp.a/grant"] {
+        assert_ne!(post(route, 3 << 20).await.status(), 413, "{route}");
+        let refused = post(route, (64 << 20) + 1).await;
+        assert_eq!(refused.status(), 413, "{route}");
+        assert_eq!(
+            refused.json::<Value>().await.unwrap(),
+            json!({ "error": "the body is larger than 64.0 MiB" })
+        );
+    }
+    daemon.ended(&daemon.task("Go.").await, "done").await;
 }

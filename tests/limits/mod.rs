@@ -1,7 +1,9 @@
 //! What `docs/limits.md` states, where no other area tests it.
 
 mod connections;
+mod events;
 mod growth;
+mod markdown;
 mod memory;
 mod runs;
 mod templates;

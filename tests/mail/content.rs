@@ -261,3 +261,20 @@ proptest! {
         }
     }
 }
+
+#[tokio::test]
+async fn five_levels_of_enclosed_mails_are_read_and_a_sixth_stays_a_file() {
+    for (levels, files) in [(5, 0), (6, 1)] {
+        let enclose = |mail: String, level| {
+            format!(
+                "From: bo@other.test\nContent-Type: multipart/mixed; boundary=b{level}\n\n\
+                 --b{level}\n\nSee below\n--b{level}\nContent-Type: message/rfc822\n\n{mail}\n--b{level}--"
+            )
+        };
+        let mail = (1..levels).fold("From: cy@other.test\n\ncore".to_owned(), enclose);
+        let run = read(letter().parts(&[format!("Content-Type: message/rfc822\n\n{mail}")])).await;
+        assert_eq!(text(&run).matches("Forwarded message").count(), 5);
+        assert_eq!(text(&run).contains("core"), files == 0);
+        assert_eq!(run.attachments.len(), files);
+    }
+}

@@ -129,3 +129,14 @@ async fn oauth_follows_a_rotating_refresh_token_until_it_is_revoked() {
         .until("bad health", |seen| seen.health.iter().any(is_revoked))
         .await;
 }
+
+#[tokio::test]
+async fn a_token_endpoints_answer_has_1_mib() {
+    let (server, mut provider) = (ScriptedImap::start().await, Provider::start("token").await);
+    provider.server = Server::start(async |_| " ".repeat((1 << 20) + 1)).await;
+    let error = Inbox::new(provider.account(server.port), json!({}))
+        .source
+        .probe()
+        .await;
+    crate::harness::assert_has(&error.unwrap_err().to_string(), "larger than 1.0 MiB");
+}

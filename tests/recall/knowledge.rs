@@ -292,3 +292,21 @@ async fn words_still_rank_while_the_embedding_model_is_down() {
             .contains("`embedding`")
     );
 }
+
+#[tokio::test]
+async fn files_past_the_limits_are_left_out_and_named_by_the_probe() {
+    let rig = Rig::new().await;
+    rig.write("docs/policy.md", POLICY);
+    rig.write("docs/text.txt", "word ".repeat((32 << 20) / 5 + 1));
+    let video = fs::File::create(rig.place.environment.path("docs/video.pdf")).unwrap();
+    video.set_len((128 << 20) + 1).unwrap();
+    let agent = rig.agent("helper", DOCS);
+    assert_eq!(best(&agent, "parcels").await, "docs/policy.md:7-10");
+    let error = agent.toolset.probe().await.unwrap_err().to_string();
+    let named = [
+        "text.txt: the knowledge would have more than 32 MiB",
+        "video.pdf",
+        "128 MiB",
+    ];
+    crate::harness::assert_has_all(&error, &named);
+}

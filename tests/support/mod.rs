@@ -15,7 +15,7 @@ use tokio::net::TcpSocket;
 
 pub use daemon::{Daemon, records};
 pub use environment::{TestClock, TestEnvironment, problems};
-pub use pdf::pdf;
+pub use pdf::{endless_pdf, pdf};
 pub use project::Project;
 pub use server::{Received, Server};
 

@@ -21,8 +21,42 @@ pub fn pdf(pages: &[&str]) -> Vec<u8> {
             content.len()
         ));
     }
+    pdf_of(&objects)
+}
+
+/// Its page draws a form, which draws another 100 times, and so on for longer than anyone waits.
+pub fn endless_pdf(title: &str) -> Vec<u8> {
+    let resources = |next| format!("/Resources << /XObject << /X {next} 0 R >> >>");
+    let stream = |keys: &str, content: &str| {
+        format!(
+            "<< {keys} /Length {} >>\nstream\n{content}\nendstream",
+            content.len()
+        )
+    };
+    let mut objects = vec![
+        format!("<< /Type /Catalog /Pages 2 0 R /Title ({title}) >>"),
+        "<< /Type /Pages /Kids [3 0 R] /Count 1 >>".to_owned(),
+        format!(
+            "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 9 9] {} /Contents 4 0 R >>",
+            resources(5)
+        ),
+        stream("", "/X Do"),
+    ];
+    let form = "/Subtype /Form /BBox [0 0 9 9]";
+    let drawing = |next| {
+        stream(
+            &format!("{form} {}", resources(next)),
+            &"/X Do ".repeat(100),
+        )
+    };
+    objects.extend((6..12).map(drawing));
+    objects.push(stream(form, "q Q"));
+    pdf_of(&objects)
+}
+
+fn pdf_of(objects: &[String]) -> Vec<u8> {
     let (mut file, mut places) = ("%PDF-1.4\n".to_owned(), String::new());
-    for (number, object) in (1..).zip(&objects) {
+    for (number, object) in (1..).zip(objects) {
         writeln!(places, "{:010} 00000 n ", file.len()).unwrap();
         writeln!(file, "{number} 0 obj\n{object}\nendobj").unwrap();
     }

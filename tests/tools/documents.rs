@@ -37,7 +37,7 @@ async fn declared(media_type: &str, content: &[u8]) -> Arc<Text> {
 }
 
 /// A made file, with one of its parts changed.
-fn edited(name: &str, part: &str, change: impl Fn(String) -> String) -> Vec<u8> {
+pub(super) fn edited(name: &str, part: &str, change: impl Fn(String) -> String) -> Vec<u8> {
     let mut old = ZipArchive::new(Cursor::new(made(name))).unwrap();
     let mut new = ZipWriter::new(Cursor::new(Vec::new()));
     let mut text = String::new();
@@ -69,7 +69,7 @@ fn docx(body: &str) -> Vec<u8> {
     })
 }
 
-fn xlsx(rows: &str) -> Vec<u8> {
+pub(super) fn xlsx(rows: &str) -> Vec<u8> {
     edited("stray.xlsx", "xl/worksheets/sheet1.xml", |_| {
         format!("<worksheet><sheetData>{rows}</sheetData></worksheet>")
     })

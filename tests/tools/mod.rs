@@ -10,6 +10,7 @@ mod hostile;
 mod kernels;
 mod kit;
 mod layers;
+mod limits;
 mod mcp;
 mod pictures;
 mod puppet;

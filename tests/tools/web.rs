@@ -10,7 +10,7 @@ use serde_json::json;
 use super::kit::{Kit, assert_has, complaints, config, sample};
 use crate::support::Server;
 
-fn fetcher(hosts: &[&str]) -> Kit {
+pub(super) fn fetcher(hosts: &[&str]) -> Kit {
     let web: WebConfig = config(&format!("hosts = {hosts:?}"));
     Kit::new(|environment| {
         web.connect(&["fetch".to_owned()], None, environment)
@@ -18,7 +18,7 @@ fn fetcher(hosts: &[&str]) -> Kit {
     })
 }
 
-fn searcher(keys: &str) -> Kit {
+pub(super) fn searcher(keys: &str) -> Kit {
     let (search, listed): (SearchConfig, _) = (config(keys), ["web_search".to_owned()]);
     Kit::new(|environment| {
         WebConfig::default()

@@ -230,3 +230,38 @@ async fn an_answer_is_read_into_the_form() {
         assert_eq!(response, expected, "{said}");
     }
 }
+
+#[tokio::test]
+async fn a_call_is_given_up_after_twenty_questions() {
+    let server = Server::start(|request| {
+        std::future::ready(answer(&request, Revision::Stateless, |method, _| {
+            let form = json!({ "type": "object", "properties": {} });
+            let params = json!({ "message": request.index.to_string(), "requestedSchema": form });
+            let question = json!({ "method": "elicitation/create", "params": params });
+            Some(match method {
+                "tools/list" => tools(&["ask"]),
+                _ => json!({ "resultType": "input_required", "inputRequests": { "q": question } }),
+            })
+        }))
+    })
+    .await;
+    let kit = connect(&format!("url = '{}'", server.url));
+    let (tool, arguments) = (kit.tool("s__ask").await, json!({}));
+    let call = Call {
+        arguments: &arguments,
+        idempotency_key: "key-1",
+        run: &kit.run,
+    };
+    let (mut outcome, mut asked) = (tool.call(call).await, 0);
+    while let Err(ToolError::Input(needed)) = outcome {
+        asked += 1;
+        assert!(asked <= 20);
+        let with = Resumption {
+            progress: needed.progress,
+            input: Input::Given("ok".to_owned()),
+        };
+        outcome = tool.resume(call, &with).await;
+    }
+    assert_eq!(asked, 20);
+    assert_has(&format!("{outcome:?}"), "more than 20 questions");
+}

@@ -328,3 +328,18 @@ async fn an_answer_past_16_mib_is_named_and_not_called_safe_to_repeat() {
         assert_has(&kit.failure("s__flood", json!({})).await, "limit of 16 MiB");
     }
 }
+
+#[tokio::test]
+async fn a_list_of_tools_without_an_end_is_given_up_after_64_pages() {
+    let pages = AtomicUsize::new(0);
+    let server = serve(Handshake, move |method, _| {
+        let next = pages.fetch_add(1, SeqCst).to_string();
+        (method == "tools/list").then(|| json!({ "tools": [], "nextCursor": next }))
+    })
+    .await;
+    let kit = connect(&format!("url = '{}'", server.url));
+    assert_has(
+        &format!("{:#}", kit.tools.probe().await.unwrap_err()),
+        "64 pages",
+    );
+}

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 use jiff::Timestamp;
 use nightdesk_core::text::excerpt;
+use nightdesk_core::units::Size;
 use nightdesk_host::environment::Environment;
 use nightdesk_host::login::{Authorization, Grant, SignIn};
 use nightdesk_host::setting::Setting;
@@ -22,6 +23,7 @@ use super::{Fault, fingerprint};
 const MARGIN: u64 = 60;
 const MASKED_FOR: Duration = Duration::from_hours(7 * 24);
 const LONGEST_LIFE: u64 = 3600;
+const MAX_ANSWER: Size = Size(1 << 20);
 
 /// A mailbox and a channel may share a refresh token, and only one at a time may replace it.
 static REFRESHING: Mutex<()> = Mutex::const_new(());
@@ -172,7 +174,13 @@ impl OAuth {
                 Fault::Passing(format!("cannot reach the token endpoint: {error:#}"))
             })?;
         let status = response.status();
-        let answer: Value = response.json().await.unwrap_or_default();
+        let body = nightdesk_host::http::read_body(response, MAX_ANSWER.0).await;
+        if body.as_ref().is_ok_and(|body| !body.is_whole) {
+            let why = format!("the token endpoint's answer is larger than {MAX_ANSWER}");
+            return Err(Fault::Passing(why));
+        }
+        let answer = serde_json::from_slice(&body.unwrap_or_default().bytes);
+        let answer: Value = answer.unwrap_or_default();
         if status.is_success() {
             let tokens = ["access_token", "refresh_token"].map(|key| token(&answer, key));
             tokens

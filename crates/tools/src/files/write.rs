@@ -155,6 +155,12 @@ fn save(
     old: Option<&[u8]>,
     new: &[u8],
 ) -> Result<Output, ToolError> {
+    if new.len() as u64 > MAX_FILE {
+        return Err(ToolError::failed(format!(
+            "`{path}` was not saved: it would have {} bytes, and the limit is {MAX_FILE}.",
+            new.len()
+        )));
+    }
     let space = workspace.path().and_then(Space::at);
     if space.is_ok_and(|space| !space.has_room_for(new.len() as u64)) {
         return Err(ToolError::failed(format!(

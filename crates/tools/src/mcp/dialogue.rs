@@ -251,7 +251,9 @@ impl Progress {
                     ));
                 }
                 _ if self.given.len() >= MAX_QUESTIONS => {
-                    return Some(given_up("the server asked too many questions"));
+                    return Some(given_up(&format!(
+                        "the server asked more than {MAX_QUESTIONS} questions"
+                    )));
                 }
                 Some(index) => {
                     let earlier = self.spare.remove(index);

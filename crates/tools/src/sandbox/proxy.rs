@@ -33,6 +33,8 @@ pub struct Proxy {
     /// The setting that lists the hosts.
     key: String,
     pub notes: Notes,
+    /// Each connection holds a copy.
+    connections: Arc<()>,
 }
 
 enum Refusal {
@@ -49,6 +51,7 @@ impl Proxy {
             patterns: (patterns.collect::<Result<_, String>>()).map_err(anyhow::Error::msg)?,
             key: plan.network_key.clone(),
             notes: Notes::default(),
+            connections: Arc::default(),
         });
         let forwarded = plan.network.forwarded().into_iter().map(Some);
         for (listener, target) in listeners
@@ -61,19 +64,22 @@ impl Proxy {
         Ok(proxy)
     }
 
-    fn accept(self: Arc<Self>, listener: &TcpListener, target: Option<&[SocketAddr]>) {
+    fn accept(&self, listener: &TcpListener, target: Option<&[SocketAddr]>) {
         thread::scope(|scope| {
             loop {
-                // Each connection holds the proxy. Further ones wait in the listener's queue.
-                let has_room = Arc::strong_count(&self) < MAX_CONNECTIONS;
+                // Further connections wait in the listener's queue.
+                let has_room = Arc::strong_count(&self.connections) <= MAX_CONNECTIONS;
                 let Some(Ok((client, _))) = has_room.then(|| listener.accept()) else {
                     thread::sleep(Duration::from_millis(20));
                     continue;
                 };
-                let proxy = self.clone();
-                let _ = thread::Builder::new().spawn_scoped(scope, move || match target {
-                    Some(addresses) => relay(&client, &client, &connect(addresses)?),
-                    None => proxy.serve(&client),
+                let counted = self.connections.clone();
+                let _ = thread::Builder::new().spawn_scoped(scope, move || {
+                    let _counted = counted;
+                    match target {
+                        Some(addresses) => relay(&client, &client, &connect(addresses)?),
+                        None => self.serve(&client),
+                    }
                 });
             }
         });
