@@ -11,10 +11,10 @@ use nightdesk_host::clock::Clock;
 use serde_json::json;
 
 use super::bench::Bench;
-use super::fake::{Kind, REPOSITORY, TOKEN, refusal};
+use super::fake::{FakeGitHub, Kind, REPOSITORY, TOKEN, refusal};
 use crate::harness::{Rig, assert_has};
 use crate::support::model::Answer;
-use crate::support::records;
+use crate::support::{Daemon, records};
 
 fn limited(status: u16, message: &str, headers: &[(&'static str, String)]) -> Response {
     let mut response = refusal(status, message);
@@ -153,28 +153,50 @@ async fn a_limit_after_a_write_that_may_have_happened_leaves_the_outcome_unknown
     );
 }
 
-#[tokio::test]
-async fn a_run_waits_for_a_short_limit_in_the_queue_and_spends_no_time_on_it() {
-    let github = super::fake::FakeGitHub::start().await;
+/// A daemon whose model reads an issue, which GitHub refuses so many times, for so many seconds.
+async fn slowed_down(times: usize, seconds: &str) -> (FakeGitHub, Rig, Daemon) {
+    let github = FakeGitHub::start().await;
     github.open_issue("stranger", "It crashes", "");
-    let slow_down = limited(429, "Slow down", &[("retry-after", "3".into())]);
-    github.refuse(Method::GET, "/issues/1", slow_down);
-    let rig = Rig::new(|seen| match (seen.task.starts_with("Read"), seen.turn) {
-        (true, 0) => Answer::call("github_issue", json!({ "number": 1 })),
-        _ => Answer::text("Fine."),
-    })
-    .await;
+    for _ in 0..times {
+        let slow_down = limited(429, "Slow down", &[("retry-after", seconds.into())]);
+        github.refuse(Method::GET, "/issues/1", slow_down);
+    }
+    let read = Answer::call("github_issue", json!({ "number": 1 }));
+    let rig = Rig::script([read, Answer::text("Fine.")]).await;
     let agent = format!(
-        "tools = ['github_issue']\nrepository = '{REPOSITORY}'\nlimits.time = '3s'\n\
+        "tools = ['github_issue']\nrepository = '{REPOSITORY}'\nlimits.time = '4s'\n\
          [github]\napi_url = '{}'\ntoken = '{TOKEN}'",
         github.api_url()
     );
     let daemon = rig.project("", &agent).serve().await;
+    (github, rig, daemon)
+}
+
+#[tokio::test]
+async fn a_run_waits_for_a_short_limit_in_the_queue_and_spends_no_time_on_it() {
+    let (_github, rig, daemon) = slowed_down(1, "4").await;
     let id = daemon.task("Read.").await;
     daemon.run_when(&id, |run| run["status"] == "waiting").await;
     let run = daemon.ended(&id, "done").await;
     assert_has(&rig.last().results[0], "It crashes");
     assert_eq!(records(&run, "call_deferred")[0]["millis"], 0);
+}
+
+#[tokio::test]
+#[ignore = "takes seven minutes"]
+async fn the_eleventh_wait_in_a_row_raises_an_alert() {
+    let (_github, rig, daemon) = slowed_down(11, "0").await;
+    let id = daemon.task("Read.").await;
+    for waits in 1..=10 {
+        daemon
+            .run_when(&id, |run| records(run, "call_deferred").len() >= waits)
+            .await;
+    }
+    daemon.outbox_settled().await;
+    assert!(rig.ops.of_kind("alert").is_empty());
+    let alerts = rig.ops.wait_for_kind("alert", 1).await;
+    assert_has(&alerts[0].to_string(), "rate limit is used up");
+    daemon.ended(&id, "done").await;
 }
 
 #[tokio::test]
