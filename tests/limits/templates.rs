@@ -326,3 +326,27 @@ async fn heavy_templates_hold_up_no_other_request() {
     // On the one thread, about one would get in between two templates.
     assert!(answered >= 20, "{answered}");
 }
+
+#[test]
+fn a_text_of_digits_is_not_repeated_or_joined_in_place_of_a_calculation() {
+    const ADVICE: &str = "write `| int` or `| float`";
+    let form = json!({ "qty": "3", "price": "-1.5", "line": "ab" });
+    for source in [
+        "{{ it.qty * 2 }}",
+        "{{ 2 * it.price }}",
+        "{% macro twice(n) %}{{ n * 2 }}{% endmacro %}{{ twice(it.qty) }}",
+    ] {
+        assert_has(&render(source, &form).unwrap_err(), ADVICE);
+    }
+    let meant = "{{ it.qty | int * 2 }} {{ '0' * 3 }} {{ it.line * 2 }}";
+    assert_eq!(render(meant, &form).unwrap(), "6 000 abab");
+
+    let holds = |source: &str| {
+        Condition::Expression(source.to_owned()).holds(&Scope::default().with("it", &form))
+    };
+    for source in ["it.qty * 2 > 30", "it.qty * 2 == 6", "30 < it.qty + it.qty"] {
+        assert_has(&holds(source).unwrap_err().to_string(), ADVICE);
+    }
+    assert_eq!(holds("it.qty | int * 2 > 30"), Ok(false));
+    assert_eq!(holds("it.qty > 1 + 1"), Ok(true));
+}

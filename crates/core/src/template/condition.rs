@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::limits::{Input, is_out_of_fuel};
 use super::render::{check_names, environment};
 use super::source::Source;
-use super::{Scope, Template, TemplateError};
+use super::{Scope, Template, TemplateError, digits};
 use crate::event::Event;
 use crate::problems::Problems;
 
@@ -176,6 +176,13 @@ impl Evaluation<'_> {
         if !is_ordering || !(is_mixed(&left, &right) || is_mixed(&right, &left)) {
             return self.term(tokens);
         }
+        let text_side = match left.is_number() {
+            true => &tokens[at + 1..],
+            false => &tokens[..at],
+        };
+        if text_side.iter().any(|token| token.as_str() == "+") {
+            return Err(TemplateError::new(&digits::refusal(), ""));
+        }
         // Forms give numbers as text, which MiniJinja would rank above every number.
         let [Ok(left), Ok(right)] =
             [left, right].map(|side| side.to_string().trim().parse::<f64>())
@@ -221,7 +228,9 @@ impl Evaluation<'_> {
             Ok(value) => Ok(Some(value).filter(|value| !value.is_undefined())),
             Err(error) if error.kind() == ErrorKind::UndefinedError => Ok(None),
             Err(error)
-                if !is_out_of_fuel(&error) && paths(source).iter().any(|path| self.lacks(path)) =>
+                if !is_out_of_fuel(&error)
+                    && !digits::is_refusal(&error)
+                    && paths(source).iter().any(|path| self.lacks(path)) =>
             {
                 Ok(None)
             }

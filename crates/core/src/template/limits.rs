@@ -7,6 +7,7 @@ use std::io;
 use minijinja::{Environment, Error, ErrorKind};
 use serde::Serialize;
 
+use super::digits;
 use super::source::Source;
 use crate::slow;
 
@@ -47,10 +48,13 @@ impl Input {
         }
         let environment = &*environment;
         if let Some(charged) = source.admit()?
-            && (self.fuelled(environment, |it| work(it, &charged)))
-                .is_err_and(|error| is_out_of_fuel(&error))
+            && let Err(error) = self.fuelled(environment, |it| work(it, &charged))
         {
-            return Err(ErrorKind::OutOfFuel.into());
+            if is_out_of_fuel(&error) {
+                return Err(ErrorKind::OutOfFuel.into());
+            } else if digits::is_refusal(&error) {
+                return Err(digits::refusal());
+            }
         }
         self.fuelled(environment, |it| work(it, source.text()))
     }

@@ -2,6 +2,7 @@
 
 mod charge;
 mod condition;
+mod digits;
 mod limits;
 mod nesting;
 mod outline;

@@ -6,7 +6,7 @@ use minijinja::machinery::{CodeGenerator, Instruction, Token, parse, parse_expr,
 use minijinja::{Environment, Error};
 
 use super::charge::CHARGED;
-use super::nesting;
+use super::{digits, nesting};
 use crate::markdown::source::edit;
 
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ impl<'a> Source<'a> {
 
     /// Refuses one that is too deep. For one that multiplies, it gives a text that also pays for
     /// each product: MiniJinja repeats a list for free, and an event can put a list where a number
-    /// was meant.
+    /// was meant. That text also fails where an event has put digits there.
     pub fn admit(self) -> Result<Option<String>, Error> {
         let mut multiplies = false;
         nesting::check((self.tokens()).inspect(|it| multiplies |= matches!(it, Token::Mul)))?;
@@ -60,9 +60,11 @@ impl<'a> Source<'a> {
             return Ok(None);
         }
         let brackets = self.products()?.into_iter().flat_map(|(start, end)| {
+            let is_meant = self.text()[start..].starts_with(['\'', '"']);
+            let check = if is_meant { "" } else { digits::CHECK };
             [
                 (start..start, "(".to_owned()),
-                (end..end, format!(")|{CHARGED} ")),
+                (end..end, format!(")|{CHARGED}{check} ")),
             ]
         });
         let charged = edit(self.text(), brackets.collect());
