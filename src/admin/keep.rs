@@ -8,6 +8,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::stream;
 use nightdesk_core::journal;
+use nightdesk_core::outbox::alerts::Alert;
 use nightdesk_core::store::{RunFilter, StoreError};
 use nightdesk_host::store::Condition;
 use nightdesk_store::backup::{self, Summary};
@@ -37,6 +38,9 @@ pub struct Verified {
 }
 
 impl Verified {
+    pub const MENDED: &str = "the store's files were damaged, and have been written anew from the \
+        daemon's memory; nothing is lost, but check the disk";
+
     fn report(&mut self, fault: String) {
         self.faults += 1;
         if self.first_faults.len() < LISTED_FAULTS {
@@ -84,12 +88,28 @@ async fn read_journals(app: &App, verified: &mut Verified) -> Result<(), StoreEr
 async fn download(app: Shared) -> Body {
     let (sender, mut chunks) = mpsc::channel(1);
     tokio::spawn(async move {
-        if let Err(error) = backup::send(&*app.store, sender).await {
-            tracing::error!("cannot make a backup: {error}");
+        match backup::send(&*app.store, sender.clone()).await {
+            Ok(()) => alert_to_damaged_files(&app).await,
+            Err(error) => tracing::error!("cannot make a backup: {error}"),
         }
     });
     let next = move |context: &mut std::task::Context| {
         chunks.poll_recv(context).map(|chunk| chunk.map(anyhow::Ok))
     };
     Body::from_stream(stream::poll_fn(next))
+}
+
+/// A backup made from the cache is good, and says nothing of the disk. For most stores it is the
+/// only regular check.
+async fn alert_to_damaged_files(app: &App) {
+    let text = match app.store.inspect_files().await {
+        Ok(Condition::Whole) => return,
+        Ok(Condition::Damaged) => Verified::MENDED.to_owned(),
+        Err(error) => format!("the store cannot be checked on the disk: {error}"),
+    };
+    let text = format!("The backup is good, but {text}.");
+    let alert = Alert::new("store files", "The store's files need a look", text);
+    if let Err(error) = app.raise(alert).await {
+        tracing::error!("cannot raise an alert about the store's files: {error}");
+    }
 }

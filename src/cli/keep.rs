@@ -94,10 +94,7 @@ async fn verify(cli: &Invocation) -> Result<()> {
         *faults == 0,
         "the store is damaged (faults: {faults}); `nightdesk restore FILE` fills an empty one from a backup"
     );
-    ensure!(
-        !verified.is_mended,
-        "the store's files were damaged, and have been written anew from the daemon's memory; nothing is lost, but check the disk"
-    );
+    ensure!(!verified.is_mended, Verified::MENDED);
     Ok(())
 }
 

@@ -218,3 +218,22 @@ async fn an_empty_store_does_not_replace_an_earlier_backup() {
     assert_refused(&daemon, &["backup", "saved"], "the store is empty").await;
     assert_eq!(daemon.read("saved"), saved);
 }
+
+#[tokio::test]
+async fn a_backup_alerts_to_damaged_files_and_removes_the_draft_of_one_that_was_killed() {
+    let shop = Shop::open(Duration::ZERO).await;
+    let mut daemon = shop.project(None, 2, "").serve().await;
+    let id = daemon.post("hook", Shop::event(1, 1)).await;
+    daemon.ended(&id, "done").await;
+    let drafts = [".nightdesk-backup-killed", ".nightdesk-backup-under-way"];
+    drafts.iter().for_each(|name| daemon.write(name, "{"));
+    let under_way = std::fs::File::open(daemon.path(drafts[1])).unwrap();
+    under_way.lock().unwrap();
+    std::fs::remove_file(daemon.path("data/store/db")).unwrap();
+
+    assert_eq!(daemon.json(&["backup", "saved"]).await["runs"], 1);
+    assert!(alerts(&shop.receiver, 1).await[0].contains("check the disk"));
+    assert_eq!(drafts.map(|name| daemon.path(name).exists()), [false, true]);
+    daemon.kill_and_restart().await;
+    daemon.ended(&id, "done").await;
+}

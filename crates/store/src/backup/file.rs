@@ -17,6 +17,7 @@ use super::Summary;
 use crate::FORMAT;
 
 pub const DAMAGED: &str = "the backup is damaged; use another one";
+const DRAFT: &str = ".nightdesk-backup-";
 const CHUNK_BYTES: usize = 64 << 10;
 /// The header and the trailer are each shorter than this.
 const MAX_LINE: u64 = 128;
@@ -94,7 +95,10 @@ pub fn save(target: &Path, chunks: impl Iterator<Item = Bytes>) -> anyhow::Resul
         target.metadata().map_or(true, is_empty) || open(target).is_ok(),
         "it exists and is not a backup; give the name of a new file"
     );
-    let mut draft = NamedTempFile::with_prefix_in(".nightdesk-backup-", folder_of(target))?;
+    remove_abandoned_drafts(folder_of(target));
+    let mut draft = NamedTempFile::with_prefix_in(DRAFT, folder_of(target))?;
+    // Where files cannot be locked, no draft counts as abandoned.
+    drop(draft.as_file().try_lock());
     for chunk in chunks {
         draft.write_all(&chunk)?;
     }
@@ -113,9 +117,21 @@ pub fn save(target: &Path, chunks: impl Iterator<Item = Bytes>) -> anyhow::Resul
         summary.items() > 0 || target.metadata().map_or(true, is_empty),
         "the store is empty, and the earlier backup of that name may be all that is left of it"
     );
-    draft.persist(target)?;
+    draft.persist(target).map_err(|failed| failed.error)?;
     File::open(folder_of(target))?.sync_all()?;
     Ok(summary)
+}
+
+/// A backup that is killed leaves its draft behind, unlocked.
+fn remove_abandoned_drafts(folder: &Path) {
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(DRAFT)
+            && entry.file_type().is_ok_and(|kind| kind.is_file())
+            && File::open(entry.path()).is_ok_and(|draft| draft.try_lock().is_ok())
+        {
+            drop(std::fs::remove_file(entry.path()));
+        }
+    }
 }
 
 fn folder_of(file: &Path) -> &Path {

@@ -111,7 +111,7 @@ pub async fn compact(writer: &Writer, when: Compaction) -> Result<Option<Retired
         require_room(&state.disk.tree, Digest::default())?;
         if state.disk.log.is_deleted().map_err(cannot_compact)? {
             return Err(StoreError::Failing(
-                "its file `log` has been deleted, so it will not open again; make a backup now"
+                "the store's file `log` has been deleted or replaced, so the store may not open again; make a backup now"
                     .to_owned(),
             ));
         }
