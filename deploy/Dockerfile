@@ -4,7 +4,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN rustup component add llvm-tools && deploy/build
+RUN cargo build --release --locked
 
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -13,7 +13,7 @@ RUN apt-get update \
     && groupadd --system --gid 999 nightdesk \
     && useradd --system --uid 999 --gid 999 --create-home --home-dir /desk nightdesk \
     && install --directory --owner nightdesk --group nightdesk --mode 700 /desk/data
-COPY --from=build /src/target/dist/nightdesk /usr/local/bin/
+COPY --from=build /src/target/release/nightdesk /usr/local/bin/
 # A number, so that Kubernetes can see that it is not root.
 USER 999:999
 WORKDIR /desk
