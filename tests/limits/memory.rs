@@ -6,19 +6,9 @@ use serde_json::{Value, json};
 use super::peak_mb;
 use crate::harness::{Rig, assert_has};
 use crate::support::model::Answer;
-use crate::support::{Daemon, Project};
 
 /// Above what it has when idle. That is some 25 MB for a package, and 90 MB for a debug build.
 const MOST_MB: u64 = 175;
-
-async fn serve(project: Project) -> Daemon {
-    let Some(binary) = std::env::var_os("NIGHTDESK_BIN") else {
-        return project.serve().await;
-    };
-    let binary = std::path::absolute(binary).unwrap();
-    let wrapper = ["sh", "-c", r#"exec "$0" serve"#, binary.to_str().unwrap()];
-    project.serve_under(&wrapper).await
-}
 
 /// Each round's bodies are posted at once, and their results are awaited. Gives the growth.
 async fn peak(what: &str, prompt: &str, media_type: &str, body: String, rounds: &[usize]) -> u64 {
@@ -26,7 +16,7 @@ async fn peak(what: &str, prompt: &str, media_type: &str, body: String, rounds: 
     let project = rig.project("", "");
     let config = project.read("agent.toml");
     project.configure(&config.replace("prompt = '{{ event.payload.text }}'", prompt));
-    let (daemon, body, mut sent) = (serve(project).await, bytes::Bytes::from(body), 0);
+    let (daemon, body, mut sent) = (project.serve_measured().await, bytes::Bytes::from(body), 0);
     let idle = peak_mb(&daemon);
     for count in rounds {
         let post = || daemon.hook("hook").header("content-type", media_type);
@@ -100,7 +90,7 @@ async fn knowledge_takes_under_ten_times_its_size_in_chinese_too() {
         let rig = Rig::script([Answer::text("Fine.")]).await;
         let project = rig.project("", "knowledge = ['handbook.md']\npreload = ['knowledge']");
         project.write("handbook.md", text);
-        let daemon = serve(project).await;
+        let daemon = project.serve_measured().await;
         daemon
             .ended(&daemon.task(&text[30..60]).await, "done")
             .await;

@@ -95,16 +95,7 @@ impl Peers {
              [triggers.thread]\ntype = 'webhook'\nverify = 'none'\nagent = 'worker'\ndeliver = ['ops']\n\
              thread = 'one'\nprompt = '{{{{ event.payload.text }}}}'\n"
         ));
-        let daemon = match std::env::var("NIGHTDESK_BIN") {
-            Ok(binary) => {
-                let binary = std::path::absolute(binary).unwrap();
-                project
-                    .serve_under(&["sh", "-c", r#"exec "$0" serve"#, binary.to_str().unwrap()])
-                    .await
-            }
-            Err(_) => project.serve().await,
-        };
-        (peers, daemon)
+        (peers, project.serve_measured().await)
     }
 
     /// Fails only if a hundred results take too long, however many there are in all.

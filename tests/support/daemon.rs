@@ -17,7 +17,19 @@ impl Project {
 
     /// `wrapper` is a command that runs the daemon, such as `strace`.
     pub async fn serve_under(self, wrapper: &[&str]) -> Daemon {
+        self.serve_binary(BINARY.to_owned(), wrapper).await
+    }
+
+    /// For a measurement: the build that `NIGHTDESK_BIN` names, if it is set, at every start.
+    pub async fn serve_measured(self) -> Daemon {
+        let binary = std::env::var("NIGHTDESK_BIN").unwrap_or(BINARY.to_owned());
+        let binary = std::path::absolute(binary).unwrap();
+        self.serve_binary(binary.display().to_string(), &[]).await
+    }
+
+    async fn serve_binary(self, binary: String, wrapper: &[&str]) -> Daemon {
         let mut daemon = Daemon {
+            binary,
             child: None,
             project: self,
             url: String::new(),
@@ -35,6 +47,7 @@ impl Project {
 
 /// Killed on drop. If the test has failed, the end of its log is shown.
 pub struct Daemon {
+    binary: String,
     child: Option<Child>,
     project: Project,
     /// Such as `http://127.0.0.1:4321`. It may change with each start.
@@ -63,7 +76,7 @@ impl Daemon {
             .open(self.path("daemon.log"))
             .unwrap();
         let from = log.metadata().unwrap().len() as usize;
-        let words = [wrapper, &[BINARY, "serve"]].concat();
+        let words = [wrapper, &[&self.binary, "serve"]].concat();
         let mut child = self
             .program(words[0])
             .args(&words[1..])
