@@ -329,6 +329,44 @@ async fn a_long_number_in_an_answer_keeps_its_digits() {
     assert_eq!(text(&run["output"]["sim"]), "89445001021983048261");
 }
 
+#[test]
+fn a_long_number_is_held_to_the_whole_schema() {
+    const LONG: &str = "89445001021983048261";
+    for (field, number, fits) in [
+        (json!({ "type": "integer", "minimum": 0 }), LONG, true),
+        (json!({ "type": "string", "maxLength": 20 }), LONG, true),
+        (
+            json!({ "type": "number", "maximum": 100 }),
+            "1.23456789012345678901",
+            true,
+        ),
+        (
+            json!({ "type": "number", "maximum": 100 }),
+            "900.00000000000000000001",
+            false,
+        ),
+        (json!({ "type": "integer", "maximum": 100 }), LONG, false),
+        (
+            json!({ "type": "integer", "minimum": 0 }),
+            "-89445001021983048261",
+            false,
+        ),
+        (
+            json!({ "type": "integer" }),
+            "1.23456789012345678901",
+            false,
+        ),
+        (json!({ "type": "boolean" }), LONG, false),
+        (json!({ "type": "object" }), LONG, false),
+    ] {
+        let schema = json!({ "properties": { "a/b": { "items": field } } });
+        let value = nightdesk_core::json::parse(&format!(r#"{{"a/b":[{number}]}}"#)).unwrap();
+        let validator = jsonschema::validator_for(&schema).unwrap();
+        let errors = nightdesk_core::run::schema_errors(&validator, &value);
+        assert_eq!(errors.is_none(), fits, "{number} as {field}: {errors:?}");
+    }
+}
+
 #[tokio::test]
 async fn the_model_is_told_the_day_in_the_schedules_zone_or_else_the_machines() {
     let rig = Rig::script([Answer::text("Over.")]).await;

@@ -135,7 +135,9 @@ async fn a_persons_answers() {
         let in_form = Form(&question).read(&text).map(|it| it["content"].clone());
         let outputs = [in_form, wanted_output(&text, &schema)];
         for output in outputs.iter().flatten().filter(|it| !it.is_null()) {
-            assert!(output["size"].as_f64().unwrap() <= 9.0, "{output}");
+            // A number that 64 bits cannot hold is text.
+            let size = output["size"].to_string().trim_matches('"').parse::<f64>();
+            assert!(size.unwrap() <= 9.0, "{output}");
         }
         outputs.iter().any(Result::is_ok)
     };

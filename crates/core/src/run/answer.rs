@@ -113,12 +113,8 @@ pub fn schema_errors(validator: &Validator, value: &Value) -> Option<String> {
     if validator.is_valid(value) {
         return None;
     }
-    // A number that 64 bits cannot hold is kept as text, and is a number all the same.
-    let errors = validator.iter_errors(value).filter(|error| {
-        let is_long = error.instance().as_str().is_some_and(json::is_long_number);
-        !(is_long && matches!(error.kind(), ValidationErrorKind::Type { .. }))
-    });
-    let errors = errors.take(5).map(|error| {
+    let value = with_long_numbers(validator, value);
+    let errors = validator.iter_errors(&value).take(5).map(|error| {
         let what = excerpt(&error.to_string(), 300);
         match error.instance_path().as_str() {
             "" => what,
@@ -126,4 +122,20 @@ pub fn schema_errors(validator: &Validator, value: &Value) -> Option<String> {
         }
     });
     Some(errors.collect::<Vec<_>>().join("; ")).filter(|errors| !errors.is_empty())
+}
+
+/// A number that 64 bits cannot hold is kept as text. Where the schema wants no text, the nearest
+/// float is checked in its place, so that `maximum` and the like still hold.
+fn with_long_numbers(validator: &Validator, value: &Value) -> Value {
+    let mut checked = value.clone();
+    for error in validator.iter_errors(value) {
+        if let ValidationErrorKind::Type { .. } = error.kind()
+            && let Some(digits) = (error.instance().as_str()).filter(|it| json::is_long_number(it))
+            && let Ok(number) = digits.parse::<f64>()
+            && let Some(place) = checked.pointer_mut(error.instance_path().as_str())
+        {
+            *place = number.into();
+        }
+    }
+    checked
 }
