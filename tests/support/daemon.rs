@@ -4,7 +4,9 @@ use std::fs::{self, File};
 use std::process::ExitStatus;
 
 use nightdesk::admin::socket::ControlSocket;
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions, getrlimit, kill_process, prlimit, waitid,
+};
 use serde_json::Value;
 use tokio::process::Child;
 
@@ -122,7 +124,13 @@ impl Daemon {
 
     pub fn signal(&self, signal: Signal) {
         let pid = Pid::from_raw(self.pid().try_into().unwrap()).filter(|pid| !pid.is_init());
-        kill_process(pid.unwrap(), signal).unwrap();
+        let pid = pid.unwrap();
+        kill_process(pid, signal).unwrap();
+        // Its threads go on until one of them has taken the signal.
+        if signal == Signal::STOP {
+            let until = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            waitid(WaitId::Pid(pid), until).unwrap();
+        }
     }
 
     /// With SIGKILL.
