@@ -53,6 +53,7 @@ fn every_way_to_blow_a_text_up_is_refused() {
     for source in [
         "{% for _ in it.text %}{{ it.text }}{% endfor %}",
         "{% set all = namespace(text=it.text) %}{% for _ in range(99) %}{% set all.text = all.text ~ all.text %}{% endfor %}",
+        "{% set all = namespace(list=it.list) %}{% for _ in range(40) %}{% set all.list = all.list + all.list %}{% endfor %}",
         "{% macro f(n) %}{% if n %}{{ f(n - 1) }}{{ f(n - 1) }}{% endif %}{% endmacro %}{{ f(20) }}",
     ] {
         assert_has(&render(source, &given).unwrap_err(), PAST_FUEL);
@@ -334,19 +335,39 @@ fn a_text_of_digits_is_not_repeated_or_joined_in_place_of_a_calculation() {
     for source in [
         "{{ it.qty * 2 }}",
         "{{ 2 * it.price }}",
+        "{{ it.qty + it.price }}",
+        "{{ (it['qty'] + it['qty']) | int }}",
+        "{{ it.none | default('0') + it.qty }}",
+        "{% set total = it.qty + it.qty + it.qty %}",
         "{% macro twice(n) %}{{ n * 2 }}{% endmacro %}{{ twice(it.qty) }}",
     ] {
         assert_has(&render(source, &form).unwrap_err(), ADVICE);
     }
     let meant = "{{ it.qty | int * 2 }} {{ '0' * 3 }} {{ it.line * 2 }}";
     assert_eq!(render(meant, &form).unwrap(), "6 000 abab");
+    let joined = "{{ it.qty ~ it.qty }} {{ it.qty + '-' + it.qty }} {{ it.line + it.qty }} \
+        {{ it.qty | string + it.qty }} {{ 1 + it.qty | int * 2 }} {{ 2 * (it.qty | int + 1) - 1 }}";
+    assert_eq!(render(joined, &form).unwrap(), "33 3-3 ab3 33 7 7");
 
     let holds = |source: &str| {
         Condition::Expression(source.to_owned()).holds(&Scope::default().with("it", &form))
     };
-    for source in ["it.qty * 2 > 30", "it.qty * 2 == 6", "30 < it.qty + it.qty"] {
+    for source in [
+        "it.qty * 2 > 30",
+        "it.qty * 2 == 6",
+        "30 < it.qty + it.qty",
+        "it.qty + it.qty == 6",
+    ] {
         assert_has(&holds(source).unwrap_err().to_string(), ADVICE);
     }
     assert_eq!(holds("it.qty | int * 2 > 30"), Ok(false));
     assert_eq!(holds("it.qty > 1 + 1"), Ok(true));
+}
+
+#[test]
+fn a_loop_may_build_a_list_item_by_item() {
+    let source = "{% set all = namespace(list=[]) %}\
+        {% for n in it %}{% set all.list = all.list + [n] %}{% endfor %}{{ all.list | sum }}";
+    let numbers = json!(Vec::from_iter(1..=3000));
+    assert_eq!(render(source, &numbers).unwrap(), "4501500");
 }

@@ -6,6 +6,9 @@ use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
 /// A filter that charges for its value, and gives it back.
 pub(super) const CHARGED: &str = "charged";
+/// A filter that gives its value back, unless that has more items than the fuel left could visit.
+/// It charges nothing, so that a loop can add to a list item by item.
+pub(super) const AFFORDABLE: &str = "affordable";
 /// Twice what an event may have. A namespace that holds itself has no end.
 const MAX_DEPTH: usize = 128;
 
@@ -29,6 +32,13 @@ fn serialising(indent: usize) -> Rate {
 pub(super) fn add_filters(environment: &mut Environment) {
     environment.add_filter(CHARGED, |state: &State, value: Value| {
         for_copying(state, &value).map(|()| value)
+    });
+    environment.add_filter(AFFORDABLE, |state: &State, value: Value| {
+        let items = value.as_object().and_then(|_| value.len()).unwrap_or(0);
+        match state.fuel_levels() {
+            Some((_, left)) if items as u64 > left => Err(ErrorKind::OutOfFuel.into()),
+            _ => Ok::<_, Error>(value),
+        }
     });
     environment.add_filter("tojson", tojson);
     environment.add_filter("pprint", |state: &State, value: &Value| {

@@ -176,13 +176,6 @@ impl Evaluation<'_> {
         if !is_ordering || !(is_mixed(&left, &right) || is_mixed(&right, &left)) {
             return self.term(tokens);
         }
-        let text_side = match left.is_number() {
-            true => &tokens[at + 1..],
-            false => &tokens[..at],
-        };
-        if text_side.iter().any(|token| token.as_str() == "+") {
-            return Err(TemplateError::new(&digits::refusal(), ""));
-        }
         // Forms give numbers as text, which MiniJinja would rank above every number.
         let [Ok(left), Ok(right)] =
             [left, right].map(|side| side.to_string().trim().parse::<f64>())

@@ -1,29 +1,42 @@
 //! A form gives its numbers as text, which `*` repeats and `+` joins. The result would pass for a
 //! number, and be the wrong one.
 
-use std::error::Error as _;
-
+use minijinja::machinery::Token;
 use minijinja::{Environment, Error, ErrorKind, Value};
 
-/// To follow a product. It gives the product back, unless that is a text of digits.
+use super::limits::causes;
+
+/// To follow a sum or a product. It gives that back, unless it is a text of digits.
 pub(super) const CHECK: &str = "|unless_digits";
-const WHY: &str = "a text of digits cannot be calculated with; write `| int` or `| float` after it";
+const WHY: &str = "a text of digits cannot be calculated with; write `| int` or `| float` after it, \
+    or join texts with `~`";
 
 pub(super) fn refusal() -> Error {
     Error::new(ErrorKind::InvalidOperation, WHY)
 }
 
-/// A macro wraps the errors of its body.
 pub(super) fn is_refusal(error: &Error) -> bool {
-    let mut causes = std::iter::successors(Some(error), |it| (*it).source()?.downcast_ref());
-    causes.any(|it| it.detail() == Some(WHY))
+    causes(error).any(|it| it.detail() == Some(WHY))
+}
+
+/// Whether a sum or product is meant to give a text, as `year + '-' + month` and `'0' * 3` are.
+pub(super) fn is_about_text(tokens: &[Token]) -> bool {
+    use Token::{Ident, Mul, Pipe, Plus, Str, String};
+    tokens.windows(2).any(|pair| {
+        matches!(
+            pair,
+            [Str(_) | String(_), Plus | Mul]
+                | [Plus | Mul, Str(_) | String(_)]
+                | [Pipe, Ident("string")]
+        )
+    })
 }
 
 pub(super) fn add_filter(environment: &mut Environment) {
-    environment.add_filter(&CHECK[1..], |product: Value| {
-        match product.as_str().is_some_and(is_digits) {
+    environment.add_filter(&CHECK[1..], |result: Value| {
+        match result.as_str().is_some_and(is_digits) {
             true => Err(refusal()),
-            false => Ok(product),
+            false => Ok(result),
         }
     });
 }

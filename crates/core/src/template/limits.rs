@@ -2,6 +2,7 @@
 //! instruction or for 64 bytes, so fuel bounds both time and memory.
 
 use std::borrow::Cow;
+use std::error::Error as _;
 use std::io;
 
 use minijinja::{Environment, Error, ErrorKind};
@@ -34,8 +35,8 @@ impl Input {
         (LEAST_FUEL + self.bytes / 3 + self.values * 20).min(MOST_FUEL)
     }
 
-    /// `work` is given the text of `source`. One that multiplies is first tried with its products
-    /// charged, so that errors and spans still point into the text as it was written.
+    /// `work` is given the text of `source`. One that adds or multiplies is first tried with the
+    /// results checked, so that errors and spans still point into the text as it was written.
     pub fn run<T>(
         self,
         environment: &Environment<'static>,
@@ -47,8 +48,8 @@ impl Input {
             (environment.to_mut()).set_recursion_limit(RECURSION_WITH_BLOCKS);
         }
         let environment = &*environment;
-        if let Some(charged) = source.admit()?
-            && let Err(error) = self.fuelled(environment, |it| work(it, &charged))
+        if let Some(checked) = source.admit()?
+            && let Err(error) = self.fuelled(environment, |it| work(it, &checked))
         {
             if is_out_of_fuel(&error) {
                 return Err(ErrorKind::OutOfFuel.into());
@@ -77,11 +78,12 @@ impl Input {
 }
 
 pub(super) fn is_out_of_fuel(error: &Error) -> bool {
-    let cause = |error: &Error| {
-        let source = std::error::Error::source(error)?;
-        source.downcast_ref().map(is_out_of_fuel)
-    };
-    error.kind() == ErrorKind::OutOfFuel || cause(error) == Some(true)
+    causes(error).any(|it| it.kind() == ErrorKind::OutOfFuel)
+}
+
+/// The error and those inside it: a macro wraps the errors of its body.
+pub(super) fn causes(error: &Error) -> impl Iterator<Item = &Error> {
+    std::iter::successors(Some(error), |it| (*it).source()?.downcast_ref())
 }
 
 /// Takes no more than a template may print.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use minijinja::machinery::{CodeGenerator, Instruction, Token, parse, parse_expr, tokenize};
 use minijinja::{Environment, Error};
 
-use super::charge::CHARGED;
+use super::charge::{AFFORDABLE, CHARGED};
 use super::{digits, nesting};
 use crate::markdown::source::edit;
 
@@ -50,48 +50,69 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// Refuses one that is too deep. For one that multiplies, it gives a text that also pays for
-    /// each product: MiniJinja repeats a list for free, and an event can put a list where a number
-    /// was meant. That text also fails where an event has put digits there.
+    /// Refuses one that is too deep. For one that adds or multiplies, it gives a text that also
+    /// checks each result. MiniJinja joins and repeats lists for free, and an event can put a list
+    /// or a text of digits where a number was meant.
     pub fn admit(self) -> Result<Option<String>, Error> {
-        let mut multiplies = false;
-        nesting::check((self.tokens()).inspect(|it| multiplies |= matches!(it, Token::Mul)))?;
-        if !multiplies {
+        let mut calculates = false;
+        let note = |it: &Token| calculates |= matches!(it, Token::Plus | Token::Mul);
+        nesting::check(self.tokens().inspect(note))?;
+        if !calculates {
             return Ok(None);
         }
-        let brackets = self.products()?.into_iter().flat_map(|(start, end)| {
-            let is_meant = self.text()[start..].starts_with(['\'', '"']);
-            let check = if is_meant { "" } else { digits::CHECK };
+        let brackets = (self.calculations()?.into_iter()).flat_map(|((kind, start), end)| {
+            let tokens = Vec::from_iter(Source::Expression(&self.text()[start..end]).tokens());
+            let size = match kind {
+                Calculation::Product => CHARGED,
+                Calculation::Sum => AFFORDABLE,
+            };
+            let digits = match digits::is_about_text(&tokens) {
+                true => "",
+                false => digits::CHECK,
+            };
             [
                 (start..start, "(".to_owned()),
-                (end..end, format!(")|{CHARGED}{check} ")),
+                (end..end, format!(")|{size}{digits} ")),
             ]
         });
-        let charged = edit(self.text(), brackets.collect());
+        let checked = edit(self.text(), brackets.collect());
         let source = match self {
-            Self::Template(_) => Source::Template(&charged),
-            Self::Expression(_) => Source::Expression(&charged),
+            Self::Template(_) => Source::Template(&checked),
+            Self::Expression(_) => Source::Expression(&checked),
         };
         nesting::check(source.tokens())?;
-        Ok(Some(charged))
+        Ok(Some(checked))
     }
 
     /// Where each starts and ends. `a * b * c` is one.
-    fn products(self) -> Result<BTreeMap<usize, usize>, Error> {
+    fn calculations(self) -> Result<BTreeMap<(Calculation, usize), usize>, Error> {
         let mut generator = CodeGenerator::new("", self.text());
         match self {
             Self::Template(text) => generator.compile_stmt(&parse(text, "", Default::default())?),
             Self::Expression(text) => generator.compile_expr(&parse_expr(text)?),
         }
         let (main, blocks) = generator.finish();
-        let mut products = BTreeMap::new();
+        let mut calculations = BTreeMap::new();
         for code in blocks.values().chain([&main]) {
-            let instructions = (0..).map_while(|index| Some((index, code.get(index)?)));
-            let spans = instructions
-                .filter(|(_, instruction)| matches!(instruction, Instruction::Mul))
-                .filter_map(|(index, _)| code.get_span(index));
-            products.extend(spans.map(|it| (it.start_offset as usize, it.end_offset as usize)));
+            for (index, instruction) in (0..).map_while(|index| Some((index, code.get(index)?))) {
+                let kind = match instruction {
+                    Instruction::Mul => Calculation::Product,
+                    Instruction::Add => Calculation::Sum,
+                    _ => continue,
+                };
+                if let Some(span) = code.get_span(index) {
+                    let (start, end) = (span.start_offset as usize, span.end_offset as usize);
+                    calculations.insert((kind, start), end);
+                }
+            }
         }
-        Ok(products)
+        Ok(calculations)
     }
+}
+
+/// In the order in which their brackets close, where both end at one place as in `a + b * c`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Calculation {
+    Product,
+    Sum,
 }
