@@ -64,7 +64,7 @@ pub(crate) type Reply<T> = Result<axum::Json<T>, ApiError>;
 
 /// For the control socket. It trusts its caller, and has routes that the network must not reach.
 pub fn router(app: Arc<App>) -> Router {
-    let routes = shared_routes(&app)
+    let routes = guarded_routes(&app)
         .merge(keep::routes())
         .merge(eval::routes())
         .route("/api/triggers/{name}/try", post(mail_trial::try_saved))
@@ -84,13 +84,17 @@ pub fn router(app: Arc<App>) -> Router {
 
 /// Whoever serves them finds out who is calling, and leaves an [`Access`] in the request.
 pub fn shared_routes(app: &Arc<App>) -> Router<Arc<App>> {
+    with_body_limit(guarded_routes(app))
+}
+
+fn guarded_routes(app: &Arc<App>) -> Router<Arc<App>> {
     let add = |router: Router<_>, route: Route| {
         router.route(
             route.path,
             route.needs.guard::<ApiError>(route.handler, app),
         )
     };
-    with_body_limit(routes().into_iter().fold(Router::new(), add))
+    routes().into_iter().fold(Router::new(), add)
 }
 
 /// axum's own refusal is not JSON, and names no limit.
