@@ -22,6 +22,23 @@ impl Project {
         self.serve_binary(BINARY.to_owned(), wrapper).await
     }
 
+    /// With `folder` on a disk of its own, which only the daemon sees.
+    pub async fn serve_with_small_disk(self, folder: &str, megabytes: u32) -> Daemon {
+        let mount = format!(
+            r#"mkdir -p {folder} && mount -t tmpfs -o size={megabytes}m tmpfs {folder} && exec "$@""#
+        );
+        let wrapper = [
+            "unshare",
+            "--map-root-user",
+            "--mount",
+            "sh",
+            "-c",
+            &mount,
+            "sh",
+        ];
+        self.serve_under(&wrapper).await
+    }
+
     /// For a measurement: the build that `NIGHTDESK_BIN` names, if it is set, at every start.
     pub async fn serve_measured(self) -> Daemon {
         let binary = std::env::var("NIGHTDESK_BIN").unwrap_or(BINARY.to_owned());

@@ -276,20 +276,8 @@ print(further.recv(12))"#,
 async fn a_tenth_of_a_small_disk_stays_free() {
     let stage = Stage::new().await;
     let agent = "tools = ['shell', 'write_file', 'edit_file']\nworkspace = 'work'";
-    let mount = r#"mkdir work && mount -t tmpfs -o size=20m tmpfs work && exec "$@""#;
-    let on_small_disk = [
-        "unshare",
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        mount,
-        "sh",
-    ];
-    let daemon = stage
-        .project("trusted = true", agent)
-        .serve_under(&on_small_disk)
-        .await;
+    let project = stage.project("trusted = true", agent);
+    let daemon = project.serve_with_small_disk("work", 20).await;
     let write = json!(["write_file", { "path": "note", "content": "a" }]);
     let steps = json!([
         write,

@@ -75,18 +75,8 @@ async fn alert_saying(shop: &Shop, words: &str) {
 #[tokio::test]
 async fn a_full_disk_gives_503_and_one_alert_until_there_is_space() {
     let shop = Shop::open(Duration::ZERO).await;
-    let mount =
-        r#"mkdir -p data/store && mount -t tmpfs -o size=16m tmpfs data/store && exec "$@""#;
-    let on_small_disk = [
-        "unshare",
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        mount,
-        "sh",
-    ];
-    let daemon = shop.project(None, 2, "").serve_under(&on_small_disk).await;
+    let project = shop.project(None, 2, "");
+    let daemon = project.serve_with_small_disk("data/store", 16).await;
     shop.hold(1);
     assert_eq!(status_of(&daemon, 1).await, 202);
     shop.wait_for(1, Step::LastAsk).await;
