@@ -161,6 +161,22 @@ fn a_definition_that_gives_no_link_its_address_is_shown() {
 }
 
 #[test]
+fn a_link_keeps_its_address_when_it_is_cut_from_its_definition() {
+    let markdown = format!(
+        "See [*one*][a], [b][] and [c].\n\n{}\n\n[a]: https://example.test/a\n\
+         [b]: <https://example.test/b (2)>\n[c]: https://example.test/c 'Title'",
+        "word ".repeat(500)
+    );
+    let parts = split(&markdown, LIMIT, Mentions::Allowed);
+    assert_eq!(
+        parts[0].lines().next().unwrap(),
+        "See [*one*](https://example.test/a), [b](https://example.test/b%20%282%29) \
+         and [c](https://example.test/c)."
+    );
+    assert!(rendered(&parts).contains("Title"));
+}
+
+#[test]
 fn words_in_an_elements_attributes_are_shown() {
     for markdown in [
         "[a](https://example.test 'kept')",

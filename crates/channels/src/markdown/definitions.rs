@@ -1,10 +1,11 @@
-//! A renderer hides a line such as `[note]: text`, which it takes for the address of a link.
+//! Lines such as `[note]: text`. A renderer hides them, and takes them for the addresses of links.
 
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use nightdesk_core::markdown::source::{OPTIONS, edit, is_safe_link};
-use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+use nightdesk_core::markdown::source::{OPTIONS, edit, events, is_safe_link};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use pulldown_cmark::{Event, LinkType, Parser, Tag, TagEnd};
 use regex::Regex;
 
 use super::mentions::BREAK;
@@ -12,6 +13,33 @@ use super::mentions::BREAK;
 /// A bracket with nothing before it on its line but the markers of quotes and lists.
 static OPENER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?mR)^[ \t>*+.)0-9-]*\[").expect("the pattern is valid"));
+
+/// What would end a link's address, or the table cell that it is in.
+const ENDS_AN_ADDRESS: &AsciiSet = &CONTROLS.add(b' ').add(b'(').add(b')').add(b'\\').add(b'|');
+
+/// Gives each link its own address, so that it still works once it is cut from its definition.
+pub fn with_inline_links(markdown: &str) -> String {
+    let edits = events(markdown).filter_map(|(event, range)| {
+        let Event::Start(Tag::Link {
+            link_type,
+            dest_url,
+            ..
+        }) = event
+        else {
+            return None;
+        };
+        let label = match link_type {
+            LinkType::Reference => markdown[..range.end].rfind('[')?..range.end,
+            // The parser leaves the `[]` out of the link's range.
+            LinkType::Collapsed => range.end..range.end + "[]".len(),
+            LinkType::Shortcut => range.end..range.end,
+            _ => return None,
+        };
+        let address = utf8_percent_encode(&dest_url, ENDS_AN_ADDRESS);
+        is_safe_link(&dest_url).then(|| (label, format!("({address})")))
+    });
+    edit(markdown, edits.collect())
+}
 
 /// A zero-width space turns a definition into text, unless it gives an address to a link.
 pub fn with_definitions_shown(markdown: &str) -> String {

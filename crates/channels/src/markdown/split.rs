@@ -6,6 +6,7 @@ use nightdesk_core::markdown::source::events;
 use nightdesk_core::markdown::without_images;
 use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 
+use super::definitions::with_inline_links;
 use super::layout::{Layout, Limit, MAX_UNCUT_BYTES, Span};
 use super::{Mentions, with_definitions_shown, with_whole_tables, without_mentions};
 
@@ -22,7 +23,8 @@ pub fn split(markdown: &str, limit: Limit, mentions: Mentions) -> Vec<String> {
             text = without_mentions(&text);
         }
         if !limit.fits(&text) {
-            waiting.extend(lay_out(&text).parts(limit).into_iter().rev());
+            let layout = lay_out(&with_inline_links(&text));
+            waiting.extend(layout.parts(limit).into_iter().rev());
         } else if !text.trim().is_empty() {
             parts.push(text);
         }
