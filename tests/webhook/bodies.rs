@@ -69,7 +69,7 @@ async fn an_unreadable_body_is_told_why() {
         (b"{} {}".to_vec(), "trailing characters"),
         (b"\"\xff\"".to_vec(), "not UTF-8"),
         (nested(65), "nested more than 64 levels"),
-        (nested(200_000), "recursion limit"),
+        (nested(200_000), "nested more than 64 levels"),
     ] {
         let (status, answer) = send(&rig, "application/json", body).await;
         assert_eq!(status, 400);

@@ -23,7 +23,13 @@ pub fn parse(text: &str) -> Result<Value, Unfit> {
         true => check_name(&serde_json::from_str::<String>(key).unwrap_or_default()),
         false => Ok(()),
     })?;
-    let value = json::parse(text).map_err(Unfit::Invalid)?;
+    let value = json::parse(text).map_err(|error| {
+        // serde_json has a higher limit of its own, and only its message tells that error apart.
+        match error.to_string().starts_with("recursion limit") {
+            true => Unfit::TooDeep,
+            false => Unfit::Invalid(error),
+        }
+    })?;
     match json::is_too_deep(&value) {
         true => Err(Unfit::TooDeep),
         false => Ok(value),
