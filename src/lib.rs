@@ -8,7 +8,6 @@ pub mod admin;
 mod api_error;
 pub mod app;
 pub mod cli;
-pub mod config;
 pub mod daemon;
 pub mod dashboard;
 pub mod eval;

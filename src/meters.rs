@@ -13,7 +13,7 @@ use prometheus::{CounterVec, HistogramOpts, HistogramVec, IntCounter, Opts, Regi
 use strum::VariantArray;
 use tokio::sync::mpsc;
 
-use crate::config::Config;
+use nightdesk_config::Config;
 
 const SECONDS: [f64; 13] = [
     0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 180.0, 600.0, 3600.0, 86400.0,

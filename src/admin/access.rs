@@ -19,7 +19,7 @@ use url::Url;
 use super::{Access, Caller, Reply, Shared};
 use crate::api_error::ApiError;
 use crate::app::App;
-use crate::config::DaemonConfig;
+use nightdesk_config::DaemonConfig;
 
 const SHORTEST_TOKEN: usize = 16;
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::api_error::ApiError;
-use crate::config::{self, Difference, Findings, Loaded, Pattern};
+use nightdesk_config::{Difference, Findings, Loaded, Pattern};
 
 /// The files that a daemon reads only at a start or reload, as they were then.
 #[derive(Clone)]
@@ -60,7 +60,7 @@ impl ConfigFiles {
     /// Each file is hashed before it is read for use, so an edit between the two counts as a change.
     pub fn load(file: &Path) -> Result<(Loaded, Self), Findings> {
         let before = hash(file);
-        let loaded = config::load(file)?;
+        let loaded = nightdesk_config::load(file)?;
         let config = &loaded.config;
         let mut hashes = vec![(config.file.clone(), before)];
         hashes.extend(
@@ -88,7 +88,7 @@ impl ConfigFiles {
     }
 
     pub fn differences_to(&self, new: &Self) -> Vec<Difference> {
-        config::differences(&self.written, &new.written)
+        nightdesk_config::differences(&self.written, &new.written)
     }
 
     fn now(&self) -> ConfigInUse {

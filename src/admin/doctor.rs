@@ -19,7 +19,7 @@ use super::sandbox_trial::{self, Remarks};
 use super::{Reply, Shared};
 use crate::app::triggers::{Connected, connect};
 use crate::app::{App, Need, Wiring};
-use crate::config::{Config, TriggerKind};
+use nightdesk_config::{Config, TriggerKind};
 use nightdesk_core::event::Event;
 use nightdesk_core::intake::task;
 use nightdesk_triggers::mail::{MailConfig, Survey};

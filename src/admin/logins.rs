@@ -8,7 +8,7 @@ use nightdesk_host::login::{Authorization, Grant, SignIn};
 use super::{Reply, Shared};
 use crate::api_error::ApiError;
 use crate::app::App;
-use crate::config::TriggerKind;
+use nightdesk_config::TriggerKind;
 
 pub async fn address(
     app: Shared,

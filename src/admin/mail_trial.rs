@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Reply, Shared};
 use crate::api_error::ApiError;
 use crate::app::App;
-use crate::config::{Config, TriggerKind};
+use nightdesk_config::{Config, TriggerKind};
 
 /// Each costs a run's tokens, and a place on one page.
 pub const MAX_TRIED_MAILS: usize = 200;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Access, Reply, Shared};
 use crate::api_error::ApiError;
 use crate::app::App;
-use crate::config::DEFAULT_REPORT_PERIOD;
+use nightdesk_config::DEFAULT_REPORT_PERIOD;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct ReportQuery {

@@ -14,7 +14,7 @@ use nightdesk_tools::sandbox::{Machine, SHELL, Sandbox, Trial, TrialFolder};
 use serde_json::json;
 
 use crate::app::{App, Need, Wiring};
-use crate::config::{AgentConfig, Config};
+use nightdesk_config::{AgentConfig, Config};
 
 /// What was found, short of a problem.
 #[derive(Default)]

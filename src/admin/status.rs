@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::{Access, Reply, Shared};
 use crate::admin::days::{self, Day};
 use crate::app::{Addresses, App};
-use crate::config::{TriggerConfig, TriggerKind};
+use nightdesk_config::{TriggerConfig, TriggerKind};
 
 const REJECTIONS_SHOWN: usize = 10;
 

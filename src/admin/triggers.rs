@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Caller, Reply, Shared};
 use crate::api_error::ApiError;
-use crate::config::TriggerKind;
+use nightdesk_config::TriggerKind;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(default)]

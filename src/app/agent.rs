@@ -13,8 +13,8 @@ use nightdesk_host::tool::Toolset;
 use nightdesk_tools::{files, mcp};
 
 use super::vault::StoreVault;
-use crate::config::Config;
-use crate::config::policy::gate;
+use nightdesk_config::Config;
+use nightdesk_config::policy::gate;
 
 /// A checkout's record must outlast its run's waits and continuations, and the `retention` after
 /// them in which the run can be retried.

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::config::Config;
+use nightdesk_config::Config;
 use std::path::PathBuf;
 
 /// Every folder that the daemon keeps in `data_dir`, but for the store.

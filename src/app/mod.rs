@@ -34,9 +34,9 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::vault::StoreVault;
-use crate::config::Config;
 use crate::meters::Telemetry;
 use crate::upgrade;
+use nightdesk_config::Config;
 
 pub use wiring::{Need, SetupError, Wiring};
 

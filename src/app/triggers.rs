@@ -7,7 +7,7 @@ use nightdesk_host::source::Source;
 use nightdesk_triggers::webhook::Hook;
 
 use super::App;
-use crate::config::TriggerKind;
+use nightdesk_config::TriggerKind;
 
 pub enum Connected {
     Hook(Box<Hook>),

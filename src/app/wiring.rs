@@ -19,8 +19,8 @@ use nightdesk_tools::run_files::RunFiles;
 
 use super::lazy_model::LazyModel;
 use crate::app::agent::Agent;
-use crate::config::policy::policy;
-use crate::config::{ChannelConfig, Config};
+use nightdesk_config::policy::policy;
+use nightdesk_config::{ChannelConfig, Config};
 
 /// Which parts a command needs. It works without the secrets of the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

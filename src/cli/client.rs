@@ -25,7 +25,7 @@ use crate::admin::socket::ControlSocket;
 use crate::admin::{self, Caller};
 use crate::api_error::ApiError;
 use crate::app::{App, Need};
-use crate::config::Config;
+use nightdesk_config::Config;
 
 /// For a daemon that is starting, or another command that has the store.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::policy::gate;
 use anyhow::{Context, Result, bail};
 use clap::{ArgGroup, Args, value_parser};
 use futures_util::{StreamExt, stream};
+use nightdesk_config::policy::gate;
 
 use super::{Failed, Invocation, eval_report, print};
 use crate::admin::feedback::{Feedback, FeedbackQuery};
 use crate::api_error::ApiError;
-use crate::config::{self, Config};
 use crate::eval::{self, Ablation, Bench, Cases, Marks, Recent, Sheet};
+use nightdesk_config::Config;
 
 #[derive(Debug, Args)]
 #[command(group = ArgGroup::new("source").required(true).args(["cases", "last"]))]
@@ -53,7 +53,7 @@ struct Variant<'a> {
 }
 
 pub async fn run(cli: &Invocation, options: EvalOptions) -> Result<()> {
-    let bench = |file: &Path| Bench::new(config::load(file)?.config, cli.secrets.clone());
+    let bench = |file: &Path| Bench::new(nightdesk_config::load(file)?.config, cli.secrets.clone());
     let mut own = bench(&cli.file)?;
     let others = options.against.iter().map(|file| bench(file));
     let mut others = others.collect::<Result<Vec<_>>>()?;
@@ -182,7 +182,7 @@ fn check(cases: &Cases, variants: &[Variant], judge: &str) -> Result<(), ApiErro
                 .map_err(|error| mistake(error.message))?;
             let team = config.team(trigger.agent());
             let agents = || team.iter().map(|agent| &config.agents[*agent]);
-            let mut models = agents().filter_map(config::AgentConfig::model);
+            let mut models = agents().filter_map(nightdesk_config::AgentConfig::model);
             if case.expect.max_usd.is_some()
                 && let Some(model) = models.find(|model| config.models[*model].price.is_none())
             {

@@ -14,7 +14,7 @@ use super::{Invocation, watch};
 use crate::admin::Fired;
 use crate::api_error::ApiError;
 use crate::app::Need;
-use crate::config::TriggerKind;
+use nightdesk_config::TriggerKind;
 
 pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
     let (config, name) = (cli.config()?, &options.trigger);

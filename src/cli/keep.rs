@@ -20,7 +20,7 @@ use super::Invocation;
 use super::client::{Client, act_as_owner};
 use crate::admin::Verified;
 use crate::app;
-use crate::config::Config;
+use nightdesk_config::Config;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum KeepCommand {

@@ -47,7 +47,7 @@ use self::print::Printer;
 use crate::admin::config_files::ConfigFiles;
 use crate::api_error::ApiError;
 use crate::app::{Need, SetupError};
-use crate::config::{self, Config, Findings};
+use nightdesk_config::{Config, Findings};
 
 pub use self::args::Arguments;
 
@@ -68,7 +68,7 @@ struct Invocation {
 
 impl Invocation {
     fn config(&self) -> Result<Config> {
-        Ok(config::load(&self.file)?.config)
+        Ok(nightdesk_config::load(&self.file)?.config)
     }
 
     /// For a command that needs no secret.

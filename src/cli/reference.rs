@@ -8,7 +8,7 @@ use clap_mangen::Man;
 
 use super::args::Reference;
 use super::{Arguments, reference_config};
-use crate::config::Config;
+use nightdesk_config::Config;
 
 pub fn print(document: Reference) -> Result<()> {
     let mut text = Vec::new();

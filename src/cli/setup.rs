@@ -15,12 +15,12 @@ use super::{Failed, Invocation, print};
 use crate::admin::Examination;
 use crate::api_error::ApiError;
 use crate::app::{self, Need};
-use crate::config::{self, Config, Difference, TriggerKind};
+use nightdesk_config::{Config, Difference, TriggerKind};
 use nightdesk_core::problems::Problem;
 use nightdesk_triggers::mail::MailConfig;
 
 pub fn check(cli: &Invocation, upgrade: bool) -> Result<()> {
-    let mut loaded = config::load(&cli.file).inspect_err(|findings| {
+    let mut loaded = nightdesk_config::load(&cli.file).inspect_err(|findings| {
         if cli.out.is_json() {
             cli.out.either(
                 &json!({ "valid": false, "problems": findings.list }),
@@ -115,7 +115,7 @@ fn with_weekday(time: &ZonedDateTime) -> String {
 
 pub async fn doctor(cli: &Invocation) -> Result<()> {
     let is_tolerated = |problem: &Problem| problem.message == MailConfig::LACKS_AUTHSERV_ID;
-    let config = config::load_despite(&cli.file, is_tolerated)?.config;
+    let config = nightdesk_config::load_despite(&cli.file, is_tolerated)?.config;
     let client = Client::open(config, Need::Nothing, cli.secrets.clone()).await?;
     let found: Vec<Examination> = client.post("doctor", &()).await?;
     let line = |Examination {

@@ -34,8 +34,8 @@ use crate::admin::config_files::{self, ConfigFiles};
 use crate::admin::socket::ControlSocket;
 use crate::admin::{self, access};
 use crate::app::{Addresses, App, Need, SetupError, Wiring};
-use crate::config::{Config, DaemonConfig, Difference};
 use crate::{dashboard, listener, telemetry};
+use nightdesk_config::{Config, DaemonConfig, Difference};
 
 /// On top of `shutdown_grace`, for the last commits.
 const LAST_CALL: Duration = Duration::from_secs(5);

@@ -5,7 +5,7 @@ use nightdesk_core::outbox::alerts::Alert;
 use nightdesk_host::setting::Setting;
 
 use crate::app::App;
-use crate::config::Config;
+use nightdesk_config::Config;
 
 /// The values with which the daemon's parts were made.
 pub struct Renewal(Vec<(Setting, Option<String>)>);

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::leader;
 use crate::app::triggers::{Connected, connect};
 use crate::app::{App, SetupError};
-use crate::config::Config;
+use nightdesk_config::Config;
 
 pub(super) fn connect_all(
     app: &Arc<App>,

@@ -10,7 +10,7 @@ use nightdesk_tools::recall::{MEMORIES_HEADING, NO_MEMORIES, PASSAGES_HEADING, R
 use serde::Serialize;
 
 use super::Case;
-use crate::config::{AgentConfig, Config};
+use nightdesk_config::{AgentConfig, Config};
 
 const WITHHELD: &str = "[The result is not shown.]";
 

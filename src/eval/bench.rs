@@ -31,7 +31,7 @@ use super::Ablation;
 use super::ablation::Ablated;
 use super::trace::Trace;
 use crate::app::{self, App, Need, Wiring};
-use crate::config::Config;
+use nightdesk_config::Config;
 
 const POLL: Duration = Duration::from_millis(10);
 /// With the waits between them, these take a quarter of a minute.

@@ -127,7 +127,7 @@ async fn make(app: &App, correction: &Correction) -> Result<Option<Kept>, StoreE
     }
     let case = export::as_it_went(app, &row).await?;
     let Correction { kind, by, id, .. } = correction;
-    let has_schema = |config: &crate::config::Config| {
+    let has_schema = |config: &nightdesk_config::Config| {
         Some(config.output_of(config.agents.get(&row.agent)?).is_some())
     };
     let case = Case {

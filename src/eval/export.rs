@@ -13,7 +13,7 @@ use super::stand_in::runs_for_real;
 use super::trace::{Trace, read_journal};
 use super::{Case, Cases};
 use crate::app::App;
-use crate::config::Config;
+use nightdesk_config::Config;
 
 const PAGE: usize = 200;
 

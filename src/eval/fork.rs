@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::trace::{Trace, read_journal};
 use crate::api_error::ApiError;
 use crate::app::App;
-use crate::config::Config;
+use nightdesk_config::Config;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct ForkOrder {

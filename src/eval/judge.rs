@@ -42,7 +42,7 @@ impl Bench {
             case.event(stage.app.now()),
         );
         let task = task_of(
-            &crate::config::policy::trigger(self.trigger_of(case)?),
+            &nightdesk_config::policy::trigger(self.trigger_of(case)?),
             &event,
         )
         .unwrap_or_default();

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::expect::{CallPattern, Expect, Statuses};
 use super::trace::{Fate, Trace, TracedCall};
-use crate::config::Config;
+use nightdesk_config::Config;
 
 /// An argument with more words is taken for prose. A name or an address has no more.
 const WORDS_OF_A_NAME: usize = 4;

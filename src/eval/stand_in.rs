@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 
 use super::Case;
 use super::expect::CallPattern;
-use crate::config::Config;
+use nightdesk_config::Config;
 use nightdesk_engine::Components;
 
 const STUB: &str = "Done.";

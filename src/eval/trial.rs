@@ -29,7 +29,7 @@ use super::stand_in::{StandIns, Tape};
 use super::trace::{Fate, StepResult, Trace};
 use super::{Ablation, Bench, Case};
 use crate::api_error::ApiError;
-use crate::config::{TriggerConfig, policy};
+use nightdesk_config::{TriggerConfig, policy};
 
 /// Of a step's text, what a trial keeps.
 const STEP_BYTES: usize = 64 << 10;

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::spans::{attributes, spans_of};
 use crate::app::App;
-use crate::config::TracesConfig;
+use nightdesk_config::TracesConfig;
 
 /// With more runs than this waiting for the collector, further traces are dropped.
 const MOST_WAITING: usize = 10_000;

@@ -9,8 +9,8 @@ use strum::VariantArray;
 use crate::admin::days::{self, Day};
 use crate::admin::{Access, Overview};
 use crate::app::App;
-use crate::config::Config;
 use crate::meters::register;
+use nightdesk_config::Config;
 
 #[derive(Default)]
 struct Gauges(Registry);

@@ -11,8 +11,8 @@ use nightdesk_core::text::cut_middle;
 use nightdesk_core::usage::Usage;
 use serde_json::{Value, json};
 
-use crate::config::Config;
 use crate::meters::{failure_name, outcome_name};
+use nightdesk_config::Config;
 
 const TEXT_BYTES: usize = 8_000;
 const KIND_INTERNAL: u8 = 1;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::support::repository;
 
 /// Each library, and the others that it may use. The binary wires them together, and may use all.
-const LAYERS: [(&str, &[&str]); 10] = [
+const LAYERS: [(&str, &[&str]); 11] = [
     ("core", &[]),
     ("host", &["core"]),
     ("engine", &["core", "host"]),
@@ -18,6 +18,12 @@ const LAYERS: [(&str, &[&str]); 10] = [
     ("channels", &["core", "host", "triggers"]),
     ("triggers", &["core", "host"]),
     ("forges", &["core", "host", "tools", "channels"]),
+    (
+        "config",
+        &[
+            "core", "host", "models", "tools", "channels", "triggers", "forges",
+        ],
+    ),
     ("bench", &[]),
 ];
 

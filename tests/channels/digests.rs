@@ -18,7 +18,7 @@ async fn what_is_turned_away_is_told_at_once_and_then_in_one_alert_a_day() {
         Server::answering("").await,
     );
     let project = Project::basic(&model, &ops, "", "");
-    let config = nightdesk::config::load(&project.path("agent.toml"))
+    let config = nightdesk_config::load(&project.path("agent.toml"))
         .unwrap()
         .config;
     let clock = TestClock::at("2026-05-04T08:00Z");

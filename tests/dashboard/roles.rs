@@ -580,8 +580,8 @@ fn what_agents_share_is_only_for_those_who_have_all_of_them() {
          [agents.editor]\ninstructions = 'Work.'\nworkspace = 'shared'\nmodel = 'rare'\n\
          [agents.loner]\ninstructions = 'Work.'\nworkspace = 'own'\n",
     );
-    let loaded = nightdesk::config::load(&project.path("agent.toml")).unwrap();
-    let policy = nightdesk::config::policy::policy(&loaded.config);
+    let loaded = nightdesk_config::load(&project.path("agent.toml")).unwrap();
+    let policy = nightdesk_config::policy::policy(&loaded.config);
     let some = rights(Operator, Some(&["writer", "loner"]));
     let workspaces = ["writer", "editor", "loner"].map(|it| some.covers_workspace_of(it, &policy));
     assert_eq!(workspaces, [false, false, true]);

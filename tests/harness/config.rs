@@ -133,7 +133,7 @@ async fn a_file_saved_on_windows_works_like_a_clean_one() {
         "agent.toml",
         format!("\u{feff}{}", GOOD.replace('\n', "\r\n")),
     );
-    let config = nightdesk::config::load(&project.path("agent.toml"))
+    let config = nightdesk_config::load(&project.path("agent.toml"))
         .unwrap()
         .config;
     assert_eq!(

@@ -33,7 +33,7 @@ async fn every_commit_of_a_run_may_fail_before_or_after_it_is_made() {
     for is_made in [false, true] {
         let rig = Rig::script([call("pay", 1), Answer::text("Paid.")]).await;
         let project = rig.project("trusted = true", "tools = ['pay']");
-        let config = nightdesk::config::load(&project.path("agent.toml"))
+        let config = nightdesk_config::load(&project.path("agent.toml"))
             .unwrap()
             .config;
         let environment =

@@ -200,7 +200,7 @@ impl Model for Panics {
 async fn a_panic_fails_its_run_and_goes_no_further() {
     let rig = Rig::script([Answer::text("Unused.")]).await;
     let project = rig.project("", "");
-    let config = nightdesk::config::load(&project.path("agent.toml"))
+    let config = nightdesk_config::load(&project.path("agent.toml"))
         .unwrap()
         .config;
     let app = App::open(

@@ -211,7 +211,7 @@ async fn the_daemon_keeps_off_the_port_of_llama_cpp() {
     let with_admin = format!("[daemon]\nadmin = '127.0.0.1:8081'\n{model}");
     for (config, port) in [(model, 8081), (&with_admin, 8082), ("", 8080)] {
         project.write("agent.toml", config);
-        let loaded = nightdesk::config::load(&project.path("agent.toml")).unwrap();
+        let loaded = nightdesk_config::load(&project.path("agent.toml")).unwrap();
         assert_eq!(loaded.config.daemon.listen.port(), port);
     }
     project.write(

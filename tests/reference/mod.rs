@@ -45,7 +45,7 @@ fn misfits(fragment: &str) -> Vec<String> {
             .iter()
             .any(|words| message.contains(words))
     };
-    let findings = nightdesk::config::load(&project.path("agent.toml")).err();
+    let findings = nightdesk_config::load(&project.path("agent.toml")).err();
     let findings = findings.into_iter().flat_map(|findings| findings.list);
     findings
         .filter(|finding| is_about_shape(&finding.message))
@@ -57,7 +57,7 @@ fn misfits(fragment: &str) -> Vec<String> {
 fn misfits_of_any_type(fragment: &str) -> Vec<String> {
     let (Ok(mut file), schema) = (
         fragment.parse::<toml::Table>(),
-        nightdesk::config::Config::schema(),
+        nightdesk_config::Config::schema(),
     ) else {
         return misfits(fragment);
     };
@@ -117,7 +117,7 @@ async fn the_reference_has_every_key_and_says_what_each_means() {
         }
     }
     let (schema, page, mut found) = (
-        nightdesk::config::Config::schema(),
+        nightdesk_config::Config::schema(),
         reference(&["config"]).await,
         Vec::new(),
     );

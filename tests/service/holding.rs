@@ -137,7 +137,7 @@ async fn held_calls_are_pointed_out_only_where_a_stranger_can_speak() {
              command = ['true']\neffect = 'once'\ntrusted = {tool}"
         );
         let (project, ..) = plain(&format!("trusted = {trigger}"), &agent).await;
-        let warnings = nightdesk::config::load(&project.path("agent.toml"))
+        let warnings = nightdesk_config::load(&project.path("agent.toml"))
             .unwrap()
             .warnings;
         assert_eq!(

@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use nightdesk::config::load;
+use nightdesk_config::load;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 

@@ -115,7 +115,7 @@ impl Daemon {
             address.split([' ', '"', '\n']).next().map(str::to_owned)
         })
         .await;
-        let data_dir = nightdesk::config::load(&self.path("agent.toml"))
+        let data_dir = nightdesk_config::load(&self.path("agent.toml"))
             .unwrap()
             .config
             .data_dir();

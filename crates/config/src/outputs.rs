@@ -10,7 +10,7 @@ use super::{AgentConfig, Config};
 
 impl Config {
     /// The schema of an agent's or a workflow's result, if it always has that one.
-    pub(crate) fn output_of<'a>(&'a self, agent: &'a AgentConfig) -> Option<&'a Value> {
+    pub fn output_of<'a>(&'a self, agent: &'a AgentConfig) -> Option<&'a Value> {
         match agent.steps.last() {
             None => agent.output.as_ref(),
             Some(last) if last.when.is_none() && last.repeat_from.is_none() => {
