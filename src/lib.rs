@@ -14,6 +14,7 @@ pub mod eval;
 mod links;
 pub mod listener;
 mod meters;
+pub mod routing;
 mod search;
 pub mod telemetry;
 pub mod upgrade;

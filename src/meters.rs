@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
+use nightdesk_config::Config;
 use nightdesk_core::id::RunId;
 use nightdesk_core::run::{CallOutcome, Entry, Finished, ModelFailure, Record};
 use nightdesk_core::store::{RunRow, Status};
@@ -12,8 +13,6 @@ use prometheus::core::Collector;
 use prometheus::{CounterVec, HistogramOpts, HistogramVec, IntCounter, Opts, Registry};
 use strum::VariantArray;
 use tokio::sync::mpsc;
-
-use nightdesk_config::Config;
 
 const SECONDS: [f64; 13] = [
     0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 180.0, 600.0, 3600.0, 86400.0,

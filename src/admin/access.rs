@@ -8,6 +8,7 @@ use aws_lc_rs::hmac;
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
+use nightdesk_config::DaemonConfig;
 use nightdesk_core::keys;
 use nightdesk_core::people::{self, Enrolment, People, Person};
 use nightdesk_core::store::{Key, Op, StoreError};
@@ -19,7 +20,6 @@ use url::Url;
 use super::{Access, Caller, Reply, Shared};
 use crate::api_error::ApiError;
 use crate::app::App;
-use nightdesk_config::DaemonConfig;
 
 const SHORTEST_TOKEN: usize = 16;
 

@@ -8,13 +8,13 @@ use anyhow::Context;
 use aws_lc_rs::digest::{SHA256, digest};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use nightdesk_config::{Difference, Findings, Loaded, Pattern};
 use nightdesk_host::setting::Setting;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::api_error::ApiError;
-use nightdesk_config::{Difference, Findings, Loaded, Pattern};
 
 /// The files that a daemon reads only at a start or reload, as they were then.
 #[derive(Clone)]

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use axum::extract::{Path, Query};
-use axum::routing::{get, post};
 use axum::{Json, Router};
 use nightdesk_core::id::RunId;
 
@@ -11,6 +10,7 @@ use crate::admin::{Reply, Shared};
 use crate::api_error::ApiError;
 use crate::app::App;
 use crate::eval::{Case, Cases, ForkOrder, Recent, export, fork};
+use crate::routing::{get, post};
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new()

@@ -11,6 +11,7 @@ use nightdesk_core::job::{FileTask, Folder};
 use nightdesk_core::operator;
 use nightdesk_core::store::StoreError;
 use nightdesk_host::store::{Compaction, Item};
+use nightdesk_host::task;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
@@ -60,7 +61,7 @@ pub async fn sender(
     let erased = match order.dry_run {
         true => plan(&app, &order.sender).await?.erased,
         // In a task, so that a caller who hangs up leaves nothing half done.
-        false => tokio::spawn(async move { erase(&app, &order.sender, &by).await })
+        false => task::spawn_for_result(async move { erase(&app, &order.sender, &by).await })
             .await
             .map_err(anyhow::Error::from)??,
     };

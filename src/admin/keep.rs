@@ -4,19 +4,20 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::stream;
 use nightdesk_core::journal;
 use nightdesk_core::outbox::alerts::Alert;
 use nightdesk_core::store::{RunFilter, StoreError};
 use nightdesk_host::store::Condition;
+use nightdesk_host::task;
 use nightdesk_store::backup::{self, Summary};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::{Reply, Shared};
 use crate::app::App;
+use crate::routing::{get, post};
 
 const LISTED_FAULTS: usize = 20;
 const RUNS_PER_PAGE: usize = 200;
@@ -87,7 +88,7 @@ async fn read_journals(app: &App, verified: &mut Verified) -> Result<(), StoreEr
 /// If the store fails on the way, the body lacks its last line, and so is no backup.
 async fn download(app: Shared) -> Body {
     let (sender, mut chunks) = mpsc::channel(1);
-    tokio::spawn(async move {
+    task::spawn(async move {
         match backup::send(&*app.store, sender.clone()).await {
             Ok(()) => alert_to_damaged_files(&app).await,
             Err(error) => tracing::error!("cannot make a backup: {error}"),

@@ -2,13 +2,13 @@
 
 use axum::Json;
 use axum::extract::Path;
+use nightdesk_config::TriggerKind;
 use nightdesk_core::step;
 use nightdesk_host::login::{Authorization, Grant, SignIn};
 
 use super::{Reply, Shared};
 use crate::api_error::ApiError;
 use crate::app::App;
-use nightdesk_config::TriggerKind;
 
 pub async fn address(
     app: Shared,

@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, Query};
 use bytes::Bytes;
+use nightdesk_config::{Config, TriggerKind};
 use nightdesk_core::id::RunId;
 use nightdesk_core::run::Mode;
 use nightdesk_core::submission::Receipt;
@@ -12,7 +13,6 @@ use serde::{Deserialize, Serialize};
 use super::{Reply, Shared};
 use crate::api_error::ApiError;
 use crate::app::App;
-use nightdesk_config::{Config, TriggerKind};
 
 /// Each costs a run's tokens, and a place on one page.
 pub const MAX_TRIED_MAILS: usize = 200;

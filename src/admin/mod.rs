@@ -33,7 +33,6 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::middleware::map_response;
 use axum::response::Response;
-use axum::routing::{get, post};
 use axum::{Extension, Router};
 use nightdesk_core::people::Role;
 use nightdesk_core::units::Size;
@@ -41,6 +40,7 @@ use nightdesk_core::units::Size;
 use self::openapi::route;
 use crate::api_error::ApiError;
 use crate::app::App;
+use crate::routing::{Verb, get, post};
 
 pub use conversation::Replied;
 pub use doctor::Examination;
@@ -48,7 +48,7 @@ pub use keep::Verified;
 
 pub use mail_trial::{MAX_TRIED_MAILS, TriedMail};
 pub use needs::{About, Needs};
-pub use openapi::{Route, Verb};
+pub use openapi::Route;
 pub use outbox::{DeliveryQuery, DeliveryView, Resend};
 pub use people::{Choice, MemoryQuery, PauseOrder, TargetKind};
 pub use runs::{RetryOptions, RunDetail, RunQuery, Words};

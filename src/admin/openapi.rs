@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::handler::Handler;
-use axum::routing::{MethodRouter, delete, get, post};
+use axum::routing::MethodRouter;
 use bytes::Bytes;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
@@ -13,24 +13,7 @@ use serde_json::{Value, json};
 
 use super::{Access, Caller, Needs, Reply, Shared};
 use crate::app::App;
-
-#[derive(Clone, Copy, strum::IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
-pub enum Verb {
-    Get,
-    Post,
-    Delete,
-}
-
-impl Verb {
-    pub fn serve<T: 'static>(self, handler: impl Handler<T, Arc<App>>) -> MethodRouter<Arc<App>> {
-        match self {
-            Self::Get => get(handler),
-            Self::Post => post(handler),
-            Self::Delete => delete(handler),
-        }
-    }
-}
+use crate::routing::Verb;
 
 pub struct Route {
     pub path: &'static str,
@@ -41,7 +24,7 @@ pub struct Route {
     describe: fn(&mut Operation),
 }
 
-pub fn route<H, T: 'static, Arguments>(
+pub fn route<H, T, Arguments>(
     verb: Verb,
     path: &'static str,
     needs: Needs,

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::Query;
+use nightdesk_config::DEFAULT_REPORT_PERIOD;
 use nightdesk_core::report::{self, Report};
 use nightdesk_core::units::Period;
 use schemars::JsonSchema;
@@ -10,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::{Access, Reply, Shared};
 use crate::api_error::ApiError;
 use crate::app::App;
-use nightdesk_config::DEFAULT_REPORT_PERIOD;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct ReportQuery {

@@ -10,6 +10,7 @@ use nightdesk_core::run::{Entry, Record, Resume, State, StepView, outline};
 use nightdesk_core::search::Search;
 use nightdesk_core::store::{DeliveryFilter, RunFilter, RunRow, Status, StoreError, Turn};
 use nightdesk_core::{journal, keys, operator};
+use nightdesk_host::task;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
@@ -229,7 +230,7 @@ pub async fn cancel(app: Shared, Path(id): Path<RunId>, Caller(by): Caller) -> R
 /// No worker may come to it soon: it may be far back in its thread, or have an agent that is gone.
 pub(super) async fn end_cancelled(app: &App, id: RunId) -> Result<(), ApiError> {
     let workers = app.workers(CancellationToken::new());
-    let end = tokio::spawn(workers.work_on_one(id, Turn::Ignore));
+    let end = task::spawn_for_result(workers.work_on_one(id, Turn::Ignore));
     end.await.map_err(anyhow::Error::from)??;
     Ok(())
 }

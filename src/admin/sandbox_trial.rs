@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
+use nightdesk_config::{AgentConfig, Config};
 use nightdesk_core::event::Event;
 use nightdesk_core::id::RunId;
 use nightdesk_core::run::Audience;
@@ -14,7 +15,6 @@ use nightdesk_tools::sandbox::{Machine, SHELL, Sandbox, Trial, TrialFolder};
 use serde_json::json;
 
 use crate::app::{App, Need, Wiring};
-use nightdesk_config::{AgentConfig, Config};
 
 /// What was found, short of a problem.
 #[derive(Default)]

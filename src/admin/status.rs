@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::extract::Query;
 use jiff::Timestamp;
+use nightdesk_config::{TriggerConfig, TriggerKind};
 use nightdesk_core::intake::TriggerHealth;
 use nightdesk_core::intake::bookkeeping::Rejection;
 use nightdesk_core::people::{Pause, Target};
@@ -17,7 +18,6 @@ use serde::{Deserialize, Serialize};
 use super::{Access, Reply, Shared};
 use crate::admin::days::{self, Day};
 use crate::app::{Addresses, App};
-use nightdesk_config::{TriggerConfig, TriggerKind};
 
 const REJECTIONS_SHOWN: usize = 10;
 

@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, Query};
 use bytes::Bytes;
+use nightdesk_config::TriggerKind;
 use nightdesk_core::id::RunId;
 use nightdesk_core::run::Mode;
 use nightdesk_core::submission::Receipt;
@@ -13,7 +14,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Caller, Reply, Shared};
 use crate::api_error::ApiError;
-use nightdesk_config::TriggerKind;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(default)]

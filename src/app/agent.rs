@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use nightdesk_config::Config;
+use nightdesk_config::policy::gate;
 use nightdesk_engine::AgentTools;
 use nightdesk_forges::Forges;
 use nightdesk_host::environment::Environment;
@@ -13,8 +15,6 @@ use nightdesk_host::tool::Toolset;
 use nightdesk_tools::{files, mcp};
 
 use super::vault::StoreVault;
-use nightdesk_config::Config;
-use nightdesk_config::policy::gate;
 
 /// A checkout's record must outlast its run's waits and continuations, and the `retention` after
 /// them in which the run can be retried.

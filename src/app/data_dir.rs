@@ -6,8 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::Path;
 
 use anyhow::{Context, Result};
-
 use nightdesk_config::Config;
+
 use std::path::PathBuf;
 
 /// Every folder that the daemon keeps in `data_dir`, but for the store.

@@ -13,6 +13,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 use anyhow::Context;
 use jiff::Timestamp;
+use nightdesk_config::Config;
 use nightdesk_core::id::{Ids, RunId};
 use nightdesk_core::job::{FileTask, Folder, Root};
 use nightdesk_core::outbox::RunView;
@@ -36,7 +37,6 @@ use tokio_util::sync::CancellationToken;
 use self::vault::StoreVault;
 use crate::meters::Telemetry;
 use crate::upgrade;
-use nightdesk_config::Config;
 
 pub use wiring::{Need, SetupError, Wiring};
 

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use nightdesk_config::TriggerKind;
 use nightdesk_host::source::Source;
 use nightdesk_triggers::webhook::Hook;
 
 use super::App;
-use nightdesk_config::TriggerKind;
 
 pub enum Connected {
     Hook(Box<Hook>),

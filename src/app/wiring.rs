@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use nightdesk_channels::log::LogSettings;
+use nightdesk_config::policy::policy;
+use nightdesk_config::{ChannelConfig, Config};
 use nightdesk_core::forge::ForgeKind;
 use nightdesk_core::outbox::alerts;
 use nightdesk_engine::Components;
@@ -19,8 +21,6 @@ use nightdesk_tools::run_files::RunFiles;
 
 use super::lazy_model::LazyModel;
 use crate::app::agent::Agent;
-use nightdesk_config::policy::policy;
-use nightdesk_config::{ChannelConfig, Config};
 
 /// Which parts a command needs. It works without the secrets of the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,6 +6,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use nightdesk_host::task;
 use nightdesk_store::backup::{self, Summary};
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
@@ -56,7 +57,7 @@ async fn send_from_child(cli: &Invocation, chunks: mpsc::Sender<Bytes>) -> Resul
 
 pub async fn print(cli: &Invocation) -> Result<()> {
     let (sender, mut chunks) = mpsc::channel::<Bytes>(1);
-    let print = tokio::task::spawn_blocking(move || {
+    let print = task::spawn_blocking(move || {
         let mut chunks = std::iter::from_fn(|| chunks.blocking_recv());
         chunks.try_for_each(|chunk| std::io::stdout().write_all(&chunk))
     });

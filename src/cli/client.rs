@@ -11,6 +11,7 @@ use axum::http::{Method, StatusCode, header};
 use bytes::Bytes;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
+use nightdesk_config::Config;
 use nightdesk_core::secrets::Secrets;
 use nightdesk_host::clock::SystemClock;
 use nightdesk_store::OpenError;
@@ -25,7 +26,6 @@ use crate::admin::socket::ControlSocket;
 use crate::admin::{self, Caller};
 use crate::api_error::ApiError;
 use crate::app::{App, Need};
-use nightdesk_config::Config;
 
 /// For a daemon that is starting, or another command that has the store.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -168,18 +168,20 @@ impl Client {
         query: &impl Serialize,
         body: Bytes,
     ) -> Result<T> {
+        let url = format!("{API}/{path}");
+        let request = self.http.request(method, url).query(query).body(body);
         self.mind_staleness(path)?;
+        Ok(serde_json::from_slice(&self.send(request).await?)?)
+    }
+
+    async fn send(&self, request: reqwest::RequestBuilder) -> Result<Bytes> {
         let user = ["SUDO_USER", "USER"]
             .iter()
             .find_map(|name| std::env::var(name).ok());
         let user = user.unwrap_or_else(|| format!("uid-{}", rustix::process::getuid().as_raw()));
-        let request = self
-            .http
-            .request(method, format!("{API}/{path}"))
-            .query(query)
+        let request = request
             .header(header::CONTENT_TYPE, "application/json")
             .header(Caller::HEADER, format!("cli:{}", user.escape_default()))
-            .body(body)
             .build()?;
         let (status, body) = match &self.way {
             Way::Daemon { .. } => {
@@ -206,7 +208,7 @@ impl Client {
                 said.unwrap_or_else(|| format!("{status} {}", String::from_utf8_lossy(&body)))
             ));
         }
-        Ok(serde_json::from_slice(&body)?)
+        Ok(body)
     }
 }
 

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::{ArgGroup, Args, value_parser};
 use futures_util::{StreamExt, stream};
+use nightdesk_config::Config;
 use nightdesk_config::policy::gate;
 
 use super::{Failed, Invocation, eval_report, print};
 use crate::admin::feedback::{Feedback, FeedbackQuery};
 use crate::api_error::ApiError;
 use crate::eval::{self, Ablation, Bench, Cases, Marks, Recent, Sheet};
-use nightdesk_config::Config;
 
 #[derive(Debug, Args)]
 #[command(group = ArgGroup::new("source").required(true).args(["cases", "last"]))]

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use axum::http::Method;
+use nightdesk_config::TriggerKind;
 use nightdesk_core::id::RunId;
 use nightdesk_triggers::mail::saved::Collection;
 
@@ -14,7 +15,6 @@ use super::{Invocation, watch};
 use crate::admin::Fired;
 use crate::api_error::ApiError;
 use crate::app::Need;
-use nightdesk_config::TriggerKind;
 
 pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
     let (config, name) = (cli.config()?, &options.trigger);

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use nightdesk_config::Config;
 use nightdesk_core::keys;
 use nightdesk_core::people::{HELD, Pause, Target};
 use nightdesk_core::store::{Commit, Op};
@@ -20,7 +21,6 @@ use super::Invocation;
 use super::client::{Client, act_as_owner};
 use crate::admin::Verified;
 use crate::app;
-use nightdesk_config::Config;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum KeepCommand {

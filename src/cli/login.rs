@@ -11,6 +11,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use nightdesk_core::text::excerpt;
 use nightdesk_host::login::{Authorization, Grant};
+use nightdesk_host::task;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::{self, Sender};
@@ -92,7 +93,7 @@ async fn wait_for_redirect(listener: TcpListener, state: &str) -> Result<Redirec
     };
     let stop = CancellationToken::new();
     let server = axum::serve(listener, Router::new().fallback(redirect));
-    let server = tokio::spawn(
+    let server = task::spawn_for_result(
         server
             .with_graceful_shutdown(stop.clone().cancelled_owned())
             .into_future(),

@@ -37,6 +37,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use axum::http::StatusCode;
 use clap::Parser;
+use nightdesk_config::{Config, Findings};
 use nightdesk_core::run::Decision;
 use nightdesk_core::secrets::Secrets;
 use tokio::signal::unix::{SignalKind, signal};
@@ -47,7 +48,6 @@ use self::print::Printer;
 use crate::admin::config_files::ConfigFiles;
 use crate::api_error::ApiError;
 use crate::app::{Need, SetupError};
-use nightdesk_config::{Config, Findings};
 
 pub use self::args::Arguments;
 

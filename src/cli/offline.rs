@@ -11,6 +11,7 @@ use nightdesk_core::store::{
     DeliveryFilter, DeliveryState, RunFilter, RunRow, Status, StoreError, Turn,
 };
 use nightdesk_engine::worker::Halt;
+use nightdesk_host::task;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -26,7 +27,7 @@ const MOST: usize = 10_000;
 pub async fn work(app: &Arc<App>, root: RunId) -> Result<()> {
     let stop = CancellationToken::new();
     let (mut interrupt, stopper) = (signal(SignalKind::interrupt())?, stop.clone());
-    let _on_interrupt = AbortOnDropHandle::new(tokio::spawn(async move {
+    let _on_interrupt = AbortOnDropHandle::new(task::spawn(async move {
         interrupt.recv().await;
         stopper.cancel();
     }));

@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use anyhow::Result;
 use clap::CommandFactory;
 use clap_mangen::Man;
+use nightdesk_config::Config;
 
 use super::args::Reference;
 use super::{Arguments, reference_config};
-use nightdesk_config::Config;
 
 pub fn print(document: Reference) -> Result<()> {
     let mut text = Vec::new();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::{Timestamp, ZonedDateTime};
+use nightdesk_config::{Config, Difference, TriggerKind};
 use nightdesk_host::clock::SystemClock;
 use serde_json::json;
 
@@ -15,7 +16,6 @@ use super::{Failed, Invocation, print};
 use crate::admin::Examination;
 use crate::api_error::ApiError;
 use crate::app::{self, Need};
-use nightdesk_config::{Config, Difference, TriggerKind};
 use nightdesk_core::problems::Problem;
 use nightdesk_triggers::mail::MailConfig;
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
+use nightdesk_config::Config;
 use nightdesk_core::forge::ForgeKind;
 use nightdesk_core::id::RunId;
 use nightdesk_core::job::{FileTask, Folder};
@@ -19,7 +20,6 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
-use nightdesk_config::Config;
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_mins(1);

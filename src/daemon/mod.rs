@@ -15,12 +15,15 @@ use anyhow::{Context, Result, ensure};
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Router, middleware};
+use futures_util::FutureExt;
 use futures_util::future::{OptionFuture, join};
+use nightdesk_config::{Config, DaemonConfig, Difference};
 use nightdesk_core::outbox::alerts::Alert;
 use nightdesk_core::secrets::Secrets;
 use nightdesk_core::{claims, people};
 use nightdesk_engine::outbox;
 use nightdesk_host::clock::SystemClock;
+use nightdesk_host::task;
 use nightdesk_store::OpenError;
 use sd_notify::NotifyState;
 use tokio::net::TcpListener;
@@ -35,7 +38,6 @@ use crate::admin::socket::ControlSocket;
 use crate::admin::{self, access};
 use crate::app::{Addresses, App, Need, SetupError, Wiring};
 use crate::{dashboard, listener, telemetry};
-use nightdesk_config::{Config, DaemonConfig, Difference};
 
 /// On top of `shutdown_grace`, for the last commits.
 const LAST_CALL: Duration = Duration::from_secs(5);
@@ -69,29 +71,25 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
     let _ = app.addresses.set(addresses);
     // It stops after the workers, whose last endings it still sends.
     let stop_tracing = CancellationToken::new();
-    let traces = tokio::spawn(telemetry::export_traces(app.clone(), stop_tracing.clone()));
+    let traces = task::spawn(telemetry::export_traces(app.clone(), stop_tracing.clone()));
 
     let mut triggers = Triggers::start(&app, connected);
     let workers = app.workers(stop.clone());
-    tasks.spawn(listener::serve(
-        public,
-        public_routes(&app, &triggers),
-        stop.clone(),
-    ));
+    tasks.spawn(listener::serve(public, public_routes(&app, &triggers), stop.clone()).boxed());
     if let Some(private) = private {
         let routes = dashboard::router(app.clone()).await?;
-        tasks.spawn(listener::serve(private, routes, stop.clone()));
+        tasks.spawn(listener::serve(private, routes, stop.clone()).boxed());
     }
-    tasks.spawn(workers.clone().work());
-    tasks.spawn(deliver(app.clone(), stop.clone()));
+    tasks.spawn(workers.clone().work().boxed());
+    tasks.spawn(deliver(app.clone(), stop.clone()).boxed());
     let store_alerts = outbox::watch_store(app.sender(), node_name(addresses.listen));
-    tasks.spawn(stop.clone().run_until_cancelled_owned(store_alerts));
-    tasks.spawn(chores::run(app.clone(), stop.clone()));
-    tasks.spawn(vitals::run(app.clone(), workers, stop.clone()));
+    tasks.spawn(stop.clone().run_until_cancelled_owned(store_alerts).boxed());
+    tasks.spawn(chores::run(app.clone(), stop.clone()).boxed());
+    tasks.spawn(vitals::run(app.clone(), workers, stop.clone()).boxed());
     let files = watch::Sender::new(files);
     let (orders, mut reloads) = mpsc::channel(1);
     let routes = admin::router(app.clone()).merge(config_files::routes(files.subscribe(), orders));
-    let api = tokio::spawn(axum::serve(control, routes).into_future());
+    let api = task::spawn(axum::serve(control, routes).into_future().map(drop));
     announce_config(&app).await;
     if app.is_held().await == Ok(true) {
         tracing::warn!("{}", people::HELD);
@@ -116,7 +114,7 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
     tracing::info!("stopping");
     tell_systemd(&[NotifyState::Stopping]);
     stop.cancel();
-    tasks.spawn(triggers.stop());
+    tasks.spawn(triggers.stop().boxed());
     tasks.close();
     if tokio::time::timeout(
         app.wiring().config.daemon.shutdown_grace.0 + LAST_CALL,

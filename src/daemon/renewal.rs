@@ -1,11 +1,11 @@
 //! Keeps the secrets that commands print fresh, for the parts that read theirs only when they are made.
 
 use anyhow::Result;
+use nightdesk_config::Config;
 use nightdesk_core::outbox::alerts::Alert;
 use nightdesk_host::setting::Setting;
 
 use crate::app::App;
-use nightdesk_config::Config;
 
 /// The values with which the daemon's parts were made.
 pub struct Renewal(Vec<(Setting, Option<String>)>);

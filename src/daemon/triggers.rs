@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use nightdesk_config::Config;
 use nightdesk_host::source::Source;
 use nightdesk_triggers::webhook::Hooks;
 use tokio::task::JoinSet;
@@ -11,7 +12,6 @@ use tokio_util::sync::CancellationToken;
 use super::leader;
 use crate::app::triggers::{Connected, connect};
 use crate::app::{App, SetupError};
-use nightdesk_config::Config;
 
 pub(super) fn connect_all(
     app: &Arc<App>,

@@ -12,6 +12,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
+use nightdesk_host::task;
 use url::{Position, Url, form_urlencoded};
 
 use super::render::{Refused, refusal_page};
@@ -67,12 +68,12 @@ impl Presses {
             return press.answer.clone();
         }
         // In a task, since the browser hangs up on the first of two clicks.
-        let task = tokio::spawn(async {
+        let acting = task::spawn_for_result(async {
             let (head, body) = act.await.into_parts();
             Some((head, to_bytes(body, usize::MAX).await.ok()?))
         });
-        let answer = task.map(|done| done.ok().flatten()).boxed().shared();
-        tokio::spawn(self.clone().forget(by.clone(), answer.clone()));
+        let answer = acting.map(|done| done.ok().flatten()).boxed().shared();
+        task::spawn(self.clone().forget(by.clone(), answer.clone()));
         latest.insert(
             by,
             Press {

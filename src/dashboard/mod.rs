@@ -30,9 +30,10 @@ use nightdesk_core::people::Role;
 
 use self::guard::Guard;
 use self::render::Refusal;
-use crate::admin::{self, About, Needs, Shared, Verb};
+use crate::admin::{self, About, Needs, Shared};
 use crate::api_error::ApiError;
 use crate::app::App;
+use crate::routing::Verb;
 use crate::telemetry;
 
 pub(crate) use self::render::standalone_page;
@@ -51,7 +52,7 @@ pub struct PageRoute {
     handler: MethodRouter<Arc<App>>,
 }
 
-fn page<T: 'static>(
+fn page<T>(
     verb: Verb,
     path: &'static str,
     needs: Needs,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use nightdesk_config::{AgentConfig, Config};
 use nightdesk_core::model::{Content, Message, ModelError, Reply};
 use nightdesk_core::run::Recording;
 use nightdesk_host::model::{Model, Request};
@@ -10,7 +11,6 @@ use nightdesk_tools::recall::{MEMORIES_HEADING, NO_MEMORIES, PASSAGES_HEADING, R
 use serde::Serialize;
 
 use super::Case;
-use nightdesk_config::{AgentConfig, Config};
 
 const WITHHELD: &str = "[The result is not shown.]";
 

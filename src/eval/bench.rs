@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
+use nightdesk_config::Config;
 use nightdesk_core::corrections::Correction;
 use nightdesk_core::corrections::examples::Marked;
 use nightdesk_core::id::RunId;
@@ -31,7 +32,6 @@ use super::Ablation;
 use super::ablation::Ablated;
 use super::trace::Trace;
 use crate::app::{self, App, Need, Wiring};
-use nightdesk_config::Config;
 
 const POLL: Duration = Duration::from_millis(10);
 /// With the waits between them, these take a quarter of a minute.

@@ -1,5 +1,6 @@
 //! From a stored run to a case that expects the same again.
 
+use nightdesk_config::Config;
 use nightdesk_core::model::{Message, ToolSpec};
 use nightdesk_core::run::{Arrival, Mode, Record, Setup, Voice};
 use nightdesk_core::search::Search;
@@ -13,7 +14,6 @@ use super::stand_in::runs_for_real;
 use super::trace::{Trace, read_journal};
 use super::{Case, Cases};
 use crate::app::App;
-use nightdesk_config::Config;
 
 const PAGE: usize = 200;
 

@@ -1,6 +1,7 @@
 //! A new run that goes on from the middle of another.
 
 use anyhow::Context;
+use nightdesk_config::Config;
 use nightdesk_core::id::RunId;
 use nightdesk_core::run::{Entry, Fork, Inheritance, Record, Successor, successor};
 use nightdesk_core::store::{NewRun, RunRow};
@@ -10,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::trace::{Trace, read_journal};
 use crate::api_error::ApiError;
 use crate::app::App;
-use nightdesk_config::Config;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, clap::Args)]
 pub struct ForkOrder {

@@ -1,5 +1,6 @@
 //! What a real run leads its case to expect: what was done, as people decided it.
 
+use nightdesk_config::Config;
 use nightdesk_core::event::Outcome;
 use nightdesk_core::run::Ending;
 use nightdesk_core::tool::Reach;
@@ -10,7 +11,6 @@ use serde_json::Value;
 
 use super::expect::{CallPattern, Expect, Statuses};
 use super::trace::{Fate, Trace, TracedCall};
-use nightdesk_config::Config;
 
 /// An argument with more words is taken for prose. A name or an address has no more.
 const WORDS_OF_A_NAME: usize = 4;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use nightdesk_config::Config;
 use nightdesk_core::model::ToolSpec;
 use nightdesk_core::run::Recording;
 use nightdesk_core::tool::own::Own;
@@ -16,7 +17,6 @@ use tokio::sync::Mutex;
 
 use super::Case;
 use super::expect::CallPattern;
-use nightdesk_config::Config;
 use nightdesk_engine::Components;
 
 const STUB: &str = "Done.";

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use nightdesk_config::{TriggerConfig, policy};
 use nightdesk_core::env::Env;
 use nightdesk_core::event::{Event, Outcome};
 use nightdesk_core::gate::is_harmless;
@@ -29,7 +30,6 @@ use super::stand_in::{StandIns, Tape};
 use super::trace::{Fate, StepResult, Trace};
 use super::{Ablation, Bench, Case};
 use crate::api_error::ApiError;
-use nightdesk_config::{TriggerConfig, policy};
 
 /// Of a step's text, what a trial keeps.
 const STEP_BYTES: usize = 64 << 10;

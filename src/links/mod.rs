@@ -9,7 +9,6 @@ use axum::body::to_bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, Path, Request};
 use axum::http::StatusCode;
 use axum::response::Response;
-use axum::routing::get;
 use axum::{Extension, Form, Router};
 use futures_util::FutureExt;
 use minijinja::context;
@@ -21,6 +20,7 @@ use crate::admin::{Caller, Shared};
 use crate::app::App;
 use crate::dashboard::forms::{Presses, too_long};
 use crate::dashboard::request::{Card, Outcome, Standing, submit};
+use crate::routing::{get, post};
 
 /// A body is read only once the link's signature has been checked.
 const MAX_FORM_BYTES: usize = 8 << 20;
@@ -29,10 +29,13 @@ type Link = Path<(String, String)>;
 
 pub fn router(app: Arc<App>) -> Router {
     Router::new()
-        .route("/approvals/{id}/{signature}", get(show).post(take_form))
+        .route(
+            "/approvals/{id}/{signature}",
+            get(show).merge(post(take_form)),
+        )
         .route(
             "/approvals/feedback/{run}/{signature}",
-            get(rating::show).post(rating::take_form),
+            get(rating::show).merge(post(rating::take_form)),
         )
         // A mail program may have cut the link short.
         .route(

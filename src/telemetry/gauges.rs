@@ -1,6 +1,7 @@
 //! `/metrics`: this process's meters, and how things stand in the store at this moment.
 
 use jiff::Timestamp;
+use nightdesk_config::Config;
 use nightdesk_core::budget::Unit;
 use nightdesk_core::intake::HealthStatus;
 use prometheus::{GaugeVec, Opts, Registry, TextEncoder};
@@ -10,7 +11,6 @@ use crate::admin::days::{self, Day};
 use crate::admin::{Access, Overview};
 use crate::app::App;
 use crate::meters::register;
-use nightdesk_config::Config;
 
 #[derive(Default)]
 struct Gauges(Registry);

@@ -17,6 +17,7 @@ use nightdesk_core::submission::{
 };
 use nightdesk_core::{keys, run::Mode};
 use nightdesk_host::intake::{Intake, IntakeError, RunResult};
+use nightdesk_host::task;
 use serde_json::Value;
 
 use crate::{Decider, Reloads};
@@ -107,7 +108,7 @@ impl TriggerIntake {
             .read(|facts, _| intake::earlier_texts(&incoming, trigger, policy, facts))
             .await?;
         let (policy, secrets) = (policy.clone(), self.decider.secrets.clone());
-        let compared = tokio::task::spawn_blocking(move || {
+        let compared = task::spawn_blocking(move || {
             incoming.drop_known_quote(&earlier, &policy, &secrets);
             incoming
         });

@@ -23,5 +23,6 @@ pub mod secrecy;
 pub mod setting;
 pub mod source;
 pub mod store;
+pub mod task;
 pub mod tool;
 pub mod workspace;

@@ -14,6 +14,7 @@ use nightdesk_core::job::{
 };
 use nightdesk_core::tool::{Lifespan, ToolError};
 use nightdesk_host::files::Files;
+use nightdesk_host::task;
 use nightdesk_host::workspace::Workspace;
 
 use crate::documents::{self, Slot, Source};
@@ -63,10 +64,9 @@ impl Files for RunFiles {
             },
             task => {
                 let (files, root) = (self.clone(), folder.root.clone());
-                let done = tokio::task::spawn_blocking(move || {
-                    files.perform_blocking(&workspace, &root, task)
-                })
-                .await;
+                let done =
+                    task::spawn_blocking(move || files.perform_blocking(&workspace, &root, task))
+                        .await;
                 done.map_err(JobError::of)?.map_err(JobError::of)
             }
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use nightdesk_core::submission::{Response, Submission};
 use nightdesk_core::text::excerpt;
 use nightdesk_core::units::Size;
+use nightdesk_host::task;
 
 use super::allow::allows;
 use super::event::{Admitted, Arrival};
@@ -62,7 +63,7 @@ impl std::fmt::Display for Refusal {
 
 impl Admission {
     pub async fn judge(self: Arc<Self>, raw: Vec<u8>, arrival: Arrival) -> Verdict {
-        let judged = tokio::task::spawn_blocking(move || {
+        let judged = task::spawn_blocking(move || {
             if Size(raw.len()) > self.max_size {
                 return self.too_large(Size(raw.len()), &raw);
             }

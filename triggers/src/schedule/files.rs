@@ -11,6 +11,7 @@ use nightdesk_core::text::excerpt;
 use nightdesk_core::units::Size;
 use nightdesk_host::environment::Environment;
 use nightdesk_host::intake::{Intake, IntakeError};
+use nightdesk_host::task;
 use serde_json::{Value, json};
 
 use super::settings::Surroundings;
@@ -60,7 +61,7 @@ pub async fn attach(
         return Ok(item);
     }
     let private = surroundings.private.clone();
-    item.attachments = tokio::task::spawn_blocking(move || read_all(&paths, &private)).await??;
+    item.attachments = task::spawn_blocking(move || read_all(&paths, &private)).await??;
     let describe = |file: &Attachment| json!({ "name": file.name, "media_type": file.media_type, "size": file.content.len() });
     item.event.payload["attachments"] = item.attachments.iter().map(describe).collect();
     Ok(item)

@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use async_trait::async_trait;
 use nightdesk_core::message::{Message, SendError};
 use nightdesk_core::problems::Problems;
 use nightdesk_host::channel::{Channel, ChannelSettings};
@@ -45,7 +44,6 @@ struct Discord {
     mentions: Mentions,
 }
 
-#[async_trait]
 impl Service for Discord {
     fn parts(&self, text: &str) -> Vec<String> {
         // The text may keep its mentions: `allowed_mentions` decides whether they notify.

@@ -1,6 +1,5 @@
 use std::sync::{Arc, LazyLock};
 
-use async_trait::async_trait;
 use nightdesk_core::message::{Message, SendError};
 use nightdesk_core::problems::Problems;
 use nightdesk_host::channel::{Channel, ChannelSettings};
@@ -57,7 +56,6 @@ struct Mattermost {
     mentions: Mentions,
 }
 
-#[async_trait]
 impl Service for Mattermost {
     fn parts(&self, text: &str) -> Vec<String> {
         // Its webhooks rewrite Slack's `<!channel>` into a mention, wherever it stands.

@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use async_trait::async_trait;
 use nightdesk_core::message::{Kind, Message, SendError};
 use nightdesk_core::problems::Problems;
 use nightdesk_core::text::excerpt;
@@ -73,7 +72,6 @@ impl Ntfy {
     }
 }
 
-#[async_trait]
 impl Service for Ntfy {
     fn parts(&self, text: &str) -> Vec<String> {
         markdown::split(text, LIMIT, Mentions::Allowed)

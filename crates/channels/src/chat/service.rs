@@ -25,12 +25,15 @@ const KEPT_MESSAGES: usize = 8;
 /// A longer text is cut as slow work.
 const QUICK_BYTES: usize = 16_000;
 
-#[async_trait]
 pub trait Service: Send + Sync + 'static {
     /// The Markdown in the service's dialect, in parts that it accepts.
     fn parts(&self, markdown: &str) -> Vec<String>;
 
-    async fn post(&self, text: &str, message: &Message) -> Result<(), SendError>;
+    fn post(
+        &self,
+        text: &str,
+        message: &Message,
+    ) -> impl Future<Output = Result<(), SendError>> + Send;
 
     /// Like [`Self::parts`], for a request or an alert. Its quotes hold a stranger's or a model's
     /// words, which must stay text.
@@ -39,16 +42,16 @@ pub trait Service: Send + Sync + 'static {
     }
 
     /// Posts one of [`Self::request_parts`]. Gives its id, if a trigger can read replies to it.
-    async fn post_request(
+    fn post_request(
         &self,
         text: &str,
         message: &Message,
         _buttons: &[Button],
-    ) -> Result<Option<PostId>, SendError> {
-        self.post(text, message).await.map(|()| None)
+    ) -> impl Future<Output = Result<Option<PostId>, SendError>> + Send {
+        async { self.post(text, message).await.map(|()| None) }
     }
 
-    async fn probe(&self) -> anyhow::Result<()>;
+    fn probe(&self) -> impl Future<Output = anyhow::Result<()>> + Send;
 }
 
 pub fn channel(service: impl Service) -> Arc<dyn Channel> {

@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
-use async_trait::async_trait;
 use nightdesk_core::chat::{Button, PostId};
 use nightdesk_core::event::Origin;
 use nightdesk_core::message::{Message, SendError};
@@ -110,7 +109,6 @@ struct IncomingWebhook {
     mentions: Mentions,
 }
 
-#[async_trait]
 impl Service for IncomingWebhook {
     fn parts(&self, markdown: &str) -> Vec<String> {
         Dialect::Slack.parts(markdown, LIMIT, self.mentions)
@@ -200,7 +198,6 @@ impl Bot {
     }
 }
 
-#[async_trait]
 impl Service for Bot {
     fn parts(&self, markdown: &str) -> Vec<String> {
         Dialect::Slack.parts(markdown, LIMIT, self.mentions)

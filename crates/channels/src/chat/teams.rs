@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use nightdesk_core::markdown::source::events;
 use nightdesk_core::message::{Message, SendError};
 use nightdesk_core::problems::Problems;
@@ -38,7 +37,6 @@ impl ChannelSettings for TeamsSettings {
 
 struct Teams(Endpoint);
 
-#[async_trait]
 impl Service for Teams {
     fn parts(&self, text: &str) -> Vec<String> {
         let text = markdown::headings_as_bold(&markdown::tables_as_code(text));

@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use async_trait::async_trait;
 use nightdesk_core::chat::{Button, PostId};
 use nightdesk_core::event::Origin;
 use nightdesk_core::message::{Message, SendError};
@@ -135,7 +134,6 @@ impl Telegram {
     }
 }
 
-#[async_trait]
 impl Service for Telegram {
     fn parts(&self, markdown: &str) -> Vec<String> {
         Dialect::Telegram.parts(markdown, LIMIT, self.mentions)

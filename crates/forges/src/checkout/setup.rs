@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nightdesk_core::text::cut_middle;
+use nightdesk_host::task;
 use nightdesk_host::tool::RunContext;
 use nightdesk_host::workspace::Workspace;
 use nightdesk_tools::sandbox::{Grants, Sandbox};
@@ -108,7 +109,7 @@ impl Setup {
             unless_absent(fs::rename(cache, old.path()))?;
             fs::rename(staging.path(), cache)?;
         }
-        Ok(tokio::task::spawn_blocking(|| old.close()).await??)
+        Ok(task::spawn_blocking(|| old.close()).await??)
     }
 
     /// In the sandbox, because a link in the workspace may lead anywhere.

@@ -11,8 +11,8 @@ use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use nightdesk_core::store::{Commit, Key, Op, StoreError, upgrade_mark};
 use nightdesk_host::store::{Item, Store};
+use nightdesk_host::task;
 use tokio::sync::mpsc;
-use tokio::task::spawn_blocking;
 
 use crate::FORMAT;
 use crate::stored::mark_for_upgrade;
@@ -84,7 +84,7 @@ pub async fn send(store: &dyn Store, chunks: mpsc::Sender<Bytes>) -> Result<(), 
 pub async fn save(mut chunks: mpsc::Receiver<Bytes>, path: &Path) -> anyhow::Result<Summary> {
     let target = path.to_owned();
     let chunks = std::iter::from_fn(move || chunks.blocking_recv());
-    let saved = spawn_blocking(move || file::save(&target, chunks)).await?;
+    let saved = task::spawn_blocking(move || file::save(&target, chunks)).await?;
     saved.with_context(|| format!("cannot write {}", path.display()))
 }
 
@@ -98,7 +98,7 @@ pub struct Checked {
 impl Checked {
     pub async fn open(path: &Path) -> anyhow::Result<Self> {
         let source = path.to_owned();
-        let checked = spawn_blocking(move || Self::read(&source)).await?;
+        let checked = task::spawn_blocking(move || Self::read(&source)).await?;
         checked.with_context(|| format!("cannot restore {}", path.display()))
     }
 
@@ -121,7 +121,8 @@ pub async fn restore(
     begin_filling(store).await?;
 
     let (sender, items) = mpsc::channel(IN_FLIGHT);
-    let reading = spawn_blocking(move || file::read(&file, |item| Ok(sender.blocking_send(item)?)));
+    let reading =
+        task::spawn_blocking(move || file::read(&file, |item| Ok(sender.blocking_send(item)?)));
     let summary = fill(store, items, &|_| {}).await?;
     reading.await?.context("cannot read the backup again")?;
     end_filling(store, extra).await?;

@@ -38,6 +38,7 @@ use nightdesk_core::store::{
 };
 use nightdesk_host::clock::Clock;
 use nightdesk_host::store::{Compaction, Condition, Item, Store, Wakeups};
+use nightdesk_host::task;
 use tokio::sync::mpsc;
 
 use crate::OpenError;
@@ -63,7 +64,7 @@ impl Embedded {
             cause,
         };
         let (owned, its_clock) = (path.to_owned(), clock.clone());
-        let opened = tokio::task::spawn_blocking(move || Folder::open(&owned, its_clock)).await;
+        let opened = task::spawn_blocking(move || Folder::open(&owned, its_clock)).await;
         let (folder, state) = opened.map_err(|panic| unusable(panic.into()))??;
         let (wakeups, recent) = (Arc::<Wakeups>::default(), Arc::downgrade(&state.recent));
         let writer = Writer::start(folder, state, wakeups.clone()).map_err(unusable)?;
@@ -230,7 +231,7 @@ impl Store for Embedded {
 
     async fn compact(&self, when: Compaction) -> Result<bool> {
         let retired = upkeep::compact(&self.writer, when).await?;
-        let removal = tokio::task::spawn_blocking(move || retired.map(drop).is_some());
+        let removal = task::spawn_blocking(move || retired.map(drop).is_some());
         (removal.await).map_err(|panic| StoreError::Failing(panic.to_string()))
     }
 

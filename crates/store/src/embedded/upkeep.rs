@@ -9,7 +9,7 @@ use std::sync::{Arc, PoisonError};
 use jiff::{SignedDuration, Timestamp};
 use nightdesk_core::store::StoreError;
 use nightdesk_host::store::{Compaction, Condition};
-use tokio::task::spawn_blocking;
+use nightdesk_host::task;
 
 use super::digest::Digest;
 use super::disk::SharedSweep;
@@ -95,7 +95,7 @@ async fn verify_large_values(writer: &Writer) -> Result<()> {
 pub async fn inspect_files(writer: &Writer) -> Result<Condition> {
     let cannot_read = |cause| StoreError::Failing(format!("its old files cannot be read: {cause}"));
     let retired = compact(writer, Compaction::Now).await?;
-    let read = spawn_blocking(|| retired.map_or(Ok(Condition::Whole), Retired::condition));
+    let read = task::spawn_blocking(|| retired.map_or(Ok(Condition::Whole), Retired::condition));
     let read = read.await.map_err(|panic| cannot_read(panic.to_string()))?;
     read.map_err(|error| cannot_read(error.to_string()))
 }

@@ -2,9 +2,11 @@
 
 use std::pin::pin;
 
+use futures_util::FutureExt;
 use futures_util::TryStreamExt;
 use nightdesk_core::store::{Holder, StoreError};
 use nightdesk_host::store::{Item, SavedRun};
+use nightdesk_host::task;
 use tokio::sync::mpsc;
 use tokio_postgres::Row;
 use tokio_util::task::AbortOnDropHandle;
@@ -65,7 +67,7 @@ pub async fn export(database: &Database, items: mpsc::Sender<Item>) -> Result<()
 
 async fn send_all(database: &Database, items: mpsc::Sender<Item>) -> Result<(), Failure> {
     let (client, connection) = database.connect().await.map_err(StoreError::Failing)?;
-    let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
+    let _connection = AbortOnDropHandle::new(task::spawn(connection.map(drop)));
     client.batch_execute(BEGIN).await?;
     for (statement, read) in TABLES {
         let mut rows = pin!(client.query_raw(statement, [0; 0]).await?);

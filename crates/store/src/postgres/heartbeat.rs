@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nightdesk_host::store::Wakeups;
+use nightdesk_host::task;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::{AsyncMessage, Client};
@@ -58,7 +59,7 @@ impl Heartbeat {
     pub async fn connect(&self) -> Result<Listening, String> {
         let (client, mut connection) = self.database.connect().await?;
         let wakeups = self.wakeups.clone();
-        let listener = AbortOnDropHandle::new(tokio::spawn(async move {
+        let listener = AbortOnDropHandle::new(task::spawn(async move {
             while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await
             {
                 if let AsyncMessage::Notification(notification) = message

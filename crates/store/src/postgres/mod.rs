@@ -30,6 +30,7 @@ use nightdesk_core::store::{
 };
 use nightdesk_host::clock::Clock;
 use nightdesk_host::store::{Item, SavedRun, Store, Wakeups};
+use nightdesk_host::task::spawn;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use tokio_postgres::Row;
@@ -83,8 +84,8 @@ impl Postgres {
         let node = Arc::new(Node::new(id, database, writer));
         let (set_may_evict_from, may_evict_from) = watch::channel(Some(Instant::now()));
         let background = [
-            tokio::spawn(heartbeat.keep(listening, set_may_evict_from)),
-            tokio::spawn(node.clone().monitor(wakeups.clone(), may_evict_from)),
+            spawn(heartbeat.keep(listening, set_may_evict_from)),
+            spawn(node.clone().monitor(wakeups.clone(), may_evict_from)),
         ];
         let background = background.map(AbortOnDropHandle::new);
         node.free_orphans().await.map_err(OpenError::Unreadable)?;

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use futures_util::FutureExt;
+use nightdesk_host::task;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
 use super::database::{Database, describe};
@@ -17,7 +19,7 @@ pub async fn require_sessions(database: &Database) -> Result<(), String> {
     let mut clients = Vec::new();
     for _ in 0..2 {
         let (client, connection) = database.connect_plainly().await?;
-        tokio::spawn(connection);
+        task::spawn(connection.map(drop));
         clients.push(client);
     }
     let mut seen = HashSet::new();

@@ -1,6 +1,8 @@
 //! Brings the database's tables to this release's version.
 
+use futures_util::FutureExt;
 use nightdesk_core::store::upgrade_mark;
+use nightdesk_host::task;
 
 use super::database::{Database, LOCKS, describe};
 use super::node::SESSION_PREFIX;
@@ -23,7 +25,7 @@ const MARK: &str = "INSERT INTO documents VALUES ($1, '{}', NULL) ON CONFLICT DO
 pub async fn migrate(database: &Database) -> Result<(), OpenError> {
     let failed = |error| OpenError::Database(describe(&error));
     let (client, connection) = database.connect().await.map_err(OpenError::Database)?;
-    tokio::spawn(connection);
+    task::spawn(connection.map(drop));
     // Nodes that start together take turns here. An early return rolls everything back.
     let begin = format!(
         "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0;

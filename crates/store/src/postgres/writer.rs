@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use nightdesk_core::store::{Claim, StoreError, Turn};
 use nightdesk_host::clock::Clock;
+use nightdesk_host::task;
 use tokio::sync::{mpsc, oneshot};
 
 use super::database::{Database, Failure};
@@ -26,7 +27,7 @@ pub struct Writer(mpsc::UnboundedSender<Job>);
 impl Writer {
     pub fn start(database: Arc<Database>, clock: Arc<dyn Clock>) -> Self {
         let (jobs, mut waiting) = mpsc::unbounded_channel();
-        tokio::spawn(async move {
+        task::spawn(async move {
             let (mut group, mut rotation) = (Vec::new(), Rotation::default());
             while waiting.recv_many(&mut group, MAX_GROUP).await > 0 {
                 let (tasks, replies): (Vec<_>, Vec<oneshot::Sender<_>>) = group.drain(..).unzip();

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use nightdesk_host::task;
 use tokio::sync::OnceCell;
 
 /// The newest value is kept even if it is larger.
@@ -47,7 +48,7 @@ impl<T: Send + Sync> Cache<T> {
     fn expiring_entry(&'static self) -> Entry<T> {
         let entry = Entry::default();
         let expiring = Arc::downgrade(&entry);
-        tokio::spawn(async move {
+        task::spawn(async move {
             tokio::time::sleep(KEPT_FOR).await;
             self.entries()
                 .retain(|(_, entry)| Arc::as_ptr(entry) != expiring.as_ptr());

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use aws_lc_rs::digest::{Context, SHA256};
 use bytes::Bytes;
+use nightdesk_host::task;
 
 use super::cache::{Cache, Key};
 use super::charset::plain_text;
@@ -103,6 +104,6 @@ async fn aside<T: Send + 'static>(
     work: fn(&Source) -> T,
 ) -> Result<T, Unreadable> {
     let source = source.clone();
-    let done = tokio::task::spawn_blocking(move || work(&source)).await;
+    let done = task::spawn_blocking(move || work(&source)).await;
     done.map_err(|error| Unreadable::NoReader(error.to_string()))
 }

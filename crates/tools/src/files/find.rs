@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-use async_trait::async_trait;
 use ignore::overrides::{Override, OverrideBuilder};
 use nightdesk_core::text::excerpt;
 use nightdesk_core::tool::{Extent, Output, Reader, SideEffect, ToolError};
@@ -25,7 +24,6 @@ pub struct ListFiles {
     path: Option<String>,
 }
 
-#[async_trait]
 impl Action for ListFiles {
     const NAME: &str = "list_files";
     const DESCRIPTION: &str = "List the files in the workspace, or below one folder, with sizes.";
@@ -61,7 +59,6 @@ pub struct Search {
     context: Option<usize>,
 }
 
-#[async_trait]
 impl Action for Search {
     const NAME: &str = "search";
     const DESCRIPTION: &str = "Find the lines of the workspace's text files and documents \

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use nightdesk_core::tool::{Briefing, Lifespan};
+use nightdesk_host::task;
 use nightdesk_host::tool::{RunContext, Tool, Toolset};
 use nightdesk_host::workspace::Workspace;
 
@@ -22,7 +23,7 @@ impl Toolset for Guidance {
 
     async fn prepare(&self, run: &RunContext, _task: &str) -> anyhow::Result<Briefing> {
         let workspace = run.workspace.clone();
-        Ok(tokio::task::spawn_blocking(move || briefing(&workspace)).await?)
+        Ok(task::spawn_blocking(move || briefing(&workspace)).await?)
     }
 }
 

@@ -21,6 +21,7 @@ use nightdesk_core::tool::own::READ_FILE;
 use nightdesk_core::tool::{
     Offer, Output, Reach, Reader, SideEffect, ToolError, ToolPolicy, spec_for,
 };
+use nightdesk_host::task;
 use nightdesk_host::tool::{Call, Tool, Toolset};
 use nightdesk_host::workspace::Workspace;
 use schemars::JsonSchema;
@@ -58,13 +59,16 @@ fn tools() -> Vec<Arc<dyn Tool>> {
 }
 
 /// A file tool, as the type of its arguments.
-#[async_trait]
 trait Action: DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
     const DESCRIPTION: &str;
     const EFFECT: SideEffect;
 
-    async fn perform(self, workspace: Workspace, reader: Reader) -> Result<Output, ToolError>;
+    fn perform(
+        self,
+        workspace: Workspace,
+        reader: Reader,
+    ) -> impl Future<Output = Result<Output, ToolError>> + Send;
 }
 
 struct FileTool<A>(ToolSpec, PhantomData<fn(A)>);
@@ -93,7 +97,7 @@ impl<A: Action> Tool for FileTool<A> {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
 ) -> Result<T, ToolError> {
-    let done = tokio::task::spawn_blocking(work).await;
+    let done = task::spawn_blocking(work).await;
     done.map_err(|error| ToolError::unknown(error.to_string()))?
 }
 

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use async_trait::async_trait;
 use nightdesk_core::event::Attachment;
 use nightdesk_core::tool::{Extent, Output, Reader, SideEffect, ToolError};
 use nightdesk_host::workspace::Workspace;
@@ -26,7 +25,6 @@ pub struct ReadFile {
     pub line_numbers: Option<bool>,
 }
 
-#[async_trait]
 impl Action for ReadFile {
     const NAME: &str = READ_FILE;
     const DESCRIPTION: &str = "Read a file in the workspace: text, a PDF, an Office document, a \

@@ -3,7 +3,6 @@
 use std::io::ErrorKind;
 use std::sync::{Mutex, PoisonError};
 
-use async_trait::async_trait;
 use nightdesk_core::text::cut_middle;
 use nightdesk_core::tool::{Output, Reader, SideEffect, ToolError};
 use nightdesk_host::disk::Space;
@@ -28,7 +27,6 @@ pub struct WriteFile {
     content: String,
 }
 
-#[async_trait]
 impl Action for WriteFile {
     const NAME: &str = "write_file";
     const DESCRIPTION: &str = "Make a file in the workspace, or replace all of one.";
@@ -60,7 +58,6 @@ pub struct EditFile {
     replace_all: Option<bool>,
 }
 
-#[async_trait]
 impl Action for EditFile {
     const NAME: &str = "edit_file";
     const DESCRIPTION: &str = "Replace a passage of a file in the workspace. Read the file first.";

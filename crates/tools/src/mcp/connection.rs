@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use nightdesk_core::text::excerpt;
 use nightdesk_host::process;
+use nightdesk_host::task;
 use reqwest::header::HeaderMap;
 use rmcp::model::ProtocolVersion;
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
@@ -187,7 +188,7 @@ impl Program {
             .stderr(Stdio::piped())
             .spawn()
             .with_context(|| format!("cannot start `{program}`"))?;
-        let log = tokio::spawn(drain(name.to_owned(), stderr));
+        let log = task::spawn_for_result(drain(name.to_owned(), stderr));
         match listener.serve_with_lifecycle(transport, lifecycle).await {
             Ok(session) => Ok(session),
             Err(error) => match timeout(Duration::from_secs(1), log).await {

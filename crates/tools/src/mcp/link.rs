@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use nightdesk_host::task;
 use rmcp::model::ClientRequest;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -69,7 +70,7 @@ impl Link {
             && task.as_ref().is_none_or(AbortOnDropHandle::is_finished)
         {
             let changes = self.session.service().changes.clone();
-            let following = tokio::spawn(changes.follow(self.session.peer().clone()));
+            let following = task::spawn(changes.follow(self.session.peer().clone()));
             *task = Some(AbortOnDropHandle::new(following));
         }
     }

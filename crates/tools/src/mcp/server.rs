@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use nightdesk_host::commands::Commands;
 use nightdesk_host::headers;
+use nightdesk_host::task;
 use rmcp::ServiceError;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, InputRequiredResult, Tool,
@@ -273,7 +274,7 @@ impl Server {
     /// In a task of its own, so that a start is not abandoned with the call that caused it.
     async fn link(self: &Arc<Self>) -> Result<Arc<Link>, CallError> {
         let server = self.clone();
-        let link = tokio::spawn(async move { server.reconnect().await }).await;
+        let link = task::spawn_for_result(async move { server.reconnect().await }).await;
         let link = link.unwrap_or_else(|error| Err(CallError::Unreachable(error.into())));
         link.map_err(|error| match error {
             CallError::Unreachable(error) => CallError::Unreachable(

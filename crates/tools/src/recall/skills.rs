@@ -13,10 +13,10 @@ use nightdesk_core::model::ToolSpec;
 use nightdesk_core::problems::suggestion;
 use nightdesk_core::text::{decode, excerpt};
 use nightdesk_core::tool::{Output, Reach, SideEffect, ToolError, ToolPolicy, spec_for};
+use nightdesk_host::task;
 use nightdesk_host::tool::{Call, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::task::spawn_blocking;
 use walkdir::WalkDir;
 
 use super::knowledge::is_hidden;
@@ -105,7 +105,7 @@ impl Skills {
             }
             found
         };
-        Ok(spawn_blocking(search).await?)
+        Ok(task::spawn_blocking(search).await?)
     }
 
     async fn load(&self, Arguments { name, file }: Arguments) -> Result<String> {
@@ -120,7 +120,7 @@ impl Skills {
             }
             None => Ok(skill.instructions()),
         };
-        spawn_blocking(load).await?
+        task::spawn_blocking(load).await?
     }
 }
 

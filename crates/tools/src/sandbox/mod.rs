@@ -40,6 +40,7 @@ use nightdesk_core::tool::{Lifespan, Reach};
 use nightdesk_host::files::Checker;
 use nightdesk_host::private::private_temp_dir;
 use nightdesk_host::process::{self, Finished, Limits};
+use nightdesk_host::task;
 use nightdesk_host::tool::Toolset;
 use nightdesk_host::workspace::Workspace;
 
@@ -146,7 +147,7 @@ impl Sandbox {
             false => self.confinement,
         };
         let (this, workspace, grants) = (self.clone(), workspace.clone(), self.grants.and(extra));
-        let plan = tokio::task::spawn_blocking(move || this.plan(confinement, &workspace, grants));
+        let plan = task::spawn_blocking(move || this.plan(confinement, &workspace, grants));
         let plan = Plan {
             arguments: arguments.to_vec(),
             input: input.to_owned(),

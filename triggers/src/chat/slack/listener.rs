@@ -10,6 +10,7 @@ use nightdesk_core::text::excerpt;
 use nightdesk_host::clock::Clock;
 use nightdesk_host::intake::{Intake, IntakeError};
 use nightdesk_host::source::Source;
+use nightdesk_host::task;
 use serde_json::json;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
@@ -124,7 +125,7 @@ impl Listener {
                 if let Some(press) = press::read(&payload) {
                     let pressed = inbox.press(press).await;
                     // The acknowledgement cannot wait for the Web API.
-                    tokio::spawn(press::show(self.api.clone(), payload, pressed));
+                    task::spawn(press::show(self.api.clone(), payload, pressed));
                 }
                 Ok(())
             }

@@ -11,6 +11,7 @@ use nightdesk_core::submission::Health;
 use nightdesk_host::clock::Clock;
 use nightdesk_host::intake::{Intake, IntakeError};
 use nightdesk_host::source::Source;
+use nightdesk_host::task;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -160,7 +161,7 @@ impl Poller {
                 Some(press) => Some(inbox.intake.press(press).await?),
                 None => None,
             };
-            tokio::spawn(press::show(self.api.clone(), query, pressed));
+            task::spawn(press::show(self.api.clone(), query, pressed));
             return Ok(());
         }
         if let Some(reply) = message::reply(&update)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use nightdesk_host::task;
 use tokio::time::{Instant, sleep};
 
 use super::account::{Account, Tokens};
@@ -42,7 +43,7 @@ impl OAuth {
         challenge: Option<String>,
     ) -> Result<String> {
         let oauth = self.clone();
-        tokio::spawn(async move { oauth.renew_alone(stale, challenge).await }).await?
+        task::spawn_for_result(async move { oauth.renew_alone(stale, challenge).await }).await?
     }
 
     async fn renew_alone(

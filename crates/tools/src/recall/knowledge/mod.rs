@@ -13,11 +13,11 @@ use async_trait::async_trait;
 use nightdesk_core::model::ToolSpec;
 use nightdesk_core::tool::{Output, Reach, SideEffect, ToolError, ToolPolicy, spec_for};
 use nightdesk_host::environment::Environment;
+use nightdesk_host::task;
 use nightdesk_host::tool::{Budget, Call, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::Mutex;
-use tokio::task::spawn_blocking;
 
 use index::{Folders, Index};
 
@@ -73,7 +73,7 @@ impl Knowledge {
     ) -> Result<Option<String>> {
         let index = self.current().await?;
         let (searched, words) = (index.clone(), query.to_owned());
-        let mut order = spawn_blocking(move || searched.ranking.search(&words)).await?;
+        let mut order = task::spawn_blocking(move || searched.ranking.search(&words)).await?;
         if let Some(vectors) = &self.vectors {
             match vectors.rank(&index.passages, query, budget).await {
                 Ok(by_meaning) => order = fuse([order, by_meaning]),
@@ -109,7 +109,7 @@ impl Knowledge {
             let index = folders.refresh(slot.take());
             slot.insert(index).clone()
         };
-        Ok(spawn_blocking(refresh).await?)
+        Ok(task::spawn_blocking(refresh).await?)
     }
 }
 
