@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use nightdesk_control::admin::{DeliveryQuery, FireOptions, MemoryQuery, Resend, RunQuery};
+use nightdesk_control::eval::ForkOrder;
 use nightdesk_core::id::RunId;
 
 use super::dashboard::DashboardOptions;
 use super::eval::EvalOptions;
 use super::init::InitOptions;
 use super::keep::KeepCommand;
-use crate::admin::{DeliveryQuery, FireOptions, MemoryQuery, Resend, RunQuery};
-use crate::eval::ForkOrder;
 use clap_complete::Shell;
 
 #[derive(Debug, Parser)]
@@ -129,9 +129,9 @@ pub enum Command {
     /// Rate a run, or work with the corrections that people have made
     Feedback(super::feedback::FeedbackOptions),
     /// Erase a sender's runs, files, threads, memories and corrections
-    Forget(crate::admin::forget::ForgetOrder),
+    Forget(nightdesk_control::admin::forget::ForgetOrder),
     /// Show each agent's runs, failures and cost, and what people approved, changed and refused
-    Report(crate::admin::report::ReportQuery),
+    Report(nightdesk_control::admin::report::ReportQuery),
     #[command(flatten)]
     Keep(KeepCommand),
     /// Print a document that is made from the code
@@ -153,7 +153,7 @@ pub struct RunOptions {
     #[arg(long, value_name = "FILE")]
     pub event: Option<PathBuf>,
     /// Try the newest N mails of the mailbox, or the last N of --event
-    #[arg(long, value_name = "N", requires = "dry_run", value_parser = clap::value_parser!(u16).range(1..=crate::admin::MAX_TRIED_MAILS as i64))]
+    #[arg(long, value_name = "N", requires = "dry_run", value_parser = clap::value_parser!(u16).range(1..=nightdesk_control::admin::MAX_TRIED_MAILS as i64))]
     pub last: Option<u16>,
     /// Where a dry run of mail writes its page; dry-run.html if not given
     #[arg(long, value_name = "FILE", requires = "dry_run")]
@@ -210,7 +210,7 @@ pub enum RunsCommand {
         /// The run's id
         id: RunId,
         #[command(flatten)]
-        options: crate::admin::RetryOptions,
+        options: nightdesk_control::admin::RetryOptions,
     },
     /// Take a failed run off the dashboard's list of what needs a person
     Dismiss(OneRun),

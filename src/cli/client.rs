@@ -12,6 +12,11 @@ use bytes::Bytes;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use nightdesk_config::Config;
+use nightdesk_control::admin::config_files::ConfigInUse;
+use nightdesk_control::admin::socket::ControlSocket;
+use nightdesk_control::admin::{self, Caller};
+use nightdesk_control::api_error::ApiError;
+use nightdesk_control::app::{App, Need};
 use nightdesk_core::secrets::Secrets;
 use nightdesk_host::clock::SystemClock;
 use nightdesk_store::OpenError;
@@ -21,11 +26,6 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{INSTALLED_CONFIG, print, same_config};
-use crate::admin::config_files::ConfigInUse;
-use crate::admin::socket::ControlSocket;
-use crate::admin::{self, Caller};
-use crate::api_error::ApiError;
-use crate::app::{App, Need};
 
 /// For a daemon that is starting, or another command that has the store.
 const PATIENCE: Duration = Duration::from_secs(10);

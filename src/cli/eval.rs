@@ -7,11 +7,11 @@ use clap::{ArgGroup, Args, value_parser};
 use futures_util::{StreamExt, stream};
 use nightdesk_config::Config;
 use nightdesk_config::policy::gate;
+use nightdesk_control::admin::feedback::{Feedback, FeedbackQuery};
+use nightdesk_control::api_error::ApiError;
+use nightdesk_control::eval::{self, Ablation, Bench, Cases, Marks, Recent, Sheet};
 
 use super::{Failed, Invocation, eval_report, print};
-use crate::admin::feedback::{Feedback, FeedbackQuery};
-use crate::api_error::ApiError;
-use crate::eval::{self, Ablation, Bench, Cases, Marks, Recent, Sheet};
 
 #[derive(Debug, Args)]
 #[command(group = ArgGroup::new("source").required(true).args(["cases", "last"]))]

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
+use nightdesk_control::eval::{Comparison, Score, Sheet, Trial, contrast, from_first_difference};
 use nightdesk_core::store::Status;
 use nightdesk_core::text::excerpt;
 use nightdesk_core::usage::Usd;
 
 use super::print;
-use crate::eval::{Comparison, Score, Sheet, Trial, contrast, from_first_difference};
 
 /// Of one side of a comparison, in characters.
 const COLUMN: usize = 52;

@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args, value_parser};
+use nightdesk_control::admin::choices::one_of;
+use nightdesk_control::api_error::ApiError;
+use nightdesk_control::eval::{Case, Cases, Recent, cases};
 use nightdesk_core::id::RunId;
 use nightdesk_core::store::Status;
 use serde_json::json;
 
 use super::client::Client;
 use super::{Invocation, print};
-use crate::admin::choices::one_of;
-use crate::api_error::ApiError;
-use crate::eval::{Case, Cases, Recent, cases};
 
 const FILTERS: [&str; 4] = ["last", "trigger", "status", "search"];
 const ADVICE: &str = "Edit `expect` to say what matters.";

@@ -7,14 +7,14 @@ use axum::http::Method;
 use bytes::Bytes;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
+use nightdesk_control::admin::feedback::{Exported, Feedback, FeedbackQuery};
+use nightdesk_control::api_error::ApiError;
 use nightdesk_core::corrections::examples::{Marked, Wording};
 use nightdesk_core::corrections::{CorrectionId, Rating, Verdict};
 use nightdesk_core::id::RunId;
 use nightdesk_core::text::excerpt;
 
 use super::{Invocation, export, print};
-use crate::admin::feedback::{Exported, Feedback, FeedbackQuery};
-use crate::api_error::ApiError;
 
 #[derive(Debug, Args)]
 #[command(

@@ -5,6 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use axum::http::Method;
 use nightdesk_config::TriggerKind;
+use nightdesk_control::admin::Fired;
+use nightdesk_control::api_error::ApiError;
+use nightdesk_control::app::Need;
 use nightdesk_core::id::RunId;
 use nightdesk_triggers::mail::saved::Collection;
 
@@ -12,9 +15,6 @@ use super::args::RunOptions;
 use super::client::{Client, segment};
 use super::mail_trial::{self, Mails};
 use super::{Invocation, watch};
-use crate::admin::Fired;
-use crate::api_error::ApiError;
-use crate::app::Need;
 
 pub async fn run(cli: &Invocation, options: RunOptions) -> Result<()> {
     let (config, name) = (cli.config()?, &options.trigger);

@@ -1,10 +1,10 @@
 //! `forget`
 
 use anyhow::Result;
+use nightdesk_control::admin::forget::{ForgetOrder, Forgotten};
 use nightdesk_core::erasure::Erased;
 
 use super::{Invocation, print};
-use crate::admin::forget::{ForgetOrder, Forgotten};
 
 pub async fn run(cli: &Invocation, order: ForgetOrder) -> Result<()> {
     let forgotten: Forgotten = cli.client().await?.post("forget", &order).await?;

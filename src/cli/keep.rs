@@ -8,6 +8,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use nightdesk_config::Config;
+use nightdesk_control::admin::Verified;
+use nightdesk_control::app;
 use nightdesk_core::keys;
 use nightdesk_core::people::{HELD, Pause, Target};
 use nightdesk_core::store::{Commit, Op};
@@ -19,8 +21,6 @@ use nightdesk_store::backup::{self, Checked, Summary};
 
 use super::Invocation;
 use super::client::{Client, act_as_owner};
-use crate::admin::Verified;
-use crate::app;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum KeepCommand {

@@ -38,6 +38,9 @@ use anyhow::Result;
 use axum::http::StatusCode;
 use clap::Parser;
 use nightdesk_config::{Config, Findings};
+use nightdesk_control::admin::config_files::ConfigFiles;
+use nightdesk_control::api_error::ApiError;
+use nightdesk_control::app::{Need, SetupError};
 use nightdesk_core::run::Decision;
 use nightdesk_core::secrets::Secrets;
 use tokio::signal::unix::{SignalKind, signal};
@@ -45,9 +48,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::args::{ApprovalsCommand, Command};
 use self::client::Client;
 use self::print::Printer;
-use crate::admin::config_files::ConfigFiles;
-use crate::api_error::ApiError;
-use crate::app::{Need, SetupError};
 
 pub use self::args::Arguments;
 

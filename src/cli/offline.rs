@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
+use nightdesk_control::app::App;
 use nightdesk_core::id::RunId;
 use nightdesk_core::store::{
     DeliveryFilter, DeliveryState, RunFilter, RunRow, Status, StoreError, Turn,
@@ -15,8 +16,6 @@ use nightdesk_host::task;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-
-use crate::app::App;
 
 /// A longer wait is left to the daemon.
 const PATIENCE: Duration = Duration::from_secs(10);

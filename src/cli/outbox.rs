@@ -1,12 +1,12 @@
 //! `outbox`
 
 use anyhow::Result;
+use nightdesk_control::admin::DeliveryView;
 use nightdesk_core::text::excerpt;
 
 use super::args::OutboxCommand;
 use super::client::segment;
 use super::{Invocation, print};
-use crate::admin::DeliveryView;
 
 pub async fn run(cli: &Invocation, command: OutboxCommand) -> Result<()> {
     let client = cli.client().await?;

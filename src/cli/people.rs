@@ -1,6 +1,8 @@
 //! Commands with which a person decides.
 
 use anyhow::Result;
+use nightdesk_control::admin::{Choice, PauseOrder, Replied, TargetKind, Words};
+use nightdesk_control::api_error::ApiError;
 use nightdesk_core::id::RunId;
 use nightdesk_core::people::{AnswerError, Request, Target, with_changes};
 use nightdesk_core::run::Decision;
@@ -9,8 +11,6 @@ use super::Invocation;
 use super::args::TargetWords;
 use super::client::segment;
 use super::request::describe;
-use crate::admin::{Choice, PauseOrder, Replied, TargetKind, Words};
-use crate::api_error::ApiError;
 
 pub async fn list(cli: &Invocation) -> Result<()> {
     let requests: Vec<Request> = cli.client().await?.get("approvals", &()).await?;

@@ -1,15 +1,15 @@
 //! `runs replay` and `runs fork`
 
 use anyhow::Result;
+use nightdesk_control::admin::RunDetail;
+use nightdesk_control::app::Need;
+use nightdesk_control::eval::ForkOrder;
 use nightdesk_core::id::RunId;
 use nightdesk_core::text::excerpt;
 use serde_json::json;
 
 use super::client::Client;
 use super::{Failed, Invocation, fire};
-use crate::admin::RunDetail;
-use crate::app::Need;
-use crate::eval::ForkOrder;
 
 pub async fn replay(cli: &Invocation, client: &Client, id: RunId) -> Result<()> {
     let RunDetail { journal, .. } = client.get(&format!("runs/{id}"), &()).await?;

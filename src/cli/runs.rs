@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use bytes::Bytes;
+use nightdesk_control::admin::{RunDetail, Words};
 use nightdesk_core::outbox::RunView;
 use nightdesk_core::store::Status;
 use nightdesk_core::text::excerpt;
@@ -13,7 +14,6 @@ use super::args::{OneRun, RunsCommand};
 use super::timeline::Timeline;
 use super::watch::{conclude, outcome, watch};
 use super::{Invocation, export, print, replay};
-use crate::admin::{RunDetail, Words};
 
 pub async fn run(cli: &Invocation, command: RunsCommand) -> Result<()> {
     let client = cli.client().await?;

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::admin::config_files::{ConfigInUse, FileId};
-use crate::api_error::ApiError;
+use nightdesk_control::admin::config_files::{ConfigInUse, FileId};
+use nightdesk_control::api_error::ApiError;
 
 pub fn require_same_file(named: &Path, in_use: &ConfigInUse) -> Result<(), ApiError> {
     if FileId::of(named) == in_use.id {

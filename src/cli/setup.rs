@@ -7,15 +7,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use jiff::{Timestamp, ZonedDateTime};
 use nightdesk_config::{Config, Difference, TriggerKind};
+use nightdesk_control::admin::Examination;
+use nightdesk_control::api_error::ApiError;
+use nightdesk_control::app::{self, Need};
 use nightdesk_host::clock::SystemClock;
 use serde_json::json;
 
 use super::args::ScheduleOptions;
 use super::client::Client;
 use super::{Failed, Invocation, print};
-use crate::admin::Examination;
-use crate::api_error::ApiError;
-use crate::app::{self, Need};
 use nightdesk_core::problems::Problem;
 use nightdesk_triggers::mail::MailConfig;
 

@@ -1,12 +1,12 @@
 //! `status`
 
 use anyhow::Result;
+use nightdesk_control::admin::report::ReportQuery;
+use nightdesk_control::admin::{AgentSpend, Overview, TriggerStatus};
 use nightdesk_core::people::HELD;
 use nightdesk_core::report::Report;
 
 use super::{Invocation, print};
-use crate::admin::report::ReportQuery;
-use crate::admin::{AgentSpend, Overview, TriggerStatus};
 
 pub async fn show(cli: &Invocation) -> Result<()> {
     let overview: Overview = cli.client().await?.get("status", &()).await?;

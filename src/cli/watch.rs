@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::Result;
+use nightdesk_control::admin::RunDetail;
 use nightdesk_core::id::RunId;
 use nightdesk_core::run::Record;
 use nightdesk_core::store::{DeliveryState, Status};
@@ -12,7 +13,6 @@ use super::client::Client;
 use super::print::{self, Printer};
 use super::timeline::Timeline;
 use super::{Failed, offline, outbox};
-use crate::admin::RunDetail;
 use tokio_util::sync::CancellationToken;
 
 const POLL: Duration = Duration::from_millis(100);

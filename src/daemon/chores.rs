@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use nightdesk_config::Config;
+use nightdesk_control::app::App;
 use nightdesk_core::forge::ForgeKind;
 use nightdesk_core::id::RunId;
 use nightdesk_core::job::{FileTask, Folder};
@@ -18,8 +19,6 @@ use nightdesk_forges::MissingDeliveries;
 use nightdesk_host::store::Compaction;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
-
-use crate::app::App;
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_mins(1);
@@ -40,7 +39,7 @@ pub async fn run(app: Arc<App>, stop: CancellationToken) {
                 remove_erased_workspaces(app, erased)
             }),
             repeat(app, "send the report", report_period, || {
-                crate::admin::report::deliver_if_due(app)
+                nightdesk_control::admin::report::deliver_if_due(app)
             }),
             repeat(
                 app,
@@ -130,7 +129,7 @@ async fn prune(app: &Arc<App>) -> Result<()> {
     // Nor that its memories came of a failure.
     nightdesk_tools::recall::author::mark_failed(&*app.store).await?;
     // Nor be made into a correction's case.
-    crate::eval::corrections::keep_cases(app).await?;
+    nightdesk_control::eval::corrections::keep_cases(app).await?;
     let mut pruned = 0;
     while let more @ 1.. = app.store.prune(before).await? {
         pruned += more;
@@ -209,7 +208,7 @@ async fn remove_erased_workspaces(app: &App, done: &Mutex<BTreeSet<RunId>>) -> R
     let erased = (app.store.documents(&keys::erased_runs(), MOST_ERASED)).await?;
     let erased = BTreeSet::from_iter(erased);
     if let new @ [_, ..] = &Vec::from_iter(erased.difference(&done).copied())[..] {
-        crate::admin::forget::remove_folders(app, new).await?;
+        nightdesk_control::admin::forget::remove_folders(app, new).await?;
     }
     *done = erased;
     Ok(())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use nightdesk_control::app::App;
 use nightdesk_core::keys;
 use nightdesk_core::store::{Json, Key, Op, StoreError};
 use nightdesk_core::submission::Health;
@@ -12,8 +13,6 @@ use nightdesk_host::intake::Intake;
 use nightdesk_host::source::Source;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-
-use crate::app::App;
 
 const TERM: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(2);

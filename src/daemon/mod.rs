@@ -18,6 +18,10 @@ use axum::{Router, middleware};
 use futures_util::FutureExt;
 use futures_util::future::{OptionFuture, join};
 use nightdesk_config::{Config, DaemonConfig, Difference};
+use nightdesk_control::admin::config_files::{self, ConfigFiles};
+use nightdesk_control::admin::socket::ControlSocket;
+use nightdesk_control::admin::{self, access};
+use nightdesk_control::app::{Addresses, App, Need, SetupError, Wiring};
 use nightdesk_core::outbox::alerts::Alert;
 use nightdesk_core::secrets::Secrets;
 use nightdesk_core::{claims, people};
@@ -33,10 +37,6 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::triggers::Triggers;
-use crate::admin::config_files::{self, ConfigFiles};
-use crate::admin::socket::ControlSocket;
-use crate::admin::{self, access};
-use crate::app::{Addresses, App, Need, SetupError, Wiring};
 use crate::{dashboard, listener, telemetry};
 
 /// On top of `shutdown_grace`, for the last commits.

@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use nightdesk_config::Config;
+use nightdesk_control::app::App;
 use nightdesk_core::outbox::alerts::Alert;
 use nightdesk_host::setting::Setting;
-
-use crate::app::App;
 
 /// The values with which the daemon's parts were made.
 pub struct Renewal(Vec<(Setting, Option<String>)>);

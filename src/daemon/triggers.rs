@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use nightdesk_config::Config;
+use nightdesk_control::app::triggers::{Connected, connect};
+use nightdesk_control::app::{App, SetupError};
 use nightdesk_host::source::Source;
 use nightdesk_triggers::webhook::Hooks;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::leader;
-use crate::app::triggers::{Connected, connect};
-use crate::app::{App, SetupError};
 
 pub(super) fn connect_all(
     app: &Arc<App>,

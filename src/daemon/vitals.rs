@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use nightdesk_control::app::App;
 use nightdesk_core::keys;
 use nightdesk_core::store::Op;
 use nightdesk_engine::worker::WorkerPool;
@@ -11,8 +12,6 @@ use nightdesk_host::setting::Setting;
 use sd_notify::NotifyState;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-
-use crate::app::App;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 

@@ -8,17 +8,17 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Form, Json};
 use minijinja::context;
 use minijinja::value::Serde;
+use nightdesk_control::admin::{
+    Access, Caller, FireOptions, PauseOrder, Resend, RetryOptions, Shared, Words, conversation,
+    outbox, people, runs, triggers,
+};
+use nightdesk_control::api_error::ApiError;
 use nightdesk_core::id::RunId;
 use serde::{Deserialize, Serialize};
 
 use super::forms::{as_typed, page_before};
 use super::render::{Page, render};
 use super::request::{Filled, Outcome, submit};
-use crate::admin::{
-    Access, Caller, FireOptions, PauseOrder, Resend, RetryOptions, Shared, Words, conversation,
-    outbox, people, runs, triggers,
-};
-use crate::api_error::ApiError;
 
 const ENDING: Duration = Duration::from_secs(5);
 

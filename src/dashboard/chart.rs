@@ -1,5 +1,6 @@
 //! Bars for each day. Every length is a percentage of the plot, so a chart fits any width.
 
+use nightdesk_control::admin::days::Day;
 use nightdesk_core::budget::Unit;
 use nightdesk_core::run::Limits;
 use nightdesk_core::store::Status;
@@ -7,7 +8,6 @@ use nightdesk_core::usage::Usd;
 use serde::Serialize;
 
 use super::render::count;
-use crate::admin::days::Day;
 
 /// A budget further above the tallest bar than this would flatten the bars, and is only named.
 const BUDGET_IN_VIEW: i64 = 5;

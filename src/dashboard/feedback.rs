@@ -6,6 +6,10 @@ use axum::response::{IntoResponse, Redirect};
 use axum::{Form, Json};
 use minijinja::context;
 use minijinja::value::Serde;
+use nightdesk_control::admin::feedback::{self, FeedbackQuery};
+use nightdesk_control::admin::forget::{self, ForgetOrder};
+use nightdesk_control::admin::{Access, Caller, Shared};
+use nightdesk_control::eval::cases;
 use nightdesk_core::corrections::examples::{Wording, proposal};
 use nightdesk_core::corrections::{CorrectionId, Rating};
 use nightdesk_core::erasure::Erased;
@@ -13,10 +17,6 @@ use nightdesk_core::id::RunId;
 
 use super::forms::as_typed;
 use super::render::{Page, render};
-use crate::admin::feedback::{self, FeedbackQuery};
-use crate::admin::forget::{self, ForgetOrder};
-use crate::admin::{Access, Caller, Shared};
-use crate::eval::cases;
 
 const SHOWN: usize = 200;
 

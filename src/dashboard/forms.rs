@@ -12,12 +12,12 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
+use nightdesk_control::admin::{Caller, MAX_BODY_BYTES};
 use nightdesk_host::task;
 use url::{Position, Url, form_urlencoded};
 
 use super::render::{Refused, refusal_page};
 use super::visitor::VISITOR;
-use crate::admin::{Caller, MAX_BODY_BYTES};
 
 /// For how long after its answer a form that comes again counts as the same press.
 const SAME_PRESS: Duration = Duration::from_secs(2);

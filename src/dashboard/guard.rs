@@ -10,13 +10,13 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use nightdesk_control::admin::access::{self, Keyring, Pass};
+use nightdesk_control::admin::{Access, Caller};
+use nightdesk_control::api_error::ApiError;
+use nightdesk_control::app::App;
 use url::{Position, Url};
 
 use super::visitor::VISITOR;
-use crate::admin::access::{self, Keyring, Pass};
-use crate::admin::{Access, Caller};
-use crate::api_error::ApiError;
-use crate::app::App;
 
 /// How long someone without a token may take over a request.
 const SLOW_STRANGER: Duration = Duration::from_secs(10);

@@ -8,14 +8,14 @@ use axum::routing::{get, post};
 use axum::{Extension, Form, Router};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use minijinja::context;
+use nightdesk_control::admin::Caller;
+use nightdesk_control::admin::access::{Holder, Pass};
+use nightdesk_control::api_error::ApiError;
 use serde::Deserialize;
 use url::{Position, Url};
 
 use super::guard::{Guard, text};
 use super::render::{Page, render};
-use crate::admin::Caller;
-use crate::admin::access::{Holder, Pass};
-use crate::api_error::ApiError;
 
 /// The ending of the cookie that holds the page that was asked for.
 const ASKED_FOR: &str = "-next";

@@ -26,14 +26,14 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, get};
 use axum::{Router, middleware};
+use nightdesk_control::admin::{self, About, Needs, Shared};
+use nightdesk_control::api_error::ApiError;
+use nightdesk_control::app::App;
+use nightdesk_control::routing::Verb;
 use nightdesk_core::people::Role;
 
 use self::guard::Guard;
 use self::render::Refusal;
-use crate::admin::{self, About, Needs, Shared};
-use crate::api_error::ApiError;
-use crate::app::App;
-use crate::routing::Verb;
 use crate::telemetry;
 
 pub(crate) use self::render::standalone_page;

@@ -5,6 +5,10 @@ use axum::extract::Query;
 use futures_util::future::try_join_all;
 use minijinja::context;
 use minijinja::value::Serde;
+use nightdesk_control::admin::{
+    Access, DeliveryQuery, Overview, RunQuery, Shared, days, outbox, people, runs,
+};
+use nightdesk_control::api_error::ApiError;
 use nightdesk_core::keys;
 use nightdesk_core::operator::FAILURE_IS_NEWS_FOR;
 use nightdesk_core::outbox::RunView;
@@ -14,8 +18,6 @@ use super::chart::Chart;
 use super::render::{Page, render};
 use super::request::Card;
 use super::thread::Paused;
-use crate::admin::{Access, DeliveryQuery, Overview, RunQuery, Shared, days, outbox, people, runs};
-use crate::api_error::ApiError;
 
 const DAYS: u32 = 14;
 const REQUESTS_SHOWN: usize = 10;

@@ -3,6 +3,9 @@
 use axum::extract::{Path, Query};
 use minijinja::context;
 use minijinja::value::Serde;
+use nightdesk_control::admin::feedback::FeedbackQuery;
+use nightdesk_control::admin::{self, Access, DeliveryQuery, Overview, RunQuery, Shared};
+use nightdesk_control::api_error::ApiError;
 use nightdesk_core::id::RunId;
 use nightdesk_core::model::Message;
 use nightdesk_core::people::Request;
@@ -14,9 +17,6 @@ use super::render::{Page, render};
 use super::request::Card;
 use super::thread::Conversation;
 use super::timeline::Timeline;
-use crate::admin::feedback::FeedbackQuery;
-use crate::admin::{self, Access, DeliveryQuery, Overview, RunQuery, Shared};
-use crate::api_error::ApiError;
 
 const PAGE: usize = 50;
 const DELIVERIES_SHOWN: usize = 200;

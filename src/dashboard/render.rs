@@ -8,13 +8,12 @@ use axum::response::{Html, IntoResponse, Response};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, Value, context};
+use nightdesk_control::api_error::ApiError;
 use nightdesk_core::markdown::blocks;
 use nightdesk_core::people::visible;
 use nightdesk_core::text::cut_middle;
 use nightdesk_core::usage::Usd;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-
-use crate::api_error::ApiError;
 
 pub const STYLE: &str = include_str!("assets/style.css");
 /// Of one text in a timeline. A prompt's page and the API show texts whole.

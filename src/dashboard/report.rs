@@ -4,11 +4,11 @@ use axum::extract::Query;
 use minijinja::value::Serde;
 use minijinja::{Value, context};
 use nightdesk_config::DEFAULT_REPORT_PERIOD;
+use nightdesk_control::admin::report::{self, ReportQuery};
+use nightdesk_control::admin::{Access, Shared};
 use nightdesk_core::report::{AgentReport, Figures, Share};
 
 use super::render::{Page, render};
-use crate::admin::report::{self, ReportQuery};
-use crate::admin::{Access, Shared};
 
 pub async fn show(app: Shared, access: Access, Query(query): Query<ReportQuery>) -> Page {
     let since = query.since.unwrap_or(DEFAULT_REPORT_PERIOD).to_string();

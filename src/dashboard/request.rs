@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
+use nightdesk_control::admin::{Caller, Choice, Shared, people};
+use nightdesk_control::api_error::ApiError;
+use nightdesk_control::app::App;
 use nightdesk_core::id::RunId;
 use nightdesk_core::people::{Request, RequestKind, answer_given};
 use nightdesk_core::run::{Answer, Decision};
@@ -13,9 +16,6 @@ use serde::{Deserialize, Serialize};
 
 use super::arguments::{self, Field};
 use super::forms::{as_typed, is_typed};
-use crate::admin::{Caller, Choice, Shared, people};
-use crate::api_error::ApiError;
-use crate::app::App;
 
 /// A request, with its arguments as a person must see them to decide.
 #[derive(Serialize)]

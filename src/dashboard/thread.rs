@@ -1,15 +1,14 @@
 //! A run's conversation with its sender, and the threads that people have taken over.
 
 use axum::extract::Path;
+use nightdesk_control::admin::{Shared, conversation};
+use nightdesk_control::api_error::ApiError;
+use nightdesk_control::app::App;
 use nightdesk_core::id::RunId;
 use nightdesk_core::people::{self, Pause, Said, Target};
 use nightdesk_core::run::State;
 use nightdesk_core::store::{Key, RunRow, StoreError};
 use serde::Serialize;
-
-use crate::admin::{Shared, conversation};
-use crate::api_error::ApiError;
-use crate::app::App;
 
 #[derive(Serialize)]
 pub struct Conversation {

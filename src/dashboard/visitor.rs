@@ -1,9 +1,8 @@
 //! Tells templates who is looking, so that a page offers only what they may do.
 
 use minijinja::{Environment, Error, ErrorKind};
+use nightdesk_control::admin::{Access, Caller};
 use nightdesk_core::people::Role;
-
-use crate::admin::{Access, Caller};
 
 tokio::task_local! {
     /// Set while a request is served, because imported macros do not see a page's values.

@@ -13,14 +13,14 @@ use axum::{Extension, Form, Router};
 use futures_util::FutureExt;
 use minijinja::context;
 use minijinja::value::Serde;
+use nightdesk_control::admin::{Caller, Shared};
+use nightdesk_control::app::App;
+use nightdesk_control::routing::{get, post};
 use nightdesk_core::run::Decision;
 
 use self::page::{Reply, page, store_is_away, undecided, unless_signed, wrong_link};
-use crate::admin::{Caller, Shared};
-use crate::app::App;
 use crate::dashboard::forms::{Presses, too_long};
 use crate::dashboard::request::{Card, Outcome, Standing, submit};
-use crate::routing::{get, post};
 
 /// A body is read only once the link's signature has been checked.
 const MAX_FORM_BYTES: usize = 8 << 20;

@@ -3,10 +3,10 @@
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use minijinja::{Value, context};
+use nightdesk_control::admin::access;
+use nightdesk_control::app::App;
 use nightdesk_engine::links;
 
-use crate::admin::access;
-use crate::app::App;
 use crate::dashboard::standalone_page;
 
 const PAGE: &str = include_str!("link.html");

@@ -6,11 +6,11 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use minijinja::context;
 use minijinja::value::Serde;
+use nightdesk_control::admin::Shared;
+use nightdesk_control::api_error::ApiError;
 use nightdesk_core::corrections::{self, Rating, link_subject};
 
 use super::page::{Reply, page, store_is_away, unless_signed, wrong_link};
-use crate::admin::Shared;
-use crate::api_error::ApiError;
 use crate::dashboard::forms::as_typed;
 
 const HEADING: &str = "Was this result right?";

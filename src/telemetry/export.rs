@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use axum::http::StatusCode;
 use nightdesk_config::TracesConfig;
+use nightdesk_control::app::App;
 use nightdesk_core::id::RunId;
 use nightdesk_core::store::StoreError;
 use nightdesk_host::http;
@@ -15,7 +16,6 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::spans::{attributes, spans_of};
-use crate::app::App;
 
 /// With more runs than this waiting for the collector, further traces are dropped.
 const MOST_WAITING: usize = 10_000;

@@ -3,6 +3,7 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use jiff::{SignedDuration, Timestamp};
 use nightdesk_config::Config;
+use nightdesk_control::meters::{failure_name, outcome_name};
 use nightdesk_core::event::Outcome;
 use nightdesk_core::id::RunId;
 use nightdesk_core::model::{Message, Stop, Turn};
@@ -11,8 +12,6 @@ use nightdesk_core::store::{RunRow, Status};
 use nightdesk_core::text::cut_middle;
 use nightdesk_core::usage::Usage;
 use serde_json::{Value, json};
-
-use crate::meters::{failure_name, outcome_name};
 
 const TEXT_BYTES: usize = 8_000;
 const KIND_INTERNAL: u8 = 1;

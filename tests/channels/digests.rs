@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nightdesk::app::{App, Need};
+use nightdesk_control::app::{App, Need};
 use nightdesk_core::message::Message;
 use nightdesk_core::outbox::alerts;
 use nightdesk_core::secrets::Secrets;

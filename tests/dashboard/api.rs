@@ -9,7 +9,7 @@ use crate::support::repository;
 
 /// With `x` for each parameter.
 pub fn documented_routes() -> Vec<(Method, String)> {
-    let (document, mut routes) = (nightdesk::admin::openapi(), Vec::new());
+    let (document, mut routes) = (nightdesk_control::admin::openapi(), Vec::new());
     let parameter = regex::Regex::new(r"\{\w+\}").unwrap();
     for (path, operations) in document["paths"].as_object().unwrap() {
         for verb in operations.as_object().unwrap().keys() {
@@ -23,7 +23,7 @@ pub fn documented_routes() -> Vec<(Method, String)> {
 #[tokio::test]
 async fn the_openapi_document_is_current_and_valid() {
     let file = repository().join("docs/openapi.json");
-    let current = format!("{:#}\n", nightdesk::admin::openapi());
+    let current = format!("{:#}\n", nightdesk_control::admin::openapi());
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&file, &current).unwrap();
     }
@@ -42,7 +42,7 @@ async fn the_openapi_document_is_current_and_valid() {
 #[test]
 fn the_manual_lists_every_route() {
     let manual = std::fs::read_to_string(repository().join("docs/api.md")).unwrap();
-    for path in nightdesk::admin::openapi()["paths"]
+    for path in nightdesk_control::admin::openapi()["paths"]
         .as_object()
         .unwrap()
         .keys()

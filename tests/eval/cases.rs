@@ -1,6 +1,6 @@
 //! Case files, as the export writes them and as people do.
 
-use nightdesk::eval::Case;
+use nightdesk_control::eval::Case;
 use proptest::prelude::*;
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! `--against`, `--last` and `--ablate`
 
-use nightdesk::eval::sign_test;
+use nightdesk_control::eval::sign_test;
 use serde_json::{Value, json};
 
 use super::shop::{ORDER, RECEIPT, Shop, case, eval, instructed, run};

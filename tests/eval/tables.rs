@@ -1,6 +1,6 @@
 //! Many cases in one file, as spreadsheets and scripts save them.
 
-use nightdesk::eval::cases;
+use nightdesk_control::eval::cases;
 use serde_json::{Value, json};
 
 use super::shop::{Shop, eval};

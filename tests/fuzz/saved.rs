@@ -1,6 +1,6 @@
 //! Files that other programs have saved: cases, mailboxes and knowledge.
 
-use nightdesk::eval::cases;
+use nightdesk_control::eval::cases;
 use nightdesk_triggers::mail::saved::Collection;
 use serde_json::json;
 

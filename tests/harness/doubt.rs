@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
-use nightdesk::app::{self, App, Need};
+use nightdesk_control::app::{self, App, Need};
 use nightdesk_core::store::{
     Claim, Claims, Commit, Counts, Delivery, DeliveryFilter, DeliveryState, DueDeliveries, Json,
     Key, RunFilter, RunRow, StoreError, Turn,

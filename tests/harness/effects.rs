@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nightdesk::app::{App, Need, Wiring};
+use nightdesk_control::app::{App, Need, Wiring};
 use nightdesk_core::event::Event;
 use nightdesk_core::model::{ModelError, Reply};
 use nightdesk_core::run::Mode;

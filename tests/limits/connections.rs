@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nightdesk::admin::socket::ControlSocket;
+use nightdesk_control::admin::socket::ControlSocket;
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::process::ExitStatus;
 
-use nightdesk::admin::socket::ControlSocket;
+use nightdesk_control::admin::socket::ControlSocket;
 use rustix::process::{
     Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions, getrlimit, kill_process, prlimit, waitid,
 };

@@ -4,12 +4,11 @@ use std::env;
 use std::time::Duration;
 
 use anyhow::Result;
+use nightdesk_control::api_error::ApiError;
 use nightdesk_host::http;
 use nightdesk_models::{ModelConfig, Provider};
 use serde_json::{Value, json};
 use strum::VariantArray;
-
-use crate::api_error::ApiError;
 
 /// Where `deploy/local-model/serve` listens.
 const OWN_SERVER: &str = "http://127.0.0.1:8089/v1";

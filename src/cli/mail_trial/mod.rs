@@ -10,6 +10,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use axum::http::Method;
 use bytes::Bytes;
+use nightdesk_control::admin::{MAX_TRIED_MAILS, RunDetail, TriedMail};
+use nightdesk_control::api_error::ApiError;
 use nightdesk_core::id::RunId;
 use nightdesk_core::store::Status;
 use nightdesk_core::text::excerpt;
@@ -19,8 +21,6 @@ use serde_json::Value;
 use super::client::{Client, segment};
 use super::print::{self, Printer};
 use super::{Failed, watch};
-use crate::admin::{MAX_TRIED_MAILS, RunDetail, TriedMail};
-use crate::api_error::ApiError;
 use report::{Report, Row, TaskResult};
 
 pub enum Mails<'a> {

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use minijinja::context;
 use minijinja::value::Serde;
+use nightdesk_control::admin::{RunDetail, TriedMail};
 use nightdesk_core::run::{CallOutcome, Record};
 use nightdesk_core::step::DRY_RESULT;
 use nightdesk_core::store::Status;
 use nightdesk_core::usage::Usage;
 use serde::Serialize;
 
-use crate::admin::{RunDetail, TriedMail};
 use crate::dashboard;
 
 #[derive(Serialize)]

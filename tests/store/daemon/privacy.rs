@@ -85,6 +85,6 @@ fn every_folder_that_the_code_keeps_in_data_dir_is_listed() {
         used.extend(joined.captures_iter(&text).map(|found| found[1].to_owned()));
     }
     assert!(used.remove("store"), "the search no longer finds them");
-    used.retain(|name| !nightdesk::app::data_dir::FOLDERS.contains(&name.as_str()));
+    used.retain(|name| !nightdesk_control::app::data_dir::FOLDERS.contains(&name.as_str()));
     assert_eq!(used, BTreeSet::new());
 }

@@ -1,29 +1,29 @@
 //! The one control API. The CLI and the dashboard are its clients.
 
 pub mod access;
-pub(crate) mod choices;
+pub mod choices;
 pub mod config_files;
-pub(crate) mod conversation;
+pub mod conversation;
 pub mod days;
 mod doctor;
 mod eval;
-pub(crate) mod feedback;
-pub(crate) mod forget;
+pub mod feedback;
+pub mod forget;
 mod keep;
 mod logins;
 mod mail_trial;
 mod needs;
 mod openapi;
-pub(crate) mod outbox;
-pub(crate) mod people;
-pub(crate) mod prompt;
-pub(crate) mod report;
-pub(crate) mod runs;
+pub mod outbox;
+pub mod people;
+pub mod prompt;
+pub mod report;
+pub mod runs;
 mod sandbox_trial;
 mod scope;
 pub mod socket;
 mod status;
-pub(crate) mod triggers;
+pub mod triggers;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -57,10 +57,10 @@ pub use status::{AgentSpend, ModelStatus, Overview, TriggerStatus};
 pub use triggers::{FireOptions, Fired};
 
 /// Room for a saved mail with its attachments.
-pub(crate) const MAX_BODY_BYTES: usize = 64 << 20;
+pub const MAX_BODY_BYTES: usize = 64 << 20;
 
-pub(crate) type Shared = axum::extract::State<Arc<App>>;
-pub(crate) type Reply<T> = Result<axum::Json<T>, ApiError>;
+pub type Shared = axum::extract::State<Arc<App>>;
+pub type Reply<T> = Result<axum::Json<T>, ApiError>;
 
 /// For the control socket. It trusts its caller, and has routes that the network must not reach.
 pub fn router(app: Arc<App>) -> Router {

@@ -47,7 +47,7 @@ pub struct App {
     pub decider: Arc<Decider>,
     pub environment: Environment,
     pub workplace: Workplace,
-    pub(crate) telemetry: Arc<Telemetry>,
+    pub telemetry: Arc<Telemetry>,
     pub started: Timestamp,
     /// Tells this process from the others that share the store.
     pub node: RunId,
