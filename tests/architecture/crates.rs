@@ -7,8 +7,9 @@ use serde::Deserialize;
 
 use crate::support::repository;
 
-/// Each library, and the others that it may use. The binary wires them together, and may use all.
-const LAYERS: [(&str, &[&str]); 11] = [
+/// Each library, and the others that it may use. The binary may use all.
+#[rustfmt::skip]
+const LAYERS: [(&str, &[&str]); 12] = [
     ("core", &[]),
     ("host", &["core"]),
     ("engine", &["core", "host"]),
@@ -18,12 +19,8 @@ const LAYERS: [(&str, &[&str]); 11] = [
     ("channels", &["core", "host", "triggers"]),
     ("triggers", &["core", "host"]),
     ("forges", &["core", "host", "tools", "channels"]),
-    (
-        "config",
-        &[
-            "core", "host", "models", "tools", "channels", "triggers", "forges",
-        ],
-    ),
+    ("config", &["core", "host", "models", "tools", "channels", "triggers", "forges"]),
+    ("control", &["core", "host", "engine", "store", "models", "tools", "channels", "triggers", "forges", "config"]),
     ("bench", &[]),
 ];
 

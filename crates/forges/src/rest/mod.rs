@@ -1,8 +1,12 @@
 //! A client for the three forges' REST APIs, which differ in little but their paths.
+//!
+//! It keeps reqwest's types behind trait objects. For each `#[async_trait]` method, rustc checks anew
+//! that every type within reach is `Send`, and with reqwest's that was a third of this crate's build.
 
 mod dialect;
 mod request;
 
+use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -84,7 +88,7 @@ struct Shared {
     kind: ForgeKind,
     address: Address,
     credentials: Box<dyn Credentials>,
-    environment: Environment,
+    environment: Box<dyn Borrow<Environment> + Send + Sync>,
     /// Held for the length of a write: GitHub wants them one at a time.
     next_write: Mutex<Instant>,
     /// GitHub bans clients that keep calling while they are rate limited.
@@ -102,7 +106,7 @@ impl Rest {
             kind,
             address,
             credentials,
-            environment: environment.clone(),
+            environment: Box::new(environment.clone()),
             next_write: Mutex::new(Instant::now()),
             limited_until: Mutex::default(),
         }))
@@ -117,7 +121,7 @@ impl Rest {
     }
 
     pub fn environment(&self) -> &Environment {
-        &self.0.environment
+        (*self.0.environment).borrow()
     }
 
     /// A request as the token's owner, or as the App itself.

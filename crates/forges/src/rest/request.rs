@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use futures_util::future::{BoxFuture, FutureExt};
 use nightdesk_core::units::Size;
 use nightdesk_host::http;
-use reqwest::header::LOCATION;
+use reqwest::header::{HeaderMap, LOCATION};
 use reqwest::{Method, Response, StatusCode};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
@@ -25,6 +26,13 @@ const MAX_PAGES: usize = 100;
 pub(super) struct Quota {
     installed_on: Option<String>,
     is_search: bool,
+}
+
+/// A response that has been read.
+struct Answer {
+    path: String,
+    headers: HeaderMap,
+    body: Vec<u8>,
 }
 
 #[derive(Clone)]
@@ -84,11 +92,11 @@ impl<'a> Request<'a> {
     }
 
     pub async fn open(&self) -> Result<Response> {
-        self.send(Method::GET, None).await
+        self.send(Method::GET, None).boxed().await
     }
 
     pub async fn get<T: DeserializeOwned>(&self) -> Result<T> {
-        self.parse(self.open().await?).await
+        self.parse(&self.read(self.open()).await?)
     }
 
     /// Every item of a list. Gitea writes an empty one as `null`.
@@ -107,15 +115,14 @@ impl<'a> Request<'a> {
         let mut request = self.query(key, size);
         let (first, mut all) = (request.url.clone(), Vec::new());
         for pages in 1..=MAX_PAGES {
-            let response = request.open().await?;
-            let headers = response.headers().clone();
-            let page = items(request.parse(response).await?);
+            let answer = request.read(request.open()).await?;
+            let page = items(request.parse(&answer)?);
             if page.is_empty() {
                 return Ok(all);
             }
             all.extend(page);
             let items = all.len();
-            match dialect::next_page(kind, &first, &headers, Progress { pages, items }) {
+            match dialect::next_page(kind, &first, &answer.headers, Progress { pages, items }) {
                 Some(url) => request.url = url,
                 None => return Ok(all),
             }
@@ -127,12 +134,12 @@ impl<'a> Request<'a> {
     }
 
     pub async fn write<T: DeserializeOwned>(&self, method: Method, body: &Value) -> Result<T> {
-        self.parse(self.paced(method, Some(body)).await?).await
+        self.parse(&self.read(self.paced(method, Some(body))).await?)
     }
 
     /// A write whose answer does not matter.
     pub async fn apply(&self, method: Method, body: Option<&Value>) -> Result<()> {
-        self.paced(method, body).await.map(drop)
+        self.paced(method, body).boxed().await.map(drop)
     }
 
     /// For the calls that obtain a repository's token, and so cannot use one.
@@ -142,7 +149,7 @@ impl<'a> Request<'a> {
         body: Option<&Value>,
     ) -> Result<T> {
         let token = self.own_token()?;
-        self.parse(self.attempt(method, body, &token).await?).await
+        self.parse(&self.read(self.attempt(method, body, &token)).await?)
     }
 
     fn own_token(&self) -> Result<String> {
@@ -235,16 +242,33 @@ impl<'a> Request<'a> {
         )))
     }
 
-    async fn parse<T: DeserializeOwned>(&self, response: Response) -> Result<T> {
-        let (kind, path) = (self.rest.kind(), response.url().path().to_owned());
-        let what = format!("{kind}'s answer for {path}");
-        let body = whole_body(response, MAX_JSON, &what).await?;
-        serde_json::from_slice(&body).map_err(|error| {
-            let is_json = serde_json::from_slice::<IgnoredAny>(&body).is_ok();
+    fn read<'f>(
+        &'f self,
+        response: impl Future<Output = Result<Response>> + Send + 'f,
+    ) -> BoxFuture<'f, Result<Answer>> {
+        Box::pin(async {
+            let response = response.await?;
+            let (path, headers) = (response.url().path().to_owned(), response.headers().clone());
+            let body = whole_body(response, MAX_JSON, &self.describe(&path)).await?;
+            Ok(Answer {
+                path,
+                headers,
+                body,
+            })
+        })
+    }
+
+    fn describe(&self, path: &str) -> String {
+        format!("{}'s answer for {path}", self.rest.kind())
+    }
+
+    fn parse<T: DeserializeOwned>(&self, Answer { path, body, .. }: &Answer) -> Result<T> {
+        serde_json::from_slice(body).map_err(|error| {
+            let is_json = serde_json::from_slice::<IgnoredAny>(body).is_ok();
             ForgeError::Failed(if is_json {
-                format!("cannot understand {what}: {error}")
+                format!("cannot understand {}: {error}", self.describe(path))
             } else {
-                let key = dialect::url_key(kind);
+                let key = dialect::url_key(self.rest.kind());
                 format!("the answer for {path} is not JSON; check `{key}`")
             })
         })
