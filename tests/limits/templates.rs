@@ -260,6 +260,8 @@ fn the_deepest_that_is_allowed_fits_the_stack_and_anything_deeper_is_refused() {
         ")".repeat(32)
     );
     assert_eq!(complaints(&both, true), "");
+    let sum = format!("{}1 + it * 2{}", "(".repeat(32), ")".repeat(32));
+    assert_eq!(complaints(&sum, true), "");
     let branches = "{% elif it %}".repeat(268);
     let both = format!(
         "{{% if 0 %}}{branches}{{{{ {}it{} }}}}{{% endif %}}",

@@ -4,7 +4,7 @@
 use minijinja::machinery::Token;
 use minijinja::{Environment, Error, ErrorKind, Value};
 
-use super::limits::causes;
+use super::causes::causes;
 
 /// To follow a sum or a product. It gives that back, unless it is a text of digits.
 pub(super) const CHECK: &str = "|unless_digits";

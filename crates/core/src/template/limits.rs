@@ -2,12 +2,12 @@
 //! instruction or for 64 bytes, so fuel bounds both time and memory.
 
 use std::borrow::Cow;
-use std::error::Error as _;
 use std::io;
 
 use minijinja::{Environment, Error, ErrorKind};
 use serde::Serialize;
 
+use super::causes::causes;
 use super::digits;
 use super::source::Source;
 use crate::slow;
@@ -79,11 +79,6 @@ impl Input {
 
 pub(super) fn is_out_of_fuel(error: &Error) -> bool {
     causes(error).any(|it| it.kind() == ErrorKind::OutOfFuel)
-}
-
-/// The error and those inside it: a macro wraps the errors of its body.
-pub(super) fn causes(error: &Error) -> impl Iterator<Item = &Error> {
-    std::iter::successors(Some(error), |it| (*it).source()?.downcast_ref())
 }
 
 /// Takes no more than a template may print.

@@ -1,5 +1,6 @@
 //! MiniJinja templates and conditions.
 
+mod causes;
 mod charge;
 mod condition;
 mod digits;

@@ -4,10 +4,23 @@
 use minijinja::machinery::Token;
 use minijinja::{Error, ErrorKind};
 
-/// Of brackets and blocks together.
-const MAX_LEVELS: usize = 32;
-/// Each operator, filter, field or `elif` of a row is one more level of the syntax tree.
-const MAX_CHAIN: usize = 300;
+#[derive(Clone, Copy)]
+pub(super) struct Limit {
+    /// Of brackets and blocks together.
+    levels: usize,
+    /// Each operator, filter, field or `elif` of a row is one more level of the syntax tree.
+    chain: usize,
+}
+
+pub(super) const AS_WRITTEN: Limit = Limit {
+    levels: 32,
+    chain: 300,
+};
+/// With room for the brackets and filters that check a sum of products at the deepest place.
+pub(super) const WITH_CHECKS: Limit = Limit {
+    levels: AS_WRITTEN.levels + 2,
+    chain: AS_WRITTEN.chain + 6,
+};
 
 /// What is in one pair of brackets, or in one tag.
 #[derive(Default)]
@@ -36,7 +49,10 @@ struct Nesting {
     is_in_set: bool,
 }
 
-pub(super) fn check<'a>(tokens: impl Iterator<Item = Token<'a>>) -> Result<(), Error> {
+pub(super) fn check<'a>(
+    tokens: impl Iterator<Item = Token<'a>>,
+    limit: Limit,
+) -> Result<(), Error> {
     let (mut nesting, mut is_keyword) = (Nesting::default(), false);
     for token in tokens {
         match token {
@@ -44,7 +60,7 @@ pub(super) fn check<'a>(tokens: impl Iterator<Item = Token<'a>>) -> Result<(), E
             _ => nesting.token(&token),
         }
         is_keyword = matches!(token, Token::BlockStart);
-        if let Some(why) = nesting.excess() {
+        if let Some(why) = nesting.excess(limit) {
             return Err(Error::new(ErrorKind::SyntaxError, why));
         }
     }
@@ -103,16 +119,17 @@ impl Nesting {
         }
     }
 
-    fn excess(&self) -> Option<String> {
-        if self.blocks.len() + self.outer.len() > MAX_LEVELS {
+    fn excess(&self, limit: Limit) -> Option<String> {
+        let Limit { levels, chain } = AS_WRITTEN;
+        if self.blocks.len() + self.outer.len() > limit.levels {
             return Some(format!(
-                "its brackets and blocks are nested more than {MAX_LEVELS} levels deep"
+                "its brackets and blocks are nested more than {levels} levels deep"
             ));
         }
         let chains = self.outer.iter().map(|group| group.chain);
         let around: usize = chains.chain(self.blocks.iter().copied()).sum();
-        (around + self.current.height() > MAX_CHAIN).then(|| {
-            format!("it has more than {MAX_CHAIN} operators, filters, fields or `elif`s in a row")
+        (around + self.current.height() > limit.chain).then(|| {
+            format!("it has more than {chain} operators, filters, fields or `elif`s in a row")
         })
     }
 }

@@ -56,7 +56,7 @@ impl<'a> Source<'a> {
     pub fn admit(self) -> Result<Option<String>, Error> {
         let mut calculates = false;
         let note = |it: &Token| calculates |= matches!(it, Token::Plus | Token::Mul);
-        nesting::check(self.tokens().inspect(note))?;
+        nesting::check(self.tokens().inspect(note), nesting::AS_WRITTEN)?;
         if !calculates {
             return Ok(None);
         }
@@ -80,7 +80,7 @@ impl<'a> Source<'a> {
             Self::Template(_) => Source::Template(&checked),
             Self::Expression(_) => Source::Expression(&checked),
         };
-        nesting::check(source.tokens())?;
+        nesting::check(source.tokens(), nesting::WITH_CHECKS)?;
         Ok(Some(checked))
     }
 
