@@ -9,7 +9,7 @@ use crate::support::repository;
 
 /// Each library, and the others that it may use. The binary may use all.
 #[rustfmt::skip]
-const LAYERS: [(&str, &[&str]); 12] = [
+const LAYERS: [(&str, &[&str]); 13] = [
     ("core", &[]),
     ("host", &["core"]),
     ("engine", &["core", "host"]),
@@ -19,6 +19,7 @@ const LAYERS: [(&str, &[&str]); 12] = [
     ("channels", &["core", "host", "triggers"]),
     ("triggers", &["core", "host"]),
     ("forges", &["core", "host", "tools", "channels"]),
+    ("parsers", &["core", "host", "tools"]),
     ("config", &["core", "host", "models", "tools", "channels", "triggers", "forges"]),
     ("control", &["core", "host", "engine", "store", "models", "tools", "channels", "triggers", "forges", "config"]),
     ("bench", &[]),

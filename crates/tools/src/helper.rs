@@ -2,14 +2,14 @@
 
 use std::str::FromStr;
 
-use crate::documents::parse;
+use crate::documents::confined::{self, Parser};
 use crate::job::{FAILED, Job};
 use crate::sandbox::{launcher, supervisor};
 
 pub use crate::job::use_program;
 
 /// If this process was started for a job, does it and exits. Call it before any thread starts.
-pub fn intercept() {
+pub fn intercept(parser: Parser) {
     let mut arguments = std::env::args_os()
         .skip(1)
         .map(|argument| argument.to_string_lossy().into_owned());
@@ -19,7 +19,7 @@ pub fn intercept() {
     let status = match job {
         Job::Launch => launcher::launch(),
         Job::Supervise => supervisor::supervise(),
-        Job::Convert => parse::serve(&arguments.next().unwrap_or_default()),
+        Job::Convert => confined::serve(parser, &arguments.next().unwrap_or_default()),
     };
     std::process::exit(status.unwrap_or_else(|error| {
         eprintln!("nightdesk: {error:#}");

@@ -25,7 +25,7 @@ impl From<String> for Text {
 
 impl Text {
     /// Adds a page, slide or sheet, under a heading such as "Page 2".
-    pub(super) fn add(&mut self, kind: &str, name: &str, content: &str) {
+    pub fn add(&mut self, kind: &str, name: &str, content: &str) {
         self.places
             .push((self.body.len(), format!("{} {name}", kind.to_lowercase())));
         self.body.extend([
@@ -39,7 +39,7 @@ impl Text {
         ]);
     }
 
-    pub(super) fn lacks(&mut self, what: String) {
+    pub fn lacks(&mut self, what: String) {
         self.missing.push(what);
     }
 

@@ -23,20 +23,20 @@ pub enum Unreadable {
 }
 
 impl Unreadable {
-    pub(super) fn convertible(found: &str, wanted: &str) -> Self {
+    pub fn convertible(found: &str, wanted: &str) -> Self {
         let (found, wanted) = (found.to_owned(), wanted.to_owned());
         Self::Convertible { found, wanted }
     }
 
     /// Passes if `count` is within `limit`.
-    pub(super) fn past(limit: usize, unit: &str, count: usize) -> Result<(), Self> {
+    pub fn past(limit: usize, unit: &str, count: usize) -> Result<(), Self> {
         match count <= limit {
             true => Ok(()),
             false => Err(Self::PastLimit(format!("{limit} {unit}"))),
         }
     }
 
-    pub(super) fn past_bytes(limit: usize, of: &str, bytes: usize) -> Result<(), Self> {
+    pub fn past_bytes(limit: usize, of: &str, bytes: usize) -> Result<(), Self> {
         Self::past(limit >> 20, &format!("MiB {of}"), bytes.div_ceil(1 << 20))
     }
 }

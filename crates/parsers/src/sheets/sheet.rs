@@ -3,10 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-
-use crate::documents::limits;
-use crate::documents::text::Text;
-use crate::documents::unreadable::Unreadable;
+use nightdesk_tools::documents::{Text, Unreadable, limits};
 
 pub struct Sheet {
     pub name: String,

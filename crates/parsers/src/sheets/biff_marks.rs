@@ -6,7 +6,7 @@ use encoding_rs::{UTF_16LE, WINDOWS_1252};
 
 use super::biff::{self, BIFF8, BOF, HLINK, LABEL_SST, NOTE, XF, long, word};
 use super::marks::{Marks, Place, Runs};
-use crate::documents::parse::markdown::Looks;
+use crate::markdown::Looks;
 
 const FONT: usize = 0x0031;
 const CONTINUE: usize = 0x003c;

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use nightdesk_tools::documents::Text;
 use quick_xml::XmlVersion;
 use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};
@@ -12,10 +13,9 @@ use roxmltree::Node;
 
 use super::package::{Package, Relationships};
 use super::xml::{self, attribute, child, children, name, number, outermost};
-use crate::documents::parse::markdown::Looks;
-use crate::documents::parse::sheets;
-use crate::documents::parse::sheets::marks::{Marks, Place, Runs};
-use crate::documents::text::Text;
+use crate::markdown::Looks;
+use crate::sheets;
+use crate::sheets::marks::{Marks, Place, Runs};
 
 type Stream<'a> = quick_xml::Reader<&'a [u8]>;
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::sheet::Sheet;
-use crate::documents::parse::markdown::{self, Looks, aside};
+use crate::markdown::{self, Looks, aside};
 
 static LINK_FORMULA: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?i)^(?:of:)?=?\s*HYPERLINK\(\s*"([^"]*)"\s*[,;)]"#).expect("a valid pattern")

@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use nightdesk_tools::documents::{Text, Unreadable, limits};
 use roxmltree::Node;
 
 use super::numbering::Counter;
 use super::odf_styles::{OUTLINE, Styles};
 use super::xml::{attribute, child, children, name, number, outermost};
-use crate::documents::limits;
-use crate::documents::parse::markdown::{self, Looks, aside};
-use crate::documents::text::Text;
-use crate::documents::unreadable::Unreadable;
+use crate::markdown::{self, Looks, aside};
 
 /// Of a space or of a cell, in a table that is no spreadsheet.
 const MAX_REPEATS: usize = 64;

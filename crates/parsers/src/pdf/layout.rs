@@ -1,7 +1,7 @@
 //! Finds a page's paragraphs and tables from where its phrases lie, in the order that they were written.
 
 use super::glyphs::Phrase;
-use crate::documents::parse::markdown;
+use crate::markdown;
 
 /// Lines further apart than this many font sizes are not of one paragraph.
 const LINE_GAP: f64 = 1.7;

@@ -8,10 +8,8 @@ use std::io::Cursor;
 use anyhow::{Context, Result, bail};
 use image_webp::WebPDecoder;
 use jpeg_decoder::PixelFormat;
+use nightdesk_tools::documents::{Reply, Unreadable, limits};
 
-use crate::documents::limits;
-use crate::documents::reply::Reply;
-use crate::documents::unreadable::Unreadable;
 use orientation::Orientation;
 use pixels::{Layout, Pixels, Size};
 

@@ -1,14 +1,12 @@
 //! PowerPoint files: each slide in the order of the show, with the speaker's notes.
 
 use anyhow::{Context, Result};
+use nightdesk_tools::documents::{Text, Unreadable, limits};
 use roxmltree::Node;
 
 use super::package::Package;
 use super::xml::{self, attribute, child, children, descendant, name, outermost};
-use crate::documents::limits;
-use crate::documents::parse::markdown::{self, Looks, aside};
-use crate::documents::text::Text;
-use crate::documents::unreadable::Unreadable;
+use crate::markdown::{self, Looks, aside};
 
 pub fn read(package: &mut Package, main: &str) -> Result<Text> {
     let (show, relationships) = (package.part(main)?, package.relationships(main)?);

@@ -7,7 +7,7 @@ use roxmltree::Node;
 
 use super::numbering::Level;
 use super::xml::{attribute, child, name, number};
-use crate::documents::parse::markdown::Looks;
+use crate::markdown::Looks;
 
 /// Styles can be based on each other in a circle.
 const MAX_ANCESTORS: usize = 16;

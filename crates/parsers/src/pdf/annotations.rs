@@ -2,7 +2,7 @@
 
 use pdf_extract::{Dictionary, Document, Object, ObjectId, decode_text_string};
 
-use crate::documents::parse::markdown::aside;
+use crate::markdown::aside;
 
 pub fn of(document: &Document, page: ObjectId) -> Vec<String> {
     let mut lines = Vec::new();

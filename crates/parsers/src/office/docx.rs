@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use nightdesk_tools::documents::Text;
 use roxmltree::Node;
 
 use super::docx_styles::{Lists, Styles, by_id};
 use super::package::{Package, Relationships};
 use super::xml::{self, attribute, child, children, descendant, name, outermost, value};
-use crate::documents::parse::markdown::{self, aside};
-use crate::documents::text::Text;
+use crate::markdown::{self, aside};
 
 /// Word allows 63.
 const MAX_COLUMNS: usize = 64;

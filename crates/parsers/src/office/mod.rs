@@ -15,10 +15,9 @@ use std::io::Cursor;
 
 use anyhow::{Result, bail};
 use cfb::CompoundFile;
+use nightdesk_tools::documents::{Text, Unreadable};
 
 use super::sheets;
-use crate::documents::text::Text;
-use crate::documents::unreadable::Unreadable;
 use package::Package;
 
 pub fn read_zip(content: &[u8]) -> Result<Text> {

@@ -11,10 +11,9 @@ use std::io::{Cursor, Read, Write};
 use anyhow::{Result, bail};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xls, XlsError, Xlsb, Xlsx};
 use cfb::CompoundFile;
+use nightdesk_tools::documents::{Text, Unreadable};
 
 use super::markdown::Looks;
-use crate::documents::text::Text;
-use crate::documents::unreadable::Unreadable;
 use cell::NumberFormat;
 use marks::Marks;
 

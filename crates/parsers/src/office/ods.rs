@@ -1,13 +1,13 @@
 //! OpenDocument spreadsheets, which store each cell's text as it was shown.
 
 use anyhow::Result;
+use nightdesk_tools::documents::Text;
 use roxmltree::Node;
 
 use super::odf::{CELLS, Reader};
 use super::xml::{attribute, child, children, name, number, outermost};
-use crate::documents::parse::sheets::marks::Marks;
-use crate::documents::parse::sheets::{Sheet, cell};
-use crate::documents::text::Text;
+use crate::sheets::marks::Marks;
+use crate::sheets::{Sheet, cell};
 
 const DEFAULT_STYLE: &str = "default-cell-style-name";
 

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result, bail, ensure};
+use nightdesk_tools::documents::{Unreadable, limits};
 use roxmltree::Node;
 use zip::ZipArchive;
 
 use super::xml;
-use crate::documents::limits;
-use crate::documents::unreadable::Unreadable;
 
 pub struct Package<'a> {
     archive: ZipArchive<Cursor<&'a [u8]>>,

@@ -9,12 +9,9 @@ use std::panic::{self, AssertUnwindSafe};
 
 use anyhow::{Result, bail};
 use nightdesk_core::text::excerpt;
+use nightdesk_tools::documents::{Reply, Text, Unreadable, limits};
 use pdf_extract::{Dictionary, Document, Object, ObjectId, output_doc};
 
-use crate::documents::limits;
-use crate::documents::reply::Reply;
-use crate::documents::text::Text;
-use crate::documents::unreadable::Unreadable;
 use glyphs::Glyphs;
 
 pub fn read(content: &[u8]) -> Result<Reply> {
