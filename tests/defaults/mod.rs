@@ -1,6 +1,7 @@
 //! What must go right under default settings, through the binary.
 
 mod calls;
+mod comparisons;
 mod conditions;
 mod config;
 mod deliveries;

@@ -13,9 +13,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::limits::{Input, is_out_of_fuel};
+use super::refusal::refusal_in;
 use super::render::{check_names, environment};
 use super::source::Source;
-use super::{Scope, Template, TemplateError, digits};
+use super::{Scope, Template, TemplateError};
 use crate::event::Event;
 use crate::problems::Problems;
 
@@ -164,34 +165,10 @@ impl Evaluation<'_> {
             _ => (left, operator == "!="),
         };
         let missing = self.missing.map(|truth| truth != is_negated);
-        let (Some(left), Some(right)) = (self.value(left)?, self.value(right)?) else {
-            return Ok(missing);
-        };
-        let is_ordering = operator.starts_with(['<', '>']);
-        if (is_ordering && left.is_none()) || ((is_ordering || operator == "in") && right.is_none())
-        {
+        if self.value(left)?.is_none() || self.value(right)?.is_none() {
             return Ok(missing);
         }
-        let is_mixed = |text: &Value, number: &Value| text.as_str().is_some() && number.is_number();
-        if !is_ordering || !(is_mixed(&left, &right) || is_mixed(&right, &left)) {
-            return self.term(tokens);
-        }
-        // Forms give numbers as text, which MiniJinja would rank above every number.
-        let [Ok(left), Ok(right)] =
-            [left, right].map(|side| side.to_string().trim().parse::<f64>())
-        else {
-            let error = minijinja::Error::new(
-                ErrorKind::InvalidOperation,
-                format!("`{}` compares a text with a number", self.text(tokens)),
-            );
-            return Err(TemplateError::new(&error, ""));
-        };
-        Ok(Some(match operator {
-            "<" => left < right,
-            "<=" => left <= right,
-            ">" => left > right,
-            _ => left >= right,
-        }))
+        Ok(self.value(tokens)?.map(|it| it.is_true()).or(missing))
     }
 
     fn term(&self, tokens: &[Match]) -> Result<Truth, TemplateError> {
@@ -222,7 +199,7 @@ impl Evaluation<'_> {
             Err(error) if error.kind() == ErrorKind::UndefinedError => Ok(None),
             Err(error)
                 if !is_out_of_fuel(&error)
-                    && !digits::is_refusal(&error)
+                    && refusal_in(&error).is_none()
                     && paths(source).iter().any(|path| self.lacks(path)) =>
             {
                 Ok(None)

@@ -2,22 +2,14 @@
 //! number, and be the wrong one.
 
 use minijinja::machinery::Token;
-use minijinja::{Environment, Error, ErrorKind, Value};
+use minijinja::{Environment, ErrorKind, Value};
 
-use super::causes::causes;
+use super::refusal::refusal;
 
-/// To follow a sum or a product. It gives that back, unless it is a text of digits.
-pub(super) const CHECK: &str = "|unless_digits";
+/// A filter that gives a sum or a product back, unless it is a text of digits.
+pub(super) const UNLESS_DIGITS: &str = "unless_digits";
 const WHY: &str = "a text of digits cannot be calculated with; write `| int` or `| float` after it, \
     or join texts with `~`";
-
-pub(super) fn refusal() -> Error {
-    Error::new(ErrorKind::InvalidOperation, WHY)
-}
-
-pub(super) fn is_refusal(error: &Error) -> bool {
-    causes(error).any(|it| it.detail() == Some(WHY))
-}
 
 /// Whether a sum or product is meant to give a text, as `year + '-' + month` and `'0' * 3` are.
 pub(super) fn is_about_text(tokens: &[Token]) -> bool {
@@ -33,9 +25,9 @@ pub(super) fn is_about_text(tokens: &[Token]) -> bool {
 }
 
 pub(super) fn add_filter(environment: &mut Environment) {
-    environment.add_filter(&CHECK[1..], |result: Value| {
+    environment.add_filter(UNLESS_DIGITS, |result: Value| {
         match result.as_str().is_some_and(is_digits) {
-            true => Err(refusal()),
+            true => Err(refusal(ErrorKind::InvalidOperation, WHY)),
             false => Ok(result),
         }
     });

@@ -7,8 +7,7 @@ use std::io;
 use minijinja::{Environment, Error, ErrorKind};
 use serde::Serialize;
 
-use super::causes::causes;
-use super::digits;
+use super::refusal::{causes, refusal_in};
 use super::source::Source;
 use crate::slow;
 
@@ -35,8 +34,7 @@ impl Input {
         (LEAST_FUEL + self.bytes / 3 + self.values * 20).min(MOST_FUEL)
     }
 
-    /// `work` is given the text of `source`. One that adds or multiplies is first tried with the
-    /// results checked, so that errors and spans still point into the text as it was written.
+    /// `work` is given the text to run for `source`, which may be a rewritten one.
     pub fn run<T>(
         self,
         environment: &Environment<'static>,
@@ -48,16 +46,16 @@ impl Input {
             (environment.to_mut()).set_recursion_limit(RECURSION_WITH_BLOCKS);
         }
         let environment = &*environment;
-        if let Some(checked) = source.admit()?
-            && let Err(error) = self.fuelled(environment, |it| work(it, &checked))
-        {
-            if is_out_of_fuel(&error) {
-                return Err(ErrorKind::OutOfFuel.into());
-            } else if digits::is_refusal(&error) {
-                return Err(digits::refusal());
-            }
+        let as_written = || self.fuelled(environment, |it| work(it, source.text()));
+        let Some(rewritten) = source.admit()? else {
+            return as_written();
+        };
+        match self.fuelled(environment, |it| work(it, &rewritten)) {
+            Ok(value) => Ok(value),
+            Err(error) if is_out_of_fuel(&error) => Err(ErrorKind::OutOfFuel.into()),
+            // Any other error is met again, at its place in the text that the user knows.
+            Err(error) => refusal_in(&error).map_or_else(as_written, Err),
         }
-        self.fuelled(environment, |it| work(it, source.text()))
     }
 
     /// `environment` has [`QUICK_FUEL`]. What needs more starts over, as slow work.

@@ -1,13 +1,15 @@
 //! MiniJinja templates and conditions.
 
-mod causes;
 mod charge;
+mod comparison;
 mod condition;
 mod digits;
 mod limits;
 mod nesting;
 mod outline;
+mod refusal;
 mod render;
+mod rewrite;
 mod scope;
 mod source;
 

@@ -16,10 +16,10 @@ pub(super) const AS_WRITTEN: Limit = Limit {
     levels: 32,
     chain: 300,
 };
-/// With room for the brackets and filters that check a sum of products at the deepest place.
-pub(super) const WITH_CHECKS: Limit = Limit {
-    levels: AS_WRITTEN.levels + 2,
-    chain: AS_WRITTEN.chain + 6,
+/// With room for the brackets and filters of a comparison, a sum and a product at the deepest place.
+pub(super) const REWRITTEN: Limit = Limit {
+    levels: AS_WRITTEN.levels + 3,
+    chain: AS_WRITTEN.chain + 8,
 };
 
 /// What is in one pair of brackets, or in one tag.

@@ -10,7 +10,7 @@ use minijinja::{Environment, ErrorKind, OutputSpanKind, UndefinedBehavior};
 use serde_json::Value;
 
 use super::render::{TEXT, environment, escape_for_url};
-use super::{Scope, Template, TemplateError, charge};
+use super::{Scope, Template, TemplateError, charge, rewrite};
 
 /// Refuses to print a blank value.
 static FILLED: LazyLock<Environment> = LazyLock::new(|| {
@@ -146,19 +146,20 @@ impl Template {
             });
         }
         let render = |it: &Environment, source: &str| {
-            it.template_from_str(source)?
-                .render_with_spans(scope.value())
+            let compiled = it.template_from_str(source)?;
+            let (text, spans) = compiled.render_with_spans(scope.value())?;
+            let starts_with_value = spans.first().is_some_and(|span| {
+                let source = source.get(span.source_range()).unwrap_or_default();
+                span.kind() != OutputSpanKind::Raw
+                    && !writes_start(source, &text[span.output_range()])
+            });
+            Ok(Word {
+                text,
+                starts_with_value,
+            })
         };
-        let (text, spans) = (scope.input.run(&TEXT, self.source(), render))
-            .map_err(|error| TemplateError::new(&error, &self.0))?;
-        let starts_with_value = spans.first().is_some_and(|span| {
-            let source = self.0.get(span.source_range()).unwrap_or_default();
-            span.kind() != OutputSpanKind::Raw && !writes_start(source, &text[span.output_range()])
-        });
-        Ok(Word {
-            text,
-            starts_with_value,
-        })
+        (scope.input.run(&TEXT, self.source(), render))
+            .map_err(|error| TemplateError::new(&error, &self.0))
     }
 }
 
@@ -197,6 +198,7 @@ fn writes_start(expression: &str, text: &str) -> bool {
                 BinOpKind::ScOr | BinOpKind::ScAnd => by(&pair.left) || by(&pair.right),
                 _ => false,
             },
+            Expr::Filter(filter) if rewrite::is_check(filter.name) => filter.expr.iter().any(by),
             Expr::Filter(filter) if matches!(filter.name, "default" | "d") => {
                 matches!(filter.args.first(), Some(CallArg::Pos(fallback)) if by(fallback))
             }

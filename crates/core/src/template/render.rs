@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::limits::{Printed, QUICK_FUEL, RECURSION, is_out_of_fuel};
 use super::source::Source;
-use super::{Scope, charge, digits};
+use super::{Scope, charge, comparison, digits};
 use crate::event::Event;
 use crate::markdown::literal;
 use crate::problems::Problems;
@@ -45,6 +45,7 @@ pub(super) fn environment(
     environment.set_debug(true);
     environment.set_recursion_limit(RECURSION);
     charge::add_filters(&mut environment);
+    comparison::add_to(&mut environment);
     digits::add_filter(&mut environment);
     environment.set_formatter(move |out, state, value| {
         charge::for_copying(state, value)?;

@@ -1,12 +1,12 @@
 //! What a template's or an expression's text must pass before MiniJinja is given it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
+use std::ops::Range;
 
-use minijinja::machinery::{CodeGenerator, Instruction, Token, parse, parse_expr, tokenize};
+use minijinja::machinery::{Token, parse, parse_expr, tokenize};
 use minijinja::{Environment, Error};
 
-use super::charge::{AFFORDABLE, CHARGED};
-use super::{digits, nesting};
+use super::{nesting, rewrite};
 use crate::markdown::source::edit;
 
 #[derive(Clone, Copy)]
@@ -23,9 +23,14 @@ impl<'a> Source<'a> {
 
     /// Up to the first mistake, where the parser stops too.
     pub fn tokens(self) -> impl Iterator<Item = Token<'a>> {
+        self.tokens_with_places().map(|(token, _)| token)
+    }
+
+    fn tokens_with_places(self) -> impl Iterator<Item = (Token<'a>, Range<usize>)> {
         let is_expression = matches!(self, Self::Expression(_));
         tokenize(self.text(), is_expression, Default::default())
-            .map_while(|token| Some(token.ok()?.0))
+            .map_while(Result::ok)
+            .map(|(token, span)| (token, span.start_offset as usize..span.end_offset as usize))
     }
 
     pub fn has_named_block(self) -> bool {
@@ -50,69 +55,25 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// Refuses one that is too deep. For one that adds or multiplies, it gives a text that also
-    /// checks each result. MiniJinja joins and repeats lists for free, and an event can put a list
-    /// or a text of digits where a number was meant.
+    /// Refuses one that is too deep. For one that compares, adds or multiplies, it gives the text to
+    /// run in its place. MiniJinja joins and repeats lists for free, and an event can put a list or
+    /// a text of digits where a number was meant.
     pub fn admit(self) -> Result<Option<String>, Error> {
-        let mut calculates = false;
-        let note = |it: &Token| calculates |= matches!(it, Token::Plus | Token::Mul);
-        nesting::check(self.tokens().inspect(note), nesting::AS_WRITTEN)?;
-        if !calculates {
+        nesting::check(self.tokens(), nesting::AS_WRITTEN)?;
+        let (tokens, places): (Vec<_>, Vec<_>) = self.tokens_with_places().unzip();
+        let edits = rewrite::edits(&tokens, &places);
+        if edits.is_empty() {
             return Ok(None);
         }
-        let brackets = (self.calculations()?.into_iter()).flat_map(|((kind, start), end)| {
-            let tokens = Vec::from_iter(Source::Expression(&self.text()[start..end]).tokens());
-            let size = match kind {
-                Calculation::Product => CHARGED,
-                Calculation::Sum => AFFORDABLE,
-            };
-            let digits = match digits::is_about_text(&tokens) {
-                true => "",
-                false => digits::CHECK,
-            };
-            [
-                (start..start, "(".to_owned()),
-                (end..end, format!(")|{size}{digits} ")),
-            ]
-        });
-        let checked = edit(self.text(), brackets.collect());
+        let rewritten = edit(self.text(), edits);
+        // The rewrite could hide a mistake of syntax.
         let source = match self {
-            Self::Template(_) => Source::Template(&checked),
-            Self::Expression(_) => Source::Expression(&checked),
-        };
-        nesting::check(source.tokens(), nesting::WITH_CHECKS)?;
-        Ok(Some(checked))
-    }
-
-    /// Where each starts and ends. `a * b * c` is one.
-    fn calculations(self) -> Result<BTreeMap<(Calculation, usize), usize>, Error> {
-        let mut generator = CodeGenerator::new("", self.text());
-        match self {
-            Self::Template(text) => generator.compile_stmt(&parse(text, "", Default::default())?),
-            Self::Expression(text) => generator.compile_expr(&parse_expr(text)?),
-        }
-        let (main, blocks) = generator.finish();
-        let mut calculations = BTreeMap::new();
-        for code in blocks.values().chain([&main]) {
-            for (index, instruction) in (0..).map_while(|index| Some((index, code.get(index)?))) {
-                let kind = match instruction {
-                    Instruction::Mul => Calculation::Product,
-                    Instruction::Add => Calculation::Sum,
-                    _ => continue,
-                };
-                if let Some(span) = code.get_span(index) {
-                    let (start, end) = (span.start_offset as usize, span.end_offset as usize);
-                    calculations.insert((kind, start), end);
-                }
+            Self::Template(text) => {
+                parse(text, "", Default::default()).map(|_| Source::Template(&rewritten))
             }
-        }
-        Ok(calculations)
+            Self::Expression(text) => parse_expr(text).map(|_| Source::Expression(&rewritten)),
+        };
+        nesting::check(source?.tokens(), nesting::REWRITTEN)?;
+        Ok(Some(rewritten))
     }
-}
-
-/// In the order in which their brackets close, where both end at one place as in `a + b * c`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Calculation {
-    Product,
-    Sum,
 }

@@ -1,0 +1,190 @@
+//! How values compare. A form gives its numbers as text, and MiniJinja would rank every text above
+//! every number, and "10" below "9".
+
+use minijinja::value::{Kwargs, ValueKind};
+use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value, filters, tests};
+
+use super::charge::for_copying;
+use super::refusal::refusal;
+
+/// A filter that takes `a < b <= c` as `(a, '<', b, '<=', c)`.
+pub(super) const COMPARED: &str = "compared";
+/// No number needs more, and a longer text is not read at all.
+const MAX_DIGITS: usize = 400;
+
+/// Each operator, with its names as a test.
+const TESTS: [&[&str]; 7] = [
+    &["==", "eq", "equalto"],
+    &["!=", "ne"],
+    &["<", "lt", "lessthan"],
+    &["<=", "le"],
+    &[">", "gt", "greaterthan"],
+    &[">=", "ge"],
+    &["in"],
+];
+
+pub(super) fn add_to(environment: &mut Environment) {
+    environment.add_filter(COMPARED, chain);
+    environment.add_filter("sort", sort);
+    environment.add_filter("min", min);
+    environment.add_filter("max", max);
+    for names in TESTS {
+        let test = |state: &State, a: &Value, b: &Value| holds(state, a, names[0], b);
+        names
+            .iter()
+            .for_each(|name| environment.add_test(*name, test));
+    }
+}
+
+fn chain(state: &State, parts: Vec<Value>) -> Result<bool, Error> {
+    for link in parts.windows(3).step_by(2) {
+        let (left, operator, right) = (&link[0], link[1].as_str().unwrap_or_default(), &link[2]);
+        if !is_lenient(state) && (left.is_undefined() || right.is_undefined()) {
+            return Err(ErrorKind::UndefinedError.into());
+        }
+        if !holds(state, left, operator, right)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn holds(state: &State, left: &Value, operator: &str, right: &Value) -> Result<bool, Error> {
+    match operator {
+        "==" => are_equal(state, left, right),
+        "!=" => Ok(!are_equal(state, left, right)?),
+        "in" => is_in(state, left, right),
+        "not in" => Ok(!is_in(state, left, right)?),
+        _ => is_ordered(state, left, operator, right),
+    }
+}
+
+/// Two texts are equal only as texts, because "007" and "7" may be different ids.
+fn are_equal(state: &State, left: &Value, right: &Value) -> Result<bool, Error> {
+    if left.is_number() || right.is_number() {
+        let [left, right] = [left, right].map(|it| number(it).unwrap_or_else(|| it.clone()));
+        return Ok(left == right);
+    }
+    charge(state, left, right)?;
+    Ok(left == right)
+}
+
+fn is_in(state: &State, item: &Value, all: &Value) -> Result<bool, Error> {
+    match all.kind() {
+        ValueKind::Seq | ValueKind::Iterable => {
+            for other in all.try_iter()? {
+                state.consume_fuel(1)?;
+                if are_equal(state, item, &other)? {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        }
+        ValueKind::String | ValueKind::Map => tests::is_in(state, item, all),
+        ValueKind::None | ValueKind::Undefined => missing(state),
+        _ => Err(mismatch(item, all)),
+    }
+}
+
+fn is_ordered(state: &State, left: &Value, operator: &str, right: &Value) -> Result<bool, Error> {
+    let is_missing = |it: &Value| it.is_none() || it.is_undefined();
+    let order = match (number(left), number(right)) {
+        (Some(left), Some(right)) => left.cmp(&right),
+        _ if is_missing(left) || is_missing(right) => return missing(state),
+        (None, None) if name_of(left) == name_of(right) => {
+            charge(state, left, right)?;
+            left.cmp(right)
+        }
+        _ => return Err(mismatch(left, right)),
+    };
+    Ok(match operator {
+        "<" => order.is_lt(),
+        "<=" => order.is_le(),
+        ">" => order.is_gt(),
+        _ => order.is_ge(),
+    })
+}
+
+/// A number, or the one that a text spells.
+fn number(value: &Value) -> Option<Value> {
+    let Some(text) = value.as_str() else {
+        return value.is_number().then(|| value.clone());
+    };
+    let text = Some(text).filter(|it| it.len() <= MAX_DIGITS)?.trim();
+    let fraction = || text.parse().ok().filter(|it: &f64| it.is_finite());
+    (text.parse::<i128>().ok().map(Value::from)).or_else(|| fraction().map(Value::from))
+}
+
+fn charge(state: &State, left: &Value, right: &Value) -> Result<(), Error> {
+    if let (Some(left), Some(right)) = (left.as_str(), right.as_str()) {
+        return state.consume_fuel(left.len().min(right.len()) as u64 / 64);
+    }
+    match (left.as_object(), right.as_object()) {
+        (Some(_), Some(_)) if left.len() <= right.len() => for_copying(state, left),
+        (Some(_), Some(_)) => for_copying(state, right),
+        _ => Ok(()),
+    }
+}
+
+fn is_lenient(state: &State) -> bool {
+    state.undefined_behavior() == UndefinedBehavior::Chainable
+}
+
+fn missing(state: &State) -> Result<bool, Error> {
+    match is_lenient(state) {
+        true => Ok(false),
+        false => Err(refusal(
+            ErrorKind::UndefinedError,
+            "a comparison has a null or nothing on one side",
+        )),
+    }
+}
+
+fn mismatch(left: &Value, right: &Value) -> Error {
+    let why = format!("it compares {} with {}", name_of(left), name_of(right));
+    refusal(ErrorKind::InvalidOperation, &why)
+}
+
+fn name_of(value: &Value) -> &'static str {
+    match value.kind() {
+        _ if number(value).is_some() => "a number",
+        ValueKind::String => "a text",
+        ValueKind::Bool => "true or false",
+        ValueKind::Map => "a table",
+        ValueKind::Seq | ValueKind::Iterable => "a list",
+        _ => "nothing",
+    }
+}
+
+fn sort(state: &State, items: Value, named: Kwargs) -> Result<Value, Error> {
+    let usual = filters::sort(state, items.clone(), named.clone())?;
+    let Some(mut numbered) = numbered(&items, &named) else {
+        return Ok(usual);
+    };
+    let is_reversed = named.peek::<Option<bool>>("reverse")? == Some(true);
+    numbered.sort_by(|(a, _), (b, _)| if is_reversed { b.cmp(a) } else { a.cmp(b) });
+    Ok(numbered.into_iter().map(|(_, item)| item).collect())
+}
+
+fn min(state: &State, items: Value, named: Kwargs) -> Result<Value, Error> {
+    let usual = filters::min(state, items.clone(), named.clone())?;
+    let numbered = numbered(&items, &named).into_iter().flatten();
+    Ok((numbered.min_by(|(a, _), (b, _)| a.cmp(b))).map_or(usual, |(_, item)| item))
+}
+
+fn max(state: &State, items: Value, named: Kwargs) -> Result<Value, Error> {
+    let usual = filters::max(state, items.clone(), named.clone())?;
+    let numbered = numbered(&items, &named).into_iter().flatten();
+    Ok((numbered.min_by(|(a, _), (b, _)| b.cmp(a))).map_or(usual, |(_, item)| item))
+}
+
+/// Each item with the number that it, or its `attribute`, stands for. `None` if one has none.
+fn numbered(items: &Value, named: &Kwargs) -> Option<Vec<(Value, Value)>> {
+    let path = named.peek::<Option<&str>>("attribute").ok()?;
+    let with_number = |item: Value| {
+        let mut fields = path.into_iter().flat_map(|path| path.split('.'));
+        let key = fields.try_fold(item.clone(), |it, field| it.get_attr(field).ok())?;
+        Some((number(&key)?, item))
+    };
+    items.try_iter().ok()?.map(with_number).collect()
+}
