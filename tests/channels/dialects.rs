@@ -177,6 +177,17 @@ fn a_link_keeps_its_address_when_it_is_cut_from_its_definition() {
 }
 
 #[test]
+fn a_source_that_is_not_cited_breaks_no_other_link() {
+    let markdown = "See [one][1] and [three][3].\n\n[1]: https://example.test/one\n\
+        [2]: https://example.test/two\n[3]: https://example.test/three";
+    let whole = rendered(&split(markdown, LIMIT, Mentions::Allowed));
+    for shown in rewritten(markdown).into_iter().chain([whole]) {
+        assert!(!shown.contains("[three]"), "{shown}");
+        assert!(shown.contains("example.test/two"), "{shown}");
+    }
+}
+
+#[test]
 fn words_in_an_elements_attributes_are_shown() {
     for markdown in [
         "[a](https://example.test 'kept')",

@@ -43,9 +43,17 @@ pub fn with_inline_links(markdown: &str) -> String {
 
 /// A zero-width space turns a definition into text, unless it gives an address to a link.
 pub fn with_definitions_shown(markdown: &str) -> String {
-    if !markdown.contains("]:") {
+    if !markdown.contains("]:") || hidden_definitions(markdown).is_empty() {
         return markdown.to_owned();
     }
+    // The definitions that follow such a text become a part of it, and their links would break.
+    let markdown = with_inline_links(markdown);
+    let edits = hidden_definitions(&markdown).into_iter();
+    edit(&markdown, edits.map(|at| (at..at, BREAK)).collect())
+}
+
+/// The opening bracket of each definition that no link uses.
+fn hidden_definitions(markdown: &str) -> Vec<usize> {
     let mut events = Parser::new_ext(markdown, OPTIONS).into_offset_iter();
     let (mut shown, mut labels) = (Vec::new(), Vec::new());
     for (event, range) in events.by_ref() {
@@ -61,11 +69,11 @@ pub fn with_definitions_shown(markdown: &str) -> String {
         .filter_map(|label| events.reference_definitions().get(label))
         .filter(|it| is_safe_link(&it.dest) || it.dest.contains(['/', '#']));
     shown.extend(used.map(|it| it.span.clone()));
-    let edits = gaps(shown, markdown.len()).flat_map(|gap| {
+    let brackets = gaps(shown, markdown.len()).flat_map(|gap| {
         let brackets = OPENER.find_iter(&markdown[gap.clone()]);
         brackets.map(move |found| gap.start + found.end() - 1)
     });
-    edit(markdown, edits.map(|at| (at..at, BREAK)).collect())
+    brackets.collect()
 }
 
 /// What the ranges leave of `0..end`.
