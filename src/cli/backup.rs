@@ -17,7 +17,10 @@ use super::{Failed, Invocation};
 pub async fn write(cli: &Invocation, file: &Path) -> Result<Summary> {
     let (sender, chunks) = mpsc::channel(1);
     let sent = async {
-        match other_owner(&cli.config()?)? {
+        match cli
+            .config()
+            .map_or(Ok(None), |config| other_owner(&config))?
+        {
             None => send(cli, sender).await,
             Some(_) => send_from_child(cli, sender).await,
         }

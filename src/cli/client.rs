@@ -80,7 +80,16 @@ impl Client {
 
     /// `None` if no daemon is running. One that runs on another file is an error.
     pub async fn of_daemon(config: &Config) -> Result<Option<Self>> {
-        let data_dir = &config.data_dir();
+        Self::of_daemon_in(&config.data_dir(), &config.file).await
+    }
+
+    /// For a config file that has been edited since its daemon read it, and no longer loads.
+    pub async fn of_daemon_despite_mistakes(file: &Path) -> Option<Self> {
+        let data_dir = nightdesk_config::likely_data_dir(file)?;
+        Self::of_daemon_in(&data_dir, file).await.ok()?
+    }
+
+    async fn of_daemon_in(data_dir: &Path, file: &Path) -> Result<Option<Self>> {
         let denied = || {
             format!(
                 "cannot reach the daemon in {}; run this as its user, or with sudo",
@@ -101,7 +110,7 @@ impl Client {
             .build()?;
         let mut client = Self::new(http, Way::Daemon { _socket: socket });
         if let Some(in_use) = client.config_in_use().await? {
-            same_config::require_same_file(&config.file, &in_use)?;
+            same_config::require_same_file(file, &in_use)?;
             client.staleness = same_config::staleness(&in_use);
         }
         Ok(Some(client))

@@ -145,10 +145,10 @@ pub async fn run(cli: &Invocation, options: FeedbackOptions) -> Result<()> {
             return Ok(());
         }
     };
-    let agents = cli.config()?.agents;
-    let has_readers = agents
-        .get(&feedback.correction.agent)
-        .is_some_and(|it| it.examples > 0);
+    let has_readers = cli.config().map_or(true, |config| {
+        let agent = config.agents.get(&feedback.correction.agent);
+        agent.is_some_and(|it| it.examples > 0)
+    });
     cli.out
         .either(&feedback, || describe(&feedback, has_readers));
     Ok(())

@@ -66,7 +66,7 @@ pub enum KeepCommand {
 pub async fn run(cli: &Invocation, command: KeepCommand) -> Result<()> {
     let (summary, report) = match command {
         KeepCommand::Backup { file } => {
-            require_store(&cli.config()?)?;
+            cli.config().iter().try_for_each(require_store)?;
             let summary = super::backup::write(cli, &file).await?;
             let report = format!("Wrote {} ({summary}).", file.display());
             (summary, report)
@@ -81,7 +81,7 @@ pub async fn run(cli: &Invocation, command: KeepCommand) -> Result<()> {
 }
 
 async fn verify(cli: &Invocation) -> Result<()> {
-    require_store(&cli.config()?)?;
+    cli.config().iter().try_for_each(require_store)?;
     let verified: Verified = cli.client().await?.post("verify", &()).await?;
     let Verified {
         summary, faults, ..

@@ -71,9 +71,12 @@ impl Invocation {
         Ok(nightdesk_config::load(&self.file)?.config)
     }
 
-    /// For a command that needs no secret.
+    /// For a command that needs no secret. A typo in the config does not keep it from a running daemon.
     async fn client(&self) -> Result<Client> {
-        Client::open(self.config()?, Need::Nothing, self.secrets.clone()).await
+        match self.config() {
+            Ok(config) => Client::open(config, Need::Nothing, self.secrets.clone()).await,
+            Err(mistakes) => (Client::of_daemon_despite_mistakes(&self.file).await).ok_or(mistakes),
+        }
     }
 }
 

@@ -329,3 +329,31 @@ async fn a_reload_that_was_refused_leaves_the_config_counted_as_changed() {
     let (code, said) = command(&daemon, "run hook --event event.json").await;
     assert!(code == 2 && said.contains("has changed"), "{code} {said}");
 }
+
+#[tokio::test]
+async fn a_typo_in_the_config_does_not_keep_commands_from_the_running_daemon() {
+    let (mut daemon, _model, _receiver) = serve_plain().await;
+    daemon.stop().await;
+    let right = (daemon.read("agent.toml")).replace("[daemon]", "[daemon]\ndata_dir = 'elsewhere'");
+    daemon.write("agent.toml", &right);
+    daemon.start().await;
+    for typo in ["[daemon]\noops = 1", "[daemon]\noops"] {
+        daemon.write("agent.toml", right.replace("[daemon]", typo));
+        for line in [
+            "pause all",
+            "status",
+            "approvals list",
+            "resume all",
+            "backup copy.json",
+            "verify",
+        ] {
+            let (code, said) = command(&daemon, line).await;
+            assert!(code == 0 && said.contains("has changed"), "{line}: {said}");
+        }
+        let (code, said) = command(&daemon, "run hook --event event.json").await;
+        assert!(code == 2 && said.contains("oops"), "{code} {said}");
+    }
+    daemon.stop().await;
+    let (code, said) = command(&daemon, "status").await;
+    assert!(code == 2 && said.contains("agent.toml:"), "{code} {said}");
+}

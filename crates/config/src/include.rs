@@ -49,6 +49,17 @@ pub struct Merged {
 }
 
 pub fn read(file: &Path, schema: &Value) -> Result<Merged, Vec<Finding>> {
+    match read_despite_errors(file, schema)? {
+        (merged, errors) if errors.is_empty() => Ok(merged),
+        (_, errors) => Err(errors),
+    }
+}
+
+/// As much as can be made out, and what is wrong with the rest.
+pub fn read_despite_errors(
+    file: &Path,
+    schema: &Value,
+) -> Result<(Merged, Vec<Finding>), Vec<Finding>> {
     let main = match file.metadata().map_err(|error| error.kind()) {
         Err(ErrorKind::NotFound) => {
             Err("there is no such file; `nightdesk init` writes one".to_owned())
@@ -67,10 +78,7 @@ pub fn read(file: &Path, schema: &Value) -> Result<Merged, Vec<Finding>> {
         errors: Vec::new(),
     };
     reader.add(&main);
-    match reader.errors.is_empty() {
-        true => Ok(reader.merged),
-        false => Err(reader.errors),
-    }
+    Ok((reader.merged, reader.errors))
 }
 
 struct Reader<'a> {
@@ -167,7 +175,7 @@ impl Reader<'_> {
     }
 }
 
-fn text_of(file: &Path) -> Result<String, String> {
+pub fn text_of(file: &Path) -> Result<String, String> {
     let bytes = std::fs::read(file).map_err(|error| format!("cannot read it: {error}"))?;
     let text = decode(&bytes).ok_or("it is not UTF-8; save it in that encoding")?;
     Ok(text.into_owned())

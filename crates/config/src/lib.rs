@@ -48,7 +48,7 @@ pub use daemon::DaemonConfig;
 pub use difference::{Difference, differences};
 pub use findings::{Finding, Findings};
 pub use include::Pattern;
-pub use load::{Loaded, load, load_despite};
+pub use load::{Loaded, likely_data_dir, load, load_despite};
 pub use people::PersonConfig;
 pub use permissions::{Ask, Permissions};
 pub use report::{DEFAULT_REPORT_PERIOD, ReportConfig};

@@ -1,7 +1,7 @@
 //! From a file to a checked [`Config`], with every mistake that can be found at once.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nightdesk_core::problems::{Problem, Problems, Severity};
 use nightdesk_forges::ForgeTables;
@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::check::check;
+use super::daemon::DaemonConfig;
 use super::names::Names;
 use super::shape::Walk;
 use super::source::Places;
@@ -100,6 +101,30 @@ pub fn load_despite(
         written: value,
         places,
     })
+}
+
+/// The `data_dir` of a config that may have mistakes, in which its daemon may still be running.
+pub fn likely_data_dir(file: &Path) -> Option<PathBuf> {
+    let (merged, _) = include::read_despite_errors(file, &Config::schema()).ok()?;
+    let mut value = Value::Object(merged.tables);
+    paths::anchor(&mut value, &mut Vec::new(), &merged.places);
+    let (file, parsed) = (merged.files.first()?, value["daemon"]["data_dir"].as_str());
+    // A mistake of syntax can hide the lines after it.
+    let in_line = |line: &str| {
+        Some(
+            line.parse::<toml::Table>()
+                .ok()?
+                .get("data_dir")?
+                .as_str()?
+                .into(),
+        )
+    };
+    let by_line = || include::text_of(file).ok()?.lines().find_map(in_line);
+    let written = parsed.map(PathBuf::from).or_else(by_line);
+    Some(
+        file.parent()?
+            .join(written.unwrap_or(DaemonConfig::default().data_dir)),
+    )
 }
 
 fn assemble(file: &Value, problems: &mut Problems) -> Config {
