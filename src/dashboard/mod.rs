@@ -22,8 +22,8 @@ use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
 use axum::handler::Handler;
-use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::http::{StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use axum::{Router, middleware};
 use nightdesk_control::admin::{self, About, Needs, Shared};
@@ -111,12 +111,7 @@ pub async fn router(app: Arc<App>) -> anyhow::Result<Router> {
     let for_people = routes()
         .into_iter()
         .fold(Router::new(), add)
-        .fallback(async || {
-            Refusal(ApiError::new(
-                StatusCode::NOT_FOUND,
-                "there is no such page",
-            ))
-        })
+        .fallback(not_found)
         .layer(DefaultBodyLimit::max(admin::MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(
             forms::Presses::default(),
@@ -144,4 +139,12 @@ async fn metrics(app: Shared) -> Result<impl IntoResponse, ApiError> {
     let text = telemetry::scrape(&app).await;
     let text = text.map_err(anyhow::Error::from)?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
+}
+
+async fn not_found(uri: Uri) -> Response {
+    let error = ApiError::new(StatusCode::NOT_FOUND, "there is no such page");
+    match uri.path().starts_with("/api/") {
+        true => error.into_response(),
+        false => Refusal(error).into_response(),
+    }
 }

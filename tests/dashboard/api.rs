@@ -156,3 +156,30 @@ async fn a_days_totals_outlast_its_runs_and_count_sub_agents_against_the_budget(
     assert_eq!(sum("/spend/reporter/tokens"), 2_100);
     assert_eq!(sum("/spend/support/tokens"), 3 * 2_100);
 }
+
+#[tokio::test]
+async fn a_misspelt_field_is_refused_and_nothing_is_done() {
+    let shop = Shop::open("").await;
+    let id = shop.ticket("tickets", "Refund it").await;
+    let request = shop.daemon.request_of(&id).await;
+    let approval = format!("/api/approvals/{}", request["id"].as_str().unwrap());
+    let post = |path: &str| shop.request(Method::POST, path).bearer_auth(TOKEN);
+    for (path, body) in [
+        (&*approval, json!({ "decision": "approved", "oops": {} })),
+        ("/api/outbox/retry", json!({ "oops": "1" })),
+        ("/api/forget", json!({ "sender": "a", "oops": true })),
+        (
+            "/api/triggers/tickets/fire?oops=true",
+            json!({ "text": "Refund it" }),
+        ),
+    ] {
+        let response = post(path).json(&body).send().await.unwrap();
+        assert!(response.status().is_client_error(), "{path}");
+        assert!(response.text().await.unwrap().contains("`oops`"), "{path}");
+    }
+    assert!(shop.refunds().is_empty());
+
+    let response = post("/api/oops").send().await.unwrap();
+    assert_eq!(response.status(), 404);
+    assert!(response.json::<Value>().await.unwrap()["error"].is_string());
+}

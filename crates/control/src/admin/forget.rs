@@ -32,6 +32,7 @@ const OUT_OF_REACH: [&str; 5] = [
 ];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(deny_unknown_fields)]
 pub struct ForgetOrder {
     /// Such as ann@example.com, github:octocat or user:4711
     #[arg(long, value_name = "ADDRESS")]

@@ -110,6 +110,7 @@ pub struct DeliveryQuery {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(deny_unknown_fields)]
 pub struct Resend {
     /// A delivery's id; every dead delivery if not given
     pub id: Option<String>,

@@ -19,6 +19,7 @@ use crate::api_error::ApiError;
 use crate::app::App;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Choice {
     pub decision: Decision,
     /// An answer, a draft's new text, or a note for the model on an approval or a denial.
@@ -39,6 +40,7 @@ pub enum TargetKind {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct PauseOrder {
     /// If absent, the name tells.
     pub kind: Option<TargetKind>,

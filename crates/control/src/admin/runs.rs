@@ -70,12 +70,13 @@ pub struct Since {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Words {
     pub text: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct RetryOptions {
     /// Go on from this earlier step of the workflow
     #[arg(long, value_name = "STEP")]

@@ -16,7 +16,7 @@ use super::{Caller, Reply, Shared};
 use crate::api_error::ApiError;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct FireOptions {
     /// The event's type, such as issues.opened
     #[arg(long = "type", value_name = "TYPE")]

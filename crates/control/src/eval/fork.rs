@@ -13,6 +13,7 @@ use crate::api_error::ApiError;
 use crate::app::App;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(deny_unknown_fields)]
 pub struct ForkOrder {
     /// A step's number in `runs show`; the model call that led to it is made again
     #[arg(long, value_name = "STEP")]

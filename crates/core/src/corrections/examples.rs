@@ -41,7 +41,7 @@ impl Marked {
 
 /// An example's texts. One that is absent stays as it is, and one that is blank is left out.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Wording {
     pub task: Option<String>,
     pub answer: Option<String>,

@@ -35,6 +35,7 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Rating {
     pub verdict: Verdict,
     pub note: Option<String>,
