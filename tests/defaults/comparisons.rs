@@ -46,6 +46,10 @@ fn a_text_of_digits_compares_as_its_number() {
             true,
         ),
         ("p.nine is gt 100", false),
+        (
+            "p.ten is even and p.nine is odd and p.ten is divisibleby(5)",
+            true,
+        ),
         ("p.ten is not in [10]", false),
         ("[p.nine, p.ten] | max == '10'", true),
         ("[p.nine, p.ten] | min == '9'", true),
@@ -114,6 +118,7 @@ fn number() -> impl Strategy<Value = String> {
                 "# *\n#",
                 "(# + #)",
                 "[#, #] | max",
+                "((#) ~ (#) * 2 ~ a) | length",
             ];
             (prop::sample::select(forms.to_vec()), inner.clone(), inner).prop_map(fill)
         })

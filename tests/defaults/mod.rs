@@ -7,6 +7,7 @@ mod config;
 mod deliveries;
 mod limits;
 mod mail;
+mod nulls;
 mod owners;
 mod repeats;
 mod requests;

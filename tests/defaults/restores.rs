@@ -351,7 +351,7 @@ async fn a_typo_in_the_config_does_not_keep_commands_from_the_running_daemon() {
             assert!(code == 0 && said.contains("has changed"), "{line}: {said}");
         }
         let (code, said) = command(&daemon, "run hook --event event.json").await;
-        assert!(code == 2 && said.contains("oops"), "{code} {said}");
+        assert!(code == 2 && said.contains("agent.toml:"), "{code} {said}");
     }
     daemon.stop().await;
     let (code, said) = command(&daemon, "status").await;

@@ -157,8 +157,8 @@ impl Hook {
         let Some(template) = &self.config.dedupe else {
             return Ok(None);
         };
-        let key = template.render(&event.scope())?;
-        Ok((!key.trim().is_empty()).then(|| Dedupe {
+        let key = template.render_name(&event.scope())?;
+        Ok(key.map(|key| Dedupe {
             key: hex::encode(digest(&SHA256, key.as_bytes())),
             lasts: self.config.dedupe_for().0,
         }))

@@ -2,13 +2,15 @@
 
 use std::sync::{Arc, OnceLock};
 
+use sha2::{Digest, Sha256};
+
 use super::task;
 use crate::env::Env;
 use crate::event::{Attachment, Event};
 use crate::id::RunId;
 use crate::layout::Layout;
 use crate::model::Media;
-use crate::policy::{Policy, TriggerPolicy};
+use crate::policy::{Policy, Source, TriggerPolicy};
 use crate::run::{Audience, Ending, EventRef, Owner};
 use crate::secrets::Secrets;
 use crate::store::{Key, Op};
@@ -47,7 +49,7 @@ impl Incoming {
     ) -> Self {
         let Submission {
             mut event,
-            dedupe,
+            mut dedupe,
             twin,
             addressed,
             quote,
@@ -55,8 +57,12 @@ impl Incoming {
             cursor,
         } = submission;
         secrets.mask_json(&mut event.payload);
-        if let Ok(sender @ Some(_)) = named_sender(trigger, &event) {
-            event.sender = sender;
+        if let Ok(Some(sender)) = named_sender(trigger, &event) {
+            // Two senders may choose the same id, and a caller that waits is given its run's result.
+            if let (Source::Webhook, Some(dedupe), None) = (&trigger.source, &mut dedupe, &twin) {
+                dedupe.key = hex::encode(Sha256::digest(format!("{sender:?}{}", dedupe.key)));
+            }
+            event.sender = Some(sender);
         }
         Self {
             by: None,
@@ -129,10 +135,9 @@ impl Incoming {
             .thread
             .as_ref()
             .filter(|_| !self.event.is_unverified());
-        match named.map(|template| template.render(&self.event.scope())) {
+        match named.map(|template| template.render_name(&self.event.scope())) {
             None => Ok(conversation.map(|id| keys::conversation_thread(agent, id))),
-            Some(Ok(name)) if name.trim().is_empty() => Ok(None),
-            Some(Ok(name)) => Ok(Some(keys::named_thread(agent, name.trim()))),
+            Some(Ok(name)) => Ok(name.map(|name| keys::named_thread(agent, name.trim()))),
             Some(Err(error)) => Err(task::failure(format!(
                 "the `thread` template failed: {error}"
             ))),
@@ -185,12 +190,10 @@ pub fn audience(event: &Event, layout: &Layout, thread: Option<&Key>) -> Audienc
 /// The prefix keeps a name from an event's body apart from every verified sender.
 fn named_sender(trigger: &TriggerPolicy, event: &Event) -> Result<Option<String>, Box<Ending>> {
     let named = trigger.sender.as_ref().filter(|_| !event.is_unverified());
-    match named.map(|template| template.render(&event.scope())) {
+    match named.map(|template| template.render_name(&event.scope())) {
         None => Ok(None),
-        Some(Ok(name)) if name.trim().is_empty() => {
-            Err(task::failure("the `sender` template gave nobody"))
-        }
-        Some(Ok(name)) => Ok(Some(format!("user:{}", name.trim()))),
+        Some(Ok(None)) => Err(task::failure("the `sender` template gave nobody")),
+        Some(Ok(Some(name))) => Ok(Some(format!("user:{}", name.trim()))),
         Some(Err(error)) => Err(task::failure(format!(
             "the `sender` template failed: {error}"
         ))),

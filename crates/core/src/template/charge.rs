@@ -35,25 +35,38 @@ pub(super) fn add_filters(environment: &mut Environment) {
     });
     environment.add_filter(AFFORDABLE, |state: &State, value: Value| {
         let items = value.as_object().and_then(|_| value.len()).unwrap_or(0);
-        match state.fuel_levels() {
-            Some((_, left)) if items as u64 > left => Err(ErrorKind::OutOfFuel.into()),
-            _ => Ok::<_, Error>(value),
-        }
+        afford(state, items).map(|()| value)
     });
     environment.add_filter("tojson", tojson);
     environment.add_filter("pprint", |state: &State, value: &Value| {
         charge(state, value, serialising(4), 0).map(|()| filters::pprint(value))
     });
-    for (name, filter) in [
-        ("join", Value::from_function(filters::join)),
-        ("string", Value::from_function(filters::string)),
-    ] {
-        let charged = move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
-            let arguments = arguments.into_values();
-            (arguments.iter()).try_for_each(|value| for_copying(state, value))?;
-            filter.call(state, &arguments)
-        };
-        environment.add_filter(name, charged);
+}
+
+/// Adds a filter that is a value, as those are that wrap another.
+pub(super) fn add_filter(environment: &mut Environment, name: &'static str, filter: Value) {
+    environment.add_filter(
+        name,
+        move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
+            filter.call(state, &arguments.into_values())
+        },
+    );
+}
+
+/// `filter`, charging for its arguments first.
+pub(super) fn for_arguments(filter: Value) -> Value {
+    Value::from_function(move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
+        let arguments = arguments.into_values();
+        (arguments.iter()).try_for_each(|value| for_copying(state, value))?;
+        filter.call(state, &arguments)
+    })
+}
+
+/// Fails if less fuel is left, and takes none.
+pub(super) fn afford(state: &State, fuel: usize) -> Result<(), Error> {
+    match state.fuel_levels() {
+        Some((_, left)) if fuel as u64 > left => Err(ErrorKind::OutOfFuel.into()),
+        _ => Ok(()),
     }
 }
 

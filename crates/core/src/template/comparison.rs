@@ -1,8 +1,8 @@
 //! How values compare. A form gives its numbers as text, and MiniJinja would rank every text above
 //! every number, and "10" below "9".
 
-use minijinja::value::{Kwargs, ValueKind};
-use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value, filters, tests};
+use minijinja::value::ValueKind;
+use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value, tests};
 
 use super::charge::for_copying;
 use super::refusal::refusal;
@@ -25,9 +25,12 @@ const TESTS: [&[&str]; 7] = [
 
 pub(super) fn add_to(environment: &mut Environment) {
     environment.add_filter(COMPARED, chain);
-    environment.add_filter("sort", sort);
-    environment.add_filter("min", min);
-    environment.add_filter("max", max);
+    let as_number = |value: &Value| number(value).unwrap_or_else(|| value.clone());
+    environment.add_test("odd", move |it: &Value| tests::is_odd(as_number(it)));
+    environment.add_test("even", move |it: &Value| tests::is_even(as_number(it)));
+    environment.add_test("divisibleby", move |it: &Value, by: &Value| {
+        tests::is_divisibleby(&as_number(it), &as_number(by))
+    });
     for names in TESTS {
         let test = |state: &State, a: &Value, b: &Value| holds(state, a, names[0], b);
         names
@@ -106,7 +109,7 @@ fn is_ordered(state: &State, left: &Value, operator: &str, right: &Value) -> Res
 }
 
 /// A number, or the one that a text spells.
-fn number(value: &Value) -> Option<Value> {
+pub(super) fn number(value: &Value) -> Option<Value> {
     let Some(text) = value.as_str() else {
         return value.is_number().then(|| value.clone());
     };
@@ -154,37 +157,4 @@ fn name_of(value: &Value) -> &'static str {
         ValueKind::Seq | ValueKind::Iterable => "a list",
         _ => "nothing",
     }
-}
-
-fn sort(state: &State, items: Value, named: Kwargs) -> Result<Value, Error> {
-    let usual = filters::sort(state, items.clone(), named.clone())?;
-    let Some(mut numbered) = numbered(&items, &named) else {
-        return Ok(usual);
-    };
-    let is_reversed = named.peek::<Option<bool>>("reverse")? == Some(true);
-    numbered.sort_by(|(a, _), (b, _)| if is_reversed { b.cmp(a) } else { a.cmp(b) });
-    Ok(numbered.into_iter().map(|(_, item)| item).collect())
-}
-
-fn min(state: &State, items: Value, named: Kwargs) -> Result<Value, Error> {
-    let usual = filters::min(state, items.clone(), named.clone())?;
-    let numbered = numbered(&items, &named).into_iter().flatten();
-    Ok((numbered.min_by(|(a, _), (b, _)| a.cmp(b))).map_or(usual, |(_, item)| item))
-}
-
-fn max(state: &State, items: Value, named: Kwargs) -> Result<Value, Error> {
-    let usual = filters::max(state, items.clone(), named.clone())?;
-    let numbered = numbered(&items, &named).into_iter().flatten();
-    Ok((numbered.min_by(|(a, _), (b, _)| b.cmp(a))).map_or(usual, |(_, item)| item))
-}
-
-/// Each item with the number that it, or its `attribute`, stands for. `None` if one has none.
-fn numbered(items: &Value, named: &Kwargs) -> Option<Vec<(Value, Value)>> {
-    let path = named.peek::<Option<&str>>("attribute").ok()?;
-    let with_number = |item: Value| {
-        let mut fields = path.into_iter().flat_map(|path| path.split('.'));
-        let key = fields.try_fold(item.clone(), |it, field| it.get_attr(field).ok())?;
-        Some((number(&key)?, item))
-    };
-    items.try_iter().ok()?.map(with_number).collect()
 }

@@ -14,14 +14,19 @@ use serde::{Deserialize, Serialize};
 
 use super::limits::{Input, is_out_of_fuel};
 use super::refusal::refusal_in;
-use super::render::{check_names, environment};
+use super::render::{check_filters, check_names, environment};
 use super::source::Source;
-use super::{Scope, Template, TemplateError};
+use super::{Scope, Template, TemplateError, lists};
 use crate::event::Event;
 use crate::problems::Problems;
 
 static STRICT: LazyLock<Environment> =
     LazyLock::new(|| environment(UndefinedBehavior::Strict, |text| text));
+static GUARDING: LazyLock<Environment> = LazyLock::new(|| {
+    let mut guarding = STRICT.clone();
+    lists::require_fields(&mut guarding);
+    guarding
+});
 static LENIENT: LazyLock<Environment> =
     LazyLock::new(|| environment(UndefinedBehavior::Chainable, |text| text));
 /// A field's name keeps its dot, so that `a.or` holds no operator.
@@ -93,7 +98,10 @@ impl Condition {
             return problems.error("a condition is a bare expression; leave out the `{{ }}`");
         }
         match Source::Expression(source).variables(&STRICT, true) {
-            Ok(used) => check_names(used, variables, problems),
+            Ok(used) => {
+                check_names(used, variables, problems);
+                check_filters(Source::Expression(source), problems);
+            }
             Err(error) => problems.error(TemplateError::new(&error, source)),
         }
     }
@@ -165,13 +173,17 @@ impl Evaluation<'_> {
             _ => (left, operator == "!="),
         };
         let missing = self.missing.map(|truth| truth != is_negated);
-        if self.value(left)?.is_none() || self.value(right)?.is_none() {
+        if self.hangs_on_null(tokens) || self.value(left)?.is_none() || self.value(right)?.is_none()
+        {
             return Ok(missing);
         }
         Ok(self.value(tokens)?.map(|it| it.is_true()).or(missing))
     }
 
     fn term(&self, tokens: &[Match]) -> Result<Truth, TemplateError> {
+        if self.hangs_on_null(tokens) {
+            return Ok(self.missing);
+        }
         Ok(self
             .value(tokens)?
             .map(|value| value.is_true())
@@ -183,10 +195,10 @@ impl Evaluation<'_> {
         let source = self.text(tokens);
         // A term may bring its own fallback for a missing field, as `(a or 0) > 1` does.
         let has_fallback = tokens.iter().any(|token| token.as_str() == "or");
-        let environment = if has_fallback && self.missing.is_some() {
-            &LENIENT
-        } else {
-            &STRICT
+        let environment = match self.missing {
+            None => &GUARDING,
+            Some(_) if has_fallback => &LENIENT,
+            Some(_) => &STRICT,
         };
         let evaluate = |it: &Environment, source: &str| {
             it.compile_expression(source)?.eval(self.variables.clone())
@@ -208,10 +220,23 @@ impl Evaluation<'_> {
         }
     }
 
+    /// For a guard, any null counts as missing, unless the term has a word with which to handle it.
+    fn hangs_on_null(&self, tokens: &[Match]) -> bool {
+        let handlers = ["none", "None", "is", "or", "if", "default", "d"];
+        let is_null = |path: &String| self.look_up(path).is_some_and(|it| it.is_none());
+        self.missing.is_none()
+            && !tokens
+                .iter()
+                .any(|token| handlers.contains(&token.as_str()))
+            && paths(self.text(tokens)).iter().any(is_null)
+    }
+
     fn lacks(&self, path: &str) -> bool {
-        let path = STRICT.compile_expression(path);
-        let value = path.and_then(|path| path.eval(self.variables.clone())).ok();
-        value.is_none_or(|value| value.is_undefined() || value.is_none())
+        (self.look_up(path)).is_none_or(|value| value.is_undefined() || value.is_none())
+    }
+
+    fn look_up(&self, path: &str) -> Option<Value> {
+        (path.split('.')).try_fold(self.variables.clone(), |it, field| it.get_attr(field).ok())
     }
 
     fn text(&self, tokens: &[Match]) -> &str {

@@ -16,10 +16,10 @@ pub(super) const AS_WRITTEN: Limit = Limit {
     levels: 32,
     chain: 300,
 };
-/// With room for the brackets and filters of a comparison, a sum and a product at the deepest place.
+/// With room for the brackets and filters of one operator of each kind at the deepest place.
 pub(super) const REWRITTEN: Limit = Limit {
-    levels: AS_WRITTEN.levels + 3,
-    chain: AS_WRITTEN.chain + 8,
+    levels: AS_WRITTEN.levels + 4,
+    chain: AS_WRITTEN.chain + 10,
 };
 
 /// What is in one pair of brackets, or in one tag.

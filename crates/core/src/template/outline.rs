@@ -9,12 +9,14 @@ use minijinja::machinery::{Token, parse_expr};
 use minijinja::{Environment, ErrorKind, OutputSpanKind, UndefinedBehavior};
 use serde_json::Value;
 
+use super::nulls::{JOINED, Null};
 use super::render::{TEXT, environment, escape_for_url};
 use super::{Scope, Template, TemplateError, charge, rewrite};
 
 /// Refuses to print a blank value.
 static FILLED: LazyLock<Environment> = LazyLock::new(|| {
     let mut filled = environment(UndefinedBehavior::SemiStrict, |text| text);
+    Null::IsRefused.add_filters(&mut filled);
     filled.set_formatter(|out, state, value| {
         charge::for_copying(state, value)?;
         if !value.is_undefined() && serde_json::to_value(value).is_ok_and(|it| is_blank(&it)) {
@@ -196,6 +198,12 @@ fn writes_start(expression: &str, text: &str) -> bool {
             Expr::BinOp(pair) => match pair.op {
                 BinOpKind::Concat | BinOpKind::Add => starts(&pair.left, text, true),
                 BinOpKind::ScOr | BinOpKind::ScAnd => by(&pair.left) || by(&pair.right),
+                _ => false,
+            },
+            Expr::Filter(filter) if filter.name == JOINED => match &filter.expr {
+                Some(Expr::Tuple(parts)) => {
+                    parts.items.first().is_some_and(|it| starts(it, text, true))
+                }
                 _ => false,
             },
             Expr::Filter(filter) if rewrite::is_check(filter.name) => filter.expr.iter().any(by),

@@ -4,15 +4,17 @@ use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
 use std::sync::LazyLock;
 
+use minijinja::machinery::Token;
 use minijinja::value::ValueKind;
-use minijinja::{Environment, UndefinedBehavior, Value};
+use minijinja::{Environment, State, UndefinedBehavior, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::limits::{Printed, QUICK_FUEL, RECURSION, is_out_of_fuel};
+use super::nulls::{self, Null};
 use super::source::Source;
-use super::{Scope, charge, comparison, digits};
+use super::{Scope, charge, comparison, digits, lists};
 use crate::event::Event;
 use crate::markdown::literal;
 use crate::problems::Problems;
@@ -30,6 +32,16 @@ static URL: LazyLock<Environment> =
 static MARKDOWN: LazyLock<Environment> =
     LazyLock::new(|| environment(UndefinedBehavior::SemiStrict, |text| literal(&text)));
 
+static NAME: LazyLock<Environment> = LazyLock::new(|| {
+    let mut name = TEXT.clone();
+    Null::IsRefused.add_filters(&mut name);
+    name.set_formatter(|out, state, value| {
+        let value = Null::IsRefused.as_text(value.clone())?;
+        Ok(out.write_str(&printed(state, &value)?)?)
+    });
+    name
+});
+
 pub(super) fn escape_for_url(text: String) -> String {
     utf8_percent_encode(&text, RESERVED_IN_URLS).to_string()
 }
@@ -45,18 +57,23 @@ pub(super) fn environment(
     environment.set_debug(true);
     environment.set_recursion_limit(RECURSION);
     charge::add_filters(&mut environment);
+    Null::IsBlank.add_filters(&mut environment);
+    lists::add_filters(&mut environment);
     comparison::add_to(&mut environment);
     digits::add_filter(&mut environment);
     environment.set_formatter(move |out, state, value| {
-        charge::for_copying(state, value)?;
-        let text = match value.kind() {
-            ValueKind::None | ValueKind::Undefined => String::new(),
-            ValueKind::Bool | ValueKind::Map | ValueKind::Seq => Printed::json(value)?,
-            _ => value.to_string(),
-        };
-        Ok(out.write_str(&escape(text))?)
+        Ok(out.write_str(&escape(printed(state, value)?))?)
     });
     environment
+}
+
+fn printed(state: &State, value: &Value) -> Result<String, minijinja::Error> {
+    charge::for_copying(state, value)?;
+    Ok(match value.kind() {
+        ValueKind::None | ValueKind::Undefined => String::new(),
+        ValueKind::Bool | ValueKind::Map | ValueKind::Seq => Printed::json(value)?,
+        _ => value.to_string(),
+    })
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -96,6 +113,16 @@ impl Template {
         self.render_in(&TEXT, scope)
     }
 
+    /// For the name of a thread, a sender or a repeat. `None` if it is blank, or a part of it is
+    /// null: events that lack that part would all share the name.
+    pub fn render_name(&self, scope: &Scope) -> Result<Option<String>, TemplateError> {
+        match self.run(&NAME, scope) {
+            Ok(name) => Ok(Some(name).filter(|name| !name.trim().is_empty())),
+            Err(error) if nulls::is_refusal(&error) => Ok(None),
+            Err(error) => Err(TemplateError::new(&error, &self.0)),
+        }
+    }
+
     /// Percent-encodes every value that it inserts.
     pub fn render_url(&self, scope: &Scope) -> Result<String, TemplateError> {
         self.render_in(&URL, scope)
@@ -124,7 +151,10 @@ impl Template {
     /// Reports bad syntax, and any variable that is not among `variables`.
     pub fn check(&self, variables: &[impl AsRef<str>], problems: &mut Problems) {
         match self.source().variables(&TEXT, true) {
-            Ok(used) => check_names(used, variables, problems),
+            Ok(used) => {
+                check_names(used, variables, problems);
+                check_filters(self.source(), problems);
+            }
             Err(error) => problems.error(TemplateError::new(&error, &self.0)),
         }
     }
@@ -135,6 +165,9 @@ impl Template {
 
     pub(super) fn sole_expression(&self) -> Option<&str> {
         let inner = self.0.strip_prefix("{{")?.strip_suffix("}}")?;
+        // A sign that touches the braces is about white space, and no part of the expression.
+        let inner = inner.strip_prefix(['-', '+']).unwrap_or(inner);
+        let inner = inner.strip_suffix(['-', '+']).unwrap_or(inner);
         Some(inner).filter(|inner| !inner.contains("{{"))
     }
 
@@ -143,6 +176,14 @@ impl Template {
         environment: &Environment<'static>,
         scope: &Scope,
     ) -> Result<String, TemplateError> {
+        (self.run(environment, scope)).map_err(|error| TemplateError::new(&error, &self.0))
+    }
+
+    fn run(
+        &self,
+        environment: &Environment<'static>,
+        scope: &Scope,
+    ) -> Result<String, minijinja::Error> {
         if !self.0.contains('{') {
             return Ok(self.0.clone());
         }
@@ -150,8 +191,7 @@ impl Template {
             let compiled = environment.template_from_str(source)?;
             Printed::by(|out| compiled.render_captured_to(scope.value(), out).map(drop))
         };
-        (scope.input.run(environment, self.source(), render))
-            .map_err(|error| TemplateError::new(&error, &self.0))
+        scope.input.run(environment, self.source(), render)
     }
 }
 
@@ -167,6 +207,17 @@ fn evaluate(source: &str, scope: &Scope) -> Result<Value, TemplateError> {
         )));
     }
     Ok(value)
+}
+
+/// MiniJinja finds an unknown filter only when it comes to use it.
+pub(super) fn check_filters(source: Source, problems: &mut Problems) {
+    for pair in Vec::from_iter(source.tokens()).windows(2) {
+        if let [Token::Pipe, Token::Ident(name)] = pair
+            && !minijinja::tests::is_filter(&TEXT.empty_state(), name)
+        {
+            problems.error(format!("MiniJinja has no filter `{name}`"));
+        }
+    }
 }
 
 /// A variable written `run.text` allows `run`, with the fields that are listed so and no others.

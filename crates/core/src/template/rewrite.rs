@@ -1,4 +1,4 @@
-//! Hands a template's comparisons, sums and products to filters, because MiniJinja has no other way
+//! Hands a template's comparisons, sums, products and `~` to filters, because MiniJinja has no other way
 //! to change what an operator does. `a + b > c` becomes `((a + b)|affordable, '>', c)|compared`.
 
 use std::ops::Range;
@@ -8,16 +8,25 @@ use minijinja::machinery::Token;
 use super::charge::{AFFORDABLE, CHARGED};
 use super::comparison::COMPARED;
 use super::digits;
+use super::nulls::JOINED;
 
 pub(super) type Edit = (Range<usize>, String);
 
 /// From the loosest binding to the tightest.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy)]
 enum Level {
     Comparison,
     Sum,
+    Joining,
     Product,
 }
+
+const LEVELS: [Level; 4] = [
+    Level::Comparison,
+    Level::Sum,
+    Level::Joining,
+    Level::Product,
+];
 
 /// What a token does to the expression around it.
 enum Role {
@@ -43,7 +52,7 @@ struct Rewrite<'a> {
     tokens: &'a [Token<'a>],
     places: &'a [Range<usize>],
     /// For each open bracket, and for the tag around them.
-    brackets: Vec<[Open; 3]>,
+    brackets: Vec<[Open; 4]>,
     edits: Vec<Edit>,
 }
 
@@ -78,42 +87,28 @@ pub(super) fn edits(tokens: &[Token], places: &[Range<usize>]) -> Vec<Edit> {
 /// The role of the first of `rest`.
 fn role(before: &[Token], rest: &[Token], follows_operand: bool, is_loop_target: bool) -> Role {
     use Token::*;
-    let separator = Role::Separator(Level::Comparison);
-    match (before, rest) {
-        ([.., Ident("is")], [Ident("not"), ..]) if !follows_operand => Role::Inner,
-        ([.., Dot | Pipe | Ident("is")] | [.., Ident("is"), Ident("not")], [Ident(_), ..])
-            if !follows_operand =>
-        {
-            Role::Operand
-        }
-        ([.., BlockStart], _) | (_, [Ident("recursive"), BlockEnd, ..]) => separator,
-        (_, [Ident("in"), ..]) if is_loop_target => separator,
-        (
-            _,
-            [Ident("not"), Ident("in"), ..] | [Ident("in") | Eq | Ne | Lt | Lte | Gt | Gte, ..],
-        ) => Role::Operator(Level::Comparison),
-        (_, [Ident("and" | "or" | "not" | "if" | "else"), ..]) => separator,
-        (_, [Plus, ..]) if follows_operand => Role::Operator(Level::Sum),
-        (_, [Mul, ..]) if follows_operand => Role::Operator(Level::Product),
-        (_, [Minus | Tilde, ..]) if follows_operand => Role::Separator(Level::Product),
-        (
-            _,
-            [
-                Ident("is") | Plus | Minus | Div | FloorDiv | Mod | Dot | Pipe,
-                ..,
-            ],
-        ) => Role::Inner,
-        (_, [Pow, ..]) if follows_operand => Role::Inner,
-        (
-            _,
-            [
-                Ident(_) | Str(_) | String(_) | Int(_) | Int128(_) | Float(_),
-                ..,
-            ],
-        ) => Role::Operand,
-        (_, [ParenOpen | BracketOpen | BraceOpen, ..]) => Role::Opener,
-        (_, [ParenClose | BracketClose | BraceClose, ..]) => Role::Closer,
-        _ => separator,
+    const SEPARATOR: Role = Role::Separator(Level::Comparison);
+    let is_test = matches!(before, [.., Ident("is")] | [.., Ident("is"), Ident("not")]);
+    let is_name = !follows_operand && (is_test || matches!(before, [.., Dot | Pipe]));
+    match &rest[0] {
+        Ident("not") if is_name && is_test => Role::Inner,
+        Ident(_) if is_name => Role::Operand,
+        _ if matches!(before, [.., BlockStart]) => SEPARATOR,
+        Ident("recursive") if follows_operand => SEPARATOR,
+        Ident("in") if is_loop_target => SEPARATOR,
+        Ident("not") if follows_operand => Role::Operator(Level::Comparison),
+        Ident("in") | Eq | Ne | Lt | Lte | Gt | Gte => Role::Operator(Level::Comparison),
+        Ident("and" | "or" | "not" | "if" | "else") => SEPARATOR,
+        Plus if follows_operand => Role::Operator(Level::Sum),
+        Minus if follows_operand => Role::Separator(Level::Joining),
+        Tilde => Role::Operator(Level::Joining),
+        Mul if follows_operand => Role::Operator(Level::Product),
+        Pow if follows_operand => Role::Inner,
+        Ident("is") | Plus | Minus | Div | FloorDiv | Mod | Dot | Pipe => Role::Inner,
+        Ident(_) | Str(_) | String(_) | Int(_) | Int128(_) | Float(_) => Role::Operand,
+        ParenOpen | BracketOpen | BraceOpen => Role::Opener,
+        ParenClose | BracketClose | BraceClose => Role::Closer,
+        _ => SEPARATOR,
     }
 }
 
@@ -130,13 +125,7 @@ impl Rewrite<'_> {
                 self.brackets.pop();
             }
             Role::Separator(level) => self.end(level, at),
-            Role::Operator(Level::Comparison) => self.comparison(at),
-            Role::Operator(level) => {
-                if level == Level::Sum {
-                    self.end(Level::Product, at);
-                }
-                self.need_filter(level);
-            }
+            Role::Operator(level) => self.operator(level, at),
         }
     }
 
@@ -146,16 +135,16 @@ impl Rewrite<'_> {
         }
     }
 
-    fn need_filter(&mut self, level: Level) {
+    fn operator(&mut self, level: Level, at: usize) {
+        if let Some(tighter) = LEVELS.get(level as usize + 1) {
+            self.end(*tighter, at);
+        }
         if let Some(levels) = self.brackets.last_mut() {
             levels[level as usize].needs_filter = true;
         }
-    }
-
-    fn comparison(&mut self, at: usize) {
-        self.end(Level::Sum, at);
-        self.need_filter(Level::Comparison);
         let operator = match &self.tokens[..=at] {
+            [.., Token::Plus | Token::Mul] => return,
+            [.., Token::Tilde] => ", ",
             [.., Token::Ident("not")] => "",
             [.., Token::Dot, _, Token::Ident("in")] => ", 'in', ",
             [.., Token::Ident("not"), Token::Ident("in")] => ", 'not in', ",
@@ -175,22 +164,20 @@ impl Rewrite<'_> {
         let Some(levels) = self.brackets.last_mut() else {
             return;
         };
-        let all = [Level::Product, Level::Sum, Level::Comparison];
-        for level in all.into_iter().filter(|level| *level >= loosest) {
+        for &level in LEVELS[loosest as usize..].iter().rev() {
             let open = std::mem::take(&mut levels[level as usize]);
             let Some(first) = open.first_token.filter(|_| open.needs_filter) else {
                 continue;
             };
-            let filter = match level {
-                Level::Comparison => COMPARED,
-                Level::Sum => AFFORDABLE,
-                Level::Product => CHARGED,
+            let check = match digits::is_about_text(&self.tokens[first..at]) {
+                true => String::new(),
+                false => format!("|{}", digits::UNLESS_DIGITS),
             };
-            let is_exempt =
-                level == Level::Comparison || digits::is_about_text(&self.tokens[first..at]);
-            let closing = match is_exempt {
-                true => format!(")|{filter} "),
-                false => format!(")|{filter}|{} ", digits::UNLESS_DIGITS),
+            let closing = match level {
+                Level::Comparison => format!(")|{COMPARED} "),
+                Level::Sum => format!(")|{AFFORDABLE}{check} "),
+                Level::Joining => format!(")|{JOINED} "),
+                Level::Product => format!(")|{CHARGED}{check} "),
             };
             let (start, end) = (self.places[first].start, self.places[at - 1].end);
             (self.edits).extend([(start..start, "(".to_owned()), (end..end, closing)]);

@@ -55,7 +55,7 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// Refuses one that is too deep. For one that compares, adds or multiplies, it gives the text to
+    /// Refuses one that is too deep. For one that compares, adds, multiplies or joins, it gives the text to
     /// run in its place. MiniJinja joins and repeats lists for free, and an event can put a list or
     /// a text of digits where a number was meant.
     pub fn admit(self) -> Result<Option<String>, Error> {

@@ -1,0 +1,108 @@
+//! Filters of lists. MiniJinja's would order digits as text, and pass over an item that lacks a field.
+
+use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
+use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
+
+use super::comparison::number;
+use super::refusal::refusal;
+
+pub(super) fn add_filters(environment: &mut Environment) {
+    environment.add_filter("sort", sort);
+    environment.add_filter("min", min);
+    environment.add_filter("max", max);
+    environment.add_filter("sum", sum);
+}
+
+/// For a guard, which must not decide on only those items that have the field.
+pub(super) fn require_fields(environment: &mut Environment) {
+    for (name, filter) in [
+        ("selectattr", Value::from_function(filters::selectattr)),
+        ("rejectattr", Value::from_function(filters::rejectattr)),
+        ("map", Value::from_function(filters::map)),
+    ] {
+        let checked = move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
+            let arguments = arguments.into_values();
+            let result = filter.call(state, &arguments)?;
+            match (name, &arguments[..]) {
+                ("map", _) => require_all(&result, None)?,
+                (_, [_, _, test])
+                    if matches!(test.as_str(), Some("defined" | "undefined" | "none")) => {}
+                (_, [items, field, ..]) => require_all(items, field.as_str())?,
+                _ => {}
+            }
+            Ok::<_, Error>(result)
+        };
+        environment.add_filter(name, checked);
+    }
+}
+
+fn sum(
+    state: &State,
+    items: Value,
+    field: Option<&str>,
+    start: Option<Value>,
+    named: Kwargs,
+) -> Result<Value, Error> {
+    let total = filters::sum(state, items.clone(), field, start, named.clone())?;
+    require_all(&items, field.or(named.peek("attribute")?))?;
+    Ok(total)
+}
+
+fn sort(state: &State, items: Value, named: Kwargs) -> Result<Value, Error> {
+    let usual = filters::sort(state, items.clone(), named.clone())?;
+    let Some(mut numbered) = numbered(&items, named.peek("attribute")?) else {
+        return Ok(usual);
+    };
+    let is_reversed = named.peek::<Option<bool>>("reverse")? == Some(true);
+    numbered.sort_by(|(a, _), (b, _)| if is_reversed { b.cmp(a) } else { a.cmp(b) });
+    Ok(numbered.into_iter().map(|(_, item)| item).collect())
+}
+
+fn min(state: &State, items: Value, named: Kwargs) -> Result<Value, Error> {
+    let usual = filters::min(state, items.clone(), named.clone())?;
+    Ok(first_by(&items, &named, Value::cmp)?.unwrap_or(usual))
+}
+
+fn max(state: &State, items: Value, named: Kwargs) -> Result<Value, Error> {
+    let usual = filters::max(state, items.clone(), named.clone())?;
+    Ok(first_by(&items, &named, |a, b| b.cmp(a))?.unwrap_or(usual))
+}
+
+/// `None` unless all stand for numbers.
+fn first_by(
+    items: &Value,
+    named: &Kwargs,
+    order: fn(&Value, &Value) -> std::cmp::Ordering,
+) -> Result<Option<Value>, Error> {
+    let field = named.peek("attribute")?;
+    require_all(items, field)?;
+    let numbered = numbered(items, field).into_iter().flatten();
+    Ok((numbered.min_by(|(a, _), (b, _)| order(a, b))).map(|(_, item)| item))
+}
+
+/// Each item with the number that it, or its `field`, stands for. `None` if one has none.
+fn numbered(items: &Value, field: Option<&str>) -> Option<Vec<(Value, Value)>> {
+    let with_number = |item: Value| Some((number(&value_of(&item, field)?)?, item));
+    items.try_iter().ok()?.map(with_number).collect()
+}
+
+fn require_all(items: &Value, field: Option<&str>) -> Result<(), Error> {
+    if items
+        .try_iter()?
+        .all(|item| value_of(&item, field).is_some())
+    {
+        return Ok(());
+    }
+    let why = format!("an item of the list has no `{}`", field.unwrap_or("value"));
+    Err(refusal(ErrorKind::UndefinedError, &why))
+}
+
+/// `field` may be a path, such as `lines.0.price`. `None` if the value is null or missing.
+fn value_of(item: &Value, field: Option<&str>) -> Option<Value> {
+    let mut steps = field.into_iter().flat_map(|path| path.split('.'));
+    let found = steps.try_fold(item.clone(), |it, step| match step.parse() {
+        Ok(index) => it.get_item_by_index(index).ok(),
+        Err(_) => it.get_attr(step).ok(),
+    });
+    found.filter(|it| !it.is_none() && !it.is_undefined())
+}

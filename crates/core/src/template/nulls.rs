@@ -1,0 +1,87 @@
+//! What a null is as text. MiniJinja's filters and `~` would spell it "None", and then every event
+//! without an address would have the same one.
+
+use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
+use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
+
+use super::charge;
+use super::refusal::refusal;
+
+/// A filter that takes `a ~ b ~ c` as `(a, b, c)`.
+pub(super) const JOINED: &str = "joined";
+const WHY: &str = "a null cannot be a part of a name";
+
+#[derive(Clone, Copy)]
+pub(super) enum Null {
+    IsBlank,
+    IsRefused,
+}
+
+impl Null {
+    pub fn as_text(self, value: Value) -> Result<Value, Error> {
+        match self {
+            _ if !value.is_none() => Ok(value),
+            Self::IsBlank => Ok("".into()),
+            Self::IsRefused => Err(refusal(ErrorKind::UndefinedError, WHY)),
+        }
+    }
+
+    pub fn add_filters(self, environment: &mut Environment) {
+        environment.add_filter(JOINED, move |state: &State, parts| {
+            self.joined(state, parts)
+        });
+        let of_text = |filter: Value| before(filter, move |text| self.as_text(text));
+        for (name, filter) in [
+            ("lower", Value::from_function(filters::lower)),
+            ("upper", Value::from_function(filters::upper)),
+            ("title", Value::from_function(filters::title)),
+            ("capitalize", Value::from_function(filters::capitalize)),
+            ("trim", Value::from_function(filters::trim)),
+            ("replace", Value::from_function(filters::replace)),
+            ("indent", Value::from_function(filters::indent)),
+        ] {
+            charge::add_filter(environment, name, of_text(filter));
+        }
+        let string = of_text(Value::from_function(filters::string));
+        charge::add_filter(environment, "string", charge::for_arguments(string));
+        let join = before(
+            Value::from_function(filters::join),
+            move |items| match items.kind() {
+                ValueKind::Seq | ValueKind::Iterable => {
+                    items.try_iter()?.map(|it| self.as_text(it)).collect()
+                }
+                _ => Ok(items),
+            },
+        );
+        charge::add_filter(environment, "join", charge::for_arguments(join));
+    }
+
+    fn joined(self, state: &State, parts: Vec<Value>) -> Result<String, Error> {
+        let mut text = String::new();
+        for part in parts {
+            charge::for_copying(state, &part)?;
+            let part = filters::string(state, &self.as_text(part)?)?;
+            text += part.as_str().unwrap_or_default();
+            charge::afford(state, text.len() / 64)?;
+        }
+        Ok(text)
+    }
+}
+
+pub(super) fn is_refusal(error: &Error) -> bool {
+    super::refusal::causes(error).any(|it| it.detail() == Some(WHY))
+}
+
+/// `filter`, with its input passed through `change` first.
+fn before(
+    filter: Value,
+    change: impl Fn(Value) -> Result<Value, Error> + Send + Sync + 'static,
+) -> Value {
+    Value::from_function(move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
+        let mut arguments = arguments.into_values();
+        if let Some(input) = arguments.first_mut() {
+            *input = change(input.clone())?;
+        }
+        filter.call(state, &arguments)
+    })
+}

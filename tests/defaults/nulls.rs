@@ -1,0 +1,122 @@
+//! A null, or a field that one item of a list lacks, never passes for a value.
+
+use nightdesk_core::template::{Condition, Scope, Template};
+use serde_json::{Value, json};
+
+use crate::harness::{Rig, assert_has};
+use crate::support::model::Answer;
+use crate::support::problems;
+
+fn scope() -> Scope {
+    let lines = json!([{ "amount": 5, "kind": "card" }, { "amt": 500 }]);
+    let fields = json!({ "null": null, "text": "Ab", "n": 50, "lines": lines, "some": [3, null] });
+    Scope::default().with("p", &fields)
+}
+
+fn template(source: &str) -> Template {
+    Template(source.to_owned())
+}
+
+#[test]
+fn a_null_is_an_empty_text_and_no_part_of_a_name() {
+    for (source, text) in [
+        ("a-{{ p.null }}", "a-"),
+        ("{{ p.null | lower }}", ""),
+        ("{{ p.null | trim | upper }}a", "a"),
+        ("{{ p.null | string }}a", "a"),
+        ("{{ 'a-' ~ p.null ~ 1 }}", "a-1"),
+        ("{{ p.some | join('-') }}", "3-"),
+    ] {
+        assert_eq!(template(source).render(&scope()).unwrap(), text, "{source}");
+        assert_eq!(template(source).render_name(&scope()), Ok(None), "{source}");
+        assert!(template(source).first_gap(&scope()).is_some(), "{source}");
+    }
+    let optional = template("{{ p.text | lower ~ p.n }}/{{ p.null or '' }}");
+    assert_eq!(optional.render_name(&scope()), Ok(Some("ab50/".to_owned())));
+    assert!(template("a-{{ p.gone }}").render_name(&scope()).is_err());
+}
+
+#[test]
+fn a_guard_does_not_decide_on_a_null_or_on_a_part_of_a_list() {
+    for (source, holds, known) in [
+        ("p.null not in ['guest']", true, None),
+        ("p.null != 'guest'", true, None),
+        ("not p.null", true, None),
+        ("p.null | int < 5", true, None),
+        ("'b' in p.text ~ p.null", true, None),
+        ("p.null is none", true, Some(true)),
+        ("p.text != none", true, Some(true)),
+        ("p.lines | sum(attribute='amount') < 100", false, None),
+        ("p.lines | map(attribute='amount') | max < 100", false, None),
+        (
+            "p.lines | selectattr('kind', 'eq', 'card') | list",
+            true,
+            None,
+        ),
+        ("'cash' in p.lines | map(attribute='kind')", false, None),
+        (
+            "p.lines | map(attribute='amount', default=0) | sum == 5",
+            true,
+            Some(true),
+        ),
+        (
+            "p.lines | selectattr('amt', 'defined') | sum(attribute='amt') > 9",
+            true,
+            Some(true),
+        ),
+    ] {
+        let condition = Condition::Expression(source.to_owned());
+        let found = (condition.holds(&scope()), condition.known(&scope()));
+        assert_eq!(found, (Ok(holds), known), "{source}");
+    }
+    for source in [
+        "{{ p.lines | sum(attribute='amount') }}",
+        "{{ p.some | min }}",
+    ] {
+        let said = template(source).render(&scope()).unwrap_err().to_string();
+        assert_has(&said, "an item of the list has no");
+    }
+}
+
+#[test]
+fn a_sign_that_trims_white_space_is_no_minus() {
+    for source in ["{{- p.n }}", "{{- p.n -}}", "{{+ p.n +}}", "{{-p.n}}"] {
+        assert_eq!(
+            template(source).render_value(&scope()),
+            Ok(json!(50)),
+            "{source}"
+        );
+    }
+    assert_eq!(
+        template("{{ -p.n }}").render_value(&scope()),
+        Ok(json!(-50))
+    );
+}
+
+#[test]
+fn check_refuses_an_unknown_filter() {
+    let found = problems(|found| template("{{ p | lower | shorten(8) }}").check(&["p"], found));
+    let said: String = found.into_iter().map(|it| it.message).collect();
+    assert_eq!(said, "MiniJinja has no filter `shorten`");
+}
+
+#[tokio::test]
+async fn strangers_share_neither_a_thread_nor_a_repeat() {
+    let rig = Rig::script([Answer::text("Over.")]).await;
+    let trigger = "thread = 'customer-{{ event.payload.email }}'\n\
+        sender = '{{ event.payload.user }}'\ndedupe = '{{ event.payload.id }}'";
+    let daemon = rig.project(trigger, "").serve().await;
+    let mut runs = Vec::new();
+    for user in ["ann", "bob", "ann"] {
+        let event =
+            json!({ "text": format!("I am {user}."), "user": user, "email": null, "id": 1 });
+        let answer = daemon.hook("hook").json(&event).send().await.unwrap();
+        let answer: Value = answer.json().await.unwrap();
+        let run = answer["runs"][0].as_str().unwrap().to_owned();
+        daemon.ended(&run, "done").await;
+        runs.push(run);
+    }
+    assert!(runs[0] != runs[1] && runs[0] == runs[2], "{runs:?}");
+    let for_bob = rig.model.requests()[1].body.to_string();
+    assert!(for_bob.contains("I am bob") && !for_bob.contains("I am ann"));
+}
