@@ -17,6 +17,7 @@ pub mod login;
 pub mod memory;
 pub mod model;
 pub mod numerals;
+pub mod opaque;
 pub mod private;
 pub mod process;
 pub mod secrecy;

@@ -1,4 +1,4 @@
-//! Hands a template's comparisons, sums, products and `~` to filters, because MiniJinja has no other way
+//! Hands comparisons, sums, products and `~` to filters, because MiniJinja has no other way
 //! to change what an operator does. `a + b > c` becomes `((a + b)|affordable, '>', c)|compared`.
 
 use std::ops::Range;

@@ -1,12 +1,8 @@
 //! A client for the three forges' REST APIs, which differ in little but their paths.
-//!
-//! It keeps reqwest's types behind trait objects. For each `#[async_trait]` method, rustc checks anew
-//! that every type within reach is `Send`, and with reqwest's that was a third of this crate's build.
 
 mod dialect;
 mod request;
 
-use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,6 +14,7 @@ use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 use nightdesk_core::forge::ForgeKind;
 use nightdesk_host::environment::Environment;
+use nightdesk_host::opaque::Opaque;
 use nightdesk_host::setting::Setting;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
@@ -88,7 +85,7 @@ struct Shared {
     kind: ForgeKind,
     address: Address,
     credentials: Box<dyn Credentials>,
-    environment: Box<dyn Borrow<Environment> + Send + Sync>,
+    environment: Opaque<Environment>,
     /// Held for the length of a write: GitHub wants them one at a time.
     next_write: Mutex<Instant>,
     /// GitHub bans clients that keep calling while they are rate limited.
@@ -106,7 +103,7 @@ impl Rest {
             kind,
             address,
             credentials,
-            environment: Box::new(environment.clone()),
+            environment: environment.clone().into(),
             next_write: Mutex::new(Instant::now()),
             limited_until: Mutex::default(),
         }))
@@ -121,7 +118,7 @@ impl Rest {
     }
 
     pub fn environment(&self) -> &Environment {
-        (*self.0.environment).borrow()
+        &self.0.environment
     }
 
     /// A request as the token's owner, or as the App itself.

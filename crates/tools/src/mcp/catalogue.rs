@@ -10,6 +10,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use nightdesk_core::model::ToolSpec;
 use nightdesk_core::problems::suggestion;
 use nightdesk_core::tool::{Briefing, LoginNeeded};
+use nightdesk_host::opaque::Opaque;
 use nightdesk_host::tool::{RunContext, Tool, Toolset};
 use rmcp::model;
 use tokio::sync::Mutex;
@@ -36,7 +37,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 type Tools = Vec<Arc<dyn Tool>>;
 
 pub struct Catalogue {
-    server: Arc<Server>,
+    server: Opaque<Arc<Server>>,
     config: McpConfig,
     guidance: Arc<Guidance>,
     known: Mutex<Option<Known>>,
@@ -53,7 +54,7 @@ impl Catalogue {
         Self {
             guidance: Arc::new(Guidance::new(&server.name, config.trusted)),
             known: Mutex::default(),
-            server,
+            server: server.into(),
             config,
         }
     }
@@ -112,7 +113,7 @@ impl Catalogue {
                 own_name: tool.name.into_owned(),
                 is_deferred,
                 trusted: self.config.trusted,
-                server: self.server.clone(),
+                server: self.server.clone().into(),
                 guidance: self.guidance.clone(),
             })
         };

@@ -177,7 +177,10 @@ impl McpConfig {
             return Ok(None);
         };
         let server = Server::new(name, endpoint, None, environment.commands.clone());
-        Ok(Some(Box::new(Login { oauth, server })))
+        Ok(Some(Box::new(Login {
+            oauth,
+            server: server.into(),
+        })))
     }
 
     fn endpoint(

@@ -5,6 +5,7 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use futures_util::future::BoxFuture;
 use nightdesk_host::commands::Commands;
 use nightdesk_host::headers;
 use nightdesk_host::task;
@@ -98,22 +99,26 @@ impl Server {
         })
     }
 
-    pub async fn list(self: &Arc<Self>) -> Result<Listing> {
-        let name = &self.name;
-        let listed = self.authorized(|| self.list_once()).await;
-        listed.map_err(|error| match error {
-            CallError::Unreachable(error) => error,
-            CallError::Denied(denial) => anyhow!(self.explain(&denial)),
-            other => anyhow!("the MCP server `{name}` did not list its tools: {other}"),
+    pub fn list<'a>(self: &'a Arc<Self>) -> BoxFuture<'a, Result<Listing>> {
+        Box::pin(async move {
+            let name = &self.name;
+            let listed = self.authorized(|| self.list_once()).await;
+            listed.map_err(|error| match error {
+                CallError::Unreachable(error) => error,
+                CallError::Denied(denial) => anyhow!(self.explain(&denial)),
+                other => anyhow!("the MCP server `{name}` did not list its tools: {other}"),
+            })
         })
     }
 
     /// What the server says to a request without a token.
-    pub async fn challenge(self: &Arc<Self>) -> Option<String> {
-        match self.list_once().await {
-            Err(CallError::Denied(denial)) => denial.challenge,
-            _ => None,
-        }
+    pub fn challenge<'a>(self: &'a Arc<Self>) -> BoxFuture<'a, Option<String>> {
+        Box::pin(async move {
+            match self.list_once().await {
+                Err(CallError::Denied(denial)) => denial.challenge,
+                _ => None,
+            }
+        })
     }
 
     pub async fn call(
@@ -148,13 +153,15 @@ impl Server {
     }
 
     /// Has requests carry a token that is still good, and gives it. Fails if that takes a login.
-    pub async fn take_token(&self) -> Result<Option<String>> {
-        let Some(oauth) = &self.oauth else {
-            return Ok(None);
-        };
-        let token = oauth.token().await?;
-        self.use_token(token.clone());
-        Ok(token)
+    pub fn take_token(&self) -> BoxFuture<'_, Result<Option<String>>> {
+        Box::pin(async move {
+            let Some(oauth) = &self.oauth else {
+                return Ok(None);
+            };
+            let token = oauth.token().await?;
+            self.use_token(token.clone());
+            Ok(token)
+        })
     }
 
     pub fn explain(&self, denial: &Denial) -> String {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use nightdesk_host::login::{Authorization, Grant, SignIn};
+use nightdesk_host::opaque::Opaque;
 use url::Url;
 
 use super::oauth::OAuth;
@@ -13,7 +14,7 @@ use super::server::Server;
 pub struct Login {
     pub oauth: Arc<OAuth>,
     /// It sends no token, so that the server says where to get one.
-    pub server: Arc<Server>,
+    pub server: Opaque<Arc<Server>>,
 }
 
 #[async_trait]

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use nightdesk_core::model::ToolSpec;
 use nightdesk_core::text::excerpt;
 use nightdesk_core::tool::{
-    InputNeeded, Output, Reader, Resumption, SideEffect, ToolError, ToolPolicy,
+    Input, InputNeeded, Output, Reader, Resumption, SideEffect, ToolError, ToolPolicy,
 };
+use nightdesk_host::opaque::Opaque;
 use nightdesk_host::tool::{Call, Tool};
 use rmcp::model::CallToolRequestParams;
 use serde::Deserialize;
@@ -25,7 +27,7 @@ pub struct McpTool {
     pub policy: ToolPolicy,
     pub is_deferred: bool,
     pub trusted: bool,
-    pub server: Arc<Server>,
+    pub server: Opaque<Arc<Server>>,
     pub guidance: Arc<Guidance>,
 }
 
@@ -44,28 +46,37 @@ impl Tool for McpTool {
     }
 
     async fn call(&self, call: Call<'_>) -> Result<Output, ToolError> {
-        let mut dialogue = self.dialogue(call, Progress::default())?;
-        let pause = dialogue.go_on().await;
-        self.conclude(call, pause, dialogue.progress).await
+        self.converse(call, Progress::default(), None).await
     }
 
     async fn resume(&self, call: Call<'_>, with: &Resumption) -> Result<Output, ToolError> {
         let progress = Progress::deserialize(&with.progress)
             .map_err(|error| ToolError::unknown(format!("the call cannot be resumed: {error}")))?;
-        let mut dialogue = self.dialogue(call, progress)?;
-        let pause = dialogue.resume(&with.input).await;
-        self.conclude(call, pause, dialogue.progress).await
+        self.converse(call, progress, Some(&with.input)).await
     }
 }
 
 impl McpTool {
-    fn dialogue(&self, call: Call<'_>, progress: Progress) -> Result<Dialogue<'_>, ToolError> {
-        Ok(Dialogue {
-            server: &self.server,
-            request: CallToolRequestParams::new(self.own_name.clone())
-                .with_arguments(call.parse()?),
-            may_repeat: self.policy.effect != SideEffect::Once,
-            progress,
+    /// `input` is a person's answer to the question at which `progress` stands.
+    fn converse<'a>(
+        &'a self,
+        call: Call<'a>,
+        progress: Progress,
+        input: Option<&'a Input>,
+    ) -> BoxFuture<'a, Result<Output, ToolError>> {
+        Box::pin(async move {
+            let mut dialogue = Dialogue {
+                server: &self.server,
+                request: CallToolRequestParams::new(self.own_name.clone())
+                    .with_arguments(call.parse()?),
+                may_repeat: self.policy.effect != SideEffect::Once,
+                progress,
+            };
+            let pause = match input {
+                Some(input) => dialogue.resume(input).await,
+                None => dialogue.go_on().await,
+            };
+            self.conclude(call, pause, dialogue.progress).await
         })
     }
 
