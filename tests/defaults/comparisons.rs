@@ -98,6 +98,13 @@ fn what_has_no_order_is_an_error_and_not_an_answer() {
 }
 
 #[test]
+fn an_error_in_one_branch_does_not_lead_into_the_other() {
+    let source = "{% if p.nine < 100 %}{{ p.gone }}{% else %}large{% endif %}";
+    assert_has(&render(source, &form()).unwrap_err(), "undefined value");
+    assert_eq!(render("{{ (1 if false) == 1 }}", &form()).unwrap(), "false");
+}
+
+#[test]
 fn a_flag_that_a_template_joins_is_still_its_own() {
     let template = Template("{{ '--limit=' + p.ten if p.ten > 9 else '' }}{{ '' }}".to_owned());
     let [word] = &template.render_words(&form()).unwrap()[..] else {

@@ -2,7 +2,7 @@
 //! every number, and "10" below "9".
 
 use minijinja::value::ValueKind;
-use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value, tests};
+use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value, filters, tests};
 
 use super::charge::for_copying;
 use super::refusal::refusal;
@@ -25,10 +25,9 @@ const TESTS: [&[&str]; 7] = [
 
 pub(super) fn add_to(environment: &mut Environment) {
     environment.add_filter(COMPARED, chain);
-    let as_number = |value: &Value| number(value).unwrap_or_else(|| value.clone());
-    environment.add_test("odd", move |it: &Value| tests::is_odd(as_number(it)));
-    environment.add_test("even", move |it: &Value| tests::is_even(as_number(it)));
-    environment.add_test("divisibleby", move |it: &Value, by: &Value| {
+    environment.add_test("odd", |it: &Value| tests::is_odd(as_number(it)));
+    environment.add_test("even", |it: &Value| tests::is_even(as_number(it)));
+    environment.add_test("divisibleby", |it: &Value, by: &Value| {
         tests::is_divisibleby(&as_number(it), &as_number(by))
     });
     for names in TESTS {
@@ -42,8 +41,9 @@ pub(super) fn add_to(environment: &mut Environment) {
 fn chain(state: &State, parts: Vec<Value>) -> Result<bool, Error> {
     for link in parts.windows(3).step_by(2) {
         let (left, operator, right) = (&link[0], link[1].as_str().unwrap_or_default(), &link[2]);
-        if !is_lenient(state) && (left.is_undefined() || right.is_undefined()) {
-            return Err(ErrorKind::UndefinedError.into());
+        // Only MiniJinja can tell a missing field from an `if` without an `else`.
+        for side in [left, right].into_iter().filter(|it| it.is_undefined()) {
+            filters::string(state, side)?;
         }
         if !holds(state, left, operator, right)? {
             return Ok(false);
@@ -65,8 +65,7 @@ fn holds(state: &State, left: &Value, operator: &str, right: &Value) -> Result<b
 /// Two texts are equal only as texts, because "007" and "7" may be different ids.
 fn are_equal(state: &State, left: &Value, right: &Value) -> Result<bool, Error> {
     if left.is_number() || right.is_number() {
-        let [left, right] = [left, right].map(|it| number(it).unwrap_or_else(|| it.clone()));
-        return Ok(left == right);
+        return Ok(as_number(left) == as_number(right));
     }
     charge(state, left, right)?;
     Ok(left == right)
@@ -116,6 +115,10 @@ pub(super) fn number(value: &Value) -> Option<Value> {
     let text = Some(text).filter(|it| it.len() <= MAX_DIGITS)?.trim();
     let fraction = || text.parse().ok().filter(|it: &f64| it.is_finite());
     (text.parse::<i128>().ok().map(Value::from)).or_else(|| fraction().map(Value::from))
+}
+
+fn as_number(value: &Value) -> Value {
+    number(value).unwrap_or_else(|| value.clone())
 }
 
 fn charge(state: &State, left: &Value, right: &Value) -> Result<(), Error> {

@@ -53,8 +53,14 @@ impl Input {
         match self.fuelled(environment, |it| work(it, &rewritten)) {
             Ok(value) => Ok(value),
             Err(error) if is_out_of_fuel(&error) => Err(ErrorKind::OutOfFuel.into()),
-            // Any other error is met again, at its place in the text that the user knows.
-            Err(error) => refusal_in(&error).map_or_else(as_written, Err),
+            // The text as written gives the error's place, but never a result: its own comparisons
+            // may lead it past the error.
+            Err(error) => Err(refusal_in(&error)
+                .or_else(|| as_written().err().filter(|it| it.kind() == error.kind()))
+                .unwrap_or_else(|| match error.detail() {
+                    Some(detail) => Error::new(error.kind(), detail.to_owned()),
+                    None => error.kind().into(),
+                })),
         }
     }
 
