@@ -31,9 +31,23 @@ fn a_null_is_an_empty_text_and_no_part_of_a_name() {
         assert_eq!(template(source).render_name(&scope()), Ok(None), "{source}");
         assert!(template(source).first_gap(&scope()).is_some(), "{source}");
     }
-    let optional = template("{{ p.text | lower ~ p.n }}/{{ p.null or '' }}");
+    let optional = template("{{ p.text | lower ~ p.n }}/{% if p.null %}{{ p.null }}{% endif %}");
     assert_eq!(optional.render_name(&scope()), Ok(Some("ab50/".to_owned())));
     assert!(template("a-{{ p.gone }}").render_name(&scope()).is_err());
+}
+
+#[test]
+fn a_form_field_that_was_left_empty_is_no_part_of_a_name() {
+    let form = Scope::default().with("p", &json!({ "empty": "", "space": " ", "a": "x" }));
+    for source in [
+        "a-{{ p.empty }}",
+        "a-{{ p.space | lower }}",
+        "{{ 'a-' ~ p.empty ~ 1 }}",
+    ] {
+        assert_eq!(template(source).render_name(&form), Ok(None), "{source}");
+    }
+    let spaced = template("{{ p.a ~ ' ' ~ p.a }}{{ p.empty if p.empty }}");
+    assert_eq!(spaced.render_name(&form), Ok(Some("x x".to_owned())));
 }
 
 #[test]

@@ -13,16 +13,21 @@ const WHY: &str = "a null cannot be a part of a name";
 
 #[derive(Clone, Copy)]
 pub(super) enum Null {
-    IsBlank,
-    IsRefused,
+    Blank,
+    Refused,
+    /// So is a blank text, which is what a form sends for a field that was left empty.
+    RefusedWithBlanks,
 }
 
 impl Null {
     pub fn as_text(self, value: Value) -> Result<Value, Error> {
+        let is_blank = || value.as_str().is_some_and(|it| it.trim().is_empty());
+        let refused = || Err(refusal(ErrorKind::UndefinedError, WHY));
         match self {
+            Self::RefusedWithBlanks if is_blank() => refused(),
             _ if !value.is_none() => Ok(value),
-            Self::IsBlank => Ok("".into()),
-            Self::IsRefused => Err(refusal(ErrorKind::UndefinedError, WHY)),
+            Self::Blank => Ok("".into()),
+            Self::Refused | Self::RefusedWithBlanks => refused(),
         }
     }
 
@@ -58,9 +63,18 @@ impl Null {
 
     fn joined(self, state: &State, parts: Vec<Value>) -> Result<String, Error> {
         let mut text = String::new();
-        for part in parts {
+        let last = parts.len().saturating_sub(1);
+        for (index, part) in parts.into_iter().enumerate() {
+            // White space between two parts is a separator, as in `a ~ ' ' ~ b`.
+            let is_inner = 0 < index && index < last;
+            let is_separator = is_inner && part.as_str().is_some_and(|it| !it.is_empty());
             charge::for_copying(state, &part)?;
-            let part = filters::string(state, &self.as_text(part)?)?;
+            let part = if is_separator {
+                part
+            } else {
+                self.as_text(part)?
+            };
+            let part = filters::string(state, &part)?;
             text += part.as_str().unwrap_or_default();
             charge::afford(state, text.len() / 64)?;
         }

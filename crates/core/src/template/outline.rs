@@ -16,7 +16,7 @@ use super::{Scope, Template, TemplateError, charge, rewrite};
 /// Refuses to print a blank value.
 static FILLED: LazyLock<Environment> = LazyLock::new(|| {
     let mut filled = environment(UndefinedBehavior::SemiStrict, |text| text);
-    Null::IsRefused.add_filters(&mut filled);
+    Null::Refused.add_filters(&mut filled);
     filled.set_formatter(|out, state, value| {
         charge::for_copying(state, value)?;
         if !value.is_undefined() && serde_json::to_value(value).is_ok_and(|it| is_blank(&it)) {

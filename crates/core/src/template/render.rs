@@ -34,9 +34,9 @@ static MARKDOWN: LazyLock<Environment> =
 
 static NAME: LazyLock<Environment> = LazyLock::new(|| {
     let mut name = TEXT.clone();
-    Null::IsRefused.add_filters(&mut name);
+    Null::RefusedWithBlanks.add_filters(&mut name);
     name.set_formatter(|out, state, value| {
-        let value = Null::IsRefused.as_text(value.clone())?;
+        let value = Null::RefusedWithBlanks.as_text(value.clone())?;
         Ok(out.write_str(&printed(state, &value)?)?)
     });
     name
@@ -57,7 +57,7 @@ pub(super) fn environment(
     environment.set_debug(true);
     environment.set_recursion_limit(RECURSION);
     charge::add_filters(&mut environment);
-    Null::IsBlank.add_filters(&mut environment);
+    Null::Blank.add_filters(&mut environment);
     lists::add_filters(&mut environment);
     comparison::add_to(&mut environment);
     digits::add_filter(&mut environment);
@@ -113,7 +113,7 @@ impl Template {
         self.render_in(&TEXT, scope)
     }
 
-    /// For the name of a thread, a sender or a repeat. `None` if it is blank, or a part of it is
+    /// For the name of a thread, a sender or a repeat. `None` if it or a value in it is blank or
     /// null: events that lack that part would all share the name.
     pub fn render_name(&self, scope: &Scope) -> Result<Option<String>, TemplateError> {
         match self.run(&NAME, scope) {
