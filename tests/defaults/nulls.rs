@@ -26,6 +26,10 @@ fn a_null_is_an_empty_text_and_no_part_of_a_name() {
         ("{{ p.null | string }}a", "a"),
         ("{{ 'a-' ~ p.null ~ 1 }}", "a-1"),
         ("{{ p.some | join('-') }}", "3-"),
+        ("a-{{ p.null | int }}", "a-"),
+        ("a-{{ p.null | float }}", "a-"),
+        ("a-{{ p.null | e }}{{ p.null | safe }}", "a-"),
+        ("{{ 'a-%s' | format(p.null) }}", "a-"),
     ] {
         assert_eq!(template(source).render(&scope()).unwrap(), text, "{source}");
         assert_eq!(template(source).render_name(&scope()), Ok(None), "{source}");
@@ -56,7 +60,8 @@ fn a_guard_does_not_decide_on_a_null_or_on_a_part_of_a_list() {
         ("p.null not in ['guest']", true, None),
         ("p.null != 'guest'", true, None),
         ("not p.null", true, None),
-        ("p.null | int < 5", true, None),
+        ("p.null | int < 5", false, None),
+        ("p.null | int(0) < 5", true, None),
         ("'b' in p.text ~ p.null", true, None),
         ("p.null is none", true, Some(true)),
         ("p.text != none", true, Some(true)),
@@ -108,10 +113,69 @@ fn a_sign_that_trims_white_space_is_no_minus() {
 }
 
 #[test]
-fn check_refuses_an_unknown_filter() {
-    let found = problems(|found| template("{{ p | lower | shorten(8) }}").check(&["p"], found));
-    let said: String = found.into_iter().map(|it| it.message).collect();
-    assert_eq!(said, "MiniJinja has no filter `shorten`");
+fn int_and_float_invent_no_number() {
+    let value = |expression: &str, given: Value| {
+        template(&format!("{{{{ {expression} }}}}")).render_value(&scope().with("a", &given))
+    };
+    for (expression, given, number) in [
+        ("a | int", json!(null), json!(null)),
+        ("a | int(base=16)", json!(null), json!(null)),
+        ("a | int(7)", json!(null), json!(7)),
+        ("a | float(default=7)", json!("NaN"), json!(7)),
+        ("a | int", json!(" 12\r\n"), json!(12)),
+        ("a | int(base=16)", json!("1e999"), json!(0x1e999)),
+        ("a | float", json!("1.5"), json!(1.5)),
+    ] {
+        assert_eq!(value(expression, given), Ok(number), "{expression}");
+    }
+    for text in ["NaN", "-inf", "1e999", "1,299.00", ""] {
+        for filter in ["int", "float"] {
+            let said = value(&format!("a | {filter}"), json!(text)).unwrap_err();
+            assert_has(&said.to_string(), "the text is not a number");
+            let guard = Condition::Expression(format!("a | {filter} > 100"));
+            assert_eq!(guard.known(&scope().with("a", &text)), None, "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_failure_is_placed_in_the_branch_that_ran() {
+    let form = Scope::default().with("p", &json!({ "n": "3", "id": "", "q": "" }));
+    let url = template("/{% if p.n < 5 %}o/{{ p.id }}{% endif %}?q={{ p.q }}");
+    assert_eq!(url.first_gap(&form).unwrap().before, "/o/");
+    for (source, end) in [
+        ("{{ p.a if p.n > 5 else p.b }}", "else p.b`"),
+        ("{{ 1 + 2 }} é {{ p.n ~ p.gone.x }}", "`p.n ~ p.gone.x`"),
+        ("{% if 1 < 2 and p.n > [] %}{% endif %}", "and p.n > []`"),
+    ] {
+        let said = template(source).render(&form).unwrap_err().to_string();
+        assert!(said.ends_with(end), "{said}");
+    }
+}
+
+#[test]
+fn check_refuses_an_unknown_filter_test_or_method() {
+    let said = |source: &str| -> String {
+        let found = problems(|found| template(source).check(&["p"], found));
+        found.into_iter().map(|it| it.message).collect()
+    };
+    for (source, lack) in [
+        ("{{ p | lower | shorten(8) }}", "filter `shorten`"),
+        ("{{ p is not empty }}", "test `empty`"),
+        ("{{ p is null }}", "test `null`"),
+        (
+            "{{ p.text.lower() }}",
+            "method `.lower()`; use the filter `| lower`",
+        ),
+        (
+            "{{ p.text.startswith('a') }}",
+            "method `.startswith()`; use `is startingwith(…)`",
+        ),
+    ] {
+        assert_eq!(said(source), format!("MiniJinja has no {lack}"));
+    }
+    let sound = "{% for a in p if p.is and a is not none %}{{ loop.cycle(1, 2) }}{% endfor %}";
+    assert_eq!(said(sound), "");
 }
 
 #[tokio::test]

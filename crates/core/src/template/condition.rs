@@ -7,14 +7,16 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
 
 use minijinja::machinery::parse_expr;
-use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value};
+use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 use regex::{Match, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::limits::{Input, is_out_of_fuel};
+use super::check::check;
+use super::error::is_out_of_fuel;
+use super::limits::Input;
 use super::refusal::refusal_in;
-use super::render::{check_filters, check_names, environment};
+use super::render::environment;
 use super::source::Source;
 use super::{Scope, Template, TemplateError, lists};
 use crate::event::Event;
@@ -97,13 +99,7 @@ impl Condition {
         if source.trim_start().starts_with("{{") {
             return problems.error("a condition is a bare expression; leave out the `{{ }}`");
         }
-        match Source::Expression(source).variables(&STRICT, true) {
-            Ok(used) => {
-                check_names(used, variables, problems);
-                check_filters(Source::Expression(source), problems);
-            }
-            Err(error) => problems.error(TemplateError::new(&error, source)),
-        }
+        check(Source::Expression(source), &STRICT, variables, problems);
     }
 
     fn truth(&self, scope: &Scope, missing: Truth) -> Result<Truth, TemplateError> {
@@ -208,16 +204,16 @@ impl Evaluation<'_> {
             .run(environment, Source::Expression(source), evaluate)
         {
             Ok(value) => Ok(Some(value).filter(|value| !value.is_undefined())),
-            Err(error) if error.kind() == ErrorKind::UndefinedError => Ok(None),
-            Err(error)
-                if !is_out_of_fuel(&error)
-                    && refusal_in(&error).is_none()
-                    && paths(source).iter().any(|path| self.lacks(path)) =>
-            {
-                Ok(None)
-            }
-            Err(error) => Err(TemplateError::new(&error, source)),
+            Err(failure) if self.hangs_on_missing(&failure.cause, source) => Ok(None),
+            Err(failure) => Err(failure.error),
         }
+    }
+
+    fn hangs_on_missing(&self, error: &Error, source: &str) -> bool {
+        error.kind() == ErrorKind::UndefinedError
+            || !is_out_of_fuel(error)
+                && refusal_in(error).is_none()
+                && paths(source).iter().any(|path| self.lacks(path))
     }
 
     /// For a guard, any null counts as missing, unless the term has a word with which to handle it.

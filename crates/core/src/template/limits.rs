@@ -2,12 +2,13 @@
 //! instruction or for 64 bytes, so fuel bounds both time and memory.
 
 use std::borrow::Cow;
+use std::convert::identity;
 use std::io;
 
 use minijinja::{Environment, Error, ErrorKind};
 use serde::Serialize;
 
-use super::refusal::{causes, refusal_in};
+use super::error::{Failure, is_out_of_fuel};
 use super::source::Source;
 use crate::slow;
 
@@ -40,28 +41,14 @@ impl Input {
         environment: &Environment<'static>,
         source: Source,
         work: impl Fn(&Environment, &str) -> Result<T, Error>,
-    ) -> Result<T, Error> {
+    ) -> Result<T, Box<Failure>> {
         let mut environment = Cow::Borrowed(environment);
         if source.has_named_block() {
             (environment.to_mut()).set_recursion_limit(RECURSION_WITH_BLOCKS);
         }
-        let environment = &*environment;
-        let as_written = || self.fuelled(environment, |it| work(it, source.text()));
-        let Some(rewritten) = source.admit()? else {
-            return as_written();
-        };
-        match self.fuelled(environment, |it| work(it, &rewritten)) {
-            Ok(value) => Ok(value),
-            Err(error) if is_out_of_fuel(&error) => Err(ErrorKind::OutOfFuel.into()),
-            // The text as written gives the error's place, but never a result: its own comparisons
-            // may lead it past the error.
-            Err(error) => Err(refusal_in(&error)
-                .or_else(|| as_written().err().filter(|it| it.kind() == error.kind()))
-                .unwrap_or_else(|| match error.detail() {
-                    Some(detail) => Error::new(error.kind(), detail.to_owned()),
-                    None => error.kind().into(),
-                })),
-        }
+        let rewritten = (source.admit()).map_err(|it| Failure::new(it, source.text(), identity))?;
+        self.fuelled(&environment, |it| work(it, rewritten.text()))
+            .map_err(|it| Failure::new(it, source.text(), |at| rewritten.as_written(at)))
     }
 
     /// `environment` has [`QUICK_FUEL`]. What needs more starts over, as slow work.
@@ -79,10 +66,6 @@ impl Input {
             outcome => outcome,
         }
     }
-}
-
-pub(super) fn is_out_of_fuel(error: &Error) -> bool {
-    causes(error).any(|it| it.kind() == ErrorKind::OutOfFuel)
 }
 
 /// Takes no more than a template may print.

@@ -1,13 +1,16 @@
 //! MiniJinja templates and conditions.
 
 mod charge;
+mod check;
 mod comparison;
 mod condition;
 mod digits;
+mod error;
 mod limits;
 mod lists;
 mod nesting;
 mod nulls;
+mod numbers;
 mod outline;
 mod refusal;
 mod render;
@@ -16,6 +19,7 @@ mod scope;
 mod source;
 
 pub use condition::Condition;
+pub use error::TemplateError;
 pub use outline::{Gap, Reference, Word, is_blank};
-pub use render::{Template, TemplateError};
+pub use render::Template;
 pub use scope::Scope;

@@ -44,6 +44,9 @@ impl Null {
             ("trim", Value::from_function(filters::trim)),
             ("replace", Value::from_function(filters::replace)),
             ("indent", Value::from_function(filters::indent)),
+            ("safe", Value::from_function(filters::safe)),
+            ("escape", Value::from_function(filters::escape)),
+            ("e", Value::from_function(filters::escape)),
         ] {
             charge::add_filter(environment, name, of_text(filter));
         }
@@ -59,6 +62,14 @@ impl Null {
             },
         );
         charge::add_filter(environment, "join", charge::for_arguments(join));
+        let format = Value::from_function(filters::format);
+        environment.add_filter(
+            "format",
+            move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
+                let texts = (arguments.into_values().into_iter()).map(|it| self.as_text(it));
+                format.call(state, &texts.collect::<Result<Vec<_>, _>>()?)
+            },
+        );
     }
 
     fn joined(self, state: &State, parts: Vec<Value>) -> Result<String, Error> {

@@ -133,10 +133,10 @@ impl Template {
                 .render_captured_to(scope.value(), &mut *before)
                 .map(drop)
         };
-        let error = scope.input.run(&FILLED, self.source(), render).err()?;
+        let failure = scope.input.run(&FILLED, self.source(), render).err()?;
         Some(Gap {
             before: String::from_utf8_lossy(&before.take()).into_owned(),
-            error: TemplateError::new(&error, &self.0),
+            error: failure.error,
         })
     }
 
@@ -160,8 +160,7 @@ impl Template {
                 starts_with_value,
             })
         };
-        (scope.input.run(&TEXT, self.source(), render))
-            .map_err(|error| TemplateError::new(&error, &self.0))
+        Ok(scope.input.run(&TEXT, self.source(), render)?)
     }
 }
 

@@ -12,10 +12,8 @@ pub(super) fn refusal(kind: ErrorKind, why: &str) -> Error {
     Error::new(kind, why.to_owned()).with_source(Refusal)
 }
 
-/// The refusal behind `error`, without its place in the text.
-pub(super) fn refusal_in(error: &Error) -> Option<Error> {
-    let found = causes(error).find(|it| it.source().is_some_and(|it| it.is::<Refusal>()))?;
-    Some(refusal(found.kind(), found.detail()?))
+pub(super) fn refusal_in(error: &Error) -> Option<&Error> {
+    causes(error).find(|it| it.source().is_some_and(|it| it.is::<Refusal>()))
 }
 
 /// The error and those inside it: a macro wraps the errors of its body.

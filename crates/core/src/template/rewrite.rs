@@ -1,6 +1,7 @@
 //! Hands comparisons, sums, products and `~` to filters, because MiniJinja has no other way
 //! to change what an operator does. `a + b > c` becomes `((a + b)|affordable, '>', c)|compared`.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use minijinja::machinery::Token;
@@ -9,8 +10,43 @@ use super::charge::{AFFORDABLE, CHARGED};
 use super::comparison::COMPARED;
 use super::digits;
 use super::nulls::JOINED;
+use crate::markdown::source::edit;
 
-pub(super) type Edit = (Range<usize>, String);
+type Edit = (Range<usize>, String);
+
+pub(super) struct Rewritten<'a> {
+    text: Cow<'a, str>,
+    /// In the order of the text.
+    edits: Vec<Edit>,
+}
+
+impl<'a> Rewritten<'a> {
+    /// `places` are those of the tokens in `text`, which MiniJinja must be able to parse.
+    pub fn new(text: &'a str, tokens: &[Token], places: &[Range<usize>]) -> Self {
+        let mut edits = edits(tokens, places);
+        edits.sort_by_key(|(range, _)| range.start);
+        let text = match edits.is_empty() {
+            true => text.into(),
+            false => edit(text, edits.clone()).into(),
+        };
+        Self { text, edits }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The offset that stands for `offset` in the text as it was written.
+    pub fn as_written(&self, mut offset: usize) -> usize {
+        for (range, replacement) in &self.edits {
+            if offset <= range.start {
+                break;
+            }
+            offset = range.end + (offset - range.start).saturating_sub(replacement.len());
+        }
+        offset
+    }
+}
 
 /// From the loosest binding to the tightest.
 #[derive(Clone, Copy)]
@@ -56,8 +92,7 @@ struct Rewrite<'a> {
     edits: Vec<Edit>,
 }
 
-/// `places` are those of the tokens in their text, which MiniJinja must be able to parse.
-pub(super) fn edits(tokens: &[Token], places: &[Range<usize>]) -> Vec<Edit> {
+fn edits(tokens: &[Token], places: &[Range<usize>]) -> Vec<Edit> {
     let mut rewrite = Rewrite {
         tokens,
         places,

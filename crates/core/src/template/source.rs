@@ -6,8 +6,8 @@ use std::ops::Range;
 use minijinja::machinery::{Token, parse, parse_expr, tokenize};
 use minijinja::{Environment, Error};
 
-use super::{nesting, rewrite};
-use crate::markdown::source::edit;
+use super::nesting;
+use super::rewrite::Rewritten;
 
 #[derive(Clone, Copy)]
 pub(super) enum Source<'a> {
@@ -55,25 +55,22 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// Refuses one that is too deep. For one that compares, adds, multiplies or joins, it gives the text to
-    /// run in its place. MiniJinja joins and repeats lists for free, and an event can put a list or
-    /// a text of digits where a number was meant.
-    pub fn admit(self) -> Result<Option<String>, Error> {
+    /// Refuses one that is too deep, and gives the text to run in its place.
+    pub fn admit(self) -> Result<Rewritten<'a>, Error> {
         nesting::check(self.tokens(), nesting::AS_WRITTEN)?;
         let (tokens, places): (Vec<_>, Vec<_>) = self.tokens_with_places().unzip();
-        let edits = rewrite::edits(&tokens, &places);
-        if edits.is_empty() {
-            return Ok(None);
+        let rewritten = Rewritten::new(self.text(), &tokens, &places);
+        let changed = rewritten.text();
+        if changed != self.text() {
+            // The rewrite could hide a mistake of syntax.
+            let source = match self {
+                Self::Template(text) => {
+                    parse(text, "", Default::default()).map(|_| Source::Template(changed))
+                }
+                Self::Expression(text) => parse_expr(text).map(|_| Source::Expression(changed)),
+            };
+            nesting::check(source?.tokens(), nesting::REWRITTEN)?;
         }
-        let rewritten = edit(self.text(), edits);
-        // The rewrite could hide a mistake of syntax.
-        let source = match self {
-            Self::Template(text) => {
-                parse(text, "", Default::default()).map(|_| Source::Template(&rewritten))
-            }
-            Self::Expression(text) => parse_expr(text).map(|_| Source::Expression(&rewritten)),
-        };
-        nesting::check(source?.tokens(), nesting::REWRITTEN)?;
-        Ok(Some(rewritten))
+        Ok(rewritten)
     }
 }
