@@ -5,6 +5,7 @@ mod comparisons;
 mod conditions;
 mod config;
 mod deliveries;
+mod forms;
 mod limits;
 mod mail;
 mod nulls;

@@ -62,6 +62,9 @@ fn a_guard_does_not_decide_on_a_null_or_on_a_part_of_a_list() {
         ("not p.null", true, None),
         ("p.null | int < 5", false, None),
         ("p.null | int(0) < 5", true, None),
+        ("p.gone | int(0) < 5", true, None),
+        ("p.text | float(0) < 5", true, None),
+        ("p.gone.total | default(0) < 5", true, None),
         ("'b' in p.text ~ p.null", true, None),
         ("p.null is none", true, Some(true)),
         ("p.text != none", true, Some(true)),
@@ -94,6 +97,69 @@ fn a_guard_does_not_decide_on_a_null_or_on_a_part_of_a_list() {
     ] {
         let said = template(source).render(&scope()).unwrap_err().to_string();
         assert_has(&said, "an item of the list has no");
+    }
+}
+
+#[test]
+fn a_missing_field_fails_however_it_is_wrapped() {
+    for source in [
+        "{{ p.gone | tojson }}",
+        "{{ {'a': p.gone} | tojson }}",
+        "{{ {'a': [p.gone]} }}",
+        "a {{ [p.gone] }}",
+        "{{ 'a' ~ [p.gone] }}",
+        "{{ p.gone | join }}",
+        "{{ p.lines | map(attribute='amount') | join(',') }}",
+        "{{ p.lines | join(',', attribute='amount') }}",
+        "{{ p.lines | map(attribute='amount') | list }}",
+    ] {
+        let said = template(source).render_value(&scope()).unwrap_err();
+        assert_has(&said.to_string(), "undefined value");
+    }
+    for (source, text) in [
+        ("{{ p.null | tojson }}", "null"),
+        ("{{ ['a' if p.null, 'b'] | join }}", "b"),
+        ("{{ p.lines[:1] | join(d=',', attribute='kind') }}", "card"),
+    ] {
+        assert_eq!(template(source).render(&scope()).unwrap(), text, "{source}");
+    }
+    for source in ["{{ p.null | tojson }}", "a-{{ p.lines[5:] }}"] {
+        assert_eq!(template(source).render_name(&scope()), Ok(None), "{source}");
+    }
+}
+
+#[test]
+fn default_stands_in_for_a_missing_field_a_null_and_an_empty_text() {
+    let named = template("Hi {{ p.name | default('there') }}");
+    for (fields, text) in [
+        (json!({}), "Hi there"),
+        (json!({ "name": null }), "Hi there"),
+        (json!({ "name": " " }), "Hi there"),
+        (json!({ "name": 0 }), "Hi 0"),
+        (json!({ "name": false }), "Hi false"),
+    ] {
+        let scope = Scope::default().with("p", &fields);
+        assert_eq!(named.render(&scope).unwrap(), text);
+        assert_eq!(named.render_name(&scope), Ok(Some(text.to_owned())));
+        assert!(named.first_gap(&scope).is_none(), "{fields}");
+    }
+}
+
+#[test]
+fn format_drops_no_value() {
+    let render = |source| {
+        template(source)
+            .render(&scope())
+            .map_err(|it| it.to_string())
+    };
+    let text = render("{{ '%s: %.1f%%' | format(p.text, p.n) }}");
+    assert_eq!(text.unwrap(), "Ab: 50.0%");
+    for (source, why) in [
+        ("{{ 'c-{}' | format(p.n) }}", "no place for a value"),
+        ("{{ '%s%%' | format(p.n, 1) }}", "no place for a value"),
+        ("{{ '%.2f' | format(p.null) }}", "a null is not a number"),
+    ] {
+        assert_has(&render(source).unwrap_err(), why);
     }
 }
 

@@ -24,7 +24,7 @@ fn every_way_to_blow_a_text_up_is_refused() {
     for expression in [
         "it.text | replace('a', it.text)",
         "it.text * 4000",
-        "it.text | list | join(it.text)",
+        "it.text | split('a') | join(it.text)",
         "[it.text] * it.n",
         "([it.text] * it.n) | tojson",
         "'Total: ' ~ it.list * it.n * 2",
@@ -51,7 +51,7 @@ fn every_way_to_blow_a_text_up_is_refused() {
         }
     }
     for source in [
-        "{% for _ in it.text %}{{ it.text }}{% endfor %}",
+        "{% for _ in range(it.n) %}{{ it.text }}{% endfor %}",
         "{% set all = namespace(text=it.text) %}{% for _ in range(99) %}{% set all.text = all.text ~ all.text %}{% endfor %}",
         "{% set all = namespace(list=it.list) %}{% for _ in range(40) %}{% set all.list = all.list + all.list %}{% endfor %}",
         "{% macro f(n) %}{% if n %}{{ f(n - 1) }}{{ f(n - 1) }}{% endif %}{% endmacro %}{{ f(20) }}",

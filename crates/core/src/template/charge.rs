@@ -1,7 +1,7 @@
 //! Charges fuel for a list or table before it is turned into text. MiniJinja does so afterwards,
 //! when a list that repeats one long text has already taken its memory.
 
-use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
+use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
 /// A filter that charges for its value, and gives it back.
@@ -37,29 +37,9 @@ pub(super) fn add_filters(environment: &mut Environment) {
         let items = value.as_object().and_then(|_| value.len()).unwrap_or(0);
         afford(state, items).map(|()| value)
     });
-    environment.add_filter("tojson", tojson);
     environment.add_filter("pprint", |state: &State, value: &Value| {
         charge(state, value, serialising(4), 0).map(|()| filters::pprint(value))
     });
-}
-
-/// Adds a filter that is a value, as those are that wrap another.
-pub(super) fn add_filter(environment: &mut Environment, name: &'static str, filter: Value) {
-    environment.add_filter(
-        name,
-        move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
-            filter.call(state, &arguments.into_values())
-        },
-    );
-}
-
-/// `filter`, charging for its arguments first.
-pub(super) fn for_arguments(filter: Value) -> Value {
-    Value::from_function(move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
-        let arguments = arguments.into_values();
-        (arguments.iter()).try_for_each(|value| for_copying(state, value))?;
-        filter.call(state, &arguments)
-    })
 }
 
 /// Fails if less fuel is left, and takes none.
@@ -78,7 +58,7 @@ pub(super) fn for_copying(state: &State, value: &Value) -> Result<(), Error> {
     }
 }
 
-fn tojson(
+pub(super) fn tojson(
     state: &State,
     value: &Value,
     indent: Option<Value>,

@@ -6,6 +6,7 @@ use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value, 
 
 use super::charge::for_copying;
 use super::refusal::refusal;
+use super::wrap::add_after;
 
 /// A filter that takes `a < b <= c` as `(a, '<', b, '<=', c)`.
 pub(super) const COMPARED: &str = "compared";
@@ -25,6 +26,10 @@ const TESTS: [&[&str]; 7] = [
 
 pub(super) fn add_to(environment: &mut Environment) {
     environment.add_filter(COMPARED, chain);
+    let bool = Value::from_function(filters::bool);
+    add_after(environment, "bool", bool, |_, it| Ok(as_switch(it)));
+    environment.add_test("true", |it: Value| truth(&it) == Some(true));
+    environment.add_test("false", |it: Value| truth(&it) == Some(false));
     environment.add_test("odd", |it: &Value| tests::is_odd(as_number(it)));
     environment.add_test("even", |it: &Value| tests::is_even(as_number(it)));
     environment.add_test("divisibleby", |it: &Value, by: &Value| {
@@ -64,6 +69,11 @@ fn holds(state: &State, left: &Value, operator: &str, right: &Value) -> Result<b
 
 /// Two texts are equal only as texts, because "007" and "7" may be different ids.
 fn are_equal(state: &State, left: &Value, right: &Value) -> Result<bool, Error> {
+    if [left, right].iter().any(|it| it.kind() == ValueKind::Bool)
+        && let (Some(left), Some(right)) = (truth(left), truth(right))
+    {
+        return Ok(left == right);
+    }
     if left.is_number() || right.is_number() {
         return Ok(as_number(left) == as_number(right));
     }
@@ -115,6 +125,20 @@ pub(super) fn number(value: &Value) -> Option<Value> {
     let text = Some(text).filter(|it| it.len() <= MAX_DIGITS)?.trim();
     let fraction = || text.parse().ok().filter(|it: &f64| it.is_finite());
     (text.parse::<i128>().ok().map(Value::from)).or_else(|| fraction().map(Value::from))
+}
+
+/// True or false, or the one that a form's text spells.
+fn truth(value: &Value) -> Option<bool> {
+    match value.as_str() {
+        Some(text) if text == "1" || text.eq_ignore_ascii_case("true") => Some(true),
+        Some(text) if text == "0" || text.eq_ignore_ascii_case("false") => Some(false),
+        _ => (value.kind() == ValueKind::Bool).then(|| value.is_true()),
+    }
+}
+
+/// For a value that only says yes or no. MiniJinja takes the text "false" for a yes.
+pub(super) fn as_switch(value: Value) -> Value {
+    truth(&value).map_or(value, Value::from)
 }
 
 fn as_number(value: &Value) -> Value {

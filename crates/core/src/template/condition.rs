@@ -13,12 +13,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::check::check;
+use super::comparison::as_switch;
 use super::error::is_out_of_fuel;
 use super::limits::Input;
 use super::refusal::refusal_in;
 use super::render::environment;
 use super::source::Source;
-use super::{Scope, Template, TemplateError, lists};
+use super::{Scope, Template, TemplateError, lists, numbers};
 use crate::event::Event;
 use crate::problems::Problems;
 
@@ -27,6 +28,7 @@ static STRICT: LazyLock<Environment> =
 static GUARDING: LazyLock<Environment> = LazyLock::new(|| {
     let mut guarding = STRICT.clone();
     lists::require_fields(&mut guarding);
+    numbers::require_numbers(&mut guarding);
     guarding
 });
 static LENIENT: LazyLock<Environment> =
@@ -182,7 +184,7 @@ impl Evaluation<'_> {
         }
         Ok(self
             .value(tokens)?
-            .map(|value| value.is_true())
+            .map(|value| as_switch(value).is_true())
             .or(self.missing))
     }
 
@@ -190,7 +192,8 @@ impl Evaluation<'_> {
     fn value(&self, tokens: &[Match]) -> Result<Option<Value>, TemplateError> {
         let source = self.text(tokens);
         // A term may bring its own fallback for a missing field, as `(a or 0) > 1` does.
-        let has_fallback = tokens.iter().any(|token| token.as_str() == "or");
+        let has_fallback =
+            (tokens.iter()).any(|token| ["or", "default", "d"].contains(&token.as_str()));
         let environment = match self.missing {
             None => &GUARDING,
             Some(_) if has_fallback => &LENIENT,

@@ -1,16 +1,40 @@
-//! Filters of lists. MiniJinja's would order digits as text, and pass over an item that lacks a field.
+//! Filters of lists. MiniJinja's would order digits as text, pass over an item that lacks a field,
+//! and take a text for a list of its letters.
 
 use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
 use super::comparison::number;
 use super::refusal::refusal;
+use super::wrap::add_after;
+
+/// A filter that is [`listed`].
+pub(super) const LISTED: &str = "listed";
 
 pub(super) fn add_filters(environment: &mut Environment) {
-    environment.add_filter("sort", sort);
-    environment.add_filter("min", min);
-    environment.add_filter("max", max);
-    environment.add_filter("sum", sum);
+    environment.add_filter(LISTED, listed);
+    for (name, filter) in [
+        ("sort", Value::from_function(sort)),
+        ("min", Value::from_function(min)),
+        ("max", Value::from_function(max)),
+        ("sum", Value::from_function(sum)),
+        ("list", Value::from_function(filters::list)),
+        ("map", Value::from_function(filters::map)),
+        ("select", Value::from_function(filters::select)),
+        ("reject", Value::from_function(filters::reject)),
+        ("unique", Value::from_function(filters::unique)),
+    ] {
+        add_after(environment, name, filter, |_, items| Ok(listed(items)));
+    }
+}
+
+/// A form gives a list for a repeated field, but a text if only one box was ticked.
+pub(super) fn listed(items: Value) -> Value {
+    match items.as_str() {
+        Some("") => Value::from(Vec::<Value>::new()),
+        Some(_) => Value::from(vec![items]),
+        None => items,
+    }
 }
 
 /// For a guard, which must not decide on only those items that have the field.
@@ -32,7 +56,8 @@ pub(super) fn require_fields(environment: &mut Environment) {
             }
             Ok::<_, Error>(result)
         };
-        environment.add_filter(name, checked);
+        let checked = Value::from_function(checked);
+        add_after(environment, name, checked, |_, items| Ok(listed(items)));
     }
 }
 
@@ -97,12 +122,17 @@ fn require_all(items: &Value, field: Option<&str>) -> Result<(), Error> {
     Err(refusal(ErrorKind::UndefinedError, &why))
 }
 
-/// `field` may be a path, such as `lines.0.price`. `None` if the value is null or missing.
+/// `None` if the value is null or missing.
 fn value_of(item: &Value, field: Option<&str>) -> Option<Value> {
+    Some(field_of(item, field)).filter(|it| !it.is_none() && !it.is_undefined())
+}
+
+/// `field` may be a path, such as `lines.0.price`.
+pub(super) fn field_of(item: &Value, field: Option<&str>) -> Value {
     let mut steps = field.into_iter().flat_map(|path| path.split('.'));
     let found = steps.try_fold(item.clone(), |it, step| match step.parse() {
         Ok(index) => it.get_item_by_index(index).ok(),
         Err(_) => it.get_attr(step).ok(),
     });
-    found.filter(|it| !it.is_none() && !it.is_undefined())
+    found.unwrap_or_default()
 }

@@ -17,6 +17,7 @@ mod render;
 mod rewrite;
 mod scope;
 mod source;
+mod wrap;
 
 pub use condition::Condition;
 pub use error::TemplateError;

@@ -1,11 +1,12 @@
-//! What a null is as text. MiniJinja's filters and `~` would spell it "None", and then every event
-//! without an address would have the same one.
+//! What a null or a missing field is as text. MiniJinja's filters and `~` would spell it "None" or
+//! "null", and then every event without an address would have the same one.
 
-use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
+use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
-use super::charge;
 use super::refusal::refusal;
+use super::wrap::add_after;
+use super::{charge, lists};
 
 /// A filter that takes `a ~ b ~ c` as `(a, b, c)`.
 pub(super) const JOINED: &str = "joined";
@@ -21,10 +22,9 @@ pub(super) enum Null {
 
 impl Null {
     pub fn as_text(self, value: Value) -> Result<Value, Error> {
-        let is_blank = || value.as_str().is_some_and(|it| it.trim().is_empty());
         let refused = || Err(refusal(ErrorKind::UndefinedError, WHY));
         match self {
-            Self::RefusedWithBlanks if is_blank() => refused(),
+            Self::RefusedWithBlanks if is_blank_text(&value) || value.len() == Some(0) => refused(),
             _ if !value.is_none() => Ok(value),
             Self::Blank => Ok("".into()),
             Self::Refused | Self::RefusedWithBlanks => refused(),
@@ -35,7 +35,6 @@ impl Null {
         environment.add_filter(JOINED, move |state: &State, parts| {
             self.joined(state, parts)
         });
-        let of_text = |filter: Value| before(filter, move |text| self.as_text(text));
         for (name, filter) in [
             ("lower", Value::from_function(filters::lower)),
             ("upper", Value::from_function(filters::upper)),
@@ -44,32 +43,86 @@ impl Null {
             ("trim", Value::from_function(filters::trim)),
             ("replace", Value::from_function(filters::replace)),
             ("indent", Value::from_function(filters::indent)),
+            ("string", Value::from_function(filters::string)),
             ("safe", Value::from_function(filters::safe)),
             ("escape", Value::from_function(filters::escape)),
             ("e", Value::from_function(filters::escape)),
         ] {
-            charge::add_filter(environment, name, of_text(filter));
+            add_after(environment, name, filter, move |state, text| {
+                self.whole(state, text)
+            });
         }
-        let string = of_text(Value::from_function(filters::string));
-        charge::add_filter(environment, "string", charge::for_arguments(string));
-        let join = before(
-            Value::from_function(filters::join),
-            move |items| match items.kind() {
-                ValueKind::Seq | ValueKind::Iterable => {
-                    items.try_iter()?.map(|it| self.as_text(it)).collect()
-                }
-                _ => Ok(items),
-            },
-        );
-        charge::add_filter(environment, "join", charge::for_arguments(join));
-        let format = Value::from_function(filters::format);
+        let tojson = Value::from_function(charge::tojson);
+        add_after(environment, "tojson", tojson, move |state, value| {
+            self.whole(state, value.clone()).map(|_| value)
+        });
+        for name in ["default", "d"] {
+            let default = Value::from_function(filters::default);
+            add_after(environment, name, default, |_, value| {
+                let is_absent = value.is_none() || is_blank_text(&value);
+                Ok(if is_absent { Value::UNDEFINED } else { value })
+            });
+        }
         environment.add_filter(
-            "format",
-            move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
-                let texts = (arguments.into_values().into_iter()).map(|it| self.as_text(it));
-                format.call(state, &texts.collect::<Result<Vec<_>, _>>()?)
+            "join",
+            move |state: &mut State, items, joiner, field: Option<&str>, named| {
+                self.join(state, items, joiner, field, named)
             },
         );
+        environment.add_filter("format", move |state: &mut State, pattern, values| {
+            self.format(state, pattern, values)
+        });
+    }
+
+    /// For a value that becomes text with all that it holds.
+    pub fn whole(self, state: &State, value: Value) -> Result<Value, Error> {
+        charge::for_copying(state, &value)?;
+        require_defined(state, &value)?;
+        self.as_text(value)
+    }
+
+    fn join(
+        self,
+        state: &mut State,
+        items: Value,
+        joiner: Option<Value>,
+        field: Option<&str>,
+        named: Kwargs,
+    ) -> Result<Value, Error> {
+        let joiner = joiner.or(named.get("d")?).unwrap_or_else(|| "".into());
+        let field = field.or(named.get("attribute")?);
+        named.assert_all_used()?;
+        require_defined_here(state, &items)?;
+        charge::for_copying(state, &joiner)?;
+        let text_of = |item| {
+            state.consume_fuel(1)?;
+            self.whole(state, lists::field_of(&item, field))
+        };
+        let texts: Result<Value, _> = lists::listed(items).try_iter()?.map(text_of).collect();
+        Value::from_function(filters::join).call(state, &[texts?, joiner])
+    }
+
+    fn format(
+        self,
+        state: &mut State,
+        pattern: Value,
+        values: Rest<ValueOrKwargs>,
+    ) -> Result<Value, Error> {
+        let values = values.into_values();
+        let places = (pattern.as_str()).map(|it| it.replace("%%", "").matches('%').count());
+        if places.is_some_and(|places| places < values.len()) {
+            let why = "`format` has no place for a value; mark each with `%s`, `%d` or `%.2f`";
+            return Err(refusal(ErrorKind::InvalidOperation, why));
+        }
+        let has_null = values.iter().any(Value::is_none);
+        let texts = values.into_iter().map(|it| self.whole(state, it));
+        let arguments: Result<Vec<_>, _> = [Ok(pattern)].into_iter().chain(texts).collect();
+        match Value::from_function(filters::format).call(state, &arguments?) {
+            Err(error) if has_null && error.kind() == ErrorKind::InvalidOperation => {
+                Err(refusal(ErrorKind::UndefinedError, "a null is not a number"))
+            }
+            outcome => outcome,
+        }
     }
 
     fn joined(self, state: &State, parts: Vec<Value>) -> Result<String, Error> {
@@ -79,11 +132,10 @@ impl Null {
             // White space between two parts is a separator, as in `a ~ ' ' ~ b`.
             let is_inner = 0 < index && index < last;
             let is_separator = is_inner && part.as_str().is_some_and(|it| !it.is_empty());
-            charge::for_copying(state, &part)?;
             let part = if is_separator {
                 part
             } else {
-                self.as_text(part)?
+                self.whole(state, part)?
             };
             let part = filters::string(state, &part)?;
             text += part.as_str().unwrap_or_default();
@@ -97,16 +149,26 @@ pub(super) fn is_refusal(error: &Error) -> bool {
     super::refusal::causes(error).any(|it| it.detail() == Some(WHY))
 }
 
-/// `filter`, with its input passed through `change` first.
-fn before(
-    filter: Value,
-    change: impl Fn(Value) -> Result<Value, Error> + Send + Sync + 'static,
-) -> Value {
-    Value::from_function(move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
-        let mut arguments = arguments.into_values();
-        if let Some(input) = arguments.first_mut() {
-            *input = change(input.clone())?;
+fn is_blank_text(value: &Value) -> bool {
+    value.as_str().is_some_and(|it| it.trim().is_empty())
+}
+
+/// Fails on a missing field anywhere in `value`, whose size must have been checked.
+pub(super) fn require_defined(state: &State, value: &Value) -> Result<(), Error> {
+    let inner = |value: Value| require_defined(state, &value);
+    match (value.kind(), value.as_object()) {
+        (ValueKind::Map, Some(table)) => {
+            (table.try_iter_pairs().into_iter().flatten()).try_for_each(|(_, value)| inner(value))
         }
-        filter.call(state, &arguments)
-    })
+        (_, Some(list)) => list.try_iter().into_iter().flatten().try_for_each(inner),
+        _ => require_defined_here(state, value),
+    }
+}
+
+/// Only MiniJinja can tell a missing field from an `if` without an `else`.
+fn require_defined_here(state: &State, value: &Value) -> Result<(), Error> {
+    match value.is_undefined() {
+        true => filters::string(state, value).map(drop),
+        false => Ok(()),
+    }
 }

@@ -3,20 +3,37 @@
 use minijinja::value::{Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
+use super::comparison::number;
 use super::refusal::refusal;
+use super::wrap::add_after;
+
+const NOT_A_NUMBER: &str = "the text is not a number";
 
 pub(super) fn add_filters(environment: &mut Environment) {
-    for (name, filter) in [
-        ("int", Value::from_function(filters::int)),
-        ("float", Value::from_function(filters::float)),
-    ] {
-        environment.add_filter(
-            name,
-            move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
-                convert(&filter, state, arguments.into_values())
-            },
-        );
+    for (name, filter) in own_filters() {
+        add_after(environment, name, filter, |_, given| Ok(given));
     }
+}
+
+/// For a guard, which must not decide on a default in place of an amount such as "1,500.00".
+pub(super) fn require_numbers(environment: &mut Environment) {
+    for (name, filter) in own_filters() {
+        add_after(environment, name, filter, |_, given| {
+            number(&given).ok_or_else(|| refusal(ErrorKind::InvalidOperation, NOT_A_NUMBER))
+        });
+    }
+}
+
+fn own_filters() -> [(&'static str, Value); 2] {
+    let own = |filter: Value| {
+        Value::from_function(move |state: &mut State, arguments: Rest<ValueOrKwargs>| {
+            convert(&filter, state, arguments.into_values())
+        })
+    };
+    [
+        ("int", own(Value::from_function(filters::int))),
+        ("float", own(Value::from_function(filters::float))),
+    ]
 }
 
 fn convert(filter: &Value, state: &mut State, mut arguments: Vec<Value>) -> Result<Value, Error> {
@@ -25,11 +42,13 @@ fn convert(filter: &Value, state: &mut State, mut arguments: Vec<Value>) -> Resu
     if let Some(text) = given.as_str().map(str::trim) {
         let is_no_number = !has_base && text.parse().is_ok_and(|it: f64| !it.is_finite());
         arguments[0] = Value::from(if is_no_number { "" } else { text });
+    } else if has_default && given.is_undefined() {
+        arguments[0] = Value::from(());
     }
     match filter.call(state, &arguments) {
         Ok(_) if !has_default && (given.is_none() || given.is_undefined()) => Ok(given),
         Err(error) if given.as_str().is_some() && error.kind() == ErrorKind::InvalidOperation => {
-            Err(refusal(error.kind(), "the text is not a number"))
+            Err(refusal(error.kind(), NOT_A_NUMBER))
         }
         outcome => outcome,
     }

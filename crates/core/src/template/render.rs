@@ -69,6 +69,7 @@ pub(super) fn environment(
 
 fn printed(state: &State, value: &Value) -> Result<String, minijinja::Error> {
     charge::for_copying(state, value)?;
+    nulls::require_defined(state, value)?;
     Ok(match value.kind() {
         ValueKind::None | ValueKind::Undefined => String::new(),
         ValueKind::Bool | ValueKind::Map | ValueKind::Seq => Printed::json(value)?,
@@ -113,6 +114,7 @@ impl Template {
         };
         let value = evaluate(expression, scope)?;
         Printed::json(&value).map_err(|error| TemplateError::new(&error, expression))?;
+        nulls::require_defined(&TEXT.empty_state(), &value).map_err(|_| undefined(expression))?;
         serde_json::to_value(value).map_err(|error| TemplateError(error.to_string()))
     }
 
@@ -159,10 +161,11 @@ fn evaluate(source: &str, scope: &Scope) -> Result<Value, TemplateError> {
         |it: &Environment, source: &str| it.compile_expression(source)?.eval(scope.value());
     let value = (scope.input).run(&TEXT, Source::Expression(source), evaluate)?;
     if value.is_undefined() {
-        return Err(TemplateError(format!(
-            "undefined value at `{}`",
-            source.trim()
-        )));
+        return Err(undefined(source));
     }
     Ok(value)
+}
+
+fn undefined(expression: &str) -> TemplateError {
+    TemplateError(format!("undefined value at `{}`", expression.trim()))
 }

@@ -1,5 +1,5 @@
-//! Hands comparisons, sums, products and `~` to filters, because MiniJinja has no other way
-//! to change what an operator does. `a + b > c` becomes `((a + b)|affordable, '>', c)|compared`.
+//! Hands comparisons, sums, products, `~` and a loop's list to filters, because MiniJinja has no other
+//! way to change what they do. `a + b > c` becomes `((a + b)|affordable, '>', c)|compared`.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -9,6 +9,7 @@ use minijinja::machinery::Token;
 use super::charge::{AFFORDABLE, CHARGED};
 use super::comparison::COMPARED;
 use super::digits;
+use super::lists::LISTED;
 use super::nulls::JOINED;
 use crate::markdown::source::edit;
 
@@ -75,6 +76,8 @@ enum Role {
     Separator(Level),
     /// An operator whose result goes to a filter.
     Operator(Level),
+    /// The `in` of a `for`.
+    Loop,
 }
 
 /// The expression of one level that is being read.
@@ -82,6 +85,7 @@ enum Role {
 struct Open {
     first_token: Option<usize>,
     needs_filter: bool,
+    is_looped_over: bool,
 }
 
 struct Rewrite<'a> {
@@ -130,7 +134,7 @@ fn role(before: &[Token], rest: &[Token], follows_operand: bool, is_loop_target:
         Ident(_) if is_name => Role::Operand,
         _ if matches!(before, [.., BlockStart]) => SEPARATOR,
         Ident("recursive") if follows_operand => SEPARATOR,
-        Ident("in") if is_loop_target => SEPARATOR,
+        Ident("in") if is_loop_target => Role::Loop,
         Ident("not") if follows_operand => Role::Operator(Level::Comparison),
         Ident("in") | Eq | Ne | Lt | Lte | Gt | Gte => Role::Operator(Level::Comparison),
         Ident("and" | "or" | "not" | "if" | "else") => SEPARATOR,
@@ -161,6 +165,12 @@ impl Rewrite<'_> {
             }
             Role::Separator(level) => self.end(level, at),
             Role::Operator(level) => self.operator(level, at),
+            Role::Loop => {
+                self.end(Level::Comparison, at);
+                if let Some(levels) = self.brackets.last_mut() {
+                    levels[Level::Comparison as usize].is_looped_over = true;
+                }
+            }
         }
     }
 
@@ -201,7 +211,10 @@ impl Rewrite<'_> {
         };
         for &level in LEVELS[loosest as usize..].iter().rev() {
             let open = std::mem::take(&mut levels[level as usize]);
-            let Some(first) = open.first_token.filter(|_| open.needs_filter) else {
+            let Some(first) = open
+                .first_token
+                .filter(|_| open.needs_filter || open.is_looped_over)
+            else {
                 continue;
             };
             let check = match digits::is_about_text(&self.tokens[first..at]) {
@@ -209,6 +222,7 @@ impl Rewrite<'_> {
                 false => format!("|{}", digits::UNLESS_DIGITS),
             };
             let closing = match level {
+                Level::Comparison if !open.needs_filter => format!(")|{LISTED} "),
                 Level::Comparison => format!(")|{COMPARED} "),
                 Level::Sum => format!(")|{AFFORDABLE}{check} "),
                 Level::Joining => format!(")|{JOINED} "),
