@@ -374,3 +374,36 @@ async fn a_rollback_keeps_what_a_person_did_meanwhile() {
         .mode();
     assert_eq!(mode & 0o077, 0);
 }
+
+#[tokio::test]
+async fn a_request_is_not_sent_without_the_filter_that_was_meant() {
+    let server = Server::answering("[]").await;
+    let keys = format!(
+        "type = 'http'\nmethod = 'GET'\nurl = '{}/orders'",
+        server.url
+    );
+    let calls = [json!({ "ID": 7 }), json!({ "user": 7 }), json!({ "id": 7 })];
+    let outcomes = Trial::declared(&keys, calls).await.outcomes().await;
+    assert!(
+        outcomes[0].text.contains("did you mean `id`?"),
+        "{outcomes:?}"
+    );
+    assert!(outcomes[1].text.contains("unknown argument `user`"));
+    assert_eq!(uris(&server), ["/orders?id=7"]);
+}
+
+#[tokio::test]
+async fn an_absent_argument_does_not_renumber_those_of_a_script() {
+    for (script, said) in [(r#"echo "[$1] [${2}]""#, "[] [5]"), (r#"echo "$#""#, "1")] {
+        let keys = format!(
+            "type = 'command'\ncommand = ['sh', '-c', '{script}', '--', '{{{{ n }}}}', '{{{{ id }}}}']"
+        );
+        let trial = Trial::declared(&keys, [json!({ "id": 5 })]).await;
+        let checked = trial.project.cli(&["--json", "check"]).await;
+        let warns = checked
+            .stdout
+            .contains("the next word takes this one's place");
+        assert_eq!(warns, said == "1", "{}", checked.stdout);
+        assert_eq!(trial.outcomes().await[0].text, said);
+    }
+}

@@ -118,7 +118,7 @@ async fn a_run_shows_the_steps_and_deliveries_that_it_left_out() {
 }
 
 #[tokio::test]
-async fn check_refuses_a_field_that_a_closed_schema_lacks() {
+async fn check_refuses_a_misspelt_field_and_one_that_a_closed_schema_lacks() {
     let rig = Rig::script([Answer::text("Over.")]).await;
     let schema = |is_closed: bool| {
         format!(
@@ -126,20 +126,24 @@ async fn check_refuses_a_field_that_a_closed_schema_lacks() {
             !is_closed
         )
     };
-    for is_closed in [true, false] {
+    for (is_closed, field, is_refused) in [
+        (true, "late", true),
+        (false, "late", false),
+        (false, "urgnet", true),
+    ] {
         let schema = schema(is_closed);
         let agent = rig.project(
-            "deliver = [{ channel = 'ops', when = 'not run.output.urgnet' }]",
+            &format!("deliver = [{{ channel = 'ops', when = 'not run.output.{field}' }}]"),
             &schema,
         );
         let flow = format!(
             "[workflows.flow]\nsteps = [{{ name = 'sort', prompt = 'x', {schema} }},\n\
-             {{ name = 'act', when = 'steps.sort.output.urgnet', tool = 'look' }}]"
+             {{ name = 'act', when = 'steps.sort.output.{field}', tool = 'look' }}]"
         );
         for project in [agent, rig.project("workflow = 'flow'", &flow)] {
             let checked = project.cli(&["check"]).await;
-            assert_eq!(checked.code, if is_closed { 2 } else { 0 }, "{checked:#?}");
-            assert_eq!(checked.stderr.contains("did you mean `urgent`"), is_closed);
+            assert_eq!(checked.code, if is_refused { 2 } else { 0 }, "{checked:#?}");
+            assert_eq!(checked.stderr.contains("`urgent`"), is_refused);
         }
     }
 }

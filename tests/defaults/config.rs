@@ -327,3 +327,84 @@ async fn check_names_the_lines_that_an_upgrade_changes_until_the_store_is_upgrad
     let asked = project.cli(&["check", "--upgrade"]).await.stdout;
     assert!(asked.contains("triggers.negated.when: changed"), "{asked}");
 }
+
+#[tokio::test]
+async fn a_slip_that_makes_a_value_constant_is_refused() {
+    const BRACES: &str = "write `{{ event.payload.user }}` for its value";
+    let cases = [
+        ("sender = 'event.payload.user'", BRACES),
+        ("sender = 'event.payload.user | lower'", BRACES),
+        ("thread = 't-{event.payload.user}'", BRACES),
+        ("thread = 't-event.payload.user'", BRACES),
+        ("dedupe = '${event.payload.user}'", BRACES),
+        ("dedupe = 'event.id'", "`{{ event.id }}`"),
+        ("prompt = 'Greet { event.payload.user }.'", BRACES),
+        ("prompt = 'Read event.json, and mind its event.type.'", ""),
+        ("prompt = 'Answer as {event: {{ event.type }}}.'", ""),
+        ("thread = \"{{ 'event.payload.user' }}\"", ""),
+        ("when = \"event.type == 'a' or 'b'\"", "`b` stands alone"),
+        ("when = \"(event.type or 'b') == 'a' or true\"", ""),
+        (
+            "deliver = [{ channel = 'log', when = 'run.output.urgent' }]",
+            "the agent has no `output` schema",
+        ),
+    ];
+    let cases = cases.map(|(key, error)| (hook(&format!("verify = 'none'\n{key}")), error));
+    let project = project();
+    let config = project.read("agent.toml") + "[channels.log]\ntype = 'log'\n";
+    project.write("agent.toml", config);
+    assert_errors(project, "triggers", &cases).await;
+}
+
+#[tokio::test]
+async fn a_misspelt_name_in_a_workflow_is_refused() {
+    let cases = [
+        ("when = 'steps.a.txt'", "did you mean `text`?"),
+        ("when = 'steps.a.output.biling'", "did you mean `billing`?"),
+        ("when = 'steps.a.output.billing and not steps.a.errors'", ""),
+        ("arguments = { emial = 'a' }", "did you mean `email`?"),
+        ("arguments = { email = 'a', emails = 'b', page = 1 }", ""),
+        (
+            "arguments = { email = 'steps.a.text' }",
+            "`{{ steps.a.text }}`",
+        ),
+        (
+            "for_each = 'event.payload', arguments = { email = '{item}' }",
+            "`{{ item }}`",
+        ),
+    ];
+    let first = "{ name = 'a', prompt = 'Sort.', output = { properties = { billing = {} } } }";
+    let steps = |keys| format!("steps = [{first}, {{ name = 'b', tool = 'find', {keys} }}]");
+    let project = Project::new(&format!(
+        "{MODEL}[tools.find]\ntype = 'http'\nurl = 'http://127.0.0.1:1'\ndescription = 'Finds.'\n\
+         parameters = {{ properties = {{ email = {{}} }} }}\n"
+    ));
+    assert_errors(
+        project,
+        "workflows",
+        &cases.map(|(keys, error)| (steps(keys), error)),
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_misspelt_keyword_of_a_schema_is_refused() {
+    let cases = [
+        ("requried = ['n']", "`required`"),
+        ("properties = { n = { maximun = 5 } }", "`maximum`"),
+        ("properties = { n = { max = 5 } }", "`maximum`"),
+        (
+            "properties = { n = { items = { max_length = 5 } } }",
+            "`maxLength`",
+        ),
+        (
+            "properties = { max = { note = 'a', default = { typ = 1 } } }",
+            "",
+        ),
+    ];
+    let tool = "type = 'http'\nurl = 'http://127.0.0.1:1'\ndescription = 'Does it.'";
+    let tools = cases.map(|(keys, error)| (format!("{tool}\nparameters = {{ {keys} }}"), error));
+    assert_errors(project(), "tools", &tools).await;
+    let agents = cases.map(|(keys, error)| (format!("output = {{ {keys} }}"), error));
+    assert_errors(project(), "agents", &agents).await;
+}

@@ -18,7 +18,8 @@ print(json.dumps({'text': text + ''.join(sys.argv[1:])}))
 #[tokio::test]
 async fn a_notice_goes_only_where_when_is_known_to_hold() {
     let notify = Answer::call("notify", json!({ "text": "Half way." }));
-    let rig = Rig::script([notify, Answer::text("Over.")]).await;
+    let rig = Rig::script([notify, Answer::text(r#"{"urgent":true}"#)]).await;
+    let agent = "tools = ['notify']\noutput = { type = 'object', properties = { urgent = {} } }";
     let entries = [
         ("event.payload.vip", 0),
         ("not event.payload.vip", 1),
@@ -28,7 +29,7 @@ async fn a_notice_goes_only_where_when_is_known_to_hold() {
     ];
     for (when, notices) in entries {
         let trigger = format!("deliver = [{{ channel = 'ops', when = \"{when}\" }}]");
-        let daemon = rig.project(&trigger, "tools = ['notify']").serve().await;
+        let daemon = rig.project(&trigger, agent).serve().await;
         let before = rig.ops.of_kind("notice").len();
         let run = daemon
             .post("hook", json!({ "text": "Work.", "vip": false }))

@@ -63,7 +63,7 @@ async fn arguments_stay_text_in_a_url() {
         &format!("{}/orders/{{{{ key }}}}?v=2", server.url),
         "method = 'GET'\ntrusted = true",
     );
-    let arguments = json!({"key": "a/../b?c=d#é", "tags": ["x&y", 2], "v": 3});
+    let arguments = json!({"key": "a/../b?c=d#é", "tags": ["x&y", 2]});
     let output = kit.call("it", arguments).await.unwrap();
     assert_eq!(
         (output.text.as_str(), output.untrusted),
@@ -76,6 +76,10 @@ async fn arguments_stay_text_in_a_url() {
     assert_has(
         &kit.failure("it", json!({"key": ".."})).await,
         "cannot be used in its path",
+    );
+    assert_has(
+        &kit.failure("it", json!({"key": "a", "v": 3})).await,
+        "unknown argument `v`",
     );
     assert_eq!(server.received().len(), 1);
 }
@@ -310,6 +314,6 @@ fn mistakes_are_reported_at_their_keys() {
     );
     assert_has(
         &complaints(|problems| tool.check(problems)),
-        "parameters: not a valid JSON Schema",
+        "parameters: it is not a valid JSON Schema",
     );
 }

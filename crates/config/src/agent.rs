@@ -135,8 +135,8 @@ impl AgentConfig {
 }
 
 pub(super) fn check_schema(schema: Option<&Value>, problems: &mut Problems) {
-    if let Some(Err(error)) = schema.map(jsonschema::validator_for) {
-        problems.error(format!("it is not a valid JSON Schema: {error}"));
+    if let Some(schema) = schema {
+        nightdesk_core::schema::check(schema, problems);
     }
 }
 

@@ -1,8 +1,8 @@
-//! Finds templates and conditions that read a field which a closed `output` schema cannot have.
+//! Finds templates and conditions that read a field which a result cannot have.
 
 use std::collections::{BTreeSet, HashSet};
 
-use nightdesk_core::problems::{Problems, suggestion};
+use nightdesk_core::problems::{Problems, misspelt, suggestion};
 use nightdesk_core::run::WorkflowStep;
 use serde_json::Value;
 
@@ -52,7 +52,33 @@ pub(super) fn check_fields(
     }
 }
 
-/// The first of the dotted `fields` that the schema rules out, and those that it has in that place.
+pub(super) fn check_step_fields(paths: &HashSet<String>, problems: &mut Problems) {
+    for path in BTreeSet::from_iter(paths) {
+        if let ["steps", _, field, ..] = Vec::from_iter(path.split('.'))[..] {
+            problems.require_known("field of a step", field, WorkflowStep::FIELDS);
+        }
+    }
+}
+
+/// For the `when` of a delivery, which would never hold.
+pub(super) fn check_has_output(
+    paths: &HashSet<String>,
+    agent: &AgentConfig,
+    problems: &mut Problems,
+) {
+    let read = paths
+        .iter()
+        .filter(|it| it.starts_with("run.output."))
+        .min();
+    if let Some(path) = read.filter(|_| agent.steps.is_empty() && agent.output.is_none()) {
+        problems.error(format!(
+            "`{path}` is never there, as the agent has no `output` schema"
+        ));
+    }
+}
+
+/// The first of the dotted `fields` that the schema rules out or spells otherwise, and those that it
+/// has in that place.
 fn lacked<'a>(fields: &'a str, mut schema: &'a Value) -> Option<(&'a str, Vec<&'a String>)> {
     for field in fields.split('.') {
         let properties = schema["properties"].as_object()?;
@@ -60,7 +86,10 @@ fn lacked<'a>(fields: &'a str, mut schema: &'a Value) -> Option<(&'a str, Vec<&'
             schema["additionalProperties"] == false && schema["patternProperties"].is_null();
         match properties.get(field) {
             Some(inner) => schema = inner,
-            None => return is_closed.then(|| (field, properties.keys().collect())),
+            None => {
+                let is_slip = misspelt(field, properties.keys().map(String::as_str)).is_some();
+                return (is_closed || is_slip).then(|| (field, properties.keys().collect()));
+            }
         }
     }
     None

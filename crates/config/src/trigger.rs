@@ -18,7 +18,7 @@ use serde::Deserialize;
 
 use super::Config;
 use super::names::Names;
-use super::outputs::check_fields;
+use super::outputs::{check_fields, check_has_output};
 use nightdesk_core::policy::{Deliver, FailureNotice, OnNew, RateLimit};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -265,6 +265,9 @@ impl TriggerConfig {
             }
             if let Some(when) = &entry.when {
                 when.check(RunView::VARIABLES, &mut problems.at("when"));
+                if let Some(agent) = config.agents.get(self.agent()) {
+                    check_has_output(&when.paths(), agent, &mut problems.at("when"));
+                }
                 check_fields(
                     &when.paths(),
                     "run.output",

@@ -3,6 +3,7 @@
 use nightdesk_core::policy::team;
 use nightdesk_core::problems::Problems;
 use nightdesk_core::run::WorkflowStep;
+use nightdesk_core::schema::misspelt_argument;
 use nightdesk_core::template::{Condition, Template};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,7 +11,7 @@ use serde_json::Value;
 
 use super::agent::{check_prices, check_schema};
 use super::names::Names;
-use super::outputs::check_fields;
+use super::outputs::{check_fields, check_step_fields};
 use super::{AgentConfig, Config, Permissions};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -78,6 +79,7 @@ impl WorkflowConfig {
                 (problems.at("workflow")).error("the workflow would run itself, without end");
             }
             self.check_outputs(step, config, &mut problems);
+            check_arguments(step, config, &mut problems.at("arguments"));
             let earlier: Vec<&str> = self.steps[..index].iter().map(|step| &*step.name).collect();
             if earlier.contains(&&*step.name) {
                 problems
@@ -202,6 +204,7 @@ impl WorkflowConfig {
             .iter()
             .filter_map(|(key, paths)| Some((key, paths.as_ref()?)))
         {
+            check_step_fields(paths, &mut problems.at(key));
             for source in &self.steps {
                 let output = format!("steps.{}.output", source.name);
                 check_fields(
@@ -240,6 +243,15 @@ impl WorkflowConfig {
         if let Some(arguments) = &step.arguments {
             check_texts(arguments, &variables, &mut problems.at("arguments"));
         }
+    }
+}
+
+fn check_arguments(step: &WorkflowStep, config: &Config, problems: &mut Problems) {
+    if let Some((name, tool)) = (step.tool.as_ref()).and_then(|it| config.tools.get_key_value(it))
+        && let Some(Value::Object(arguments)) = &step.arguments
+        && let Some(slip) = misspelt_argument(arguments, &tool.spec(name).parameters)
+    {
+        problems.error(slip);
     }
 }
 

@@ -38,6 +38,7 @@ pub mod replay;
 pub mod report;
 pub mod review;
 pub mod run;
+pub mod schema;
 pub mod search;
 pub mod secrets;
 pub mod sender;

@@ -79,3 +79,12 @@ pub fn suggestion(wrong: &str, known: &[impl AsRef<str>]) -> String {
         Some(_) => format!("expected one of `{}`", names.join("`, `")),
     }
 }
+
+/// The known name that `wrong` is most likely a slip for, if it is that close to one.
+pub fn misspelt<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wrong = wrong.to_lowercase();
+    let likeness =
+        |name: &str| strsim::normalized_damerau_levenshtein(&wrong, &name.to_lowercase());
+    let close = known.into_iter().filter(|name| likeness(name) >= 0.75);
+    close.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}

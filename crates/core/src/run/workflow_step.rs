@@ -66,6 +66,9 @@ pub enum OnError {
 }
 
 impl WorkflowStep {
+    /// What `steps.NAME` can have.
+    pub const FIELDS: &[&str] = &["text", "output", "results", "errors"];
+
     pub fn retries(&self) -> u32 {
         self.retries.unwrap_or(6)
     }
@@ -132,7 +135,7 @@ impl WorkflowStep {
             return Ok(None);
         };
         let Value::Array(items) = list.render_value(scope)? else {
-            anyhow::bail!("`for_each` did not give a list");
+            anyhow::bail!("`for_each` did not give a list; `| list` makes one of a single text");
         };
         anyhow::ensure!(
             items.len() <= MAX_ITEMS,

@@ -1,5 +1,6 @@
 //! The `command` tool.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -50,6 +51,14 @@ impl CommandConfig {
                 "the model's or the event's text could run as code here; limit it with an `enum`, or else {advice}"
             ));
         }
+        let numbered = reading.numbered(&words);
+        for (index, word) in self.command.iter().enumerate().rev().skip(1) {
+            if let Some(name) = optional_value(word, terms).filter(|_| !numbered.contains(&index)) {
+                problems.at(index).warning(format!(
+                    "without `{name}`, the next word takes this one's place; make it `required`, move it to the end, or write `{{{{ {name} | default('') }}}}`"
+                ));
+            }
+        }
         let has_free_input =
             || (terms.argument_names().iter()).any(|it| terms.is_free(std::slice::from_ref(it)));
         if let Some(index) = reading.runs_input
@@ -78,9 +87,11 @@ impl CommandConfig {
         environment: &Environment,
     ) -> Result<Program> {
         let words: Vec<Word> = self.command.iter().map(|it| word(it, terms)).collect();
+        let reading = Analysis::of(&words);
         Ok(Program {
             words: self.command.clone(),
-            last_program: Analysis::of(&words).program,
+            last_program: reading.program,
+            numbered: reading.numbered(&words),
             env: headers::variables(&self.env, environment)?,
             dir: environment.path(self.cwd.clone().unwrap_or_default()),
             limits: Limits {
@@ -89,6 +100,14 @@ impl CommandConfig {
             },
         })
     }
+}
+
+/// The argument that is all of the word, if it is declared to be no list and may be absent.
+fn optional_value<'a>(word: &'a Template, terms: &Terms) -> Option<&'a str> {
+    let name = word.0.strip_prefix("{{")?.strip_suffix("}}")?.trim();
+    let schema = &terms.visible_parameters()["properties"][name];
+    let is_single = schema["enum"].is_array() || schema["type"].as_str()? != "array";
+    (is_single && !terms.is_always_given(name)).then_some(name)
 }
 
 fn word(template: &Template, terms: &Terms) -> Word {
@@ -124,6 +143,8 @@ pub struct Program {
     words: Vec<Template>,
     /// The index of the innermost program, such as `rm` in `sudo rm`. A `--` before it belongs to a wrapper.
     last_program: usize,
+    /// The words that stay as empty ones if their value is absent, so that later ones keep their numbers.
+    numbered: Range<usize>,
     env: Vec<(String, String)>,
     dir: PathBuf,
     limits: Limits,
@@ -134,6 +155,9 @@ impl Program {
         let (mut line, mut takes_options) = (Vec::new(), true);
         for (index, template) in self.words.iter().enumerate() {
             let words = request.fill(template, Template::render_words)?;
+            if words.is_empty() && self.numbered.contains(&index) && index + 1 < self.words.len() {
+                line.push(String::new());
+            }
             for word in words {
                 if takes_options && word.starts_with_value && word.text.starts_with('-') {
                     return Err(CallError::NotTried(format!(

@@ -185,16 +185,18 @@ impl Http {
         Url::parse(&text).map_err(|error| invalid(&error.to_string()))
     }
 
-    fn query<'a>(&self, request: &'a Request) -> Vec<(&'a str, String)> {
+    fn query<'a>(&self, request: &'a Request) -> Result<Vec<(&'a str, String)>, CallError> {
         let mut pairs = Vec::new();
         for (name, value) in request
             .arguments
             .iter()
             .filter(|(name, _)| !self.in_url.contains(name))
         {
-            // An undeclared argument could override one that the URL fixes.
-            if !request.names.contains(name) {
-                continue;
+            // Sent, it could override one that the URL fixes. Dropped, it would filter nothing.
+            if !request.names.contains(name) && !value.is_null() {
+                return Err(CallError::NotTried(format!(
+                    "Bad arguments: unknown argument `{name}`. Call again without it."
+                )));
             }
             let values = value
                 .as_array()
@@ -205,7 +207,7 @@ impl Http {
                 other => Some((name.as_str(), other.to_string())),
             }));
         }
-        pairs
+        Ok(pairs)
     }
 }
 
@@ -220,8 +222,8 @@ impl Action for Http {
                 .body(request.json())
         };
         let builder = match self.method {
-            Method::Get => self.client.get(url).query(&self.query(&request)),
-            Method::Delete => self.client.delete(url).query(&self.query(&request)),
+            Method::Get => self.client.get(url).query(&self.query(&request)?),
+            Method::Delete => self.client.delete(url).query(&self.query(&request)?),
             Method::Post => with_json(reqwest::Method::POST),
             Method::Put => with_json(reqwest::Method::PUT),
             Method::Patch => with_json(reqwest::Method::PATCH),

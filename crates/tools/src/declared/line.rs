@@ -1,5 +1,6 @@
 //! Reads a command line as its program will, to allow free text only where it stays data.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use nightdesk_core::template::Template;
@@ -21,6 +22,9 @@ static CODE_OPTION: LazyLock<Regex> = LazyLock::new(|| {
     let names = "cmd|command|eval|exec|execute|expr|expression|program|rsh|script|sql";
     Regex::new(&format!(r"^(?:-[ce]|--?(?:[\w-]+-)?(?:{names}))$")).expect("it is valid")
 });
+
+static NUMBERED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\{?([0-9])").expect("it is valid"));
 
 /// A word of a command, as far as the config tells.
 pub struct Word {
@@ -74,6 +78,21 @@ impl Analysis {
         reading.dangers.sort_by_key(|(index, _)| *index);
         reading.dangers.dedup_by_key(|(index, _)| *index);
         reading
+    }
+
+    /// The words that a shell's script reads by their number, as in `"$2"`.
+    pub fn numbered(&self, words: &[Word]) -> Range<usize> {
+        let program = words.get(self.program);
+        let is_shell = program
+            .and_then(|it| Interpreter::named(&it.text))
+            .is_some_and(Interpreter::is_shell);
+        let Some(&script) = self.code.last().filter(|_| is_shell) else {
+            return 0..0;
+        };
+        let numbers = NUMBERED.captures_iter(&words[script].text);
+        let highest = numbers.filter_map(|it| it[1].parse::<usize>().ok()).max();
+        // The word after the script is `$0`.
+        highest.map_or(0..0, |highest| script + 1..script + 2 + highest)
     }
 
     fn command(&mut self, words: &[Word], start: usize) {

@@ -16,6 +16,7 @@ use async_trait::async_trait;
 use nightdesk_core::event::Event;
 use nightdesk_core::model::ToolSpec;
 use nightdesk_core::problems::Problems;
+use nightdesk_core::schema::misspelt_argument;
 use nightdesk_core::template::{Scope, Template, TemplateError};
 use nightdesk_core::tool::{Offer, OnUnknown, Output, Reach, SideEffect, ToolError, ToolPolicy};
 use nightdesk_core::units::Period;
@@ -201,10 +202,8 @@ impl Terms {
             problems
                 .at("parameters")
                 .error(r#"must have `type = "object"`, with each argument in `properties`"#);
-        } else if let Err(error) = jsonschema::validator_for(&schema) {
-            problems
-                .at("parameters")
-                .error(format!("not a valid JSON Schema: {error}"));
+        } else {
+            nightdesk_core::schema::check(&schema, &mut problems.at("parameters"));
         }
         for (name, value) in &self.bind {
             if let Value::String(source) = value {
@@ -350,9 +349,6 @@ struct Declared {
 impl Declared {
     fn arguments(&self, call: Call<'_>) -> Result<Map<String, Value>, ToolError> {
         let mut arguments = call.arguments.as_object().cloned().unwrap_or_default();
-        if self.bind.is_empty() {
-            return Ok(arguments);
-        }
         // Some servers match names without regard to case.
         arguments.retain(|name, _| {
             !self
@@ -360,6 +356,12 @@ impl Declared {
                 .keys()
                 .any(|bound| bound.eq_ignore_ascii_case(name))
         });
+        if let Some(slip) = misspelt_argument(&arguments, &self.spec.parameters) {
+            return Err(ToolError::failed(format!("Bad arguments: {slip}")));
+        }
+        if self.bind.is_empty() {
+            return Ok(arguments);
+        }
         let variables = Variables::of(&call.run.event);
         for (name, value) in &self.bind {
             let value = match value {

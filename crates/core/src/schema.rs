@@ -1,0 +1,64 @@
+//! Slips that JSON Schema lets pass, as it ignores a keyword or an argument that it does not know.
+
+use serde_json::{Map, Value};
+
+use crate::problems::{Problems, misspelt};
+
+/// The keywords that limit a value, but for those as short as `not`, which any word is close to.
+const KEYWORDS: &str = "type enum const required properties patternProperties additionalProperties \
+    unevaluatedProperties propertyNames minProperties maxProperties dependentRequired \
+    dependentSchemas dependencies items prefixItems additionalItems unevaluatedItems contains \
+    minContains maxContains minItems maxItems uniqueItems minimum maximum exclusiveMinimum \
+    exclusiveMaximum multipleOf minLength maxLength pattern format allOf anyOf oneOf $ref";
+
+/// For a schema in the config.
+pub fn check(schema: &Value, problems: &mut Problems) {
+    match jsonschema::validator_for(schema) {
+        Ok(_) => check_keywords(schema, problems),
+        Err(error) => problems.error(format!("it is not a valid JSON Schema: {error}")),
+    }
+}
+
+fn check_keywords(schema: &Value, problems: &mut Problems) {
+    for (keyword, value) in schema.as_object().into_iter().flatten() {
+        let inner: Vec<&Value> = match (keyword.as_str(), value) {
+            (
+                "properties" | "patternProperties" | "$defs" | "definitions",
+                Value::Object(named),
+            ) => named.values().collect(),
+            ("allOf" | "anyOf" | "oneOf" | "prefixItems", Value::Array(all)) => {
+                all.iter().collect()
+            }
+            ("items" | "additionalProperties" | "not" | "if" | "then" | "else", one) => vec![one],
+            _ => Vec::new(),
+        };
+        inner.iter().for_each(|it| check_keywords(it, problems));
+        let meant = match keyword.as_str() {
+            "min" => Some("minimum"),
+            "max" => Some("maximum"),
+            other => misspelt(other, KEYWORDS.split(' ')),
+        };
+        if let Some(meant) = meant.filter(|meant| meant != keyword) {
+            problems.error(format!(
+                "JSON Schema ignores `{keyword}`, so it limits nothing; did you mean `{meant}`?"
+            ));
+        }
+    }
+}
+
+/// Names an argument that looks like a slip for one that is left out. Without its optional filter,
+/// a call would act on everything.
+pub fn misspelt_argument(arguments: &Map<String, Value>, schema: &Value) -> Option<String> {
+    let takes_any = schema
+        .get("additionalProperties")
+        .is_some_and(|it| it != false);
+    let declared = schema["properties"].as_object().filter(|_| !takes_any)?;
+    let left_out = || declared.keys().filter(|it| !arguments.contains_key(*it));
+    let mut unknown = arguments.keys().filter(|it| !declared.contains_key(*it));
+    unknown.find_map(|name| {
+        let meant = misspelt(name, left_out().map(String::as_str))?;
+        Some(format!(
+            "unknown argument `{name}`; did you mean `{meant}`?"
+        ))
+    })
+}
