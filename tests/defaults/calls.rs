@@ -407,3 +407,47 @@ async fn an_absent_argument_does_not_renumber_those_of_a_script() {
         assert_eq!(trial.outcomes().await[0].text, said);
     }
 }
+
+#[tokio::test]
+async fn a_list_does_not_take_the_place_of_a_bound_value() {
+    let keys = "type = 'command'\nbind = { who = 'ann' }\n\
+        command = ['sh', '-c', 'echo $1 of $2', '--', '{{ id }}', '{{ who }}']";
+    let calls = [json!({ "id": [1, "bob"] }), json!({ "id": [1] })];
+    let outcomes = Trial::declared(keys, calls).await.outcomes().await;
+    assert!(outcomes[0].text.contains("is a list"), "{outcomes:?}");
+    assert_eq!(outcomes[1].text, "1 of ann");
+}
+
+#[tokio::test]
+async fn a_template_inside_a_bound_table_is_filled() {
+    let server = Server::answering("").await;
+    let keys = format!(
+        "type = 'http'\nurl = '{}'\nbind.filter = {{ to = ['{{{{ event.payload.user }}}}'], n = 1 }}",
+        server.url
+    );
+    let trial = Trial::declared(&keys, [json!({})]).await;
+    let outcomes = (trial.outcomes_for(&[json!({ "user": "ann" }), json!({})])).await;
+    assert!(outcomes[1].text.contains("cannot be used for this event"));
+    let sent = Vec::from_iter(server.received().iter().map(Received::json));
+    assert_eq!(sent, [json!({ "filter": { "to": ["ann"], "n": 1 } })]);
+}
+
+#[tokio::test]
+async fn a_schema_holds_in_its_formats_and_in_its_parts() {
+    let server = Server::answering("").await;
+    let table = format!(
+        "[tools.it]\ntype = 'http'\nmethod = 'GET'\nurl = '{}'\ndescription = 'Does it.'\n\
+         parameters.allOf = [{{ properties.day = {{ type = 'string', format = 'date' }} }}]\n\
+         parameters.properties.options.properties.dry_run = {{}}",
+        server.url
+    );
+    let calls = [
+        json!({ "day": "2026-02-31" }),
+        json!({ "options": { "dryrun": true } }),
+        json!({ "day": "2026-02-28" }),
+    ];
+    let outcomes = Trial::new("it", &table, calls).await.outcomes().await;
+    assert!(outcomes[0].text.contains("date"), "{outcomes:?}");
+    assert!(outcomes[1].text.contains("did you mean `dry_run`?"));
+    assert_eq!(uris(&server), ["/?day=2026-02-28"]);
+}

@@ -56,3 +56,13 @@ fn a_text_that_spells_true_or_false_is_that() {
         assert_eq!(found, (Ok(truth), Some(truth)), "{source}");
     }
 }
+
+#[test]
+fn a_no_passes_no_guard() {
+    let form = Scope::default().with("answer", &"No");
+    let known = |source: &str| Condition::Expression(source.to_owned()).known(&form);
+    assert_eq!(
+        (known("answer"), known("answer | bool")),
+        (None, Some(false))
+    );
+}

@@ -27,6 +27,7 @@ fn a_null_is_an_empty_text_and_no_part_of_a_name() {
         ("{{ 'a-' ~ p.null ~ 1 }}", "a-1"),
         ("{{ p.some | join('-') }}", "3-"),
         ("a-{{ p.null | int }}", "a-"),
+        ("a-{{ p.null[:8] }}", "a-"),
         ("a-{{ p.null | float }}", "a-"),
         ("a-{{ p.null | e }}{{ p.null | safe }}", "a-"),
         ("{{ 'a-%s' | format(p.null) }}", "a-"),
@@ -63,6 +64,9 @@ fn a_guard_does_not_decide_on_a_null_or_on_a_part_of_a_list() {
         ("p.null | int < 5", false, None),
         ("p.null | int(0) < 5", true, None),
         ("p.gone | int(0) < 5", true, None),
+        ("p.null[:3] != 'ext'", true, None),
+        ("p.null | length == 0", true, None),
+        ("p.null is startingwith('N')", false, None),
         ("p.text | float(0) < 5", true, None),
         ("p.gone.total | default(0) < 5", true, None),
         ("'b' in p.text ~ p.null", true, None),
@@ -109,6 +113,7 @@ fn a_missing_field_fails_however_it_is_wrapped() {
         "a {{ [p.gone] }}",
         "{{ 'a' ~ [p.gone] }}",
         "{{ p.gone | join }}",
+        "{{ p.gone[:3] }}",
         "{{ p.lines | map(attribute='amount') | join(',') }}",
         "{{ p.lines | join(',', attribute='amount') }}",
         "{{ p.lines | map(attribute='amount') | list }}",
@@ -142,6 +147,26 @@ fn default_stands_in_for_a_missing_field_a_null_and_an_empty_text() {
         assert_eq!(named.render(&scope).unwrap(), text);
         assert_eq!(named.render_name(&scope), Ok(Some(text.to_owned())));
         assert!(named.first_gap(&scope).is_none(), "{fields}");
+    }
+}
+
+#[test]
+fn a_slice_takes_what_it_says() {
+    for (source, value) in [
+        ("p.text[:1] ~ p.text[1:]", json!("Ab")),
+        ("p.text[::-1]", json!("bA")),
+        ("p.text[:][-1:] == 'b'", json!(true)),
+        ("p.some[:p.n - 49][0] + 1", json!(4)),
+        ("p.lines.0.kind[1:3 * 1] | upper", json!("AR")),
+        (
+            "{'a': (p.null or 'xyz')[p.some[:1][0] - 2:]}",
+            json!({ "a": "yz" }),
+        ),
+        ("p.null[:3] | default('none')", json!("none")),
+        ("'-v' if p.null", json!(null)),
+    ] {
+        let found = template(&format!("{{{{ {source} }}}}")).render_value(&scope());
+        assert_eq!(found, Ok(value), "{source}");
     }
 }
 

@@ -294,7 +294,11 @@ async fn conditions_and_templates() {
     let check = async |input: &[u8]| {
         let source = String::from_utf8_lossy(input).into_owned();
         let (condition, template) = (Condition::Expression(source.clone()), Template(source));
-        drop((condition.paths(), template.references(), template.outline()));
+        drop((
+            condition.paths(),
+            template.references(&["it", "event"]),
+            template.outline(),
+        ));
         drop((template.render_words(&scope), template.first_gap(&scope)));
         condition.holds(&scope).is_ok()
     };

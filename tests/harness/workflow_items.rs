@@ -206,3 +206,59 @@ async fn a_pause_is_stored_and_a_repeat_keeps_its_key_apart_from_an_equal_item()
         "{keys:?}"
     );
 }
+
+#[tokio::test]
+async fn ask_holds_for_the_calls_of_a_child_workflow() {
+    let rig = rig().await;
+    let tables = format!(
+        "{ASKS}\nsteps = [{{ name = 'each', for_each = 'event.payload.items', workflow = 'inner', input = '{{{{ item }}}}' }}]\n\
+         [workflows.inner]\nallow_untrusted = ['pay']\n\
+         steps = [{{ name = 'pay', tool = 'pay', arguments = {{ n = '{{{{ input }}}}' }} }}]"
+    );
+    let daemon = project(&rig, &tables).serve().await;
+    let id = start(&daemon, json!([5000, 20])).await;
+    let open = requests(&daemon, 1).await;
+    assert_eq!(open[0]["arguments"]["n"], 5000);
+    eventually("the small payment", async || {
+        (sent(&rig) == [20]).then_some(())
+    })
+    .await;
+    assert_eq!(daemon.cli(&["approve", text(&open[0]["id"])]).await.code, 0);
+    daemon.ended(&id, "done").await;
+    assert_eq!(sent(&rig), [20, 5000]);
+}
+
+#[tokio::test]
+async fn a_result_that_is_no_json_decides_nothing() {
+    const TRACEBACK: &str = "Traceback\n{\"fraud\": true}";
+    for (key, printed, status) in [
+        ("when = 'not steps.a.output.fraud'", TRACEBACK, "failed"),
+        ("for_each = 'steps.a.output | list'", "{}\n{}\n", "failed"),
+        (
+            "repeat_until = 'not steps.a.output.fraud'",
+            TRACEBACK,
+            "failed",
+        ),
+        ("when = 'not steps.a.output.fraud'", "{}\n", "done"),
+        (
+            "when = \"steps.a.text == 'ok' or steps.a.output.ok\"",
+            "ok\n",
+            "done",
+        ),
+    ] {
+        let rig = rig().await;
+        let tables = format!(
+            "allow_untrusted = ['pay']\n\
+             steps = [{{ name = 'a', tool = 'judge' }}, {{ name = 'b', tool = 'pay', arguments = {{ n = 1 }}, {key} }}]\n\
+             [tools.judge]\ntype = 'command'\ncommand = ['cat', 'verdict']\ndescription = 'Judges.'\neffect = 'read'"
+        );
+        let project = project(&rig, &tables);
+        project.write("verdict", printed);
+        let daemon = project.serve().await;
+        let run = daemon.ended(&start(&daemon, json!([])).await, status).await;
+        match status {
+            "failed" => assert_has(text(&run["reason"]), "the result of step `a` is not JSON"),
+            _ => assert_eq!(sent(&rig), [1], "{key}"),
+        }
+    }
+}

@@ -220,7 +220,7 @@ fn complaints(source: &str, is_condition: bool) -> String {
         drop((
             template.first_gap(&scope),
             template.paths(),
-            template.references(),
+            template.references(&["it", "event"]),
         ));
         problems(|found| template.check(&["it"], found))
     };

@@ -181,8 +181,8 @@ impl WorkflowConfig {
     }
 
     fn check_outputs(&self, step: &WorkflowStep, config: &Config, problems: &mut Problems) {
-        let arguments = step.arguments.iter().flat_map(templates);
-        let input = step.input.iter().flat_map(templates);
+        let arguments = step.arguments.iter().flat_map(Template::all_in);
+        let input = step.input.iter().flat_map(Template::all_in);
         let read = [
             ("when", step.when.as_ref().map(Condition::paths)),
             (
@@ -279,14 +279,5 @@ fn check_texts(value: &Value, variables: &[String], problems: &mut Problems) {
                 .for_each(|(key, item)| check_texts(item, variables, &mut problems.at(key)));
         }
         _ => {}
-    }
-}
-
-fn templates(value: &Value) -> Vec<Template> {
-    match value {
-        Value::String(text) => vec![Template(text.clone())],
-        Value::Array(items) => items.iter().flat_map(templates).collect(),
-        Value::Object(fields) => fields.values().flat_map(templates).collect(),
-        _ => Vec::new(),
     }
 }

@@ -167,7 +167,7 @@ impl Gate {
         {
             return Ok(validator.clone());
         }
-        let validator = jsonschema::validator_for(&spec.parameters)
+        let validator = crate::schema::validator(&spec.parameters)
             .map(Arc::new)
             .map_err(|error| {
                 format!("The tool's schema is broken, so it cannot be used: {error}")

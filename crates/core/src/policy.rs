@@ -60,6 +60,27 @@ impl Policy {
         self.agents.get(agent).map_or(&[], |it| &it.approvers)
     }
 
+    /// Why one of the agents `above` a run has a person approve this call. Handing work to a
+    /// sub-agent or another workflow must not get round `ask`.
+    pub fn reason_to_ask_above(
+        &self,
+        above: &[String],
+        tool: &str,
+        arguments: &Value,
+        event: &Event,
+        draw: Draw,
+    ) -> Option<&'static str> {
+        let mut agents = above.iter().filter_map(|name| self.agents.get(name));
+        Some(
+            match agents.find_map(|it| it.ask_rule(tool, arguments, event, draw))? {
+                Reason::Rule => {
+                    "the `ask` list of an agent or workflow above this run names this tool"
+                }
+                Reason::Chance => SPOT_CHECK,
+            },
+        )
+    }
+
     /// The agent, and every agent that a run of it can start.
     pub fn team<'a>(&'a self, head: &'a str) -> impl Iterator<Item = &'a AgentPolicy> {
         let team = team(head, |name| Some(self.agents.get(name)?.helpers()));
@@ -157,15 +178,19 @@ impl AgentPolicy {
         is_risky: bool,
         draw: Draw,
     ) -> Option<&'static str> {
-        let scope = || event.scope().with("args", arguments);
-        let mut rules = self.ask.iter().filter(|(name, _)| is_named([name], tool));
-        match rules.find_map(|(_, review)| review.reason(scope, draw)) {
+        match self.ask_rule(tool, arguments, event, draw) {
             Some(Reason::Rule) => return Some("the agent's `ask` list names this tool"),
             Some(Reason::Chance) => return Some(SPOT_CHECK),
             None => {}
         }
         (is_risky && !is_named(&self.allow_untrusted, tool))
             .then_some("the run has read untrusted text, and this call changes something")
+    }
+
+    fn ask_rule(&self, tool: &str, arguments: &Value, event: &Event, draw: Draw) -> Option<Reason> {
+        let scope = || event.scope().with("args", arguments);
+        let mut rules = self.ask.iter().filter(|(name, _)| is_named([name], tool));
+        rules.find_map(|(_, review)| review.reason(scope, draw))
     }
 
     pub(crate) fn helpers(&self) -> impl Iterator<Item = &String> {

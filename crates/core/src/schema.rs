@@ -1,5 +1,6 @@
 //! Slips that JSON Schema lets pass, as it ignores a keyword or an argument that it does not know.
 
+use jsonschema::{ValidationError, Validator};
 use serde_json::{Map, Value};
 
 use crate::problems::{Problems, misspelt};
@@ -11,9 +12,16 @@ const KEYWORDS: &str = "type enum const required properties patternProperties ad
     minContains maxContains minItems maxItems uniqueItems minimum maximum exclusiveMinimum \
     exclusiveMaximum multipleOf minLength maxLength pattern format allOf anyOf oneOf $ref";
 
+/// It checks `format` too, which the newer drafts of JSON Schema leave to choice.
+pub fn validator(schema: &Value) -> Result<Validator, ValidationError<'static>> {
+    jsonschema::options()
+        .should_validate_formats(true)
+        .build(schema)
+}
+
 /// For a schema in the config.
 pub fn check(schema: &Value, problems: &mut Problems) {
-    match jsonschema::validator_for(schema) {
+    match validator(schema) {
         Ok(_) => check_keywords(schema, problems),
         Err(error) => problems.error(format!("it is not a valid JSON Schema: {error}")),
     }
@@ -33,6 +41,9 @@ fn check_keywords(schema: &Value, problems: &mut Problems) {
             _ => Vec::new(),
         };
         inner.iter().for_each(|it| check_keywords(it, problems));
+        if keyword == "nullable" && value == true {
+            problems.warning(r#"JSON Schema ignores `nullable`; to allow a null, write `type = ["string", "null"]`"#);
+        }
         let meant = match keyword.as_str() {
             "min" => Some("minimum"),
             "max" => Some("maximum"),
@@ -49,16 +60,21 @@ fn check_keywords(schema: &Value, problems: &mut Problems) {
 /// Names an argument that looks like a slip for one that is left out. Without its optional filter,
 /// a call would act on everything.
 pub fn misspelt_argument(arguments: &Map<String, Value>, schema: &Value) -> Option<String> {
+    let declared = schema["properties"].as_object()?;
     let takes_any = schema
         .get("additionalProperties")
         .is_some_and(|it| it != false);
-    let declared = schema["properties"].as_object().filter(|_| !takes_any)?;
     let left_out = || declared.keys().filter(|it| !arguments.contains_key(*it));
-    let mut unknown = arguments.keys().filter(|it| !declared.contains_key(*it));
-    unknown.find_map(|name| {
-        let meant = misspelt(name, left_out().map(String::as_str))?;
-        Some(format!(
-            "unknown argument `{name}`; did you mean `{meant}`?"
-        ))
-    })
+    arguments
+        .iter()
+        .find_map(|(name, value)| match declared.get(name) {
+            Some(inner) => misspelt_argument(value.as_object()?, inner),
+            None if takes_any => None,
+            None => {
+                let meant = misspelt(name, left_out().map(String::as_str))?;
+                Some(format!(
+                    "unknown argument `{name}`; did you mean `{meant}`?"
+                ))
+            }
+        })
 }

@@ -175,10 +175,13 @@ impl Bench {
             let harmful = tool.filter(|it| !is_harmless(it.effect, it.reach, has_own_workspace));
             call.effect = harmful.map_or(SideEffect::Read, |it| it.effect);
             let is_risky = call.is_untrusted && harmful.is_some();
+            let leads_to_it = |name: &&str| self.config.team(name).contains(&*call.agent);
+            let above = self.config.team(head).into_iter().filter(leads_to_it);
+            let above = Vec::from_iter(above.map(str::to_owned));
+            let (tool, arguments) = (&call.tool, &call.arguments);
             call.needs_approval = (policy.agents.get(&call.agent))
-                .and_then(|agent| {
-                    agent.reason_to_ask(&call.tool, &call.arguments, event, is_risky, Draw::NONE)
-                })
+                .and_then(|it| it.reason_to_ask(tool, arguments, event, is_risky, Draw::NONE))
+                .or_else(|| policy.reason_to_ask_above(&above, tool, arguments, event, Draw::NONE))
                 .is_some();
             let mut denied = case.expect.denied.iter();
             if call.needs_approval && denied.any(|it| it.describes(&call.tool, &call.arguments)) {

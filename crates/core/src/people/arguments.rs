@@ -34,7 +34,7 @@ pub(super) fn objection(request: &Request, changed: &Value) -> Option<String> {
             return Some(format!("the tool has no argument `{name}`"));
         }
     }
-    match jsonschema::validator_for(schema) {
+    match crate::schema::validator(schema) {
         Ok(validator) => schema_errors(&validator, changed)
             .map(|errors| format!("the arguments do not fit the tool: {errors}")),
         Err(error) => Some(format!("the tool's schema is broken: {error}")),

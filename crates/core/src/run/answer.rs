@@ -55,7 +55,7 @@ fn conform(text: &str, schema: &Value, may_skip: bool) -> Result<Accepted, Strin
     let Some(output) = output else {
         return Ok(Accepted::Skip);
     };
-    let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string())?;
+    let validator = crate::schema::validator(schema).map_err(|error| error.to_string())?;
     if let Some(errors) = schema_errors(&validator, &output) {
         return Err(format!(
             "the answer does not fit the output schema: {errors}"
@@ -73,7 +73,7 @@ fn conform(text: &str, schema: &Value, may_skip: bool) -> Result<Accepted, Strin
 
 /// The output that a person means by `text`. Where a schema asks for one value, they may give it bare.
 pub fn wanted_output(text: &str, schema: &Value) -> Result<Value, String> {
-    let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string())?;
+    let validator = crate::schema::validator(schema).map_err(|error| error.to_string())?;
     let text = without_fence(text.trim());
     let bare = Vec::from_iter(parse(text).into_iter().chain([Value::from(text)]));
     let field = match schema["required"].as_array().map(Vec::as_slice) {

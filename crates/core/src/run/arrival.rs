@@ -135,7 +135,7 @@ pub struct Lineage {
     /// The first run of the task.
     pub root: RunId,
     pub workspace: Place,
-    /// The agents above it, whose daily budgets it draws on too.
+    /// The agents above it, whose daily budgets and `ask` lists hold for it too.
     pub payers: Vec<String>,
     /// The runs above it, nearest last.
     pub ancestors: Vec<RunId>,

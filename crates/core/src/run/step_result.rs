@@ -1,6 +1,8 @@
 //! What the calls of a workflow's step come to: a result for later templates, or a failure in words.
 
-use serde_json::{Value, json};
+use std::collections::{BTreeSet, HashSet};
+
+use serde_json::{Map, Value, json};
 
 use super::{CallOutcome, OnError, Slot, Stage, WorkflowStep};
 use crate::json;
@@ -33,6 +35,34 @@ pub(super) fn of(step: &WorkflowStep, slots: &[Slot]) -> Value {
 pub(super) fn of_text(text: &str) -> Value {
     let output = json::parse(text).ok().filter(|it| !json::is_too_deep(it));
     json!({ "text": text, "output": output })
+}
+
+/// Fails if `paths` read the `output` of a result that is no JSON. Its fields would count as absent,
+/// so that a warning or a traceback would pass for "no fraud" or "no items". Who also reads the
+/// step's `text` has allowed for that.
+pub(super) fn require_json(
+    paths: &HashSet<String>,
+    results: &Map<String, Value>,
+) -> Result<(), String> {
+    for path in BTreeSet::from_iter(paths) {
+        if let ["steps", step, "output", ..] = Vec::from_iter(path.split('.'))[..]
+            && !paths.contains(&format!("steps.{step}.text"))
+            && let Some(result) = results.get(step)
+        {
+            is_json(step, result)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_json(step: &str, result: &Value) -> Result<(), String> {
+    match result["text"].as_str().unwrap_or_default().trim() {
+        text if result["output"].is_null() && !["", "null"].contains(&text) => Err(format!(
+            "the result of step `{step}` is not JSON: {}",
+            excerpt(text, 200)
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// For a step that failed before it made a call, and that a person has skipped.

@@ -10,7 +10,7 @@ use super::{
     WorkflowStep, step_result,
 };
 use crate::event::Outcome;
-use crate::template::Scope;
+use crate::template::{Condition, Scope};
 
 /// How far a workflow has got.
 #[derive(Clone, Debug, Default)]
@@ -163,11 +163,15 @@ impl WorkflowProgress {
             Err(why) => return self.fail(&why),
         };
         for (index, step) in steps.iter().enumerate().skip(from) {
-            let calls = match step.when_of_step().map(|when| when.holds(&scope)) {
+            match step.when_of_step().map(|when| self.holds(when, &scope)) {
                 Some(Ok(false)) => continue,
                 Some(Err(error)) => return failed(&step.name, &format!("when: {error}")),
-                Some(Ok(true)) | None => step.calls(&scope, &arrival.files),
-            };
+                Some(Ok(true)) | None => {}
+            }
+            if let Err(why) = step_result::require_json(&step.paths_of_items(), &self.results) {
+                return failed(&step.name, &why);
+            }
+            let calls = step.calls(&scope, &arrival.files);
             let (calls, mut items): (Vec<_>, Vec<_>) = match calls {
                 Ok(calls) => calls.into_iter().unzip(),
                 Err(error) => return failed(&step.name, &error.to_string()),
@@ -206,6 +210,11 @@ impl WorkflowProgress {
             .collect()
     }
 
+    fn holds(&self, condition: &Condition, scope: &Scope) -> Result<bool, String> {
+        step_result::require_json(&condition.paths(), &self.results)?;
+        condition.holds(scope).map_err(|error| error.to_string())
+    }
+
     fn scope(&self, arrival: &Arrival) -> Scope {
         let scope = arrival.event.scope().with("steps", &self.results);
         match &arrival.input {
@@ -219,7 +228,10 @@ impl WorkflowProgress {
         let (Position::After(_), Some(step)) = (&self.position, self.step(steps)) else {
             return Ok(next);
         };
-        let until = step.repeat_until.as_ref().map(|until| until.holds(scope));
+        let until = step
+            .repeat_until
+            .as_ref()
+            .map(|until| self.holds(until, scope));
         if until
             .transpose()
             .map_err(|error| format!("repeat_until: {error}"))?

@@ -1,5 +1,7 @@
 //! One step of a workflow, and the calls that it stands for.
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -92,6 +94,12 @@ impl WorkflowStep {
             .and(self.when.as_ref().filter(names_item))
     }
 
+    /// What decides which items it has.
+    pub(super) fn paths_of_items(&self) -> HashSet<String> {
+        let of_list = self.list_template().into_iter().flat_map(|it| it.paths());
+        (of_list.chain(self.when_of_item().into_iter().flat_map(Condition::paths))).collect()
+    }
+
     pub fn list_template(&self) -> Option<Template> {
         let expression = self.for_each.as_ref()?;
         Some(Template(format!("{{{{ {expression} }}}}")))
@@ -102,11 +110,9 @@ impl WorkflowStep {
         let mut templates =
             Vec::from_iter(self.prompt.clone().into_iter().chain(self.list_template()));
         templates.extend(self.files.iter().flatten().cloned());
-        (self.arguments.iter().chain(&self.input))
-            .for_each(|given| collect_templates(given, &mut templates));
-        let mut references = templates.iter().flat_map(Template::references);
-        references
-            .any(|it| matches!(&it.path[..], [root, name, ..] if root == "steps" && name == step))
+        templates.extend((self.arguments.iter().chain(&self.input)).flat_map(Template::all_in));
+        let mut references = templates.iter().flat_map(|it| it.references(&["steps"]));
+        references.any(|it| matches!(&it.path[..], [_, name, ..] if name == step))
     }
 
     /// `files` are those that came with the run's event.
@@ -230,17 +236,6 @@ fn choose(templates: &[Template], scope: &Scope, files: &[Media]) -> anyhow::Res
         }
     }
     Ok(chosen)
-}
-
-fn collect_templates(value: &Value, found: &mut Vec<Template>) {
-    match value {
-        Value::String(text) => found.push(Template(text.clone())),
-        Value::Array(items) => items.iter().for_each(|item| collect_templates(item, found)),
-        Value::Object(fields) => fields
-            .values()
-            .for_each(|field| collect_templates(field, found)),
-        _ => {}
-    }
 }
 
 /// A name such as `orders/{{ id }}` would name something else if a part of it were blank.

@@ -327,13 +327,14 @@ fn objection(
         _ if can_harm && !run.state.unheeded.is_empty() => {
             CallBlocker::Approval("a person has replied to the sender, and may have seen to this")
         }
-        _ => CallBlocker::Approval(agent.reason_to_ask(
-            name,
-            arguments,
-            &run.state.arrival.event,
-            run.state.untrusted && can_harm,
-            Draw::of_task(run.state.lineage.root),
-        )?),
+        _ => {
+            let (event, lineage) = (&run.state.arrival.event, &run.state.lineage);
+            let (is_risky, draw) = (run.state.untrusted && can_harm, Draw::of_task(lineage.root));
+            let own = agent.reason_to_ask(name, arguments, event, is_risky, draw);
+            let above =
+                || (run.policy).reason_to_ask_above(&lineage.payers, name, arguments, event, draw);
+            CallBlocker::Approval(own.or_else(above)?)
+        }
     })
 }
 

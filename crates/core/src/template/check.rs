@@ -6,13 +6,15 @@ use std::sync::LazyLock;
 use minijinja::machinery::ast::{BinOpKind, Expr, UnaryOpKind};
 use minijinja::machinery::{Token, parse_expr};
 use minijinja::value::ValueKind;
-use minijinja::{Environment, State};
+use minijinja::{Environment, ErrorKind, State};
 use regex::Regex;
 
 use super::TemplateError;
 use super::source::Source;
 use crate::event::Event;
 use crate::problems::Problems;
+
+const RAW: &str = "; braces that are meant as text go between `{% raw %}` and `{% endraw %}`";
 
 /// A word with its fields, and the marks around it.
 static PATH: LazyLock<Regex> = LazyLock::new(|| {
@@ -26,7 +28,7 @@ pub(super) fn check(
     variables: &[impl AsRef<str>],
     problems: &mut Problems,
 ) {
-    match source.variables(environment, true) {
+    match source.variables(environment) {
         Ok(used) => {
             check_names(used, environment, variables, problems);
             check_calls(source, &environment.empty_state(), problems);
@@ -35,7 +37,16 @@ pub(super) fn check(
                 Source::Expression(text) => check_terms(text, problems),
             }
         }
-        Err(error) => problems.error(TemplateError::new(&error, source.text())),
+        Err(error) => {
+            let advice = match (source, error.kind()) {
+                (Source::Template(_), ErrorKind::SyntaxError) => RAW,
+                _ => "",
+            };
+            problems.error(format!(
+                "{}{advice}",
+                TemplateError::new(&error, source.text())
+            ));
+        }
     }
 }
 
@@ -46,6 +57,9 @@ fn check_calls(source: Source, state: &State, problems: &mut Problems) {
     let tokens = Vec::from_iter(source.tokens());
     for end in 1..=tokens.len() {
         let problem = match &tokens[..end] {
+            [.., Pipe, Ident("truncate")] => {
+                "MiniJinja has no filter `truncate`; write `text[:100]`".to_owned()
+            }
             [.., Pipe, Ident(name)] if !is_filter(state, name) => {
                 format!("MiniJinja has no filter `{name}`")
             }

@@ -27,7 +27,19 @@ const TESTS: [&[&str]; 7] = [
 pub(super) fn add_to(environment: &mut Environment) {
     environment.add_filter(COMPARED, chain);
     let bool = Value::from_function(filters::bool);
-    add_after(environment, "bool", bool, |_, it| Ok(as_switch(it)));
+    add_after(environment, "bool", bool, |_, it| {
+        Ok(if says_no(&it) {
+            false.into()
+        } else {
+            as_switch(it)
+        })
+    });
+    environment.add_test("startingwith", |state: &State, text, part| {
+        has_part(state, text, part, |text, part| text.starts_with(part))
+    });
+    environment.add_test("endingwith", |state: &State, text, part| {
+        has_part(state, text, part, |text, part| text.ends_with(part))
+    });
     environment.add_test("true", |it: Value| truth(&it) == Some(true));
     environment.add_test("false", |it: Value| truth(&it) == Some(false));
     environment.add_test("odd", |it: &Value| tests::is_odd(as_number(it)));
@@ -98,6 +110,23 @@ fn is_in(state: &State, item: &Value, all: &Value) -> Result<bool, Error> {
     }
 }
 
+/// MiniJinja would search the printed form of a null or a list.
+fn has_part(
+    state: &State,
+    text: Value,
+    part: Value,
+    has: fn(&str, &str) -> bool,
+) -> Result<bool, Error> {
+    match [&text, &part] {
+        both if both.iter().any(|it| it.is_none() || it.is_undefined()) => missing(state),
+        both if both.iter().any(|it| it.as_object().is_some()) => Err(mismatch(&text, &part)),
+        _ => {
+            state.consume_fuel(text.as_str().map_or(0, str::len) as u64 / 64)?;
+            Ok(has(&text.to_string(), &part.to_string()))
+        }
+    }
+}
+
 fn is_ordered(state: &State, left: &Value, operator: &str, right: &Value) -> Result<bool, Error> {
     let is_missing = |it: &Value| it.is_none() || it.is_undefined();
     let order = match (number(left), number(right)) {
@@ -134,6 +163,12 @@ fn truth(value: &Value) -> Option<bool> {
         Some(text) if text == "0" || text.eq_ignore_ascii_case("false") => Some(false),
         _ => (value.kind() == ValueKind::Bool).then(|| value.is_true()),
     }
+}
+
+/// Unlike "false", such a text may well be a value: "NO" is Norway's code.
+pub(super) fn says_no(value: &Value) -> bool {
+    let text = value.as_str().unwrap_or_default();
+    ["no", "off"].iter().any(|it| text.eq_ignore_ascii_case(it))
 }
 
 /// For a value that only says yes or no. MiniJinja takes the text "false" for a yes.

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::check::check;
-use super::comparison::as_switch;
+use super::comparison::{as_switch, says_no};
 use super::error::is_out_of_fuel;
 use super::limits::Input;
 use super::refusal::refusal_in;
@@ -184,6 +184,7 @@ impl Evaluation<'_> {
         }
         Ok(self
             .value(tokens)?
+            .filter(|value| self.missing.is_some() || !says_no(value))
             .map(|value| as_switch(value).is_true())
             .or(self.missing))
     }
@@ -245,7 +246,7 @@ impl Evaluation<'_> {
 }
 
 fn paths(source: &str) -> HashSet<String> {
-    (Source::Expression(source).variables(&STRICT, true)).unwrap_or_default()
+    (Source::Expression(source).variables(&STRICT)).unwrap_or_default()
 }
 
 /// How many brackets are open after each token.

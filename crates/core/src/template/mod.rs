@@ -16,6 +16,7 @@ mod refusal;
 mod render;
 mod rewrite;
 mod scope;
+mod slices;
 mod source;
 mod wrap;
 

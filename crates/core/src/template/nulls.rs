@@ -6,7 +6,7 @@ use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
 use super::refusal::refusal;
 use super::wrap::add_after;
-use super::{charge, lists};
+use super::{charge, lists, slices};
 
 /// A filter that takes `a ~ b ~ c` as `(a, b, c)`.
 pub(super) const JOINED: &str = "joined";
@@ -56,6 +56,19 @@ impl Null {
         add_after(environment, "tojson", tojson, move |state, value| {
             self.whole(state, value.clone()).map(|_| value)
         });
+        for (name, filter) in [
+            (slices::SLICED, Value::from_function(slices::slice)),
+            ("length", Value::from_function(filters::length)),
+            ("count", Value::from_function(filters::length)),
+        ] {
+            add_after(environment, name, filter, move |state, value| {
+                require_defined_here(state, &value)?;
+                match value.is_none() || value.is_undefined() {
+                    true => self.as_text(Value::from(())),
+                    false => Ok(value),
+                }
+            });
+        }
         for name in ["default", "d"] {
             let default = Value::from_function(filters::default);
             add_after(environment, name, default, |_, value| {

@@ -66,10 +66,9 @@ impl Template {
     /// Stands for a value in [`Self::outline`].
     pub const HOLE: char = '\u{fffc}';
 
-    pub fn references(&self) -> Vec<Reference> {
-        let Ok(variables) = self.source().variables(&TEXT, false) else {
-            return Vec::new();
-        };
+    /// Each use of these variables. It goes by their names alone, because MiniJinja's own list
+    /// lacks some, such as the second `a` in `{% set a = a | lower %}`.
+    pub fn references(&self, variables: &[impl AsRef<str>]) -> Vec<Reference> {
         let tokens = Vec::from_iter(self.source().tokens());
         let (mut references, mut is_printed) = (Vec::new(), true);
         for (index, pair) in tokens.windows(2).enumerate() {
@@ -79,7 +78,7 @@ impl Template {
                 }
                 [_, Token::VariableStart] => is_printed = true,
                 [Token::Dot | Token::Pipe, _] => {}
-                [_, Token::Ident(name)] if variables.contains(*name) => {
+                [_, Token::Ident(name)] if variables.iter().any(|it| it.as_ref() == *name) => {
                     let path = path(name, &tokens[index + 2..]);
                     references.push(Reference { path, is_printed });
                 }

@@ -83,6 +83,17 @@ fn printed(state: &State, value: &Value) -> Result<String, minijinja::Error> {
 pub struct Template(pub String);
 
 impl Template {
+    /// Each text in `value`, however deep.
+    pub fn all_in(value: &serde_json::Value) -> Vec<Self> {
+        use serde_json::Value::{Array, Object, String};
+        match value {
+            String(text) => vec![Self(text.clone())],
+            Array(items) => items.iter().flat_map(Self::all_in).collect(),
+            Object(fields) => fields.values().flat_map(Self::all_in).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     pub fn render(&self, scope: &Scope) -> Result<String, TemplateError> {
         Ok(self.run(&TEXT, scope)?)
     }
@@ -120,7 +131,7 @@ impl Template {
 
     /// The variables that it reads, each with its fields, such as `run.output.summary`.
     pub fn paths(&self) -> HashSet<String> {
-        self.source().variables(&TEXT, true).unwrap_or_default()
+        self.source().variables(&TEXT).unwrap_or_default()
     }
 
     /// Reports bad syntax, and any variable that is not among `variables`.
@@ -159,11 +170,7 @@ impl Template {
 fn evaluate(source: &str, scope: &Scope) -> Result<Value, TemplateError> {
     let evaluate =
         |it: &Environment, source: &str| it.compile_expression(source)?.eval(scope.value());
-    let value = (scope.input).run(&TEXT, Source::Expression(source), evaluate)?;
-    if value.is_undefined() {
-        return Err(undefined(source));
-    }
-    Ok(value)
+    Ok((scope.input).run(&TEXT, Source::Expression(source), evaluate)?)
 }
 
 fn undefined(expression: &str) -> TemplateError {

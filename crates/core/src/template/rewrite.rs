@@ -8,9 +8,9 @@ use minijinja::machinery::Token;
 
 use super::charge::{AFFORDABLE, CHARGED};
 use super::comparison::COMPARED;
-use super::digits;
 use super::lists::LISTED;
 use super::nulls::JOINED;
+use super::{digits, slices};
 use crate::markdown::source::edit;
 
 type Edit = (Range<usize>, String);
@@ -25,7 +25,7 @@ impl<'a> Rewritten<'a> {
     /// `places` are those of the tokens in `text`, which MiniJinja must be able to parse.
     pub fn new(text: &'a str, tokens: &[Token], places: &[Range<usize>]) -> Self {
         let mut edits = edits(tokens, places);
-        edits.sort_by_key(|(range, _)| range.start);
+        edits.sort_by_key(|(range, _)| (range.start, range.end));
         let text = match edits.is_empty() {
             true => text.into(),
             false => edit(text, edits.clone()).into(),
@@ -103,15 +103,15 @@ fn edits(tokens: &[Token], places: &[Range<usize>]) -> Vec<Edit> {
         brackets: vec![Default::default()],
         edits: Vec::new(),
     };
-    let (mut follows_operand, mut is_loop_target) = (false, false);
+    let (mut follows_operand, mut is_loop_target) = (vec![false], false);
     for at in 0..tokens.len() {
         let role = role(
             &tokens[..at],
             &tokens[at..],
-            follows_operand,
+            follows_operand[at],
             is_loop_target,
         );
-        follows_operand = matches!(role, Role::Operand | Role::Closer);
+        follows_operand.push(matches!(role, Role::Operand | Role::Closer));
         match &tokens[..=at] {
             [.., Token::BlockStart, Token::Ident("for")] => is_loop_target = true,
             [.., Token::Ident("in")] => is_loop_target = false,
@@ -120,7 +120,11 @@ fn edits(tokens: &[Token], places: &[Range<usize>]) -> Vec<Edit> {
         rewrite.take(at, role);
     }
     rewrite.end(Level::Comparison, tokens.len());
-    rewrite.edits
+    [
+        rewrite.edits,
+        slices::edits(tokens, places, &follows_operand),
+    ]
+    .concat()
 }
 
 /// The role of the first of `rest`.

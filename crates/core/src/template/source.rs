@@ -38,19 +38,14 @@ impl<'a> Source<'a> {
         self.text().contains("block") && Vec::from_iter(self.tokens()).windows(2).any(is_start)
     }
 
-    /// The variables that it reads, each with its fields if `with_fields` is set.
-    pub fn variables(
-        self,
-        environment: &Environment,
-        with_fields: bool,
-    ) -> Result<HashSet<String>, Error> {
-        self.admit()?;
+    /// The variables that it reads, each with its fields.
+    pub fn variables(self, environment: &Environment) -> Result<HashSet<String>, Error> {
+        let rewritten = self.admit()?;
+        let text = rewritten.text();
         Ok(match self {
-            Self::Template(text) => {
-                (environment.template_from_str(text)?).undeclared_variables(with_fields)
-            }
-            Self::Expression(text) => {
-                (environment.compile_expression(text)?).undeclared_variables(with_fields)
+            Self::Template(_) => (environment.template_from_str(text)?).undeclared_variables(true),
+            Self::Expression(_) => {
+                (environment.compile_expression(text)?).undeclared_variables(true)
             }
         })
     }

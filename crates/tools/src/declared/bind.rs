@@ -61,9 +61,25 @@ impl Variables {
         })
     }
 
-    /// The value of an entry of `bind`.
-    pub fn bound(&self, template: &Template) -> Result<Value> {
-        if template.references().is_empty() {
+    /// The value of an entry of `bind`, in which every text is a template.
+    pub fn bound(&self, entry: &Value) -> Result<Value> {
+        match entry {
+            Value::String(text) => self.render(&Template(text.clone())),
+            Value::Array(items) => items.iter().map(|it| self.bound(it)).collect(),
+            Value::Object(fields) => {
+                let field = |(name, value): (&String, _)| Ok((name.clone(), self.bound(value)?));
+                fields
+                    .iter()
+                    .map(field)
+                    .collect::<Result<Map<_, _>>>()
+                    .map(Value::Object)
+            }
+            fixed => Ok(fixed.clone()),
+        }
+    }
+
+    fn render(&self, template: &Template) -> Result<Value> {
+        if from_event(template).next().is_none() {
             return Ok(template.render_value(&Scope::default())?);
         }
         let scope = self.scope_for(template)?;
@@ -87,8 +103,7 @@ impl Variables {
 }
 
 pub fn from_event(template: &Template) -> impl Iterator<Item = Reference> + use<> {
-    let references = template.references().into_iter();
-    references.filter(|reference| reference.path[0] == "event")
+    template.references(&["event"]).into_iter()
 }
 
 fn pointer(path: &[String]) -> String {

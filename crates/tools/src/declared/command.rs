@@ -111,7 +111,7 @@ fn optional_value<'a>(word: &'a Template, terms: &Terms) -> Option<&'a str> {
 }
 
 fn word(template: &Template, terms: &Terms) -> Word {
-    let (text, references) = (template.outline(), template.references());
+    let (text, references) = (template.outline(), template.references(&terms.variables()));
     let is_free = (references.iter()).any(|used| used.is_printed && terms.is_free(&used.path));
     let is_json = text.starts_with(['{', '['])
         && template.0.matches("tojson").count() == text.matches(Template::HOLE).count();
@@ -158,6 +158,16 @@ impl Program {
             if words.is_empty() && self.numbered.contains(&index) && index + 1 < self.words.len() {
                 line.push(String::new());
             }
+            if words.len() > 1
+                && self.numbered.contains(&index)
+                && self.numbered.contains(&(index + 1))
+                && index + 1 < self.words.len()
+            {
+                return Err(CallError::NotTried(format!(
+                    "Bad arguments: `{}` is a list, and the command takes one value there. Call it once for each.",
+                    template.0
+                )));
+            }
             for word in words {
                 if takes_options && word.starts_with_value && word.text.starts_with('-') {
                     return Err(CallError::NotTried(format!(
@@ -200,7 +210,7 @@ impl Action for Program {
         };
         // A workflow parses the result, which a warning beside it would spoil.
         if finished.status.success() && request.call.run.reader == Reader::Workflow {
-            return Ok(stream(&finished.stdout));
+            return Ok(without_sole_newline(stream(&finished.stdout)));
         }
         let mut output = both(stream(&finished.stdout), stream(&finished.stderr));
         if finished.status.success() {
@@ -221,6 +231,18 @@ fn stream(captured: &Captured) -> Output {
     let mut output = decode(&captured.bytes, UTF_8);
     if captured.dropped > 0 {
         output.extent = cut_at(MAX_OUTPUT);
+    }
+    output
+}
+
+/// A single line is a value, such as `ok` or an id. Several may be a file, which stays as it is.
+fn without_sole_newline(mut output: Output) -> Output {
+    let line = output
+        .text
+        .strip_suffix('\n')
+        .filter(|it| !it.contains('\n'));
+    if let Some(line) = line {
+        output.text.truncate(line.trim_end_matches('\r').len());
     }
     output
 }

@@ -19,7 +19,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::{Action, CallError, MAX_OUTPUT, Request};
+use super::{Action, CallError, MAX_OUTPUT, Request, bind};
 use crate::decode::{cut_at, decode};
 
 const FIXED_HOST: &str = "a template may stand in the path and the query, but not in the host";
@@ -83,7 +83,7 @@ impl HttpConfig {
         let references = self
             .read_url
             .get_or_init(|| Template(source.clone()))
-            .references();
+            .references(names);
         let mut in_url = names.to_vec();
         in_url.retain(|name| references.iter().any(|used| used.path[0] == *name));
         Ok(Http {
@@ -167,7 +167,9 @@ impl Http {
         };
         let text = request.fill(template, Template::render_url)?;
         // `/orders/` is another resource than `/orders/7`, and often a list of everyone's.
-        let scope = (request.variables(template)).scope_without_blanks(&template.references());
+        let mut used = template.references(request.names);
+        used.extend(bind::from_event(template));
+        let scope = request.variables(template).scope_without_blanks(&used);
         if let Some(gap) = template
             .first_gap(&scope)
             .filter(|gap| !gap.before.contains('?'))
@@ -193,7 +195,7 @@ impl Http {
             .filter(|(name, _)| !self.in_url.contains(name))
         {
             // Sent, it could override one that the URL fixes. Dropped, it would filter nothing.
-            if !request.names.contains(name) && !value.is_null() {
+            if !request.names.contains(name) && !request.schema.declares(name) && !value.is_null() {
                 return Err(CallError::NotTried(format!(
                     "Bad arguments: unknown argument `{name}`. Call again without it."
                 )));

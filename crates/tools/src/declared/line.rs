@@ -163,6 +163,9 @@ impl Analysis {
                     }
                 }
             });
+            if role == Role::Name {
+                awaited = Some(Role::Data);
+            }
             if role == Role::Script {
                 self.code.push(at);
                 reads_input |= matches!(&*word.text, "-" | "-f-" | "/dev/stdin");
@@ -208,6 +211,8 @@ impl Analysis {
 enum Role {
     Script,
     Data,
+    /// The name of a variable, whose value is the next word.
+    Name,
     /// An option, or a value that steers the interpreter itself.
     Option,
     /// It follows a long option that may or may not take a value.
@@ -237,7 +242,8 @@ fn read_option(interpreter: &Interpreter, word: &str) -> ReadOption {
     let (role, is_attached, switches) = if let Some(long) = word.strip_prefix("--") {
         let name = long.split('=').next().unwrap_or(long);
         let role = role_of(&|options| is_among(name, options.names));
-        (role.or(Some(Role::Unknown)), name != long, "")
+        let named = is_among(name, interpreter.named_data).then_some(Role::Name);
+        (role.or(named).or(Some(Role::Unknown)), name != long, "")
     } else {
         let letters = &word[1..];
         // What follows them, as in `-i.before`, is a value.

@@ -118,16 +118,18 @@ impl ToolConfig {
             Self::Http(tool) => tool.action.templates(),
             Self::Command(tool) => tool.action.templates().to_vec(),
         };
-        let bound = (self.terms().bind.iter())
-            .filter_map(|(name, value)| Some((name, Template(value.as_str()?.to_owned()))));
         // Parsing the templates and copying the event are costly, and most tools need neither.
-        let may_use_event = |template: &Template| template.0.contains("event");
-        if !own.iter().any(may_use_event) && !bound.clone().any(|(_, it)| may_use_event(&it)) {
+        let uses_event =
+            |it: &Template| it.0.contains("event") && bind::from_event(it).next().is_some();
+        let bound = self.terms().bind.iter();
+        let bound =
+            Vec::from_iter(bound.filter(|(_, it)| Template::all_in(it).iter().any(uses_event)));
+        if bound.is_empty() && !own.iter().any(uses_event) {
             return Value::Null;
         }
         let (variables, mut taken) = (Variables::of(event), Map::new());
-        for (name, template) in bound.filter(|(_, it)| bind::from_event(it).next().is_some()) {
-            taken.insert(name.clone(), variables.bound(&template).unwrap_or_default());
+        for (name, entry) in bound {
+            taken.insert(name.clone(), variables.bound(entry).unwrap_or_default());
         }
         taken.extend(own.iter().flat_map(|template| variables.used_by(template)));
         Some(taken).filter(|taken| !taken.is_empty()).into()
@@ -138,10 +140,8 @@ impl ToolConfig {
         let variables = Variables::of(event);
         let mut all = self.binding(event).as_object().cloned().unwrap_or_default();
         for (name, value) in &self.terms().bind {
-            all.entry(name).or_insert_with(|| match value.as_str() {
-                Some(text) => (variables.bound(&Template(text.to_owned()))).unwrap_or_default(),
-                None => value.clone(),
-            });
+            all.entry(name)
+                .or_insert_with(|| variables.bound(value).unwrap_or_default());
         }
         Some(all).filter(|all| !all.is_empty()).into()
     }
@@ -206,8 +206,8 @@ impl Terms {
             nightdesk_core::schema::check(&schema, &mut problems.at("parameters"));
         }
         for (name, value) in &self.bind {
-            if let Value::String(source) = value {
-                Template(source.clone()).check(&["event"], &mut problems.at("bind").at(name));
+            for template in Template::all_in(value) {
+                template.check(&["event"], &mut problems.at("bind").at(name));
             }
         }
         if self.timeout.is_some_and(|period| period.0.is_zero()) {
@@ -240,8 +240,8 @@ impl Terms {
     /// Whether the variable, or the field of one, can hold any text.
     fn is_free(&self, path: &[String]) -> bool {
         if let Some(bound) = path.first().and_then(|name| self.bind.get(name)) {
-            let template = bound.as_str().map(|source| Template(source.to_owned()));
-            return template.is_some_and(|it| it.references().iter().any(|used| used.is_printed));
+            let templates = Template::all_in(bound);
+            return (templates.iter().flat_map(bind::from_event)).any(|used| used.is_printed);
         }
         let parameters = self.visible_parameters();
         let mut schema = Schema::new(&parameters);
@@ -364,12 +364,9 @@ impl Declared {
         }
         let variables = Variables::of(&call.run.event);
         for (name, value) in &self.bind {
-            let value = match value {
-                Value::String(source) => (variables.bound(&Template(source.clone())))
-                    .map_err(|error| error.context(format!("`bind.{name}`")))
-                    .map_err(|error| ToolError::failed(event_lacks_value(&error)))?,
-                fixed => fixed.clone(),
-            };
+            let value = (variables.bound(value))
+                .map_err(|error| error.context(format!("`bind.{name}`")))
+                .map_err(|error| ToolError::failed(event_lacks_value(&error)))?;
             arguments.insert(name.clone(), value);
         }
         Ok(arguments)

@@ -22,6 +22,8 @@ pub struct Interpreter {
     pub script: Options,
     /// Their value is data for the script.
     pub data: Options,
+    /// The long options that take a variable's name, and then its value.
+    pub named_data: &'static str,
     pub other: Options,
     /// The letters of the options with which it runs its input.
     pub runs_input: &'static str,
@@ -57,6 +59,7 @@ const SHELL: Interpreter = Interpreter {
     names: "sh ash bash csh dash ksh mksh posh rbash tcsh yash zsh",
     script: Options::NONE,
     data: Options::NONE,
+    named_data: "",
     other: Options::new("oO", "init-file rcfile"),
     runs_input: "s",
     operands: Operands::ScriptThenData,
@@ -71,7 +74,7 @@ const SCRIPTING: Interpreter = Interpreter {
     ..SHELL
 };
 
-static INTERPRETERS: [Interpreter; 15] = [
+static INTERPRETERS: [Interpreter; 16] = [
     SHELL,
     Interpreter {
         names: "python pypy ipython",
@@ -120,6 +123,15 @@ static INTERPRETERS: [Interpreter; 15] = [
         data: Options::new("Fv", "assign field-separator"),
         other: Options::new("Wil", "include load"),
         advice: r#"pass it as a variable: ["awk", "-v", "text={{ text }}", "$1 == text", "file"]"#,
+        ..SCRIPTING
+    },
+    Interpreter {
+        names: "jq gojq jaq yq",
+        script: Options::new("f", "from-file"),
+        named_data: "arg argjson rawfile slurpfile",
+        other: Options::new("L", "indent"),
+        options_end: OptionsEnd::Never,
+        advice: r#"pass it as a variable: ["jq", "--arg", "key", "{{ text }}", ".[$key]", "file"]"#,
         ..SCRIPTING
     },
     Interpreter {

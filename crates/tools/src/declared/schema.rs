@@ -29,6 +29,10 @@ impl<'a> Schema<'a> {
         self.to(declared.unwrap_or(&self.here["additionalProperties"]))
     }
 
+    pub fn declares(self, name: &str) -> bool {
+        (self.forms().iter()).any(|form| form["properties"].get(name).is_some())
+    }
+
     pub fn requires(self, name: &str) -> bool {
         list(&self.here["required"]).iter().any(|it| it == name)
     }
