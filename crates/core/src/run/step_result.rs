@@ -38,8 +38,8 @@ pub(super) fn of_text(text: &str) -> Value {
 }
 
 /// Fails if `paths` read the `output` of a result that is no JSON. Its fields would count as absent,
-/// so that a warning or a traceback would pass for "no fraud" or "no items". Who also reads the
-/// step's `text` has allowed for that.
+/// so that a warning or a traceback would pass for "no fraud" or "no items". Reading the
+/// step's `text` too shows that this was foreseen.
 pub(super) fn require_json(
     paths: &HashSet<String>,
     results: &Map<String, Value>,

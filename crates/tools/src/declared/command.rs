@@ -143,7 +143,7 @@ pub struct Program {
     words: Vec<Template>,
     /// The index of the innermost program, such as `rm` in `sudo rm`. A `--` before it belongs to a wrapper.
     last_program: usize,
-    /// The words that stay as empty ones if their value is absent, so that later ones keep their numbers.
+    /// The words that a shell's script reads by their number.
     numbered: Range<usize>,
     env: Vec<(String, String)>,
     dir: PathBuf,
@@ -151,22 +151,24 @@ pub struct Program {
 }
 
 impl Program {
+    /// Whether the script would take the next word for this one, if this were left out.
+    fn fixes_place(&self, index: usize) -> bool {
+        self.numbered.contains(&index) && index + 1 < self.words.len()
+    }
+
     fn line(&self, request: &Request) -> Result<Vec<String>, CallError> {
         let (mut line, mut takes_options) = (Vec::new(), true);
         for (index, template) in self.words.iter().enumerate() {
             let words = request.fill(template, Template::render_words)?;
-            if words.is_empty() && self.numbered.contains(&index) && index + 1 < self.words.len() {
-                line.push(String::new());
-            }
-            if words.len() > 1
-                && self.numbered.contains(&index)
-                && self.numbered.contains(&(index + 1))
-                && index + 1 < self.words.len()
-            {
-                return Err(CallError::NotTried(format!(
-                    "Bad arguments: `{}` is a list, and the command takes one value there. Call it once for each.",
-                    template.0
-                )));
+            match words.len() {
+                0 if self.fixes_place(index) => line.push(String::new()),
+                2.. if self.fixes_place(index) && self.numbered.contains(&(index + 1)) => {
+                    return Err(CallError::NotTried(format!(
+                        "Bad arguments: `{}` is a list, and the command takes one value there. Call it once for each.",
+                        template.0
+                    )));
+                }
+                _ => {}
             }
             for word in words {
                 if takes_options && word.starts_with_value && word.text.starts_with('-') {
