@@ -250,17 +250,5 @@ fn render_argument(template: &Template, scope: &Scope) -> Result<Value, Template
 }
 
 fn render_all(value: &Value, scope: &Scope) -> Result<Value, TemplateError> {
-    match value {
-        Value::String(text) => render_argument(&Template(text.clone()), scope),
-        Value::Array(items) => items.iter().map(|item| render_all(item, scope)).collect(),
-        Value::Object(fields) => {
-            let field = |(key, value): (&String, _)| Ok((key.clone(), render_all(value, scope)?));
-            fields
-                .iter()
-                .map(field)
-                .collect::<Result<_, _>>()
-                .map(Value::Object)
-        }
-        other => Ok(other.clone()),
-    }
+    Template::render_all(value, &|template| render_argument(template, scope))
 }

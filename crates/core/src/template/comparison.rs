@@ -5,6 +5,7 @@ use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value, filters, tests};
 
 use super::charge::for_copying;
+use super::missing::require_defined_here;
 use super::refusal::refusal;
 use super::wrap::add_after;
 
@@ -58,10 +59,8 @@ pub(super) fn add_to(environment: &mut Environment) {
 fn chain(state: &State, parts: Vec<Value>) -> Result<bool, Error> {
     for link in parts.windows(3).step_by(2) {
         let (left, operator, right) = (&link[0], link[1].as_str().unwrap_or_default(), &link[2]);
-        // Only MiniJinja can tell a missing field from an `if` without an `else`.
-        for side in [left, right].into_iter().filter(|it| it.is_undefined()) {
-            filters::string(state, side)?;
-        }
+        require_defined_here(state, left)?;
+        require_defined_here(state, right)?;
         if !holds(state, left, operator, right)? {
             return Ok(false);
         }

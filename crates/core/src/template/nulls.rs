@@ -1,9 +1,10 @@
 //! What a null or a missing field is as text. MiniJinja's filters and `~` would spell it "None" or
 //! "null", and then every event without an address would have the same one.
 
-use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
+use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
+use super::missing::{require_defined, require_defined_here};
 use super::refusal::refusal;
 use super::wrap::add_after;
 use super::{charge, lists, slices};
@@ -164,24 +165,4 @@ pub(super) fn is_refusal(error: &Error) -> bool {
 
 fn is_blank_text(value: &Value) -> bool {
     value.as_str().is_some_and(|it| it.trim().is_empty())
-}
-
-/// Fails on a missing field anywhere in `value`, whose size must have been checked.
-pub(super) fn require_defined(state: &State, value: &Value) -> Result<(), Error> {
-    let inner = |value: Value| require_defined(state, &value);
-    match (value.kind(), value.as_object()) {
-        (ValueKind::Map, Some(table)) => {
-            (table.try_iter_pairs().into_iter().flatten()).try_for_each(|(_, value)| inner(value))
-        }
-        (_, Some(list)) => list.try_iter().into_iter().flatten().try_for_each(inner),
-        _ => require_defined_here(state, value),
-    }
-}
-
-/// Only MiniJinja can tell a missing field from an `if` without an `else`.
-fn require_defined_here(state: &State, value: &Value) -> Result<(), Error> {
-    match value.is_undefined() {
-        true => filters::string(state, value).map(drop),
-        false => Ok(()),
-    }
 }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::check::check;
 use super::error::Failure;
 use super::limits::{Printed, QUICK_FUEL, RECURSION};
+use super::missing::require_defined;
 use super::nulls::{self, Null};
 use super::source::Source;
 use super::{Scope, TemplateError, charge, comparison, digits, lists, numbers};
@@ -69,7 +70,7 @@ pub(super) fn environment(
 
 fn printed(state: &State, value: &Value) -> Result<String, minijinja::Error> {
     charge::for_copying(state, value)?;
-    nulls::require_defined(state, value)?;
+    require_defined(state, value)?;
     Ok(match value.kind() {
         ValueKind::None | ValueKind::Undefined => String::new(),
         ValueKind::Bool | ValueKind::Map | ValueKind::Seq => Printed::json(value)?,
@@ -91,6 +92,24 @@ impl Template {
             Array(items) => items.iter().flat_map(Self::all_in).collect(),
             Object(fields) => fields.values().flat_map(Self::all_in).collect(),
             _ => Vec::new(),
+        }
+    }
+
+    /// `value`, with each text in it replaced by what `render` makes of that template.
+    pub fn render_all<E>(
+        value: &serde_json::Value,
+        render: &impl Fn(&Self) -> Result<serde_json::Value, E>,
+    ) -> Result<serde_json::Value, E> {
+        use serde_json::Value::{Array, Object, String};
+        let inner = |value| Self::render_all(value, render);
+        match value {
+            String(text) => render(&Self(text.clone())),
+            Array(items) => items.iter().map(inner).collect(),
+            Object(fields) => (fields.iter())
+                .map(|(name, value)| Ok((name.clone(), inner(value)?)))
+                .collect::<Result<_, E>>()
+                .map(Object),
+            fixed => Ok(fixed.clone()),
         }
     }
 
@@ -125,7 +144,7 @@ impl Template {
         };
         let value = evaluate(expression, scope)?;
         Printed::json(&value).map_err(|error| TemplateError::new(&error, expression))?;
-        nulls::require_defined(&TEXT.empty_state(), &value).map_err(|_| undefined(expression))?;
+        require_defined(&TEXT.empty_state(), &value).map_err(|_| undefined(expression))?;
         serde_json::to_value(value).map_err(|error| TemplateError(error.to_string()))
     }
 
@@ -143,7 +162,8 @@ impl Template {
         Source::Template(&self.0)
     }
 
-    pub(super) fn sole_expression(&self) -> Option<&str> {
+    /// What stands between the braces, if it is a single `{{ expression }}`.
+    pub fn sole_expression(&self) -> Option<&str> {
         let inner = self.0.strip_prefix("{{")?.strip_suffix("}}")?;
         // A sign that touches the braces is about white space, and no part of the expression.
         let inner = inner.strip_prefix(['-', '+']).unwrap_or(inner);

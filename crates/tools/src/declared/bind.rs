@@ -63,19 +63,7 @@ impl Variables {
 
     /// The value of an entry of `bind`, in which every text is a template.
     pub fn bound(&self, entry: &Value) -> Result<Value> {
-        match entry {
-            Value::String(text) => self.render(&Template(text.clone())),
-            Value::Array(items) => items.iter().map(|it| self.bound(it)).collect(),
-            Value::Object(fields) => {
-                let field = |(name, value): (&String, _)| Ok((name.clone(), self.bound(value)?));
-                fields
-                    .iter()
-                    .map(field)
-                    .collect::<Result<Map<_, _>>>()
-                    .map(Value::Object)
-            }
-            fixed => Ok(fixed.clone()),
-        }
+        Template::render_all(entry, &|template| self.render(template))
     }
 
     fn render(&self, template: &Template) -> Result<Value> {

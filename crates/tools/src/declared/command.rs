@@ -104,7 +104,7 @@ impl CommandConfig {
 
 /// The argument that is all of the word, if it is declared to be no list and may be absent.
 fn optional_value<'a>(word: &'a Template, terms: &Terms) -> Option<&'a str> {
-    let name = word.0.strip_prefix("{{")?.strip_suffix("}}")?.trim();
+    let name = word.sole_expression()?.trim();
     let schema = &terms.visible_parameters()["properties"][name];
     let is_single = schema["enum"].is_array() || schema["type"].as_str()? != "array";
     (is_single && !terms.is_always_given(name)).then_some(name)
