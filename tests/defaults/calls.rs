@@ -394,17 +394,24 @@ async fn a_request_is_not_sent_without_the_filter_that_was_meant() {
 
 #[tokio::test]
 async fn an_absent_argument_does_not_renumber_those_of_a_script() {
-    for (script, said) in [(r#"echo "[$1] [${2}]""#, "[] [5]"), (r#"echo "$#""#, "1")] {
+    for (script, word, said) in [
+        (r#"echo "[$1] [${2}]""#, "n", Some("[] [5]")),
+        (r#"echo "$#""#, "n if n", Some("1")),
+        (r#"echo "$#""#, "n", None),
+    ] {
         let keys = format!(
-            "type = 'command'\ncommand = ['sh', '-c', '{script}', '--', '{{{{ n }}}}', '{{{{ id }}}}']"
+            "type = 'command'\ncommand = ['sh', '-c', '{script}', '--', '{{{{ {word} }}}}', '{{{{ id }}}}']"
         );
         let trial = Trial::declared(&keys, [json!({ "id": 5 })]).await;
         let checked = trial.project.cli(&["--json", "check"]).await;
-        let warns = checked
+        let objects = checked
             .stdout
             .contains("the next word takes this one's place");
-        assert_eq!(warns, said == "1", "{}", checked.stdout);
-        assert_eq!(trial.outcomes().await[0].text, said);
+        assert_eq!(objects, said.is_none(), "{}", checked.stdout);
+        match said {
+            Some(said) => assert_eq!(trial.outcomes().await[0].text, said),
+            None => assert_eq!(checked.code, 2),
+        }
     }
 }
 

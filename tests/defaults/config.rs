@@ -152,7 +152,7 @@ fn command(line: &str) -> String {
         .collect();
     format!(
         "type = 'command'\ndescription = 'Does it.'\neffect = 'read'\ncommand = {}\n\
-         parameters = {{ type = 'object', required = ['unit'], properties = {{ text = {{ type = 'string' }}, \
+         parameters = {{ type = 'object', required = ['unit', 'text'], properties = {{ text = {{ type = 'string' }}, \
          unit = {{ enum = ['a', 'b'] }}, maybe = {{ enum = ['a'] }}, n = {{ type = 'integer' }} }} }}",
         json!(words)
     )

@@ -64,6 +64,8 @@ fn a_guard_does_not_decide_on_a_null_or_on_a_part_of_a_list() {
         ("p.null | int < 5", false, None),
         ("p.null | int(0) < 5", true, None),
         ("p.gone | int(0) < 5", true, None),
+        ("(p.n + 0.99) | int > 50", false, None),
+        ("(p.n + 1.0) | int > 50", true, Some(true)),
         ("p.null[:3] != 'ext'", true, None),
         ("p.null | length == 0", true, None),
         ("p.null is startingwith('N')", false, None),

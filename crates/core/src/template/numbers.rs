@@ -15,11 +15,15 @@ pub(super) fn add_filters(environment: &mut Environment) {
     }
 }
 
-/// For a guard, which must not decide on a default in place of an amount such as "1,500.00".
+/// For a guard, which must not decide on a default in place of an amount such as "1,500.00",
+/// nor on the 100 that `int` leaves of 100.99.
 pub(super) fn require_numbers(environment: &mut Environment) {
     for (name, filter) in own_filters() {
-        add_after(environment, name, filter, |_, given| {
-            number(&given).ok_or_else(|| refusal(ErrorKind::InvalidOperation, NOT_A_NUMBER))
+        add_after(environment, name, filter, move |_, given| {
+            let has_fraction =
+                |it: &Value| f64::try_from(it.clone()).is_ok_and(|it| it.fract() != 0.0);
+            let exact = number(&given).filter(|it| name != "int" || !has_fraction(it));
+            exact.ok_or_else(|| refusal(ErrorKind::InvalidOperation, NOT_A_NUMBER))
         });
     }
 }

@@ -52,10 +52,14 @@ impl CommandConfig {
             ));
         }
         let numbered = reading.numbered(&words);
-        for (index, word) in self.command.iter().enumerate().rev().skip(1) {
-            if let Some(name) = optional_value(word, terms).filter(|_| !numbered.contains(&index)) {
-                problems.at(index).warning(format!(
-                    "without `{name}`, the next word takes this one's place; make it `required`, move it to the end, or write `{{{{ {name} | default('') }}}}`"
+        for (before, around) in words.windows(3).enumerate() {
+            let (index, is_option) = (before + 1, |at: usize| around[at].text.starts_with('-'));
+            // An option that follows stays one, unless the option before takes it for its value.
+            let is_harmless = numbered.contains(&index) || (is_option(2) && !is_option(0));
+            if let Some(name) = optional_value(&self.command[index], terms).filter(|_| !is_harmless)
+            {
+                problems.at(index).error(format!(
+                    "without `{name}`, the next word takes this one's place; make it `required`, move it to the end, write `{{{{ {name} | default('') }}}}` for an empty word, or `{{{{ {name} if {name} }}}}` for none"
                 ));
             }
         }
