@@ -100,14 +100,14 @@ fn advice_on_id(servers: &[String], mails: usize, admission: &Admission) -> Opti
         None => "in place of `authenticate = false`, if that is your mail server",
     };
     (named < count).then(|| {
-        let id = excerpt(id, 100);
+        let id = excerpt(&id, 100);
         format!("set `authserv_id = {id:?}` {condition}: it judged {count} of these {mails} mails")
     })
 }
 
 /// The id that matches most of these servers, and how many. Servers of one domain share that.
-fn likely_id(servers: &[String]) -> Option<(&str, usize)> {
-    let mut by_domain = BTreeMap::<&str, Vec<&str>>::new();
+fn likely_id(servers: &[String]) -> Option<(String, usize)> {
+    let mut by_domain = BTreeMap::<String, Vec<&str>>::new();
     for server in servers.iter().filter(|server| !server.is_empty()) {
         by_domain
             .entry(authentication::organisation(server))
@@ -116,7 +116,8 @@ fn likely_id(servers: &[String]) -> Option<(&str, usize)> {
     }
     let (domain, ids) = by_domain.into_iter().max_by_key(|(_, ids)| ids.len())?;
     let is_one_server = domain != FASTMAIL && ids.iter().all(|id| *id == ids[0]);
-    Some((if is_one_server { ids[0] } else { domain }, ids.len()))
+    let id = if is_one_server { ids[0] } else { &domain };
+    Some((id.to_owned(), ids.len()))
 }
 
 /// For a mail that would start no run.

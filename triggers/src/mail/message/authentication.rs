@@ -157,8 +157,8 @@ pub fn domain(address: &str) -> &str {
     address.rsplit('@').next().unwrap_or(address)
 }
 
-pub fn organisation(domain: &str) -> &str {
-    psl::domain_str(domain).unwrap_or(domain)
+pub fn organisation(domain: &str) -> String {
+    psl2::registrable_domain(domain).unwrap_or_else(|| domain.to_owned())
 }
 
 fn is_aligned(one: &str, other: &str) -> bool {
