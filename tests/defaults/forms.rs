@@ -66,3 +66,28 @@ fn a_no_passes_no_guard() {
         (None, Some(false))
     );
 }
+
+#[test]
+fn an_if_takes_false_for_a_no_unless_it_only_asks_for_a_value() {
+    for (source, text) in [
+        (
+            "{% if p.no %}a{% elif p.zero %}b{% else %}c{% endif %}",
+            "c",
+        ),
+        ("{% if p.yes and not (p.no or p.gone) %}a{% endif %}", "a"),
+        ("{{ 'a' if p.no else 'b' }}", "b"),
+        ("{% if p.zero %}limit {{ p.zero }}{% endif %}", "limit 0"),
+        ("{{ p.no if p.no }} {{ p.gone or p.no }}", "false false"),
+    ] {
+        let rendered = Template(source.to_owned()).render(&form());
+        assert_eq!(rendered.unwrap(), text, "{source}");
+    }
+}
+
+#[test]
+fn digits_can_be_summed_and_rounded() {
+    let source =
+        "{{ [p.n, '0.5'] | sum }} {{ '2.26' | round(1) }} {{ [p] | sum(attribute='n', start=1) }}";
+    let rendered = Template(source.to_owned()).render(&form());
+    assert_eq!(rendered.unwrap(), "10.5 2.3 11");
+}

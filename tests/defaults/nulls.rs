@@ -291,3 +291,18 @@ async fn strangers_share_neither_a_thread_nor_a_repeat() {
     let for_bob = rig.model.requests()[1].body.to_string();
     assert!(for_bob.contains("I am bob") && !for_bob.contains("I am ann"));
 }
+
+#[test]
+fn a_default_stands_in_for_a_missing_table_too() {
+    let scope = Scope::default().with("steps", &json!({ "a": { "text": "A" }, "none": null }));
+    let render = |source: &str| Template(source.to_owned()).render(&scope).ok();
+    for (source, text) in [
+        ("{{ steps.b.text | default(steps.a.text) }}", Some("A")),
+        ("{{ steps.a.text | default(steps.b.text) }}", Some("A")),
+        ("{{ 1 + steps.none.b.0.n | default(2) }}", Some("3")),
+        ("{{ steps.b.text | default(steps.c.text) }}", None),
+        ("{{ steps.b.text }}", None),
+    ] {
+        assert_eq!(render(source).as_deref(), text, "{source}");
+    }
+}

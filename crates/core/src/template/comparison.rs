@@ -11,6 +11,8 @@ use super::wrap::add_after;
 
 /// A filter that takes `a < b <= c` as `(a, '<', b, '<=', c)`.
 pub(super) const COMPARED: &str = "compared";
+/// A filter that is [`as_switch`].
+pub(super) const SWITCH: &str = "as_switch";
 /// No number needs more, and a longer text is not read at all.
 const MAX_DIGITS: usize = 400;
 
@@ -27,6 +29,7 @@ const TESTS: [&[&str]; 7] = [
 
 pub(super) fn add_to(environment: &mut Environment) {
     environment.add_filter(COMPARED, chain);
+    environment.add_filter(SWITCH, as_switch);
     let bool = Value::from_function(filters::bool);
     add_after(environment, "bool", bool, |_, it| {
         Ok(if says_no(&it) {
@@ -175,7 +178,7 @@ pub(super) fn as_switch(value: Value) -> Value {
     truth(&value).map_or(value, Value::from)
 }
 
-fn as_number(value: &Value) -> Value {
+pub(super) fn as_number(value: &Value) -> Value {
     number(value).unwrap_or_else(|| value.clone())
 }
 

@@ -16,6 +16,7 @@ use super::check::check;
 use super::comparison::{as_switch, says_no};
 use super::error::is_out_of_fuel;
 use super::limits::Input;
+use super::nulls::OR_EMPTY;
 use super::refusal::refusal_in;
 use super::render::environment;
 use super::source::Source;
@@ -29,6 +30,8 @@ static GUARDING: LazyLock<Environment> = LazyLock::new(|| {
     let mut guarding = STRICT.clone();
     lists::require_fields(&mut guarding);
     numbers::require_numbers(&mut guarding);
+    // A default is for one field. Without its whole table, the event is not of the kind foreseen.
+    guarding.add_filter(OR_EMPTY, |table: Value| table);
     guarding
 });
 static LENIENT: LazyLock<Environment> =

@@ -4,7 +4,7 @@
 use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
-use super::comparison::number;
+use super::comparison::{as_number, number};
 use super::refusal::refusal;
 use super::wrap::add_after;
 
@@ -68,9 +68,15 @@ fn sum(
     start: Option<Value>,
     named: Kwargs,
 ) -> Result<Value, Error> {
-    let total = filters::sum(state, items.clone(), field, start, named.clone())?;
-    require_all(&items, field.or(named.peek("attribute")?))?;
-    Ok(total)
+    let (field, start) = (
+        field.or(named.get("attribute")?),
+        start.or(named.get("start")?),
+    );
+    require_all(&items, field)?;
+    let terms = items.try_iter()?.map(|it| as_number(&field_of(&it, field)));
+    named.assert_all_used()?;
+    let none = Kwargs::from_iter::<[(&str, Value); 0]>([]);
+    filters::sum(state, terms.collect(), None, start, none)
 }
 
 fn sort(state: &State, items: Value, named: Kwargs) -> Result<Value, Error> {

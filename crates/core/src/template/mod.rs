@@ -13,6 +13,7 @@ mod nesting;
 mod nulls;
 mod numbers;
 mod outline;
+mod paths;
 mod refusal;
 mod render;
 mod rewrite;

@@ -2,7 +2,7 @@
 //! "null", and then every event without an address would have the same one.
 
 use minijinja::value::{Kwargs, Rest, ValueOrKwargs};
-use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
+use minijinja::{Environment, Error, ErrorKind, State, Value, context, filters};
 
 use super::missing::{require_defined, require_defined_here};
 use super::refusal::refusal;
@@ -11,6 +11,8 @@ use super::{charge, lists, slices};
 
 /// A filter that takes `a ~ b ~ c` as `(a, b, c)`.
 pub(super) const JOINED: &str = "joined";
+/// A filter that gives an empty table for one that is null or missing.
+pub(super) const OR_EMPTY: &str = "or_empty";
 const WHY: &str = "a null cannot be a part of a name";
 
 #[derive(Clone, Copy)]
@@ -70,6 +72,14 @@ impl Null {
                 }
             });
         }
+        environment.add_filter(OR_EMPTY, |table: Value| {
+            let is_absent = table.is_none() || table.is_undefined();
+            if is_absent {
+                context! {}
+            } else {
+                table
+            }
+        });
         for name in ["default", "d"] {
             let default = Value::from_function(filters::default);
             add_after(environment, name, default, |_, value| {

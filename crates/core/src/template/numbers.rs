@@ -1,9 +1,9 @@
-//! `int` and `float`. MiniJinja's would make 0 of a null, and let the text "NaN" pass any limit.
+//! Filters of numbers. MiniJinja's `int` and `float` would make 0 of a null, and let the text "NaN" pass any limit.
 
 use minijinja::value::{Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value, filters};
 
-use super::comparison::number;
+use super::comparison::{as_number, number};
 use super::refusal::refusal;
 use super::wrap::add_after;
 
@@ -12,6 +12,12 @@ const NOT_A_NUMBER: &str = "the text is not a number";
 pub(super) fn add_filters(environment: &mut Environment) {
     for (name, filter) in own_filters() {
         add_after(environment, name, filter, |_, given| Ok(given));
+    }
+    for (name, filter) in [
+        ("round", Value::from_function(filters::round)),
+        ("abs", Value::from_function(filters::abs)),
+    ] {
+        add_after(environment, name, filter, |_, given| Ok(as_number(&given)));
     }
 }
 

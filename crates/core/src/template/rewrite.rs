@@ -10,10 +10,17 @@ use super::charge::{AFFORDABLE, CHARGED};
 use super::comparison::COMPARED;
 use super::lists::LISTED;
 use super::nulls::JOINED;
-use super::{digits, slices};
+use super::{digits, paths, slices};
 use crate::markdown::source::edit;
 
 type Edit = (Range<usize>, String);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Running,
+    /// Each variable stays with its fields, so that MiniJinja can list them.
+    Listing,
+}
 
 pub(super) struct Rewritten<'a> {
     text: Cow<'a, str>,
@@ -23,8 +30,12 @@ pub(super) struct Rewritten<'a> {
 
 impl<'a> Rewritten<'a> {
     /// `places` are those of the tokens in `text`, which MiniJinja must be able to parse.
-    pub fn new(text: &'a str, tokens: &[Token], places: &[Range<usize>]) -> Self {
-        let mut edits = edits(tokens, places);
+    pub fn new(text: &'a str, tokens: &[Token], places: &[Range<usize>], purpose: Purpose) -> Self {
+        let mut edits = paths::switches(text, tokens, places);
+        edits.extend(self::edits(tokens, places));
+        if purpose == Purpose::Running {
+            edits.extend(paths::through_missing_tables(tokens, places));
+        }
         edits.sort_by_key(|(range, _)| (range.start, range.end));
         let text = match edits.is_empty() {
             true => text.into(),

@@ -7,7 +7,7 @@ use minijinja::machinery::{Token, parse, parse_expr, tokenize};
 use minijinja::{Environment, Error};
 
 use super::nesting;
-use super::rewrite::Rewritten;
+use super::rewrite::{Purpose, Rewritten};
 
 #[derive(Clone, Copy)]
 pub(super) enum Source<'a> {
@@ -40,7 +40,7 @@ impl<'a> Source<'a> {
 
     /// The variables that it reads, each with its fields.
     pub fn variables(self, environment: &Environment) -> Result<HashSet<String>, Error> {
-        let rewritten = self.admit()?;
+        let rewritten = self.rewrite(Purpose::Listing)?;
         let text = rewritten.text();
         Ok(match self {
             Self::Template(_) => (environment.template_from_str(text)?).undeclared_variables(true),
@@ -52,9 +52,13 @@ impl<'a> Source<'a> {
 
     /// Refuses one that is too deep, and gives the text to run in its place.
     pub fn admit(self) -> Result<Rewritten<'a>, Error> {
+        self.rewrite(Purpose::Running)
+    }
+
+    fn rewrite(self, purpose: Purpose) -> Result<Rewritten<'a>, Error> {
         nesting::check(self.tokens(), nesting::AS_WRITTEN)?;
         let (tokens, places): (Vec<_>, Vec<_>) = self.tokens_with_places().unzip();
-        let rewritten = Rewritten::new(self.text(), &tokens, &places);
+        let rewritten = Rewritten::new(self.text(), &tokens, &places, purpose);
         let changed = rewritten.text();
         if changed != self.text() {
             // The rewrite could hide a mistake of syntax.
