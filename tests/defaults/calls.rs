@@ -458,3 +458,46 @@ async fn a_schema_holds_in_its_formats_and_in_its_parts() {
     assert!(outcomes[1].text.contains("did you mean `dry_run`?"));
     assert_eq!(uris(&server), ["/?day=2026-02-28"]);
 }
+
+#[tokio::test]
+async fn an_empty_list_does_not_widen_a_request() {
+    for (method, required, fate) in [
+        ("DELETE", "[]", "failed"),
+        ("GET", "['ids']", "failed"),
+        ("GET", "[]", "worked"),
+    ] {
+        let server = Server::answering("").await;
+        let table = format!(
+            "[tools.it]\ntype = 'http'\nmethod = '{method}'\nurl = '{}'\ndescription = 'Does it.'
+            parameters = {{ required = {required}, properties.ids.type = 'array' }}",
+            server.url
+        );
+        let trial = Trial::new("it", &table, [json!({ "ids": [] })]).await;
+        assert_eq!(fates(&trial.outcomes().await), [fate]);
+        assert_eq!(server.received().len(), usize::from(fate == "worked"));
+    }
+}
+
+#[tokio::test]
+async fn a_bound_text_is_sent_in_the_type_that_the_schema_gives_it() {
+    let server = Server::answering("").await;
+    let table = format!(
+        "[tools.it]\ntype = 'http'\nurl = '{}'\ndescription = 'Does it.'
+        bind = {{ n = '{{{{ event.payload.n }}}}', id = '{{{{ event.payload.n }}}}', on = '{{{{ event.payload.on }}}}' }}
+        parameters.properties = {{ n.type = 'integer', id.type = 'string', on.type = 'boolean' }}",
+        server.url
+    );
+    let trial = Trial::new("it", &table, [json!({})]).await;
+    (trial.outcomes_for(&[json!({ "n": "12", "on": "false" })])).await;
+    let sent = server.received()[0].json();
+    assert_eq!(sent, json!({ "n": 12, "id": "12", "on": false }));
+}
+
+#[tokio::test]
+async fn an_option_that_the_config_lists_can_be_chosen() {
+    let table = "[tools.it]\ntype = 'command'\neffect = 'read'\ndescription = 'Does it.'
+        command = ['echo', '{{ mode }}', 'fix(bot): {{ title }}']
+        parameters = { required = ['mode', 'title'], properties = { mode.enum = ['--soft'], title = {} } }";
+    let trial = Trial::new("it", table, [json!({ "mode": "--soft", "title": "it" })]).await;
+    assert_eq!(trial.outcomes().await[0].text, "--soft fix(bot): it");
+}

@@ -417,3 +417,117 @@ async fn a_misspelt_keyword_of_a_schema_is_refused() {
     let agents = cases.map(|(keys, error)| (format!("output = {{ {keys} }}"), error));
     assert_errors(project(), "agents", &agents).await;
 }
+
+#[tokio::test]
+async fn a_step_that_can_never_work_is_refused() {
+    let cases = [
+        (
+            "when = 'not steps.each.output.fraud'",
+            "`for_each` makes a list",
+        ),
+        ("when = 'steps.each.output.0.fraud'", ""),
+        ("when = 'steps.last.text'", "`last` has not run by then"),
+        ("when = 'steps.own.text'", "`own` has not run by then"),
+        (
+            "when = 'not steps.own', repeat_until = 'steps.own.text'",
+            "",
+        ),
+        ("when = 'steps.look-up.text'", "write `steps['look-up']`"),
+        ("tool = 'find'", "`find` requires the argument `email`"),
+    ];
+    let steps = |keys: &str| {
+        let kind = if keys.starts_with("tool") {
+            ""
+        } else {
+            ", prompt = 'Go.'"
+        };
+        format!(
+            "steps = [{{ name = 'each', for_each = 'event.payload', prompt = 'Go.' }}, {{ name = 'look-up', prompt = 'Go.' }},
+                {{ name = 'own', {keys}{kind} }}, {{ name = 'last', prompt = 'Go.' }}]"
+        )
+    };
+    let project = Project::new(&format!("{MODEL}{FIND}"));
+    let cases = cases.map(|(keys, error)| (steps(keys), error));
+    assert_errors(project, "workflows", &cases).await;
+}
+
+const FIND: &str = "[tools.find]\ntype = 'http'\nurl = 'http://127.0.0.1:1'\ndescription = 'Finds.'
+    bind.shop = 1\nparameters = { required = ['email', 'shop'], properties.email = {} }\n";
+
+#[tokio::test]
+async fn a_condition_that_cannot_do_its_job_is_refused() {
+    let asks = [
+        ("args.emial == 'a'", "did you mean `email`?"),
+        ("args.email == 'a' or args.shop > 1", ""),
+    ];
+    let asks = asks.map(|(when, error)| {
+        (
+            format!("ask = [{{ tool = 'find', when = \"{when}\" }}]"),
+            error,
+        )
+    });
+    assert_errors(Project::new(&format!("{MODEL}{FIND}")), "agents", &asks).await;
+
+    let project = Project::new(&format!(
+        "{MODEL}[channels.log]\ntype = 'log'\n[workflows.flow]
+        steps = [{{ name = 'sort', prompt = 'Go.', output.properties.urgent = {{}} }}, {{ name = 'say', prompt = 'Go.' }}]\n"
+    ));
+    let deliveries = [
+        (
+            "run.status == 'failed'",
+            "only a run that is `done` delivers",
+        ),
+        ("run.status != 'done' and event.payload.a", "it never holds"),
+        ("run.status == 'done' and event.payload.a", ""),
+        ("run.output.urgent", "that of `say`, and not of `sort`"),
+    ];
+    let trigger = |when| {
+        format!(
+            "type = 'schedule'\ncron = '0 3 * * *'\nworkflow = 'flow'\ndeliver = [{{ channel = 'log', when = \"{when}\" }}]"
+        )
+    };
+    let deliveries = deliveries.map(|(when, error)| (trigger(when), error));
+    assert_errors(project, "triggers", &deliveries).await;
+}
+
+#[tokio::test]
+async fn a_template_where_none_is_filled_in_is_refused() {
+    const AS_IT_STANDS: &str = "it is not a template";
+    let http = "type = 'http'\nurl = 'http://127.0.0.1:1/{{ event.id }}'";
+    let command = "type = 'command'\ncommand = ['true']";
+    let tools = [
+        (
+            http,
+            "headers.X-Shop = '{{ event.payload.shop }}'",
+            AS_IT_STANDS,
+        ),
+        (http, "headers.X-Id = 'id {{ id }}'", AS_IT_STANDS),
+        (command, "env.CUSTOMER = '{{ id | lower }}'", AS_IT_STANDS),
+        (command, "env.FORMAT = '{{.State}} {{ name }}'", ""),
+    ];
+    let rest = "description = 'Does it.'\nparameters.properties.id = {}";
+    let tools = tools.map(|(kind, key, error)| (format!("{kind}\n{key}\n{rest}"), error));
+    assert_errors(project(), "tools", &tools).await;
+    let greeting = "instructions = 'Greet {{ event.payload.name }}.'".to_owned();
+    assert_errors(project(), "agents", &[(greeting, AS_IT_STANDS)]).await;
+}
+
+#[tokio::test]
+async fn a_pipe_without_a_shell_gets_a_warning() {
+    let tool = |name, command| {
+        format!(
+            "[tools.{name}]\ntype = 'command'\neffect = 'read'\ndescription = 'Does it.'\ncommand = {command}\n"
+        )
+    };
+    let tools = [
+        tool("pipe", "['ls', '|', 'wc']"),
+        tool("variable", "['cat', '$NIGHTDESK_WORKSPACE/a']"),
+        tool("sound", "['sh', '-c', 'cat $NIGHTDESK_WORKSPACE/a | wc']"),
+    ];
+    let warnings = findings(
+        &Project::new(&(MODEL.to_owned() + &tools.concat())),
+        "warning",
+    )
+    .await;
+    assert_eq!(Vec::from_iter(warnings.keys()), ["pipe", "variable"]);
+}

@@ -133,3 +133,21 @@ async fn trying_a_saved_message_prints_the_reply_unless_it_is_live() {
         "the trial is in the sender's history"
     );
 }
+
+#[tokio::test]
+async fn no_other_delivery_prints_what_an_edit_has_replaced() {
+    let answer = json!({ "reply": "You get 490.", "team": "billing" });
+    let rig = Rig::script([Answer::text(answer.to_string())]).await;
+    let deliver = "deliver = [
+        { channel = 'ops', ask = true, text = 'Hello. {{ run.output.reply }}' },
+        { channel = 'ops', text = 'Sent: {{ run.output.reply }}' },
+        { channel = 'ops', text = 'For {{ run.output.team }}' }]";
+    let daemon = rig.project(deliver, OUTPUT).serve().await;
+    let request = daemon.request_of(&daemon.task("Add up.").await).await;
+    let edit = "Hello. You get 49.";
+    (daemon.json(&["answer", request["id"].as_str().unwrap(), edit])).await;
+    let sent = rig.ops.wait_for_kind("result", 3).await;
+    let mut texts = Vec::from_iter(sent.iter().filter_map(|it| it["text"].as_str()));
+    texts.sort_unstable();
+    assert_eq!(texts, ["For billing", edit, edit]);
+}

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Rig, assert_has, assert_has_all, call, text};
 use crate::support::model::Answer;
-use crate::support::{Daemon, eventually, records};
+use crate::support::{Daemon, Project, eventually, records};
 
 const ASKS: &str = "ask = ['pay']\napprovers = ['ops']";
 
@@ -301,4 +301,54 @@ async fn memory_of_ten_thousand_waiting_runs() {
 
     println!("resident: {before} kB with 200 waiting runs, {after} kB with 10,200");
     assert!(after < before + 20_000);
+}
+
+/// Gives the tool `pay` the bound argument `amount`.
+fn binding(rig: &Rig, agent: &str) -> Project {
+    let project = rig.project("trusted = true", agent);
+    let bound = "[tools.pay]\nbind.amount = '{{ event.payload.a }}'";
+    project.write(
+        "agent.toml",
+        project.read("agent.toml").replace("[tools.pay]", bound),
+    );
+    project
+}
+
+#[tokio::test]
+async fn an_approval_covers_only_the_bound_values_that_it_showed() {
+    let rig = pays().await;
+    let daemon = binding(&rig, ASKS).serve().await;
+    let id = daemon
+        .post("hook", json!({ "text": "go", "a": 1, "b": 2 }))
+        .await;
+    let first = daemon.request_of(&id).await;
+    let config = daemon.read("agent.toml").replace("payload.a", "payload.b");
+    daemon.write("agent.toml", config);
+    daemon.reload().await;
+    daemon.json(&["approve", text(&first["id"])]).await;
+
+    let second = rig.ops.wait_for_kind("approval", 2).await.remove(1);
+    assert_eq!(second["context"]["bound"], json!({ "amount": 2 }));
+    assert_has(text(&second["why"]), "changed the call's bound values");
+    assert!(rig.paths().is_empty());
+    daemon.json(&["approve", text(&second["id"])]).await;
+    daemon.ended(&id, "done").await;
+    assert_eq!(
+        rig.tool.received()[0].json(),
+        json!({ "n": 7, "amount": 2 })
+    );
+}
+
+#[tokio::test]
+async fn a_condition_goes_by_the_bound_value_whatever_the_model_claims() {
+    let claim = Answer::call("pay", json!({ "amount": 50 }));
+    let rig = Rig::script([claim, Answer::text("Done.")]).await;
+    let asks = "ask = [{ tool = 'pay', when = 'args.amount > 100' }]";
+    let daemon = binding(&rig, asks).serve().await;
+    let large = daemon.post("hook", json!({ "text": "go", "a": 500 })).await;
+    daemon.request_of(&large).await;
+    let small = daemon.post("hook", json!({ "text": "go", "a": 5 })).await;
+    daemon.ended(&small, "done").await;
+    let sent = Vec::from_iter(rig.tool.received().iter().map(|it| it.json()));
+    assert_eq!(sent, [json!({ "amount": 5 })]);
 }

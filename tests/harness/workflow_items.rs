@@ -262,3 +262,34 @@ async fn a_result_that_is_no_json_decides_nothing() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_check_that_failed_lets_nothing_through() {
+    for (when, status, calls) in [
+        ("not steps.check.output.blocked", "failed", &[13][..]),
+        ("steps.check.output.ok", "done", &[13]),
+        (
+            "steps.check.errors or not steps.check.output.blocked",
+            "done",
+            &[13, 1],
+        ),
+    ] {
+        let rig = rig().await;
+        let tables = format!(
+            "steps = [{{ name = 'check', tool = 'look', arguments.n = 13, on_error = 'continue' }},
+                {{ name = 'book', tool = 'pay', arguments.n = 1, when = '{when}' }}]"
+        );
+        let daemon = project(&rig, &tables).serve().await;
+        daemon.ended(&daemon.task("go").await, status).await;
+        assert_eq!(sent(&rig), calls, "{when}");
+    }
+}
+
+#[tokio::test]
+async fn a_result_that_is_no_json_is_not_printed_as_a_blank() {
+    let rig = rig().await;
+    let tables = "steps = [{ name = 'a', prompt = '007' }, { name = 'b', prompt = 'id {{ steps.a.output }}' }]";
+    let daemon = project(&rig, tables).serve().await;
+    let run = daemon.ended(&daemon.task("go").await, "failed").await;
+    assert_has(text(&run["reason"]), "step `a` is not JSON: 007");
+}

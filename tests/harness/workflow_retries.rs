@@ -226,3 +226,28 @@ async fn a_child_whose_result_a_person_gave_cannot_be_retried() {
     let refused = daemon.cli(&["runs", "retry", text(&child)]).await;
     assert_has(&refused.stderr, "it would be done twice");
 }
+
+#[tokio::test]
+async fn a_retry_passes_over_no_step_that_is_new_or_has_moved_up() {
+    let check = "{ name = 'check', tool = 'look', arguments.n = 1 }";
+    let pay = "{ name = 'book', tool = 'pay', arguments.n = 13 }";
+    let guarded =
+        "{ name = 'book', tool = 'pay', arguments.n = 2, when = 'not steps.check.output.n' }";
+    for before in [pay.to_owned(), format!("{pay}, {check}")] {
+        let rig = rig().await;
+        let daemon = project(&rig, &format!("steps = [{before}]")).serve().await;
+        let id = daemon.task("go").await;
+        daemon.ended(&id, "failed").await;
+
+        mend(&daemon, &before, &format!("{check}, {guarded}")).await;
+        for options in [&[][..], &["--skip"], &["--from", "book"]] {
+            let refused = daemon
+                .cli(&[&["runs", "retry", &id], options].concat())
+                .await;
+            assert_has(&refused.stderr, "go on with `--from check`");
+        }
+        retry(&daemon, &id, &["--from", "check"]).await;
+        daemon.ended(&id, "done").await;
+        assert_eq!(sent(&rig), [13, 1]);
+    }
+}

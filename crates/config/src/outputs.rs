@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use nightdesk_core::event::Outcome;
 use nightdesk_core::problems::{Problems, misspelt, suggestion};
 use nightdesk_core::run::WorkflowStep;
-use serde_json::Value;
+use nightdesk_core::template::{Condition, Scope};
+use serde_json::{Value, json};
 
 use super::{AgentConfig, Config};
 
@@ -52,11 +54,51 @@ pub(super) fn check_fields(
     }
 }
 
-pub(super) fn check_step_fields(paths: &HashSet<String>, problems: &mut Problems) {
+/// For the `when` of an `ask` entry, which would always ask.
+pub(super) fn check_arguments(
+    paths: &HashSet<String>,
+    parameters: &Value,
+    problems: &mut Problems,
+) {
     for path in BTreeSet::from_iter(paths) {
-        if let ["steps", _, field, ..] = Vec::from_iter(path.split('.'))[..] {
+        if let Some((name, known)) =
+            (path.strip_prefix("args.")).and_then(|it| lacked(it, parameters))
+        {
+            let hint = suggestion(name, &known);
+            problems.error(format!(
+                "`{path}` is never there, as the tool has no argument `{name}`; {hint}"
+            ));
+        }
+    }
+}
+
+/// `has_run` tells whether the step at an index can have a result by the time that `paths` are read.
+pub(super) fn check_step_fields(
+    paths: &HashSet<String>,
+    steps: &[WorkflowStep],
+    has_run: impl Fn(usize) -> bool,
+    problems: &mut Problems,
+) {
+    for path in BTreeSet::from_iter(paths) {
+        let ["steps", name, ref fields @ ..] = Vec::from_iter(path.split('.'))[..] else {
+            continue;
+        };
+        if let Some(field) = fields.first() {
             problems.require_known("field of a step", field, WorkflowStep::FIELDS);
         }
+        let Some(index) = steps.iter().position(|step| step.name == name) else {
+            continue;
+        };
+        let why = match (fields, &steps[index].for_each) {
+            _ if !has_run(index) => format!("the step `{name}` has not run by then"),
+            (["output" | "results", field, ..], Some(_)) if field.parse::<usize>().is_err() => {
+                format!(
+                    "`for_each` makes a list; write `steps.{name}.output | selectattr('{field}') | list` for the items that have it"
+                )
+            }
+            _ => continue,
+        };
+        problems.error(format!("`{path}` is never there, as {why}"));
     }
 }
 
@@ -64,16 +106,43 @@ pub(super) fn check_step_fields(paths: &HashSet<String>, problems: &mut Problems
 pub(super) fn check_has_output(
     paths: &HashSet<String>,
     agent: &AgentConfig,
+    config: &Config,
     problems: &mut Problems,
 ) {
-    let read = paths
-        .iter()
-        .filter(|it| it.starts_with("run.output."))
-        .min();
-    if let Some(path) = read.filter(|_| agent.steps.is_empty() && agent.output.is_none()) {
-        problems.error(format!(
-            "`{path}` is never there, as the agent has no `output` schema"
-        ));
+    for path in BTreeSet::from_iter(paths) {
+        let ["run", "output", field, ..] = Vec::from_iter(path.split('.'))[..] else {
+            continue;
+        };
+        let has_field = |step: &&WorkflowStep| {
+            (config.output_of_step(step)).is_some_and(|it| !it["properties"][field].is_null())
+        };
+        let why = match agent.steps.split_last() {
+            None if agent.output.is_none() => "the agent has no `output` schema".to_owned(),
+            Some((last, earlier))
+                if last.prompt.is_some()
+                    && last.when.is_none()
+                    && last.repeat_from.is_none()
+                    && config.output_of_step(last).is_none()
+                    && let Some(meant) = earlier.iter().find(has_field) =>
+            {
+                format!(
+                    "the workflow's result is that of `{}`, and not of `{}`",
+                    last.name, meant.name
+                )
+            }
+            _ => continue,
+        };
+        return problems.error(format!("`{path}` is never there, as {why}"));
+    }
+}
+
+/// Only a run that is done has a result to deliver.
+pub(super) fn check_status(when: &Condition, problems: &mut Problems) {
+    let done = Scope::default().with("run", &json!({ "status": Outcome::Done }));
+    if when.paths().contains("run.status") && when.known(&done) == Some(false) {
+        problems.error(
+            "it never holds, as only a run that is `done` delivers; a failure goes to `alerts` in [daemon], and to the `failure_notice`",
+        );
     }
 }
 

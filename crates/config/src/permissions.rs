@@ -19,6 +19,7 @@ use serde::Deserialize;
 
 use super::Config;
 use super::names::Names;
+use super::outputs::check_arguments;
 use nightdesk_core::policy::Hooks;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -35,7 +36,7 @@ pub struct Permissions {
     /// The channels that requests for approval go to. Default: none, and each raises an alert.
     #[serde(default)]
     pub approvers: Vec<String>,
-    /// How long an approval, question or draft waits before it is denied. Default: "3d".
+    /// How long an approval, question or draft waits before it is denied. Default: as for the run above, or "3d".
     pub(super) wait_for_people: Option<Period>,
     /// What a run may use.
     #[serde(default)]
@@ -97,11 +98,6 @@ impl Permissions {
             .collect()
     }
 
-    pub fn wait_for_people(&self) -> Period {
-        self.wait_for_people
-            .unwrap_or(Period::seconds(3 * 24 * 60 * 60))
-    }
-
     /// A rollback would undo the work of a run beside it, and `attach` could send that run's file.
     pub(super) fn needs_workspace_alone(&self) -> bool {
         self.workspace.is_some()
@@ -160,7 +156,15 @@ impl Permissions {
             let mut problems = problems.at("ask");
             let mut problems = problems.at(index);
             self.require_tool(ask.tool(), names, &mut problems);
-            ask.review().check(&["args", "event"], &mut problems);
+            let review = ask.review();
+            review.check(&["args", "event"], &mut problems);
+            if let Some((when, tool)) = review.when.zip(config.tools.get(ask.tool())) {
+                check_arguments(
+                    &when.paths(),
+                    &tool.all_parameters(),
+                    &mut problems.at("when"),
+                );
+            }
         }
         names.require_fixed_channels(config, &self.approvers, &mut problems.at("approvers"));
         if self.rollback && self.workspace.is_none() {

@@ -42,6 +42,8 @@ static BLANK: LazyLock<Regex> = LazyLock::new(|| {
     ))
     .expect("it is valid")
 });
+static EVENT_TEMPLATE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\{\{-?\s*event[.\[]").expect("it is valid"));
 static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?:^|[\s=:])(?:\$\((?:<|[\w./-]+ |[a-z./-]+\))|`[a-z./-]+ .*`$)")
         .expect("it is valid")
@@ -89,8 +91,17 @@ pub fn check(texts: &[(Vec<String>, String)], dir: &Path, problems: &mut Problem
             });
         if let Some(meant) = meant {
             problems.at_path(path).error(advice(&meant, purpose));
+        } else if !is_template(path) && EVENT_TEMPLATE.is_match(text) {
+            problems.at_path(path).error(
+                "it is not a template, so `{{ event… }}` would be used as it stands; a trigger's `prompt` and a tool's `bind` can read the event",
+            );
         }
     }
+}
+
+fn is_template(path: &[String]) -> bool {
+    purpose(path) == Purpose::Prompt
+        || matches!(path, [table, _, key] if table == "tools" && key == "url")
 }
 
 fn purpose(path: &[String]) -> Purpose {

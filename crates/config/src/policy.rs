@@ -102,7 +102,7 @@ fn agent(agent: &AgentConfig, config: &Config) -> AgentPolicy {
             .collect(),
         allow_untrusted: permissions.allow_untrusted.clone(),
         approvers: permissions.approvers.clone(),
-        wait_for_people: permissions.wait_for_people().0,
+        wait_for_people: permissions.wait_for_people.map(|it| it.0),
         limits: permissions.limits,
         workspace: workspace(agent, config),
         reads_from: authors.map(|written| written.taint).collect(),

@@ -18,7 +18,7 @@ use serde::Deserialize;
 
 use super::Config;
 use super::names::Names;
-use super::outputs::{check_fields, check_has_output};
+use super::outputs::{check_fields, check_has_output, check_status};
 use nightdesk_core::policy::{Deliver, FailureNotice, OnNew, RateLimit};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -231,6 +231,10 @@ impl TriggerConfig {
         if self.workflow.is_some() && joins_runs {
             problems.at("workflow").error("a workflow works on one event, so it takes no `debounce` and no `on_new = \"steer\"`");
         }
+        if self.workflow.is_some() && self.prompt.is_some() {
+            (problems.at("prompt"))
+                .warning("no step of a workflow sees it, so it only gives the run its title");
+        }
         if self.min_permission.is_some() {
             let mut problems = problems.at("min_permission");
             let forge = self.forge();
@@ -266,8 +270,9 @@ impl TriggerConfig {
             if let Some(when) = &entry.when {
                 when.check(RunView::VARIABLES, &mut problems.at("when"));
                 if let Some(agent) = config.agents.get(self.agent()) {
-                    check_has_output(&when.paths(), agent, &mut problems.at("when"));
+                    check_has_output(&when.paths(), agent, config, &mut problems.at("when"));
                 }
+                check_status(when, &mut problems.at("when"));
                 check_fields(
                     &when.paths(),
                     "run.output",

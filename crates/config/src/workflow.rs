@@ -7,7 +7,7 @@ use nightdesk_core::schema::misspelt_argument;
 use nightdesk_core::template::{Condition, Template};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::agent::{check_prices, check_schema};
 use super::names::Names;
@@ -78,7 +78,7 @@ impl WorkflowConfig {
             if (step.workflow.as_ref()).is_some_and(|it| leads_to(config, it, name)) {
                 (problems.at("workflow")).error("the workflow would run itself, without end");
             }
-            self.check_outputs(step, config, &mut problems);
+            self.check_outputs(index, config, &mut problems);
             check_arguments(step, config, &mut problems.at("arguments"));
             let earlier: Vec<&str> = self.steps[..index].iter().map(|step| &*step.name).collect();
             if earlier.contains(&&*step.name) {
@@ -180,7 +180,19 @@ impl WorkflowConfig {
         check_schema(step.output.as_ref(), &mut problems.at("output"));
     }
 
-    fn check_outputs(&self, step: &WorkflowStep, config: &Config, problems: &mut Problems) {
+    /// Whether a loop leads from the step at `later` back to the one at `earlier`.
+    fn goes_back(&self, later: usize, earlier: usize) -> bool {
+        let start = |end: &WorkflowStep| {
+            let name = end.repeat_from.as_ref().unwrap_or(&end.name);
+            self.steps.iter().position(|step| step.name == *name)
+        };
+        let ends = self.steps[later..].iter();
+        let mut loops = ends.filter(|end| end.repeat_until.is_some());
+        loops.any(|end| start(end).is_some_and(|start| start <= earlier))
+    }
+
+    fn check_outputs(&self, index: usize, config: &Config, problems: &mut Problems) {
+        let step = &self.steps[index];
         let arguments = step.arguments.iter().flat_map(Template::all_in);
         let input = step.input.iter().flat_map(Template::all_in);
         let read = [
@@ -204,7 +216,8 @@ impl WorkflowConfig {
             .iter()
             .filter_map(|(key, paths)| Some((key, paths.as_ref()?)))
         {
-            check_step_fields(paths, &mut problems.at(key));
+            let has_run = |other| other < index || self.goes_back(other, index);
+            check_step_fields(paths, &self.steps, has_run, &mut problems.at(key));
             for source in &self.steps {
                 let output = format!("steps.{}.output", source.name);
                 check_fields(
@@ -247,10 +260,21 @@ impl WorkflowConfig {
 }
 
 fn check_arguments(step: &WorkflowStep, config: &Config, problems: &mut Problems) {
-    if let Some((name, tool)) = (step.tool.as_ref()).and_then(|it| config.tools.get_key_value(it))
-        && let Some(Value::Object(arguments)) = &step.arguments
-        && let Some(slip) = misspelt_argument(arguments, &tool.spec(name).parameters)
-    {
+    let Some((name, tool)) = (step.tool.as_ref()).and_then(|it| config.tools.get_key_value(it))
+    else {
+        return;
+    };
+    let arguments = match &step.arguments {
+        None => &Map::new(),
+        Some(Value::Object(arguments)) => arguments,
+        // A template gives all of them.
+        Some(_) => return,
+    };
+    let parameters = tool.spec(name).parameters;
+    let required = parameters["required"].as_array().into_iter().flatten();
+    let lacking = (required.filter_map(Value::as_str)).find(|it| !arguments.contains_key(*it));
+    let lacking = lacking.map(|it| format!("`{name}` requires the argument `{it}`"));
+    if let Some(slip) = misspelt_argument(arguments, &parameters).or(lacking) {
         problems.error(slip);
     }
 }

@@ -20,7 +20,7 @@ use crate::person::People;
 use crate::review::{Draw, Reason, Review, SPOT_CHECK};
 use crate::run::{Allowance, Limits, SharedLimits, Window, WorkflowStep};
 use crate::store::Key;
-use crate::template::{Condition, Template};
+use crate::template::{Condition, Scope, Template};
 use crate::units::Period;
 use crate::usage::{Price, Usage};
 
@@ -60,19 +60,32 @@ impl Policy {
         self.agents.get(agent).map_or(&[], |it| &it.approvers)
     }
 
+    /// What the `when` of an `ask` entry sees. A bound argument has the value that will be sent.
+    pub fn scope_of_call(&self, tool: &str, arguments: &Value, event: &Event) -> Scope {
+        let mut all = arguments.as_object().cloned().unwrap_or_default();
+        if let Value::Object(bound) = self.bound(tool, event) {
+            all.extend(bound);
+        }
+        event.scope().with("args", &all)
+    }
+
+    /// All of a call that the model does not choose, or null if there is nothing.
+    pub fn bound(&self, tool: &str, event: &Event) -> Value {
+        (self.tools.get(tool)).map_or(Value::Null, |tool| tool.bound(event))
+    }
+
     /// Why one of the agents `above` a run has a person approve this call. Handing work to a
     /// sub-agent or another workflow must not get round `ask`.
     pub fn reason_to_ask_above(
         &self,
         above: &[String],
         tool: &str,
-        arguments: &Value,
-        event: &Event,
+        scope: &dyn Fn() -> Scope,
         draw: Draw,
     ) -> Option<&'static str> {
         let mut agents = above.iter().filter_map(|name| self.agents.get(name));
         Some(
-            match agents.find_map(|it| it.ask_rule(tool, arguments, event, draw))? {
+            match agents.find_map(|it| it.ask_rule(tool, scope, draw))? {
                 Reason::Rule => {
                     "the `ask` list of an agent or workflow above this run names this tool"
                 }
@@ -156,7 +169,8 @@ pub struct AgentPolicy {
     pub ask: Vec<(String, Review)>,
     pub allow_untrusted: Vec<String>,
     pub approvers: Vec<String>,
-    pub wait_for_people: Duration,
+    /// `None` leaves it to the agent above.
+    pub wait_for_people: Option<Duration>,
     pub limits: Limits,
     pub workspace: Option<LastingWorkspace>,
     /// The taint of each lasting workspace that holds some of its knowledge or skills.
@@ -173,12 +187,11 @@ impl AgentPolicy {
     pub fn reason_to_ask(
         &self,
         tool: &str,
-        arguments: &Value,
-        event: &Event,
+        scope: &dyn Fn() -> Scope,
         is_risky: bool,
         draw: Draw,
     ) -> Option<&'static str> {
-        match self.ask_rule(tool, arguments, event, draw) {
+        match self.ask_rule(tool, scope, draw) {
             Some(Reason::Rule) => return Some("the agent's `ask` list names this tool"),
             Some(Reason::Chance) => return Some(SPOT_CHECK),
             None => {}
@@ -187,8 +200,7 @@ impl AgentPolicy {
             .then_some("the run has read untrusted text, and this call changes something")
     }
 
-    fn ask_rule(&self, tool: &str, arguments: &Value, event: &Event, draw: Draw) -> Option<Reason> {
-        let scope = || event.scope().with("args", arguments);
+    fn ask_rule(&self, tool: &str, scope: &dyn Fn() -> Scope, draw: Draw) -> Option<Reason> {
         let mut rules = self.ask.iter().filter(|(name, _)| is_named([name], tool));
         rules.find_map(|(_, review)| review.reason(scope, draw))
     }

@@ -178,10 +178,11 @@ impl Bench {
             let leads_to_it = |name: &&str| self.config.team(name).contains(&*call.agent);
             let above = self.config.team(head).into_iter().filter(leads_to_it);
             let above = Vec::from_iter(above.map(str::to_owned));
-            let (tool, arguments) = (&call.tool, &call.arguments);
+            let tool = &call.tool;
+            let scope = || policy.scope_of_call(tool, &call.arguments, event);
             call.needs_approval = (policy.agents.get(&call.agent))
-                .and_then(|it| it.reason_to_ask(tool, arguments, event, is_risky, Draw::NONE))
-                .or_else(|| policy.reason_to_ask_above(&above, tool, arguments, event, Draw::NONE))
+                .and_then(|it| it.reason_to_ask(tool, &scope, is_risky, Draw::NONE))
+                .or_else(|| policy.reason_to_ask_above(&above, tool, &scope, Draw::NONE))
                 .is_some();
             let mut denied = case.expect.denied.iter();
             if call.needs_approval && denied.any(|it| it.describes(&call.tool, &call.arguments)) {

@@ -29,12 +29,18 @@ pub struct Slot {
     pub is_reviewed: bool,
     /// When a person approved it.
     pub approved: Option<Timestamp>,
+    /// The bound values that they were shown, in canonical form.
+    pub approved_bound: Option<String>,
     /// A retry has started it in place of a call that may have changed something.
     pub is_restarted: bool,
     /// Set once it has been started.
     pub effect: Option<SideEffect>,
     /// The run that does it. While it is `Ready`, that is a run which has failed, and is to go on.
     pub child: Option<RunId>,
+    /// That run found nothing to do.
+    pub is_skipped: bool,
+    /// What that run went past.
+    pub errors_below: Vec<String>,
     pub item: Item,
     pub deferral: Option<Deferral>,
     /// The login that it waits for, and when it is tried again even without one.
@@ -136,9 +142,12 @@ impl Slot {
             vetted: None,
             is_reviewed: false,
             approved: None,
+            approved_bound: None,
             is_restarted: false,
             effect: None,
             child: None,
+            is_skipped: false,
+            errors_below: Vec::new(),
             item,
             deferral: None,
             login: None,

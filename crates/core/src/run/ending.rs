@@ -14,6 +14,9 @@ pub struct Ending {
     pub cause: Cause,
     /// The cause in words, with its details.
     pub reason: String,
+    /// What it went past: failed steps and expired requests, its children's too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<String>,
     pub text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
@@ -92,6 +95,7 @@ impl Ending {
             },
             cause,
             reason: reason.into(),
+            errors: Vec::new(),
             text: String::new(),
             output: None,
             untrusted: false,

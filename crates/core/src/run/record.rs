@@ -393,6 +393,9 @@ pub struct Pending {
     /// The call may have been made already, so the person may give its result instead.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_in_doubt: bool,
+    /// The call's bound values as the person is shown them, in canonical form.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bound: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -23,6 +23,7 @@ use crate::event::Origin;
 use crate::id::RunId;
 use crate::model::{Content, Media, Message, Stop, ToolSpec, ToolUse};
 use crate::store::Key;
+use crate::text::excerpt;
 use crate::tool::own::PlanItem;
 use crate::usage::Usage;
 
@@ -114,6 +115,8 @@ pub struct Attempt {
     pub outages: u32,
     pub verdict: Option<Ending>,
     pub ending: Option<Ending>,
+    /// What its sub-agents went past. A workflow keeps that with each step's calls.
+    pub(super) errors_below: Vec<String>,
     pub(super) outage: Option<Outage>,
     pub(super) answer: Option<Answered>,
     pub(super) repeats: Repeats,
@@ -316,11 +319,17 @@ impl State {
         match (self.is_workflow(), steps.is_empty()) {
             (true, false) => (self.workflow)
                 .position_after(resume, steps, self.batch.as_ref())
+                .and_then(|next| self.workflow.require_reached(&next, self.steps(), steps))
                 .err(),
             (true, true) => Some("its workflow has become an agent".to_owned()),
             (false, _) => (*resume != Resume::Failed)
                 .then(|| "only a workflow that has begun has steps to choose from".to_owned()),
         }
+    }
+
+    pub fn errors_of_sub_agents(&self) -> Option<String> {
+        let errors = &self.attempt.errors_below;
+        (!errors.is_empty()).then(|| excerpt(&errors.join("; "), 1_000))
     }
 
     pub fn is_asking_about(&self, call: usize) -> bool {

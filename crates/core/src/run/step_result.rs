@@ -11,7 +11,7 @@ use crate::text::excerpt;
 /// How many items a failure names, of the failed and of the finished ones.
 const NAMED_ITEMS: usize = 20;
 
-/// `steps.NAME`. Only `results` has a place for an item that failed or was left out.
+/// `steps.NAME`. Only `results` has a place for an item that failed, was left out or was skipped.
 pub(super) fn of(step: &WorkflowStep, slots: &[Slot]) -> Value {
     let results = Vec::from_iter(slots.iter().map(finished));
     let mut result = if step.for_each.is_some() {
@@ -28,6 +28,10 @@ pub(super) fn of(step: &WorkflowStep, slots: &[Slot]) -> Value {
     }));
     if step.on_error == OnError::Continue || !errors.is_empty() {
         result["errors"] = errors.into();
+    }
+    let mut taken = slots.iter().filter(|it| !it.item.is_left_out()).peekable();
+    if taken.peek().is_some() && taken.all(|it| it.is_skipped) {
+        result["skipped"] = true.into();
     }
     result
 }
@@ -65,6 +69,21 @@ fn is_json(step: &str, result: &Value) -> Result<(), String> {
     }
 }
 
+/// The first step whose `output` these `paths` read although it failed and has none.
+pub(super) fn failed_among<'a>(
+    paths: &'a HashSet<String>,
+    results: &Map<String, Value>,
+) -> Option<&'a str> {
+    let has_failed = |step: &&str| {
+        (results.get(*step)).is_some_and(|it| it["output"].is_null() && !it["errors"][0].is_null())
+    };
+    let read = |path: &'a String| match Vec::from_iter(path.split('.'))[..] {
+        ["steps", step, "output", ..] => Some(step),
+        _ => None,
+    };
+    paths.iter().filter_map(read).filter(has_failed).min()
+}
+
 /// For a step that failed before it made a call, and that a person has skipped.
 pub(super) fn of_skipped_step() -> Value {
     let error = json!({ "index": 0, "item": null, "error": "The step was skipped." });
@@ -73,7 +92,7 @@ pub(super) fn of_skipped_step() -> Value {
 
 fn finished(slot: &Slot) -> Option<Value> {
     match &slot.stage {
-        _ if slot.item.is_left_out() => None,
+        _ if slot.item.is_left_out() || slot.is_skipped => None,
         Stage::Over {
             outcome: CallOutcome::Worked,
             content,
@@ -109,6 +128,28 @@ pub(super) fn failure(slots: &[Slot]) -> String {
         some_of(failed.collect()),
         some_of(finished.collect())
     )
+}
+
+/// What the step's child runs went past, if anything.
+pub(super) fn errors_below(slots: &[Slot]) -> Option<String> {
+    let of_slot = |slot: &Slot| {
+        let errors = excerpt(&slot.errors_below.join("; "), 500);
+        match slot.item.label() {
+            Some(label) => format!("`{label}` ({errors})"),
+            None => errors,
+        }
+    };
+    let flawed = slots.iter().filter(|it| !it.errors_below.is_empty());
+    let flawed = Vec::from_iter(flawed.map(of_slot));
+    (!flawed.is_empty()).then(|| some_of(flawed))
+}
+
+/// In the words of its first child run that found nothing to do.
+pub(super) fn why_skipped(slots: &[Slot]) -> Option<String> {
+    slots.iter().find_map(|slot| match &slot.stage {
+        Stage::Over { content, .. } if slot.is_skipped => Some(excerpt(&content.text, 500)),
+        _ => None,
+    })
 }
 
 fn some_of(mut names: Vec<String>) -> String {

@@ -96,6 +96,26 @@ impl WorkflowProgress {
         resume.position(&stop, steps)
     }
 
+    /// Fails if going on at `next` would pass over one of today's `steps` that the run has not come
+    /// to under the `old` ones. Such a step may be a new guard for what follows it.
+    pub fn require_reached(
+        &self,
+        next: &Position,
+        old: &[WorkflowStep],
+        steps: &[WorkflowStep],
+    ) -> Result<(), String> {
+        let failed = self.failed_step.clone().map(Position::Past);
+        let ends = failed.iter().chain([&self.position]);
+        let reached = &old[..ends.filter_map(|it| it.next_in(old)).max().unwrap_or(0)];
+        let mut behind = steps.iter().take(next.next_in(steps).unwrap_or(0));
+        match behind.find(|step| reached.iter().all(|it| it.name != step.name)) {
+            Some(WorkflowStep { name, .. }) => Err(format!(
+                "the step `{name}` now comes earlier, and this run has not done it; go on with `--from {name}`"
+            )),
+            None => Ok(()),
+        }
+    }
+
     pub fn resume(&mut self, resume: &Resume, steps: &[WorkflowStep], open: Option<Batch>) {
         let Ok(position) = self.position_after(resume, steps, open.as_ref()) else {
             return;
@@ -162,14 +182,20 @@ impl WorkflowProgress {
             Ok(from) => from,
             Err(why) => return self.fail(&why),
         };
+        let skipped = self.skipped(steps);
         for (index, step) in steps.iter().enumerate().skip(from) {
+            if self.lacks_work(step, &skipped) {
+                continue;
+            }
             match step.when_of_step().map(|when| self.holds(when, &scope)) {
                 Some(Ok(false)) => continue,
                 Some(Err(error)) => return failed(&step.name, &format!("when: {error}")),
                 Some(Ok(true)) | None => {}
             }
-            if let Err(why) = step_result::require_json(&step.paths_of_items(), &self.results) {
-                return failed(&step.name, &why);
+            for paths in [step.paths_of_items(), step.paths_of_whole_results()] {
+                if let Err(why) = step_result::require_json(&paths, &self.results) {
+                    return failed(&step.name, &why);
+                }
             }
             let calls = step.calls(&scope, &arrival.files);
             let (calls, mut items): (Vec<_>, Vec<_>) = match calls {
@@ -196,23 +222,53 @@ impl WorkflowProgress {
         arrival: &Arrival,
         next: Option<usize>,
     ) -> Vec<Omission> {
-        if steps.iter().all(|step| step.when.is_none()) {
+        let skipped = self.skipped(steps);
+        if skipped.is_empty() && steps.iter().all(|step| step.when.is_none()) {
             return Vec::new();
         }
         let from = self.resume_at(steps, &self.scope(arrival));
         let passed = steps.iter().take(next.unwrap_or(steps.len()));
-        let omission =
-            |step: &WorkflowStep| Omission::new(Part::Step, &step.name, "its `when` is false");
-        passed
-            .skip(from.unwrap_or(usize::MAX))
-            .filter(|step| step.when_of_step().is_some())
-            .map(omission)
-            .collect()
+        let omission = |step: &WorkflowStep| {
+            let why = match self.lacks_work(step, &skipped) {
+                true => "the steps that it reads found nothing to do",
+                false => step.when_of_step().and(Some("its `when` is false"))?,
+            };
+            Some(Omission::new(Part::Step, &step.name, why))
+        };
+        let passed = passed.skip(from.unwrap_or(usize::MAX));
+        passed.filter_map(omission).collect()
+    }
+
+    /// The steps that found nothing to do, and those that are left out because of them.
+    fn skipped<'a>(&self, steps: &'a [WorkflowStep]) -> Vec<&'a String> {
+        let mut skipped = Vec::new();
+        for step in steps {
+            if self.is_skipped(&step.name) || self.lacks_work(step, &skipped) {
+                skipped.push(&step.name);
+            }
+        }
+        skipped
+    }
+
+    fn is_skipped(&self, step: &str) -> bool {
+        (self.results.get(step)).is_some_and(|it| it["skipped"] == true)
+    }
+
+    fn lacks_work(&self, step: &WorkflowStep, skipped: &[&String]) -> bool {
+        !skipped.is_empty() && step.reads_only(skipped)
     }
 
     fn holds(&self, condition: &Condition, scope: &Scope) -> Result<bool, String> {
-        step_result::require_json(&condition.paths(), &self.results)?;
-        condition.holds(scope).map_err(|error| error.to_string())
+        let paths = condition.paths();
+        step_result::require_json(&paths, &self.results)?;
+        let holds = condition.holds(scope).map_err(|error| error.to_string())?;
+        match step_result::failed_among(&paths, &self.results) {
+            // `not steps.check.output.fraud` must not pass because the check broke down.
+            Some(step) if holds && condition.known(scope).is_none() => Err(format!(
+                "it holds only because step `{step}` failed; to allow for that, begin it with `steps.{step}.errors or`"
+            )),
+            _ => Ok(holds),
+        }
     }
 
     fn scope(&self, arrival: &Arrival) -> Scope {
@@ -228,9 +284,8 @@ impl WorkflowProgress {
         let (Position::After(_), Some(step)) = (&self.position, self.step(steps)) else {
             return Ok(next);
         };
-        let until = step
-            .repeat_until
-            .as_ref()
+        let until = (step.repeat_until.as_ref())
+            .filter(|_| !self.is_skipped(&step.name))
             .map(|until| self.holds(until, scope));
         if until
             .transpose()
@@ -257,10 +312,12 @@ impl WorkflowProgress {
             .iter()
             .find(|it| Some(&it.name) == self.latest.as_ref());
         let name = (last.and_then(|step| step.repeat_from.as_ref())).or(self.latest.as_ref());
-        let Some(result) = name.and_then(|name| self.results.get(name)) else {
+        let Some((name, result)) = name.and_then(|name| self.results.get_key_value(name)) else {
             return Ending::new(Cause::NothingToDo, "no step applied");
         };
-        let errors = Vec::from_iter(steps.iter().filter_map(|step| self.errors_of(&step.name)));
+        let errors = Vec::from_iter(steps.iter().flat_map(|step| self.errors_of(&step.name)));
+        let why_skipped = (self.calls.get(name).filter(|_| self.is_skipped(name)))
+            .and_then(|slots| step_result::why_skipped(slots));
         let (mut reason, usual) = match errors.join("; ") {
             errors if errors.is_empty() => ("every step is done".to_owned(), "Done.".to_owned()),
             errors => (
@@ -273,19 +330,33 @@ impl WorkflowProgress {
                 "; calls from before the retry still stand, and are not in the result: {calls}"
             );
         }
+        if let Some(why) = why_skipped {
+            let reason = format!("{reason}; step `{name}`: {why}");
+            return Ending {
+                errors,
+                ..Ending::new(Cause::NothingToDo, reason)
+            };
+        }
         let text = result["text"].as_str().filter(|it| !it.trim().is_empty());
         Ending {
+            errors,
             output: Some(result["output"].clone()).filter(|output| !output.is_null()),
             ..Ending::new(Cause::Answered, reason).with_text(text.unwrap_or(&usual))
         }
     }
 
-    fn errors_of(&self, step: &str) -> Option<String> {
-        self.results.get(step)?["errors"].get(0)?;
-        Some(match self.calls.get(step) {
+    fn errors_of(&self, step: &str) -> Vec<String> {
+        let Some(result) = self.results.get(step) else {
+            return Vec::new();
+        };
+        let slots = self.calls.get(step);
+        let own = result["errors"].get(0).map(|_| match slots {
             Some(slots) => format!("step `{step}` failed: {}", step_result::failure(slots)),
             None => format!("step `{step}` was skipped"),
-        })
+        });
+        let below = slots.and_then(|slots| step_result::errors_below(slots));
+        let below = below.map(|errors| format!("in step `{step}`: {errors}"));
+        own.into_iter().chain(below).collect()
     }
 }
 

@@ -69,7 +69,7 @@ pub enum OnError {
 
 impl WorkflowStep {
     /// What `steps.NAME` can have.
-    pub const FIELDS: &[&str] = &["text", "output", "results", "errors"];
+    pub const FIELDS: &[&str] = &["text", "output", "results", "errors", "skipped"];
 
     pub fn retries(&self) -> u32 {
         self.retries.unwrap_or(6)
@@ -100,6 +100,12 @@ impl WorkflowStep {
         (of_list.chain(self.when_of_item().into_iter().flat_map(Condition::paths))).collect()
     }
 
+    /// The paths of its templates, but for those into an `output`, which fail if it lacks the field.
+    pub(super) fn paths_of_whole_results(&self) -> HashSet<String> {
+        let paths = self.templates().into_iter().flat_map(|it| it.paths());
+        paths.filter(|it| it.split('.').count() == 3).collect()
+    }
+
     pub fn list_template(&self) -> Option<Template> {
         let expression = self.for_each.as_ref()?;
         Some(Template(format!("{{{{ {expression} }}}}")))
@@ -107,12 +113,33 @@ impl WorkflowStep {
 
     /// Whether it works on that step's result.
     pub(super) fn reads(&self, step: &str) -> bool {
+        let templates = self.templates();
+        let mut references = templates.iter().flat_map(|it| it.references(&["steps"]));
+        references.any(|it| matches!(&it.path[..], [_, name, ..] if name == step))
+    }
+
+    /// Whether all the steps that it reads are among the `skipped` ones, and it does not allow for that.
+    pub(super) fn reads_only(&self, skipped: &[&String]) -> bool {
+        let mut templates = self.templates();
+        if let Some(Condition::Expression(when)) = &self.when {
+            templates.push(Template(format!("{{{{ {when} }}}}")));
+        }
+        let references = templates.iter().flat_map(|it| it.references(&["steps"]));
+        let mut paths = references.map(|it| it.path).peekable();
+        paths.peek().is_some()
+            && paths.all(|path| match &path[..] {
+                [_, _, field, ..] if field == "skipped" => false,
+                [_, name, ..] => skipped.contains(&name),
+                _ => false,
+            })
+    }
+
+    fn templates(&self) -> Vec<Template> {
         let mut templates =
             Vec::from_iter(self.prompt.clone().into_iter().chain(self.list_template()));
         templates.extend(self.files.iter().flatten().cloned());
         templates.extend((self.arguments.iter().chain(&self.input)).flat_map(Template::all_in));
-        let mut references = templates.iter().flat_map(|it| it.references(&["steps"]));
-        references.any(|it| matches!(&it.path[..], [_, name, ..] if name == step))
+        templates
     }
 
     /// `files` are those that came with the run's event.

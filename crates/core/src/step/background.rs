@@ -44,14 +44,14 @@ pub(super) fn gather(run: &Context, call: Option<&Slot>) -> Decided<RequestConte
             .iter()
             .map(|it| Said::of_reply(it, run.env)),
     );
-    let tool = call.and_then(|slot| policy.tools.get(slot.target().0));
+    let bound = call.map(|slot| policy.bound(slot.target().0, &arrival.event));
     Ok(RequestContext {
         message: Some(message),
         earlier: (earlier.into_iter().map(|it| it.cut(PASSAGE_BYTES))).collect(),
         later,
         look_ups: look_ups(run.state),
         said: call.and_then(|_| said(run.state)),
-        bound: (tool.map(|tool| tool.bound(&arrival.event))).filter(|it| !it.is_null()),
+        bound: bound.filter(|it| !it.is_null()),
         diff: call.map(|slot| diff(run, slot)).transpose()?.flatten(),
     })
 }

@@ -291,9 +291,13 @@ fn blocker<'a>(
             .next_opening(run.env.now)
             .map(CallBlocker::Window)
     };
-    objection(run, agent, slot, policy, earlier)
-        .filter(|_| !is_approved)
-        .or_else(window)
+    let is_outdated = is_approved && requests::is_bound_anew(run, slot);
+    match objection(run, agent, slot, policy, earlier) {
+        Some(CallBlocker::Approval(_)) if is_outdated => Some(CallBlocker::Approval(
+            "the config has changed the call's bound values since it was last put to a person",
+        )),
+        objection => (objection.filter(|_| !is_approved || is_outdated)).or_else(window),
+    }
 }
 
 /// Why a person must approve the call, if they must.
@@ -330,9 +334,9 @@ fn objection(
         _ => {
             let (event, lineage) = (&run.state.arrival.event, &run.state.lineage);
             let (is_risky, draw) = (run.state.untrusted && can_harm, Draw::of_task(lineage.root));
-            let own = agent.reason_to_ask(name, arguments, event, is_risky, draw);
-            let above =
-                || (run.policy).reason_to_ask_above(&lineage.payers, name, arguments, event, draw);
+            let scope = || run.policy.scope_of_call(name, arguments, event);
+            let own = agent.reason_to_ask(name, &scope, is_risky, draw);
+            let above = || (run.policy).reason_to_ask_above(&lineage.payers, name, &scope, draw);
             CallBlocker::Approval(own.or_else(above)?)
         }
     })

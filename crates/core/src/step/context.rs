@@ -21,6 +21,12 @@ impl<'a> Context<'a> {
         self.policy.agents.get(&self.row.agent)
     }
 
+    /// What its agent sets, or else the nearest agent above it that does.
+    pub fn nearest_setting<T>(&self, of: impl Fn(&'a AgentPolicy) -> Option<T>) -> Option<T> {
+        let names = self.state.lineage.payers.iter().chain([&self.row.agent]);
+        names.rev().find_map(|it| of(self.policy.agents.get(it)?))
+    }
+
     pub fn trigger(&self) -> Option<&'a TriggerPolicy> {
         self.policy.triggers.get(&self.row.trigger)
     }

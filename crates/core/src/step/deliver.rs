@@ -25,7 +25,7 @@ use crate::review::{Draw, Reason, SPOT_CHECK};
 use crate::run::{Destination, Draft, Ending, Omission, Part, Subject};
 use crate::store::Op;
 use crate::submission::Reply;
-use crate::template::Scope;
+use crate::template::{Scope, Template};
 use crate::text::excerpt;
 
 pub(super) enum Results {
@@ -56,6 +56,8 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
         };
         event.scope().with("run", &view)
     });
+    let outdated = outdated(run, &trigger.deliver, ending);
+    let is_current = |template: &&Template| !edit::prints_any(template, &outdated);
     let (mut ops, mut left_out, mut used) = (Vec::new(), Vec::new(), Vec::new());
     let mut to_sender = Fate::default();
     for (index, entry) in trigger.deliver.iter().enumerate() {
@@ -98,7 +100,8 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
             }
             Some(Draft::Approved(text)) => (text, None),
             None => {
-                let text = match text(run, entry, result, &text_scope)? {
+                let template = entry.text.as_ref().filter(is_current);
+                let text = match text(run, channel, template, result, &text_scope)? {
                     Ok(text) => text,
                     Err(why) => return cannot_go(why),
                 };
@@ -138,7 +141,7 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
             .policy
             .channels
             .get(channel)
-            .and_then(|it| it.subject.as_ref());
+            .and_then(|it| it.subject.as_ref().filter(is_current));
         let subject = match template
             .map(|subject| subject.render(&text_scope))
             .transpose()
@@ -236,7 +239,7 @@ fn for_caller(
             .and_then(|own| parsed.filter(|it| is_like(&own, it)));
         result.text.clone_from(sent);
     }
-    let text = or_return!(text(run, entry, &result, scope)?);
+    let text = or_return!(text(run, CALLER, None, &result, scope)?);
     let mut filter = Filter {
         run,
         entry,
@@ -257,6 +260,22 @@ pub(super) fn edited(run: &Context, ending: &Ending) -> Option<Ending> {
         Draft::Edited { draft, edit } => Some(edit::apply(ending, draft, edit)),
         Draft::Approved(_) | Draft::Dropped => None,
     })
+}
+
+/// The parts of the result that edits have replaced, and that `run.output` still holds.
+fn outdated(run: &Context, entries: &[Deliver], ending: &Ending) -> Vec<Vec<String>> {
+    let of_entry = |(index, entry): (usize, &Deliver)| match run
+        .state
+        .attempt
+        .drafts
+        .get(&destination(entries, index)?)?
+    {
+        Draft::Edited { draft, edit } => {
+            Some(edit::outdated(ending, entry.text.as_ref(), draft, edit))
+        }
+        Draft::Approved(_) | Draft::Dropped => None,
+    };
+    (entries.iter().enumerate().filter_map(of_entry).flatten()).collect()
 }
 
 /// The place under which a person's word on this entry is kept. A reload may have reordered the
@@ -302,11 +321,12 @@ fn stranded(run: &Context, channel: &str, text: &str) -> (Omission, Alert) {
 
 fn text(
     run: &Context,
-    entry: &Deliver,
+    channel: &str,
+    template: Option<&Template>,
     ending: &Ending,
     scope: &impl std::ops::Deref<Target = Scope>,
 ) -> Decided<Result<String, String>> {
-    let text = match entry.text.as_ref().map(|template| template.render(scope)) {
+    let text = match template.map(|template| template.render(scope)) {
         None => ending.text.clone(),
         Some(Ok(text)) => text,
         Some(Err(error)) => return Ok(Err(error.to_string())),
@@ -316,7 +336,7 @@ fn text(
             run,
             Hook::BeforeDeliver,
             text,
-            || json!({ "kind": Kind::Result, "channel": entry.channel }),
+            || json!({ "kind": Kind::Result, "channel": channel }),
         )? {
             Ok(text) if text.trim().is_empty() => Err("its text is blank".to_owned()),
             Ok(text) => Ok(run.env.mask(&text)),

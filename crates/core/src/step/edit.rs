@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::json;
 use crate::run::Ending;
+use crate::template::{Reference, Template};
 
 /// The result with `edit` in place of `draft`. Its `output` is `None` if it cannot be made to match.
 pub(super) fn apply(result: &Ending, draft: &str, edit: &str) -> Ending {
@@ -19,6 +20,50 @@ pub(super) fn apply(result: &Ending, draft: &str, edit: &str) -> Ending {
         output,
         ..result.clone()
     }
+}
+
+/// The paths of what the draft's `template` printed of the output, and the edit has not kept. Empty
+/// if [`apply`] can make the output match.
+pub(super) fn outdated(
+    result: &Ending,
+    template: Option<&Template>,
+    draft: &str,
+    edit: &str,
+) -> Vec<Vec<String>> {
+    let is_unmatched = |_: &&Value| apply(result, draft, edit).output.is_none();
+    let Some(output) = result.output.as_ref().filter(is_unmatched) else {
+        return Vec::new();
+    };
+    let is_kept = |path: &Vec<String>| {
+        let value = path.iter().try_fold(output, |it, field| it.get(field));
+        match value {
+            Some(Value::String(text)) => edit.contains(text.trim()),
+            _ => false,
+        }
+    };
+    let mut paths = match template.filter(|_| !draft.contains(&result.text)) {
+        Some(template) => printed(template),
+        None => vec![Vec::new()],
+    };
+    paths.retain(|path| !is_kept(path));
+    paths
+}
+
+/// Whether it prints a part of the output that is in, at or around one of these paths.
+pub(super) fn prints_any(template: &Template, paths: &[Vec<String>]) -> bool {
+    let overlaps =
+        |own: &Vec<String>| (paths.iter()).any(|it| it.starts_with(own) || own.starts_with(it));
+    !paths.is_empty() && printed(template).iter().any(overlaps)
+}
+
+/// The paths below `run.output`.
+fn printed(template: &Template) -> Vec<Vec<String>> {
+    let references = template.references(&["run"]).into_iter();
+    let below = |used: Reference| match &used.path[..] {
+        [_, field, below @ ..] if used.is_printed && field == "output" => Some(below.to_vec()),
+        _ => None,
+    };
+    references.filter_map(below).collect()
 }
 
 fn replace(value: &mut Value, old: &str, new: &str) -> bool {

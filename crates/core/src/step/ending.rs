@@ -77,9 +77,15 @@ pub(super) fn close(
     locks: Vec<Key>,
 ) -> Decided<Step> {
     let state = run.state;
+    if let Some(below) = state.errors_of_sub_agents() {
+        ending.reason += &format!("; a sub-agent went past errors: {below}");
+        ending.errors.push(below);
+    }
     if !state.attempt.expired.is_empty() {
         let expired = state.attempt.expired.join(" and ");
-        ending.reason += &format!("; {expired} expired, as nobody answered");
+        let error = format!("{expired} expired, as nobody answered");
+        ending.reason += &format!("; {error}");
+        ending.errors.push(error);
     } else if (state.attempt.drafts.values()).any(|it| matches!(it, Draft::Dropped)) {
         ending.reason += "; a person dropped its draft";
     }

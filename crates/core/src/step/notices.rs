@@ -178,15 +178,6 @@ pub(super) fn failure_notice(run: &Context, ending: &Ending) -> Step {
 
 /// A sub-agent with none of its own asks those of the nearest agent above it.
 pub(super) fn approvers<'a>(run: &Context<'a>) -> &'a [String] {
-    let agents = run
-        .state
-        .lineage
-        .payers
-        .iter()
-        .chain([&run.row.agent])
-        .rev();
-    let mut lists = agents.filter_map(|name| Some(&run.policy.agents.get(name)?.approvers));
-    lists
-        .find(|list| !list.is_empty())
-        .map_or(&[], Vec::as_slice)
+    run.nearest_setting(|agent| Some(&agent.approvers[..]).filter(|it| !it.is_empty()))
+        .unwrap_or_default()
 }

@@ -1,5 +1,7 @@
 //! Puts approvals, questions and drafts to people, and waits for them.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::context::Context;
@@ -12,9 +14,11 @@ use crate::message::{Kind, Message};
 use crate::outbox::alerts::Alert;
 use crate::people::{Request, RequestKind};
 use crate::run::{
-    Answer, CallOutcome, Decision, Note, Pending, Question, Record, Slot, Subject, Voice,
+    Answer, CallOutcome, Decision, Note, Pending, Question, Record, Slot, Subject, Voice, canonical,
 };
 use crate::store::{Key, Op};
+
+const USUAL_PATIENCE: Duration = Duration::from_hours(3 * 24);
 
 pub(super) fn ask(run: &Context, call: usize, question: String) -> Decided<Step> {
     let details =
@@ -44,14 +48,25 @@ pub(super) fn request_in_doubt(run: &Context, subject: Subject, why: String) -> 
 }
 
 fn pending(run: &Context, subject: Subject, why: String) -> Pending {
-    let patience = run.agent().map(|agent| agent.wait_for_people);
+    let patience = run.nearest_setting(|agent| agent.wait_for_people);
+    let slot = subject.call().and_then(|call| run.slot(call));
     Pending {
         id: format!("{}-{}", run.row.id, run.state.records),
         subject,
         why,
-        expires: run.env.now + patience.unwrap_or_default(),
+        expires: run.env.now + patience.unwrap_or(USUAL_PATIENCE),
         is_in_doubt: false,
+        bound: slot.map(|slot| bound(run, slot)),
     }
+}
+
+/// Whether a reload has changed the call's bound values since its approver was shown them.
+pub(super) fn is_bound_anew(run: &Context, slot: &Slot) -> bool {
+    (slot.approved_bound.as_ref()).is_some_and(|shown| *shown != bound(run, slot))
+}
+
+fn bound(run: &Context, slot: &Slot) -> String {
+    canonical(&run.policy.bound(slot.target().0, &run.state.arrival.event))
 }
 
 fn open(run: &Context, pending: Pending) -> Decided<Step> {

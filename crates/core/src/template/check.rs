@@ -107,7 +107,17 @@ fn check_names(
         problems.require_known("variable", root, &roots);
         let fields = fields_of(root, variables);
         if let Some(field) = path.split('.').nth(1).filter(|_| !fields.is_empty()) {
-            problems.require_known(&format!("field of {root}"), field, &fields);
+            let is_start = |name: &&&str| name.split_once('-').is_some_and(|it| it.0 == field);
+            match fields
+                .iter()
+                .find(is_start)
+                .filter(|_| !fields.contains(&field))
+            {
+                Some(name) => problems.error(format!(
+                    "the `-` in `{root}.{name}` is a minus sign; write `{root}['{name}']`"
+                )),
+                None => problems.require_known(&format!("field of {root}"), field, &fields),
+            }
         }
     }
 }

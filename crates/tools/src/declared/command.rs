@@ -34,6 +34,7 @@ pub struct CommandConfig {
 impl CommandConfig {
     pub(super) fn check(&self, terms: &Terms, problems: &mut Problems) {
         headers::check_variable_names(self.env.keys(), &mut problems.at("env"));
+        terms.check_no_templates(&self.env, &mut problems.at("env"));
         let mut problems = problems.at("command");
         let Some(program) = self.command.first() else {
             return problems.error("name the program to run");
@@ -50,6 +51,11 @@ impl CommandConfig {
             problems.at(index).error(format!(
                 "the model's or the event's text could run as code here; limit it with an `enum`, or else {advice}"
             ));
+        }
+        for index in reading.meant_for_a_shell(&words) {
+            problems.at(index).warning(
+                r#"no shell reads the command, so the program gets this word as it stands; write ["sh", "-c", "SCRIPT"] for pipes and variables"#,
+            );
         }
         let numbered = reading.numbered(&words);
         for (before, around) in words.windows(3).enumerate() {
@@ -175,7 +181,8 @@ impl Program {
                 _ => {}
             }
             for word in words {
-                if takes_options && word.starts_with_value && word.text.starts_with('-') {
+                let is_option = word.starts_with_value && word.text.starts_with('-');
+                if takes_options && is_option && !request.lists(template, &word.text) {
                     return Err(CallError::NotTried(format!(
                         "Bad arguments: `{}` starts with `-`, so the program would take it for an option. Mend them and call again.",
                         word.text

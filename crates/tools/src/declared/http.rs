@@ -19,7 +19,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::{Action, CallError, MAX_OUTPUT, Request, bind};
+use super::{Action, CallError, MAX_OUTPUT, Request, Terms, bind};
 use crate::decode::{cut_at, decode};
 
 const FIXED_HOST: &str = "a template may stand in the path and the query, but not in the host";
@@ -58,14 +58,15 @@ impl std::fmt::Debug for HttpConfig {
 }
 
 impl HttpConfig {
-    pub(super) fn check(&self, variables: &[String], problems: &mut Problems) {
+    pub(super) fn check(&self, terms: &Terms, problems: &mut Problems) {
         headers::check_header_names(&self.headers, &mut problems.at("headers"));
+        terms.check_no_templates(&self.headers, &mut problems.at("headers"));
         let mut problems = problems.at("url");
         match self.url.literal() {
             Some(url) if !has_fixed_host(url) => problems.error(FIXED_HOST),
             Some(url) => {
                 self.url.check_url(&mut problems);
-                Template(url.to_owned()).check(variables, &mut problems);
+                Template(url.to_owned()).check(&terms.variables(), &mut problems);
             }
             None => {}
         }
@@ -203,6 +204,12 @@ impl Http {
             let values = value
                 .as_array()
                 .map_or(std::slice::from_ref(value), Vec::as_slice);
+            let is_needed = matches!(self.method, Method::Delete) || request.schema.requires(name);
+            if values.is_empty() && is_needed {
+                return Err(CallError::NotTried(format!(
+                    "Nothing was done, as `{name}` is an empty list. Sent without it, the request could mean everything."
+                )));
+            }
             pairs.extend(values.iter().filter_map(|value| match value {
                 Value::Null => None,
                 Value::String(text) => Some((name.as_str(), text.clone())),

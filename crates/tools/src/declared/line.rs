@@ -12,10 +12,12 @@ use super::programs::{
 
 /// The characters that shell code, SQL, JSON and function calls have, and plain text has not.
 static CODE: LazyLock<Regex> = LazyLock::new(|| {
-    let marks = r#"[;|`{}]|&&|\$[\w(]|\w\(|=\s*['"]"#;
+    let marks = r#"[;|`{}]|&&|\$[\w(]|=\s*['"]"#;
+    // But not the scope of a commit's title, as in `fix(parser): `.
+    let call = r"\w\([\w/ -]*(?:$|[^\w/ )-]|\)(?:$|[^:!]))";
     let sql =
         r"select\s.*\bfrom|insert\s+into|delete\s+from|update\s.*\bset|drop\s+table|where\s.*=";
-    Regex::new(&format!(r"{marks}|(?is:\b(?:{sql}))")).expect("it is valid")
+    Regex::new(&format!(r"{marks}|{call}|(?is:\b(?:{sql}))")).expect("it is valid")
 });
 /// An option that takes code in most programs that have it.
 static CODE_OPTION: LazyLock<Regex> = LazyLock::new(|| {
@@ -93,6 +95,18 @@ impl Analysis {
         let highest = numbers.filter_map(|it| it[1].parse::<usize>().ok()).max();
         // The word after the script is `$0`.
         highest.map_or(0..0, |highest| script + 1..script + 2 + highest)
+    }
+
+    /// The words such as `|` and `$NIGHTDESK_WORKSPACE/file`, where the program runs no script.
+    pub fn meant_for_a_shell(&self, words: &[Word]) -> Vec<usize> {
+        let is_meant = |at: &usize| {
+            is_among(&words[*at].text, "| || && > >> < 2>&1")
+                || words[*at].text.contains("$NIGHTDESK_")
+        };
+        match Interpreter::named(&words[self.program].text) {
+            Some(_) => Vec::new(),
+            None => (self.program..words.len()).filter(is_meant).collect(),
+        }
     }
 
     fn command(&mut self, words: &[Word], start: usize) {

@@ -21,6 +21,7 @@ use nightdesk_core::template::{Scope, Template, TemplateError};
 use nightdesk_core::tool::{Offer, OnUnknown, Output, Reach, SideEffect, ToolError, ToolPolicy};
 use nightdesk_core::units::Period;
 use nightdesk_host::environment::Environment;
+use nightdesk_host::headers::Settings;
 use nightdesk_host::tool::{Call, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -81,7 +82,7 @@ impl ToolConfig {
         let terms = self.terms();
         terms.check(problems);
         match self {
-            Self::Http(tool) => tool.action.check(&terms.variables(), problems),
+            Self::Http(tool) => tool.action.check(terms, problems),
             Self::Command(tool) => tool.action.check(terms, problems),
         }
     }
@@ -105,6 +106,15 @@ impl ToolConfig {
             description: self.terms().description.clone(),
             parameters: self.terms().visible_parameters(),
         }
+    }
+
+    /// Its schema, with the bound arguments too.
+    pub fn all_parameters(&self) -> Value {
+        let mut schema = self.terms().visible_parameters();
+        if let Some(properties) = schema["properties"].as_object_mut() {
+            properties.extend(self.terms().bind.keys().map(|it| (it.clone(), json!({}))));
+        }
+        schema
     }
 
     pub fn window(&self) -> Option<&Window> {
@@ -215,6 +225,19 @@ impl Terms {
         }
     }
 
+    /// For headers and environment variables, in which nothing is filled in.
+    fn check_no_templates(&self, settings: &Settings, problems: &mut Problems) {
+        for (name, setting) in settings {
+            let text = Template(setting.literal().unwrap_or_default().to_owned());
+            if let Some(used) = text.references(&self.argument_names()).first() {
+                problems.at(name).error(format!(
+                    "it is not a template, so `{{{{ {} }}}}` would be used as it stands; arguments go in the `url` or the `command`, and are also sent as JSON",
+                    used.path[0]
+                ));
+            }
+        }
+    }
+
     /// The schema without the bound arguments.
     fn visible_parameters(&self) -> Value {
         let mut schema = self.parameters.clone().unwrap_or_default();
@@ -309,6 +332,11 @@ impl Request<'_> {
                 CallError::NotTried(format!("Bad arguments: {error}. Mend them and call again."))
             }
         })
+    }
+
+    /// Whether `template` is one argument, and the config lists `value` among its choices.
+    fn lists(&self, template: &Template, value: &str) -> bool {
+        (template.sole_expression()).is_some_and(|name| self.schema.field(name.trim()).lists(value))
     }
 
     fn json(&self) -> String {

@@ -1,7 +1,7 @@
 //! What a tool's schema says about its arguments.
 
 use nightdesk_core::json::is_long_number;
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 /// Ends the search in a `$ref` that leads back to itself.
 const MAX_DEPTH: usize = 8;
@@ -33,16 +33,21 @@ impl<'a> Schema<'a> {
         (self.forms().iter()).any(|form| form["properties"].get(name).is_some())
     }
 
+    /// Whether its `enum`, or that of its items, has this text.
+    pub fn lists(self, text: &str) -> bool {
+        let forms = [self.forms(), self.items().forms()].concat();
+        (forms.iter().flat_map(|form| list(&form["enum"]))).any(|it| it == text)
+    }
+
     pub fn requires(self, name: &str) -> bool {
         list(&self.here["required"]).iter().any(|it| it == name)
     }
 
-    /// `value` as JSON, in which a number that was too long to be kept as one is a number again.
+    /// `value` as JSON. A text is the number or boolean that it spells, where only that is allowed:
+    /// a form has only texts, and a number that is too long is kept as one.
     pub fn json(self, value: &Value) -> String {
         match value {
-            Value::String(digits) if is_long_number(digits) && self.wants_number() => {
-                digits.clone()
-            }
+            Value::String(text) if self.wants_unquoted(text) => text.clone(),
             Value::Array(items) => {
                 let items: Vec<String> = items.iter().map(|it| self.items().json(it)).collect();
                 format!("[{}]", items.join(","))
@@ -77,11 +82,16 @@ impl<'a> Schema<'a> {
             || self.target(self.here).is_some_and(is_closed)
     }
 
-    fn wants_number(self) -> bool {
+    fn wants_unquoted(self, text: &str) -> bool {
         let forms = self.forms();
         let allows =
             |kind| (forms.iter()).any(|form| list(&form["type"]).iter().any(|it| it == kind));
-        (allows("integer") || allows("number")) && !allows("string")
+        let is_number = || is_long_number(text) || text.parse::<Number>().is_ok();
+        !allows("string")
+            && match text {
+                "true" | "false" => allows("boolean"),
+                _ => (allows("integer") || allows("number")) && is_number(),
+            }
     }
 
     fn items(self) -> Self {

@@ -92,6 +92,8 @@ impl State {
             Some(setup) if is_workflow => self.workflow.complete(&setup.steps, batch),
             _ => {
                 self.attempt.repeats.add(&batch);
+                let below = batch.slots.iter().flat_map(|it| it.errors_below.clone());
+                self.attempt.errors_below.extend(below);
                 let number = batch.number;
                 self.conversation
                     .push(Message::Results(batch.into_results()), number);
@@ -134,7 +136,7 @@ impl State {
             Subject::Call(call) | Subject::Repeat(call) if !is_denied => {
                 return self.edit_slot(call, |slot| {
                     (slot.stage, slot.approved) = (Stage::Ready, Some(at));
-                    slot.resumption = None;
+                    (slot.resumption, slot.approved_bound) = (None, pending.bound);
                     if answer.arguments.is_some() {
                         (slot.changed, slot.vetted) = (answer.arguments, None);
                     }
@@ -230,6 +232,12 @@ impl State {
         self.untrusted |=
             ending.untrusted && (objection.is_some() || matches!(purpose, ChildPurpose::Call(_)));
         self.audience.has_private |= has_private;
+        if let ChildPurpose::Call(call) = purpose {
+            self.edit_slot(call, |slot| {
+                slot.is_skipped = ending.outcome == Outcome::Skipped;
+                slot.errors_below.clone_from(&ending.errors);
+            });
+        }
         let mut finish = |call, outcome, text: String, output| {
             let text = self.show(text, self.result_bytes());
             self.finish_call(call, outcome, Content::text(text), output);

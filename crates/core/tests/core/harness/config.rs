@@ -185,7 +185,7 @@ fn agent(delegates: &[&str]) -> AgentPolicy {
         own_tools: own.into(),
         allow_untrusted: list(&["write_file"]),
         approvers: list(&["approvers"]),
-        wait_for_people: Duration::from_hours(3),
+        wait_for_people: Some(Duration::from_hours(3)),
         limits: LIMITS,
         hooks: Hooks {
             before_run: list(&["hook"]),
