@@ -501,3 +501,15 @@ async fn an_option_that_the_config_lists_can_be_chosen() {
     let trial = Trial::new("it", table, [json!({ "mode": "--soft", "title": "it" })]).await;
     assert_eq!(trial.outcomes().await[0].text, "--soft fix(bot): it");
 }
+
+#[tokio::test]
+async fn a_bound_value_that_is_marked_as_optional_may_be_blank() {
+    let server = Server::answering("").await;
+    let keys = format!(
+        "type = 'http'\nurl = '{}'\nbind.a = '{{{{ event.payload.a | default(none) }}}}'
+        bind.b = '{{% if event.payload.b %}}{{{{ event.payload.b }}}}{{% endif %}}'",
+        server.url
+    );
+    Trial::declared(&keys, [json!({})]).await.outcomes().await;
+    assert_eq!(server.received()[0].json(), json!({ "a": null, "b": "" }));
+}

@@ -426,6 +426,8 @@ async fn a_step_that_can_never_work_is_refused() {
             "`for_each` makes a list",
         ),
         ("when = 'steps.each.output.0.fraud'", ""),
+        ("when = 'not steps.each.text.fraud'", "a text has no fields"),
+        ("repeat_until = 'steps.own.results'", "has no `for_each`"),
         ("when = 'steps.last.text'", "`last` has not run by then"),
         ("when = 'steps.own.text'", "`own` has not run by then"),
         (
@@ -530,4 +532,21 @@ async fn a_pipe_without_a_shell_gets_a_warning() {
     )
     .await;
     assert_eq!(Vec::from_iter(warnings.keys()), ["pipe", "variable"]);
+}
+
+#[tokio::test]
+async fn a_misspelt_field_of_a_child_workflows_result_is_refused() {
+    let project = Project::new(&format!(
+        "{MODEL}[workflows.check]\nsteps = [{{ name = 'a', prompt = 'Go.', output.properties.fraud = {{}} }}]\n"
+    ));
+    let steps = |child| {
+        format!(
+            "steps = [{{ name = 'b', prompt = 'Go.' }}, {{ name = 'a', workflow = '{child}', repeat_until = 'not steps.a.output.fruad' }}]"
+        )
+    };
+    let cases = [
+        (steps("check"), "did you mean `fraud`?"),
+        (steps("case1"), "would run itself"),
+    ];
+    assert_errors(project, "workflows", &cases).await;
 }

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::harness::{Rig, assert_has};
-use crate::support::Server;
 use crate::support::model::Answer;
+use crate::support::{Daemon, Server};
 
 const CARD: &str = "4111111111111111";
 const OUTPUT: &str = "output = { type = 'object' }";
@@ -82,6 +82,7 @@ async fn an_edited_draft_does_not_carry_the_old_output() {
     for (edit, output) in [
         (r#"{"total": 49}"#, json!({ "total": 49 })),
         ("It is 49.", json!(null)),
+        ("[49]", json!(null)),
     ] {
         let rig = Rig::script([Answer::text(r#"{"total": 490}"#)]).await;
         let daemon = rig
@@ -137,17 +138,49 @@ async fn trying_a_saved_message_prints_the_reply_unless_it_is_live() {
 #[tokio::test]
 async fn no_other_delivery_prints_what_an_edit_has_replaced() {
     let answer = json!({ "reply": "You get 490.", "team": "billing" });
-    let rig = Rig::script([Answer::text(answer.to_string())]).await;
     let deliver = "deliver = [
         { channel = 'ops', ask = true, text = 'Hello. {{ run.output.reply }}' },
         { channel = 'ops', text = 'Sent: {{ run.output.reply }}' },
         { channel = 'ops', text = 'For {{ run.output.team }}' }]";
-    let daemon = rig.project(deliver, OUTPUT).serve().await;
-    let request = daemon.request_of(&daemon.task("Add up.").await).await;
-    let edit = "Hello. You get 49.";
+    for (edit, more) in [
+        ("Hello. You get 49.", Some("Sent: You get 49.")),
+        ("Hi. You get 49.", None),
+    ] {
+        let rig = Rig::script([Answer::text(answer.to_string())]).await;
+        let daemon = rig.project(deliver, OUTPUT).serve().await;
+        let expected = Vec::from_iter(["For billing", edit].into_iter().chain(more));
+        assert_eq!(edited(&rig, &daemon, edit, expected.len()).await, expected);
+        if more.is_none() {
+            let alert = rig.ops.wait_for_kind("alert", 2).await.remove(1);
+            assert_has(alert["text"].as_str().unwrap(), "sent nothing to `ops`");
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_edit_does_not_get_its_greeting_twice() {
+    let rig = Rig::script([Answer::text("It is 490.")]).await;
+    let text = "text = 'Hello. {{ run.text }} Shop'";
+    let deliver = format!(
+        "deliver = [{{ channel = 'ops', ask = true, {text} }}, {{ channel = 'ops', {text} }}]"
+    );
+    let daemon = rig.project(&deliver, "").serve().await;
+    let edit = "Hello. It is 49. Shop";
+    assert_eq!(edited(&rig, &daemon, edit, 2).await, [edit, edit]);
+}
+
+/// The sorted texts of the results that follow from editing a new run's draft.
+async fn edited(rig: &Rig, daemon: &Daemon, edit: &str, count: usize) -> Vec<String> {
+    let id = daemon.task("Add up.").await;
+    let request = daemon.request_of(&id).await;
     (daemon.json(&["answer", request["id"].as_str().unwrap(), edit])).await;
-    let sent = rig.ops.wait_for_kind("result", 3).await;
-    let mut texts = Vec::from_iter(sent.iter().filter_map(|it| it["text"].as_str()));
+    daemon.ended(&id, "done").await;
+    daemon.outbox_settled().await;
+    let sent = rig.ops.wait_for_kind("result", count).await;
+    let mut texts = Vec::from_iter(
+        sent.iter()
+            .map(|it| it["text"].as_str().unwrap().to_owned()),
+    );
     texts.sort_unstable();
-    assert_eq!(texts, ["For billing", edit, edit]);
+    texts
 }

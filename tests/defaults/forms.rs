@@ -76,6 +76,10 @@ fn an_if_takes_false_for_a_no_unless_it_only_asks_for_a_value() {
         ),
         ("{% if p.yes and not (p.no or p.gone) %}a{% endif %}", "a"),
         ("{{ 'a' if p.no else 'b' }}", "b"),
+        ("{% if p.no | default(false) | lower %}a{% endif %}", ""),
+        ("{% set it = p.no %}{% if it %}a{% endif %}", ""),
+        ("{% if p.no %}a{% else %}b{% endif %} {{ p.no }}", "b false"),
+        ("{% if p.gone.deep %}a{% else %}b{% endif %}", "b"),
         ("{% if p.zero %}limit {{ p.zero }}{% endif %}", "limit 0"),
         ("{{ p.no if p.no }} {{ p.gone or p.no }}", "false false"),
     ] {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::workflow_items::{project, rig, start};
+use super::workflow_items::{project, rig, sent, start};
 use super::{Rig, assert_has, assert_has_all, call, text};
 use crate::support::model::Answer;
 use crate::support::records;
@@ -96,4 +96,60 @@ async fn a_step_with_other_work_goes_on_without_the_skipped_result() {
         (text(&run["text"]), rig.paths()),
         ("<> 2", vec!["/put".into()])
     );
+}
+
+#[tokio::test]
+async fn an_error_never_stands_in_for_a_result() {
+    let rig = rig().await;
+    let tables = "steps = [
+            { name = 'kid', workflow = 'one' },
+            { name = 'book', tool = 'put', when = 'steps.kid.errors', arguments.n = '{{ steps.kid.text | default(5) }}' },
+            { name = 'last', tool = 'look', arguments.n = 13, on_error = 'continue' }]
+        [workflows.one]
+        steps = [{ name = 'book', tool = 'pay', arguments.n = 13, on_error = 'continue' }]";
+    let daemon = project(&rig, tables).serve().await;
+    let run = daemon.ended(&daemon.task("go").await, "done").await;
+    assert_eq!(sent(&rig), [13, 5, 13]);
+    assert_eq!(run["text"], "It ended with errors, and without a result.");
+}
+
+#[tokio::test]
+async fn a_step_after_a_skipped_one_runs_only_if_it_allows_for_that() {
+    let other =
+        "{ name = 'other', when = false, prompt = 'Other.' }, { name = 'own', prompt = 'Own.' }";
+    for (keys, calls, status) in [
+        (
+            "arguments.a = '{{ steps.sift.text | default(steps.other.text) }}'",
+            0,
+            "done",
+        ),
+        (
+            "arguments.a = '{{ steps.other.text | default(steps.sift.text) }}'",
+            0,
+            "done",
+        ),
+        (
+            "arguments.a = '{{ steps.sift.text | default(1) }}'",
+            1,
+            "done",
+        ),
+        (
+            "arguments.a = 'a {% if steps.sift.text %}{{ steps.sift.text }}{% endif %}'",
+            1,
+            "done",
+        ),
+        (
+            "arguments.a = '{{ steps.own.text }}', when = 'not steps.sift.output.fraud'",
+            0,
+            "failed",
+        ),
+    ] {
+        let rig = sifting().await;
+        let tables = format!(
+            "steps = [{SIFT}, {other}, {{ name = 'book', tool = 'pay', {keys} }}]\n{SIFTER}"
+        );
+        let daemon = project(&rig, &tables).serve().await;
+        daemon.ended(&daemon.task("spam").await, status).await;
+        assert_eq!(rig.paths().len(), calls, "{keys}");
+    }
 }

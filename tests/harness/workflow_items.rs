@@ -293,3 +293,41 @@ async fn a_result_that_is_no_json_is_not_printed_as_a_blank() {
     let run = daemon.ended(&daemon.task("go").await, "failed").await;
     assert_has(text(&run["reason"]), "step `a` is not JSON: 007");
 }
+
+#[tokio::test]
+async fn a_check_that_failed_for_one_item_does_not_pass_it() {
+    for (keys, status, calls) in [
+        (
+            "when = \"not steps.check.output | selectattr('fraud') | list\"",
+            "failed",
+            &[13, 20][..],
+        ),
+        (
+            "when = \"'fraud' not in steps.check.text\"",
+            "failed",
+            &[13, 20],
+        ),
+        ("when = 'steps.check.output'", "done", &[13, 20, 1]),
+        (
+            "for_each = 'steps.check.results', when = 'not item.output.fraud'",
+            "failed",
+            &[13, 20, 1],
+        ),
+        (
+            "for_each = 'steps.check.results', when = 'item and not item.output.fraud'",
+            "done",
+            &[13, 20, 1],
+        ),
+    ] {
+        let rig = rig().await;
+        let check = booking("put", ", on_error = 'continue'").replace("'book'", "'check'");
+        let tables = format!(
+            "steps = [{check}, {{ name = 'book', tool = 'pay', arguments.n = 1, {keys} }}]"
+        );
+        let daemon = project(&rig, &tables).serve().await;
+        daemon
+            .ended(&start(&daemon, json!([13, 20])).await, status)
+            .await;
+        assert_eq!(sent(&rig), calls, "{keys}");
+    }
+}

@@ -3,8 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 
 use nightdesk_core::event::Outcome;
-use nightdesk_core::problems::{Problems, misspelt, suggestion};
+use nightdesk_core::problems::{Problems, suggestion};
 use nightdesk_core::run::WorkflowStep;
+use nightdesk_core::schema::lacked;
 use nightdesk_core::template::{Condition, Scope};
 use serde_json::{Value, json};
 
@@ -13,22 +14,29 @@ use super::{AgentConfig, Config};
 impl Config {
     /// The schema of an agent's or a workflow's result, if it always has that one.
     pub fn output_of<'a>(&'a self, agent: &'a AgentConfig) -> Option<&'a Value> {
-        match agent.steps.last() {
-            None => agent.output.as_ref(),
-            Some(last) if last.when.is_none() && last.repeat_from.is_none() => {
-                self.output_of_step(last)
-            }
-            Some(_) => None,
+        match agent.steps.is_empty() {
+            true => agent.output.as_ref(),
+            false => self.output_of_step(sole_last_step(agent)?),
         }
     }
 
-    pub(super) fn output_of_step<'a>(&'a self, step: &'a WorkflowStep) -> Option<&'a Value> {
-        let of_agent = || self.agents.get(step.callee()?)?.output.as_ref();
-        step.output
-            .as_ref()
-            .or_else(of_agent)
-            .filter(|_| step.for_each.is_none())
+    pub(super) fn output_of_step<'a>(&'a self, mut step: &'a WorkflowStep) -> Option<&'a Value> {
+        // The count ends a circle of workflows, which is reported elsewhere.
+        for _ in 0..=self.workflows.len() {
+            let callee = step.callee().and_then(|name| self.agents.get(name));
+            match callee {
+                _ if step.for_each.is_some() => return None,
+                Some(workflow) if !workflow.steps.is_empty() => step = sole_last_step(workflow)?,
+                _ => return step.output.as_ref().or_else(|| callee?.output.as_ref()),
+            }
+        }
+        None
     }
+}
+
+/// The step whose result is always the workflow's.
+fn sole_last_step(workflow: &AgentConfig) -> Option<&WorkflowStep> {
+    (workflow.steps.last()).filter(|last| last.when.is_none() && last.repeat_from.is_none())
 }
 
 /// `output` is the variable that holds the result, such as `run.output`.
@@ -49,24 +57,6 @@ pub(super) fn check_fields(
             problems.error(format!(
                 "`{path}` is never there, as the `output` schema has no field `{field}`; {}",
                 suggestion(field, &known)
-            ));
-        }
-    }
-}
-
-/// For the `when` of an `ask` entry, which would always ask.
-pub(super) fn check_arguments(
-    paths: &HashSet<String>,
-    parameters: &Value,
-    problems: &mut Problems,
-) {
-    for path in BTreeSet::from_iter(paths) {
-        if let Some((name, known)) =
-            (path.strip_prefix("args.")).and_then(|it| lacked(it, parameters))
-        {
-            let hint = suggestion(name, &known);
-            problems.error(format!(
-                "`{path}` is never there, as the tool has no argument `{name}`; {hint}"
             ));
         }
     }
@@ -96,6 +86,10 @@ pub(super) fn check_step_fields(
                     "`for_each` makes a list; write `steps.{name}.output | selectattr('{field}') | list` for the items that have it"
                 )
             }
+            (["text", field, ..], _) if field.parse::<usize>().is_err() => {
+                format!("a text has no fields; write `steps.{name}.output.{field}`")
+            }
+            (["results", ..], None) => format!("the step `{name}` has no `for_each`"),
             _ => continue,
         };
         problems.error(format!("`{path}` is never there, as {why}"));
@@ -120,8 +114,7 @@ pub(super) fn check_has_output(
             None if agent.output.is_none() => "the agent has no `output` schema".to_owned(),
             Some((last, earlier))
                 if last.prompt.is_some()
-                    && last.when.is_none()
-                    && last.repeat_from.is_none()
+                    && sole_last_step(agent).is_some()
                     && config.output_of_step(last).is_none()
                     && let Some(meant) = earlier.iter().find(has_field) =>
             {
@@ -144,22 +137,4 @@ pub(super) fn check_status(when: &Condition, problems: &mut Problems) {
             "it never holds, as only a run that is `done` delivers; a failure goes to `alerts` in [daemon], and to the `failure_notice`",
         );
     }
-}
-
-/// The first of the dotted `fields` that the schema rules out or spells otherwise, and those that it
-/// has in that place.
-fn lacked<'a>(fields: &'a str, mut schema: &'a Value) -> Option<(&'a str, Vec<&'a String>)> {
-    for field in fields.split('.') {
-        let properties = schema["properties"].as_object()?;
-        let is_closed =
-            schema["additionalProperties"] == false && schema["patternProperties"].is_null();
-        match properties.get(field) {
-            Some(inner) => schema = inner,
-            None => {
-                let is_slip = misspelt(field, properties.keys().map(String::as_str)).is_some();
-                return (is_closed || is_slip).then(|| (field, properties.keys().collect()));
-            }
-        }
-    }
-    None
 }

@@ -1,10 +1,12 @@
 //! What agents and workflows alike may do.
 
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
-use nightdesk_core::problems::Problems;
+use nightdesk_core::problems::{Problems, suggestion};
 use nightdesk_core::review::Review;
 use nightdesk_core::run::Limits;
+use nightdesk_core::schema::lacked;
 use nightdesk_core::template::Condition;
 use nightdesk_core::tool::Offer;
 use nightdesk_core::tool::own::Own;
@@ -16,10 +18,10 @@ use nightdesk_tools::web::WebConfig;
 use nightdesk_tools::{files, mcp};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Config;
 use super::names::Names;
-use super::outputs::check_arguments;
 use nightdesk_core::policy::Hooks;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -202,5 +204,19 @@ impl Permissions {
         let models: Vec<&str> = names.models.iter().map(String::as_str).collect();
         let triggers: Vec<&str> = names.triggers.iter().map(String::as_str).collect();
         self.recall.check(listed, &models, &triggers, problems);
+    }
+}
+
+/// For the `when` of an `ask` entry, which would always ask.
+fn check_arguments(paths: &HashSet<String>, parameters: &Value, problems: &mut Problems) {
+    for path in BTreeSet::from_iter(paths) {
+        if let Some((name, known)) =
+            (path.strip_prefix("args.")).and_then(|it| lacked(it, parameters))
+        {
+            let hint = suggestion(name, &known);
+            problems.error(format!(
+                "`{path}` is never there, as the tool has no argument `{name}`; {hint}"
+            ));
+        }
     }
 }

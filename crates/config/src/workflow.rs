@@ -157,6 +157,9 @@ impl WorkflowConfig {
         for (key, _, message) in misplaced.into_iter().filter(|(_, is_wrong, _)| *is_wrong) {
             problems.at(key).error(message);
         }
+        if step.rounds.is_some() && step.repeat_until.is_none() {
+            (problems.at("rounds")).warning("has no effect without `repeat_until`");
+        }
         match (&step.tool, &step.agent, &step.workflow) {
             (_, _, Some(workflow)) => {
                 (problems.at("workflow")).require_known("workflow", workflow, &names.workflows)

@@ -78,3 +78,21 @@ pub fn misspelt_argument(arguments: &Map<String, Value>, schema: &Value) -> Opti
             }
         })
 }
+
+/// The first of the dotted `fields` that the schema rules out or spells otherwise, and those that it
+/// has in that place.
+pub fn lacked<'a>(fields: &'a str, mut schema: &'a Value) -> Option<(&'a str, Vec<&'a String>)> {
+    for field in fields.split('.') {
+        let properties = schema["properties"].as_object()?;
+        let is_closed =
+            schema["additionalProperties"] == false && schema["patternProperties"].is_null();
+        match properties.get(field) {
+            Some(inner) => schema = inner,
+            None => {
+                let is_slip = misspelt(field, properties.keys().map(String::as_str)).is_some();
+                return (is_closed || is_slip).then(|| (field, properties.keys().collect()));
+            }
+        }
+    }
+    None
+}

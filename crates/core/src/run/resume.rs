@@ -202,7 +202,7 @@ fn callee(slot: &Slot) -> Option<&str> {
     }
 }
 
-fn may_have_changed(slot: &Slot) -> bool {
+pub(super) fn may_have_changed(slot: &Slot) -> bool {
     let is_refused =
         matches!(slot.stage, Stage::Over { outcome, .. } if outcome == CallOutcome::Failed);
     let can_change = slot.effect.is_some_and(|it| it != SideEffect::Read);

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::{CallOutcome, OnError, Slot, Stage, WorkflowStep};
 use crate::json;
+use crate::template::{Condition, Scope};
 use crate::text::excerpt;
 
 /// How many items a failure names, of the failed and of the finished ones.
@@ -24,7 +25,9 @@ pub(super) fn of(step: &WorkflowStep, slots: &[Slot]) -> Value {
         only.unwrap_or_else(|| of_text(""))
     };
     let errors = Vec::from_iter(slots.iter().enumerate().filter_map(|(index, slot)| {
-        Some(json!({ "index": index, "item": slot.item.value, "error": slot.failure()? }))
+        let below = || Some(slot.errors_below.join("; ")).filter(|it| !it.is_empty());
+        let error = slot.failure().map(str::to_owned).or_else(below)?;
+        Some(json!({ "index": index, "item": slot.item.value, "error": error }))
     }));
     if step.on_error == OnError::Continue || !errors.is_empty() {
         result["errors"] = errors.into();
@@ -69,19 +72,47 @@ fn is_json(step: &str, result: &Value) -> Result<(), String> {
     }
 }
 
-/// The first step whose `output` these `paths` read although it failed and has none.
-pub(super) fn failed_among<'a>(
-    paths: &'a HashSet<String>,
+/// Fails if a condition holds only for lack of a result, as `not steps.check.output.fraud` does when
+/// the check has broken down. Reading the step's `errors` or `skipped` shows that this was foreseen.
+pub(super) fn require_evidence(
+    condition: &Condition,
+    scope: &Scope,
     results: &Map<String, Value>,
-) -> Option<&'a str> {
-    let has_failed = |step: &&str| {
-        (results.get(*step)).is_some_and(|it| it["output"].is_null() && !it["errors"][0].is_null())
-    };
-    let read = |path: &'a String| match Vec::from_iter(path.split('.'))[..] {
-        ["steps", step, "output", ..] => Some(step),
-        _ => None,
-    };
-    paths.iter().filter_map(read).filter(has_failed).min()
+) -> Result<(), String> {
+    for (step, result) in results {
+        let (field, what) = match result {
+            _ if result["skipped"] == true => ("skipped", "found nothing to do"),
+            _ if !result["errors"][0].is_null() => ("errors", "has errors"),
+            _ => continue,
+        };
+        let paths = condition.paths();
+        let reads = |field: &str| {
+            let mut all = paths.iter().map(|it| Vec::from_iter(it.split('.')));
+            all.any(|path| path.starts_with(&["steps", step, field]))
+        };
+        if reads(field) || !["text", "output", "results"].into_iter().any(reads) {
+            continue;
+        }
+        let with = |result: Value| {
+            let mut results = results.clone();
+            results[step] = result;
+            scope.clone().with("steps", &results)
+        };
+        let empty = match result.get("results") {
+            Some(_) => json!({ "text": "", "output": [], "results": [] }),
+            None if result["text"] == "" => of_text(""),
+            // A child gave a result, and went past errors on its way.
+            None => continue,
+        };
+        if condition.holds(&with(empty)) == Ok(true)
+            && condition.known(&with(json!({}))) != Some(true)
+        {
+            return Err(format!(
+                "it holds for lack of a result, as step `{step}` {what}; to allow for that, begin it with `steps.{step}.{field} or`"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// For a step that failed before it made a call, and that a person has skipped.
@@ -93,6 +124,9 @@ pub(super) fn of_skipped_step() -> Value {
 fn finished(slot: &Slot) -> Option<Value> {
     match &slot.stage {
         _ if slot.item.is_left_out() || slot.is_skipped => None,
+        Stage::Over { content, .. } if content.text.is_empty() && !slot.errors_below.is_empty() => {
+            None
+        }
         Stage::Over {
             outcome: CallOutcome::Worked,
             content,

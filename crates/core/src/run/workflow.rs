@@ -1,10 +1,10 @@
 //! Fixed steps in place of a model's choices. Each step becomes a batch of calls.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 
-use super::resume::{Earlier, Position, Stop, carry_over, left_behind};
+use super::resume::{Earlier, Position, Stop, carry_over, left_behind, may_have_changed};
 use super::{
     Action, Arrival, Batch, Cause, Ending, Item, Omission, OnError, Part, Record, Resume, Slot,
     WorkflowStep, step_result,
@@ -26,6 +26,8 @@ pub(super) struct WorkflowProgress {
     pub calls: BTreeMap<String, Vec<Slot>>,
     /// From before a retry, of the steps that are to be done again.
     earlier: Vec<Earlier>,
+    /// The steps that changed something before a retry, and that a loop may come back to.
+    changed_before_retry: BTreeSet<String>,
 }
 
 impl WorkflowProgress {
@@ -61,7 +63,9 @@ impl WorkflowProgress {
         if !self.earlier.is_empty() {
             carry_over(&mut self.earlier, step, slots);
         }
+        let is_redone = self.changed_before_retry.remove(&step.name);
         for slot in slots {
+            slot.is_restarted |= is_redone;
             slot.is_excused |= step.on_error == OnError::Continue;
         }
     }
@@ -138,6 +142,12 @@ impl WorkflowProgress {
                 }));
             }
         }
+        let changed = self
+            .calls
+            .iter()
+            .filter(|(_, slots)| slots.iter().any(may_have_changed));
+        self.changed_before_retry
+            .extend(changed.map(|(step, _)| step.clone()));
         match (&position, resume) {
             (Position::Past(name), Resume::Result(text)) => {
                 self.results
@@ -212,7 +222,8 @@ impl WorkflowProgress {
                 items,
             });
         }
-        Action::End(self.ending(steps))
+        let is_child = (arrival.lineage.as_ref()).is_some_and(|it| !it.ancestors.is_empty());
+        Action::End(self.ending(steps, is_child))
     }
 
     /// Those between the last step and `next`, or the end.
@@ -255,20 +266,16 @@ impl WorkflowProgress {
     }
 
     fn lacks_work(&self, step: &WorkflowStep, skipped: &[&String]) -> bool {
-        !skipped.is_empty() && step.reads_only(skipped)
+        !skipped.is_empty() && step.lacks_work(skipped, |name| self.has_result(name))
     }
 
     fn holds(&self, condition: &Condition, scope: &Scope) -> Result<bool, String> {
-        let paths = condition.paths();
-        step_result::require_json(&paths, &self.results)?;
+        step_result::require_json(&condition.paths(), &self.results)?;
         let holds = condition.holds(scope).map_err(|error| error.to_string())?;
-        match step_result::failed_among(&paths, &self.results) {
-            // `not steps.check.output.fraud` must not pass because the check broke down.
-            Some(step) if holds && condition.known(scope).is_none() => Err(format!(
-                "it holds only because step `{step}` failed; to allow for that, begin it with `steps.{step}.errors or`"
-            )),
-            _ => Ok(holds),
+        if holds {
+            step_result::require_evidence(condition, scope, &self.results)?;
         }
+        Ok(holds)
     }
 
     fn scope(&self, arrival: &Arrival) -> Scope {
@@ -285,7 +292,7 @@ impl WorkflowProgress {
             return Ok(next);
         };
         let until = (step.repeat_until.as_ref())
-            .filter(|_| !self.is_skipped(&step.name))
+            .filter(|_| step.repeat_from.is_some() || !self.is_skipped(&step.name))
             .map(|until| self.holds(until, scope));
         if until
             .transpose()
@@ -307,7 +314,7 @@ impl WorkflowProgress {
     }
 
     /// The result is that of the last step; a loop's is that of the step that it goes back to.
-    fn ending(&self, steps: &[WorkflowStep]) -> Ending {
+    fn ending(&self, steps: &[WorkflowStep], is_child: bool) -> Ending {
         let last = steps
             .iter()
             .find(|it| Some(&it.name) == self.latest.as_ref());
@@ -319,12 +326,14 @@ impl WorkflowProgress {
         let why_skipped = (self.calls.get(name).filter(|_| self.is_skipped(name)))
             .and_then(|slots| step_result::why_skipped(slots));
         let (mut reason, usual) = match errors.join("; ") {
-            errors if errors.is_empty() => ("every step is done".to_owned(), "Done.".to_owned()),
+            errors if errors.is_empty() => ("every step is done".to_owned(), "Done."),
             errors => (
                 format!("it went past errors: {errors}"),
-                format!("It went past errors: {errors}"),
+                "It ended with errors, and without a result.",
             ),
         };
+        // A parent would take such words for data.
+        let usual = if is_child { "" } else { usual };
         if let Some(calls) = left_behind(&self.earlier) {
             reason += &format!(
                 "; calls from before the retry still stand, and are not in the result: {calls}"
@@ -341,7 +350,7 @@ impl WorkflowProgress {
         Ending {
             errors,
             output: Some(result["output"].clone()).filter(|output| !output.is_null()),
-            ..Ending::new(Cause::Answered, reason).with_text(text.unwrap_or(&usual))
+            ..Ending::new(Cause::Answered, reason).with_text(text.unwrap_or(usual))
         }
     }
 
@@ -350,9 +359,13 @@ impl WorkflowProgress {
             return Vec::new();
         };
         let slots = self.calls.get(step);
-        let own = result["errors"].get(0).map(|_| match slots {
-            Some(slots) => format!("step `{step}` failed: {}", step_result::failure(slots)),
-            None => format!("step `{step}` was skipped"),
+        let own = result["errors"].get(0).and_then(|_| match slots {
+            Some(slots) if slots.iter().all(|it| it.failure().is_none()) => None,
+            Some(slots) => Some(format!(
+                "step `{step}` failed: {}",
+                step_result::failure(slots)
+            )),
+            None => Some(format!("step `{step}` was skipped")),
         });
         let below = slots.and_then(|slots| step_result::errors_below(slots));
         let below = below.map(|errors| format!("in step `{step}`: {errors}"));

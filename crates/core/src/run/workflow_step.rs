@@ -118,20 +118,26 @@ impl WorkflowStep {
         references.any(|it| matches!(&it.path[..], [_, name, ..] if name == step))
     }
 
-    /// Whether all the steps that it reads are among the `skipped` ones, and it does not allow for that.
-    pub(super) fn reads_only(&self, skipped: &[&String]) -> bool {
+    /// Whether it needs the result of one of the `skipped` steps, and reads no step that `has_result`.
+    pub(super) fn lacks_work(
+        &self,
+        skipped: &[&String],
+        has_result: impl Fn(&str) -> bool,
+    ) -> bool {
         let mut templates = self.templates();
         if let Some(Condition::Expression(when)) = &self.when {
             templates.push(Template(format!("{{{{ {when} }}}}")));
         }
-        let references = templates.iter().flat_map(|it| it.references(&["steps"]));
-        let mut paths = references.map(|it| it.path).peekable();
-        paths.peek().is_some()
-            && paths.all(|path| match &path[..] {
-                [_, _, field, ..] if field == "skipped" => false,
-                [_, name, ..] => skipped.contains(&name),
-                _ => false,
-            })
+        let mut needs_one = false;
+        for used in templates.iter().flat_map(|it| it.references(&["steps"])) {
+            match &used.path[..] {
+                [_, _, field, ..] if field == "skipped" => return false,
+                [_, name, ..] if skipped.contains(&name) => needs_one |= !used.is_optional,
+                [_, name, ..] if !has_result(name) => {}
+                _ => return false,
+            }
+        }
+        needs_one
     }
 
     fn templates(&self) -> Vec<Template> {
@@ -205,6 +211,17 @@ impl WorkflowStep {
         match self.when_of_item().map(|when| when.holds(&scope)) {
             Some(Ok(false)) => Ok(held_back(Obstacle::LeftOut)),
             Some(Err(error)) => anyhow::bail!("when: {error}"),
+            // That is what `results` has for an item that failed.
+            Some(Ok(true))
+                if value.is_null()
+                    && self
+                        .when_of_item()
+                        .is_some_and(|it| it.known(&scope).is_none()) =>
+            {
+                anyhow::bail!(
+                    "when: it holds only because the item is null; begin it with `item and`"
+                )
+            }
             Some(Ok(true)) | None => self.call(Some(value), &scope, files),
         }
     }

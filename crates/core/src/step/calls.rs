@@ -325,9 +325,9 @@ fn objection(
         Earlier::Rerun if can_harm => {
             CallBlocker::Doubt("another run has worked on this event, and may have made this call")
         }
-        Earlier::Redone if can_harm => CallBlocker::Doubt(
-            "this step was done before the retry, with other arguments, and may have taken effect",
-        ),
+        Earlier::Redone if can_harm => {
+            CallBlocker::Doubt("this step was done before the retry, and may have taken effect")
+        }
         _ if can_harm && !run.state.unheeded.is_empty() => {
             CallBlocker::Approval("a person has replied to the sender, and may have seen to this")
         }

@@ -22,7 +22,7 @@ use crate::outbox::caller::{CALLER, Released};
 use crate::people::channels_to_sender;
 use crate::policy::Deliver;
 use crate::review::{Draw, Reason, SPOT_CHECK};
-use crate::run::{Destination, Draft, Ending, Omission, Part, Subject};
+use crate::run::{Destination, Draft, Ending, Omission, Part, Subject, schema_errors};
 use crate::store::Op;
 use crate::submission::Reply;
 use crate::template::{Scope, Template};
@@ -95,13 +95,12 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
                 continue;
             }
             Some(Draft::Edited { draft, edit }) => {
-                let edited = edit::apply(ending, &draft, &edit);
+                let edited = apply_edit(run, ending, &draft, &edit);
                 (edit, Some(edited))
             }
             Some(Draft::Approved(text)) => (text, None),
             None => {
-                let template = entry.text.as_ref().filter(is_current);
-                let text = match text(run, channel, template, result, &text_scope)? {
+                let text = match text(run, entry, result, &text_scope)? {
                     Ok(text) => text,
                     Err(why) => return cannot_go(why),
                 };
@@ -133,6 +132,13 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
                         why,
                     )?;
                     return Ok(Results::Held(request));
+                }
+                if !entry.text.iter().all(|it| is_current(&it)) {
+                    let (omission, alert) = overtaken(run, channel, &text);
+                    left_out.push(omission);
+                    ops.push(alert.raise(run.env));
+                    to_sender.note(run, channel, Fate::Stranded);
+                    continue;
                 }
                 (text, None)
             }
@@ -239,7 +245,7 @@ fn for_caller(
             .and_then(|own| parsed.filter(|it| is_like(&own, it)));
         result.text.clone_from(sent);
     }
-    let text = or_return!(text(run, CALLER, None, &result, scope)?);
+    let text = or_return!(text(run, entry, &result, scope)?);
     let mut filter = Filter {
         run,
         entry,
@@ -257,9 +263,21 @@ fn for_caller(
 /// The result as a person has changed it, if one has.
 pub(super) fn edited(run: &Context, ending: &Ending) -> Option<Ending> {
     (run.state.attempt.drafts.values()).find_map(|draft| match draft {
-        Draft::Edited { draft, edit } => Some(edit::apply(ending, draft, edit)),
+        Draft::Edited { draft, edit } => Some(apply_edit(run, ending, draft, edit)),
         Draft::Approved(_) | Draft::Dropped => None,
     })
+}
+
+/// An edit that breaks the agent's schema leaves no `output`.
+fn apply_edit(run: &Context, ending: &Ending, draft: &str, edit: &str) -> Ending {
+    let mut edited = edit::apply(ending, draft, edit);
+    let schema = run.state.setup.as_ref().and_then(|it| it.output.as_ref());
+    if let Some(Ok(validator)) = schema.map(crate::schema::validator) {
+        edited
+            .output
+            .take_if(|it| schema_errors(&validator, it).is_some());
+    }
+    edited
 }
 
 /// The parts of the result that edits have replaced, and that `run.output` still holds.
@@ -270,9 +288,8 @@ fn outdated(run: &Context, entries: &[Deliver], ending: &Ending) -> Vec<Vec<Stri
         .drafts
         .get(&destination(entries, index)?)?
     {
-        Draft::Edited { draft, edit } => {
-            Some(edit::outdated(ending, entry.text.as_ref(), draft, edit))
-        }
+        Draft::Edited { draft, edit } => (apply_edit(run, ending, draft, edit).output.is_none())
+            .then(|| edit::outdated(ending, entry.text.as_ref(), draft, edit)),
         Draft::Approved(_) | Draft::Dropped => None,
     };
     (entries.iter().enumerate().filter_map(of_entry).flatten()).collect()
@@ -319,14 +336,33 @@ fn stranded(run: &Context, channel: &str, text: &str) -> (Omission, Alert) {
     )
 }
 
+/// For a delivery that would contradict a person's edit. The edit may not be meant for its readers.
+fn overtaken(run: &Context, channel: &str, text: &str) -> (Omission, Alert) {
+    let why = "its text has a part of the result that a person has edited in another draft";
+    let id = run.row.id;
+    let told = format!(
+        "Run {id} sent nothing to `{channel}`, as {why}. `nightdesk runs show {id}` has that text."
+    );
+    (
+        Omission {
+            text: Some(text.to_owned()),
+            ..Omission::new(Part::Delivery, channel, why)
+        },
+        Alert::new(
+            format!("edited {} {channel}", run.row.trigger),
+            "A result was not sent",
+            told,
+        ),
+    )
+}
+
 fn text(
     run: &Context,
-    channel: &str,
-    template: Option<&Template>,
+    entry: &Deliver,
     ending: &Ending,
     scope: &impl std::ops::Deref<Target = Scope>,
 ) -> Decided<Result<String, String>> {
-    let text = match template.map(|template| template.render(scope)) {
+    let text = match entry.text.as_ref().map(|template| template.render(scope)) {
         None => ending.text.clone(),
         Some(Ok(text)) => text,
         Some(Err(error)) => return Ok(Err(error.to_string())),
@@ -336,7 +372,7 @@ fn text(
             run,
             Hook::BeforeDeliver,
             text,
-            || json!({ "kind": Kind::Result, "channel": channel }),
+            || json!({ "kind": Kind::Result, "channel": entry.channel }),
         )? {
             Ok(text) if text.trim().is_empty() => Err("its text is blank".to_owned()),
             Ok(text) => Ok(run.env.mask(&text)),

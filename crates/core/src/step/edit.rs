@@ -8,30 +8,50 @@ use crate::template::{Reference, Template};
 
 /// The result with `edit` in place of `draft`. Its `output` is `None` if it cannot be made to match.
 pub(super) fn apply(result: &Ending, draft: &str, edit: &str) -> Ending {
+    let text = within(&result.text, draft, edit).unwrap_or(edit);
     let output = result.output.clone().and_then(|mut output| {
-        if draft == result.text {
-            return json::parse(edit).ok().filter(|it| !json::is_too_deep(it));
+        if draft.contains(&result.text) {
+            return json::parse(text).ok().filter(|it| !json::is_too_deep(it));
         }
-        // The draft came from a template, which may have been one field and nothing else.
-        replace(&mut output, draft, edit).then_some(output)
+        // The draft came from a template, whose main part may have been one field.
+        let field = longest_text_in(draft, result.output.as_ref()?)?;
+        replace(&mut output, field, within(field, draft, edit)?).then_some(output)
     });
     Ending {
-        text: edit.to_owned(),
+        text: text.to_owned(),
         output,
         ..result.clone()
     }
 }
 
-/// The paths of what the draft's `template` printed of the output, and the edit has not kept. Empty
-/// if [`apply`] can make the output match.
+/// What stands in the place of the draft's `part`, if the edit has kept all that is around it.
+fn within<'a>(part: &str, draft: &str, edit: &'a str) -> Option<&'a str> {
+    let (before, after) = draft.split_once(part).filter(|_| !part.is_empty())?;
+    edit.strip_prefix(before.trim_start())?
+        .strip_suffix(after.trim_end())
+}
+
+fn longest_text_in<'a>(draft: &str, value: &'a Value) -> Option<&'a str> {
+    let inner: Vec<&Value> = match value {
+        Value::String(text) => return Some(text.trim()).filter(|it| draft.contains(it)),
+        Value::Array(items) => items.iter().collect(),
+        Value::Object(fields) => fields.values().collect(),
+        _ => return None,
+    };
+    let found = inner
+        .into_iter()
+        .filter_map(|it| longest_text_in(draft, it));
+    found.max_by_key(|it| it.len())
+}
+
+/// The paths of what the draft's `template` printed of the output, and the edit has not kept.
 pub(super) fn outdated(
     result: &Ending,
     template: Option<&Template>,
     draft: &str,
     edit: &str,
 ) -> Vec<Vec<String>> {
-    let is_unmatched = |_: &&Value| apply(result, draft, edit).output.is_none();
-    let Some(output) = result.output.as_ref().filter(is_unmatched) else {
+    let Some(output) = &result.output else {
         return Vec::new();
     };
     let is_kept = |path: &Vec<String>| {

@@ -45,6 +45,8 @@ pub struct Reference {
     pub path: Vec<String>,
     /// False if it only decides an `{% if %}`.
     pub is_printed: bool,
+    /// An `{% if %}` tests it, or it has a fixed `default`, so the template allows for a blank.
+    pub is_optional: bool,
 }
 
 /// One word of a command line.
@@ -79,11 +81,21 @@ impl Template {
                 [_, Token::VariableStart] => is_printed = true,
                 [Token::Dot | Token::Pipe, _] => {}
                 [_, Token::Ident(name)] if variables.iter().any(|it| it.as_ref() == *name) => {
-                    let path = path(name, &tokens[index + 2..]);
-                    references.push(Reference { path, is_printed });
+                    let (path, rest) = path(name, &tokens[index + 2..]);
+                    let is_optional = starts_with_fixed_default(rest);
+                    references.push(Reference {
+                        path,
+                        is_printed,
+                        is_optional,
+                    });
                 }
                 _ => {}
             }
+        }
+        let tested = references.iter().filter(|it| !it.is_printed);
+        let tested = Vec::from_iter(tested.map(|it| it.path.clone()));
+        for reference in &mut references {
+            reference.is_optional |= tested.iter().any(|it| reference.path.starts_with(it));
         }
         references
     }
@@ -163,7 +175,18 @@ impl Template {
     }
 }
 
-fn path(variable: &str, mut rest: &[Token]) -> Vec<String> {
+fn starts_with_fixed_default(tokens: &[Token]) -> bool {
+    use Token::{Ident, ParenOpen, Pipe};
+    match tokens {
+        [Pipe, Ident("default" | "d"), ParenOpen, Ident(word), ..] => {
+            ["none", "true", "false"].contains(&&*word.to_lowercase())
+        }
+        other => matches!(other, [Pipe, Ident("default" | "d"), ..]),
+    }
+}
+
+/// With the tokens that follow it.
+fn path<'a>(variable: &str, mut rest: &'a [Token<'a>]) -> (Vec<String>, &'a [Token<'a>]) {
     let mut path = vec![variable.to_owned()];
     loop {
         let (step, after) = match rest {
@@ -173,9 +196,9 @@ fn path(variable: &str, mut rest: &[Token]) -> Vec<String> {
                 Token::Str(field) => (field.to_string(), after),
                 Token::String(field) => (field.to_string(), after),
                 Token::Int(index) => (index.to_string(), after),
-                _ => return path,
+                _ => return (path, rest),
             },
-            _ => return path,
+            _ => return (path, rest),
         };
         path.push(step);
         rest = after;

@@ -71,6 +71,10 @@ impl Variables {
             return Ok(template.render_value(&Scope::default())?);
         }
         let scope = self.scope_for(template)?;
+        let mut printed = from_event(template).filter(|it| it.is_printed);
+        if printed.all(|it| it.is_optional) {
+            return Ok(template.render_value(&scope)?);
+        }
         if let Some(gap) = template.first_gap(&scope) {
             return Err(anyhow!(gap.error));
         }
