@@ -1,4 +1,4 @@
-//! The `nightdesk` binary: the daemon, the command line and the dashboard.
+//! The `nightdesk` binary: the daemon and the command line.
 //! `docs/architecture.md` maps it.
 //!
 //! The modules are public so that the tests can reach them. The interface that stays stable between
@@ -6,7 +6,5 @@
 
 pub mod cli;
 pub mod daemon;
-pub mod dashboard;
-mod links;
 pub mod listener;
 pub mod telemetry;

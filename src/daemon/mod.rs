@@ -37,7 +37,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::triggers::Triggers;
-use crate::{dashboard, listener, telemetry};
+use crate::{listener, telemetry};
 
 /// On top of `shutdown_grace`, for the last commits.
 const LAST_CALL: Duration = Duration::from_secs(5);
@@ -77,7 +77,7 @@ pub async fn serve(config: Config, files: ConfigFiles, secrets: Secrets) -> Resu
     let workers = app.workers(stop.clone());
     tasks.spawn(listener::serve(public, public_routes(&app, &triggers), stop.clone()).boxed());
     if let Some(private) = private {
-        let routes = dashboard::router(app.clone()).await?;
+        let routes = nightdesk_dashboard::router(app.clone()).await?;
         tasks.spawn(listener::serve(private, routes, stop.clone()).boxed());
     }
     tasks.spawn(workers.clone().work().boxed());
@@ -187,7 +187,7 @@ fn public_routes(app: &Arc<App>, triggers: &Triggers) -> Router {
             .await
             .map_err(|_| StatusCode::REQUEST_TIMEOUT)
     };
-    let links = crate::links::router(app.clone()).layer(middleware::from_fn(in_time));
+    let links = nightdesk_dashboard::links::router(app.clone()).layer(middleware::from_fn(in_time));
     triggers
         .hooks
         .router()

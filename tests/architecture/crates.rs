@@ -9,7 +9,7 @@ use crate::support::repository;
 
 /// Each library, and the others that it may use. The binary may use all.
 #[rustfmt::skip]
-const LAYERS: [(&str, &[&str]); 13] = [
+const LAYERS: [(&str, &[&str]); 14] = [
     ("core", &[]),
     ("host", &["core"]),
     ("engine", &["core", "host"]),
@@ -22,6 +22,7 @@ const LAYERS: [(&str, &[&str]); 13] = [
     ("parsers", &["core", "host", "tools"]),
     ("config", &["core", "host", "models", "tools", "channels", "triggers", "forges"]),
     ("control", &["core", "host", "engine", "store", "models", "tools", "channels", "triggers", "forges", "config"]),
+    ("dashboard", &["core", "host", "engine", "config", "control"]),
     ("bench", &[]),
 ];
 

@@ -226,7 +226,7 @@ impl Desk {
 #[test]
 fn every_route_has_its_role_written_down_here() {
     let api = nightdesk_control::admin::routes().into_iter();
-    let pages = nightdesk::dashboard::routes().into_iter();
+    let pages = nightdesk_dashboard::routes().into_iter();
     let served = (api.map(|it| (it.verb, it.path))).chain(pages.map(|it| (it.verb, it.path)));
     let served = served.map(|(verb, path)| format!("{} {path}", <&str>::from(verb).to_uppercase()));
     let served = BTreeSet::from_iter(served);

@@ -5,6 +5,7 @@ pub mod admin;
 pub mod api_error;
 pub mod app;
 pub mod eval;
+pub mod gauges;
 pub mod meters;
 pub mod routing;
 mod search;

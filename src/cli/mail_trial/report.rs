@@ -12,8 +12,6 @@ use nightdesk_core::store::Status;
 use nightdesk_core::usage::Usage;
 use serde::Serialize;
 
-use crate::dashboard;
-
 #[derive(Serialize)]
 pub struct Report {
     pub trigger: String,
@@ -127,7 +125,7 @@ impl Report {
             counts => Serde(self.counts()),
             ..minijinja::Value::from(Serde(self))
         };
-        Ok(dashboard::standalone_page(
+        Ok(nightdesk_dashboard::standalone_page(
             include_str!("page.html"),
             values,
         )?)

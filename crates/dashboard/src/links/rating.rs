@@ -11,7 +11,7 @@ use nightdesk_control::api_error::ApiError;
 use nightdesk_core::corrections::{self, Rating, link_subject};
 
 use super::page::{Reply, page, store_is_away, unless_signed, wrong_link};
-use crate::dashboard::forms::as_typed;
+use crate::forms::as_typed;
 
 const HEADING: &str = "Was this result right?";
 

@@ -6,14 +6,15 @@ mod actions;
 mod arguments;
 mod chart;
 mod feedback;
-pub(crate) mod forms;
+mod forms;
 mod guard;
+pub mod links;
 mod login;
 mod overview;
 mod pages;
 mod render;
 mod report;
-pub(crate) mod request;
+mod request;
 mod thread;
 mod timeline;
 mod visitor;
@@ -29,14 +30,14 @@ use axum::{Router, middleware};
 use nightdesk_control::admin::{self, About, Needs, Shared};
 use nightdesk_control::api_error::ApiError;
 use nightdesk_control::app::App;
+use nightdesk_control::gauges;
 use nightdesk_control::routing::Verb;
 use nightdesk_core::people::Role;
 
 use self::guard::Guard;
 use self::render::Refusal;
-use crate::telemetry;
 
-pub(crate) use self::render::standalone_page;
+pub use self::render::standalone_page;
 
 const ASSETS: [(&str, &str, &str); 3] = [
     ("style.css", "text/css", render::STYLE),
@@ -136,7 +137,7 @@ pub async fn router(app: Arc<App>) -> anyhow::Result<Router> {
 }
 
 async fn metrics(app: Shared) -> Result<impl IntoResponse, ApiError> {
-    let text = telemetry::scrape(&app).await;
+    let text = gauges::scrape(&app).await;
     let text = text.map_err(anyhow::Error::from)?;
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }

@@ -7,7 +7,7 @@ use nightdesk_control::admin::access;
 use nightdesk_control::app::App;
 use nightdesk_engine::links;
 
-use crate::dashboard::standalone_page;
+use crate::standalone_page;
 
 const PAGE: &str = include_str!("link.html");
 const POLICY: &str =

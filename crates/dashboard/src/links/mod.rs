@@ -19,8 +19,8 @@ use nightdesk_control::routing::{get, post};
 use nightdesk_core::run::Decision;
 
 use self::page::{Reply, page, store_is_away, undecided, unless_signed, wrong_link};
-use crate::dashboard::forms::{Presses, too_long};
-use crate::dashboard::request::{Card, Outcome, Standing, submit};
+use crate::forms::{Presses, too_long};
+use crate::request::{Card, Outcome, Standing, submit};
 
 /// A body is read only once the link's signature has been checked.
 const MAX_FORM_BYTES: usize = 8 << 20;

@@ -1,11 +1,11 @@
 //! `/metrics`: this process's meters, and how things stand in the store at this moment.
 
+use crate::admin::days::{self, Day};
+use crate::admin::{Access, Overview};
+use crate::app::App;
+use crate::meters::register;
 use jiff::Timestamp;
 use nightdesk_config::Config;
-use nightdesk_control::admin::days::{self, Day};
-use nightdesk_control::admin::{Access, Overview};
-use nightdesk_control::app::App;
-use nightdesk_control::meters::register;
 use nightdesk_core::budget::Unit;
 use nightdesk_core::intake::HealthStatus;
 use prometheus::{GaugeVec, Opts, Registry, TextEncoder};
