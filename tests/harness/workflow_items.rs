@@ -309,6 +309,16 @@ async fn a_check_that_failed_for_one_item_does_not_pass_it() {
         ),
         ("when = 'steps.check.output'", "done", &[13, 20, 1]),
         (
+            "when = \"'fraud' not in steps['check'].text\"",
+            "failed",
+            &[13, 20],
+        ),
+        (
+            "for_each = '[1]', when = 'item not in steps.check.output'",
+            "failed",
+            &[13, 20],
+        ),
+        (
             "for_each = 'steps.check.results', when = 'not item.output.fraud'",
             "failed",
             &[13, 20, 1],

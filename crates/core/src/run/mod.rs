@@ -22,10 +22,12 @@ mod repeats;
 mod resume;
 pub mod skip;
 mod state;
+mod step_guard;
 mod step_result;
 mod successor;
 mod unknown;
 mod workflow;
+mod workflow_ending;
 mod workflow_step;
 
 pub use action::Action;

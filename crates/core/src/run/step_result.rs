@@ -1,12 +1,9 @@
 //! What the calls of a workflow's step come to: a result for later templates, or a failure in words.
 
-use std::collections::{BTreeSet, HashSet};
-
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{CallOutcome, OnError, Slot, Stage, WorkflowStep};
 use crate::json;
-use crate::template::{Condition, Scope};
 use crate::text::excerpt;
 
 /// How many items a failure names, of the failed and of the finished ones.
@@ -42,77 +39,6 @@ pub(super) fn of(step: &WorkflowStep, slots: &[Slot]) -> Value {
 pub(super) fn of_text(text: &str) -> Value {
     let output = json::parse(text).ok().filter(|it| !json::is_too_deep(it));
     json!({ "text": text, "output": output })
-}
-
-/// Fails if `paths` read the `output` of a result that is no JSON. Its fields would count as absent,
-/// so that a warning or a traceback would pass for "no fraud" or "no items". Reading the
-/// step's `text` too shows that this was foreseen.
-pub(super) fn require_json(
-    paths: &HashSet<String>,
-    results: &Map<String, Value>,
-) -> Result<(), String> {
-    for path in BTreeSet::from_iter(paths) {
-        if let ["steps", step, "output", ..] = Vec::from_iter(path.split('.'))[..]
-            && !paths.contains(&format!("steps.{step}.text"))
-            && let Some(result) = results.get(step)
-        {
-            is_json(step, result)?;
-        }
-    }
-    Ok(())
-}
-
-fn is_json(step: &str, result: &Value) -> Result<(), String> {
-    match result["text"].as_str().unwrap_or_default().trim() {
-        text if result["output"].is_null() && !["", "null"].contains(&text) => Err(format!(
-            "the result of step `{step}` is not JSON: {}",
-            excerpt(text, 200)
-        )),
-        _ => Ok(()),
-    }
-}
-
-/// Fails if a condition holds only for lack of a result, as `not steps.check.output.fraud` does when
-/// the check has broken down. Reading the step's `errors` or `skipped` shows that this was foreseen.
-pub(super) fn require_evidence(
-    condition: &Condition,
-    scope: &Scope,
-    results: &Map<String, Value>,
-) -> Result<(), String> {
-    for (step, result) in results {
-        let (field, what) = match result {
-            _ if result["skipped"] == true => ("skipped", "found nothing to do"),
-            _ if !result["errors"][0].is_null() => ("errors", "has errors"),
-            _ => continue,
-        };
-        let paths = condition.paths();
-        let reads = |field: &str| {
-            let mut all = paths.iter().map(|it| Vec::from_iter(it.split('.')));
-            all.any(|path| path.starts_with(&["steps", step, field]))
-        };
-        if reads(field) || !["text", "output", "results"].into_iter().any(reads) {
-            continue;
-        }
-        let with = |result: Value| {
-            let mut results = results.clone();
-            results[step] = result;
-            scope.clone().with("steps", &results)
-        };
-        let empty = match result.get("results") {
-            Some(_) => json!({ "text": "", "output": [], "results": [] }),
-            None if result["text"] == "" => of_text(""),
-            // A child gave a result, and went past errors on its way.
-            None => continue,
-        };
-        if condition.holds(&with(empty)) == Ok(true)
-            && condition.known(&with(json!({}))) != Some(true)
-        {
-            return Err(format!(
-                "it holds for lack of a result, as step `{step}` {what}; to allow for that, begin it with `steps.{step}.{field} or`"
-            ));
-        }
-    }
-    Ok(())
 }
 
 /// For a step that failed before it made a call, and that a person has skipped.

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 
 use super::resume::{Earlier, Position, Stop, carry_over, left_behind, may_have_changed};
+use super::workflow_ending::Work;
 use super::{
     Action, Arrival, Batch, Cause, Ending, Item, Omission, OnError, Part, Record, Resume, Slot,
-    WorkflowStep, step_result,
+    WorkflowStep, step_guard, step_result,
 };
 use crate::event::Outcome;
-use crate::template::{Condition, Scope};
+use crate::template::Scope;
 
 /// How far a workflow has got.
 #[derive(Clone, Debug, Default)]
@@ -197,17 +198,18 @@ impl WorkflowProgress {
             if self.lacks_work(step, &skipped) {
                 continue;
             }
-            match step.when_of_step().map(|when| self.holds(when, &scope)) {
+            match step
+                .when_of_step()
+                .map(|when| step_guard::holds(when, &scope, &self.results))
+            {
                 Some(Ok(false)) => continue,
                 Some(Err(error)) => return failed(&step.name, &format!("when: {error}")),
                 Some(Ok(true)) | None => {}
             }
-            for paths in [step.paths_of_items(), step.paths_of_whole_results()] {
-                if let Err(why) = step_result::require_json(&paths, &self.results) {
-                    return failed(&step.name, &why);
-                }
+            if let Err(why) = step_guard::require_json(&step.reads_for_calls(), &self.results) {
+                return failed(&step.name, &why);
             }
-            let calls = step.calls(&scope, &arrival.files);
+            let calls = step.calls(&scope, &self.results, &arrival.files);
             let (calls, mut items): (Vec<_>, Vec<_>) = match calls {
                 Ok(calls) => calls.into_iter().unzip(),
                 Err(error) => return failed(&step.name, &error.to_string()),
@@ -223,7 +225,14 @@ impl WorkflowProgress {
             });
         }
         let is_child = (arrival.lineage.as_ref()).is_some_and(|it| !it.ancestors.is_empty());
-        Action::End(self.ending(steps, is_child))
+        let work = Work {
+            steps,
+            results: &self.results,
+            calls: &self.calls,
+            latest: self.latest.as_ref(),
+            left_behind: left_behind(&self.earlier),
+        };
+        Action::End(work.ending(is_child))
     }
 
     /// Those between the last step and `next`, or the end.
@@ -269,15 +278,6 @@ impl WorkflowProgress {
         !skipped.is_empty() && step.lacks_work(skipped, |name| self.has_result(name))
     }
 
-    fn holds(&self, condition: &Condition, scope: &Scope) -> Result<bool, String> {
-        step_result::require_json(&condition.paths(), &self.results)?;
-        let holds = condition.holds(scope).map_err(|error| error.to_string())?;
-        if holds {
-            step_result::require_evidence(condition, scope, &self.results)?;
-        }
-        Ok(holds)
-    }
-
     fn scope(&self, arrival: &Arrival) -> Scope {
         let scope = arrival.event.scope().with("steps", &self.results);
         match &arrival.input {
@@ -293,7 +293,7 @@ impl WorkflowProgress {
         };
         let until = (step.repeat_until.as_ref())
             .filter(|_| step.repeat_from.is_some() || !self.is_skipped(&step.name))
-            .map(|until| self.holds(until, scope));
+            .map(|until| step_guard::holds(until, scope, &self.results));
         if until
             .transpose()
             .map_err(|error| format!("repeat_until: {error}"))?
@@ -311,65 +311,6 @@ impl WorkflowProgress {
             .iter()
             .position(|other| Some(&other.name) == step.repeat_from.as_ref());
         Ok(earlier.unwrap_or(index))
-    }
-
-    /// The result is that of the last step; a loop's is that of the step that it goes back to.
-    fn ending(&self, steps: &[WorkflowStep], is_child: bool) -> Ending {
-        let last = steps
-            .iter()
-            .find(|it| Some(&it.name) == self.latest.as_ref());
-        let name = (last.and_then(|step| step.repeat_from.as_ref())).or(self.latest.as_ref());
-        let Some((name, result)) = name.and_then(|name| self.results.get_key_value(name)) else {
-            return Ending::new(Cause::NothingToDo, "no step applied");
-        };
-        let errors = Vec::from_iter(steps.iter().flat_map(|step| self.errors_of(&step.name)));
-        let why_skipped = (self.calls.get(name).filter(|_| self.is_skipped(name)))
-            .and_then(|slots| step_result::why_skipped(slots));
-        let (mut reason, usual) = match errors.join("; ") {
-            errors if errors.is_empty() => ("every step is done".to_owned(), "Done."),
-            errors => (
-                format!("it went past errors: {errors}"),
-                "It ended with errors, and without a result.",
-            ),
-        };
-        // A parent would take such words for data.
-        let usual = if is_child { "" } else { usual };
-        if let Some(calls) = left_behind(&self.earlier) {
-            reason += &format!(
-                "; calls from before the retry still stand, and are not in the result: {calls}"
-            );
-        }
-        if let Some(why) = why_skipped {
-            let reason = format!("{reason}; step `{name}`: {why}");
-            return Ending {
-                errors,
-                ..Ending::new(Cause::NothingToDo, reason)
-            };
-        }
-        let text = result["text"].as_str().filter(|it| !it.trim().is_empty());
-        Ending {
-            errors,
-            output: Some(result["output"].clone()).filter(|output| !output.is_null()),
-            ..Ending::new(Cause::Answered, reason).with_text(text.unwrap_or(usual))
-        }
-    }
-
-    fn errors_of(&self, step: &str) -> Vec<String> {
-        let Some(result) = self.results.get(step) else {
-            return Vec::new();
-        };
-        let slots = self.calls.get(step);
-        let own = result["errors"].get(0).and_then(|_| match slots {
-            Some(slots) if slots.iter().all(|it| it.failure().is_none()) => None,
-            Some(slots) => Some(format!(
-                "step `{step}` failed: {}",
-                step_result::failure(slots)
-            )),
-            None => Some(format!("step `{step}` was skipped")),
-        });
-        let below = slots.and_then(|slots| step_result::errors_below(slots));
-        let below = below.map(|errors| format!("in step `{step}`: {errors}"));
-        own.into_iter().chain(below).collect()
     }
 }
 

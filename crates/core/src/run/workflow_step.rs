@@ -1,12 +1,12 @@
 //! One step of a workflow, and the calls that it stands for.
 
-use std::collections::HashSet;
-
+use anyhow::anyhow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::item::label;
+use super::step_guard::{self, Read};
 use super::{Item, Obstacle};
 use crate::model::{Media, ToolCall};
 use crate::template::{Condition, Scope, Template, TemplateError};
@@ -94,16 +94,15 @@ impl WorkflowStep {
             .and(self.when.as_ref().filter(names_item))
     }
 
-    /// What decides which items it has.
-    pub(super) fn paths_of_items(&self) -> HashSet<String> {
-        let of_list = self.list_template().into_iter().flat_map(|it| it.paths());
-        (of_list.chain(self.when_of_item().into_iter().flat_map(Condition::paths))).collect()
-    }
-
-    /// The paths of its templates, but for those into an `output`, which fail if it lacks the field.
-    pub(super) fn paths_of_whole_results(&self) -> HashSet<String> {
-        let paths = self.templates().into_iter().flat_map(|it| it.paths());
-        paths.filter(|it| it.split('.').count() == 3).collect()
+    /// What it reads of steps to make its calls. Templates fail by themselves on a missing field, so
+    /// of theirs only whole results count.
+    pub(super) fn reads_for_calls(&self) -> Vec<Read> {
+        let when = self.when_of_item().map(Condition::as_template);
+        let of_items = self.list_template().into_iter().chain(when);
+        let mut all = Vec::from_iter(self.templates().iter().flat_map(Read::all_in));
+        all.retain(|it| it.is_whole);
+        all.extend(of_items.flat_map(|it| Read::all_in(&it)));
+        all
     }
 
     pub fn list_template(&self) -> Option<Template> {
@@ -125,9 +124,7 @@ impl WorkflowStep {
         has_result: impl Fn(&str) -> bool,
     ) -> bool {
         let mut templates = self.templates();
-        if let Some(Condition::Expression(when)) = &self.when {
-            templates.push(Template(format!("{{{{ {when} }}}}")));
-        }
+        templates.extend(self.when.as_ref().map(Condition::as_template));
         let mut needs_one = false;
         for used in templates.iter().flat_map(|it| it.references(&["steps"])) {
             match &used.path[..] {
@@ -148,16 +145,17 @@ impl WorkflowStep {
         templates
     }
 
-    /// `files` are those that came with the run's event.
+    /// `results` are those in `scope`, and `files` are those that came with the run's event.
     pub(super) fn calls(
         &self,
         scope: &Scope,
+        results: &Map<String, Value>,
         files: &[Media],
     ) -> anyhow::Result<Vec<(ToolCall, Item)>> {
         match self.list(scope) {
             Ok(Some(list)) => {
                 let call = |(index, value): (usize, Value)| {
-                    let made = self.call_for_item(&value, scope, files);
+                    let made = self.call_for_item(&value, scope, results, files);
                     self.or_broken(index, Some(value), made)
                 };
                 Ok(list.into_iter().enumerate().map(call).collect())
@@ -205,25 +203,21 @@ impl WorkflowStep {
         &self,
         value: &Value,
         scope: &Scope,
+        results: &Map<String, Value>,
         files: &[Media],
     ) -> anyhow::Result<(Value, Item)> {
         let scope = scope.clone().with("item", value);
-        match self.when_of_item().map(|when| when.holds(&scope)) {
-            Some(Ok(false)) => Ok(held_back(Obstacle::LeftOut)),
-            Some(Err(error)) => anyhow::bail!("when: {error}"),
-            // That is what `results` has for an item that failed.
-            Some(Ok(true))
-                if value.is_null()
-                    && self
-                        .when_of_item()
-                        .is_some_and(|it| it.known(&scope).is_none()) =>
-            {
-                anyhow::bail!(
-                    "when: it holds only because the item is null; begin it with `item and`"
-                )
+        if let Some(when) = self.when_of_item() {
+            if !step_guard::holds(when, &scope, results).map_err(|why| anyhow!("when: {why}"))? {
+                return Ok(held_back(Obstacle::LeftOut));
             }
-            Some(Ok(true)) | None => self.call(Some(value), &scope, files),
+            // A null is what `results` has for an item that failed.
+            anyhow::ensure!(
+                !value.is_null() || when.known(&scope).is_some(),
+                "when: it holds only because the item is null; begin it with `item and`"
+            );
         }
+        self.call(Some(value), &scope, files)
     }
 
     /// The arguments of its call, and what goes with them.
@@ -275,7 +269,7 @@ fn choose(templates: &[Template], scope: &Scope, files: &[Media]) -> anyhow::Res
         };
         for name in names {
             let file = files.iter().find(|file| name == *file.name);
-            let file = file.ok_or_else(|| anyhow::anyhow!("files: the run has no file {name}"))?;
+            let file = file.ok_or_else(|| anyhow!("files: the run has no file {name}"))?;
             chosen.push(file.name.clone());
         }
     }

@@ -5,6 +5,7 @@ use std::cell::LazyCell;
 use serde_json::{Value, json};
 
 use super::context::Context;
+use super::drafts::{apply_edit, destination, edited, outdated, overtaken, stranded};
 use super::filter::Filter;
 use super::hooks::{self, Hook};
 use super::screening::or_return;
@@ -17,12 +18,11 @@ use crate::json::{is_too_deep, type_of};
 use crate::keys;
 use crate::message::{Kind, Message};
 use crate::outbox::RunView;
-use crate::outbox::alerts::Alert;
 use crate::outbox::caller::{CALLER, Released};
 use crate::people::channels_to_sender;
 use crate::policy::Deliver;
 use crate::review::{Draw, Reason, SPOT_CHECK};
-use crate::run::{Destination, Draft, Ending, Omission, Part, Subject, schema_errors};
+use crate::run::{Draft, Ending, Omission, Part, Subject};
 use crate::store::Op;
 use crate::submission::Reply;
 use crate::template::{Scope, Template};
@@ -258,102 +258,6 @@ fn for_caller(
     };
     let text = Some(text);
     Ok(Ok(Released { text, output }))
-}
-
-/// The result as a person has changed it, if one has.
-pub(super) fn edited(run: &Context, ending: &Ending) -> Option<Ending> {
-    (run.state.attempt.drafts.values()).find_map(|draft| match draft {
-        Draft::Edited { draft, edit } => Some(apply_edit(run, ending, draft, edit)),
-        Draft::Approved(_) | Draft::Dropped => None,
-    })
-}
-
-/// An edit that breaks the agent's schema leaves no `output`.
-fn apply_edit(run: &Context, ending: &Ending, draft: &str, edit: &str) -> Ending {
-    let mut edited = edit::apply(ending, draft, edit);
-    let schema = run.state.setup.as_ref().and_then(|it| it.output.as_ref());
-    if let Some(Ok(validator)) = schema.map(crate::schema::validator) {
-        edited
-            .output
-            .take_if(|it| schema_errors(&validator, it).is_some());
-    }
-    edited
-}
-
-/// The parts of the result that edits have replaced, and that `run.output` still holds.
-fn outdated(run: &Context, entries: &[Deliver], ending: &Ending) -> Vec<Vec<String>> {
-    let of_entry = |(index, entry): (usize, &Deliver)| match run
-        .state
-        .attempt
-        .drafts
-        .get(&destination(entries, index)?)?
-    {
-        Draft::Edited { draft, edit } => (apply_edit(run, ending, draft, edit).output.is_none())
-            .then(|| edit::outdated(ending, entry.text.as_ref(), draft, edit)),
-        Draft::Approved(_) | Draft::Dropped => None,
-    };
-    (entries.iter().enumerate().filter_map(of_entry).flatten()).collect()
-}
-
-/// The place under which a person's word on this entry is kept. A reload may have reordered the
-/// entries since, or taken `ask` from the channel: the word then holds for its first entry.
-fn destination(entries: &[Deliver], index: usize) -> Option<Destination> {
-    let channel = entries[index].channel.clone();
-    let count = |entries: &[Deliver], must_ask: bool| {
-        entries
-            .iter()
-            .filter(|it| it.channel == channel && (it.may_ask() || !must_ask))
-            .count()
-    };
-    let nth = match entries[index].may_ask() {
-        true => count(&entries[..index], true),
-        false if count(entries, true) == 0 => count(&entries[..index], false),
-        false => return None,
-    };
-    Some(Destination { channel, nth })
-}
-
-/// For an approved draft whose place the config no longer allows. It goes nowhere else.
-fn stranded(run: &Context, channel: &str, text: &str) -> (Omission, Alert) {
-    let (id, why) = (
-        run.row.id,
-        "its draft was approved, and the trigger's `deliver` has changed since",
-    );
-    let told = format!(
-        "The draft of run {id} was approved and not sent, as `{}` no longer delivers it to `{channel}`. `nightdesk runs show {id}` has its text.",
-        run.row.trigger
-    );
-    (
-        Omission {
-            text: Some(text.to_owned()),
-            ..Omission::new(Part::Delivery, channel, why)
-        },
-        Alert::new(
-            format!("stranded {} {channel}", run.row.trigger),
-            "An approved draft was not sent",
-            told,
-        ),
-    )
-}
-
-/// For a delivery that would contradict a person's edit. The edit may not be meant for its readers.
-fn overtaken(run: &Context, channel: &str, text: &str) -> (Omission, Alert) {
-    let why = "its text has a part of the result that a person has edited in another draft";
-    let id = run.row.id;
-    let told = format!(
-        "Run {id} sent nothing to `{channel}`, as {why}. `nightdesk runs show {id}` has that text."
-    );
-    (
-        Omission {
-            text: Some(text.to_owned()),
-            ..Omission::new(Part::Delivery, channel, why)
-        },
-        Alert::new(
-            format!("edited {} {channel}", run.row.trigger),
-            "A result was not sent",
-            told,
-        ),
-    )
 }
 
 fn text(

@@ -3,7 +3,7 @@
 use super::context::Context;
 use super::deliver::{self, Results};
 use super::hooks::{self, Hook};
-use super::{Step, Then, children, history, locks, notices, requests, rollback, workspace};
+use super::{Step, Then, children, drafts, history, locks, notices, requests, rollback, workspace};
 use crate::event::Outcome;
 use crate::facts::{Decided, Query};
 use crate::job::{FileTask, Job};
@@ -48,7 +48,7 @@ pub(super) fn end(run: &Context, mut ending: Ending) -> Decided<Step> {
         match deliver::results(run, &ending)? {
             Results::Ready(deliveries, to_sender) => {
                 (step, reply) = (step.and(deliveries), to_sender);
-                ending = deliver::edited(run, &ending).unwrap_or(ending);
+                ending = drafts::edited(run, &ending).unwrap_or(ending);
             }
             Results::Held(request) => return Ok(request),
             Results::Failed(reason) => {

@@ -14,6 +14,7 @@ mod context;
 mod decide;
 mod deferral;
 mod deliver;
+mod drafts;
 mod edit;
 mod effect;
 mod ending;

@@ -96,6 +96,14 @@ impl Condition {
         }
     }
 
+    /// A template that reads what it reads.
+    pub fn as_template(&self) -> Template {
+        match self {
+            Self::Always(answer) => Template(answer.to_string()),
+            Self::Expression(source) => Template(format!("{{{{ {source} }}}}")),
+        }
+    }
+
     /// Reports bad syntax, and any variable that is not among `variables`.
     pub fn check(&self, variables: &[impl AsRef<str>], problems: &mut Problems) {
         let Self::Expression(source) = self else {
