@@ -507,9 +507,13 @@ async fn a_bound_value_that_is_marked_as_optional_may_be_blank() {
     let server = Server::answering("").await;
     let keys = format!(
         "type = 'http'\nurl = '{}'\nbind.a = '{{{{ event.payload.a | default(none) }}}}'
-        bind.b = '{{% if event.payload.b %}}{{{{ event.payload.b }}}}{{% endif %}}'",
+        bind.b = '{{% if event.payload.b %}}{{{{ event.payload.b }}}}{{% endif %}}'
+        bind.c = '{{{{ event.payload.c if event.payload.c }}}}'",
         server.url
     );
     Trial::declared(&keys, [json!({})]).await.outcomes().await;
-    assert_eq!(server.received()[0].json(), json!({ "a": null, "b": "" }));
+    assert_eq!(
+        server.received()[0].json(),
+        json!({ "a": null, "b": "", "c": null })
+    );
 }

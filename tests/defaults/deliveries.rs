@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::harness::{Rig, assert_has};
 use crate::support::model::Answer;
-use crate::support::{Daemon, Server};
+use crate::support::{Daemon, Server, eventually};
 
 const CARD: &str = "4111111111111111";
 const OUTPUT: &str = "output = { type = 'object' }";
@@ -167,6 +167,41 @@ async fn an_edit_does_not_get_its_greeting_twice() {
     let daemon = rig.project(&deliver, "").serve().await;
     let edit = "Hello. It is 49. Shop";
     assert_eq!(edited(&rig, &daemon, edit, 2).await, [edit, edit]);
+}
+
+#[tokio::test]
+async fn the_words_of_a_drafts_template_reach_no_other_channel() {
+    let rig = Rig::script([Answer::text("It is 490.")]).await;
+    let deliver =
+        "deliver = [{ channel = 'ops', ask = true, text = 'Card flagged. {{ run.text }}' }, 'ops']";
+    let daemon = rig.project(deliver, "").serve().await;
+    let edit = "The card is flagged. It is 490.";
+    assert_eq!(edited(&rig, &daemon, edit, 1).await, [edit]);
+    rig.ops.wait_for_kind("alert", 2).await;
+}
+
+#[tokio::test]
+async fn edits_of_two_drafts_add_up() {
+    let rig = Rig::script([Answer::text(r#"{"reply": "It is 490.", "note": "Usual."}"#)]).await;
+    let deliver = "deliver = [
+        { channel = 'ops', ask = true, text = '{{ run.output.reply }}' },
+        { channel = 'ops', ask = true, text = 'Note: {{ run.output.note }}' }, 'ops']";
+    let daemon = rig.project(deliver, OUTPUT).serve().await;
+    daemon.task("Add up.").await;
+    for (index, edit) in ["It is 49.", "Note: Watch."].into_iter().enumerate() {
+        let open = async || {
+            let request = daemon.api("approvals").await.get(0).cloned();
+            request.filter(|it| it["text"].as_str().unwrap().starts_with("Note") == (index == 1))
+        };
+        let request = eventually("the draft", open).await;
+        (daemon.json(&["answer", request["id"].as_str().unwrap(), edit])).await;
+    }
+    for result in rig.ops.wait_for_kind("result", 3).await {
+        assert_eq!(
+            result["output"],
+            json!({ "reply": "It is 49.", "note": "Watch." })
+        );
+    }
 }
 
 /// The sorted texts of the results that follow from editing a new run's draft.

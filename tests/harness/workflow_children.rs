@@ -119,6 +119,11 @@ async fn a_step_after_a_skipped_one_runs_only_if_it_allows_for_that() {
         "{ name = 'other', when = false, prompt = 'Other.' }, { name = 'own', prompt = 'Own.' }";
     for (keys, calls, status) in [
         (
+            "arguments.a = 'a {{ steps.sift.text }}', when = 'steps.own.text'",
+            0,
+            "done",
+        ),
+        (
             "arguments.a = '{{ steps.sift.text | default(steps.other.text) }}'",
             0,
             "done",

@@ -341,3 +341,40 @@ async fn a_check_that_failed_for_one_item_does_not_pass_it() {
         assert_eq!(sent(&rig), calls, "{keys}");
     }
 }
+
+#[tokio::test]
+async fn a_failure_lets_nothing_through_by_way_of_another_step() {
+    let fails = "{ name = 'get', tool = 'look', arguments.n = 13, on_error = 'continue' }";
+    for (steps, status, calls) in [
+        (
+            format!("{fails}, {{ name = 'check', when = 'not steps.get.errors', prompt = 'Go.' }}"),
+            "failed",
+            &[13][..],
+        ),
+        (
+            format!("{fails}, {{ name = 'check', prompt = '{{}}\\n{{{{ steps.get.text }}}}' }}")
+                .replace('\'', "\""),
+            "failed",
+            &[13],
+        ),
+        (
+            "{ name = 'check', workflow = 'inner' }".to_owned(),
+            "failed",
+            &[13, 2],
+        ),
+        (
+            format!("{fails}, {{ name = 'check', when = false, prompt = 'Go.' }}"),
+            "done",
+            &[13, 1],
+        ),
+    ] {
+        let rig = rig().await;
+        let tables = format!(
+            "steps = [{steps}, {{ name = 'book', tool = 'pay', arguments.n = 1, when = 'not steps.check.output.fraud' }}]
+            [workflows.inner]\nsteps = [{fails}, {{ name = 'log', tool = 'put', arguments.n = 2 }}]"
+        );
+        let daemon = project(&rig, &tables).serve().await;
+        daemon.ended(&daemon.task("go").await, status).await;
+        assert_eq!(sent(&rig), calls, "{steps}");
+    }
+}

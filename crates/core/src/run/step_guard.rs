@@ -1,5 +1,7 @@
 //! Keeps a workflow from taking a result that is broken or absent for an all-clear.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use crate::template::{Condition, Reference, Scope, Template};
@@ -9,7 +11,7 @@ type Results = Map<String, Value>;
 
 /// A use of `steps.STEP.FIELD`.
 pub(super) struct Read {
-    step: String,
+    pub step: String,
     field: String,
     /// It goes no deeper.
     pub is_whole: bool,
@@ -33,19 +35,43 @@ fn has(reads: &[Read], step: &str, field: &str) -> bool {
     reads.iter().any(|it| it.step == step && it.field == field)
 }
 
-/// `results` are those in `scope`.
-pub(super) fn holds(
-    condition: &Condition,
-    scope: &Scope,
-    results: &Results,
-) -> Result<bool, String> {
-    let reads = Read::all_in(&condition.as_template());
-    require_json(&reads, results)?;
-    let holds = condition.holds(scope).map_err(|error| error.to_string())?;
-    if holds {
-        require_evidence(condition, &reads, scope, results)?;
+/// For each step that has no result because another has errors, that other step.
+pub(super) type Causes<'a> = BTreeMap<&'a str, &'a str>;
+
+/// What a workflow's conditions go by.
+pub(super) struct Evidence<'a> {
+    pub results: &'a Results,
+    pub causes: Causes<'a>,
+}
+
+impl Evidence<'_> {
+    /// `scope` has the results.
+    pub fn supports(&self, condition: &Condition, scope: &Scope) -> Result<bool, String> {
+        let reads = Read::all_in(&condition.as_template());
+        require_json(&reads, self.results)?;
+        if !condition.holds(scope).map_err(|error| error.to_string())? {
+            return Ok(false);
+        }
+        require_results(condition, &reads, scope, self.results)?;
+        let causes = reads.iter().filter_map(|it| self.causes.get(&*it.step));
+        match causes
+            .into_iter()
+            .find(|cause| !has(&reads, cause, "errors"))
+        {
+            Some(cause) if condition.known(scope).is_none() => Err(lack(cause, "errors")),
+            _ => Ok(true),
+        }
     }
-    Ok(holds)
+}
+
+fn lack(step: &str, field: &str) -> String {
+    let what = match field {
+        "skipped" => "found nothing to do",
+        _ => "has errors",
+    };
+    format!(
+        "it holds for lack of a result, as step `{step}` {what}; to allow for that, begin it with `steps.{step}.{field} or`"
+    )
 }
 
 /// Fails on reading the `output` of a result that is no JSON. Its fields would count as absent,
@@ -65,16 +91,16 @@ pub(super) fn require_json(reads: &[Read], results: &Results) -> Result<(), Stri
 
 /// Fails if a condition holds only for lack of a result, as `not steps.check.output.fraud` does when
 /// the check has broken down. Reading the step's `errors` or `skipped` shows that this was foreseen.
-fn require_evidence(
+fn require_results(
     condition: &Condition,
     reads: &[Read],
     scope: &Scope,
     results: &Results,
 ) -> Result<(), String> {
     for (step, result) in results {
-        let (field, what) = match result {
-            _ if result["skipped"] == true => ("skipped", "found nothing to do"),
-            _ if !result["errors"][0].is_null() => ("errors", "has errors"),
+        let field = match result {
+            _ if result["skipped"] == true => "skipped",
+            _ if !result["errors"][0].is_null() => "errors",
             _ => continue,
         };
         let is_read = |field| has(reads, step, field);
@@ -84,8 +110,9 @@ fn require_evidence(
         let empty = match result.get("results") {
             Some(_) => json!({ "text": "", "output": [], "results": [] }),
             None if result["text"] == "" => json!({ "text": "", "output": null }),
-            // A child gave a result, and went past errors on its way.
-            None => continue,
+            // A child went past errors, and still gave all that is asked about.
+            None if condition.known(scope).is_some() => continue,
+            None => return Err(lack(step, field)),
         };
         let with = |result: Value| {
             let mut results = results.clone();
@@ -94,9 +121,7 @@ fn require_evidence(
         };
         let holds_anyway = || condition.known(&with(json!({}))) == Some(true);
         if condition.holds(&with(empty)) == Ok(true) && !holds_anyway() {
-            return Err(format!(
-                "it holds for lack of a result, as step `{step}` {what}; to allow for that, begin it with `steps.{step}.{field} or`"
-            ));
+            return Err(lack(step, field));
         }
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 
 use super::resume::{Earlier, Position, Stop, carry_over, left_behind, may_have_changed};
+use super::step_guard::{Causes, Evidence};
 use super::workflow_ending::Work;
 use super::{
     Action, Arrival, Batch, Cause, Ending, Item, Omission, OnError, Part, Record, Resume, Slot,
@@ -193,23 +194,29 @@ impl WorkflowProgress {
             Ok(from) => from,
             Err(why) => return self.fail(&why),
         };
-        let skipped = self.skipped(steps);
+        let (skipped, evidence) = (self.skipped(steps), self.evidence(steps));
         for (index, step) in steps.iter().enumerate().skip(from) {
             if self.lacks_work(step, &skipped) {
                 continue;
             }
             match step
                 .when_of_step()
-                .map(|when| step_guard::holds(when, &scope, &self.results))
+                .map(|when| evidence.supports(when, &scope))
             {
                 Some(Ok(false)) => continue,
                 Some(Err(error)) => return failed(&step.name, &format!("when: {error}")),
                 Some(Ok(true)) | None => {}
             }
+            if let Some(source) = self.failed_source(step) {
+                let why = format!(
+                    "it needs the result of step `{source}`, which failed; to allow for that, use a `default`, or a `when` that reads `steps.{source}.errors`"
+                );
+                return failed(&step.name, &why);
+            }
             if let Err(why) = step_guard::require_json(&step.reads_for_calls(), &self.results) {
                 return failed(&step.name, &why);
             }
-            let calls = step.calls(&scope, &self.results, &arrival.files);
+            let calls = step.calls(&scope, &evidence, &arrival.files);
             let (calls, mut items): (Vec<_>, Vec<_>) = match calls {
                 Ok(calls) => calls.into_iter().unzip(),
                 Err(error) => return failed(&step.name, &error.to_string()),
@@ -275,7 +282,39 @@ impl WorkflowProgress {
     }
 
     fn lacks_work(&self, step: &WorkflowStep, skipped: &[&String]) -> bool {
-        !skipped.is_empty() && step.lacks_work(skipped, |name| self.has_result(name))
+        !skipped.is_empty() && step.lacks_work(skipped, "skipped", |name| self.has_result(name))
+    }
+
+    /// A step that failed as a whole, if `step` has nothing else to work on.
+    fn failed_source(&self, step: &WorkflowStep) -> Option<&String> {
+        let has_failed = |it: &Value| it["output"].is_null() && it["text"] == "" && has_errors(it);
+        let mut failed = self.results.iter().filter(|(_, result)| has_failed(result));
+        let lacks_work =
+            |name: &String| step.lacks_work(&[name], "errors", |it| self.has_result(it));
+        failed
+            .find(|(name, _)| lacks_work(name))
+            .map(|(name, _)| name)
+    }
+
+    fn evidence<'a>(&'a self, steps: &'a [WorkflowStep]) -> Evidence<'a> {
+        let mut causes = Causes::new();
+        let has_any_errors = self.results.values().any(has_errors);
+        for step in steps
+            .iter()
+            .filter(|it| has_any_errors && !self.has_result(&it.name))
+        {
+            let cause = |source: &String| match self.results.get_key_value(source) {
+                Some((name, result)) => has_errors(result).then_some(&**name),
+                None => causes.get(&**source).copied(),
+            };
+            if let Some(cause) = step.sources().iter().find_map(cause) {
+                causes.insert(&step.name, cause);
+            }
+        }
+        Evidence {
+            results: &self.results,
+            causes,
+        }
     }
 
     fn scope(&self, arrival: &Arrival) -> Scope {
@@ -293,7 +332,7 @@ impl WorkflowProgress {
         };
         let until = (step.repeat_until.as_ref())
             .filter(|_| step.repeat_from.is_some() || !self.is_skipped(&step.name))
-            .map(|until| step_guard::holds(until, scope, &self.results));
+            .map(|until| self.evidence(steps).supports(until, scope));
         if until
             .transpose()
             .map_err(|error| format!("repeat_until: {error}"))?
@@ -312,6 +351,10 @@ impl WorkflowProgress {
             .position(|other| Some(&other.name) == step.repeat_from.as_ref());
         Ok(earlier.unwrap_or(index))
     }
+}
+
+fn has_errors(result: &Value) -> bool {
+    !result["errors"][0].is_null()
 }
 
 fn failed(step: &str, why: &str) -> Action {

@@ -3,10 +3,10 @@
 use anyhow::anyhow;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::item::label;
-use super::step_guard::{self, Read};
+use super::step_guard::{Evidence, Read};
 use super::{Item, Obstacle};
 use crate::model::{Media, ToolCall};
 use crate::template::{Condition, Scope, Template, TemplateError};
@@ -117,24 +117,38 @@ impl WorkflowStep {
         references.any(|it| matches!(&it.path[..], [_, name, ..] if name == step))
     }
 
-    /// Whether it needs the result of one of the `skipped` steps, and reads no step that `has_result`.
+    /// Whether it needs the result of one of the `blank` steps, and works on no step that `has_result`.
+    /// Reading their `excuse`, which is `skipped` or `errors`, shows that it allows for the blank.
     pub(super) fn lacks_work(
         &self,
-        skipped: &[&String],
+        blank: &[&String],
+        excuse: &str,
         has_result: impl Fn(&str) -> bool,
     ) -> bool {
-        let mut templates = self.templates();
-        templates.extend(self.when.as_ref().map(Condition::as_template));
+        let when = self.when.as_ref().map(Condition::as_template);
+        let tests = when.iter().flat_map(|it| it.references(&["steps"]));
+        let templates = self.templates();
+        let uses = templates.iter().flat_map(|it| it.references(&["steps"]));
         let mut needs_one = false;
-        for used in templates.iter().flat_map(|it| it.references(&["steps"])) {
+        for (used, is_test) in tests.map(|it| (it, true)).chain(uses.map(|it| (it, false))) {
             match &used.path[..] {
-                [_, _, field, ..] if field == "skipped" => return false,
-                [_, name, ..] if skipped.contains(&name) => needs_one |= !used.is_optional,
-                [_, name, ..] if !has_result(name) => {}
+                [_, _, field, ..] if field == excuse => return false,
+                [_, name, ..] if blank.contains(&name) => {
+                    needs_one |= !used.is_optional && (!is_test || excuse == "skipped");
+                }
+                [_, name, ..] if is_test || !has_result(name) => {}
                 _ => return false,
             }
         }
         needs_one
+    }
+
+    /// The steps that it or its `when` reads.
+    pub(super) fn sources(&self) -> Vec<String> {
+        let mut templates = self.templates();
+        templates.extend(self.when.as_ref().map(Condition::as_template));
+        let reads = templates.iter().flat_map(Read::all_in);
+        reads.map(|it| it.step).collect()
     }
 
     fn templates(&self) -> Vec<Template> {
@@ -145,17 +159,17 @@ impl WorkflowStep {
         templates
     }
 
-    /// `results` are those in `scope`, and `files` are those that came with the run's event.
+    /// `files` are those that came with the run's event.
     pub(super) fn calls(
         &self,
         scope: &Scope,
-        results: &Map<String, Value>,
+        evidence: &Evidence,
         files: &[Media],
     ) -> anyhow::Result<Vec<(ToolCall, Item)>> {
         match self.list(scope) {
             Ok(Some(list)) => {
                 let call = |(index, value): (usize, Value)| {
-                    let made = self.call_for_item(&value, scope, results, files);
+                    let made = self.call_for_item(&value, scope, evidence, files);
                     self.or_broken(index, Some(value), made)
                 };
                 Ok(list.into_iter().enumerate().map(call).collect())
@@ -203,12 +217,15 @@ impl WorkflowStep {
         &self,
         value: &Value,
         scope: &Scope,
-        results: &Map<String, Value>,
+        evidence: &Evidence,
         files: &[Media],
     ) -> anyhow::Result<(Value, Item)> {
         let scope = scope.clone().with("item", value);
         if let Some(when) = self.when_of_item() {
-            if !step_guard::holds(when, &scope, results).map_err(|why| anyhow!("when: {why}"))? {
+            if !evidence
+                .supports(when, &scope)
+                .map_err(|why| anyhow!("when: {why}"))?
+            {
                 return Ok(held_back(Obstacle::LeftOut));
             }
             // A null is what `results` has for an item that failed.

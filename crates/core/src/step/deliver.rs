@@ -5,12 +5,12 @@ use std::cell::LazyCell;
 use serde_json::{Value, json};
 
 use super::context::Context;
-use super::drafts::{apply_edit, destination, edited, outdated, overtaken, stranded};
+use super::drafts::{Edits, destination, overtaken, stranded};
 use super::filter::Filter;
 use super::hooks::{self, Hook};
 use super::screening::or_return;
 use super::sender::Fate;
-use super::{Step, edit, notices, requests};
+use super::{Step, notices, requests};
 use crate::corrections;
 use crate::facts::{Decided, output};
 use crate::job::Job;
@@ -25,7 +25,7 @@ use crate::review::{Draw, Reason, SPOT_CHECK};
 use crate::run::{Draft, Ending, Omission, Part, Subject};
 use crate::store::Op;
 use crate::submission::Reply;
-use crate::template::{Scope, Template};
+use crate::template::Scope;
 use crate::text::excerpt;
 
 pub(super) enum Results {
@@ -46,8 +46,8 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
     let view = RunView::at_end(run.row, run.state.usage, ending, run.env.now);
     let scope = LazyCell::new(|| event.scope().with("run", &view));
     // What is sent beside an edited draft follows the edit. Conditions see the agent's own result.
-    let edited = edited(run, ending);
-    let result = edited.as_ref().unwrap_or(ending);
+    let edits = Edits::of(run, ending);
+    let result = edits.result.as_ref().unwrap_or(ending);
     let text_scope = LazyCell::new(|| {
         let view = RunView {
             text: Some(result.text.clone()),
@@ -56,8 +56,6 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
         };
         event.scope().with("run", &view)
     });
-    let outdated = outdated(run, &trigger.deliver, ending);
-    let is_current = |template: &&Template| !edit::prints_any(template, &outdated);
     let (mut ops, mut left_out, mut used) = (Vec::new(), Vec::new(), Vec::new());
     let mut to_sender = Fate::default();
     for (index, entry) in trigger.deliver.iter().enumerate() {
@@ -94,10 +92,7 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
                 );
                 continue;
             }
-            Some(Draft::Edited { draft, edit }) => {
-                let edited = apply_edit(run, ending, &draft, &edit);
-                (edit, Some(edited))
-            }
+            Some(Draft::Edited { edit, .. }) => (edit, Some(result)),
             Some(Draft::Approved(text)) => (text, None),
             None => {
                 let text = match text(run, entry, result, &text_scope)? {
@@ -133,7 +128,7 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
                     )?;
                     return Ok(Results::Held(request));
                 }
-                if !entry.text.iter().all(|it| is_current(&it)) {
+                if !edits.allow(entry.text.as_ref()) {
                     let (omission, alert) = overtaken(run, channel, &text);
                     left_out.push(omission);
                     ops.push(alert.raise(run.env));
@@ -147,7 +142,7 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
             .policy
             .channels
             .get(channel)
-            .and_then(|it| it.subject.as_ref().filter(is_current));
+            .and_then(|it| it.subject.as_ref().filter(|it| edits.allow(Some(it))));
         let subject = match template
             .map(|subject| subject.render(&text_scope))
             .transpose()
@@ -165,7 +160,7 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
             Filter {
                 run,
                 entry,
-                edited: edited.as_ref(),
+                edited,
                 left_out: &mut left_out,
             }
             .apply(&mut message, if edited.is_some() { ending } else { result })?,

@@ -1,42 +1,64 @@
 //! What a person's word on a draft means for each of the trigger's deliveries.
 
+use serde_json::Value;
+
 use super::context::Context;
 use super::edit;
 use crate::outbox::alerts::Alert;
 use crate::policy::Deliver;
 use crate::run::{Destination, Draft, Ending, Omission, Part, schema_errors};
+use crate::template::Template;
 
-/// The result as a person has changed it, if one has.
-pub(super) fn edited(run: &Context, ending: &Ending) -> Option<Ending> {
-    (run.state.attempt.drafts.values()).find_map(|draft| match draft {
-        Draft::Edited { draft, edit } => Some(apply_edit(run, ending, draft, edit)),
-        Draft::Approved(_) | Draft::Dropped => None,
-    })
+/// What people's edits have made of a run's result.
+#[derive(Default)]
+pub(super) struct Edits {
+    /// `None` if there was no edit.
+    pub result: Option<Ending>,
+    /// The paths of the fields that were edited, and that `run.output` still holds as they were.
+    outdated: Vec<Vec<String>>,
+    /// The result's text now has words of one draft's template, which were meant for its readers.
+    has_foreign_text: bool,
 }
 
-/// An edit that breaks the agent's schema leaves no `output`.
-pub(super) fn apply_edit(run: &Context, ending: &Ending, draft: &str, edit: &str) -> Ending {
-    let mut edited = edit::apply(ending, draft, edit);
-    let schema = run.state.setup.as_ref().and_then(|it| it.output.as_ref());
-    if let Some(Ok(validator)) = schema.map(crate::schema::validator) {
-        edited
-            .output
-            .take_if(|it| schema_errors(&validator, it).is_some());
-    }
-    edited
-}
-
-/// The parts of the result that edits have replaced, and that `run.output` still holds.
-pub(super) fn outdated(run: &Context, entries: &[Deliver], ending: &Ending) -> Vec<Vec<String>> {
-    let drafts = &run.state.attempt.drafts;
-    let of_entry = |(index, entry): (usize, &Deliver)| {
-        let Draft::Edited { draft, edit } = drafts.get(&destination(entries, index)?)? else {
-            return None;
+impl Edits {
+    /// Each draft was made from the result as the edits before it had left it.
+    pub fn of(run: &Context, ending: &Ending) -> Self {
+        let entries = run.trigger().map_or(&[][..], |it| &it.deliver);
+        let index_of = |to: &Destination| {
+            (0..entries.len()).find(|index| destination(entries, *index).as_ref() == Some(to))
         };
-        let is_unmatched = apply_edit(run, ending, draft, edit).output.is_none();
-        is_unmatched.then(|| edit::outdated(ending, entry.text.as_ref(), draft, edit))
-    };
-    (entries.iter().enumerate().filter_map(of_entry).flatten()).collect()
+        let mut drafts =
+            Vec::from_iter((run.state.attempt.drafts.iter()).map(|(to, it)| (index_of(to), it)));
+        drafts.sort_unstable_by_key(|(index, _)| *index);
+        let mut edits = Self::default();
+        for (index, draft) in drafts {
+            if let Draft::Edited { draft, edit } = draft {
+                let template = index.and_then(|index| entries[index].text.as_ref());
+                let before = edits.result.as_ref().unwrap_or(ending);
+                let mut after = edit::apply(before, draft, edit);
+                after.output.take_if(|it| breaks_schema(run, it));
+                if after.output.is_none() {
+                    (edits.outdated).extend(edit::outdated(ending, template, draft, edit));
+                }
+                edits.has_foreign_text |=
+                    template.is_some() && edit::traced(before, draft, edit).is_none();
+                edits.result = Some(after);
+            }
+        }
+        edits
+    }
+
+    /// Whether a text from this template, or else the result's own, can be sent unseen.
+    pub fn allow(&self, template: Option<&Template>) -> bool {
+        let is_foreign = self.has_foreign_text && template.is_none_or(edit::prints_text);
+        !is_foreign && !template.is_some_and(|it| edit::prints_any(it, &self.outdated))
+    }
+}
+
+fn breaks_schema(run: &Context, output: &Value) -> bool {
+    let schema = run.state.setup.as_ref().and_then(|it| it.output.as_ref());
+    let validator = schema.and_then(|it| crate::schema::validator(it).ok());
+    validator.is_some_and(|it| schema_errors(&it, output).is_some())
 }
 
 /// The place under which a person's word on this entry is kept. A reload may have reordered the

@@ -8,15 +8,28 @@ use crate::template::{Reference, Template};
 
 /// The result with `edit` in place of `draft`. Its `output` is `None` if it cannot be made to match.
 pub(super) fn apply(result: &Ending, draft: &str, edit: &str) -> Ending {
-    let text = within(&result.text, draft, edit).unwrap_or(edit);
-    let output = result.output.clone().and_then(|mut output| {
-        if draft.contains(&result.text) {
-            return json::parse(text).ok().filter(|it| !json::is_too_deep(it));
-        }
-        // The draft came from a template, whose main part may have been one field.
-        let field = longest_text_in(draft, result.output.as_ref()?)?;
-        replace(&mut output, field, within(field, draft, edit)?).then_some(output)
-    });
+    traced(result, draft, edit).unwrap_or_else(|| with_text(result, edit, None))
+}
+
+/// `None` unless the edit can be traced to the result's text, or to one field of its output.
+pub(super) fn traced(result: &Ending, draft: &str, edit: &str) -> Option<Ending> {
+    if draft.contains(&result.text) {
+        let text = within(&result.text, draft, edit)?;
+        let parsed = json::parse(text).ok().filter(|it| !json::is_too_deep(it));
+        return Some(with_text(result, text, result.output.as_ref().and(parsed)));
+    }
+    let field = longest_text_in(draft, result.output.as_ref()?)?;
+    let mut output = result.output.clone()?;
+    replace(&mut output, field, within(field, draft, edit)?);
+    // A template's own words are for the readers of that draft alone.
+    let text = match draft.trim() == field {
+        true => edit.to_owned(),
+        false => output.to_string(),
+    };
+    Some(with_text(result, &text, Some(output)))
+}
+
+fn with_text(result: &Ending, text: &str, output: Option<Value>) -> Ending {
     Ending {
         text: text.to_owned(),
         output,
@@ -86,17 +99,16 @@ fn printed(template: &Template) -> Vec<Vec<String>> {
     references.filter_map(below).collect()
 }
 
-fn replace(value: &mut Value, old: &str, new: &str) -> bool {
-    let mut has_replaced = false;
-    let mut visit = |inner| has_replaced |= replace(inner, old, new);
+pub(super) fn prints_text(template: &Template) -> bool {
+    let references = template.references(&["run"]);
+    (references.iter()).any(|it| it.is_printed && it.path.get(1).is_some_and(|it| it == "text"))
+}
+
+fn replace(value: &mut Value, old: &str, new: &str) {
     match value {
-        Value::String(text) if text.trim() == old.trim() => {
-            new.clone_into(text);
-            return true;
-        }
-        Value::Array(items) => items.iter_mut().for_each(&mut visit),
-        Value::Object(fields) => fields.values_mut().for_each(&mut visit),
+        Value::String(text) if text.trim() == old => new.clone_into(text),
+        Value::Array(items) => items.iter_mut().for_each(|it| replace(it, old, new)),
+        Value::Object(fields) => fields.values_mut().for_each(|it| replace(it, old, new)),
         _ => {}
     }
-    has_replaced
 }

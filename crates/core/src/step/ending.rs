@@ -48,7 +48,7 @@ pub(super) fn end(run: &Context, mut ending: Ending) -> Decided<Step> {
         match deliver::results(run, &ending)? {
             Results::Ready(deliveries, to_sender) => {
                 (step, reply) = (step.and(deliveries), to_sender);
-                ending = drafts::edited(run, &ending).unwrap_or(ending);
+                ending = drafts::Edits::of(run, &ending).result.unwrap_or(ending);
             }
             Results::Held(request) => return Ok(request),
             Results::Failed(reason) => {

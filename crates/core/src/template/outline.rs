@@ -45,7 +45,7 @@ pub struct Reference {
     pub path: Vec<String>,
     /// False if it only decides an `{% if %}`.
     pub is_printed: bool,
-    /// An `{% if %}` tests it, or it has a fixed `default`, so the template allows for a blank.
+    /// An `if` tests it, or it has a fixed `default`, so the template allows for a blank.
     pub is_optional: bool,
 }
 
@@ -72,7 +72,7 @@ impl Template {
     /// lacks some, such as the second `a` in `{% set a = a | lower %}`.
     pub fn references(&self, variables: &[impl AsRef<str>]) -> Vec<Reference> {
         let tokens = Vec::from_iter(self.source().tokens());
-        let (mut references, mut is_printed) = (Vec::new(), true);
+        let (mut references, mut tested, mut is_printed) = (Vec::new(), Vec::new(), true);
         for (index, pair) in tokens.windows(2).enumerate() {
             match pair {
                 [Token::BlockStart, keyword] => {
@@ -82,6 +82,8 @@ impl Template {
                 [Token::Dot | Token::Pipe, _] => {}
                 [_, Token::Ident(name)] if variables.iter().any(|it| it.as_ref() == *name) => {
                     let (path, rest) = path(name, &tokens[index + 2..]);
+                    let is_tested = !is_printed || matches!(pair[0], Token::Ident("if"));
+                    tested.extend(is_tested.then(|| path.clone()));
                     let is_optional = starts_with_fixed_default(rest);
                     references.push(Reference {
                         path,
@@ -92,8 +94,6 @@ impl Template {
                 _ => {}
             }
         }
-        let tested = references.iter().filter(|it| !it.is_printed);
-        let tested = Vec::from_iter(tested.map(|it| it.path.clone()));
         for reference in &mut references {
             reference.is_optional |= tested.iter().any(|it| reference.path.starts_with(it));
         }
