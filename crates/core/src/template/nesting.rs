@@ -4,22 +4,27 @@
 use minijinja::machinery::Token;
 use minijinja::{Error, ErrorKind};
 
+use super::comparison::SWITCH;
+
 #[derive(Clone, Copy)]
 pub(super) struct Limit {
     /// Of brackets and blocks together.
     levels: usize,
     /// Each operator, filter, field or `elif` of a row is one more level of the syntax tree.
     chain: usize,
+    is_rewritten: bool,
 }
 
 pub(super) const AS_WRITTEN: Limit = Limit {
     levels: 32,
     chain: 300,
+    is_rewritten: false,
 };
 /// With room for the brackets and filters of one operator of each kind at the deepest place.
 pub(super) const REWRITTEN: Limit = Limit {
     levels: AS_WRITTEN.levels + 4,
     chain: AS_WRITTEN.chain + 10,
+    is_rewritten: true,
 };
 
 /// What is in one pair of brackets, or in one tag.
@@ -57,6 +62,10 @@ pub(super) fn check<'a>(
     for token in tokens {
         match token {
             Token::Ident(keyword) if is_keyword => nesting.keyword(keyword),
+            // It follows single terms, so however many there are, they add one level together.
+            Token::Ident(SWITCH) if limit.is_rewritten => {
+                nesting.current.chain = nesting.current.chain.saturating_sub(1)
+            }
             _ => nesting.token(&token),
         }
         is_keyword = matches!(token, Token::BlockStart);
@@ -120,7 +129,7 @@ impl Nesting {
     }
 
     fn excess(&self, limit: Limit) -> Option<String> {
-        let Limit { levels, chain } = AS_WRITTEN;
+        let Limit { levels, chain, .. } = AS_WRITTEN;
         if self.blocks.len() + self.outer.len() > limit.levels {
             return Some(format!(
                 "its brackets and blocks are nested more than {levels} levels deep"
