@@ -262,6 +262,14 @@ impl Omission {
             text: None,
         }
     }
+
+    /// A delivery that was not sent, with what it would have said.
+    pub fn unsent(channel: &str, why: &str, text: &str) -> Self {
+        Self {
+            text: Some(text.to_owned()),
+            ..Self::new(Part::Delivery, channel, why)
+        }
+    }
 }
 
 /// Words for the model, between two turns.

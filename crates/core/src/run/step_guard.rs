@@ -9,6 +9,14 @@ use crate::text::excerpt;
 
 type Results = Map<String, Value>;
 
+pub(super) fn has_errors(result: &Value) -> bool {
+    !result["errors"][0].is_null()
+}
+
+pub(super) fn is_skipped(result: &Value) -> bool {
+    result["skipped"] == true
+}
+
 /// A use of `steps.STEP.FIELD`.
 pub(super) struct Read {
     pub step: String,
@@ -53,11 +61,8 @@ impl Evidence<'_> {
             return Ok(false);
         }
         require_results(condition, &reads, scope, self.results)?;
-        let causes = reads.iter().filter_map(|it| self.causes.get(&*it.step));
-        match causes
-            .into_iter()
-            .find(|cause| !has(&reads, cause, "errors"))
-        {
+        let mut causes = reads.iter().filter_map(|it| self.causes.get(&*it.step));
+        match causes.find(|cause| !has(&reads, cause, "errors")) {
             Some(cause) if condition.known(scope).is_none() => Err(lack(cause, "errors")),
             _ => Ok(true),
         }
@@ -99,8 +104,8 @@ fn require_results(
 ) -> Result<(), String> {
     for (step, result) in results {
         let field = match result {
-            _ if result["skipped"] == true => "skipped",
-            _ if !result["errors"][0].is_null() => "errors",
+            _ if is_skipped(result) => "skipped",
+            _ if has_errors(result) => "errors",
             _ => continue,
         };
         let is_read = |field| has(reads, step, field);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 
 use super::resume::{Earlier, Position, Stop, carry_over, left_behind, may_have_changed};
-use super::step_guard::{Causes, Evidence};
+use super::step_guard::{Causes, Evidence, has_errors};
 use super::workflow_ending::Work;
 use super::{
     Action, Arrival, Batch, Cause, Ending, Item, Omission, OnError, Part, Record, Resume, Slot,
@@ -278,7 +278,7 @@ impl WorkflowProgress {
     }
 
     fn is_skipped(&self, step: &str) -> bool {
-        (self.results.get(step)).is_some_and(|it| it["skipped"] == true)
+        (self.results.get(step)).is_some_and(step_guard::is_skipped)
     }
 
     fn lacks_work(&self, step: &WorkflowStep, skipped: &[&String]) -> bool {
@@ -351,10 +351,6 @@ impl WorkflowProgress {
             .position(|other| Some(&other.name) == step.repeat_from.as_ref());
         Ok(earlier.unwrap_or(index))
     }
-}
-
-fn has_errors(result: &Value) -> bool {
-    !result["errors"][0].is_null()
 }
 
 fn failed(step: &str, why: &str) -> Action {

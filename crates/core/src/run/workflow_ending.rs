@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
+use super::step_guard::{has_errors, is_skipped};
 use super::{Cause, Ending, Slot, WorkflowStep, step_result};
 
 /// What its steps came to, by their names.
@@ -27,7 +28,7 @@ impl Work<'_> {
         };
         let errors = Vec::from_iter(self.steps.iter().flat_map(|it| self.errors_of(&it.name)));
         let reason = self.reason(&errors);
-        let skipped = self.calls.get(name).filter(|_| result["skipped"] == true);
+        let skipped = self.calls.get(name).filter(|_| is_skipped(result));
         if let Some(why) = skipped.and_then(|slots| step_result::why_skipped(slots)) {
             let reason = format!("{reason}; step `{name}`: {why}");
             return Ending {
@@ -63,11 +64,7 @@ impl Work<'_> {
     }
 
     fn errors_of(&self, step: &str) -> Vec<String> {
-        if self
-            .results
-            .get(step)
-            .is_none_or(|it| it["errors"][0].is_null())
-        {
+        if !self.results.get(step).is_some_and(has_errors) {
             return Vec::new();
         }
         let Some(slots) = self.calls.get(step) else {

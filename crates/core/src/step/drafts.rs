@@ -6,7 +6,7 @@ use super::context::Context;
 use super::edit;
 use crate::outbox::alerts::Alert;
 use crate::policy::Deliver;
-use crate::run::{Destination, Draft, Ending, Omission, Part, schema_errors};
+use crate::run::{Destination, Draft, Ending, Omission, schema_errors};
 use crate::template::Template;
 
 /// What people's edits have made of a run's result.
@@ -35,13 +35,13 @@ impl Edits {
             if let Draft::Edited { draft, edit } = draft {
                 let template = index.and_then(|index| entries[index].text.as_ref());
                 let before = edits.result.as_ref().unwrap_or(ending);
-                let mut after = edit::apply(before, draft, edit);
+                let traced = edit::apply(before, draft, edit);
+                edits.has_foreign_text |= template.is_some() && traced.is_none();
+                let mut after = traced.unwrap_or_else(|| edit::with_text(before, edit, None));
                 after.output.take_if(|it| breaks_schema(run, it));
                 if after.output.is_none() {
                     (edits.outdated).extend(edit::outdated(ending, template, draft, edit));
                 }
-                edits.has_foreign_text |=
-                    template.is_some() && edit::traced(before, draft, edit).is_none();
                 edits.result = Some(after);
             }
         }
@@ -90,10 +90,7 @@ pub(super) fn stranded(run: &Context, channel: &str, text: &str) -> (Omission, A
         run.row.trigger
     );
     (
-        Omission {
-            text: Some(text.to_owned()),
-            ..Omission::new(Part::Delivery, channel, why)
-        },
+        Omission::unsent(channel, why, text),
         Alert::new(
             format!("stranded {} {channel}", run.row.trigger),
             "An approved draft was not sent",
@@ -110,10 +107,7 @@ pub(super) fn overtaken(run: &Context, channel: &str, text: &str) -> (Omission, 
         "Run {id} sent nothing to `{channel}`, as {why}. `nightdesk runs show {id}` has that text."
     );
     (
-        Omission {
-            text: Some(text.to_owned()),
-            ..Omission::new(Part::Delivery, channel, why)
-        },
+        Omission::unsent(channel, why, text),
         Alert::new(
             format!("edited {} {channel}", run.row.trigger),
             "A result was not sent",

@@ -6,13 +6,9 @@ use crate::json;
 use crate::run::Ending;
 use crate::template::{Reference, Template};
 
-/// The result with `edit` in place of `draft`. Its `output` is `None` if it cannot be made to match.
-pub(super) fn apply(result: &Ending, draft: &str, edit: &str) -> Ending {
-    traced(result, draft, edit).unwrap_or_else(|| with_text(result, edit, None))
-}
-
-/// `None` unless the edit can be traced to the result's text, or to one field of its output.
-pub(super) fn traced(result: &Ending, draft: &str, edit: &str) -> Option<Ending> {
+/// The result with `edit` in place of `draft`, if the edit can be traced to the result's text or to
+/// one field of its output. Its `output` is `None` if it cannot be made to match.
+pub(super) fn apply(result: &Ending, draft: &str, edit: &str) -> Option<Ending> {
     if draft.contains(&result.text) {
         let text = within(&result.text, draft, edit)?;
         let parsed = json::parse(text).ok().filter(|it| !json::is_too_deep(it));
@@ -29,7 +25,7 @@ pub(super) fn traced(result: &Ending, draft: &str, edit: &str) -> Option<Ending>
     Some(with_text(result, &text, Some(output)))
 }
 
-fn with_text(result: &Ending, text: &str, output: Option<Value>) -> Ending {
+pub(super) fn with_text(result: &Ending, text: &str, output: Option<Value>) -> Ending {
     Ending {
         text: text.to_owned(),
         output,

@@ -112,7 +112,7 @@ fn as_answers(run: &Context, draft: &str, edited: &str) -> (String, String) {
             output: crate::json::parse(&text).ok(),
             ..Ending::new(Cause::Answered, "").with_text(text)
         };
-        let wanted = edit::apply(&result, draft, edited).output?;
+        let wanted = edit::apply(&result, draft, edited)?.output?;
         Some((result.text, wanted.to_string()))
     });
     whole.unwrap_or_else(|| (draft.to_owned(), edited.to_owned()))

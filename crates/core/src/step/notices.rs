@@ -34,10 +34,7 @@ pub(super) fn answers_sender(run: &Context, channel: &str) -> bool {
 pub(super) fn only_shown(run: &Context, channel: &str, text: &str) -> Option<Omission> {
     let why = "this is a trial; `--live` would send it to the event's sender";
     let is_only_shown = run.state.arrival.mode == Mode::Trial && answers_sender(run, channel);
-    is_only_shown.then(|| Omission {
-        text: Some(text.to_owned()),
-        ..Omission::new(Part::Delivery, channel, why)
-    })
+    is_only_shown.then(|| Omission::unsent(channel, why, text))
 }
 
 /// The channels that take a message before there is a result, without a person looking first.
