@@ -9,7 +9,7 @@ use crate::support::repository;
 
 /// Each library, and the others that it may use. The binary may use all.
 #[rustfmt::skip]
-const LAYERS: [(&str, &[&str]); 14] = [
+const LAYERS: [(&str, &[&str]); 15] = [
     ("core", &[]),
     ("host", &["core"]),
     ("engine", &["core", "host"]),
@@ -23,6 +23,7 @@ const LAYERS: [(&str, &[&str]); 14] = [
     ("config", &["core", "host", "models", "tools", "channels", "triggers", "forges"]),
     ("control", &["core", "host", "engine", "store", "models", "tools", "channels", "triggers", "forges", "config"]),
     ("dashboard", &["core", "host", "engine", "config", "control"]),
+    ("cli", &["core", "host", "engine", "store", "models", "tools", "triggers", "config", "control", "dashboard"]),
     ("bench", &[]),
 ];
 

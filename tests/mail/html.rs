@@ -78,6 +78,26 @@ fn a_hostile_page_is_read_or_refused() {
 }
 
 #[test]
+fn careless_markup_is_read_as_a_browser_reads_it() {
+    for (html, expected) in [
+        ("\u{feff}<P>a\0b&nbsp&amp &#x20AC;&notit; é", "ab & €¬it; é"),
+        ("<IMG ALT=first alt=second>", "first"),
+        ("<b>a</b hidden><img>b", "ab"),
+        (
+            "<script>if (a<b) '</p><!--'</script>a<style><p></STYLE >b",
+            "ab",
+        ),
+        (
+            "<?xml:namespace prefix=o />a<![if !mso]>b<![endif]><!--c-->",
+            "ab",
+        ),
+        ("a < b <3 <p", "a < b <3"),
+    ] {
+        assert_eq!(to_markdown(html).unwrap(), expected, "{html}");
+    }
+}
+
+#[test]
 fn what_only_attributes_say_is_kept() {
     for (html, expected) in [
         (

@@ -47,7 +47,7 @@ fn no_other_name_is_shipped() {
         "deploy",
         "docs",
         "examples",
-        "src/cli",
+        "crates/cli",
     ];
     let files = places
         .iter()

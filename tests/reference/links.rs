@@ -78,7 +78,7 @@ fn the_readme_lists_every_page() {
 #[test]
 fn the_page_on_the_command_line_has_every_command() {
     let page = fs::read_to_string(repository().join("docs/cli.md")).unwrap();
-    let program = nightdesk::cli::Arguments::command();
+    let program = nightdesk_cli::Arguments::command();
     let mut names = Vec::new();
     for command in program.get_subcommands().filter(|it| !it.is_hide_set()) {
         let name = command.get_name();

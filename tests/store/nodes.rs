@@ -209,7 +209,7 @@ async fn tls_is_verified() {
     server.install("postgresql.auto.conf", b"ssl = on");
     server.install(
         "pg_hba.conf",
-        b"host postgres all all trust\nhostssl all all all trust\n",
+        b"host postgres all all trust\nhostssl all bound all scram-sha-256\nhostssl all all all trust\n",
     );
     server.resume().await;
     let trusting = format!(
@@ -219,6 +219,11 @@ async fn tls_is_verified() {
     let kit = Kit::on(&trusting).await;
     kit.enqueue([run(1)]).await;
     assert_eq!(kit.claimed(1).await, [1]);
+    let owner = connect(&server.url("postgres")).await.unwrap();
+    let role = "CREATE ROLE bound LOGIN SUPERUSER PASSWORD 'secret'";
+    owner.batch_execute(role).await.unwrap();
+    let bound = trusting.replace("desk@", "bound:secret@") + "&channel_binding=require";
+    assert!(refusal(&bound).await.is_none());
     says(format!("{url}?sslmode=require"), "invalid peer certificate").await;
     says(
         trusting.replace("127.0.0.1", "localhost"),
@@ -242,6 +247,19 @@ async fn tls_is_verified() {
     .await;
     says(format!("{url}?sslmode=verify-ca"), "sslrootcert=FILE").await;
     says(url, "no encryption").await;
+}
+
+#[tokio::test]
+async fn a_database_is_reached_by_a_unix_socket_or_a_bare_address() {
+    let server = Postgres::start(&["fsync=off", "unix_socket_directories=."]).await;
+    let url = server.database().await;
+    let (port, name) = url.rsplit_once(':').unwrap().1.split_once('/').unwrap();
+    let socket = format!("host={}", server.data_dir().display());
+    for place in [&socket, "hostaddr=127.0.0.1"] {
+        let url = format!("postgres:///{name}?user=desk&port={port}&{place}");
+        let refusal = refusal(&url).await.map(|error| error.to_string());
+        assert_eq!(refusal, None, "{url}");
+    }
 }
 
 #[tokio::test]

@@ -98,9 +98,13 @@ impl Postgres {
         self.url(&name)
     }
 
+    pub fn data_dir(&self) -> PathBuf {
+        self.dir.path().join("data")
+    }
+
     /// Puts a file into the server's data directory, for the next `resume`.
     pub fn install(&self, name: &str, content: &[u8]) {
-        let path = self.dir.path().join("data").join(name);
+        let path = self.data_dir().join(name);
         fs::write(&path, content).unwrap();
         fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
         give_to_server(&path);
@@ -122,7 +126,7 @@ impl Postgres {
         guard
             .arg(program("postgres"))
             .arg("-D")
-            .arg(self.dir.path().join("data"));
+            .arg(self.data_dir());
         guard.args(["-h", "127.0.0.1", "-k", "", "-p", &self.port.to_string()]);
         guard.args(self.settings.iter().flat_map(|setting| ["-c", setting]));
         guard

@@ -2,9 +2,7 @@
 
 use std::collections::HashMap;
 
-use html5ever::tokenizer::{Tag, TagKind};
-
-use super::tag::attribute;
+use super::tag::{Tag, TagKind, attribute};
 
 #[derive(Default)]
 pub struct Hiding {
@@ -25,7 +23,7 @@ impl Hiding {
 
     /// Takes each tag in turn, and says whether it is one of a hidden element.
     pub fn hides(&mut self, tag: &Tag) -> bool {
-        let (name, opens) = (&*tag.name, tag.kind == TagKind::StartTag);
+        let (name, opens) = (&*tag.name, tag.kind == TagKind::Start);
         if let Some((hidden, inner)) = &mut self.hidden {
             let ends_it = match opens {
                 true => ends_unclosed(hidden, name, inner),

@@ -1,8 +1,6 @@
 //! What stands before each item of a list. People refer to "point b".
 
-use html5ever::tokenizer::Tag;
-
-use super::tag::attribute;
+use super::tag::{Tag, attribute};
 use crate::numerals::{Case, Numerals};
 
 pub struct List {

@@ -1,6 +1,6 @@
 //! HTML as light Markdown: its words unescaped, with headings, lists, quotes, links and tables.
 //!
-//! It takes html5ever's tokens and builds no tree, so no nesting can make it slow or deep.
+//! It takes html5gum's tokens and builds no tree, so no nesting can make it slow or deep.
 
 mod flow;
 mod hidden;
@@ -9,22 +9,15 @@ mod page;
 mod table;
 mod tag;
 
-use std::cell::{Cell, RefCell};
-use std::time::Duration;
+use std::mem::take;
 
-use html5ever::tokenizer::states::RawKind;
-use html5ever::tokenizer::{
-    BufferQueue, Tag, TagKind, Token, TokenSink, TokenSinkResult, Tokenizer, TokenizerOpts,
-};
-use rustix::time::{ClockId, clock_gettime};
+use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
+use html5gum::{Span, State, Tokenizer};
 
 use page::Page;
+use tag::{Tag, TagKind};
 
-const CHUNK_BYTES: usize = 4096;
 const MAX_ATTRIBUTES: usize = 1000;
-/// The tokenizer compares each of a tag's attributes with all before it, and shows none until the
-/// tag ends. So only the processor time that a token takes can give a huge one away.
-const LONGEST_TOKEN: Duration = Duration::from_secs(2);
 
 /// No real page is like this, and reading it would cost far more than its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,68 +28,67 @@ pub enum TooComplex {
     Cells,
 }
 
+enum Token {
+    Text(String),
+    Tag(Tag),
+}
+
 pub fn to_markdown(html: &str) -> Result<String, TooComplex> {
-    let tokenizer = Tokenizer::new(Reader::default(), TokenizerOpts::default());
-    let (input, reader) = (BufferQueue::default(), &tokenizer.sink);
-    let (mut rest, mut last_token) = (html, processor_time());
-    while !rest.is_empty() && reader.refusal.get().is_none() {
-        let (chunk, later) = rest.split_at(rest.floor_char_boundary(CHUNK_BYTES));
-        input.push_back(chunk.into());
-        let _ = tokenizer.feed(&input);
-        if reader.has_new_token.take() {
-            last_token = processor_time();
-        } else if processor_time().saturating_sub(last_token) > LONGEST_TOKEN {
-            return Err(TooComplex::Attributes);
-        }
-        rest = later;
-    }
-    tokenizer.end();
-    match reader.refusal.get() {
-        Some(refusal) => Err(refusal),
-        None => Ok(reader.page.take().finish()),
-    }
-}
-
-fn processor_time() -> Duration {
-    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
-}
-
-#[derive(Default)]
-struct Reader {
-    page: RefCell<Page>,
-    has_new_token: Cell<bool>,
-    refusal: Cell<Option<TooComplex>>,
-}
-
-impl TokenSink for Reader {
-    type Handle = ();
-
-    fn process_token(&self, token: Token, _line: u64) -> TokenSinkResult<()> {
-        if self.refusal.get().is_some() || matches!(token, Token::ParseError(_)) {
-            return TokenSinkResult::Continue;
-        }
-        self.has_new_token.set(true);
-        let mut page = self.page.borrow_mut();
-        match token {
-            Token::CharacterTokens(text) => page.write(&text),
-            Token::TagToken(tag) if tag.attrs.len() > MAX_ATTRIBUTES => {
-                self.refusal.set(Some(TooComplex::Attributes));
-            }
-            Token::TagToken(tag) => {
-                self.refusal.set(page.obey(&tag).err());
+    let (mut page, mut unfinished) = (Page::default(), Tag::default());
+    let emitter = CallbackEmitter::new(|event: CallbackEvent<'_>, _: Span<()>| {
+        token(event, &mut unfinished).transpose()
+    });
+    let mut tokens = Tokenizer::new_with_emitter(html.trim_start_matches('\u{feff}'), emitter);
+    while let Some(Ok(token)) = tokens.next() {
+        match token? {
+            Token::Text(text) => page.write(&text),
+            Token::Tag(tag) => {
+                page.obey(&tag)?;
                 if holds_raw_text(&tag) {
-                    return TokenSinkResult::RawData(RawKind::Rawtext);
+                    tokens.set_state(State::RawText);
                 }
             }
-            _ => {}
         }
-        TokenSinkResult::Continue
     }
+    Ok(page.finish())
+}
+
+/// A start tag comes as several events, which `tag` gathers.
+fn token(event: CallbackEvent<'_>, tag: &mut Tag) -> Result<Option<Token>, TooComplex> {
+    let text = |bytes| String::from_utf8_lossy(bytes).replace('\0', "");
+    let named = |name, kind| Tag {
+        name: text(name),
+        kind,
+        ..Tag::default()
+    };
+    match event {
+        CallbackEvent::String { value } => return Ok(Some(Token::Text(text(value)))),
+        CallbackEvent::EndTag { name } => {
+            *tag = named(name, TagKind::End);
+            return Ok(Some(Token::Tag(take(tag))));
+        }
+        CallbackEvent::CloseStartTag { self_closing } => {
+            tag.self_closing = self_closing;
+            return Ok(Some(Token::Tag(take(tag))));
+        }
+        CallbackEvent::OpenStartTag { name } => *tag = named(name, TagKind::Start),
+        CallbackEvent::AttributeName { .. } if tag.attributes.len() == MAX_ATTRIBUTES => {
+            return Err(TooComplex::Attributes);
+        }
+        CallbackEvent::AttributeName { name } => tag.attributes.push((text(name), String::new())),
+        CallbackEvent::AttributeValue { value } => {
+            if let Some((_, latest)) = tag.attributes.last_mut() {
+                *latest += &text(value);
+            }
+        }
+        _ => {}
+    }
+    Ok(None)
 }
 
 /// Whether `<` starts no tag until this one is closed.
 fn holds_raw_text(tag: &Tag) -> bool {
-    tag.kind == TagKind::StartTag
+    tag.kind == TagKind::Start
         && !tag.self_closing
         && matches!(&*tag.name, "script" | "style" | "title")
 }

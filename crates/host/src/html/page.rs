@@ -1,13 +1,11 @@
 //! What each tag does to the text.
 
-use html5ever::tokenizer::{Tag, TagKind};
-
 use super::TooComplex;
 use super::flow::Flow;
 use super::hidden::Hiding;
 use super::list::List;
 use super::table::{MAX_CELLS, Span, Table};
-use super::tag::attribute;
+use super::tag::{Tag, TagKind, attribute};
 
 /// The cells of deeper tables are read as lines.
 const MAX_TABLE_DEPTH: usize = 32;
@@ -49,7 +47,7 @@ impl Page {
     }
 
     pub fn obey(&mut self, tag: &Tag) -> Result<(), TooComplex> {
-        let (name, opens) = (&*tag.name, tag.kind == TagKind::StartTag);
+        let (name, opens) = (&*tag.name, tag.kind == TagKind::Start);
         if self.hiding.hides(tag) {
             return Ok(());
         }
@@ -165,13 +163,13 @@ impl Page {
     fn list(&mut self, tag: &Tag) {
         self.flow().end_line();
         match tag.kind {
-            TagKind::StartTag => self.lists.push(List::of(tag)),
-            TagKind::EndTag => _ = self.lists.pop(),
+            TagKind::Start => self.lists.push(List::of(tag)),
+            TagKind::End => _ = self.lists.pop(),
         }
     }
 
     fn item(&mut self, tag: &Tag) {
-        let opens = tag.kind == TagKind::StartTag;
+        let opens = tag.kind == TagKind::Start;
         self.flow().end_line();
         let indent = "  ".repeat(self.lists.len().saturating_sub(1).min(MAX_LIST_INDENT));
         let bullet = match self.lists.last_mut() {
@@ -223,12 +221,12 @@ impl Page {
             return Ok(());
         };
         match (&*tag.name, tag.kind) {
-            (name @ ("td" | "th"), TagKind::StartTag) => {
+            (name @ ("td" | "th"), TagKind::Start) => {
                 self.cells += table.start_cell(self.flow().inner(), span(tag), name == "th");
             }
-            ("td" | "th", TagKind::EndTag) => table.end_cell(),
-            ("tr", TagKind::StartTag) => table.end_row(),
-            ("tr", TagKind::EndTag) => table.close_row(),
+            ("td" | "th", TagKind::End) => table.end_cell(),
+            ("tr", TagKind::Start) => table.end_row(),
+            ("tr", TagKind::End) => table.close_row(),
             _ => table.end_section(),
         }
         self.tables.push(table);

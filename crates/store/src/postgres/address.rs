@@ -10,13 +10,13 @@ use percent_encoding::percent_decode_str;
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
-use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_rustls::rustls::ClientConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 
 use super::certificates::{Trust, Verifier};
+use super::tls::Tls;
 
-pub fn parse(url: &str) -> anyhow::Result<(Config, MakeRustlsConnect)> {
+pub fn parse(url: &str) -> anyhow::Result<(Config, Tls)> {
     let url = url.trim();
     if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
         bail!("its URL must look like postgres://USER:PASSWORD@HOST/NAME");
@@ -56,7 +56,7 @@ pub fn parse(url: &str) -> anyhow::Result<(Config, MakeRustlsConnect)> {
         // Anyone can get a certificate from a public CA, so here the name is always checked.
         None | Some("system") => {
             let tls = tls.with_platform_verifier()?.with_no_client_auth();
-            return Ok((config, MakeRustlsConnect::new(tls)));
+            return Ok((config, Tls::new(tls)));
         }
         Some(file) => Some(
             Trust::read(file, mode != Some("verify-ca"))
@@ -65,7 +65,7 @@ pub fn parse(url: &str) -> anyhow::Result<(Config, MakeRustlsConnect)> {
     };
     let verifier = Arc::new(Verifier { trust, algorithms });
     let tls = tls.dangerous().with_custom_certificate_verifier(verifier);
-    Ok((config, MakeRustlsConnect::new(tls.with_no_client_auth())))
+    Ok((config, Tls::new(tls.with_no_client_auth())))
 }
 
 /// Such as `db.example.com:5432/desk`, with no password.

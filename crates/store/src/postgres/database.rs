@@ -12,7 +12,8 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Row, Socket, Statement};
-use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::tls::Tls;
 
 /// The class of nightdesk's advisory locks: "nigh" in ASCII.
 pub const LOCKS: i32 = 0x6e69_6768;
@@ -36,8 +37,7 @@ const SETTINGS: &str = "
         ('plan_cache_mode', 'force_generic_plan'), ('enable_seqscan', 'off'), ('enable_bitmapscan', 'off')
     ) AS ours (name, wanted) JOIN pg_settings USING (name) WHERE source <> 'client'";
 
-type Connection =
-    tokio_postgres::Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
+type Connection = tokio_postgres::Connection<Socket, <Tls as MakeTlsConnect<Socket>>::Stream>;
 
 pub struct Query {
     sql: &'static str,
@@ -135,7 +135,7 @@ pub fn describe(error: &tokio_postgres::Error) -> String {
 
 pub struct Database {
     config: Config,
-    tls: MakeRustlsConnect,
+    tls: Tls,
     set_up: Arc<str>,
     pool: Pool,
     is_silent: watch::Sender<bool>,

@@ -15,6 +15,7 @@ mod prune;
 mod save;
 mod schema;
 mod task;
+mod tls;
 mod writer;
 
 use std::collections::HashMap;

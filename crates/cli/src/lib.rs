@@ -37,6 +37,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use axum::http::StatusCode;
 use clap::Parser;
+use futures_util::future::LocalBoxFuture;
 use nightdesk_config::{Config, Findings};
 use nightdesk_control::admin::config_files::ConfigFiles;
 use nightdesk_control::api_error::ApiError;
@@ -53,6 +54,9 @@ pub use self::args::Arguments;
 
 const INSTALLED_CONFIG: &str = "/etc/nightdesk/agent.toml";
 const WRONG_USAGE: u8 = 2;
+
+/// Runs the daemon until it is told to stop.
+pub type Serve = fn(Config, ConfigFiles, Secrets) -> LocalBoxFuture<'static, Result<()>>;
 
 /// The command has said what went wrong, and only the exit status is left to set.
 #[derive(Debug, thiserror::Error)]
@@ -80,7 +84,7 @@ impl Invocation {
     }
 }
 
-pub fn main() -> ExitCode {
+pub fn main(serve: Serve) -> ExitCode {
     let arguments = Arguments::parse();
     let _ = tokio_rustls::rustls::crypto::aws_lc_rs::default_provider().install_default();
     let is_init = matches!(arguments.command, Command::Init(_));
@@ -97,7 +101,7 @@ pub fn main() -> ExitCode {
     let outcome = tokio::runtime::Runtime::new()
         .map_err(Into::into)
         .and_then(|runtime| {
-            let outcome = runtime.block_on(dispatch(&invocation, arguments.command));
+            let outcome = runtime.block_on(dispatch(&invocation, arguments.command, serve));
             runtime.shutdown_timeout(std::time::Duration::from_secs(1));
             outcome
         });
@@ -135,7 +139,7 @@ fn default_config(is_init: bool) -> PathBuf {
     }
 }
 
-async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
+async fn dispatch(cli: &Invocation, command: Command, serve: Serve) -> Result<()> {
     // A write past `ulimit -f` then fails, as on a full disk, where it would end the process
     // without a word. The handler stays, and no child inherits it.
     drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
@@ -152,7 +156,7 @@ async fn dispatch(cli: &Invocation, command: Command) -> Result<()> {
                 .to_string()
                 .lines()
                 .for_each(|warning| tracing::warn!("{warning}"));
-            crate::daemon::serve(loaded.config, files, cli.secrets.clone()).await
+            serve(loaded.config, files, cli.secrets.clone()).await
         }
         Command::Reload => setup::reload(cli).await,
         Command::Status => status::show(cli).await,

@@ -14,7 +14,8 @@ use super::keep::KeepCommand;
 use clap_complete::Shell;
 
 #[derive(Debug, Parser)]
-#[command(name = "nightdesk", version, about)]
+#[command(name = "nightdesk", version)]
+#[command(about = "Runs AI agents on webhooks, schedules and mail, durably and within limits")]
 pub struct Arguments {
     /// The config file; ./agent.toml if not given, or else /etc/nightdesk/agent.toml
     #[arg(long, global = true, value_name = "FILE", env = "NIGHTDESK_CONFIG")]

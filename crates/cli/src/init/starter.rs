@@ -102,11 +102,11 @@ impl Use {
                 samples: &[
                     (
                         "owners.txt",
-                        include_str!("../../../deploy/sample/owners.txt"),
+                        include_str!("../../../../deploy/sample/owners.txt"),
                     ),
                     (
                         "issue-opened.json",
-                        include_str!("../../../deploy/sample/issue-opened.json"),
+                        include_str!("../../../../deploy/sample/issue-opened.json"),
                     ),
                 ],
                 made_up: &["github-webhook"],
