@@ -419,6 +419,66 @@ async fn a_misspelt_keyword_of_a_schema_is_refused() {
 }
 
 #[tokio::test]
+async fn a_comparison_with_a_text_that_an_enum_lacks_is_refused() {
+    const SLIP: &str = "is never `biling`, as its `enum` lacks that; did you mean `billing`?";
+    const SCHEMA: &str = "{ properties.kind.enum = ['billing', 'other'], properties.n.enum = [1] }";
+    let cases = [
+        ("$.kind == 'biling'", SLIP),
+        ("event.id and not ('biling' != $.kind)", SLIP),
+        ("$.kind not in ['other', 'biling']", SLIP),
+        ("$.kind in ['other', 'billing']", ""),
+        ("$.kind | upper == 'BILLING'", ""),
+        ("$.kind == 'bill' ~ 'ing'", ""),
+        ("'bill' in $.kind", ""),
+        ("$.n == '1'", ""),
+    ];
+    let tables = |variable: &str, table: &dyn Fn(String) -> String| {
+        cases.map(|(when, error)| (table(when.replace('$', variable)), error))
+    };
+    let flows = tables("steps.sort.output", &|when| {
+        format!(
+            "steps = [{{ name = 'sort', prompt = 'Go.', output = {SCHEMA} }}, {{ name = 'on', prompt = 'Go.', when = \"{when}\" }}]"
+        )
+    });
+    assert_errors(project(), "workflows", &flows).await;
+    let agents = tables("args", &|when| {
+        format!("tools = ['file']\nask = [{{ tool = 'file', when = \"{when}\" }}]")
+    });
+    let tool = format!(
+        "[tools.file]\ntype = 'http'\nurl = 'http://127.0.0.1:1'\ndescription = 'Files it.'\nparameters = {SCHEMA}"
+    );
+    assert_errors(Project::new(&format!("{MODEL}{tool}\n")), "agents", &agents).await;
+    let triggers = tables("run.output", &|when| {
+        format!(
+            "type = 'webhook'\nverify = 'none'\nagent = 'sorter'\ndeliver = [{{ channel = 'out', when = \"{when}\" }}]"
+        )
+    });
+    let agent = format!("[agents.sorter]\noutput = {SCHEMA}\n[channels.out]\ntype = 'log'");
+    assert_errors(
+        Project::new(&format!("{MODEL}{agent}\n")),
+        "triggers",
+        &triggers,
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_misspelt_field_of_a_workflows_input_is_refused() {
+    let table = "{ fraud = '{{ event.payload.fraud }}' }";
+    for (input, when, error) in [
+        (table, "not input.frau", "did you mean `fraud`?"),
+        (table, "not input.fraud and not input.optional", ""),
+        ("'{{ event.payload }}'", "not input.frau", ""),
+    ] {
+        let caller = format!(
+            "{MODEL}[workflows.outer]\nsteps = [{{ name = 'go', workflow = 'case0', input = {input} }}]\n"
+        );
+        let steps = format!("steps = [{{ name = 'pay', prompt = 'Go.', when = '{when}' }}]");
+        assert_errors(Project::new(&caller), "workflows", &[(steps, error)]).await;
+    }
+}
+
+#[tokio::test]
 async fn a_step_that_can_never_work_is_refused() {
     let cases = [
         (

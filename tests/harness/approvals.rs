@@ -352,3 +352,22 @@ async fn a_condition_goes_by_the_bound_value_whatever_the_model_claims() {
     let sent = Vec::from_iter(rig.tool.received().iter().map(|it| it.json()));
     assert_eq!(sent, [json!({ "amount": 5 })]);
 }
+
+#[tokio::test]
+async fn nobody_is_asked_about_a_call_whose_event_lacks_a_value() {
+    let rig = pays().await;
+    let project = binding(&rig, ASKS);
+    let in_url = (project.read("agent.toml")).replace("/pay", "/pay/{{ event.payload.shop }}");
+    project.write("agent.toml", in_url);
+    let daemon = project.serve().await;
+    for (body, lacked) in [
+        (json!({ "text": "go", "shop": "x" }), "bind.amount"),
+        (json!({ "text": "go", "a": 1, "shop": "" }), "payload.shop"),
+    ] {
+        let run = daemon.ended(&daemon.post("hook", body).await, "done").await;
+        assert_has(&run.to_string(), lacked);
+    }
+    assert!(rig.paths().is_empty());
+    let whole = json!({ "text": "go", "a": 1, "shop": "x" });
+    daemon.request_of(&daemon.post("hook", whole).await).await;
+}

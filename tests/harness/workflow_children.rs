@@ -82,6 +82,18 @@ async fn what_follows_from_a_step_with_nothing_to_do_is_left_out_and_nothing_is_
 }
 
 #[tokio::test]
+async fn a_run_that_finds_nothing_to_do_after_an_error_raises_an_alert() {
+    let rig = sifting().await;
+    let tables = format!(
+        "steps = [{{ name = 'facts', prompt = '{{{{ event.payload.absent }}}}', on_error = 'continue' }}, {SIFT}]\n{SIFTER}"
+    );
+    let daemon = project(&rig, &tables).serve().await;
+    daemon.ended(&daemon.task("spam").await, "skipped").await;
+    let alert = rig.ops.wait_for_kind("alert", 1).await.remove(0);
+    assert_has_all(text(&alert["text"]), &["after errors", "`facts` failed"]);
+}
+
+#[tokio::test]
 async fn a_step_with_other_work_goes_on_without_the_skipped_result() {
     let rig = sifting().await;
     let tables = format!(

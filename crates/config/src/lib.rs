@@ -4,6 +4,7 @@ mod agent;
 mod changes;
 mod channel;
 mod check;
+mod choices;
 mod daemon;
 mod difference;
 mod extends;

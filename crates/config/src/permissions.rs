@@ -21,6 +21,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Config;
+use super::choices::check_choices;
 use super::names::Names;
 use nightdesk_core::policy::Hooks;
 
@@ -161,11 +162,9 @@ impl Permissions {
             let review = ask.review();
             review.check(&["args", "event"], &mut problems);
             if let Some((when, tool)) = review.when.zip(config.tools.get(ask.tool())) {
-                check_arguments(
-                    &when.paths(),
-                    &tool.all_parameters(),
-                    &mut problems.at("when"),
-                );
+                let (parameters, problems) = (tool.all_parameters(), &mut problems.at("when"));
+                check_arguments(&when.paths(), &parameters, problems);
+                check_choices(&when.as_template(), "args", Some(&parameters), problems);
             }
         }
         names.require_fixed_channels(config, &self.approvers, &mut problems.at("approvers"));

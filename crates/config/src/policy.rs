@@ -236,6 +236,10 @@ impl DeclaredTool for Declared {
         self.0.bound(event)
     }
 
+    fn require_values(&self, arguments: &Value, event: &Event) -> Result<(), String> {
+        self.0.require_values(arguments, event)
+    }
+
     fn next_opening(&self, now: Timestamp) -> Option<Timestamp> {
         self.0.window()?.next_opening(now)
     }

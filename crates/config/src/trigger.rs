@@ -17,6 +17,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Config;
+use super::choices::check_choices;
 use super::names::Names;
 use super::outputs::{check_fields, check_has_output, check_status};
 use nightdesk_core::policy::{Deliver, FailureNotice, OnNew, RateLimit};
@@ -251,6 +252,10 @@ impl TriggerConfig {
             .agents
             .get(self.agent())
             .and_then(|agent| config.output_of(agent));
+        let check_output = |template: &Template, problems: &mut Problems| {
+            check_fields(&template.paths(), "run.output", schema, problems);
+            check_choices(template, "run.output", schema, problems);
+        };
         for (index, entry) in self.deliver().iter().enumerate() {
             let mut problems = problems.at("deliver");
             let mut problems = problems.at(index);
@@ -273,41 +278,27 @@ impl TriggerConfig {
                     check_has_output(&when.paths(), agent, config, &mut problems.at("when"));
                 }
                 check_status(when, &mut problems.at("when"));
-                check_fields(
-                    &when.paths(),
-                    "run.output",
-                    schema,
-                    &mut problems.at("when"),
-                );
+                check_output(&when.as_template(), &mut problems.at("when"));
             }
             if let Some(review) = entry.review() {
                 let mut problems = problems.at("ask");
                 review.check(RunView::VARIABLES, &mut problems);
-                let paths = review.when.as_ref().map(Condition::paths);
-                check_fields(
-                    &paths.unwrap_or_default(),
-                    "run.output",
-                    schema,
-                    &mut problems,
-                );
+                if let Some(when) = &review.when {
+                    check_output(&when.as_template(), &mut problems);
+                }
             }
             if entry.feedback {
                 check_feedback_link(&entry.channel, config, &mut problems.at("feedback"));
             }
             if let Some(text) = &entry.text {
                 text.check(RunView::VARIABLES, &mut problems.at("text"));
-                check_fields(
-                    &text.paths(),
-                    "run.output",
-                    schema,
-                    &mut problems.at("text"),
-                );
+                check_output(text, &mut problems.at("text"));
             }
             if let Some(subject) = config
                 .channel(&entry.channel)
                 .and_then(|channel| channel.subject())
             {
-                check_fields(&subject.paths(), "run.output", schema, &mut problems);
+                check_output(subject, &mut problems);
             }
         }
     }

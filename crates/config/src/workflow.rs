@@ -10,8 +10,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::agent::{check_prices, check_schema};
+use super::choices::check_choices;
 use super::names::Names;
-use super::outputs::{check_fields, check_step_fields};
+use super::outputs::{check_fields, check_input_fields, check_step_fields};
 use super::{AgentConfig, Config, Permissions};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -67,18 +68,19 @@ impl WorkflowConfig {
         self.permissions
             .check(&self.tools(), config, names, problems);
         check_prices(name, &self.permissions.limits, config, problems);
-        let mut all_steps = config.workflows.values().flat_map(|it| &it.steps);
-        let has_input =
-            all_steps.any(|it| it.input.is_some() && it.workflow.as_deref() == Some(name));
+        let all_steps = config.workflows.values().flat_map(|it| &it.steps);
+        let callers = all_steps.filter(|it| it.workflow.as_deref() == Some(name));
+        let inputs = Vec::from_iter(callers.filter_map(|it| it.input.as_ref()));
+        let given = fields_of(&inputs).unwrap_or_default();
         for (index, step) in self.steps.iter().enumerate() {
             let mut problems = problems.at("steps");
             let mut problems = problems.at(index);
             self.check_kind(step, names, &mut problems);
-            self.check_templates(step, has_input, &mut problems);
+            self.check_templates(step, !inputs.is_empty(), &mut problems);
             if (step.workflow.as_ref()).is_some_and(|it| leads_to(config, it, name)) {
                 (problems.at("workflow")).error("the workflow would run itself, without end");
             }
-            self.check_outputs(index, config, &mut problems);
+            self.check_outputs(index, &given, config, &mut problems);
             check_arguments(step, config, &mut problems.at("arguments"));
             let earlier: Vec<&str> = self.steps[..index].iter().map(|step| &*step.name).collect();
             if earlier.contains(&&*step.name) {
@@ -194,41 +196,38 @@ impl WorkflowConfig {
         loops.any(|end| start(end).is_some_and(|start| start <= earlier))
     }
 
-    fn check_outputs(&self, index: usize, config: &Config, problems: &mut Problems) {
+    /// `given` are the fields of the workflow's own `input`.
+    fn check_outputs(
+        &self,
+        index: usize,
+        given: &[&str],
+        config: &Config,
+        problems: &mut Problems,
+    ) {
         let step = &self.steps[index];
-        let arguments = step.arguments.iter().flat_map(Template::all_in);
-        let input = step.input.iter().flat_map(Template::all_in);
-        let read = [
-            ("when", step.when.as_ref().map(Condition::paths)),
-            (
-                "repeat_until",
-                step.repeat_until.as_ref().map(Condition::paths),
-            ),
-            (
-                "for_each",
-                step.list_template().as_ref().map(Template::paths),
-            ),
-            ("prompt", step.prompt.as_ref().map(Template::paths)),
-            ("input", Some(input.flat_map(|one| one.paths()).collect())),
-            (
-                "arguments",
-                Some(arguments.flat_map(|one| one.paths()).collect()),
-            ),
-        ];
-        for (key, paths) in read
-            .iter()
-            .filter_map(|(key, paths)| Some((key, paths.as_ref()?)))
-        {
+        let condition =
+            |it: &Option<Condition>| Vec::from_iter(it.as_ref().map(Condition::as_template));
+        let texts = |it: &Option<Value>| it.as_ref().map_or_else(Vec::new, Template::all_in);
+        for (key, templates) in [
+            ("when", condition(&step.when)),
+            ("repeat_until", condition(&step.repeat_until)),
+            ("for_each", Vec::from_iter(step.list_template())),
+            ("prompt", Vec::from_iter(step.prompt.clone())),
+            ("input", texts(&step.input)),
+            ("arguments", texts(&step.arguments)),
+        ] {
+            let problems = &mut problems.at(key);
+            let paths = templates.iter().flat_map(Template::paths).collect();
             let has_run = |other| other < index || self.goes_back(other, index);
-            check_step_fields(paths, &self.steps, has_run, &mut problems.at(key));
+            check_step_fields(&paths, &self.steps, has_run, problems);
+            check_input_fields(&paths, given, problems);
             for source in &self.steps {
                 let output = format!("steps.{}.output", source.name);
-                check_fields(
-                    paths,
-                    &output,
-                    config.output_of_step(source),
-                    &mut problems.at(key),
-                );
+                let schema = config.output_of_step(source);
+                check_fields(&paths, &output, schema, problems);
+                for template in &templates {
+                    check_choices(template, &output, schema, problems);
+                }
             }
         }
     }
@@ -280,6 +279,15 @@ fn check_arguments(step: &WorkflowStep, config: &Config, problems: &mut Problems
     if let Some(slip) = misspelt_argument(arguments, &parameters).or(lacking) {
         problems.error(slip);
     }
+}
+
+/// `None` if one is no table, as a template can give any fields.
+fn fields_of<'a>(inputs: &[&'a Value]) -> Option<Vec<&'a str>> {
+    let mut fields = Vec::new();
+    for input in inputs {
+        fields.extend(input.as_object()?.keys().map(String::as_str));
+    }
+    Some(fields)
 }
 
 fn is_model_call(step: &WorkflowStep) -> bool {

@@ -449,6 +449,9 @@ pub trait DeclaredTool: Send + Sync {
     /// The same with the config's own `bind` values: all that the model does not choose.
     fn bound(&self, event: &Event) -> Value;
 
+    /// Fails, in words for the model, if the call would be refused for a value that `event` lacks.
+    fn require_values(&self, arguments: &Value, event: &Event) -> Result<(), String>;
+
     /// When its `window` opens, or `None` if it may be called now.
     fn next_opening(&self, now: Timestamp) -> Option<Timestamp>;
 }

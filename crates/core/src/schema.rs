@@ -96,3 +96,10 @@ pub fn lacked<'a>(fields: &'a str, mut schema: &'a Value) -> Option<(&'a str, Ve
     }
     None
 }
+
+/// The `enum` of the field at the end of `path`, if that holds nothing but texts and null.
+pub fn choices<'a>(path: impl Iterator<Item = &'a str>, schema: &Value) -> Option<Vec<&str>> {
+    let field = path.fold(schema, |schema, name| &schema["properties"][name]);
+    let choices = field["enum"].as_array()?.iter().filter(|it| !it.is_null());
+    choices.map(Value::as_str).collect()
+}

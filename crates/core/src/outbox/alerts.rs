@@ -81,6 +81,23 @@ impl Alert {
         }
     }
 
+    /// Such a run sends no result, so nobody else would hear of its errors.
+    pub fn of_skipped_run(row: &RunRow, errors: &[String]) -> Self {
+        let RunRow { id, trigger, .. } = row;
+        let text = format!(
+            "Run {id} of `{trigger}` found nothing to do, but only after errors:\n\n{}\n\n`nightdesk runs show {id}` has its steps.",
+            quote(&cut_middle(&errors.join("\n"), 3_000))
+        );
+        Self {
+            run: Some(*id),
+            ..Self::new(
+                format!("skipped {trigger}"),
+                format!("A run of {trigger} was skipped after errors"),
+                text,
+            )
+        }
+    }
+
     pub fn of_failed_run(row: &RunRow, ending: &Ending) -> Self {
         let RunRow { id, trigger, .. } = row;
         let cause = json!(ending.cause);

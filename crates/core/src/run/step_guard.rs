@@ -17,6 +17,34 @@ pub(super) fn is_skipped(result: &Value) -> bool {
     result["skipped"] == true
 }
 
+/// Why a step's result is blank.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lack {
+    Skipped,
+    Errors,
+}
+
+impl Lack {
+    /// A template that reads this field of the step allows for the blank.
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::Skipped => "skipped",
+            Self::Errors => "errors",
+        }
+    }
+
+    fn refusal(self, step: &str) -> String {
+        let what = match self {
+            Self::Skipped => "found nothing to do",
+            Self::Errors => "has errors",
+        };
+        format!(
+            "it holds for lack of a result, as step `{step}` {what}; to allow for that, begin it with `steps.{step}.{} or`",
+            self.field()
+        )
+    }
+}
+
 /// A use of `steps.STEP.FIELD`.
 pub(super) struct Read {
     pub step: String,
@@ -62,21 +90,11 @@ impl Evidence<'_> {
         }
         require_results(condition, &reads, scope, self.results)?;
         let mut causes = reads.iter().filter_map(|it| self.causes.get(&*it.step));
-        match causes.find(|cause| !has(&reads, cause, "errors")) {
-            Some(cause) if condition.known(scope).is_none() => Err(lack(cause, "errors")),
+        match causes.find(|cause| !has(&reads, cause, Lack::Errors.field())) {
+            Some(cause) if condition.known(scope).is_none() => Err(Lack::Errors.refusal(cause)),
             _ => Ok(true),
         }
     }
-}
-
-fn lack(step: &str, field: &str) -> String {
-    let what = match field {
-        "skipped" => "found nothing to do",
-        _ => "has errors",
-    };
-    format!(
-        "it holds for lack of a result, as step `{step}` {what}; to allow for that, begin it with `steps.{step}.{field} or`"
-    )
 }
 
 /// Fails on reading the `output` of a result that is no JSON. Its fields would count as absent,
@@ -103,13 +121,13 @@ fn require_results(
     results: &Results,
 ) -> Result<(), String> {
     for (step, result) in results {
-        let field = match result {
-            _ if is_skipped(result) => "skipped",
-            _ if has_errors(result) => "errors",
+        let lack = match result {
+            _ if is_skipped(result) => Lack::Skipped,
+            _ if has_errors(result) => Lack::Errors,
             _ => continue,
         };
         let is_read = |field| has(reads, step, field);
-        if is_read(field) || !["text", "output", "results"].into_iter().any(is_read) {
+        if is_read(lack.field()) || !["text", "output", "results"].into_iter().any(is_read) {
             continue;
         }
         let empty = match result.get("results") {
@@ -117,7 +135,7 @@ fn require_results(
             None if result["text"] == "" => json!({ "text": "", "output": null }),
             // A child went past errors, and still gave all that is asked about.
             None if condition.known(scope).is_some() => continue,
-            None => return Err(lack(step, field)),
+            None => return Err(lack.refusal(step)),
         };
         let with = |result: Value| {
             let mut results = results.clone();
@@ -126,7 +144,7 @@ fn require_results(
         };
         let holds_anyway = || condition.known(&with(json!({}))) == Some(true);
         if condition.holds(&with(empty)) == Ok(true) && !holds_anyway() {
-            return Err(lack(step, field));
+            return Err(lack.refusal(step));
         }
     }
     Ok(())

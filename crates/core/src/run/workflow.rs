@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 
 use super::resume::{Earlier, Position, Stop, carry_over, left_behind, may_have_changed};
-use super::step_guard::{Causes, Evidence, has_errors};
+use super::step_guard::{Causes, Evidence, Lack, has_errors};
 use super::workflow_ending::Work;
 use super::{
     Action, Arrival, Batch, Cause, Ending, Item, Omission, OnError, Part, Record, Resume, Slot,
@@ -282,7 +282,7 @@ impl WorkflowProgress {
     }
 
     fn lacks_work(&self, step: &WorkflowStep, skipped: &[&String]) -> bool {
-        !skipped.is_empty() && step.lacks_work(skipped, "skipped", |name| self.has_result(name))
+        !skipped.is_empty() && step.lacks_work(skipped, Lack::Skipped, |name| self.has_result(name))
     }
 
     /// A step that failed as a whole, if `step` has nothing else to work on.
@@ -290,7 +290,7 @@ impl WorkflowProgress {
         let has_failed = |it: &Value| it["output"].is_null() && it["text"] == "" && has_errors(it);
         let mut failed = self.results.iter().filter(|(_, result)| has_failed(result));
         let lacks_work =
-            |name: &String| step.lacks_work(&[name], "errors", |it| self.has_result(it));
+            |name: &String| step.lacks_work(&[name], Lack::Errors, |it| self.has_result(it));
         failed
             .find(|(name, _)| lacks_work(name))
             .map(|(name, _)| name)

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::item::label;
-use super::step_guard::{Evidence, Read};
+use super::step_guard::{Evidence, Lack, Read};
 use super::{Item, Obstacle};
 use crate::model::{Media, ToolCall};
 use crate::template::{Condition, Scope, Template, TemplateError};
@@ -118,11 +118,10 @@ impl WorkflowStep {
     }
 
     /// Whether it needs the result of one of the `blank` steps, and works on no step that `has_result`.
-    /// Reading their `excuse`, which is `skipped` or `errors`, shows that it allows for the blank.
     pub(super) fn lacks_work(
         &self,
         blank: &[&String],
-        excuse: &str,
+        lack: Lack,
         has_result: impl Fn(&str) -> bool,
     ) -> bool {
         let when = self.when.as_ref().map(Condition::as_template);
@@ -132,9 +131,9 @@ impl WorkflowStep {
         let mut needs_one = false;
         for (used, is_test) in tests.map(|it| (it, true)).chain(uses.map(|it| (it, false))) {
             match &used.path[..] {
-                [_, _, field, ..] if field == excuse => return false,
+                [_, _, field, ..] if field == lack.field() => return false,
                 [_, name, ..] if blank.contains(&name) => {
-                    needs_one |= !used.is_optional && (!is_test || excuse == "skipped");
+                    needs_one |= !used.is_optional && (!is_test || lack == Lack::Skipped);
                 }
                 [_, name, ..] if is_test || !has_result(name) => {}
                 _ => return false,

@@ -118,10 +118,14 @@ pub(super) fn call(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
         }
         let precedent = Precedent::of(run, call, slot, policy)?;
         let approved = standing_approval(run, slot)?;
-        match (
-            blocker(run, agent, slot, approved, policy, precedent.earlier),
-            callee,
-        ) {
+        let blocker = blocker(run, agent, slot, approved, policy, precedent.earlier);
+        if let Some(why) = blocker
+            .as_ref()
+            .and_then(|it| refusal_to_come(run, slot, it))
+        {
+            return Ok(run.finish_call(call, CallOutcome::Failed, &why));
+        }
+        match (blocker, callee) {
             (Some(_), _) if !ready.is_empty() || (busy > 0 && !is_workflow) => break,
             (Some(CallBlocker::Review(reviewer)), _) => {
                 return Ok(children::review_call(run, reviewer, call, slot));
@@ -298,6 +302,16 @@ fn blocker<'a>(
         )),
         objection => (objection.filter(|_| !is_approved || is_outdated)).or_else(window),
     }
+}
+
+/// Why the tool would refuse the call anyway, so that nobody need approve it or wait for it.
+fn refusal_to_come(run: &Context, slot: &Slot, blocker: &CallBlocker) -> Option<String> {
+    // In a test, a stand-in may take the tool's place.
+    let is_real = !run.state.arrival.mode.is_test();
+    let is_new = slot.stage == Stage::Ready && !matches!(blocker, CallBlocker::Doubt(_));
+    let (name, arguments) = slot.target();
+    let tool = run.policy.tools.get(name).filter(|_| is_real && is_new)?;
+    (tool.require_values(arguments, &run.state.arrival.event)).err()
 }
 
 /// Why a person must approve the call, if they must.

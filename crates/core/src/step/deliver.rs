@@ -36,7 +36,7 @@ pub(super) enum Results {
     Failed(String),
 }
 
-pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
+pub(super) fn results(run: &Context, ending: &Ending, edits: &Edits) -> Decided<Results> {
     let Some(trigger) = run.trigger() else {
         return Ok(Results::Failed(
             "its trigger is no longer in the config, so the result has nowhere to go".to_owned(),
@@ -46,7 +46,6 @@ pub(super) fn results(run: &Context, ending: &Ending) -> Decided<Results> {
     let view = RunView::at_end(run.row, run.state.usage, ending, run.env.now);
     let scope = LazyCell::new(|| event.scope().with("run", &view));
     // What is sent beside an edited draft follows the edit. Conditions see the agent's own result.
-    let edits = Edits::of(run, ending);
     let result = edits.result.as_ref().unwrap_or(ending);
     let text_scope = LazyCell::new(|| {
         let view = RunView {

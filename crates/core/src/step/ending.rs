@@ -45,10 +45,11 @@ pub(super) fn end(run: &Context, mut ending: Ending) -> Decided<Step> {
         step = run.leave_out(state.steps_left_out(None));
     }
     if ending.outcome == Outcome::Done && answers_the_event(run, &ending) {
-        match deliver::results(run, &ending)? {
+        let edits = drafts::Edits::of(run, &ending);
+        match deliver::results(run, &ending, &edits)? {
             Results::Ready(deliveries, to_sender) => {
                 (step, reply) = (step.and(deliveries), to_sender);
-                ending = drafts::Edits::of(run, &ending).result.unwrap_or(ending);
+                ending = edits.result.unwrap_or(ending);
             }
             Results::Held(request) => return Ok(request),
             Results::Failed(reason) => {
@@ -177,11 +178,12 @@ fn alerts(run: &Context, ending: &Ending) -> Vec<Alert> {
         .iter()
         .map(|(tool, _)| &**tool)
         .chain(broken_off);
-    Vec::from_iter(
-        unknown
-            .next()
-            .map(|tool| Alert::of_unknown_call(run.row, tool)),
-    )
+    let of_call = (unknown.next()).map(|tool| Alert::of_unknown_call(run.row, tool));
+    let hides_errors = ending.outcome == Outcome::Skipped
+        && !ending.errors.is_empty()
+        && answers_the_event(run, ending);
+    let of_errors = hides_errors.then(|| Alert::of_skipped_run(run.row, &ending.errors));
+    of_call.into_iter().chain(of_errors).collect()
 }
 
 /// For a mailbox that flags or moves each mail by its run's outcome.

@@ -8,6 +8,7 @@ mod digits;
 mod error;
 mod limits;
 mod lists;
+mod literals;
 mod missing;
 mod nesting;
 mod nulls;

@@ -135,7 +135,7 @@ fn after_filters(tokens: &[Token], mut at: usize) -> usize {
 }
 
 /// The tokens of each variable with its fields.
-fn paths(tokens: &[Token]) -> Vec<Range<usize>> {
+pub(super) fn paths(tokens: &[Token]) -> Vec<Range<usize>> {
     use Token::{BlockStart, Dot, Ident, Int, Pipe};
     let is_variable = |start: &usize| match &tokens[..=*start] {
         [.., BlockStart | Dot | Pipe | Ident("is"), _] | [.., Ident("is"), Ident("not"), _] => {

@@ -1,7 +1,9 @@
 //! What a call takes from its event. A call that names nobody could act for everybody, so a value
 //! that is missing, null or blank refuses it. So does an unverified writer, who could name anybody.
 
-use anyhow::{Result, anyhow, ensure};
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, ensure};
 use nightdesk_core::event::Event;
 use nightdesk_core::secrets::Secrets;
 use nightdesk_core::template::{Reference, Scope, Template, is_blank};
@@ -64,6 +66,15 @@ impl Variables {
     /// The value of an entry of `bind`, in which every text is a template.
     pub fn bound(&self, entry: &Value) -> Result<Value> {
         Template::render_all(entry, &|template| self.render(template))
+    }
+
+    pub fn all_bound(&self, bind: &BTreeMap<String, Value>) -> Result<Map<String, Value>> {
+        let mut all = Map::new();
+        for (name, entry) in bind {
+            let value = (self.bound(entry)).with_context(|| format!("`bind.{name}`"))?;
+            all.insert(name.clone(), value);
+        }
+        Ok(all)
     }
 
     fn render(&self, template: &Template) -> Result<Value> {

@@ -121,13 +121,34 @@ impl ToolConfig {
         self.terms().window.as_ref()
     }
 
+    /// Its URL, or the words of its command.
+    fn templates(&self) -> Vec<Template> {
+        match self {
+            Self::Http(tool) => tool.action.templates(),
+            Self::Command(tool) => tool.action.templates().to_vec(),
+        }
+    }
+
+    /// Fails if the call would be refused for a value that `event` lacks.
+    pub fn require_values(&self, arguments: &Value, event: &Event) -> Result<(), String> {
+        let mut variables = Variables::of(event);
+        let bound = variables.all_bound(&self.terms().bind);
+        let bound = bound.map_err(|error| event_lacks_value(&error))?;
+        for name in self.terms().argument_names() {
+            variables.set(&name, bound.get(&name).unwrap_or(&arguments[&name]).clone());
+        }
+        let uses_event = |it: &&Template| bind::from_event(it).next().is_some();
+        for template in self.templates().iter().filter(uses_event) {
+            let filled = (variables.scope_for(template)).and_then(|it| Ok(template.render(&it)?));
+            filled.map_err(|error| event_lacks_value(&error))?;
+        }
+        Ok(())
+    }
+
     /// All that a call takes from `event`, or null if it takes nothing. Events that differ in this
     /// must not share a run.
     pub fn binding(&self, event: &Event) -> Value {
-        let own = match self {
-            Self::Http(tool) => tool.action.templates(),
-            Self::Command(tool) => tool.action.templates().to_vec(),
-        };
+        let own = self.templates();
         // Parsing the templates and copying the event are costly, and most tools need neither.
         let uses_event =
             |it: &Template| it.0.contains("event") && bind::from_event(it).next().is_some();
@@ -390,13 +411,8 @@ impl Declared {
         if self.bind.is_empty() {
             return Ok(arguments);
         }
-        let variables = Variables::of(&call.run.event);
-        for (name, value) in &self.bind {
-            let value = (variables.bound(value))
-                .map_err(|error| error.context(format!("`bind.{name}`")))
-                .map_err(|error| ToolError::failed(event_lacks_value(&error)))?;
-            arguments.insert(name.clone(), value);
-        }
+        let bound = Variables::of(&call.run.event).all_bound(&self.bind);
+        arguments.extend(bound.map_err(|error| ToolError::failed(event_lacks_value(&error)))?);
         Ok(arguments)
     }
 }
