@@ -426,6 +426,8 @@ async fn a_comparison_with_a_text_that_an_enum_lacks_is_refused() {
         ("$.kind == 'biling'", SLIP),
         ("event.id and not ('biling' != $.kind)", SLIP),
         ("$.kind not in ['other', 'biling']", SLIP),
+        ("$.kind in ('biling', 'other')", SLIP),
+        ("$.kind in ('billing or other')", ""),
         ("$.kind in ['other', 'billing']", ""),
         ("$.kind | upper == 'BILLING'", ""),
         ("$.kind == 'bill' ~ 'ing'", ""),
@@ -441,6 +443,13 @@ async fn a_comparison_with_a_text_that_an_enum_lacks_is_refused() {
         )
     });
     assert_errors(project(), "workflows", &flows).await;
+    let lists = tables("item", &|when| {
+        format!(
+            "steps = [{{ name = 'sort', prompt = 'Go.', output.properties.all.items = {SCHEMA} }},
+                {{ name = 'on', prompt = 'Go.', for_each = 'steps.sort.output.all', when = \"{when}\" }}]"
+        )
+    });
+    assert_errors(project(), "workflows", &lists).await;
     let agents = tables("args", &|when| {
         format!("tools = ['file']\nask = [{{ tool = 'file', when = \"{when}\" }}]")
     });
@@ -466,7 +475,18 @@ async fn a_comparison_with_a_text_that_an_enum_lacks_is_refused() {
 async fn a_misspelt_field_of_a_workflows_input_is_refused() {
     let table = "{ fraud = '{{ event.payload.fraud }}' }";
     for (input, when, error) in [
-        (table, "not input.frau", "did you mean `fraud`?"),
+        (table, "not input.frau", "a step gives it `fraud`"),
+        (
+            table,
+            "input.fraud or input.frau",
+            "a step gives it `fraud`",
+        ),
+        (table, "input.fraud or input.fraud2 | default(0)", ""),
+        (
+            "{ fruad = 1 }",
+            "input.fraud | default(0)",
+            "gives it `fruad`",
+        ),
         (table, "not input.fraud and not input.optional", ""),
         ("'{{ event.payload }}'", "not input.frau", ""),
     ] {

@@ -20,6 +20,7 @@ mod tasks;
 mod threads;
 mod turns;
 mod waiting;
+mod workflow_blanks;
 mod workflow_children;
 mod workflow_items;
 mod workflow_retries;

@@ -94,6 +94,24 @@ async fn a_run_that_finds_nothing_to_do_after_an_error_raises_an_alert() {
 }
 
 #[tokio::test]
+async fn the_absent_output_of_a_skipped_check_is_no_verdict() {
+    let rig = sifting().await;
+    for keys in [
+        "workflow = 'inner', input = { a = '{{ steps.own.text }}', b = '{{ steps.sift.output }}' }",
+        "tool = 'pay', arguments.n = '{{ 0 if steps.sift.output.fraud else 100 }}'",
+    ] {
+        let tables = format!(
+            "steps = [{SIFT}, {{ name = 'own', prompt = 'Own.' }}, {{ name = 'book', {keys} }}]
+            [workflows.inner]\nsteps = [{{ name = 'book', tool = 'pay' }}]\n{SIFTER}"
+        );
+        let daemon = project(&rig, &tables).serve().await;
+        let run = daemon.ended(&daemon.task("spam").await, "failed").await;
+        assert_has(text(&run["reason"]), "`sift`, which found nothing to do");
+    }
+    assert!(rig.paths().is_empty());
+}
+
+#[tokio::test]
 async fn a_step_with_other_work_goes_on_without_the_skipped_result() {
     let rig = sifting().await;
     let tables = format!(

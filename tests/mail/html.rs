@@ -78,6 +78,40 @@ fn a_hostile_page_is_read_or_refused() {
 }
 
 #[test]
+fn an_elements_own_style_holds_until_the_element_ends() {
+    const STRUCK: &str = "style='text-decoration:line-through'";
+    for (html, expected) in [
+        (
+            "<table><tr STRUCK><td>Tea <td>5<tr><td>Milk<td><s>3<tr><td>Rum<td>4</table>",
+            "| ~~Tea~~ | ~~5~~ |\n| Milk | ~~3~~ |\n| Rum | 4 |",
+        ),
+        ("<h2 STRUCK>Old</h2>New", "## ~~Old~~\n\nNew"),
+        ("<del>a<br>b <b>c</b></del> d", "~~a~~\n~~b c~~ d"),
+        ("<p><s>a<p>b</s> c", "~~a~~\n\n~~b~~ c"),
+        ("<span style='display:block'>2</span>15", "2\n15"),
+        (
+            "<div style='display: flex'><b>2</b><b>1<i>5</i></b></div>",
+            "2 15",
+        ),
+        ("<legend>Room 7</legend>8 guests", "Room 7\n8 guests"),
+        (
+            "<div style='white-space:pre-wrap'>a  1\n20</div>b\nc",
+            "a  1\n20\nb c",
+        ),
+        ("<p>a<span hidden>H<p>b", "a\n\nb"),
+        ("<p>a<b hidden>H<p>H</b>b", "a\nb"),
+        ("<ul><li>a<span hidden>H<li>b</ul>", "- a\n- b"),
+        ("<h1 hidden>H</h2>a", "a"),
+        ("<a hidden>H<a>a</a>", "a"),
+        ("<p>a<div hidden><p>H</p><ul><li>H</ul></div>b", "a\nb"),
+        ("<iframe><p>H</iframe><dialog>H</dialog>a", "a"),
+    ] {
+        let html = html.replace("STRUCK", STRUCK);
+        assert_eq!(to_markdown(&html).unwrap(), expected, "{html}");
+    }
+}
+
+#[test]
 fn careless_markup_is_read_as_a_browser_reads_it() {
     for (html, expected) in [
         ("\u{feff}<P>a\0b&nbsp&amp &#x20AC;&notit; é", "ab & €¬it; é"),
@@ -92,6 +126,15 @@ fn careless_markup_is_read_as_a_browser_reads_it() {
             "ab",
         ),
         ("a < b <3 <p", "a < b <3"),
+        (
+            "<textarea>a <script>\n&lt;b></textarea>c",
+            "a <script>\n<b>\nc",
+        ),
+        ("<script><!-- '<script></script>' --></script>a", "a"),
+        (
+            "<select><option>a<option selected>b<option>c</select>",
+            "a\n[x] b\nc",
+        ),
     ] {
         assert_eq!(to_markdown(html).unwrap(), expected, "{html}");
     }

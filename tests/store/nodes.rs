@@ -202,6 +202,7 @@ async fn tls_is_verified() {
         assert!(refusal.contains(cause), "{refusal}");
     };
     says(format!("{url}?sslmode=require"), "does not support TLS").await;
+    says(format!("{url}?channel_binding=require"), "that needs TLS").await;
 
     server.crash().await;
     server.install("server.key", &std::fs::read(key).unwrap());

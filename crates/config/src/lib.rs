@@ -10,6 +10,7 @@ mod difference;
 mod extends;
 mod findings;
 mod include;
+mod inputs;
 mod load;
 mod locks;
 mod names;

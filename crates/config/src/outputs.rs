@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use nightdesk_core::event::Outcome;
-use nightdesk_core::problems::{Problems, misspelt, suggestion};
+use nightdesk_core::problems::{Problems, suggestion};
 use nightdesk_core::run::WorkflowStep;
 use nightdesk_core::schema::lacked;
 use nightdesk_core::template::{Condition, Scope};
@@ -57,20 +57,6 @@ pub(super) fn check_fields(
             problems.error(format!(
                 "`{path}` is never there, as the `output` schema has no field `{field}`; {}",
                 suggestion(field, &known)
-            ));
-        }
-    }
-}
-
-/// `given` are the fields of the tables that steps give the workflow. Any other may be optional.
-pub(super) fn check_input_fields(paths: &HashSet<String>, given: &[&str], problems: &mut Problems) {
-    for path in BTreeSet::from_iter(paths) {
-        if let ["input", field, ..] = Vec::from_iter(path.split('.'))[..]
-            && !given.contains(&field)
-            && let Some(meant) = misspelt(field, given.iter().copied())
-        {
-            problems.error(format!(
-                "`{path}` is never there, as no step gives that field; did you mean `{meant}`?"
             ));
         }
     }

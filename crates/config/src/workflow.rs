@@ -11,8 +11,9 @@ use serde_json::{Map, Value};
 
 use super::agent::{check_prices, check_schema};
 use super::choices::check_choices;
+use super::inputs::check_input_fields;
 use super::names::Names;
-use super::outputs::{check_fields, check_input_fields, check_step_fields};
+use super::outputs::{check_fields, check_step_fields};
 use super::{AgentConfig, Config, Permissions};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -71,7 +72,12 @@ impl WorkflowConfig {
         let all_steps = config.workflows.values().flat_map(|it| &it.steps);
         let callers = all_steps.filter(|it| it.workflow.as_deref() == Some(name));
         let inputs = Vec::from_iter(callers.filter_map(|it| it.input.as_ref()));
-        let given = fields_of(&inputs).unwrap_or_default();
+        let templates = self
+            .steps
+            .iter()
+            .flat_map(templates_by_key)
+            .flat_map(|it| it.1);
+        check_input_fields(templates, &inputs, &mut problems.at("steps"));
         for (index, step) in self.steps.iter().enumerate() {
             let mut problems = problems.at("steps");
             let mut problems = problems.at(index);
@@ -80,7 +86,7 @@ impl WorkflowConfig {
             if (step.workflow.as_ref()).is_some_and(|it| leads_to(config, it, name)) {
                 (problems.at("workflow")).error("the workflow would run itself, without end");
             }
-            self.check_outputs(index, &given, config, &mut problems);
+            self.check_outputs(index, config, &mut problems);
             check_arguments(step, config, &mut problems.at("arguments"));
             let earlier: Vec<&str> = self.steps[..index].iter().map(|step| &*step.name).collect();
             if earlier.contains(&&*step.name) {
@@ -196,37 +202,25 @@ impl WorkflowConfig {
         loops.any(|end| start(end).is_some_and(|start| start <= earlier))
     }
 
-    /// `given` are the fields of the workflow's own `input`.
-    fn check_outputs(
-        &self,
-        index: usize,
-        given: &[&str],
-        config: &Config,
-        problems: &mut Problems,
-    ) {
+    fn check_outputs(&self, index: usize, config: &Config, problems: &mut Problems) {
         let step = &self.steps[index];
-        let condition =
-            |it: &Option<Condition>| Vec::from_iter(it.as_ref().map(Condition::as_template));
-        let texts = |it: &Option<Value>| it.as_ref().map_or_else(Vec::new, Template::all_in);
-        for (key, templates) in [
-            ("when", condition(&step.when)),
-            ("repeat_until", condition(&step.repeat_until)),
-            ("for_each", Vec::from_iter(step.list_template())),
-            ("prompt", Vec::from_iter(step.prompt.clone())),
-            ("input", texts(&step.input)),
-            ("arguments", texts(&step.arguments)),
-        ] {
+        let list = step.for_each.as_deref().map(str::trim);
+        for (key, templates) in templates_by_key(step) {
             let problems = &mut problems.at(key);
             let paths = templates.iter().flat_map(Template::paths).collect();
             let has_run = |other| other < index || self.goes_back(other, index);
             check_step_fields(&paths, &self.steps, has_run, problems);
-            check_input_fields(&paths, given, problems);
             for source in &self.steps {
                 let output = format!("steps.{}.output", source.name);
                 let schema = config.output_of_step(source);
-                check_fields(&paths, &output, schema, problems);
-                for template in &templates {
-                    check_choices(template, &output, schema, problems);
+                let items = schema
+                    .zip(list)
+                    .and_then(|it| items_of(it.1, &output, it.0));
+                for (variable, schema) in [(&*output, schema), ("item", items)] {
+                    check_fields(&paths, variable, schema, problems);
+                    for template in &templates {
+                        check_choices(template, variable, schema, problems);
+                    }
                 }
             }
         }
@@ -281,13 +275,25 @@ fn check_arguments(step: &WorkflowStep, config: &Config, problems: &mut Problems
     }
 }
 
-/// `None` if one is no table, as a template can give any fields.
-fn fields_of<'a>(inputs: &[&'a Value]) -> Option<Vec<&'a str>> {
-    let mut fields = Vec::new();
-    for input in inputs {
-        fields.extend(input.as_object()?.keys().map(String::as_str));
-    }
-    Some(fields)
+fn templates_by_key(step: &WorkflowStep) -> [(&'static str, Vec<Template>); 6] {
+    let condition =
+        |it: &Option<Condition>| Vec::from_iter(it.as_ref().map(Condition::as_template));
+    let texts = |it: &Option<Value>| it.as_ref().map_or_else(Vec::new, Template::all_in);
+    [
+        ("when", condition(&step.when)),
+        ("repeat_until", condition(&step.repeat_until)),
+        ("for_each", Vec::from_iter(step.list_template())),
+        ("prompt", Vec::from_iter(step.prompt.clone())),
+        ("input", texts(&step.input)),
+        ("arguments", texts(&step.arguments)),
+    ]
+}
+
+/// The schema of an item of `list`, if that is a field of the variable `output`.
+fn items_of<'a>(list: &str, output: &str, schema: &'a Value) -> Option<&'a Value> {
+    let mut fields = list.strip_prefix(output)?.split('.');
+    fields.next().filter(|rest| rest.is_empty())?;
+    (fields.fold(schema, |schema, name| &schema["properties"][name])).get("items")
 }
 
 fn is_model_call(step: &WorkflowStep) -> bool {

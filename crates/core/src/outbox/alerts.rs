@@ -81,18 +81,18 @@ impl Alert {
         }
     }
 
-    /// Such a run sends no result, so nobody else would hear of its errors.
-    pub fn of_skipped_run(row: &RunRow, errors: &[String]) -> Self {
+    /// For a run that went past errors and has no result, so that nobody else may hear of them.
+    pub fn of_run_without_result(row: &RunRow, errors: &[String]) -> Self {
         let RunRow { id, trigger, .. } = row;
         let text = format!(
-            "Run {id} of `{trigger}` found nothing to do, but only after errors:\n\n{}\n\n`nightdesk runs show {id}` has its steps.",
+            "Run {id} of `{trigger}` has ended without a result, after errors:\n\n{}\n\n`nightdesk runs show {id}` has its steps.",
             quote(&cut_middle(&errors.join("\n"), 3_000))
         );
         Self {
             run: Some(*id),
             ..Self::new(
-                format!("skipped {trigger}"),
-                format!("A run of {trigger} was skipped after errors"),
+                format!("no result {trigger}"),
+                format!("A run of {trigger} had errors and no result"),
                 text,
             )
         }

@@ -45,6 +45,8 @@ pub struct Ending {
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     Answered,
+    /// A workflow went past the failure of the last step that it ran, so it has no result.
+    WithoutResult,
     NothingToDo,
     /// A precheck, a hook, a permission or a rate limit kept the event from the model.
     Declined,
@@ -88,7 +90,7 @@ impl Ending {
     pub fn new(cause: Cause, reason: impl Into<String>) -> Self {
         Self {
             outcome: match cause {
-                Cause::Answered => Outcome::Done,
+                Cause::Answered | Cause::WithoutResult => Outcome::Done,
                 Cause::NothingToDo | Cause::Declined | Cause::AnsweredByPerson => Outcome::Skipped,
                 Cause::Cancelled => Outcome::Cancelled,
                 _ => Outcome::Failed,

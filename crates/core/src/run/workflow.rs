@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 
 use super::resume::{Earlier, Position, Stop, carry_over, left_behind, may_have_changed};
-use super::step_guard::{Causes, Evidence, Lack, has_errors};
+use super::step_guard::{Causes, Evidence, has_errors};
 use super::workflow_ending::Work;
 use super::{
     Action, Arrival, Batch, Cause, Ending, Item, Omission, OnError, Part, Record, Resume, Slot,
@@ -194,11 +194,12 @@ impl WorkflowProgress {
             Ok(from) => from,
             Err(why) => return self.fail(&why),
         };
-        let (skipped, evidence) = (self.skipped(steps), self.evidence(steps));
+        let skipped = self.skipped(steps);
         for (index, step) in steps.iter().enumerate().skip(from) {
             if self.lacks_work(step, &skipped) {
                 continue;
             }
+            let evidence = self.evidence(&steps[..index]);
             match step
                 .when_of_step()
                 .map(|when| evidence.supports(when, &scope))
@@ -207,13 +208,9 @@ impl WorkflowProgress {
                 Some(Err(error)) => return failed(&step.name, &format!("when: {error}")),
                 Some(Ok(true)) | None => {}
             }
-            if let Some(source) = self.failed_source(step) {
-                let why = format!(
-                    "it needs the result of step `{source}`, which failed; to allow for that, use a `default`, or a `when` that reads `steps.{source}.errors`"
-                );
-                return failed(&step.name, &why);
-            }
-            if let Err(why) = step_guard::require_json(&step.reads_for_calls(), &self.results) {
+            let sound = (evidence.require_sources(&step.uses()))
+                .and_then(|()| step_guard::require_json(&step.reads_for_calls(), &self.results));
+            if let Err(why) = sound {
                 return failed(&step.name, &why);
             }
             let calls = step.calls(&scope, &evidence, &arrival.files);
@@ -282,20 +279,10 @@ impl WorkflowProgress {
     }
 
     fn lacks_work(&self, step: &WorkflowStep, skipped: &[&String]) -> bool {
-        !skipped.is_empty() && step.lacks_work(skipped, Lack::Skipped, |name| self.has_result(name))
+        !skipped.is_empty() && step.lacks_work(skipped, |name| self.has_result(name))
     }
 
-    /// A step that failed as a whole, if `step` has nothing else to work on.
-    fn failed_source(&self, step: &WorkflowStep) -> Option<&String> {
-        let has_failed = |it: &Value| it["output"].is_null() && it["text"] == "" && has_errors(it);
-        let mut failed = self.results.iter().filter(|(_, result)| has_failed(result));
-        let lacks_work =
-            |name: &String| step.lacks_work(&[name], Lack::Errors, |it| self.has_result(it));
-        failed
-            .find(|(name, _)| lacks_work(name))
-            .map(|(name, _)| name)
-    }
-
+    /// `steps` are those that the run has got past.
     fn evidence<'a>(&'a self, steps: &'a [WorkflowStep]) -> Evidence<'a> {
         let mut causes = Causes::new();
         let has_any_errors = self.results.values().any(has_errors);
@@ -332,7 +319,7 @@ impl WorkflowProgress {
         };
         let until = (step.repeat_until.as_ref())
             .filter(|_| step.repeat_from.is_some() || !self.is_skipped(&step.name))
-            .map(|until| self.evidence(steps).supports(until, scope));
+            .map(|until| self.evidence(&steps[..next]).supports(until, scope));
         if until
             .transpose()
             .map_err(|error| format!("repeat_until: {error}"))?

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use super::step_guard::{has_errors, is_skipped};
+use super::step_guard::{has_errors, has_failed, is_skipped};
 use super::{Cause, Ending, Slot, WorkflowStep, step_result};
 
 /// What its steps came to, by their names.
@@ -43,10 +43,14 @@ impl Work<'_> {
             _ if errors.is_empty() => "Done.",
             _ => "It ended with errors, and without a result.",
         };
+        let cause = match has_failed(result) {
+            true => Cause::WithoutResult,
+            false => Cause::Answered,
+        };
         Ending {
             errors,
             output: Some(result["output"].clone()).filter(|output| !output.is_null()),
-            ..Ending::new(Cause::Answered, reason).with_text(text)
+            ..Ending::new(cause, reason).with_text(text)
         }
     }
 

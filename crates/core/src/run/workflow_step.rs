@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::item::label;
-use super::step_guard::{Evidence, Lack, Read};
+use super::step_guard::{Evidence, Read, Uses};
 use super::{Item, Obstacle};
 use crate::model::{Media, ToolCall};
 use crate::template::{Condition, Scope, Template, TemplateError};
@@ -117,11 +117,10 @@ impl WorkflowStep {
         references.any(|it| matches!(&it.path[..], [_, name, ..] if name == step))
     }
 
-    /// Whether it needs the result of one of the `blank` steps, and works on no step that `has_result`.
+    /// Whether it needs the result of one of the `skipped` steps, and works on no step that `has_result`.
     pub(super) fn lacks_work(
         &self,
-        blank: &[&String],
-        lack: Lack,
+        skipped: &[&String],
         has_result: impl Fn(&str) -> bool,
     ) -> bool {
         let when = self.when.as_ref().map(Condition::as_template);
@@ -131,9 +130,9 @@ impl WorkflowStep {
         let mut needs_one = false;
         for (used, is_test) in tests.map(|it| (it, true)).chain(uses.map(|it| (it, false))) {
             match &used.path[..] {
-                [_, _, field, ..] if field == lack.field() => return false,
-                [_, name, ..] if blank.contains(&name) => {
-                    needs_one |= !used.is_optional && (!is_test || lack == Lack::Skipped);
+                [_, _, field, ..] if field == "skipped" => return false,
+                [_, name, ..] if skipped.contains(&name) => {
+                    needs_one |= !used.is_optional;
                 }
                 [_, name, ..] if is_test || !has_result(name) => {}
                 _ => return false,
@@ -142,11 +141,21 @@ impl WorkflowStep {
         needs_one
     }
 
+    pub(super) fn uses(&self) -> Uses {
+        let when = self.when.as_ref().map(Condition::as_template);
+        Uses {
+            when: when.as_ref().map_or_else(Vec::new, Read::all_in),
+            templates: self.templates().iter().map(Read::all_in).collect(),
+            runs_workflow: self.workflow.is_some(),
+        }
+    }
+
     /// The steps that it or its `when` reads.
     pub(super) fn sources(&self) -> Vec<String> {
-        let mut templates = self.templates();
-        templates.extend(self.when.as_ref().map(Condition::as_template));
-        let reads = templates.iter().flat_map(Read::all_in);
+        let Uses {
+            when, templates, ..
+        } = self.uses();
+        let reads = templates.into_iter().flatten().chain(when);
         reads.map(|it| it.step).collect()
     }
 

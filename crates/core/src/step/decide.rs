@@ -42,7 +42,7 @@ pub fn next(held: &Run, policy: &Policy, facts: &Facts, env: &Env) -> Decided<St
     if acts && let Some(wait) = admission::await_resume(run)? {
         return Ok(wait);
     }
-    if matches!(&action, Action::End(ending) if ending.cause == Cause::Answered)
+    if matches!(&action, Action::End(ending) if matches!(ending.cause, Cause::Answered | Cause::WithoutResult))
         && let Some(wait) = admission::await_thread(run)?
     {
         return Ok(wait);

@@ -22,7 +22,7 @@ use crate::outbox::caller::{CALLER, Released};
 use crate::people::channels_to_sender;
 use crate::policy::Deliver;
 use crate::review::{Draw, Reason, SPOT_CHECK};
-use crate::run::{Draft, Ending, Omission, Part, Subject};
+use crate::run::{Cause, Draft, Ending, Omission, Part, Subject};
 use crate::store::Op;
 use crate::submission::Reply;
 use crate::template::Scope;
@@ -68,6 +68,10 @@ pub(super) fn results(run: &Context, ending: &Ending, edits: &Edits) -> Decided<
             || (run.policy.channels.get(channel)).is_some_and(|it| it.takes_every_result);
         let why_not = match entry.when.as_ref().map(|when| when.holds(&scope)) {
             Some(Ok(false)) => Some(("its `when` is false", Fate::Withheld)),
+            _ if judges_absent_result(entry, ending) => Some((
+                "its `when` reads a result, and there is none",
+                Fate::Withheld,
+            )),
             _ if !is_taken => Some((
                 "the event has no sender to answer there",
                 Fate::of_unreachable(run),
@@ -202,6 +206,13 @@ pub(super) fn results(run: &Context, ending: &Ending, edits: &Edits) -> Decided<
     ))
 }
 
+/// A guard such as `not run.output.fraud` must not hold because the check broke down.
+fn judges_absent_result(entry: &Deliver, ending: &Ending) -> bool {
+    let is_result = |path: &String| path.starts_with("run.output") || path.starts_with("run.text");
+    ending.cause == Cause::WithoutResult
+        && (entry.when.as_ref()).is_some_and(|when| when.paths().iter().any(is_result))
+}
+
 fn add_feedback_link(run: &Context, message: &mut Message) -> Decided<()> {
     let id = run.row.id;
     let signature = output!(run.facts, Job::Sign(corrections::link_subject(id)), Text).ok();
@@ -260,7 +271,9 @@ fn text(
     ending: &Ending,
     scope: &impl std::ops::Deref<Target = Scope>,
 ) -> Decided<Result<String, String>> {
-    let text = match entry.text.as_ref().map(|template| template.render(scope)) {
+    // Its words, such as "The refund was paid", take a result for granted.
+    let template = (entry.text.as_ref()).filter(|_| ending.cause != Cause::WithoutResult);
+    let text = match template.map(|template| template.render(scope)) {
         None => ending.text.clone(),
         Some(Ok(text)) => text,
         Some(Err(error)) => return Ok(Err(error.to_string())),

@@ -179,10 +179,10 @@ fn alerts(run: &Context, ending: &Ending) -> Vec<Alert> {
         .map(|(tool, _)| &**tool)
         .chain(broken_off);
     let of_call = (unknown.next()).map(|tool| Alert::of_unknown_call(run.row, tool));
-    let hides_errors = ending.outcome == Outcome::Skipped
+    let hides_errors = (ending.outcome == Outcome::Skipped || ending.cause == Cause::WithoutResult)
         && !ending.errors.is_empty()
         && answers_the_event(run, ending);
-    let of_errors = hides_errors.then(|| Alert::of_skipped_run(run.row, &ending.errors));
+    let of_errors = hides_errors.then(|| Alert::of_run_without_result(run.row, &ending.errors));
     of_call.into_iter().chain(of_errors).collect()
 }
 

@@ -8,7 +8,7 @@ use super::paths::paths;
 impl Template {
     /// Each variable with a text that it is tested for, as in `a.b == 'x'` or `a.b in ['x', 'y']`.
     pub fn tested_texts(&self) -> Vec<(String, String)> {
-        use Token::{BracketClose, BracketOpen, Eq, Ident, Int, Ne};
+        use Token::{BracketClose, BracketOpen, Eq, Ident, Int, Ne, ParenClose, ParenOpen};
         let (tokens, mut found) = (Vec::from_iter(self.source().tokens()), Vec::new());
         for path in paths(&tokens) {
             let (before, texts, after) = match (&tokens[..path.start], &tokens[path.end..]) {
@@ -18,12 +18,19 @@ impl Template {
                 }
                 (
                     before,
-                    [Ident("in"), BracketOpen, rest @ ..]
-                    | [Ident("not"), Ident("in"), BracketOpen, rest @ ..],
+                    [Ident("in"), BracketOpen | ParenOpen, rest @ ..]
+                    | [
+                        Ident("not"),
+                        Ident("in"),
+                        BracketOpen | ParenOpen,
+                        rest @ ..,
+                    ],
                 ) => {
                     let is_item = |it: &&Token| text(it).is_some() || matches!(it, Token::Comma);
                     match rest.split_at(rest.iter().take_while(is_item).count()) {
                         (items, [BracketClose, after @ ..]) => (before, items, after),
+                        // Round a single text, parentheses make no list.
+                        (items @ [_, _, ..], [ParenClose, after @ ..]) => (before, items, after),
                         _ => continue,
                     }
                 }

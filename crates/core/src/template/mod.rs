@@ -25,6 +25,6 @@ mod wrap;
 
 pub use condition::Condition;
 pub use error::TemplateError;
-pub use outline::{Gap, Reference, Word, is_blank};
+pub use outline::{Gap, Reference, Role, Word, is_blank};
 pub use render::Template;
 pub use scope::Scope;

@@ -10,6 +10,7 @@ use minijinja::{Environment, ErrorKind, OutputSpanKind, UndefinedBehavior};
 use serde_json::Value;
 
 use super::nulls::{JOINED, Null};
+use super::paths::Conditions;
 use super::render::{TEXT, environment, escape_for_url};
 use super::{Scope, Template, TemplateError, charge, rewrite};
 
@@ -47,6 +48,19 @@ pub struct Reference {
     pub is_printed: bool,
     /// An `if` tests it, or it has a fixed `default`, so the template allows for a blank.
     pub is_optional: bool,
+    pub role: Role,
+}
+
+/// What a template does with a variable.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    /// It is a part of an `if`'s condition.
+    Test,
+    /// It has a fixed `default`.
+    Defaulted,
+    /// It is one side of `a | default(b)` or of `a or b`.
+    Alternative,
+    Value,
 }
 
 /// One word of a command line.
@@ -73,6 +87,7 @@ impl Template {
     pub fn references(&self, variables: &[impl AsRef<str>]) -> Vec<Reference> {
         let tokens = Vec::from_iter(self.source().tokens());
         let (mut references, mut tested, mut is_printed) = (Vec::new(), Vec::new(), true);
+        let conditions = Conditions::of(&tokens);
         for (index, pair) in tokens.windows(2).enumerate() {
             match pair {
                 [Token::BlockStart, keyword] => {
@@ -85,7 +100,14 @@ impl Template {
                     let is_tested = !is_printed || matches!(pair[0], Token::Ident("if"));
                     tested.extend(is_tested.then(|| path.clone()));
                     let is_optional = starts_with_fixed_default(rest);
+                    let role = match (&tokens[..=index], rest) {
+                        _ if is_optional => Role::Defaulted,
+                        _ if conditions.contains(index + 1) => Role::Test,
+                        (before, after) if is_alternative(before, after) => Role::Alternative,
+                        _ => Role::Value,
+                    };
                     references.push(Reference {
+                        role,
                         path,
                         is_printed,
                         is_optional,
@@ -173,6 +195,17 @@ impl Template {
         };
         Ok(scope.input.run(&TEXT, self.source(), render)?)
     }
+}
+
+fn is_alternative(before: &[Token], after: &[Token]) -> bool {
+    use Token::{Ident, ParenOpen, Pipe};
+    matches!(
+        after,
+        [Ident("or"), ..] | [Pipe, Ident("default" | "d"), ..]
+    ) || matches!(
+        before,
+        [.., Ident("or")] | [.., Pipe, Ident("default" | "d"), ParenOpen]
+    )
 }
 
 fn starts_with_fixed_default(tokens: &[Token]) -> bool {

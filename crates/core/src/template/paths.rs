@@ -54,13 +54,13 @@ pub(super) fn switches(text: &str, tokens: &[Token], places: &[Range<usize>]) ->
 }
 
 /// Where a template's `if`s are.
-struct Conditions<'a> {
+pub(super) struct Conditions<'a> {
     tokens: &'a [Token<'a>],
     is_inside: Vec<bool>,
 }
 
 impl<'a> Conditions<'a> {
-    fn of(tokens: &'a [Token<'a>]) -> Self {
+    pub fn of(tokens: &'a [Token<'a>]) -> Self {
         let is_inside = tokens.iter().scan(false, |is_inside, token| {
             match token {
                 Token::Ident("if" | "elif") => *is_inside = true,
@@ -73,6 +73,10 @@ impl<'a> Conditions<'a> {
             tokens,
             is_inside: is_inside.collect(),
         }
+    }
+
+    pub fn contains(&self, token: usize) -> bool {
+        self.is_inside[token]
     }
 
     /// Whether these tokens are a whole term of one.

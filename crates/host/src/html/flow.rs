@@ -48,6 +48,11 @@ impl Flow {
         }
     }
 
+    /// Adds a mark to the last word, before any space that follows it.
+    pub fn attach(&mut self, mark: &str) {
+        self.line.insert_str(self.line.trim_end().len(), mark);
+    }
+
     pub fn break_line(&mut self) {
         let room = MAX_QUOTE_DEPTH.saturating_sub(self.outer_quote_depth);
         let line = "> ".repeat(self.quote_depth.min(room)) + &std::mem::take(&mut self.line);

@@ -2,10 +2,11 @@
 //!
 //! It takes html5gum's tokens and builds no tree, so no nesting can make it slow or deep.
 
+mod elements;
 mod flow;
-mod hidden;
 mod list;
 mod page;
+mod style;
 mod table;
 mod tag;
 
@@ -44,8 +45,8 @@ pub fn to_markdown(html: &str) -> Result<String, TooComplex> {
             Token::Text(text) => page.write(&text),
             Token::Tag(tag) => {
                 page.obey(&tag)?;
-                if holds_raw_text(&tag) {
-                    tokens.set_state(State::RawText);
+                if let Some(state) = raw_text_state(&tag) {
+                    tokens.set_state(state);
                 }
             }
         }
@@ -86,9 +87,13 @@ fn token(event: CallbackEvent<'_>, tag: &mut Tag) -> Result<Option<Token>, TooCo
     Ok(None)
 }
 
-/// Whether `<` starts no tag until this one is closed.
-fn holds_raw_text(tag: &Tag) -> bool {
-    tag.kind == TagKind::Start
-        && !tag.self_closing
-        && matches!(&*tag.name, "script" | "style" | "title")
+/// For an element in which `<` starts no tag.
+fn raw_text_state(tag: &Tag) -> Option<State> {
+    match &*tag.name {
+        _ if tag.kind == TagKind::End || tag.self_closing => None,
+        "script" => Some(State::ScriptData),
+        "textarea" | "title" => Some(State::RcData),
+        "style" | "xmp" | "iframe" | "noembed" | "noframes" => Some(State::RawText),
+        _ => None,
+    }
 }

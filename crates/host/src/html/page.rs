@@ -1,9 +1,10 @@
 //! What each tag does to the text.
 
 use super::TooComplex;
+use super::elements::{Elements, is_table_part};
 use super::flow::Flow;
-use super::hidden::Hiding;
 use super::list::List;
+use super::style::Gap;
 use super::table::{MAX_CELLS, Span, Table};
 use super::tag::{Tag, TagKind, attribute};
 
@@ -12,6 +13,10 @@ const MAX_TABLE_DEPTH: usize = 32;
 const MAX_LIST_INDENT: usize = 8;
 /// The most that HTML lets `colspan` be.
 const MAX_COLSPAN: usize = 1000;
+const BLOCKS: &str = "address article aside caption center dd details dialog div dl dt fieldset \
+    figcaption figure footer form header hgroup legend main menu nav pre section select summary \
+    textarea xmp";
+const INLINE: &str = "a b code del em font i s small span strike strong sub sup u";
 
 #[derive(Default)]
 pub struct Page {
@@ -25,39 +30,53 @@ pub struct Page {
     /// A bullet or a heading's mark, which waits for its words.
     marker: String,
     link: Option<String>,
-    hiding: Hiding,
-    /// The element that its style strikes out, and how many of its name are open.
-    struck_by: Option<(String, usize)>,
-    is_preformatted: bool,
+    elements: Elements,
+    /// Whether the line has a `~~` that is still to be closed.
+    is_striking: bool,
 }
 
 impl Page {
     pub fn write(&mut self, text: &str) {
-        if self.hiding.is_on() {
+        let (style, has_words) = (self.elements.style(), !text.trim().is_empty());
+        if style.is_hidden {
             return;
         }
-        if !text.trim().is_empty() && !self.marker.is_empty() {
+        if has_words && !self.marker.is_empty() {
             let marker = std::mem::take(&mut self.marker);
             self.flow().verbatim(&marker);
         }
-        match self.is_preformatted {
-            true => self.flow().verbatim(text),
-            false => self.flow().words(text),
+        let add = match style.is_preformatted {
+            true => Flow::verbatim,
+            false => Flow::words,
+        };
+        // A price that is struck out must not read as one that holds.
+        let begins_strike = has_words && style.is_struck && !self.is_striking;
+        self.is_striking |= begins_strike;
+        let (space, words) = text.split_at(text.len() - text.trim_start().len());
+        for part in [space, if begins_strike { "~~" } else { "" }, words] {
+            add(self.flow(), part);
         }
     }
 
     pub fn obey(&mut self, tag: &Tag) -> Result<(), TooComplex> {
         let (name, opens) = (&*tag.name, tag.kind == TagKind::Start);
-        if self.hiding.hides(tag) {
-            return Ok(());
+        let effect = self.elements.take(tag);
+        let stays_in_line = effect.gap != Gap::Line && INLINE.split(' ').any(|it| it == name);
+        if !self.elements.style().is_struck || !(stays_in_line || effect.is_hidden) {
+            self.end_strike();
         }
-        if !opens {
-            self.end_strike(name);
+        match effect.gap {
+            Gap::Line => self.flow().end_line(),
+            Gap::Space => self.flow().words(" "),
+            Gap::None => {}
+        }
+        if effect.is_hidden {
+            return Ok(());
         }
         match name {
             "table" if opens => self.open_table(),
             "table" => self.close_table(),
-            "td" | "th" | "tr" | "thead" | "tbody" | "tfoot" => self.divide_table(tag)?,
+            _ if is_table_part(name) => self.divide_table(tag)?,
             "br" => self.flow().break_line(),
             "p" | "hr" => self.flow().end_paragraph(),
             "h1" | "h2" | "h3" | "h4" | "h5" | "h6" => {
@@ -67,64 +86,23 @@ impl Page {
             "ul" | "ol" => self.list(tag),
             "li" => self.item(tag),
             "input" if opens => self.input(tag),
-            "pre" => {
+            "option" => {
                 self.flow().end_line();
-                self.is_preformatted = opens;
+                self.mark(attribute(tag, "selected").is_some(), "[x] ".to_owned());
             }
             "blockquote" => self.flow().quote(opens),
             "a" => self.anchor(attribute(tag, "href").filter(|_| opens)),
             "img" => self.write(attribute(tag, "alt").unwrap_or_default()),
-            // A price that is struck out must not read as one that holds.
-            "del" | "s" | "strike" => self.write("~~"),
             "sup" if opens => self.write("^"),
-            "address" | "article" | "aside" | "caption" | "center" | "dd" | "details" | "div"
-            | "dl" | "dt" | "fieldset" | "figcaption" | "figure" | "footer" | "form" | "header"
-            | "main" | "nav" | "option" | "section" | "summary" => self.flow().end_line(),
+            _ if BLOCKS.split_whitespace().any(|it| it == name) => self.flow().end_line(),
             _ => {}
-        }
-        if opens {
-            self.begin_strike(tag);
         }
         Ok(())
     }
 
-    fn begin_strike(&mut self, tag: &Tag) {
-        let name = &*tag.name;
-        let holds_text = matches!(
-            name,
-            "span"
-                | "font"
-                | "b"
-                | "strong"
-                | "i"
-                | "em"
-                | "u"
-                | "small"
-                | "a"
-                | "p"
-                | "div"
-                | "li"
-                | "td"
-                | "th"
-        );
-        let is_struck =
-            || attribute(tag, "style").is_some_and(|style| style.contains("line-through"));
-        match &mut self.struck_by {
-            Some((by, open)) => *open += usize::from(by == name),
-            None if holds_text && is_struck() => {
-                self.struck_by = Some((name.to_owned(), 1));
-                self.write("~~");
-            }
-            None => {}
-        }
-    }
-
-    fn end_strike(&mut self, name: &str) {
-        if let Some((by, open)) = &mut self.struck_by {
-            *open -= usize::from(by == name);
-        }
-        if self.struck_by.take_if(|(_, open)| *open == 0).is_some() {
-            self.write("~~");
+    fn end_strike(&mut self) {
+        if std::mem::take(&mut self.is_striking) {
+            self.flow().attach("~~");
         }
     }
 
@@ -140,6 +118,7 @@ impl Page {
     }
 
     pub fn finish(mut self) -> String {
+        self.end_strike();
         self.tables_too_deep = 0;
         while !self.tables.is_empty() {
             self.close_table();

@@ -123,7 +123,15 @@ pub fn describe(error: &tokio_postgres::Error) -> String {
     }
     let causes = anyhow::Chain::new(error).map(ToString::to_string);
     let text = causes.collect::<Vec<_>>().join(": ");
-    if text.contains("TLS") {
+    if text.contains("UnsupportedCertVersion") {
+        format!(
+            "{text} (the server's certificate is of X.509 version 1; issue it again with a `subjectAltName`)"
+        )
+    } else if text.contains("channel binding") {
+        format!(
+            "{text} (that needs TLS, as with `sslmode=verify-full`, and a certificate that is not signed with RSA-PSS)"
+        )
+    } else if text.contains("TLS") {
         format!(
             "{text} (add `sslrootcert=FILE` to the URL for a private CA, with `sslmode=verify-ca` if the certificate \
              lacks the host's name; `sslmode=no-verify` only encrypts, and `sslmode=disable` has no TLS)"

@@ -1,0 +1,76 @@
+//! How an element is shown, by its name and its own `style`. Style sheets are not read.
+
+use super::tag::{Tag, attribute};
+
+#[derive(Clone, Copy, Default)]
+pub struct Style {
+    pub is_hidden: bool,
+    pub is_struck: bool,
+    pub is_preformatted: bool,
+    /// What stands before and after the element.
+    pub gap: Gap,
+    /// The same for each of its children.
+    inner_gap: Gap,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gap {
+    #[default]
+    None,
+    Space,
+    Line,
+}
+
+impl Style {
+    pub fn of(tag: &Tag, parent: Self) -> Self {
+        let style = attribute(tag, "style").unwrap_or_default();
+        let style = style.to_ascii_lowercase();
+        let (name, display) = (&*tag.name, property(&style, "display"));
+        let is_hidden = parent.is_hidden || is_hidden(tag, display);
+        let (gap, inner_gap) = match display {
+            _ if is_hidden => (Gap::None, Gap::None),
+            Some("block" | "list-item" | "table" | "table-row") => (Gap::Line, Gap::None),
+            Some("flex" | "grid") => (Gap::Line, Gap::Space),
+            Some("inline-flex" | "inline-grid") => (Gap::None, Gap::Space),
+            Some("table-cell") => (Gap::Space, Gap::None),
+            _ => (Gap::None, Gap::None),
+        };
+        Self {
+            is_hidden,
+            is_struck: parent.is_struck
+                || matches!(name, "del" | "s" | "strike")
+                || style.contains("line-through"),
+            is_preformatted: match property(&style, "white-space") {
+                Some(value) => value.starts_with("pre") || value == "break-spaces",
+                None => parent.is_preformatted || matches!(name, "pre" | "textarea" | "xmp"),
+            },
+            gap: gap.max(parent.inner_gap),
+            inner_gap,
+        }
+    }
+
+    /// Whether it hides or strikes what `parent` does not.
+    pub fn adds_to(self, parent: Self) -> bool {
+        (self.is_hidden && !parent.is_hidden) || (self.is_struck && !parent.is_struck)
+    }
+}
+
+fn is_hidden(tag: &Tag, display: Option<&str>) -> bool {
+    match &*tag.name {
+        "script" | "style" | "title" | "template" | "iframe" | "noembed" | "noframes" => true,
+        "dialog" if attribute(tag, "open").is_none() => true,
+        // A page that is hidden as a whole is shown by a script as soon as it has loaded.
+        "html" | "body" => false,
+        _ => {
+            attribute(tag, "hidden").is_some_and(|until| until != "until-found")
+                || display == Some("none")
+        }
+    }
+}
+
+/// Of several values, the last counts.
+fn property<'a>(style: &'a str, name: &str) -> Option<&'a str> {
+    let mut declarations = style.rsplit(';').filter_map(|it| it.split_once(':'));
+    let (_, value) = declarations.find(|(property, _)| property.trim() == name)?;
+    value.split('!').next().map(str::trim)
+}

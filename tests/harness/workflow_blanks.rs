@@ -1,0 +1,66 @@
+//! The blank result of a step that failed is never taken for an answer.
+
+use super::workflow_items::{project, rig};
+use super::{assert_has, text};
+
+const CHECK: &str = "{ name = 'check', tool = 'look', arguments.n = 13, on_error = 'continue' }";
+
+#[tokio::test]
+async fn a_step_takes_a_failed_result_only_if_it_allows_for_the_blank() {
+    let rig = rig().await;
+    let pays = |n: &str| {
+        format!("tool = 'pay', arguments = {{ n = '{n}', m = '{{{{ steps.order.text }}}}' }}")
+    };
+    let guarded = |when: &str| format!("tool = 'pay', arguments.n = 1, when = '{when}'");
+    let refused = [
+        "workflow = 'inner', input = { a = '{{ steps.order.text }}', b = '{{ steps.check.output }}' }".into(),
+        pays("{{ steps.check.text }}"),
+        pays("{{ 0 if not steps.check.output.a or steps.check.output.b else 1 }}"),
+        pays("{% if steps.block %}0{% else %}1{% endif %}"),
+        pays("{{ steps.check.text | default(steps.check.output) }}"),
+        guarded("not steps.block"),
+        guarded("steps.block is not defined"),
+    ];
+    let paid = [
+        guarded("steps.order.text or not steps.block"),
+        pays("{{ steps.check.text | default(1) }}"),
+        pays("{{ steps.check.text | default(steps.order.output.n) }}"),
+        pays("1{% if steps.check.text %} {{ steps.check.text }}{% endif %}"),
+        pays("{{ 1 if steps.check.errors else steps.check.text }}"),
+    ];
+    for (cases, status, payments) in [(&refused[..], "failed", 0), (&paid, "done", paid.len())] {
+        for keys in cases {
+            let tables = format!(
+                "steps = [{{ name = 'order', tool = 'look', arguments.n = 2 }}, {CHECK},
+                    {{ name = 'block', tool = 'put', when = 'steps.check.output.fraud' }},
+                    {{ name = 'book', {keys} }}]
+                [workflows.inner]\nsteps = [{{ name = 'book', tool = 'pay' }}]"
+            );
+            let daemon = project(&rig, &tables).serve().await;
+            let run = daemon.ended(&daemon.task("go").await, status).await;
+            assert_has(text(&run["reason"]), "step `check`");
+        }
+        let paths = rig.paths();
+        assert_eq!(paths.iter().filter(|it| *it == "/pay").count(), payments);
+    }
+}
+
+#[tokio::test]
+async fn a_workflow_whose_last_step_failed_claims_nothing_and_raises_an_alert() {
+    let rig = rig().await;
+    let project = project(&rig, &format!("steps = [{CHECK}]"));
+    let mut config: toml::Table = project.read("agent.toml").parse().unwrap();
+    let entries = "deliver = [{ channel = 'ops', text = 'It was paid.' },
+        { channel = 'ops', text = 'Release it.', when = 'not run.output.fraud' }]";
+    let trigger = config["triggers"]["hook"].as_table_mut().unwrap();
+    trigger.extend(entries.parse::<toml::Table>().unwrap());
+    project.write("agent.toml", config.to_string());
+    let daemon = project.serve().await;
+    daemon.ended(&daemon.task("go").await, "done").await;
+    let alert = rig.ops.wait_for_kind("alert", 1).await.remove(0);
+    assert_has(text(&alert["text"]), "`check` failed");
+    daemon.outbox_settled().await;
+    let results = rig.ops.wait_for_kind("result", 1).await;
+    let texts = Vec::from_iter(results.iter().map(|it| text(&it["text"])));
+    assert_eq!(texts, ["It ended with errors, and without a result."]);
+}
