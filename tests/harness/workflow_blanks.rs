@@ -24,6 +24,7 @@ async fn a_step_takes_a_failed_result_only_if_it_allows_for_the_blank() {
     let paid = [
         guarded("steps.order.text or not steps.block"),
         pays("{{ steps.check.text | default(1) }}"),
+        pays("{{ steps.check.text[:9] | trim | default(1) }}"),
         pays("{{ steps.check.text | default(steps.order.output.n) }}"),
         pays("1{% if steps.check.text %} {{ steps.check.text }}{% endif %}"),
         pays("{{ 1 if steps.check.errors else steps.check.text }}"),
@@ -63,4 +64,46 @@ async fn a_workflow_whose_last_step_failed_claims_nothing_and_raises_an_alert() 
     let results = rig.ops.wait_for_kind("result", 1).await;
     let texts = Vec::from_iter(results.iter().map(|it| text(&it["text"])));
     assert_eq!(texts, ["It ended with errors, and without a result."]);
+}
+
+#[tokio::test]
+async fn a_check_that_missed_an_item_gives_no_all_clear_further_on() {
+    let rig = rig().await;
+    let each = "{ name = 'each', for_each = '[13, 20]', tool = 'look', arguments.n = '{{ item }}', on_error = 'continue' }";
+    let sum = |prompt: &str| format!("{each}, {{ name = 'sum', prompt = '{prompt}' }}");
+    let counts = sum(r#"{{ steps.each.output | selectattr("fraud") | list | length }}"#);
+    let copies = sum("{{ steps.each.output.0 }}");
+    let in_child = "{ name = 'each', workflow = 'inner' }".to_owned();
+    for (steps, keys, payments) in [
+        (
+            &*in_child,
+            r#"when = 'not steps.each.output | selectattr("fraud") | list'"#,
+            0,
+        ),
+        (&counts, "when = 'steps.sum.output == 0'", 0),
+        (&copies, "when = 'not steps.sum.output.fraud'", 0),
+        (
+            each,
+            r#"for_each = '[13, 20] | reject("in", steps.each.output) | list'"#,
+            0,
+        ),
+        (&copies, "when = 'steps.sum.output.n == 20'", 1),
+        (
+            &counts,
+            "when = 'steps.each.errors or steps.sum.output == 0'",
+            1,
+        ),
+        (each, "for_each = 'steps.each.output + [1]'", 2),
+    ] {
+        let tables = format!(
+            "steps = [{steps}, {{ name = 'book', tool = 'pay', arguments.n = 1, {keys} }}]
+            [workflows.inner]\nsteps = [{each}]"
+        );
+        let paid = || rig.paths().iter().filter(|it| *it == "/pay").count();
+        let (daemon, before) = (project(&rig, &tables).serve().await, paid());
+        let status = if payments == 0 { "failed" } else { "done" };
+        let run = daemon.ended(&daemon.task("go").await, status).await;
+        assert_has(text(&run["reason"]), "step `each`");
+        assert_eq!(paid() - before, payments, "{keys}");
+    }
 }

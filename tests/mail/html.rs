@@ -93,6 +93,18 @@ fn an_elements_own_style_holds_until_the_element_ends() {
             "<div style='display: flex'><b>2</b><b>1<i>5</i></b></div>",
             "2 15",
         ),
+        ("<a href=/b style='display:block'>a</a>c", "a (/b)\nc"),
+        (
+            "<b style='float:left'>1042</b><b style='float:right'>15</b>",
+            "1042 15",
+        ),
+        (
+            "2<i style='margin-left:1em'>1</i>5<i style='margin-left:1px'>0</i>",
+            "2 1 50",
+        ),
+        ("2<i style='display:inline-block;width:9em'>15</i>", "2 15"),
+        ("<i style='/* a note */ display:none'>H</i>a", "a"),
+        ("<div><s>a</div><div>b</s> c</div>", "~~a~~\n~~b~~ c"),
         ("<legend>Room 7</legend>8 guests", "Room 7\n8 guests"),
         (
             "<div style='white-space:pre-wrap'>a  1\n20</div>b\nc",

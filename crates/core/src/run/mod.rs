@@ -23,6 +23,7 @@ mod resume;
 pub mod skip;
 mod state;
 mod step_guard;
+mod step_reads;
 mod step_result;
 mod successor;
 mod unknown;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use crate::template::{Condition, Reference, Role, Scope, Template};
+use super::step_reads::{Lack, Read, Uses, allows_for_blank, has};
+use crate::template::{Condition, Role, Scope, Template};
 use crate::text::excerpt;
 
 type Results = Map<String, Value>;
@@ -23,75 +24,6 @@ pub(super) fn has_failed(result: &Value) -> bool {
     has_errors(result) && result["text"] == "" && (output.is_null() || *output == json!([]))
 }
 
-/// Why a step's result is blank.
-#[derive(Clone, Copy, PartialEq)]
-enum Lack {
-    Skipped,
-    Errors,
-}
-
-impl Lack {
-    /// A template that reads this field of the step allows for the blank.
-    fn field(self) -> &'static str {
-        match self {
-            Self::Skipped => "skipped",
-            Self::Errors => "errors",
-        }
-    }
-
-    fn of_condition(self, step: &str) -> String {
-        let what = match self {
-            Self::Skipped => "found nothing to do",
-            Self::Errors => "has errors",
-        };
-        let field = format!("steps.{step}.{}", self.field());
-        format!(
-            "it holds for lack of a result, as step `{step}` {what}; begin it with `not {field} and` to have it false then, or with `{field} or` to go on unchecked"
-        )
-    }
-
-    fn of_template(self, step: &str) -> String {
-        let what = match self {
-            Self::Skipped => "found nothing to do",
-            Self::Errors => "failed",
-        };
-        format!(
-            "it needs the result of step `{step}`, which {what}; to allow for that, use a `default`, or a `when` that reads `steps.{step}.{}`",
-            self.field()
-        )
-    }
-}
-
-/// A use of `steps.STEP.FIELD`, or of the bare `steps.STEP`.
-pub(super) struct Read {
-    pub step: String,
-    field: Option<String>,
-    /// It goes no deeper.
-    pub is_whole: bool,
-    role: Role,
-}
-
-impl Read {
-    pub fn all_in(template: &Template) -> Vec<Self> {
-        let read = |used: Reference| {
-            Some(Self {
-                step: used.path.get(1)?.clone(),
-                field: used.path.get(2).cloned(),
-                is_whole: used.path.len() <= 3,
-                role: used.role,
-            })
-        };
-        let references = template.references(&["steps"]).into_iter();
-        references.filter_map(read).collect()
-    }
-}
-
-fn has(reads: &[Read], step: &str, field: &str) -> bool {
-    reads
-        .iter()
-        .any(|it| it.step == step && it.field.as_deref() == Some(field))
-}
-
 /// For each step that has no result because another has errors, that other step.
 pub(super) type Causes<'a> = BTreeMap<&'a str, &'a str>;
 
@@ -99,9 +31,11 @@ pub(super) type Causes<'a> = BTreeMap<&'a str, &'a str>;
 pub(super) struct Evidence<'a> {
     pub results: &'a Results,
     pub causes: Causes<'a>,
+    /// For each step that worked on only a part of another's items, the step whose others failed.
+    pub partial: Causes<'a>,
 }
 
-impl Evidence<'_> {
+impl<'a> Evidence<'a> {
     /// `scope` has the results.
     pub fn supports(&self, condition: &Condition, scope: &Scope) -> Result<bool, String> {
         let reads = Read::all_in(&condition.as_template());
@@ -110,14 +44,13 @@ impl Evidence<'_> {
             return Ok(false);
         }
         require_results(condition, &reads, scope, self.results)?;
+        self.require_whole(condition, &reads, scope)?;
         for read in &reads {
             let cause = self.causes.get(&*read.step);
             let Some(cause) = cause.filter(|it| !has(&reads, it, Lack::Errors.field())) else {
                 continue;
             };
-            let mut results = self.results.clone();
-            results.insert(read.step.clone(), json!({ "skipped": false }));
-            let had_it_run = scope.clone().with("steps", &results);
+            let had_it_run = with(scope, self.results, &read.step, json!({ "skipped": false }));
             if [scope, &had_it_run].map(|it| condition.known(it)) != [Some(true); 2] {
                 return Err(Lack::Errors.of_condition(cause));
             }
@@ -125,18 +58,75 @@ impl Evidence<'_> {
         Ok(true)
     }
 
+    /// Fails on "none was found" from a step that did not see every item.
+    fn require_whole(
+        &self,
+        condition: &Condition,
+        reads: &[Read],
+        scope: &Scope,
+    ) -> Result<(), String> {
+        for read in reads {
+            let cause = self.partial.get(&*read.step);
+            let Some(cause) = cause.filter(|it| !has(reads, it, Lack::Errors.field())) else {
+                continue;
+            };
+            let with = |result| with(scope, self.results, &read.step, result);
+            let holds_on =
+                |none| condition.holds(&with(json!({ "text": "", "output": none }))) == Ok(true);
+            let holds_anyway = || condition.known(&with(json!({}))) == Some(true);
+            if [json!(null), json!(0), json!([])].into_iter().any(holds_on) && !holds_anyway() {
+                return Err(Lack::Errors.of_condition(cause));
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if a `for_each` sifts its items by a step with errors, as `| reject('in', blocked)` does.
+    pub fn require_sifted(
+        &self,
+        list: &Template,
+        when: &[Read],
+        scope: &Scope,
+    ) -> Result<(), String> {
+        let count = |scope: &Scope| Some(list.render_value(scope).ok()?.as_array()?.len());
+        let reads = Read::all_in(list);
+        for Read { step, role, .. } in &reads {
+            let is_foreseen = *role != Role::Value
+                || [&reads, when]
+                    .iter()
+                    .any(|it| has(it, step, Lack::Errors.field()));
+            if !is_foreseen && self.results.get(step).is_some_and(has_errors) {
+                let without = count(&with(scope, self.results, step, no_items()));
+                if count(scope).is_some_and(|all| all > 0 && without >= Some(all)) {
+                    return Err(format!(
+                        "`for_each` sifts its items by step `{step}`, which has errors; to allow for that, use a `when` that reads `steps.{step}.errors`"
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The step with errors, if `step` took what was left of its result without a word.
+    pub fn source_of_part(&self, step: &Uses) -> Option<&'a str> {
+        let mut reads = step.templates.iter().flatten();
+        reads.find_map(|read| {
+            let source = match self.results.get_key_value(&read.step)? {
+                (name, result) if has_errors(result) && !has_failed(result) => name,
+                _ => *self.partial.get(&*read.step)?,
+            };
+            (!step.foresees(source, Lack::Errors)).then_some(source)
+        })
+    }
+
     /// Fails if a step would take a blank for an answer, as `0 if steps.check.output.fraud else 100`
     /// does, or would hand one to a workflow, whose guards cannot tell why it is blank.
     pub fn require_sources(&self, step: &Uses) -> Result<(), String> {
-        let is_foreseen = |source: &str, lack: Lack| {
-            let mut all = step.templates.iter().chain([&step.when]);
-            all.any(|reads| has(reads, source, lack.field()))
-        };
         for reads in &step.templates {
             let lacking = |read: &Read| self.lack_in(read, step.runs_workflow);
             for read in reads {
                 if let Some((source, lack)) = lacking(read)
-                    && !is_foreseen(&source, lack)
+                    && !step.foresees(&source, lack)
                     && !allows_for_blank(read, reads, |it| lacking(it).is_some())
                 {
                     return Err(lack.of_template(&source));
@@ -162,24 +152,15 @@ impl Evidence<'_> {
     }
 }
 
-/// What one step reads of the others.
-pub(super) struct Uses {
-    pub when: Vec<Read>,
-    pub templates: Vec<Vec<Read>>,
-    pub runs_workflow: bool,
+/// `scope`, had `step` come to `result`.
+fn with(scope: &Scope, results: &Results, step: &str, result: Value) -> Scope {
+    let mut results = results.clone();
+    results.insert(step.to_owned(), result);
+    scope.clone().with("steps", &results)
 }
 
-/// `all` are the reads of the template that `read` is in.
-fn allows_for_blank(read: &Read, all: &[Read], is_blank: impl Fn(&Read) -> bool) -> bool {
-    let of_step = || all.iter().filter(|it| it.step == read.step);
-    let alternatives = Vec::from_iter(all.iter().filter(|it| it.role == Role::Alternative));
-    match read.role {
-        Role::Defaulted => true,
-        Role::Alternative => alternatives.len() == 1 || !alternatives.into_iter().all(is_blank),
-        // An `if` around the value itself asks only whether there is one.
-        Role::Test => of_step().any(|it| it.role != Role::Test),
-        Role::Value => of_step().any(|it| it.role == Role::Test),
-    }
+fn no_items() -> Value {
+    json!({ "text": "", "output": [], "results": [] })
 }
 
 /// Fails on reading the `output` of a result that is no JSON. Its fields would count as absent,
@@ -216,17 +197,14 @@ fn require_results(
             continue;
         }
         let empty = match result.get("results") {
-            Some(_) => json!({ "text": "", "output": [], "results": [] }),
+            Some(_) => no_items(),
+            None if result["output"].is_array() => no_items(),
             None if result["text"] == "" => json!({ "text": "", "output": null }),
             // A child went past errors, and still gave all that is asked about.
             None if condition.known(scope).is_some() => continue,
             None => return Err(lack.of_condition(step)),
         };
-        let with = |result: Value| {
-            let mut results = results.clone();
-            results[step] = result;
-            scope.clone().with("steps", &results)
-        };
+        let with = |result| with(scope, results, step, result);
         let holds_anyway = || condition.known(&with(json!({}))) == Some(true);
         if condition.holds(&with(empty)) == Ok(true) && !holds_anyway() {
             return Err(lack.of_condition(step));

@@ -208,8 +208,14 @@ impl WorkflowProgress {
                 Some(Err(error)) => return failed(&step.name, &format!("when: {error}")),
                 Some(Ok(true)) | None => {}
             }
-            let sound = (evidence.require_sources(&step.uses()))
-                .and_then(|()| step_guard::require_json(&step.reads_for_calls(), &self.results));
+            let (uses, list) = (step.uses(), step.list_template());
+            let sound = (evidence.require_sources(&uses))
+                .and_then(|()| step_guard::require_json(&step.reads_for_calls(), &self.results))
+                .and_then(|()| {
+                    list.map_or(Ok(()), |it| {
+                        evidence.require_sifted(&it, &uses.when, &scope)
+                    })
+                });
             if let Err(why) = sound {
                 return failed(&step.name, &why);
             }
@@ -284,24 +290,24 @@ impl WorkflowProgress {
 
     /// `steps` are those that the run has got past.
     fn evidence<'a>(&'a self, steps: &'a [WorkflowStep]) -> Evidence<'a> {
-        let mut causes = Causes::new();
+        let mut evidence = Evidence {
+            results: &self.results,
+            causes: Causes::new(),
+            partial: Causes::new(),
+        };
         let has_any_errors = self.results.values().any(has_errors);
-        for step in steps
-            .iter()
-            .filter(|it| has_any_errors && !self.has_result(&it.name))
-        {
+        for step in steps.iter().filter(|_| has_any_errors) {
             let cause = |source: &String| match self.results.get_key_value(source) {
                 Some((name, result)) => has_errors(result).then_some(&**name),
-                None => causes.get(&**source).copied(),
+                None => evidence.causes.get(&**source).copied(),
             };
-            if let Some(cause) = step.sources().iter().find_map(cause) {
-                causes.insert(&step.name, cause);
-            }
+            let (cause, found) = match self.has_result(&step.name) {
+                true => (evidence.source_of_part(&step.uses()), &mut evidence.partial),
+                false => (step.sources().iter().find_map(cause), &mut evidence.causes),
+            };
+            found.extend(cause.map(|cause| (&*step.name, cause)));
         }
-        Evidence {
-            results: &self.results,
-            causes,
-        }
+        evidence
     }
 
     fn scope(&self, arrival: &Arrival) -> Scope {

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::item::label;
-use super::step_guard::{Evidence, Read, Uses};
+use super::step_guard::Evidence;
+use super::step_reads::{Read, Uses};
 use super::{Item, Obstacle};
 use crate::model::{Media, ToolCall};
 use crate::template::{Condition, Scope, Template, TemplateError};

@@ -103,6 +103,7 @@ impl Template {
                     let role = match (&tokens[..=index], rest) {
                         _ if is_optional => Role::Defaulted,
                         _ if conditions.contains(index + 1) => Role::Test,
+                        (_, after) if leads_to_fixed_default(after) => Role::Defaulted,
                         (before, after) if is_alternative(before, after) => Role::Alternative,
                         _ => Role::Value,
                     };
@@ -206,6 +207,19 @@ fn is_alternative(before: &[Token], after: &[Token]) -> bool {
         before,
         [.., Ident("or")] | [.., Pipe, Ident("default" | "d"), ParenOpen]
     )
+}
+
+/// As in `a | trim | default('none')`.
+fn leads_to_fixed_default(tokens: &[Token]) -> bool {
+    use Token::{BlockEnd, Ident, Tilde, VariableEnd};
+    let is_end = |it: &Token| {
+        matches!(
+            it,
+            VariableEnd | BlockEnd | Tilde | Ident("if" | "else" | "or")
+        )
+    };
+    let end = tokens.iter().position(is_end).unwrap_or(0);
+    (0..end).any(|at| starts_with_fixed_default(&tokens[at..]))
 }
 
 fn starts_with_fixed_default(tokens: &[Token]) -> bool {

@@ -8,7 +8,7 @@ use super::tag::{Tag, TagKind};
 const HEADINGS: &[&str] = &["h1", "h2", "h3", "h4", "h5", "h6"];
 /// A tag inside one of these ends nothing outside it.
 const WALLS: &[&str] = &["table", "template"];
-/// A browser carries these on into the next paragraph or item.
+/// A browser carries these on after their parent has ended.
 const FORMATTING: &[&str] = &[
     "a", "b", "big", "code", "em", "font", "i", "s", "small", "strike", "strong", "tt", "u",
 ];
@@ -51,13 +51,6 @@ impl Elements {
                 true => Gap::Line,
                 false => widest_gap(&ended),
             };
-            let is_carried_on = |pair: &&[(String, Style)]| {
-                FORMATTING.contains(&&*pair[1].0) && pair[1].1.adds_to(pair[0].1)
-            };
-            let pairs = ended.windows(2).filter(|_| !is_table_part(&tag.name));
-            for pair in pairs.filter(is_carried_on) {
-                self.push(pair[1].0.clone(), pair[1].1);
-            }
         }
         let style = Style::of(tag, self.style());
         if !is_void(&tag.name) && !tag.self_closing {
@@ -121,11 +114,20 @@ impl Elements {
         self.open.push((name, style));
     }
 
-    /// Ends the element at `place` and all inside it.
+    /// Ends the element at `place` and all inside it, but for formatting that a browser carries on.
     fn close(&mut self, place: usize) -> Vec<(String, Style)> {
         let ended = self.open.split_off(place);
         for (name, _) in &ended {
             self.places.get_mut(name).and_then(Vec::pop);
+        }
+        let is_sealed = |name: &str| is_table_part(name) || WALLS.contains(&name);
+        for [(parent, around), (name, style)] in ended.array_windows() {
+            if is_sealed(parent) {
+                break;
+            }
+            if FORMATTING.contains(&&**name) && style.adds_to(*around) {
+                self.push(name.clone(), *style);
+            }
         }
         ended
     }

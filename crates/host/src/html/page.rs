@@ -65,6 +65,9 @@ impl Page {
         if !self.elements.style().is_struck || !(stays_in_line || effect.is_hidden) {
             self.end_strike();
         }
+        if name == "a" && !effect.is_hidden {
+            self.end_link();
+        }
         match effect.gap {
             Gap::Line => self.flow().end_line(),
             Gap::Space => self.flow().words(" "),
@@ -91,7 +94,11 @@ impl Page {
                 self.mark(attribute(tag, "selected").is_some(), "[x] ".to_owned());
             }
             "blockquote" => self.flow().quote(opens),
-            "a" => self.anchor(attribute(tag, "href").filter(|_| opens)),
+            "a" if opens => {
+                self.link = attribute(tag, "href")
+                    .filter(is_followable)
+                    .map(str::to_owned)
+            }
             "img" => self.write(attribute(tag, "alt").unwrap_or_default()),
             "sup" if opens => self.write("^"),
             _ if BLOCKS.split_whitespace().any(|it| it == name) => self.flow().end_line(),
@@ -158,16 +165,8 @@ impl Page {
         self.mark(opens, format!("{indent}{bullet} "));
     }
 
-    /// Ends the open link, and begins one if there is an address that a reader could follow.
-    fn anchor(&mut self, address: Option<&str>) {
-        let is_followable = |address: &&str| match address.split_once(':') {
-            Some((scheme, _)) => {
-                (["http", "https", "mailto"].iter()).any(|known| scheme.eq_ignore_ascii_case(known))
-            }
-            None => !address.is_empty() && !address.starts_with('#'),
-        };
-        let next = address.filter(is_followable).map(str::to_owned);
-        if let Some(link) = std::mem::replace(&mut self.link, next) {
+    fn end_link(&mut self) {
+        if let Some(link) = self.link.take() {
             let flow = self.flow();
             if !flow.line().ends_with(link.trim_start_matches("mailto:")) {
                 // In angle brackets, a relative address such as `/a` would read as a tag.
@@ -213,6 +212,15 @@ impl Page {
             ..=MAX_CELLS => Ok(()),
             _ => Err(TooComplex::Cells),
         }
+    }
+}
+
+fn is_followable(address: &&str) -> bool {
+    match address.split_once(':') {
+        Some((scheme, _)) => {
+            (["http", "https", "mailto"].iter()).any(|known| scheme.eq_ignore_ascii_case(known))
+        }
+        None => !address.is_empty() && !address.starts_with('#'),
     }
 }
 

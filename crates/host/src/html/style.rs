@@ -32,14 +32,18 @@ impl Style {
             Some("block" | "list-item" | "table" | "table-row") => (Gap::Line, Gap::None),
             Some("flex" | "grid") => (Gap::Line, Gap::Space),
             Some("inline-flex" | "inline-grid") => (Gap::None, Gap::Space),
-            Some("table-cell") => (Gap::Space, Gap::None),
+            _ if name == "button" || stands_apart(&style, display) => (Gap::Space, Gap::None),
             _ => (Gap::None, Gap::None),
         };
         Self {
             is_hidden,
             is_struck: parent.is_struck
                 || matches!(name, "del" | "s" | "strike")
-                || style.contains("line-through"),
+                || ["text-decoration", "text-decoration-line"]
+                    .iter()
+                    .any(|name| {
+                        property(&style, name).is_some_and(|it| it.contains("line-through"))
+                    }),
             is_preformatted: match property(&style, "white-space") {
                 Some(value) => value.starts_with("pre") || value == "break-spaces",
                 None => parent.is_preformatted || matches!(name, "pre" | "textarea" | "xmp"),
@@ -68,9 +72,33 @@ fn is_hidden(tag: &Tag, display: Option<&str>) -> bool {
     }
 }
 
+/// Whether a browser leaves room beside it, so that two numbers do not read as one.
+fn stands_apart(style: &str, display: Option<&str>) -> bool {
+    const SIDES: [&str; 4] = [
+        "margin-left",
+        "margin-right",
+        "padding-left",
+        "padding-right",
+    ];
+    const NARROWEST_SPACE_PX: f32 = 4.0;
+    let is_wide = |length: &str| {
+        let (number, unit) = length.split_at(length.find(char::is_alphabetic).unwrap_or(0));
+        let scale = if unit.ends_with("em") { 16.0 } else { 1.0 };
+        (number.parse::<f32>()).is_ok_and(|it| it * scale >= NARROWEST_SPACE_PX)
+    };
+    display == Some("table-cell")
+        || (display == Some("inline-block") && property(style, "width").is_some())
+        || matches!(property(style, "float"), Some("left" | "right"))
+        || (SIDES.iter()).any(|side| property(style, side).is_some_and(is_wide))
+}
+
 /// Of several values, the last counts.
 fn property<'a>(style: &'a str, name: &str) -> Option<&'a str> {
     let mut declarations = style.rsplit(';').filter_map(|it| it.split_once(':'));
-    let (_, value) = declarations.find(|(property, _)| property.trim() == name)?;
+    let (_, value) = declarations.find(|(written, _)| after_comments(written) == name)?;
     value.split('!').next().map(str::trim)
+}
+
+fn after_comments(text: &str) -> &str {
+    text.rsplit_once("*/").map_or(text, |(_, rest)| rest).trim()
 }
