@@ -1,7 +1,7 @@
 //! Finds comparisons with a text that a field's `enum` lacks.
 
 use nightdesk_core::problems::{Problems, suggestion};
-use nightdesk_core::schema::choices;
+use nightdesk_core::schema::{choices, of_variable};
 use nightdesk_core::template::Template;
 use serde_json::Value;
 
@@ -14,9 +14,7 @@ pub(super) fn check_choices(
 ) {
     let Some(schema) = schema else { return };
     for (path, text) in template.tested_texts() {
-        let dotted = format!("{path}.");
-        let fields = dotted.strip_prefix(&format!("{variable}."));
-        let known = fields.and_then(|it| choices(it.split_terminator('.'), schema));
+        let known = of_variable(&path, variable, schema).and_then(choices);
         if let Some(known) = known.filter(|known| !known.contains(&&*text)) {
             problems.error(format!(
                 "`{path}` is never `{text}`, as its `enum` lacks that; {}",

@@ -3,7 +3,7 @@
 use nightdesk_core::policy::team;
 use nightdesk_core::problems::Problems;
 use nightdesk_core::run::WorkflowStep;
-use nightdesk_core::schema::misspelt_argument;
+use nightdesk_core::schema::{misspelt_argument, of_variable};
 use nightdesk_core::template::{Condition, Template};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -215,7 +215,7 @@ impl WorkflowConfig {
                 let schema = config.output_of_step(source);
                 let items = schema
                     .zip(list)
-                    .and_then(|it| items_of(it.1, &output, it.0));
+                    .and_then(|(schema, list)| of_variable(list, &output, schema)?.get("items"));
                 for (variable, schema) in [(&*output, schema), ("item", items)] {
                     check_fields(&paths, variable, schema, problems);
                     for template in &templates {
@@ -287,13 +287,6 @@ fn templates_by_key(step: &WorkflowStep) -> [(&'static str, Vec<Template>); 6] {
         ("input", texts(&step.input)),
         ("arguments", texts(&step.arguments)),
     ]
-}
-
-/// The schema of an item of `list`, if that is a field of the variable `output`.
-fn items_of<'a>(list: &str, output: &str, schema: &'a Value) -> Option<&'a Value> {
-    let mut fields = list.strip_prefix(output)?.split('.');
-    fields.next().filter(|rest| rest.is_empty())?;
-    (fields.fold(schema, |schema, name| &schema["properties"][name])).get("items")
 }
 
 fn is_model_call(step: &WorkflowStep) -> bool {

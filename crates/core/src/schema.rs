@@ -97,9 +97,15 @@ pub fn lacked<'a>(fields: &'a str, mut schema: &'a Value) -> Option<(&'a str, Ve
     None
 }
 
-/// The `enum` of the field at the end of `path`, if that holds nothing but texts and null.
-pub fn choices<'a>(path: impl Iterator<Item = &'a str>, schema: &Value) -> Option<Vec<&str>> {
-    let field = path.fold(schema, |schema, name| &schema["properties"][name]);
-    let choices = field["enum"].as_array()?.iter().filter(|it| !it.is_null());
+/// The schema of the variable `path`, if that is `root` or one of its fields. `schema` is that of `root`.
+pub fn of_variable<'a>(path: &str, root: &str, schema: &'a Value) -> Option<&'a Value> {
+    let mut fields = path.strip_prefix(root)?.split('.');
+    fields.next().filter(|rest| rest.is_empty())?;
+    Some(fields.fold(schema, |schema, name| &schema["properties"][name]))
+}
+
+/// Its `enum`, if that holds nothing but texts and null.
+pub fn choices(schema: &Value) -> Option<Vec<&str>> {
+    let choices = schema["enum"].as_array()?.iter().filter(|it| !it.is_null());
     choices.map(Value::as_str).collect()
 }

@@ -137,8 +137,7 @@ impl ToolConfig {
         for name in self.terms().argument_names() {
             variables.set(&name, bound.get(&name).unwrap_or(&arguments[&name]).clone());
         }
-        let uses_event = |it: &&Template| bind::from_event(it).next().is_some();
-        for template in self.templates().iter().filter(uses_event) {
+        for template in self.templates().iter().filter(|it| uses_event(it)) {
             let filled = (variables.scope_for(template)).and_then(|it| Ok(template.render(&it)?));
             filled.map_err(|error| event_lacks_value(&error))?;
         }
@@ -149,9 +148,7 @@ impl ToolConfig {
     /// must not share a run.
     pub fn binding(&self, event: &Event) -> Value {
         let own = self.templates();
-        // Parsing the templates and copying the event are costly, and most tools need neither.
-        let uses_event =
-            |it: &Template| it.0.contains("event") && bind::from_event(it).next().is_some();
+        // Copying the event is costly, and most tools do not need it.
         let bound = self.terms().bind.iter();
         let bound =
             Vec::from_iter(bound.filter(|(_, it)| Template::all_in(it).iter().any(uses_event)));
@@ -363,6 +360,11 @@ impl Request<'_> {
     fn json(&self) -> String {
         self.schema.json(&self.arguments.clone().into())
     }
+}
+
+/// The search for the word spares most templates from being parsed.
+fn uses_event(template: &Template) -> bool {
+    template.0.contains("event") && bind::from_event(template).next().is_some()
 }
 
 fn event_lacks_value(why: &anyhow::Error) -> String {
