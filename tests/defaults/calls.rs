@@ -460,6 +460,19 @@ async fn a_schema_holds_in_its_formats_and_in_its_parts() {
 }
 
 #[tokio::test]
+async fn a_large_amount_is_a_multiple_of_a_cent() {
+    let server = Server::answering("").await;
+    let table = format!(
+        "[tools.it]\ntype = 'http'\nmethod = 'GET'\nurl = '{}'\ndescription = 'Does it.'
+        parameters.properties.amount = {{ type = 'number', multipleOf = 0.01 }}",
+        server.url
+    );
+    let calls = [19.99, 1_070_468.14, 0.015].map(|amount| json!({ "amount": amount }));
+    let outcomes = Trial::new("it", &table, calls).await.outcomes().await;
+    assert_eq!(fates(&outcomes), ["worked", "worked", "failed"]);
+}
+
+#[tokio::test]
 async fn an_empty_list_does_not_widen_a_request() {
     for (method, required, fate) in [
         ("DELETE", "[]", "failed"),
