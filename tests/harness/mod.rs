@@ -23,6 +23,7 @@ mod waiting;
 mod workflow_blanks;
 mod workflow_children;
 mod workflow_items;
+mod workflow_loops;
 mod workflow_retries;
 mod workflows;
 

@@ -73,6 +73,9 @@ async fn a_check_that_missed_an_item_gives_no_all_clear_further_on() {
     let sum = |prompt: &str| format!("{each}, {{ name = 'sum', prompt = '{prompt}' }}");
     let counts = sum(r#"{{ steps.each.output | selectattr("fraud") | list | length }}"#);
     let copies = sum("{{ steps.each.output.0 }}");
+    let tallies = sum(
+        r#"{"frauds": {{ steps.each.output | selectattr("fraud") | list | length }}, "notes": []}"#,
+    );
     let in_child = "{ name = 'each', workflow = 'inner' }".to_owned();
     for (steps, keys, payments) in [
         (
@@ -81,6 +84,21 @@ async fn a_check_that_missed_an_item_gives_no_all_clear_further_on() {
             0,
         ),
         (&counts, "when = 'steps.sum.output == 0'", 0),
+        (&counts, r#"when = 'steps.sum.text == "0"'"#, 0),
+        (&tallies, "when = 'steps.sum.output.frauds == 0'", 0),
+        (&tallies, "when = 'steps.sum.output.frauds < 3'", 0),
+        (&tallies, "when = 'steps.sum.output.notes == []'", 0),
+        (
+            "{ name = 'each', workflow = 'tally' }",
+            "when = 'steps.each.output.frauds == 0'",
+            0,
+        ),
+        (
+            "{ name = 'each', tool = 'look', arguments.n = 13, on_error = 'continue' },
+             { name = 'sum', prompt = '{{ steps.each.output | default([]) | length }}' }",
+            "when = 'steps.sum.output == 0'",
+            0,
+        ),
         (&copies, "when = 'not steps.sum.output.fraud'", 0),
         (
             each,
@@ -97,7 +115,8 @@ async fn a_check_that_missed_an_item_gives_no_all_clear_further_on() {
     ] {
         let tables = format!(
             "steps = [{steps}, {{ name = 'book', tool = 'pay', arguments.n = 1, {keys} }}]
-            [workflows.inner]\nsteps = [{each}]"
+            [workflows.inner]\nsteps = [{each}]
+            [workflows.tally]\nsteps = [{tallies}]"
         );
         let paid = || rig.paths().iter().filter(|it| *it == "/pay").count();
         let (daemon, before) = (project(&rig, &tables).serve().await, paid());

@@ -15,7 +15,7 @@ async fn mend(daemon: &Daemon, old: &str, new: &str) {
     daemon.reload().await;
 }
 
-async fn retry(daemon: &Daemon, id: &str, options: &[&str]) {
+pub async fn retry(daemon: &Daemon, id: &str, options: &[&str]) {
     daemon
         .json(&[&["runs", "retry", id], options].concat())
         .await;
@@ -250,19 +250,4 @@ async fn a_retry_passes_over_no_step_that_is_new_or_has_moved_up() {
         daemon.ended(&id, "done").await;
         assert_eq!(sent(&rig), [13, 1]);
     }
-}
-
-#[tokio::test]
-async fn a_retry_asks_before_a_loop_repeats_a_change() {
-    let rig = rig().await;
-    let tables = "steps = [{ name = 'book', tool = 'pay', arguments.n = 1, repeat_until = false, rounds = 1 }]";
-    let daemon = project(&rig, tables).serve().await;
-    let id = daemon.task("go").await;
-    daemon.ended(&id, "failed").await;
-    retry(&daemon, &id, &[]).await;
-    assert_has(
-        text(&daemon.request_of(&id).await["why"]),
-        "done before the retry",
-    );
-    assert_eq!(sent(&rig), [1]);
 }

@@ -33,6 +33,8 @@ pub struct Slot {
     pub approved_bound: Option<String>,
     /// A retry has started it in place of a call that may have changed something.
     pub is_restarted: bool,
+    /// An earlier round of its loop has made the same call.
+    pub is_repeated: bool,
     /// Set once it has been started.
     pub effect: Option<SideEffect>,
     /// The run that does it. While it is `Ready`, that is a run which has failed, and is to go on.
@@ -144,6 +146,7 @@ impl Slot {
             approved: None,
             approved_bound: None,
             is_restarted: false,
+            is_repeated: false,
             effect: None,
             child: None,
             is_skipped: false,

@@ -43,9 +43,8 @@ impl<'a> Evidence<'a> {
         if !condition.holds(scope).map_err(|error| error.to_string())? {
             return Ok(false);
         }
-        require_results(condition, &reads, scope, self.results)?;
-        self.require_whole(condition, &reads, scope)?;
         for read in &reads {
+            self.require_result(condition, &read.step, &reads, scope)?;
             let cause = self.causes.get(&*read.step);
             let Some(cause) = cause.filter(|it| !has(&reads, it, Lack::Errors.field())) else {
                 continue;
@@ -58,27 +57,35 @@ impl<'a> Evidence<'a> {
         Ok(true)
     }
 
-    /// Fails on "none was found" from a step that did not see every item.
-    fn require_whole(
+    /// Fails if a condition would hold had the step found nothing, as `not steps.check.output.fraud`
+    /// does, and the step has not seen everything. Reading `errors` or `skipped` allows for that.
+    fn require_result(
         &self,
         condition: &Condition,
+        step: &str,
         reads: &[Read],
         scope: &Scope,
     ) -> Result<(), String> {
-        for read in reads {
-            let cause = self.partial.get(&*read.step);
-            let Some(cause) = cause.filter(|it| !has(reads, it, Lack::Errors.field())) else {
-                continue;
-            };
-            let with = |result| with(scope, self.results, &read.step, result);
-            let holds_on =
-                |none| condition.holds(&with(json!({ "text": "", "output": none }))) == Ok(true);
-            let holds_anyway = || condition.known(&with(json!({}))) == Some(true);
-            if [json!(null), json!(0), json!([])].into_iter().any(holds_on) && !holds_anyway() {
-                return Err(Lack::Errors.of_condition(cause));
-            }
+        let (result, source, lack) = match (self.results.get(step), self.partial.get(step)) {
+            (Some(result), _) if is_skipped(result) => (result, step, Lack::Skipped),
+            (Some(result), _) if has_errors(result) => (result, step, Lack::Errors),
+            (Some(result), Some(cause)) => (result, *cause, Lack::Errors),
+            _ => return Ok(()),
+        };
+        let reads_data = ["text", "output", "results"].map(|field| has(reads, step, field));
+        if has(reads, source, lack.field()) || !reads_data.contains(&true) {
+            return Ok(());
         }
-        Ok(())
+        let with = |result| with(scope, self.results, step, result);
+        let holds_on_nothing = condition.holds(&with(emptied(result))) == Ok(true)
+            && condition.known(&with(json!({}))) != Some(true);
+        // A child that went past errors may have left out the very field that is asked about.
+        let lacks_field =
+            has_errors(result) && result["output"].is_object() && condition.known(scope).is_none();
+        match holds_on_nothing || lacks_field {
+            true => Err(lack.of_condition(source)),
+            false => Ok(()),
+        }
     }
 
     /// Fails if a `for_each` sifts its items by a step with errors, as `| reject('in', blocked)` does.
@@ -107,12 +114,16 @@ impl<'a> Evidence<'a> {
         Ok(())
     }
 
-    /// The step with errors, if `step` took what was left of its result without a word.
+    /// The step with errors, if `step` took what was left of its result, or a `default` for its
+    /// `output`, without a word.
     pub fn source_of_part(&self, step: &Uses) -> Option<&'a str> {
         let mut reads = step.templates.iter().flatten();
         reads.find_map(|read| {
             let source = match self.results.get_key_value(&read.step)? {
-                (name, result) if has_errors(result) && !has_failed(result) => name,
+                (name, result) if has_failed(result) => {
+                    read.has_default_for_data().then_some(name)?
+                }
+                (name, result) if has_errors(result) => name,
                 _ => *self.partial.get(&*read.step)?,
             };
             (!step.foresees(source, Lack::Errors)).then_some(source)
@@ -159,6 +170,22 @@ fn with(scope: &Scope, results: &Results, step: &str, result: Value) -> Scope {
     scope.clone().with("steps", &results)
 }
 
+/// The same fields, as they are when nothing is found.
+fn emptied(value: &Value) -> Value {
+    match value {
+        Value::Null => Value::Null,
+        Value::Bool(_) => json!(false),
+        Value::Number(_) => json!(0),
+        Value::String(text) if text.trim().parse::<u64>().is_ok() => json!("0"),
+        Value::String(_) => json!(""),
+        Value::Array(_) => json!([]),
+        Value::Object(fields) => {
+            let emptied = fields.iter().map(|(name, it)| (name.clone(), emptied(it)));
+            Value::Object(emptied.collect())
+        }
+    }
+}
+
 fn no_items() -> Value {
     json!({ "text": "", "output": [], "results": [] })
 }
@@ -173,41 +200,6 @@ pub(super) fn require_json(reads: &[Read], results: &Results) -> Result<(), Stri
         if !is_json && has(reads, step, "output") && !has(reads, step, "text") {
             let text = excerpt(text, 200);
             return Err(format!("the result of step `{step}` is not JSON: {text}"));
-        }
-    }
-    Ok(())
-}
-
-/// Fails if a condition holds only for lack of a result, as `not steps.check.output.fraud` does when
-/// the check has broken down. Reading the step's `errors` or `skipped` shows that this was foreseen.
-fn require_results(
-    condition: &Condition,
-    reads: &[Read],
-    scope: &Scope,
-    results: &Results,
-) -> Result<(), String> {
-    for (step, result) in results {
-        let lack = match result {
-            _ if is_skipped(result) => Lack::Skipped,
-            _ if has_errors(result) => Lack::Errors,
-            _ => continue,
-        };
-        let is_read = |field| has(reads, step, field);
-        if is_read(lack.field()) || !["text", "output", "results"].into_iter().any(is_read) {
-            continue;
-        }
-        let empty = match result.get("results") {
-            Some(_) => no_items(),
-            None if result["output"].is_array() => no_items(),
-            None if result["text"] == "" => json!({ "text": "", "output": null }),
-            // A child went past errors, and still gave all that is asked about.
-            None if condition.known(scope).is_some() => continue,
-            None => return Err(lack.of_condition(step)),
-        };
-        let with = |result| with(scope, results, step, result);
-        let holds_anyway = || condition.known(&with(json!({}))) == Some(true);
-        if condition.holds(&with(empty)) == Ok(true) && !holds_anyway() {
-            return Err(lack.of_condition(step));
         }
     }
     Ok(())

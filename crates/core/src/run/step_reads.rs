@@ -24,6 +24,11 @@ impl Read {
         let references = template.references(&["steps"]).into_iter();
         references.filter_map(read).collect()
     }
+
+    /// Whether a fixed value stands in for the step's data if it has none, as in `output | default([])`.
+    pub fn has_default_for_data(&self) -> bool {
+        self.role == Role::Defaulted && self.field.as_deref() != Some("text")
+    }
 }
 
 pub(super) fn has(reads: &[Read], step: &str, field: &str) -> bool {

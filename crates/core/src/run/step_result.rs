@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::step_guard::has_errors;
 use super::{CallOutcome, OnError, Slot, Stage, WorkflowStep};
 use crate::json;
 use crate::text::excerpt;
@@ -41,10 +42,14 @@ pub(super) fn of_text(text: &str) -> Value {
     json!({ "text": text, "output": output })
 }
 
-/// For a step that failed before it made a call, and that a person has skipped.
-pub(super) fn of_skipped_step() -> Value {
-    let error = json!({ "index": 0, "item": null, "error": "The step was skipped." });
-    json!({ "text": "", "output": null, "results": [], "errors": [error] })
+/// For a step that a person has skipped. It failed before it made a call, or it `finished` and
+/// its `repeat_until` did not hold.
+pub(super) fn of_skipped_step(finished: Option<Value>) -> Value {
+    let mut result = finished.unwrap_or(json!({ "text": "", "output": null, "results": [] }));
+    if !has_errors(&result) {
+        result["errors"] = json!([{ "index": 0, "item": null, "error": "The step was skipped." }]);
+    }
+    result
 }
 
 fn finished(slot: &Slot) -> Option<Value> {

@@ -9,7 +9,7 @@ use super::step_guard::{Causes, Evidence, has_errors};
 use super::workflow_ending::Work;
 use super::{
     Action, Arrival, Batch, Cause, Ending, Item, Omission, OnError, Part, Record, Resume, Slot,
-    WorkflowStep, step_guard, step_result,
+    WorkflowStep, canonical, step_guard, step_result,
 };
 use crate::event::Outcome;
 use crate::template::Scope;
@@ -30,6 +30,8 @@ pub(super) struct WorkflowProgress {
     earlier: Vec<Earlier>,
     /// The steps that changed something before a retry, and that a loop may come back to.
     changed_before_retry: BTreeSet<String>,
+    /// The changes of a loop's earlier rounds: each one's step and its arguments in canonical form.
+    changed_in_loop: BTreeSet<(String, String)>,
 }
 
 impl WorkflowProgress {
@@ -59,15 +61,22 @@ impl WorkflowProgress {
         }
     }
 
-    pub fn begin(&mut self, index: usize, step: &WorkflowStep, slots: &mut [Slot]) {
+    pub fn begin(&mut self, steps: &[WorkflowStep], index: usize, slots: &mut [Slot]) {
+        let step = &steps[index];
         (self.position, self.failed_step) = (Position::At(step.name.clone()), None);
         *self.rounds.entry(index).or_default() += 1;
         if !self.earlier.is_empty() {
             carry_over(&mut self.earlier, step, slots);
         }
         let is_redone = self.changed_before_retry.remove(&step.name);
+        let change = |slot: &Slot| (step.name.clone(), canonical(&slot.call.arguments));
+        let last_round = self.calls.get(&step.name).into_iter().flatten();
+        let changes = last_round.filter(|it| it.child.is_none() && may_have_changed(it));
+        self.changed_in_loop.extend(changes.map(change));
+        let is_watched = !self.changed_in_loop.is_empty() && !step.is_tested_by_loop(steps);
         for slot in slots {
             slot.is_restarted |= is_redone;
+            slot.is_repeated = is_watched && self.changed_in_loop.contains(&change(slot));
             slot.is_excused |= step.on_error == OnError::Continue;
         }
     }
@@ -157,7 +166,11 @@ impl WorkflowProgress {
                 self.latest = Some(name.clone());
             }
             (Position::Past(name), Resume::Skip) => {
-                (self.results.entry(name)).or_insert_with(step_result::of_skipped_step);
+                // Only a loop's last step has a result of this round to go on with.
+                let finished = (self.results.remove(name))
+                    .filter(|_| matches!(&self.position, Position::After(it) if it == name));
+                let result = step_result::of_skipped_step(finished);
+                self.results.insert(name.clone(), result);
                 self.latest = Some(name.clone());
             }
             _ => {}

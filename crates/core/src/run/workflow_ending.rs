@@ -71,13 +71,14 @@ impl Work<'_> {
         if !self.results.get(step).is_some_and(has_errors) {
             return Vec::new();
         }
-        let Some(slots) = self.calls.get(step) else {
-            return vec![format!("step `{step}` was skipped")];
-        };
+        let slots = self.calls.get(step).map_or(&[][..], Vec::as_slice);
         let has_failed = slots.iter().any(|it| it.failure().is_some());
         let own =
             has_failed.then(|| format!("step `{step}` failed: {}", step_result::failure(slots)));
         let below = step_result::errors_below(slots).map(|it| format!("in step `{step}`: {it}"));
-        own.into_iter().chain(below).collect()
+        match (own, below) {
+            (None, None) => vec![format!("step `{step}` was skipped")],
+            (own, below) => own.into_iter().chain(below).collect(),
+        }
     }
 }

@@ -342,6 +342,9 @@ fn objection(
         Earlier::Redone if can_harm => {
             CallBlocker::Doubt("this step was done before the retry, and may have taken effect")
         }
+        Earlier::Repeated if is_once && can_harm => {
+            CallBlocker::Doubt("an earlier round of the loop has made this same call")
+        }
         _ if can_harm && !run.state.unheeded.is_empty() => {
             CallBlocker::Approval("a person has replied to the sender, and may have seen to this")
         }

@@ -26,6 +26,8 @@ pub(super) enum Earlier {
     Rerun,
     /// Its step has been done before, with other arguments.
     Redone,
+    /// An earlier round of its loop has made it.
+    Repeated,
 }
 
 /// What is known of earlier calls that are identical to one that is about to be made.
@@ -76,6 +78,7 @@ impl Precedent {
                 Some(at) => Earlier::Restored(at),
                 None if slot.is_restarted => Earlier::Redone,
                 None if state.arrival.is_rerun => Earlier::Rerun,
+                None if slot.is_repeated => Earlier::Repeated,
                 None => Earlier::No,
             },
             idempotency_key: unknown.map_or(own_key, |call| call.idempotency_key),

@@ -20,7 +20,8 @@ impl State {
     }
 
     pub(super) fn open_step_with(&mut self, index: usize, calls: Vec<ToolCall>, items: Vec<Item>) {
-        let Some(step) = self.setup.as_ref().and_then(|it| it.steps.get(index)) else {
+        let steps = self.setup.as_ref().map_or(&[][..], |it| &it.steps);
+        let Some(step) = steps.get(index) else {
             return;
         };
         self.batches += 1;
@@ -28,7 +29,7 @@ impl State {
         let batch = self
             .batch
             .insert(Batch::new(self.batches, calls, items, width));
-        self.workflow.begin(index, step, &mut batch.slots);
+        self.workflow.begin(steps, index, &mut batch.slots);
         self.close_batch();
     }
 
