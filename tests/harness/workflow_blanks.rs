@@ -126,3 +126,54 @@ async fn a_check_that_missed_an_item_gives_no_all_clear_further_on() {
         assert_eq!(paid() - before, payments, "{keys}");
     }
 }
+
+#[tokio::test]
+async fn a_guard_over_a_part_of_a_list_holds_only_for_what_was_found() {
+    let rig = rig().await;
+    let each = "{ name = 'each', for_each = '[13, 20]', tool = 'look', on_error = 'continue',
+        arguments = { n = '{{ item }}', fraud = false, ok = true } }";
+    let pay = |when: &str| {
+        let when = when.replace("ALL", "steps.each.output");
+        format!("tool = 'pay', arguments.n = 1, when = '{when}'")
+    };
+    let hand_over = |more| {
+        format!("workflow = 'inner', input = {{ all = '{{{{ steps.each.output }}}}'{more} }}")
+    };
+    for (keys, payments) in [
+        (pay(r#"ALL and not (ALL | selectattr("fraud") | list)"#), 0),
+        (
+            pay(
+                r#"(ALL | length > 0 and ALL | selectattr("fraud") | list | length == 0) or false"#,
+            ),
+            0,
+        ),
+        (
+            pay(r#"ALL | map(attribute="fraud") | unique | list == [false]"#),
+            0,
+        ),
+        (pay(r#"ALL | map(attribute="ok") | min"#), 0),
+        (pay(r#"ALL | map(attribute="n") | max < 100"#), 0),
+        (hand_over(""), 0),
+        (
+            pay(r#"ALL | selectattr("ok") | list and not event.payload.dry"#),
+            1,
+        ),
+        (pay(r#"ALL | map(attribute="n") | max > 10"#), 1),
+        (
+            pay(r#"not (ALL | selectattr("fraud") | list) or event.payload.text"#),
+            1,
+        ),
+        (hand_over(", errors = '{{ steps.each.errors }}'"), 1),
+    ] {
+        let tables = format!(
+            "steps = [{each}, {{ name = 'book', {keys} }}]
+            [workflows.inner]\nsteps = [{{ name = 'book', tool = 'pay', arguments.n = 1 }}]"
+        );
+        let paid = || rig.paths().iter().filter(|it| *it == "/pay").count();
+        let (daemon, before) = (project(&rig, &tables).serve().await, paid());
+        let status = if payments == 0 { "failed" } else { "done" };
+        let run = daemon.ended(&daemon.task("go").await, status).await;
+        assert_has(text(&run["reason"]), "step `each`");
+        assert_eq!(paid() - before, payments, "{keys}");
+    }
+}

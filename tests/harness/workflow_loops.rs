@@ -42,22 +42,95 @@ async fn a_loop_asks_before_it_makes_the_same_change_again() {
 }
 
 #[tokio::test]
-async fn a_loop_does_not_ask_about_a_call_that_is_new_safe_or_tested_by_it() {
-    let polls = format!(
-        "steps = [{COUNT}, {{ name = 'book', tool = 'pay', arguments.n = 50, repeat_from = 'count', \
-            repeat_until = 'steps.book.output.n + steps.count.output.n == 53' }}]"
+async fn a_loop_asks_however_its_change_is_reached_or_tested() {
+    let book = |keys: &str, until: &str| {
+        format!(
+            "steps = [{COUNT}, {{ name = 'book', {keys}, repeat_from = 'count', repeat_until = '{until}' }}]
+            [workflows.outer]\napprovers = ['ops']\nsteps = [{{ name = 'in', workflow = 'inner' }}]
+            [workflows.inner]\napprovers = ['ops']\nsteps = [{{ name = 'pay', tool = 'pay', arguments.n = 50 }}]"
+        )
+    };
+    let (pay, third) = (
+        "tool = 'pay', arguments.n = 50",
+        "steps.count.output.n == 3",
     );
-    for (tables, last) in [
-        (three_rounds_of("tool = 'put', arguments.n = 50"), 50),
-        (
-            three_rounds_of("tool = 'pay', arguments.n = '{{ 50 + steps.count.output.n }}'"),
-            53,
+    for tables in [
+        book("workflow = 'inner'", third),
+        book("workflow = 'outer'", third),
+        book("workflow = 'inner'", "steps.book.output.n == 0"),
+        book(pay, &format!("steps.book.output.n and {third}")),
+        book(
+            &format!("{pay}, on_error = 'continue'"),
+            &format!("not steps.book.errors and {third}"),
         ),
-        (polls, 50),
+        book(
+            &format!("{pay}, for_each = '[1]'"),
+            "steps.book.output.0.n == 0",
+        ),
+        three_rounds_of(&format!(
+            "{pay}, repeat_until = 'steps.book.output.n == 50'"
+        )),
     ] {
         let rig = rig().await;
         let daemon = project(&rig, &tables).serve().await;
-        daemon.ended(&daemon.task("go").await, "done").await;
+        daemon.task("go").await;
+        let open = async || daemon.api("approvals").await.get(0).cloned();
+        let request = eventually("the request", open).await;
+        assert_has(text(&request["why"]), "an earlier round of the loop");
+        assert_eq!(sent(&rig), [1, 50, 2], "{tables}");
+    }
+}
+
+#[tokio::test]
+async fn a_denied_repeat_leaves_the_result_of_the_call_that_was_made() {
+    let rig = rig().await;
+    let tables = format!(
+        "steps = [{COUNT}, {{ name = 'book', tool = 'pay', arguments.n = 50, on_error = 'continue',
+            repeat_from = 'count', repeat_until = 'steps.count.output.n == 2' }},
+            {{ name = 'tell', tool = 'look', arguments.n = '{{{{ steps.book.output.n + 1 }}}}' }}]"
+    );
+    let daemon = project(&rig, &tables).serve().await;
+    let id = daemon.task("go").await;
+    let request = daemon.request_of(&id).await;
+    daemon.json(&["deny", text(&request["id"])]).await;
+    daemon.ended(&id, "done").await;
+    assert_eq!(sent(&rig), [1, 50, 2, 51]);
+}
+
+#[tokio::test]
+async fn a_loop_until_there_are_no_errors_does_only_the_failed_items_again() {
+    let rig = rig().await;
+    let tables = "steps = [{ name = 'book', for_each = '[20, 13, 20]', tool = 'pay', arguments.n = '{{ item }}',
+        on_error = 'continue', repeat_until = 'not steps.book.errors' }]";
+    let daemon = project(&rig, tables).serve().await;
+    daemon.ended(&daemon.task("go").await, "failed").await;
+    assert_eq!(sent(&rig), [20, 13, 20, 13, 13]);
+}
+
+#[tokio::test]
+async fn a_loop_repeats_an_idempotent_call_under_its_first_key() {
+    let rig = rig().await;
+    let tables = three_rounds_of("tool = 'put', arguments.n = 50");
+    let daemon = project(&rig, &tables).serve().await;
+    let id = daemon.task("go").await;
+    daemon.ended(&id, "done").await;
+    let all = rig.tool.received();
+    let puts = all.iter().filter(|it| it.json()["n"] == 50);
+    let keys = Vec::from_iter(puts.map(|it| it.header("idempotency-key")));
+    assert_eq!(keys, [&format!("{id}-2-0"); 3]);
+}
+
+#[tokio::test]
+async fn a_loop_does_not_ask_about_a_call_that_is_new_or_that_it_polls() {
+    let polls = format!(
+        "steps = [{COUNT}, {{ name = 'book', tool = 'pay', arguments.n = 50, repeat_from = 'count', \
+            repeat_until = 'steps.book.output.n == 0' }}]"
+    );
+    let differs = three_rounds_of("tool = 'pay', arguments.n = '{{ 50 + steps.count.output.n }}'");
+    for (tables, status, last) in [(differs, "done", 53), (polls, "failed", 50)] {
+        let rig = rig().await;
+        let daemon = project(&rig, &tables).serve().await;
+        daemon.ended(&daemon.task("go").await, status).await;
         assert_eq!(sent(&rig)[4..], [3, last], "{tables}");
     }
 }

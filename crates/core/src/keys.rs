@@ -206,6 +206,11 @@ pub fn unknown_call(within: impl Display, call: &str) -> Key {
     Key::new("unknown").and(within).and(call)
 }
 
+/// A change that a step in a loop has made, itself or through a run below it.
+pub fn call_in_loop(run: RunId, step: &str, call: &str) -> Key {
+    Key::new("looped").and(run).and(step).and(call)
+}
+
 pub fn pauses() -> Key {
     Key::new("pause")
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Log;
-use super::{Allowance, Audience, Fork};
+use super::{Allowance, Audience, Fork, Round};
 use crate::event::Event;
 use crate::event::Origin;
 use crate::id::RunId;
@@ -52,6 +52,9 @@ pub struct Arrival {
     /// Another run has already worked on this event, and may have made the same calls.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_rerun: bool,
+    /// The loops that it is in, of the workflows above it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rounds: Vec<Round>,
 }
 
 impl Arrival {
@@ -72,6 +75,7 @@ impl Arrival {
             audience: Audience::default(),
             screening: Screening::Whole,
             is_rerun: false,
+            rounds: Vec::new(),
         }
     }
 }

@@ -33,8 +33,6 @@ pub struct Slot {
     pub approved_bound: Option<String>,
     /// A retry has started it in place of a call that may have changed something.
     pub is_restarted: bool,
-    /// An earlier round of its loop has made the same call.
-    pub is_repeated: bool,
     /// Set once it has been started.
     pub effect: Option<SideEffect>,
     /// The run that does it. While it is `Ready`, that is a run which has failed, and is to go on.
@@ -146,7 +144,6 @@ impl Slot {
             approved: None,
             approved_bound: None,
             is_restarted: false,
-            is_repeated: false,
             effect: None,
             child: None,
             is_skipped: false,
@@ -157,6 +154,10 @@ impl Slot {
             resumption: None,
             is_excused: false,
         }
+    }
+
+    pub(super) fn has_worked(&self) -> bool {
+        matches!(self.stage, Stage::Over { outcome, .. } if outcome == CallOutcome::Worked)
     }
 
     pub fn failure(&self) -> Option<&str> {

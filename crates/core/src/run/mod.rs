@@ -20,9 +20,11 @@ mod post;
 mod record;
 mod repeats;
 mod resume;
+mod round;
 pub mod skip;
 mod state;
 mod step_guard;
+mod step_probe;
 mod step_reads;
 mod step_result;
 mod successor;
@@ -54,6 +56,7 @@ pub use record::{
     Nudge, Omission, Part, Pending, PersonReply, Purpose, Record, Report, Rest, Resume, Setup,
     Subject, Voice,
 };
+pub use round::Round;
 pub use state::{Attempt, Draft, HeldLock, Prompt, Question, Reservation, State};
 pub use successor::{Inheritance, Successor, successor};
 pub use unknown::{UnknownCall, canonical};

@@ -109,17 +109,8 @@ impl Earlier {
 
 /// The changes from before a retry that no call of today's steps has taken over.
 pub(super) fn left_behind(earlier: &[Earlier]) -> Option<String> {
-    let has_worked = |slot: &Slot| {
-        matches!(
-            slot.stage,
-            Stage::Over {
-                outcome: CallOutcome::Worked,
-                ..
-            }
-        )
-    };
     let slots = earlier.iter().map(|old| &old.slot);
-    let made = slots.filter(|it| it.child.is_none() && has_worked(it) && may_have_changed(it));
+    let made = slots.filter(|it| it.child.is_none() && it.has_worked() && may_have_changed(it));
     let calls = Vec::from_iter(made.map(|it| format!("{}({})", it.target().0, it.target().1)));
     (!calls.is_empty()).then(|| excerpt(&calls.join(", "), 1_000))
 }
@@ -186,6 +177,17 @@ fn succeed(old: Earlier, new: &mut Slot, step: &WorkflowStep) -> Option<Earlier>
         stands: false,
         ..old
     })
+}
+
+/// Gives each of `slots` that `may_keep` it the result of the same call in its loop's last round.
+pub(super) fn keep_results(last_round: &[Slot], slots: &mut [Slot], may_keep: fn(&Slot) -> bool) {
+    let is_sound = |old: &&Slot| old.has_worked() && old.errors_below.is_empty();
+    let mut sound = Vec::from_iter(last_round.iter().filter(is_sound));
+    for new in slots.iter_mut().filter(|it| may_keep(it)) {
+        if let Some(index) = sound.iter().position(|old| is_same_call(old, new)) {
+            *new = sound.remove(index).clone();
+        }
+    }
 }
 
 fn is_same_call(old: &Slot, new: &Slot) -> bool {

@@ -16,8 +16,8 @@ use super::repeats::Repeats;
 use super::workflow::WorkflowProgress;
 use super::{
     Allowance, Arrival, Audience, Batch, Cause, ChildPurpose, Conversation, Destination, Ending,
-    Entry, Limits, Lineage, Omission, Pending, PersonReply, Purpose, Record, Resume, Setup, Window,
-    WorkflowStep, example, skip,
+    Entry, Limits, Lineage, Omission, Pending, PersonReply, Purpose, Record, Resume, Round, Setup,
+    Window, WorkflowStep, example, skip,
 };
 use crate::event::Origin;
 use crate::id::RunId;
@@ -312,6 +312,13 @@ impl State {
     /// The workflow's step whose calls are under way.
     pub fn open_step(&self) -> Option<&WorkflowStep> {
         self.batch.as_ref().and(self.workflow.step(self.steps()))
+    }
+
+    /// The loops that its calls are in, from the outermost.
+    pub fn rounds(&self) -> Vec<Round> {
+        let own = (self.open_step())
+            .and_then(|step| self.workflow.returns.round(self.id, self.steps(), step));
+        self.arrival.rounds.iter().cloned().chain(own).collect()
     }
 
     /// Why a workflow cannot go on so under these steps, if it cannot.

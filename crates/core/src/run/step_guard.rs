@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
+use super::step_probe::{emptied, with_further_item};
 use super::step_reads::{Lack, Read, Uses, allows_for_blank, has};
-use crate::template::{Condition, Role, Scope, Template};
+use crate::template::{Condition, Joint, Role, Scope, Template};
 use crate::text::excerpt;
 
 type Results = Map<String, Value>;
@@ -57,8 +58,8 @@ impl<'a> Evidence<'a> {
         Ok(true)
     }
 
-    /// Fails if a condition would hold had the step found nothing, as `not steps.check.output.fraud`
-    /// does, and the step has not seen everything. Reading `errors` or `skipped` allows for that.
+    /// Fails if the step has not seen everything, and a condition holds for what it did not find, as
+    /// `not steps.check.output.fraud` does. Reading `errors` or `skipped` allows for that.
     fn require_result(
         &self,
         condition: &Condition,
@@ -72,13 +73,18 @@ impl<'a> Evidence<'a> {
             (Some(result), Some(cause)) => (result, *cause, Lack::Errors),
             _ => return Ok(()),
         };
-        let reads_data = ["text", "output", "results"].map(|field| has(reads, step, field));
-        if has(reads, source, lack.field()) || !reads_data.contains(&true) {
+        if has(reads, source, lack.field()) || !reads_data(reads, step) {
             return Ok(());
         }
         let with = |result| with(scope, self.results, step, result);
-        let holds_on_nothing = condition.holds(&with(emptied(result))) == Ok(true)
-            && condition.known(&with(json!({}))) != Some(true);
+        let (on_nothing, unread) = (with(emptied(result)), with(json!({})));
+        let on_more = Vec::from_iter(with_further_item(result).into_iter().map(with));
+        let holds_on_nothing = rests_on(condition, scope, &|term| {
+            reads_data(&Read::all_in(&term.as_template()), step)
+                && term.known(&unread) != Some(true)
+                && (term.holds(&on_nothing) == Ok(true)
+                    || on_more.iter().any(|it| term.holds(it) == Ok(false)))
+        });
         // A child that went past errors may have left out the very field that is asked about.
         let lacks_field =
             has_errors(result) && result["output"].is_object() && condition.known(scope).is_none();
@@ -144,6 +150,23 @@ impl<'a> Evidence<'a> {
                 }
             }
         }
+        self.require_whole_input(step)
+    }
+
+    /// Fails if a step would hand a part of a list to a workflow, whose guards would take it for all.
+    fn require_whole_input(&self, step: &Uses) -> Result<(), String> {
+        let is_data = |read: &&Read| matches!(read.field.as_deref(), Some("output" | "results"));
+        for read in step.input.iter().filter(is_data) {
+            let source = match self.results.get(&read.step) {
+                Some(result) if has_errors(result) && !has_failed(result) => Some(&*read.step),
+                _ => self.partial.get(&*read.step).copied(),
+            };
+            if let Some(source) = source.filter(|it| !step.foresees(it, Lack::Errors)) {
+                return Err(format!(
+                    "its `input` lacks the items that failed in step `{source}`; to allow for that, hand over `steps.{source}.errors` too, or read it in a `when`"
+                ));
+            }
+        }
         Ok(())
     }
 
@@ -163,27 +186,29 @@ impl<'a> Evidence<'a> {
     }
 }
 
+fn reads_data(reads: &[Read], step: &str) -> bool {
+    ["text", "output", "results"]
+        .iter()
+        .any(|field| has(reads, step, field))
+}
+
+/// Whether a condition that holds needs one of the terms that are `doubtful` to do so.
+fn rests_on(condition: &Condition, scope: &Scope, doubtful: &dyn Fn(&Condition) -> bool) -> bool {
+    let rests = |part: &Condition| rests_on(part, scope, doubtful);
+    match condition.split() {
+        Some((Joint::And, parts)) => parts.iter().any(rests),
+        Some((Joint::Or, parts)) => (parts.iter())
+            .filter(|part| part.holds(scope) == Ok(true))
+            .all(rests),
+        None => doubtful(condition),
+    }
+}
+
 /// `scope`, had `step` come to `result`.
 fn with(scope: &Scope, results: &Results, step: &str, result: Value) -> Scope {
     let mut results = results.clone();
     results.insert(step.to_owned(), result);
     scope.clone().with("steps", &results)
-}
-
-/// The same fields, as they are when nothing is found.
-fn emptied(value: &Value) -> Value {
-    match value {
-        Value::Null => Value::Null,
-        Value::Bool(_) => json!(false),
-        Value::Number(_) => json!(0),
-        Value::String(text) if text.trim().parse::<u64>().is_ok() => json!("0"),
-        Value::String(_) => json!(""),
-        Value::Array(_) => json!([]),
-        Value::Object(fields) => {
-            let emptied = fields.iter().map(|(name, it)| (name.clone(), emptied(it)));
-            Value::Object(emptied.collect())
-        }
-    }
 }
 
 fn no_items() -> Value {

@@ -41,6 +41,8 @@ pub(super) fn has(reads: &[Read], step: &str, field: &str) -> bool {
 pub(super) struct Uses {
     pub when: Vec<Read>,
     pub templates: Vec<Vec<Read>>,
+    /// Those among the templates' reads that it hands to another workflow.
+    pub input: Vec<Read>,
     pub runs_workflow: bool,
 }
 

@@ -118,6 +118,10 @@ pub fn successor(state: &State, workspace: Place, id: RunId, kind: Successor) ->
             LateEvent(_) => false,
             Successor::Fork { is_live, .. } => *is_live,
         },
+        rounds: match &kind {
+            Child { .. } | Continuation(_) => state.rounds(),
+            FollowUp { .. } | LateEvent(_) | Successor::Fork { .. } => Vec::new(),
+        },
         fork: match &kind {
             Successor::Fork { fork, .. } => Some(fork.clone()),
             _ => None,

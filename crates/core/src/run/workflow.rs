@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 
-use super::resume::{Earlier, Position, Stop, carry_over, left_behind, may_have_changed};
+use super::resume::{
+    Earlier, Position, Stop, carry_over, keep_results, left_behind, may_have_changed,
+};
+use super::round::{Returns, retries_failures};
 use super::step_guard::{Causes, Evidence, has_errors};
 use super::workflow_ending::Work;
 use super::{
     Action, Arrival, Batch, Cause, Ending, Item, Omission, OnError, Part, Record, Resume, Slot,
-    WorkflowStep, canonical, step_guard, step_result,
+    WorkflowStep, step_guard, step_result,
 };
 use crate::event::Outcome;
 use crate::template::Scope;
@@ -30,8 +33,7 @@ pub(super) struct WorkflowProgress {
     earlier: Vec<Earlier>,
     /// The steps that changed something before a retry, and that a loop may come back to.
     changed_before_retry: BTreeSet<String>,
-    /// The changes of a loop's earlier rounds: each one's step and its arguments in canonical form.
-    changed_in_loop: BTreeSet<(String, String)>,
+    pub returns: Returns,
 }
 
 impl WorkflowProgress {
@@ -63,28 +65,39 @@ impl WorkflowProgress {
 
     pub fn begin(&mut self, steps: &[WorkflowStep], index: usize, slots: &mut [Slot]) {
         let step = &steps[index];
+        let is_back = matches!(self.position, Position::After(_));
+        let end = self.position.next_in(steps).filter(|_| is_back);
+        let repeated = end.and_then(|end| steps.get(index..end)).unwrap_or(&[]);
+        self.returns.count(repeated);
+        if repeated.len() == 1 && retries_failures(step) {
+            keep_results(self.last_round(step), slots, |_| true);
+        }
         (self.position, self.failed_step) = (Position::At(step.name.clone()), None);
         *self.rounds.entry(index).or_default() += 1;
         if !self.earlier.is_empty() {
             carry_over(&mut self.earlier, step, slots);
         }
         let is_redone = self.changed_before_retry.remove(&step.name);
-        let change = |slot: &Slot| (step.name.clone(), canonical(&slot.call.arguments));
-        let last_round = self.calls.get(&step.name).into_iter().flatten();
-        let changes = last_round.filter(|it| it.child.is_none() && may_have_changed(it));
-        self.changed_in_loop.extend(changes.map(change));
-        let is_watched = !self.changed_in_loop.is_empty() && !step.is_tested_by_loop(steps);
         for slot in slots {
             slot.is_restarted |= is_redone;
-            slot.is_repeated = is_watched && self.changed_in_loop.contains(&change(slot));
             slot.is_excused |= step.on_error == OnError::Continue;
         }
     }
 
-    pub fn complete(&mut self, steps: &[WorkflowStep], batch: Batch) {
+    fn last_round(&self, step: &WorkflowStep) -> &[Slot] {
+        self.calls.get(&step.name).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn complete(&mut self, steps: &[WorkflowStep], mut batch: Batch) {
         let Some(step) = self.step(steps) else {
             return;
         };
+        // To deny the repeat of a change does not undo the change.
+        let mut changes = self.last_round(step).to_vec();
+        changes.retain(|it| it.child.is_none() && may_have_changed(it));
+        keep_results(&changes, &mut batch.slots, |it| {
+            it.effect.is_none() && it.failure().is_some()
+        });
         let (name, result) = (step.name.clone(), step_result::of(step, &batch.slots));
         (self.position, self.latest) = (Position::After(name.clone()), Some(name.clone()));
         self.calls.insert(name.clone(), batch.slots);

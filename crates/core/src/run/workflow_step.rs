@@ -118,13 +118,6 @@ impl WorkflowStep {
         references.any(|it| matches!(&it.path[..], [_, name, ..] if name == step))
     }
 
-    /// Whether a `repeat_until` reads its result, so that the loop is there to try it again.
-    pub(super) fn is_tested_by_loop(&self, steps: &[Self]) -> bool {
-        let conditions = steps.iter().filter_map(|it| it.repeat_until.as_ref());
-        let mut reads = conditions.flat_map(|it| Read::all_in(&it.as_template()));
-        reads.any(|it| it.step == self.name)
-    }
-
     /// Whether it needs the result of one of the `skipped` steps, and works on no step that `has_result`.
     pub(super) fn lacks_work(
         &self,
@@ -154,6 +147,9 @@ impl WorkflowStep {
         Uses {
             when: when.as_ref().map_or_else(Vec::new, Read::all_in),
             templates: self.templates().iter().map(Read::all_in).collect(),
+            input: (self.input.iter().flat_map(Template::all_in))
+                .flat_map(|it| Read::all_in(&it))
+                .collect(),
             runs_workflow: self.workflow.is_some(),
         }
     }

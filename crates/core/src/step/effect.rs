@@ -11,7 +11,7 @@ use crate::job::{Exit, Folder, JobError, ToolScope};
 use crate::model::{ModelError, Reply};
 use crate::model_health::Finding;
 use crate::run::{Prompt, Setup};
-use crate::store::Key;
+use crate::store::{Key, Op};
 use crate::tool::{Output, Resumption, ToolError, ToolPolicy};
 use crate::usage::Usage;
 
@@ -70,6 +70,8 @@ pub struct CallTicket {
     pub policy: ToolPolicy,
     /// The documents that say that its outcome is unknown, and whether each was there before it.
     pub(super) documents: Vec<(Key, bool)>,
+    /// What is to be written if it works.
+    pub(super) once_worked: Vec<Op>,
 }
 
 #[derive(Clone, Debug)]

@@ -33,6 +33,7 @@ mod reply;
 mod requests;
 mod results;
 mod rollback;
+mod rounds;
 mod run;
 mod salvage;
 mod screening;

@@ -271,12 +271,14 @@ pub(super) fn consequences(run: &Context, answer: &Answer) -> Step {
         return Step::default();
     };
     let slot = match open.pending.subject {
-        Subject::Call(call) | Subject::Repeat(call) => run.slot(call),
+        Subject::Call(call) | Subject::Repeat(call) => Some(call).zip(run.slot(call)),
         _ => None,
     };
     let step = match (slot, answer.decision) {
-        (Some(slot), Decision::Answered) => Step::default().write(unknown::settle(run, slot)),
-        (Some(slot), Decision::Approved) if !run.state.is_workflow() => {
+        (Some((call, slot)), Decision::Answered) => {
+            Step::default().write(unknown::settle(run, call, slot))
+        }
+        (Some((_, slot)), Decision::Approved) if !run.state.is_workflow() => {
             note_on_approval(slot.target().0, answer).map_or_else(Step::default, Step::of)
         }
         _ => Step::default(),

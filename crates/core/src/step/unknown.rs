@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::CallTicket;
 use super::context::Context;
+use super::{CallTicket, rounds};
 use crate::facts::Decided;
 use crate::keys;
 use crate::run::{CallOutcome, Slot, UnknownCall, canonical};
@@ -36,16 +36,18 @@ pub(super) struct Precedent {
     pub idempotency_key: String,
     /// The call's documents, as they were found. Only a change to the outside has any.
     documents: Vec<(Key, Option<Json>)>,
+    once_worked: Vec<Op>,
 }
 
 impl Precedent {
     pub fn of(run: &Context, call: usize, slot: &Slot, policy: ToolPolicy) -> Decided<Self> {
-        let own_key = format!("{}-{}-{call}", run.row.id, run.batch_number());
+        let own_key = own_key(run, call);
         if policy.effect == SideEffect::Read {
             return Ok(Self {
                 earlier: Earlier::No,
                 idempotency_key: own_key,
                 documents: Vec::new(),
+                once_worked: Vec::new(),
             });
         }
         let (state, (tool, arguments)) = (run.state, slot.target());
@@ -70,7 +72,17 @@ impl Precedent {
             .facts
             .document(&keys::restored())?
             .filter(|at| state.arrival.event.time <= *at);
+        let repeated = rounds::earlier_key(run, slot)?;
+        let known_key = (unknown.as_ref().map(|call| &call.idempotency_key))
+            // A person who approves the repeat of a `once` call wants it to take effect again.
+            .or((repeated.as_ref()).filter(|_| policy.effect == SideEffect::Idempotent));
+        let idempotency_key = known_key.map_or(own_key, String::clone);
         Ok(Self {
+            // A later round may make the call twice, and both must find the first round's document.
+            once_worked: match repeated {
+                None => rounds::remember(run, slot, &idempotency_key, expiry(run)),
+                Some(_) => Vec::new(),
+            },
             earlier: match restored {
                 _ if unknown.is_some() || state.unknown.iter().any(is_same) => {
                     Earlier::UnknownOutcome
@@ -78,10 +90,10 @@ impl Precedent {
                 Some(at) => Earlier::Restored(at),
                 None if slot.is_restarted => Earlier::Redone,
                 None if state.arrival.is_rerun => Earlier::Rerun,
-                None if slot.is_repeated => Earlier::Repeated,
+                None if repeated.is_some() => Earlier::Repeated,
                 None => Earlier::No,
             },
-            idempotency_key: unknown.map_or(own_key, |call| call.idempotency_key),
+            idempotency_key,
             documents: keys
                 .into_iter()
                 .zip(found.into_iter().map(Option::<&Json>::cloned))
@@ -94,7 +106,7 @@ impl Precedent {
         let document = UnknownCall {
             idempotency_key: self.idempotency_key.clone(),
         };
-        let expires = run.env.now + run.policy.daemon.retention.max(UNKNOWN_LASTS);
+        let expires = expiry(run);
         let write = |(key, value): (Key, _)| {
             [
                 Op::Expect {
@@ -116,6 +128,7 @@ impl Precedent {
             call,
             policy,
             documents: documents.collect(),
+            once_worked: self.once_worked.clone(),
         }
     }
 }
@@ -131,15 +144,25 @@ pub(super) fn finish(ticket: &CallTicket, outcome: CallOutcome) -> Vec<Op> {
         .documents
         .iter()
         .filter(|(_, was_there)| is_settled(*was_there));
-    settled.map(|(key, _)| Op::Delete(key.clone())).collect()
+    let made = (ticket.once_worked.iter()).filter(|_| outcome == CallOutcome::Worked);
+    let deleted = settled.map(|(key, _)| Op::Delete(key.clone()));
+    deleted.chain(made.cloned()).collect()
 }
 
 /// For the commit that records a person's word that the call was made.
-pub(super) fn settle(run: &Context, slot: &Slot) -> Vec<Op> {
-    document_keys(run, slot)
-        .into_iter()
-        .map(Op::Delete)
-        .collect()
+pub(super) fn settle(run: &Context, call: usize, slot: &Slot) -> Vec<Op> {
+    let deleted = document_keys(run, slot).into_iter().map(Op::Delete);
+    let made = rounds::remember(run, slot, &own_key(run, call), expiry(run));
+    deleted.chain(made).collect()
+}
+
+fn own_key(run: &Context, call: usize) -> String {
+    format!("{}-{}-{call}", run.row.id, run.batch_number())
+}
+
+/// Of a document about a call that is made now.
+fn expiry(run: &Context) -> Timestamp {
+    run.env.now + run.policy.daemon.retention.max(UNKNOWN_LASTS)
 }
 
 /// The same arguments make another call if the event binds them to another person or order.

@@ -49,6 +49,12 @@ pub enum Condition {
     Expression(String),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Joint {
+    And,
+    Or,
+}
+
 impl Condition {
     /// For a filter. A term about a missing field is false, and the rest of the expression counts.
     pub fn holds(&self, scope: &Scope) -> Result<bool, TemplateError> {
@@ -94,6 +100,27 @@ impl Condition {
             Self::Always(_) => HashSet::new(),
             Self::Expression(source) => paths(source),
         }
+    }
+
+    /// The two sides of its outermost `or` or `and`, if it has one.
+    pub fn split(&self) -> Option<(Joint, [Self; 2])> {
+        let Self::Expression(source) = self else {
+            return None;
+        };
+        let all = Vec::from_iter(TOKEN.find_iter(source));
+        let mut tokens = &all[..];
+        while let [first, inner @ .., _] = tokens
+            && first.as_str() == "("
+            && is_one_group(tokens)
+        {
+            tokens = inner;
+        }
+        let find = |(word, joint)| Some((joint, outermost(tokens, &[word])?));
+        let joints = [("or", Joint::Or), ("and", Joint::And)];
+        let (joint, at) = joints.into_iter().find_map(find)?;
+        let side = |tokens| Self::Expression(text(source, tokens).to_owned());
+        (outermost(tokens, &["if"]).is_none())
+            .then(|| (joint, [&tokens[..at], &tokens[at + 1..]].map(side)))
     }
 
     /// A template that reads what it reads.
@@ -202,7 +229,7 @@ impl Evaluation<'_> {
 
     /// `None` if it hangs on a field that is missing, or is null where a value is needed.
     fn value(&self, tokens: &[Match]) -> Result<Option<Value>, TemplateError> {
-        let source = self.text(tokens);
+        let source = text(self.source, tokens);
         // A term may bring its own fallback for a missing field, as `(a or 0) > 1` does.
         let has_fallback =
             (tokens.iter()).any(|token| ["or", "default", "d"].contains(&token.as_str()));
@@ -239,7 +266,7 @@ impl Evaluation<'_> {
             && !tokens
                 .iter()
                 .any(|token| handlers.contains(&token.as_str()))
-            && paths(self.text(tokens)).iter().any(is_null)
+            && paths(text(self.source, tokens)).iter().any(is_null)
     }
 
     fn lacks(&self, path: &str) -> bool {
@@ -249,11 +276,11 @@ impl Evaluation<'_> {
     fn look_up(&self, path: &str) -> Option<Value> {
         (path.split('.')).try_fold(self.variables.clone(), |it, field| it.get_attr(field).ok())
     }
+}
 
-    fn text(&self, tokens: &[Match]) -> &str {
-        let ends = tokens.first().zip(tokens.last());
-        ends.map_or("", |(first, last)| &self.source[first.start()..last.end()])
-    }
+fn text<'a>(source: &'a str, tokens: &[Match]) -> &'a str {
+    let ends = tokens.first().zip(tokens.last());
+    ends.map_or("", |(first, last)| &source[first.start()..last.end()])
 }
 
 fn paths(source: &str) -> HashSet<String> {

@@ -23,7 +23,7 @@ mod slices;
 mod source;
 mod wrap;
 
-pub use condition::Condition;
+pub use condition::{Condition, Joint};
 pub use error::TemplateError;
 pub use outline::{Gap, Reference, Role, Word, is_blank};
 pub use render::Template;
