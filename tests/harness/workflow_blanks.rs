@@ -1,7 +1,7 @@
 //! The blank result of a step that failed is never taken for an answer.
 
 use super::workflow_items::{project, rig};
-use super::{assert_has, text};
+use super::{Rig, assert_has, text};
 
 const CHECK: &str = "{ name = 'check', tool = 'look', arguments.n = 13, on_error = 'continue' }";
 
@@ -118,12 +118,7 @@ async fn a_check_that_missed_an_item_gives_no_all_clear_further_on() {
             [workflows.inner]\nsteps = [{each}]
             [workflows.tally]\nsteps = [{tallies}]"
         );
-        let paid = || rig.paths().iter().filter(|it| *it == "/pay").count();
-        let (daemon, before) = (project(&rig, &tables).serve().await, paid());
-        let status = if payments == 0 { "failed" } else { "done" };
-        let run = daemon.ended(&daemon.task("go").await, status).await;
-        assert_has(text(&run["reason"]), "step `each`");
-        assert_eq!(paid() - before, payments, "{keys}");
+        assert_pays_or_blames_each(&rig, &tables, payments).await;
     }
 }
 
@@ -169,11 +164,16 @@ async fn a_guard_over_a_part_of_a_list_holds_only_for_what_was_found() {
             "steps = [{each}, {{ name = 'book', {keys} }}]
             [workflows.inner]\nsteps = [{{ name = 'book', tool = 'pay', arguments.n = 1 }}]"
         );
-        let paid = || rig.paths().iter().filter(|it| *it == "/pay").count();
-        let (daemon, before) = (project(&rig, &tables).serve().await, paid());
-        let status = if payments == 0 { "failed" } else { "done" };
-        let run = daemon.ended(&daemon.task("go").await, status).await;
-        assert_has(text(&run["reason"]), "step `each`");
-        assert_eq!(paid() - before, payments, "{keys}");
+        assert_pays_or_blames_each(&rig, &tables, payments).await;
     }
+}
+
+/// Without a payment the run must fail. Either way, its reason must name the step `each`.
+async fn assert_pays_or_blames_each(rig: &Rig, tables: &str, payments: usize) {
+    let paid = || rig.paths().iter().filter(|it| *it == "/pay").count();
+    let (daemon, before) = (project(rig, tables).serve().await, paid());
+    let status = if payments == 0 { "failed" } else { "done" };
+    let run = daemon.ended(&daemon.task("go").await, status).await;
+    assert_has(text(&run["reason"]), "step `each`");
+    assert_eq!(paid() - before, payments, "{tables}");
 }
