@@ -17,12 +17,14 @@ fn three_rounds_of(step: &str) -> String {
 
 #[tokio::test]
 async fn a_loop_asks_before_it_makes_the_same_change_again() {
-    for (amount, before_asking) in [
-        ("50", &[1, 50, 2][..]),
-        ("'{{ 50 + steps.count.output.n % 2 }}'", &[1, 51, 2, 50, 3]),
+    let by_turns = "'{{ 50 + steps.count.output.n % 2 }}'";
+    for (tool, amount, before_asking) in [
+        ("pay", "50", &[1, 50, 2][..]),
+        ("pay", by_turns, &[1, 51, 2, 50, 3]),
+        ("put", by_turns, &[1, 51, 2, 50, 3]),
     ] {
         let rig = rig().await;
-        let tables = three_rounds_of(&format!("tool = 'pay', arguments.n = {amount}"));
+        let tables = three_rounds_of(&format!("tool = '{tool}', arguments.n = {amount}"));
         let mut daemon = project(&rig, &tables).serve().await;
         let id = daemon.task("go").await;
         daemon.request_of(&id).await;
@@ -101,10 +103,29 @@ async fn a_denied_repeat_leaves_the_result_of_the_call_that_was_made() {
 async fn a_loop_until_there_are_no_errors_does_only_the_failed_items_again() {
     let rig = rig().await;
     let tables = "steps = [{ name = 'book', for_each = '[20, 13, 20]', tool = 'pay', arguments.n = '{{ item }}',
-        on_error = 'continue', repeat_until = 'not steps.book.errors' }]";
+        on_error = 'continue', repeat_until = 'not steps.book.errors' },
+        { name = 'sum', tool = 'look', arguments.n = '{{ steps.book.output | map(attribute=\"n\") | sum }}' }]";
+    let daemon = project(&rig, tables).serve().await;
+    let id = daemon.task("go").await;
+    let run = daemon.ended(&id, "failed").await;
+    assert_has(text(&run["reason"]), "3 rounds: 1 of 3 items: `13`");
+    retry(&daemon, &id, &["--result", r#"{"n": 100}"#]).await;
+    let run = daemon.ended(&id, "done").await;
+    assert_eq!(run["reason"], "every step is done");
+    assert_eq!(sent(&rig), [20, 13, 20, 13, 13, 140]);
+}
+
+#[tokio::test]
+async fn a_loop_over_failed_workflows_has_each_go_on_where_it_stopped() {
+    let rig = rig().await;
+    let tables = "steps = [{ name = 'each', for_each = '[20, 13]', parallel = 1, workflow = 'inner', input = '{{ item }}',
+            on_error = 'continue', repeat_until = 'not steps.each.errors' }]
+        [workflows.inner]
+        steps = [{ name = 'book', tool = 'pay', arguments.n = '{{ input + 50 }}' },
+            { name = 'tell', tool = 'look', arguments.n = '{{ input }}' }]";
     let daemon = project(&rig, tables).serve().await;
     daemon.ended(&daemon.task("go").await, "failed").await;
-    assert_eq!(sent(&rig), [20, 13, 20, 13, 13]);
+    assert_eq!(sent(&rig), [70, 20, 63, 13, 13, 13]);
 }
 
 #[tokio::test]

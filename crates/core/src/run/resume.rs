@@ -41,14 +41,16 @@ pub(super) struct Stop<'a> {
     pub failed_step: Option<&'a String>,
     /// How many of that step's calls failed.
     pub failed_calls: usize,
+    /// How many failed in the last round of a step whose loop ran out.
+    pub failed_in_loop: usize,
 }
 
 impl Resume {
     pub(super) fn position(&self, stop: &Stop, steps: &[WorkflowStep]) -> Result<Position, String> {
+        let count = stop.failed_calls + stop.failed_in_loop;
         let position = match (self, stop.failed_step) {
             (Self::From(name), _) => Position::At(name.clone()),
-            (Self::Result(_), _) if stop.failed_calls > 1 => {
-                let count = stop.failed_calls;
+            (Self::Result(_), _) if count > 1 => {
                 return Err(format!(
                     "{count} items have failed, and a result is for one"
                 ));
@@ -90,13 +92,7 @@ impl Earlier {
     pub fn of_last_step(step: &str, mut slot: Slot, resume: &Resume) -> Self {
         match resume {
             Resume::Skip => slot.is_excused |= slot.failure().is_some(),
-            Resume::Result(text) if slot.failure().is_some() => {
-                slot.stage = Stage::Over {
-                    outcome: CallOutcome::Worked,
-                    content: Content::text(text),
-                    output: None,
-                };
-            }
+            Resume::Result(text) if slot.failure().is_some() => give_result(&mut slot, text),
             _ => {}
         }
         Self {
@@ -188,6 +184,26 @@ pub(super) fn keep_results(last_round: &[Slot], slots: &mut [Slot], may_keep: fn
             *new = sound.remove(index).clone();
         }
     }
+}
+
+/// Has each workflow that failed in its loop's last round go on where it stopped.
+pub(super) fn resume_children(last_round: &[Slot], slots: &mut [Slot]) {
+    let has_failed = |old: &&Slot| old.child.is_some() && old.failure().is_some();
+    let mut failed = Vec::from_iter(last_round.iter().filter(has_failed));
+    for new in slots.iter_mut().filter(|it| it.stage == Stage::Ready) {
+        if let Some(index) = failed.iter().position(|old| is_same_call(old, new)) {
+            (new.child, new.is_restarted) = (failed.remove(index).child, true);
+        }
+    }
+}
+
+/// Gives a call that failed the result that a person has named.
+pub(super) fn give_result(slot: &mut Slot, text: &str) {
+    slot.stage = Stage::Over {
+        outcome: CallOutcome::Worked,
+        content: Content::text(text),
+        output: None,
+    };
 }
 
 fn is_same_call(old: &Slot, new: &Slot) -> bool {

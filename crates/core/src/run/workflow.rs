@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 
 use super::resume::{
-    Earlier, Position, Stop, carry_over, keep_results, left_behind, may_have_changed,
+    Earlier, Position, Stop, carry_over, give_result, keep_results, left_behind, may_have_changed,
+    resume_children,
 };
 use super::round::{Returns, retries_failures};
 use super::step_guard::{Causes, Evidence, has_errors};
@@ -71,6 +72,9 @@ impl WorkflowProgress {
         self.returns.count(repeated);
         if repeated.len() == 1 && retries_failures(step) {
             keep_results(self.last_round(step), slots, |_| true);
+            if step.workflow.is_some() {
+                resume_children(self.last_round(step), slots);
+            }
         }
         (self.position, self.failed_step) = (Position::At(step.name.clone()), None);
         *self.rounds.entry(index).or_default() += 1;
@@ -86,6 +90,13 @@ impl WorkflowProgress {
 
     fn last_round(&self, step: &WorkflowStep) -> &[Slot] {
         self.calls.get(&step.name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The last round's calls, if the run has failed because their step's loop ran out.
+    fn exhausted_round(&self, steps: &[WorkflowStep]) -> &[Slot] {
+        let is_exhausted =
+            matches!(&self.position, Position::After(it) if Some(it) == self.failed_step.as_ref());
+        (self.step(steps).filter(|_| is_exhausted)).map_or(&[], |step| self.last_round(step))
     }
 
     pub fn complete(&mut self, steps: &[WorkflowStep], mut batch: Batch) {
@@ -119,6 +130,9 @@ impl WorkflowProgress {
             failed_step: self.failed_step.as_ref(),
             failed_calls: slots
                 .filter(|it| it.failure().is_some() && !it.is_excused)
+                .count(),
+            failed_in_loop: (self.exhausted_round(steps).iter())
+                .filter(|it| it.failure().is_some())
                 .count(),
         };
         resume.position(&stop, steps)
@@ -174,8 +188,18 @@ impl WorkflowProgress {
             .extend(changed.map(|(step, _)| step.clone()));
         match (&position, resume) {
             (Position::Past(name), Resume::Result(text)) => {
-                self.results
-                    .insert(name.clone(), step_result::of_text(text));
+                let mut slots = self.exhausted_round(steps).to_vec();
+                let failed = slots.iter_mut().find(|it| it.failure().is_some());
+                let result = match failed.zip(self.step(steps)) {
+                    Some((slot, step)) => {
+                        give_result(slot, text);
+                        let result = step_result::of(step, &slots);
+                        self.calls.insert(name.clone(), slots);
+                        result
+                    }
+                    None => step_result::of_text(text),
+                };
+                self.results.insert(name.clone(), result);
                 self.latest = Some(name.clone());
             }
             (Position::Past(name), Resume::Skip) => {
@@ -361,9 +385,14 @@ impl WorkflowProgress {
         }
         let (index, rounds) = (next - 1, step.rounds.unwrap_or(3));
         if self.rounds.get(&index).is_some_and(|done| *done >= rounds) {
-            return Err(format!(
-                "`repeat_until` does not hold after {rounds} rounds"
-            ));
+            let (why, slots) = (
+                format!("`repeat_until` does not hold after {rounds} rounds"),
+                self.last_round(step),
+            );
+            return Err(match slots.iter().any(|it| it.failure().is_some()) {
+                true => format!("{why}: {}", step_result::failure(slots)),
+                false => why,
+            });
         }
         let earlier = steps
             .iter()

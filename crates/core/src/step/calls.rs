@@ -335,14 +335,14 @@ fn objection(
         Earlier::Restored(_) if is_once && can_harm => CallBlocker::Doubt(
             "the store was restored from a backup, and this call may have been made since",
         ),
-        // An idempotent call is safe only under the same key, which these two do not have.
+        // An idempotent call is safe only under the same key, which these three do not have.
         Earlier::Rerun if can_harm => {
             CallBlocker::Doubt("another run has worked on this event, and may have made this call")
         }
         Earlier::Redone if can_harm => {
             CallBlocker::Doubt("this step was done before the retry, and may have taken effect")
         }
-        Earlier::Repeated if is_once && can_harm => {
+        Earlier::Repeated if can_harm => {
             CallBlocker::Doubt("an earlier round of the loop has made this same call")
         }
         _ if can_harm && !run.state.unheeded.is_empty() => {

@@ -7,50 +7,72 @@ use serde_json::json;
 use super::context::Context;
 use crate::facts::Decided;
 use crate::keys;
-use crate::run::{Round, Slot, canonical};
+use crate::run::{Slot, canonical};
 use crate::store::{Key, Op};
 
-/// A call that has worked in a loop.
+/// The rounds of a loop in which a call has worked.
 #[derive(Serialize, Deserialize)]
 struct Made {
-    round: u32,
+    first: u32,
+    latest: u32,
     idempotency_key: String,
 }
 
-/// The idempotency key under which an earlier round has made the same call, if one has.
-pub(super) fn earlier_key(run: &Context, slot: &Slot) -> Decided<Option<String>> {
-    for (key, round) in documents(run, slot) {
-        let made = run.facts.document::<Made>(&key)?;
-        if let Some(made) = made.filter(|it| it.round != round) {
-            return Ok(Some(made.idempotency_key));
+struct InLoop {
+    key: Key,
+    round: u32,
+    made: Option<Made>,
+}
+
+/// What each loop that a call is in knows of it.
+pub(super) struct Loops(Vec<InLoop>);
+
+impl Loops {
+    pub fn of(run: &Context, slot: &Slot) -> Decided<Self> {
+        let mut loops = Self::unread(run, slot);
+        for one in &mut loops.0 {
+            one.made = run.facts.document(&one.key)?;
         }
+        Ok(loops)
     }
-    Ok(None)
-}
 
-/// For the commit that records that the call has worked.
-pub(super) fn remember(
-    run: &Context,
-    slot: &Slot,
-    idempotency_key: &str,
-    expires: Timestamp,
-) -> Vec<Op> {
-    let put = |(key, round)| {
-        let made = Made {
-            round,
-            idempotency_key: idempotency_key.to_owned(),
+    /// As if the call had never been made.
+    pub fn unread(run: &Context, slot: &Slot) -> Self {
+        let loops = run.state.rounds().into_iter().map(|round| InLoop {
+            key: keys::call_in_loop(round.run, &round.step, &canonical(&json!(slot.target()))),
+            round: round.number,
+            made: None,
+        });
+        Self(loops.collect())
+    }
+
+    pub fn is_repeat(&self) -> bool {
+        self.earlier().next().is_some()
+    }
+
+    /// The idempotency key of the last round's call. After a round without that call, another may
+    /// have undone it, and a service would wrongly pass over a repeat under the old key.
+    pub fn last_key(&self) -> Option<&String> {
+        let (round, made) = self.earlier().next()?;
+        (made.latest + 1 >= round).then_some(&made.idempotency_key)
+    }
+
+    /// For the commit that records that the call has worked.
+    pub fn remember(&self, idempotency_key: &str, expires: Timestamp) -> Vec<Op> {
+        let put = |InLoop { key, round, made }: &InLoop| {
+            let made = Made {
+                first: made.as_ref().map_or(*round, |it| it.first),
+                latest: *round,
+                idempotency_key: idempotency_key.to_owned(),
+            };
+            Op::put(key.clone(), &made, Some(expires))
         };
-        Op::put(key, &made, Some(expires))
-    };
-    documents(run, slot).into_iter().map(put).collect()
-}
+        self.0.iter().map(put).collect()
+    }
 
-/// The call's document in each loop that it is in, with that loop's present round.
-fn documents(run: &Context, slot: &Slot) -> Vec<(Key, u32)> {
-    let document = |round: Round| {
-        let call = canonical(&json!(slot.target()));
-        let key = keys::call_in_loop(round.run, &round.step, &call);
-        (key, round.number)
-    };
-    run.state.rounds().into_iter().map(document).collect()
+    /// The present round of each loop in which an earlier one has made the call.
+    fn earlier(&self) -> impl Iterator<Item = (u32, &Made)> {
+        let made = (self.0.iter()).filter_map(|it| Some((it.round, it.made.as_ref()?)));
+        made.filter(|(round, made)| made.first != *round)
+    }
 }

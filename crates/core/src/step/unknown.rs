@@ -5,8 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::CallTicket;
 use super::context::Context;
-use super::{CallTicket, rounds};
+use super::rounds::Loops;
 use crate::facts::Decided;
 use crate::keys;
 use crate::run::{CallOutcome, Slot, UnknownCall, canonical};
@@ -26,7 +27,7 @@ pub(super) enum Earlier {
     Rerun,
     /// Its step has been done before, with other arguments.
     Redone,
-    /// An earlier round of its loop has made it.
+    /// An earlier round of its loop has made it, under another idempotency key.
     Repeated,
 }
 
@@ -72,17 +73,13 @@ impl Precedent {
             .facts
             .document(&keys::restored())?
             .filter(|at| state.arrival.event.time <= *at);
-        let repeated = rounds::earlier_key(run, slot)?;
-        let known_key = (unknown.as_ref().map(|call| &call.idempotency_key))
-            // A person who approves the repeat of a `once` call wants it to take effect again.
-            .or((repeated.as_ref()).filter(|_| policy.effect == SideEffect::Idempotent));
-        let idempotency_key = known_key.map_or(own_key, String::clone);
+        let loops = Loops::of(run, slot)?;
+        // A person who approves the repeat of a `once` call wants it to take effect again.
+        let last_key = (loops.last_key()).filter(|_| policy.effect == SideEffect::Idempotent);
+        let known_key = unknown.as_ref().map(|call| &call.idempotency_key);
+        let idempotency_key = known_key.or(last_key).map_or(own_key, String::clone);
         Ok(Self {
-            // A later round may make the call twice, and both must find the first round's document.
-            once_worked: match repeated {
-                None => rounds::remember(run, slot, &idempotency_key, expiry(run)),
-                Some(_) => Vec::new(),
-            },
+            once_worked: loops.remember(&idempotency_key, expiry(run)),
             earlier: match restored {
                 _ if unknown.is_some() || state.unknown.iter().any(is_same) => {
                     Earlier::UnknownOutcome
@@ -90,7 +87,7 @@ impl Precedent {
                 Some(at) => Earlier::Restored(at),
                 None if slot.is_restarted => Earlier::Redone,
                 None if state.arrival.is_rerun => Earlier::Rerun,
-                None if repeated.is_some() => Earlier::Repeated,
+                None if loops.is_repeat() && last_key.is_none() => Earlier::Repeated,
                 None => Earlier::No,
             },
             idempotency_key,
@@ -152,7 +149,7 @@ pub(super) fn finish(ticket: &CallTicket, outcome: CallOutcome) -> Vec<Op> {
 /// For the commit that records a person's word that the call was made.
 pub(super) fn settle(run: &Context, call: usize, slot: &Slot) -> Vec<Op> {
     let deleted = document_keys(run, slot).into_iter().map(Op::Delete);
-    let made = rounds::remember(run, slot, &own_key(run, call), expiry(run));
+    let made = Loops::unread(run, slot).remember(&own_key(run, call), expiry(run));
     deleted.chain(made).collect()
 }
 
