@@ -445,18 +445,21 @@ async fn a_schema_holds_in_its_formats_and_in_its_parts() {
     let table = format!(
         "[tools.it]\ntype = 'http'\nmethod = 'GET'\nurl = '{}'\ndescription = 'Does it.'\n\
          parameters.allOf = [{{ properties.day = {{ type = 'string', format = 'date' }} }}]\n\
-         parameters.properties.options.properties.dry_run = {{}}",
+         parameters.properties.options.properties.dry_run = {{}}\n\
+         parameters.properties.to.format = 'email'",
         server.url
     );
     let calls = [
         json!({ "day": "2026-02-31" }),
         json!({ "options": { "dryrun": true } }),
-        json!({ "day": "2026-02-28" }),
+        json!({ "to": "Sales <sales@example.com>" }),
+        json!({ "day": "2026-02-28", "to": "sales@example.com" }),
     ];
     let outcomes = Trial::new("it", &table, calls).await.outcomes().await;
     assert!(outcomes[0].text.contains("date"), "{outcomes:?}");
     assert!(outcomes[1].text.contains("did you mean `dry_run`?"));
-    assert_eq!(uris(&server), ["/?day=2026-02-28"]);
+    assert!(outcomes[2].text.contains("email"), "{outcomes:?}");
+    assert_eq!(uris(&server), ["/?day=2026-02-28&to=sales%40example.com"]);
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Slips that JSON Schema lets pass, as it ignores a keyword or an argument that it does not know.
 
-use jsonschema::{ValidationError, Validator};
+use jsonschema::{EmailOptions, ValidationError, Validator};
 use serde_json::{Map, Value};
 
 use crate::problems::{Problems, misspelt};
@@ -16,6 +16,8 @@ const KEYWORDS: &str = "type enum const required properties patternProperties ad
 pub fn validator(schema: &Value) -> Result<Validator, ValidationError<'static>> {
     jsonschema::options()
         .should_validate_formats(true)
+        // By default the crate takes `Name <address>` for an address.
+        .with_email_options(EmailOptions::default().without_display_text())
         .build(schema)
 }
 
