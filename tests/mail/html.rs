@@ -171,6 +171,15 @@ fn what_only_attributes_say_is_kept() {
             "<ol reversed start=2><li>x<li>y</ol><ul type=disc><li>z</ul>",
             "2. x\n1. y\n- z",
         ),
+        (
+            "<ol><li>a</ol><ol reversed><li>x<ol reversed><li>p<li>q</ol><li hidden>h<li>y<li>z</ol>",
+            "1. a\n3. x\n  2. p\n  1. q\n2. y\n1. z",
+        ),
+        (
+            "Pay <div style=display:inline>1</div><div style=display:inline>00</div> now<div>Bye</div>",
+            "Pay 100 now\nBye",
+        ),
+        ("<div style=display:inline>1<div>2</div>3</div>", "1\n2\n3"),
         ("<ol><li value=9>a<li>b</ol>", "9. a\n10. b"),
         (
             "<input type=checkbox>cancel<input type=checkbox checked>renew<input value=12><input type=hidden value=x>",

@@ -24,6 +24,7 @@ pub struct Elements {
 /// What a tag comes to.
 pub struct Effect {
     pub is_hidden: bool,
+    pub is_inline: bool,
     /// What the styles of the elements that it opens or ends put between two words.
     pub gap: Gap,
 }
@@ -58,6 +59,7 @@ impl Elements {
         }
         Effect {
             is_hidden: style.is_hidden,
+            is_inline: style.is_inline,
             gap: gap.max(style.gap),
         }
     }
@@ -72,6 +74,7 @@ impl Elements {
         let ended = place.map_or_else(Vec::new, |place| self.close(place));
         Effect {
             is_hidden: ended.first().map_or(self.style(), |it| it.1).is_hidden,
+            is_inline: matches!(&ended[..], [(_, only)] if only.is_inline),
             gap: widest_gap(&ended),
         }
     }

@@ -3,25 +3,69 @@
 use super::tag::{Tag, attribute};
 use crate::numerals::{Case, Numerals};
 
-pub struct List {
+const MAX_INDENT: usize = 8;
+
+#[derive(Default)]
+pub struct Lists {
+    /// Outermost first.
+    open: Vec<List>,
+    /// How many items each list has had, in the order in which the lists began.
+    lengths: Vec<usize>,
+    /// The `lengths` at the end of an earlier reading of the page.
+    known_lengths: Vec<usize>,
+    has_guessed: bool,
+}
+
+impl Lists {
+    pub fn open(&mut self, tag: &Tag) {
+        let (index, start) = (self.lengths.len(), number(tag, "start"));
+        let counts_down = attribute(tag, "reversed").is_some();
+        let length = self.known_lengths.get(index).filter(|_| counts_down);
+        let first = start.or(length.copied());
+        self.has_guessed |= counts_down && first.is_none();
+        self.lengths.push(0);
+        self.open.push(List {
+            index,
+            numerals: numerals(tag).or((&*tag.name == "ol").then_some(Numerals::Arabic)),
+            next: first.unwrap_or(1),
+            counts_down,
+        });
+    }
+
+    pub fn close(&mut self) {
+        self.open.pop();
+    }
+
+    /// The indent and the number or bullet of the item that begins here.
+    pub fn marker(&mut self, item: &Tag) -> String {
+        let indent = "  ".repeat(self.open.len().saturating_sub(1).min(MAX_INDENT));
+        let Some(list) = self.open.last_mut() else {
+            return "- ".to_owned();
+        };
+        self.lengths[list.index] += 1;
+        format!("{indent}{} ", list.label(item))
+    }
+
+    /// A reversed list begins at its length, which is only known at its end. If the page has one,
+    /// these are the lists with which to read it again.
+    pub fn for_second_reading(&mut self) -> Option<Self> {
+        self.has_guessed.then(|| Self {
+            known_lengths: std::mem::take(&mut self.lengths),
+            ..Self::default()
+        })
+    }
+}
+
+struct List {
+    index: usize,
     /// Absent for bullets.
     numerals: Option<Numerals>,
     next: usize,
-    /// Where a reversed list has no `start`, its length would have to be known.
     counts_down: bool,
 }
 
 impl List {
-    pub fn of(tag: &Tag) -> Self {
-        let start = number(tag, "start");
-        Self {
-            numerals: numerals(tag).or((&*tag.name == "ol").then_some(Numerals::Arabic)),
-            next: start.unwrap_or(1),
-            counts_down: start.is_some() && attribute(tag, "reversed").is_some(),
-        }
-    }
-
-    pub fn label(&mut self, item: &Tag) -> String {
+    fn label(&mut self, item: &Tag) -> String {
         let own = number(item, "value").unwrap_or(self.next);
         self.next = own.saturating_add_signed(if self.counts_down { -1 } else { 1 });
         match numerals(item).or(self.numerals) {

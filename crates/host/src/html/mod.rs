@@ -15,6 +15,7 @@ use std::mem::take;
 use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
 use html5gum::{Span, State, Tokenizer};
 
+use list::Lists;
 use page::Page;
 use tag::{Tag, TagKind};
 
@@ -35,7 +36,16 @@ enum Token {
 }
 
 pub fn to_markdown(html: &str) -> Result<String, TooComplex> {
+    let mut page = read(html, Lists::default())?;
+    if let Some(lists) = page.lists.for_second_reading() {
+        page = read(html, lists)?;
+    }
+    Ok(page.finish())
+}
+
+fn read(html: &str, lists: Lists) -> Result<Page, TooComplex> {
     let (mut page, mut unfinished) = (Page::default(), Tag::default());
+    page.lists = lists;
     let emitter = CallbackEmitter::new(|event: CallbackEvent<'_>, _: Span<()>| {
         token(event, &mut unfinished).transpose()
     });
@@ -51,7 +61,7 @@ pub fn to_markdown(html: &str) -> Result<String, TooComplex> {
             }
         }
     }
-    Ok(page.finish())
+    Ok(page)
 }
 
 /// A start tag comes as several events, which `tag` gathers.

@@ -3,14 +3,13 @@
 use super::TooComplex;
 use super::elements::{Elements, is_table_part};
 use super::flow::Flow;
-use super::list::List;
+use super::list::Lists;
 use super::style::Gap;
 use super::table::{MAX_CELLS, Span, Table};
 use super::tag::{Tag, TagKind, attribute};
 
 /// The cells of deeper tables are read as lines.
 const MAX_TABLE_DEPTH: usize = 32;
-const MAX_LIST_INDENT: usize = 8;
 /// The most that HTML lets `colspan` be.
 const MAX_COLSPAN: usize = 1000;
 const BLOCKS: &str = "address article aside caption center dd details dialog div dl dt fieldset \
@@ -25,8 +24,7 @@ pub struct Page {
     tables: Vec<Table>,
     tables_too_deep: usize,
     cells: usize,
-    /// The open ones, outermost first.
-    lists: Vec<List>,
+    pub lists: Lists,
     /// A bullet or a heading's mark, which waits for its words.
     marker: String,
     link: Option<String>,
@@ -77,6 +75,7 @@ impl Page {
             return Ok(());
         }
         match name {
+            "div" if effect.is_inline => {}
             "table" if opens => self.open_table(),
             "table" => self.close_table(),
             _ if is_table_part(name) => self.divide_table(tag)?,
@@ -149,20 +148,17 @@ impl Page {
     fn list(&mut self, tag: &Tag) {
         self.flow().end_line();
         match tag.kind {
-            TagKind::Start => self.lists.push(List::of(tag)),
-            TagKind::End => _ = self.lists.pop(),
+            TagKind::Start => self.lists.open(tag),
+            TagKind::End => self.lists.close(),
         }
     }
 
     fn item(&mut self, tag: &Tag) {
-        let opens = tag.kind == TagKind::Start;
         self.flow().end_line();
-        let indent = "  ".repeat(self.lists.len().saturating_sub(1).min(MAX_LIST_INDENT));
-        let bullet = match self.lists.last_mut() {
-            Some(list) if opens => list.label(tag),
-            _ => "-".to_owned(),
+        self.marker = match tag.kind {
+            TagKind::Start => self.lists.marker(tag),
+            TagKind::End => String::new(),
         };
-        self.mark(opens, format!("{indent}{bullet} "));
     }
 
     fn end_link(&mut self) {

@@ -7,6 +7,8 @@ pub struct Style {
     pub is_hidden: bool,
     pub is_struck: bool,
     pub is_preformatted: bool,
+    /// Its `display` keeps it in the line.
+    pub is_inline: bool,
     /// What stands before and after the element.
     pub gap: Gap,
     /// The same for each of its children.
@@ -48,6 +50,7 @@ impl Style {
                 Some(value) => value.starts_with("pre") || value == "break-spaces",
                 None => parent.is_preformatted || matches!(name, "pre" | "textarea" | "xmp"),
             },
+            is_inline: display == Some("inline"),
             gap: gap.max(parent.inner_gap),
             inner_gap,
         }
