@@ -180,6 +180,30 @@ fn what_only_attributes_say_is_kept() {
             "Pay 100 now\nBye",
         ),
         ("<div style=display:inline>1<div>2</div>3</div>", "1\n2\n3"),
+        (
+            "<p style=display:inline>1</p><p style=display:inline>2</p>",
+            "12",
+        ),
+        (
+            "<ol><li>a<li style=display:block>note<li>b</ol>",
+            "1. a\n- note\n2. b",
+        ),
+        (
+            "<ol style=list-style:none><li>4. a<li>5. b</ol>",
+            "- 4. a\n- 5. b",
+        ),
+        (
+            "<ol><li><ol><li>x<li>y</ol><li>b</ol>",
+            "1.\n  1. x\n  2. y\n2. b",
+        ),
+        (
+            "<ol reversed start=1><li>a<li>b<li>c</ol>",
+            "1. a\n0. b\n-1. c",
+        ),
+        (
+            "<ol start=' 3x'><li>a<li value=-2>b<li>c</ol>",
+            "3. a\n-2. b\n-1. c",
+        ),
         ("<ol><li value=9>a<li>b</ol>", "9. a\n10. b"),
         (
             "<input type=checkbox>cancel<input type=checkbox checked>renew<input value=12><input type=hidden value=x>",

@@ -1,6 +1,7 @@
 //! What stands before each item of a list. People refer to "point b".
 
-use super::tag::{Tag, attribute};
+use super::style::property;
+use super::tag::{Tag, attribute, style};
 use crate::numerals::{Case, Numerals};
 
 const MAX_INDENT: usize = 8;
@@ -10,9 +11,9 @@ pub struct Lists {
     /// Outermost first.
     open: Vec<List>,
     /// How many items each list has had, in the order in which the lists began.
-    lengths: Vec<usize>,
+    lengths: Vec<isize>,
     /// The `lengths` at the end of an earlier reading of the page.
-    known_lengths: Vec<usize>,
+    known_lengths: Vec<isize>,
     has_guessed: bool,
 }
 
@@ -42,6 +43,10 @@ impl Lists {
         let Some(list) = self.open.last_mut() else {
             return "- ".to_owned();
         };
+        // A browser neither numbers nor counts an item that is shown as something else.
+        if property(&style(item), "display").is_some_and(|it| !it.contains("list-item")) {
+            return format!("{indent}- ");
+        }
         self.lengths[list.index] += 1;
         format!("{indent}{} ", list.label(item))
     }
@@ -60,34 +65,39 @@ struct List {
     index: usize,
     /// Absent for bullets.
     numerals: Option<Numerals>,
-    next: usize,
+    next: isize,
     counts_down: bool,
 }
 
 impl List {
     fn label(&mut self, item: &Tag) -> String {
         let own = number(item, "value").unwrap_or(self.next);
-        self.next = own.saturating_add_signed(if self.counts_down { -1 } else { 1 });
-        match numerals(item).or(self.numerals) {
-            Some(numerals) => format!("{}.", numerals.spell(own)),
-            None => "-".to_owned(),
+        self.next = own.saturating_add(if self.counts_down { -1 } else { 1 });
+        match (numerals(item).or(self.numerals), usize::try_from(own)) {
+            (None | Some(Numerals::None), _) => "-".to_owned(),
+            (Some(numerals), Ok(own)) => format!("{}.", numerals.spell(own)),
+            (Some(_), Err(_)) => format!("{own}."),
         }
     }
 }
 
-fn number(tag: &Tag, name: &str) -> Option<usize> {
-    attribute(tag, name)?.parse().ok()
+/// As in a browser, what follows the digits is ignored, such as the dot of `3.`.
+fn number(tag: &Tag, name: &str) -> Option<isize> {
+    let is_part = |it: char| it.is_ascii_digit() || it == '-' || it == '+';
+    let mut parts = attribute(tag, name)?.split(|it| !is_part(it));
+    parts.next()?.parse().ok()
 }
 
 /// Its style overrules its `type`.
 fn numerals(tag: &Tag) -> Option<Numerals> {
-    let style = attribute(tag, "style").unwrap_or_default().to_lowercase();
+    let style = style(tag);
     let styled = (style.rsplit(';').filter_map(|it| it.split_once(':')))
         .filter(|(property, _)| matches!(property.trim(), "list-style" | "list-style-type"))
         .flat_map(|(_, value)| value.split([' ', '!']));
     styled
         .chain(attribute(tag, "type"))
         .find_map(|name| match name {
+            "none" => Some(Numerals::None),
             "1" | "decimal" => Some(Numerals::Arabic),
             "a" | "lower-alpha" | "lower-latin" => Some(Numerals::Alphabetic(Case::Lower)),
             "A" | "upper-alpha" | "upper-latin" => Some(Numerals::Alphabetic(Case::Upper)),

@@ -75,7 +75,7 @@ impl Page {
             return Ok(());
         }
         match name {
-            "div" if effect.is_inline => {}
+            "div" | "p" if effect.is_inline => {}
             "table" if opens => self.open_table(),
             "table" => self.close_table(),
             _ if is_table_part(name) => self.divide_table(tag)?,
@@ -146,6 +146,11 @@ impl Page {
     }
 
     fn list(&mut self, tag: &Tag) {
+        // An item that begins with a list keeps its number, on a line of its own.
+        if tag.kind == TagKind::Start && self.marker.ends_with(". ") {
+            let marker = std::mem::take(&mut self.marker);
+            self.flow().verbatim(&marker);
+        }
         self.flow().end_line();
         match tag.kind {
             TagKind::Start => self.lists.open(tag),

@@ -1,6 +1,6 @@
 //! How an element is shown, by its name and its own `style`. Style sheets are not read.
 
-use super::tag::{Tag, attribute};
+use super::tag::{Tag, attribute, style};
 
 #[derive(Clone, Copy, Default)]
 pub struct Style {
@@ -25,8 +25,7 @@ pub enum Gap {
 
 impl Style {
     pub fn of(tag: &Tag, parent: Self) -> Self {
-        let style = attribute(tag, "style").unwrap_or_default();
-        let style = style.to_ascii_lowercase();
+        let style = style(tag);
         let (name, display) = (&*tag.name, property(&style, "display"));
         let is_hidden = parent.is_hidden || is_hidden(tag, display);
         let (gap, inner_gap) = match display {
@@ -96,7 +95,7 @@ fn stands_apart(style: &str, display: Option<&str>) -> bool {
 }
 
 /// Of several values, the last counts.
-fn property<'a>(style: &'a str, name: &str) -> Option<&'a str> {
+pub fn property<'a>(style: &'a str, name: &str) -> Option<&'a str> {
     let mut declarations = style.rsplit(';').filter_map(|it| it.split_once(':'));
     let (_, value) = declarations.find(|(written, _)| after_comments(written) == name)?;
     value.split('!').next().map(str::trim)

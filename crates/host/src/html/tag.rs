@@ -21,3 +21,8 @@ pub fn attribute<'a>(tag: &'a Tag, name: &str) -> Option<&'a str> {
     let (_, value) = tag.attributes.iter().find(|(found, _)| found == name)?;
     Some(value.trim())
 }
+
+/// Its own `style`, in lower case.
+pub fn style(tag: &Tag) -> String {
+    (attribute(tag, "style").unwrap_or_default()).to_ascii_lowercase()
+}
