@@ -1,9 +1,15 @@
 //! A loop repeats no change unasked, and never hides that its condition did not hold.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use axum::http::StatusCode;
+
 use super::workflow_items::{project, rig, sent};
 use super::workflow_retries::retry;
-use super::{assert_has, text};
-use crate::support::eventually;
+use super::{Rig, assert_has, text};
+use crate::support::{Server, eventually};
 
 /// A step whose `n` is its round.
 const COUNT: &str = "{ name = 'count', tool = 'look', arguments.n = '{{ (steps.count.output.n | default(0)) + 1 }}' }";
@@ -126,6 +132,79 @@ async fn a_loop_over_failed_workflows_has_each_go_on_where_it_stopped() {
     let daemon = project(&rig, tables).serve().await;
     daemon.ended(&daemon.task("go").await, "failed").await;
     assert_eq!(sent(&rig), [70, 20, 63, 13, 13, 13]);
+}
+
+/// Its tools refuse one call, counted from 0, and answer the others with their number.
+async fn rig_that_refuses(refused: usize) -> Rig {
+    let calls = Arc::new(AtomicUsize::new(0));
+    let tool = Server::start(move |_| {
+        std::future::ready(match calls.fetch_add(1, Ordering::SeqCst) {
+            call if call == refused => (StatusCode::UNPROCESSABLE_ENTITY, "not now".to_owned()),
+            call => (StatusCode::OK, format!(r#"{{"call": {call}}}"#)),
+        })
+    });
+    rig().await.with_tool(tool.await)
+}
+
+#[tokio::test]
+async fn a_failed_item_is_not_taken_for_another_that_makes_an_equal_call() {
+    for (tool, items, refused, calls) in [
+        ("put", "[1, 2]", 1, 2),
+        ("put", "[1, 1]", 1, 2),
+        ("put", "[1, 2]", 0, 21),
+        ("pay", "[1, 2]", 1, 2),
+        ("pay", "[1, 1]", 0, 21),
+    ] {
+        let rig = rig_that_refuses(refused).await;
+        let tables = format!(
+            "steps = [{{ name = 'book', for_each = '{items}', parallel = 1, tool = '{tool}', arguments.n = 50,
+                on_error = 'continue', repeat_until = 'not steps.book.errors' }},
+                {{ name = 'tell', tool = 'look', arguments.n = '{{{{ steps.book.output.0.call * 10 + steps.book.output.1.call }}}}' }}]"
+        );
+        let daemon = project(&rig, &tables).serve().await;
+        daemon.ended(&daemon.task("go").await, "done").await;
+        assert_eq!(sent(&rig), [50, 50, 50, calls], "{tables}");
+        let all = rig.tool.received();
+        let keys = BTreeSet::from_iter(all[..3].iter().map(|it| it.header("idempotency-key")));
+        assert_eq!(keys.len(), 3, "{tables}");
+    }
+}
+
+#[tokio::test]
+async fn a_loop_gives_no_item_the_key_or_the_result_of_another() {
+    let rig = rig_that_refuses(1).await;
+    let tables = "steps = [{ name = 'book', for_each = '[1, 2]', parallel = 1, tool = 'put', arguments.n = 50, on_error = 'continue' },
+        { name = 'judge', tool = 'look', arguments.n = '{{ steps.book.errors | length }}', repeat_from = 'book',
+            repeat_until = 'steps.judge.output.call > 2' }]";
+    let daemon = project(&rig, tables).serve().await;
+    let id = daemon.task("go").await;
+    let request = daemon.request_of(&id).await;
+    daemon.json(&["deny", text(&request["id"])]).await;
+    let run = daemon.ended(&id, "done").await;
+    assert_has(text(&run["reason"]), "1 of 2 items: `2`");
+    assert_eq!(sent(&rig), [50, 50, 1, 50, 1]);
+    let all = rig.tool.received();
+    assert_eq!(
+        all[3].header("idempotency-key"),
+        all[0].header("idempotency-key")
+    );
+}
+
+#[tokio::test]
+async fn a_loop_over_failed_items_neither_restarts_a_finished_child_nor_counts_a_resumed_one() {
+    for (on_error, tries) in [(", on_error = 'continue'", &[13][..]), ("", &[13; 3])] {
+        let rig = rig().await;
+        let tables = format!(
+            "limits.steps = 1
+            steps = [{{ name = 'each', workflow = 'inner', on_error = 'continue', repeat_until = 'not steps.each.errors' }}]
+            [workflows.inner]
+            steps = [{{ name = 'book', tool = 'pay', arguments.n = 50 }}, {{ name = 'tell', tool = 'look', arguments.n = 13{on_error} }}]"
+        );
+        let daemon = project(&rig, &tables).serve().await;
+        let run = daemon.ended(&daemon.task("go").await, "failed").await;
+        assert_has(text(&run["reason"]), "unlucky");
+        assert_eq!(sent(&rig), [&[50], tries].concat());
+    }
 }
 
 #[tokio::test]

@@ -95,6 +95,12 @@ impl Batch {
         slots.filter(|(_, slot)| !matches!(slot.stage, Stage::Over { .. }))
     }
 
+    /// How many of the calls before this one are for an equal item.
+    pub(super) fn equal_before(&self, call: usize) -> usize {
+        let is_equal = |it: &&Slot| it.item.value == self.slots[call].item.value;
+        self.slots[..call].iter().filter(is_equal).count()
+    }
+
     /// Whether a call has failed that its workflow may not go past.
     pub(super) fn has_failed(&self) -> bool {
         (self.slots.iter()).any(|slot| slot.failure().is_some() && !slot.is_excused)

@@ -11,7 +11,7 @@ use crate::usage::{Usage, Usd};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Limits {
-    /// Model calls per run. Default: 30.
+    /// Model calls per run, or child runs per workflow. Default: 30.
     #[schemars(range(min = 1))]
     pub steps: u32,
     /// Working time per run; waiting does not count. Default: "10m".

@@ -13,6 +13,7 @@ mod example;
 mod fork;
 mod history;
 mod item;
+mod last_round;
 mod limits;
 mod next_action;
 mod outline;

@@ -175,28 +175,6 @@ fn succeed(old: Earlier, new: &mut Slot, step: &WorkflowStep) -> Option<Earlier>
     })
 }
 
-/// Gives each of `slots` that `may_keep` it the result of the same call in its loop's last round.
-pub(super) fn keep_results(last_round: &[Slot], slots: &mut [Slot], may_keep: fn(&Slot) -> bool) {
-    let is_sound = |old: &&Slot| old.has_worked() && old.errors_below.is_empty();
-    let mut sound = Vec::from_iter(last_round.iter().filter(is_sound));
-    for new in slots.iter_mut().filter(|it| may_keep(it)) {
-        if let Some(index) = sound.iter().position(|old| is_same_call(old, new)) {
-            *new = sound.remove(index).clone();
-        }
-    }
-}
-
-/// Has each workflow that failed in its loop's last round go on where it stopped.
-pub(super) fn resume_children(last_round: &[Slot], slots: &mut [Slot]) {
-    let has_failed = |old: &&Slot| old.child.is_some() && old.failure().is_some();
-    let mut failed = Vec::from_iter(last_round.iter().filter(has_failed));
-    for new in slots.iter_mut().filter(|it| it.stage == Stage::Ready) {
-        if let Some(index) = failed.iter().position(|old| is_same_call(old, new)) {
-            (new.child, new.is_restarted) = (failed.remove(index).child, true);
-        }
-    }
-}
-
 /// Gives a call that failed the result that a person has named.
 pub(super) fn give_result(slot: &mut Slot, text: &str) {
     slot.stage = Stage::Over {
@@ -206,7 +184,7 @@ pub(super) fn give_result(slot: &mut Slot, text: &str) {
     };
 }
 
-fn is_same_call(old: &Slot, new: &Slot) -> bool {
+pub(super) fn is_same_call(old: &Slot, new: &Slot) -> bool {
     let is_made = |slot: &Slot| slot.item.obstacle.is_none();
     (old.call.name == new.call.name && is_made(old) && is_made(new))
         && old.call.arguments == new.call.arguments

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::WorkflowStep;
 use super::step_reads::{Lack, Read};
+use super::{Item, WorkflowStep, canonical};
 use crate::id::RunId;
+use crate::store::Key;
 
 /// A step in a loop, and how often the loop has come back to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +15,19 @@ pub struct Round {
     pub run: RunId,
     pub step: String,
     pub number: u32,
+    /// The steps and items that lead from the loop to a call. Two items may make equal calls.
+    pub path: Key,
+    /// The loop does only its failed items again.
+    pub retries_failures: bool,
+}
+
+impl Round {
+    /// Follows the path to an item of a step, whose list has `equal_before` such items before it.
+    pub(super) fn enter(&mut self, step: &WorkflowStep, item: &Item, equal_before: usize) {
+        self.path = (Key::new(self.path.as_str()).and(&step.name))
+            .and(item.value.as_ref().map(canonical).unwrap_or_default())
+            .and(equal_before);
+    }
 }
 
 /// How often a loop has come back to each step, other than to poll it.
@@ -33,12 +47,15 @@ impl Returns {
     pub fn round(&self, run: RunId, steps: &[WorkflowStep], step: &WorkflowStep) -> Option<Round> {
         let index = steps.iter().position(|it| it.name == step.name)?;
         let is_behind = |name: &String| steps[..=index].iter().any(|it| it.name == *name);
-        let mut loops = steps[index..].iter().filter(|it| it.repeat_until.is_some());
-        let is_in_loop = loops.any(|it| is_behind(it.repeat_from.as_ref().unwrap_or(&it.name)));
-        is_in_loop.then(|| Round {
+        let ends = steps[index..].iter().filter(|it| it.repeat_until.is_some());
+        let loops = ends.filter(|it| is_behind(it.repeat_from.as_ref().unwrap_or(&it.name)));
+        let loops = loops.count();
+        (loops > 0).then(|| Round {
             run,
             step: step.name.clone(),
             number: self.0.get(&step.name).copied().unwrap_or_default(),
+            path: Key::new("loop"),
+            retries_failures: loops == 1 && retries_failures(step),
         })
     }
 }

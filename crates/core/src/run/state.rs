@@ -314,11 +314,16 @@ impl State {
         self.batch.as_ref().and(self.workflow.step(self.steps()))
     }
 
-    /// The loops that its calls are in, from the outermost.
-    pub fn rounds(&self) -> Vec<Round> {
-        let own = (self.open_step())
-            .and_then(|step| self.workflow.returns.round(self.id, self.steps(), step));
-        self.arrival.rounds.iter().cloned().chain(own).collect()
+    /// The loops that one of its calls is in, from the outermost.
+    pub fn rounds(&self, call: Option<usize>) -> Vec<Round> {
+        let mut rounds = self.arrival.rounds.clone();
+        if let (Some(step), Some(batch), Some(call)) = (self.open_step(), &self.batch, call) {
+            rounds.extend(self.workflow.returns.round(self.id, self.steps(), step));
+            for round in &mut rounds {
+                round.enter(step, &batch.slots[call].item, batch.equal_before(call));
+            }
+        }
+        rounds
     }
 
     /// Why a workflow cannot go on so under these steps, if it cannot.

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::HeldLock;
 use super::{
-    Allowance, Arrival, Fork, Item, Lineage, Mode, Note, Place, Record, Screening, State, Voice,
+    Allowance, Arrival, Fork, Item, Lineage, Mode, Note, Place, Record, Round, Screening, State,
+    Voice,
 };
 use crate::id::RunId;
 use crate::usage::Usage;
@@ -25,6 +26,7 @@ pub enum Successor {
         /// A retry starts it in place of an earlier one, which may have made some of its calls.
         is_restarted: bool,
         item: Box<Item>,
+        rounds: Vec<Round>,
     },
     /// Goes on with an unfinished plan, from these last words.
     Continuation(String),
@@ -119,7 +121,8 @@ pub fn successor(state: &State, workspace: Place, id: RunId, kind: Successor) ->
             Successor::Fork { is_live, .. } => *is_live,
         },
         rounds: match &kind {
-            Child { .. } | Continuation(_) => state.rounds(),
+            Child { rounds, .. } => rounds.clone(),
+            Continuation(_) => own.rounds.clone(),
             FollowUp { .. } | LateEvent(_) | Successor::Fork { .. } => Vec::new(),
         },
         fork: match &kind {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 
+use super::last_round::{keep_changes, keep_progress};
 use super::resume::{
-    Earlier, Position, Stop, carry_over, give_result, keep_results, left_behind, may_have_changed,
-    resume_children,
+    Earlier, Position, Stop, carry_over, give_result, left_behind, may_have_changed,
 };
 use super::round::{Returns, retries_failures};
 use super::step_guard::{Causes, Evidence, has_errors};
@@ -71,10 +71,7 @@ impl WorkflowProgress {
         let repeated = end.and_then(|end| steps.get(index..end)).unwrap_or(&[]);
         self.returns.count(repeated);
         if repeated.len() == 1 && retries_failures(step) {
-            keep_results(self.last_round(step), slots, |_| true);
-            if step.workflow.is_some() {
-                resume_children(self.last_round(step), slots);
-            }
+            keep_progress(step, self.last_round(step), slots);
         }
         (self.position, self.failed_step) = (Position::At(step.name.clone()), None);
         *self.rounds.entry(index).or_default() += 1;
@@ -103,12 +100,7 @@ impl WorkflowProgress {
         let Some(step) = self.step(steps) else {
             return;
         };
-        // To deny the repeat of a change does not undo the change.
-        let mut changes = self.last_round(step).to_vec();
-        changes.retain(|it| it.child.is_none() && may_have_changed(it));
-        keep_results(&changes, &mut batch.slots, |it| {
-            it.effect.is_none() && it.failure().is_some()
-        });
+        keep_changes(self.last_round(step), &mut batch.slots);
         let (name, result) = (step.name.clone(), step_result::of(step, &batch.slots));
         (self.position, self.latest) = (Position::After(name.clone()), Some(name.clone()));
         self.calls.insert(name.clone(), batch.slots);
@@ -385,13 +377,13 @@ impl WorkflowProgress {
         }
         let (index, rounds) = (next - 1, step.rounds.unwrap_or(3));
         if self.rounds.get(&index).is_some_and(|done| *done >= rounds) {
-            let (why, slots) = (
-                format!("`repeat_until` does not hold after {rounds} rounds"),
-                self.last_round(step),
-            );
-            return Err(match slots.iter().any(|it| it.failure().is_some()) {
-                true => format!("{why}: {}", step_result::failure(slots)),
-                false => why,
+            let slots = self.last_round(step);
+            let has_failed = slots.iter().any(|it| it.failure().is_some());
+            let errors = has_failed.then(|| step_result::failure(slots));
+            let why = format!("`repeat_until` does not hold after {rounds} rounds");
+            return Err(match errors.or_else(|| step_result::errors_below(slots)) {
+                Some(errors) => format!("{why}: {errors}"),
+                None => why,
             });
         }
         let earlier = steps

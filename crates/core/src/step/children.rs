@@ -38,7 +38,7 @@ pub(super) fn delegate(
         format!("The agent `{name}` is no longer available. Go on without it.")
     } else if state.lineage.ancestors.len() >= limits.depth as usize {
         "Sub-agents cannot be nested any deeper. Do the task yourself.".to_owned()
-    } else if state.is_workflow() && state.attempt.steps >= limits.steps {
+    } else if state.is_workflow() && slot.child.is_none() && state.attempt.steps >= limits.steps {
         format!("The workflow reached its limit of {} steps.", limits.steps)
     } else {
         let task = arguments["task"].as_str().unwrap_or_default().to_owned();
@@ -196,9 +196,10 @@ fn start_child(
     purpose: ChildPurpose,
     allowance: Allowance,
 ) -> Step {
-    let slot = match purpose {
-        ChildPurpose::Call(call) => run.slot(call),
-        ChildPurpose::Veto(_) | ChildPurpose::Review => None,
+    let (call, slot) = match purpose {
+        ChildPurpose::Call(call) => (Some(call), run.slot(call)),
+        ChildPurpose::Veto(call) => (Some(call), None),
+        ChildPurpose::Review => (None, None),
     };
     let (child, agent) = (run.env.new_id(), agent.to_owned());
     let kind = Successor::Child {
@@ -211,6 +212,7 @@ fn start_child(
             .map(|slot| slot.item.clone())
             .unwrap_or_default()
             .into(),
+        rounds: run.state.rounds(call),
     };
     let row = NewRun {
         agent: agent.clone(),

@@ -73,7 +73,7 @@ impl Precedent {
             .facts
             .document(&keys::restored())?
             .filter(|at| state.arrival.event.time <= *at);
-        let loops = Loops::of(run, slot)?;
+        let loops = Loops::of(run, call, slot)?;
         // A person who approves the repeat of a `once` call wants it to take effect again.
         let last_key = (loops.last_key()).filter(|_| policy.effect == SideEffect::Idempotent);
         let known_key = unknown.as_ref().map(|call| &call.idempotency_key);
@@ -149,7 +149,7 @@ pub(super) fn finish(ticket: &CallTicket, outcome: CallOutcome) -> Vec<Op> {
 /// For the commit that records a person's word that the call was made.
 pub(super) fn settle(run: &Context, call: usize, slot: &Slot) -> Vec<Op> {
     let deleted = document_keys(run, slot).into_iter().map(Op::Delete);
-    let made = Loops::unread(run, slot).remember(&own_key(run, call), expiry(run));
+    let made = Loops::unread(run, call, slot).remember(&own_key(run, call), expiry(run));
     deleted.chain(made).collect()
 }
 

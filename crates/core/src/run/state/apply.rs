@@ -182,7 +182,9 @@ impl State {
                 allowance,
                 ..
             } => {
-                self.attempt.steps += u32::from(self.is_workflow());
+                let mut slots = self.batch.iter().flat_map(|batch| &batch.slots);
+                let is_resumed = slots.any(|slot| slot.child == Some(child));
+                self.attempt.steps += u32::from(self.is_workflow() && !is_resumed);
                 self.attempt.children.insert(child, (purpose, allowance));
                 if let ChildPurpose::Call(call) | ChildPurpose::Veto(call) = purpose {
                     self.edit_slot(call, |slot| slot.stage = Stage::WithChild);

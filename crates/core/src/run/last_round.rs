@@ -1,0 +1,41 @@
+//! What a step's calls take over from the last round of their loop.
+
+use super::resume::{is_same_call, may_have_changed};
+use super::{Slot, Stage, WorkflowStep};
+
+/// Keeps what the last round has finished, and has each workflow that failed go on where it stopped.
+pub(super) fn keep_progress(step: &WorkflowStep, last_round: &[Slot], slots: &mut [Slot]) {
+    for (old, new) in pairs(last_round, slots) {
+        if old.has_worked() {
+            *new = old.clone();
+        } else if step.workflow.is_some() && old.child.is_some() && new.stage == Stage::Ready {
+            (new.child, new.is_restarted) = (old.child, true);
+        }
+    }
+}
+
+/// To deny the repeat of a change does not undo the change, so its result stands.
+pub(super) fn keep_changes(last_round: &[Slot], slots: &mut [Slot]) {
+    for (old, new) in pairs(last_round, slots) {
+        let is_change = old.has_worked() && old.child.is_none() && may_have_changed(old);
+        if is_change && new.effect.is_none() && new.failure().is_some() {
+            *new = old.clone();
+        }
+    }
+}
+
+/// Each of `slots` with the same call of the last round, and with that of its own item if it can be.
+fn pairs<'a>(last_round: &'a [Slot], slots: &'a mut [Slot]) -> Vec<(&'a Slot, &'a mut Slot)> {
+    let mut unpaired = Vec::from_iter(last_round);
+    let mut olds = vec![None; slots.len()];
+    for any_item in [false, true] {
+        for (pair, new) in olds.iter_mut().zip(&*slots).filter(|it| it.0.is_none()) {
+            let is_alike = |old: &&Slot| {
+                (any_item || old.item.value == new.item.value) && is_same_call(old, new)
+            };
+            *pair = (unpaired.iter().position(is_alike)).map(|index| unpaired.remove(index));
+        }
+    }
+    let pairs = olds.into_iter().zip(slots);
+    pairs.filter_map(|(old, new)| Some((old?, new))).collect()
+}
