@@ -1,7 +1,10 @@
 //! A workflow's items, each on its own.
 
+use std::collections::BTreeSet;
+
 use axum::http::StatusCode;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 
 use super::{Rig, assert_has, assert_has_all, text};
 use crate::support::model::Answer;
@@ -376,5 +379,40 @@ async fn a_failure_lets_nothing_through_by_way_of_another_step() {
         let daemon = project(&rig, &tables).serve().await;
         daemon.ended(&daemon.task("go").await, status).await;
         assert_eq!(sent(&rig), calls, "{steps}");
+    }
+}
+
+#[tokio::test]
+async fn child_runs_make_their_identical_changes_in_turn_and_under_their_own_keys() {
+    for tool in ["put", "pay"] {
+        let (open, gate) = watch::channel(false);
+        let server = Server::start(move |_| {
+            let mut gate = gate.clone();
+            async move { gate.wait_for(|it| *it).await.map_or("", |_| "{}") }
+        });
+        let rig = rig().await.with_tool(server.await);
+        let tables = format!(
+            "steps = [{{ name = 'each', for_each = '[1, 2, 3]', workflow = 'inner' }}]
+            [workflows.inner]\nsteps = [{{ name = 'book', tool = '{tool}', arguments.n = 50 }}]"
+        );
+        let daemon = project(&rig, &tables).serve().await;
+        let id = daemon.task("go").await;
+        eventually("two items that wait", async || {
+            let run = daemon.api(&format!("runs/{id}")).await;
+            let mut waiting = 0;
+            for item in run["steps"][0]["items"].as_array()? {
+                let child = daemon
+                    .api(&format!("runs/{}", item["child"].as_str()?))
+                    .await;
+                waiting += usize::from(child.to_string().contains("making an identical call"));
+            }
+            (waiting == 2).then_some(())
+        })
+        .await;
+        open.send_replace(true);
+        daemon.ended(&id, "done").await;
+        let all = rig.tool.received();
+        let keys = BTreeSet::from_iter(all.iter().map(|it| it.header("idempotency-key")));
+        assert_eq!((all.len(), keys.len()), (3, 3), "{tool}");
     }
 }

@@ -208,6 +208,52 @@ async fn a_loop_over_failed_items_neither_restarts_a_finished_child_nor_counts_a
 }
 
 #[tokio::test]
+async fn a_denied_item_does_not_get_the_result_of_one_that_has_left_the_list() {
+    let rig = rig().await;
+    let tables = format!(
+        "steps = [{COUNT}, {{ name = 'book', for_each = '[steps.count.output.n]', tool = 'pay', arguments.n = 50,
+            on_error = 'continue', repeat_from = 'count', repeat_until = 'steps.count.output.n == 2' }},
+            {{ name = 'tell', tool = 'look', arguments.n = '{{{{ steps.book.errors | length + 70 }}}}' }}]"
+    );
+    let daemon = project(&rig, &tables).serve().await;
+    let id = daemon.task("go").await;
+    let request = daemon.request_of(&id).await;
+    daemon.json(&["deny", text(&request["id"])]).await;
+    daemon.ended(&id, "done").await;
+    assert_eq!(sent(&rig), [1, 50, 2, 71]);
+}
+
+#[tokio::test]
+async fn a_loop_asks_before_it_repeats_a_call_that_its_child_may_have_undone() {
+    let rig = rig().await;
+    let tables = format!(
+        "{}\n[workflows.inner]\napprovers = ['ops']
+        steps = [{COUNT}, {{ name = 'set', tool = 'put', arguments.n = '{{{{ 50 + steps.count.output.n }}}}',
+            repeat_from = 'count', repeat_until = 'steps.count.output.n == 2' }}]",
+        three_rounds_of("workflow = 'inner'")
+    );
+    let daemon = project(&rig, &tables).serve().await;
+    daemon.task("go").await;
+    eventually("the request", async || {
+        daemon.api("approvals").await.get(0).cloned()
+    })
+    .await;
+    assert_eq!(sent(&rig), [1, 1, 51, 2, 52, 2, 1]);
+}
+
+#[tokio::test]
+async fn a_loop_inside_another_has_all_its_rounds_each_time() {
+    let rig = rig().await;
+    let tables = three_rounds_of(
+        "tool = 'look', arguments.n = '{{ (steps.book.output.n | default(50)) + 1 }}', \
+         repeat_until = 'steps.book.output.n % 2 == 0'",
+    );
+    let daemon = project(&rig, &tables).serve().await;
+    daemon.ended(&daemon.task("go").await, "done").await;
+    assert_eq!(sent(&rig), [1, 51, 52, 2, 53, 54, 3, 55, 56]);
+}
+
+#[tokio::test]
 async fn a_loop_repeats_an_idempotent_call_under_its_first_key() {
     let rig = rig().await;
     let tables = three_rounds_of("tool = 'put', arguments.n = 50");

@@ -52,6 +52,9 @@ pub struct Arrival {
     /// Another run has already worked on this event, and may have made the same calls.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_rerun: bool,
+    /// It works on one item of a `for_each`, or for a run that does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_for_item: bool,
     /// The loops that it is in, of the workflows above it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rounds: Vec<Round>,
@@ -75,6 +78,7 @@ impl Arrival {
             audience: Audience::default(),
             screening: Screening::Whole,
             is_rerun: false,
+            is_for_item: false,
             rounds: Vec::new(),
         }
     }

@@ -24,18 +24,13 @@ pub(super) fn keep_changes(last_round: &[Slot], slots: &mut [Slot]) {
     }
 }
 
-/// Each of `slots` with the same call of the last round, and with that of its own item if it can be.
+/// Each of `slots` whose item made the same call in the last round, with that call.
 fn pairs<'a>(last_round: &'a [Slot], slots: &'a mut [Slot]) -> Vec<(&'a Slot, &'a mut Slot)> {
     let mut unpaired = Vec::from_iter(last_round);
-    let mut olds = vec![None; slots.len()];
-    for any_item in [false, true] {
-        for (pair, new) in olds.iter_mut().zip(&*slots).filter(|it| it.0.is_none()) {
-            let is_alike = |old: &&Slot| {
-                (any_item || old.item.value == new.item.value) && is_same_call(old, new)
-            };
-            *pair = (unpaired.iter().position(is_alike)).map(|index| unpaired.remove(index));
-        }
-    }
-    let pairs = olds.into_iter().zip(slots);
-    pairs.filter_map(|(old, new)| Some((old?, new))).collect()
+    let pair = |new: &'a mut Slot| {
+        let is_same = |old: &&Slot| old.item.value == new.item.value && is_same_call(old, new);
+        let index = unpaired.iter().position(is_same)?;
+        Some((unpaired.remove(index), new))
+    };
+    slots.iter_mut().filter_map(pair).collect()
 }

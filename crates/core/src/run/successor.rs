@@ -120,6 +120,11 @@ pub fn successor(state: &State, workspace: Place, id: RunId, kind: Successor) ->
             LateEvent(_) => false,
             Successor::Fork { is_live, .. } => *is_live,
         },
+        is_for_item: match &kind {
+            Child { item, .. } => own.is_for_item || item.value.is_some(),
+            Continuation(_) => own.is_for_item,
+            FollowUp { .. } | LateEvent(_) | Successor::Fork { .. } => false,
+        },
         rounds: match &kind {
             Child { rounds, .. } => rounds.clone(),
             Continuation(_) => own.rounds.clone(),

@@ -4,13 +4,19 @@
 //! task and in its thread. The commit that learns the outcome removes it. So whichever run makes
 //! an identical call meanwhile, or after a crash, finds it.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::id::RunId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UnknownCall {
     /// An identical call reuses it, so that the service can tell that it is a repeat.
     pub idempotency_key: String,
+    /// The run that last started it, and when.
+    #[serde(default)]
+    pub started: Option<(RunId, Timestamp)>,
 }
 
 /// The same text for values that differ only in the order of their keys, or as 1 does from 1.0.

@@ -70,6 +70,9 @@ impl WorkflowProgress {
         let end = self.position.next_in(steps).filter(|_| is_back);
         let repeated = end.and_then(|end| steps.get(index..end)).unwrap_or(&[]);
         self.returns.count(repeated);
+        // A loop inside this one has all its rounds again.
+        let inner = index..index + repeated.len().saturating_sub(1);
+        self.rounds.retain(|step, _| !inner.contains(step));
         if repeated.len() == 1 && retries_failures(step) {
             keep_progress(step, self.last_round(step), slots);
         }

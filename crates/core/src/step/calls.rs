@@ -117,6 +117,13 @@ pub(super) fn call(run: &Context, agent: &AgentPolicy) -> Decided<Step> {
             return Ok(stub(run, call, slot));
         }
         let precedent = Precedent::of(run, call, slot, policy)?;
+        if let Some(wait) = precedent.wait(run, slot)? {
+            waits.push(wait);
+            match is_workflow {
+                true => continue,
+                false => break,
+            }
+        }
         let approved = standing_approval(run, slot)?;
         let blocker = blocker(run, agent, slot, approved, policy, precedent.earlier);
         if let Some(why) = blocker

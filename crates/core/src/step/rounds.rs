@@ -18,10 +18,17 @@ struct Made {
     idempotency_key: String,
 }
 
+/// Which calls of a step in a loop a document is about.
+#[derive(Clone, Copy, PartialEq)]
+enum About {
+    CallOfAnyItem,
+    CallOfItem,
+    ToolOfItem,
+}
+
 struct InLoop {
     key: Key,
-    /// Whether it is about this call's item alone, or about any item of the step.
-    is_of_item: bool,
+    about: About,
     round: u32,
     made: Option<Made>,
 }
@@ -40,19 +47,23 @@ impl Loops {
 
     /// As if the call had never been made.
     pub fn unread(run: &Context, call: usize, slot: &Slot) -> Self {
-        let mut loops = Vec::new();
+        let (mut loops, same) = (Vec::new(), canonical(&json!(slot.target())));
         for round in run.state.rounds(Some(call)) {
-            let key = keys::call_in_loop(round.run, &round.step, &canonical(&json!(slot.target())));
-            let unread = |key, is_of_item| InLoop {
+            let key = |what: &str| keys::call_in_loop(round.run, &round.step, what);
+            let unread = |key, about| InLoop {
                 key,
-                is_of_item,
+                about,
                 round: round.number,
                 made: None,
             };
-            loops.push(unread(key.clone().and(&round.path), true));
+            loops.push(unread(key(&same).and(&round.path), About::CallOfItem));
+            loops.push(unread(
+                key(slot.target().0).and(&round.path),
+                About::ToolOfItem,
+            ));
             // In other loops, an item may have changed since it made the call.
             if !round.retries_failures {
-                loops.push(unread(key, false));
+                loops.push(unread(key(&same), About::CallOfAnyItem));
             }
         }
         Self(loops)
@@ -62,11 +73,14 @@ impl Loops {
         self.earlier().next().is_some()
     }
 
-    /// The idempotency key of the same item's call in the last round. After a round without that call,
-    /// another may have undone it, and a service would wrongly pass over a repeat under the old key.
+    /// The idempotency key of the same item's call in the last round. Another call of the tool, or a
+    /// round without this one, may have undone it, and a service would pass over a repeat under that key.
     pub fn last_key(&self) -> Option<&String> {
-        let (one, made) = self.earlier().find(|(one, _)| one.is_of_item)?;
-        (made.latest + 1 >= one.round).then_some(&made.idempotency_key)
+        let (one, made) = (self.earlier()).find(|(one, _)| one.about == About::CallOfItem)?;
+        let of_tool = self.0.iter().filter(|it| it.about == About::ToolOfItem);
+        let is_latest =
+            (of_tool.flat_map(|it| &it.made)).all(|it| it.idempotency_key == made.idempotency_key);
+        (is_latest && made.latest + 1 >= one.round).then_some(&made.idempotency_key)
     }
 
     /// For the commit that records that the call has worked.
@@ -85,6 +99,6 @@ impl Loops {
     /// Those that know of the call from an earlier round.
     fn earlier(&self) -> impl Iterator<Item = (&InLoop, &Made)> {
         let made = (self.0.iter()).filter_map(|one| Some((one, one.made.as_ref()?)));
-        made.filter(|(one, made)| made.first != one.round)
+        made.filter(|(one, made)| one.about != About::ToolOfItem && made.first != one.round)
     }
 }

@@ -5,17 +5,21 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::CallTicket;
 use super::context::Context;
 use super::rounds::Loops;
+use super::{CallTicket, Wait};
 use crate::facts::Decided;
-use crate::keys;
-use crate::run::{CallOutcome, Slot, UnknownCall, canonical};
+use crate::id::RunId;
+use crate::run::{Batch, CallOutcome, Slot, UnknownCall, canonical};
 use crate::store::{Json, Key, Op};
 use crate::tool::{Reach, SideEffect, ToolPolicy};
+use crate::{journal, keys};
 
 /// How long other runs know of an unknown outcome, at the least.
 const UNKNOWN_LASTS: Duration = Duration::from_hours(30 * 24);
+/// Between two looks at another run's identical call.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 
 /// Why a call may have been made already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +39,8 @@ pub(super) enum Earlier {
 pub(super) struct Precedent {
     pub earlier: Earlier,
     pub idempotency_key: String,
+    /// The run that has started an identical call whose outcome is not known, and when.
+    started: Option<(RunId, Timestamp)>,
     /// The call's documents, as they were found. Only a change to the outside has any.
     documents: Vec<(Key, Option<Json>)>,
     once_worked: Vec<Op>,
@@ -47,6 +53,7 @@ impl Precedent {
             return Ok(Self {
                 earlier: Earlier::No,
                 idempotency_key: own_key,
+                started: None,
                 documents: Vec::new(),
                 once_worked: Vec::new(),
             });
@@ -91,6 +98,7 @@ impl Precedent {
                 None => Earlier::No,
             },
             idempotency_key,
+            started: unknown.and_then(|call| call.started),
             documents: keys
                 .into_iter()
                 .zip(found.into_iter().map(Option::<&Json>::cloned))
@@ -98,10 +106,39 @@ impl Precedent {
         })
     }
 
+    /// An item waits while another run is still at an identical call. It would be given that call's
+    /// key, and the service would take its change for a repeat.
+    pub fn wait(&self, run: &Context, slot: &Slot) -> Decided<Option<Wait>> {
+        let by_another = self.started.filter(|(other, _)| *other != run.row.id);
+        let Some((other, since)) = by_another.filter(|_| run.state.arrival.is_for_item) else {
+            return Ok(None);
+        };
+        if run
+            .facts
+            .run(other)?
+            .is_none_or(|row| row.status.has_ended())
+        {
+            return Ok(None);
+        }
+        let (state, call) = (
+            journal::state(other, run.facts)?,
+            canonical(&json!(slot.target())),
+        );
+        let mut open = state.batch.iter().flat_map(Batch::unfinished);
+        let is_open =
+            open.any(|(_, it)| it.effect.is_some() && canonical(&json!(it.target())) == call);
+        let pause = run.env.now.duration_since(since).unsigned_abs() / 2;
+        Ok(is_open.then(|| Wait::IdenticalCall {
+            run: other,
+            look_at: run.env.now + pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
+        }))
+    }
+
     /// For the commit that starts the call. It is refused if another run has started one since.
     pub fn start(&self, run: &Context) -> Vec<Op> {
         let document = UnknownCall {
             idempotency_key: self.idempotency_key.clone(),
+            started: Some((run.row.id, run.env.now)),
         };
         let expires = expiry(run);
         let write = |(key, value): (Key, _)| {

@@ -50,6 +50,10 @@ pub enum Wait {
         error: String,
         retry_at: Timestamp,
     },
+    IdenticalCall {
+        run: RunId,
+        look_at: Timestamp,
+    },
     ModelPause {
         model: String,
         error: String,
@@ -93,6 +97,7 @@ impl Wait {
             | Self::Login { retry_at: time, .. }
             | Self::ModelRetry { retry_at: time, .. }
             | Self::CallRetry { retry_at: time, .. }
+            | Self::IdenticalCall { look_at: time, .. }
             | Self::ModelPause { look_at: time, .. }
             | Self::ModelSlot { look_at: time, .. }
             | Self::BudgetReserved { look_at: time, .. }
@@ -159,6 +164,7 @@ impl fmt::Display for Wait {
                 f,
                 "`{tool}` is tried again at {retry_at:.0}, after: {error}"
             ),
+            Self::IdenticalCall { run, .. } => write!(f, "run {run} is making an identical call"),
             Self::ModelPause { error, .. } => write!(f, "the model is paused: {error}"),
             Self::ModelSlot { model, .. } => {
                 write!(f, "the model `{model}` is at its `concurrency`")
