@@ -21,9 +21,12 @@ struct Made {
 /// Which calls of a step in a loop a document is about.
 #[derive(Clone, Copy, PartialEq)]
 enum About {
-    CallOfAnyItem,
-    CallOfItem,
-    ToolOfItem,
+    /// This call, by any of the step's items.
+    StepCall,
+    /// This call, by this item.
+    ItemCall,
+    /// Any call of this tool, by this item.
+    ItemTool,
 }
 
 struct InLoop {
@@ -56,14 +59,14 @@ impl Loops {
                 round: round.number,
                 made: None,
             };
-            loops.push(unread(key(&same).and(&round.path), About::CallOfItem));
+            loops.push(unread(key(&same).and(&round.path), About::ItemCall));
             loops.push(unread(
                 key(slot.target().0).and(&round.path),
-                About::ToolOfItem,
+                About::ItemTool,
             ));
             // In other loops, an item may have changed since it made the call.
             if !round.retries_failures {
-                loops.push(unread(key(&same), About::CallOfAnyItem));
+                loops.push(unread(key(&same), About::StepCall));
             }
         }
         Self(loops)
@@ -76,8 +79,8 @@ impl Loops {
     /// The idempotency key of the same item's call in the last round. Another call of the tool, or a
     /// round without this one, may have undone it, and a service would pass over a repeat under that key.
     pub fn last_key(&self) -> Option<&String> {
-        let (one, made) = (self.earlier()).find(|(one, _)| one.about == About::CallOfItem)?;
-        let of_tool = self.0.iter().filter(|it| it.about == About::ToolOfItem);
+        let (one, made) = (self.earlier()).find(|(one, _)| one.about == About::ItemCall)?;
+        let of_tool = self.0.iter().filter(|it| it.about == About::ItemTool);
         let is_latest =
             (of_tool.flat_map(|it| &it.made)).all(|it| it.idempotency_key == made.idempotency_key);
         (is_latest && made.latest + 1 >= one.round).then_some(&made.idempotency_key)
@@ -99,6 +102,6 @@ impl Loops {
     /// Those that know of the call from an earlier round.
     fn earlier(&self) -> impl Iterator<Item = (&InLoop, &Made)> {
         let made = (self.0.iter()).filter_map(|one| Some((one, one.made.as_ref()?)));
-        made.filter(|(one, made)| one.about != About::ToolOfItem && made.first != one.round)
+        made.filter(|(one, made)| one.about != About::ItemTool && made.first != one.round)
     }
 }

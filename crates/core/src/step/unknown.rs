@@ -113,17 +113,12 @@ impl Precedent {
         let Some((other, since)) = by_another.filter(|_| run.state.arrival.is_for_item) else {
             return Ok(None);
         };
-        if run
-            .facts
-            .run(other)?
-            .is_none_or(|row| row.status.has_ended())
-        {
+        let row = run.facts.run(other)?;
+        if row.is_none_or(|row| row.status.has_ended()) {
             return Ok(None);
         }
-        let (state, call) = (
-            journal::state(other, run.facts)?,
-            canonical(&json!(slot.target())),
-        );
+        let state = journal::state(other, run.facts)?;
+        let call = canonical(&json!(slot.target()));
         let mut open = state.batch.iter().flat_map(Batch::unfinished);
         let is_open =
             open.any(|(_, it)| it.effect.is_some() && canonical(&json!(it.target())) == call);
