@@ -51,7 +51,7 @@ pub fn states(run: &Value, step: usize) -> Vec<&str> {
     items.iter().map(|item| text(&item["state"])).collect()
 }
 
-async fn requests(daemon: &Daemon, count: usize) -> Vec<Value> {
+pub async fn requests(daemon: &Daemon, count: usize) -> Vec<Value> {
     let open = async || daemon.api("approvals").await.as_array().cloned();
     eventually("the requests", async || {
         open().await.filter(|it| it.len() == count)

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use axum::http::StatusCode;
 
-use super::workflow_items::{project, rig, sent};
+use super::workflow_items::{project, requests, rig, sent};
 use super::workflow_retries::retry;
 use super::{Rig, assert_has, text};
 use crate::support::{Server, eventually};
@@ -82,8 +82,7 @@ async fn a_loop_asks_however_its_change_is_reached_or_tested() {
         let rig = rig().await;
         let daemon = project(&rig, &tables).serve().await;
         daemon.task("go").await;
-        let open = async || daemon.api("approvals").await.get(0).cloned();
-        let request = eventually("the request", open).await;
+        let request = &requests(&daemon, 1).await[0];
         assert_has(text(&request["why"]), "an earlier round of the loop");
         assert_eq!(sent(&rig), [1, 50, 2], "{tables}");
     }
@@ -234,10 +233,7 @@ async fn a_loop_asks_before_it_repeats_a_call_that_its_child_may_have_undone() {
     );
     let daemon = project(&rig, &tables).serve().await;
     daemon.task("go").await;
-    eventually("the request", async || {
-        daemon.api("approvals").await.get(0).cloned()
-    })
-    .await;
+    requests(&daemon, 1).await;
     assert_eq!(sent(&rig), [1, 1, 51, 2, 52, 2, 1]);
 }
 

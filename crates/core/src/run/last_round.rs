@@ -1,6 +1,6 @@
 //! What a step's calls take over from the last round of their loop.
 
-use super::resume::{is_same_call, may_have_changed};
+use super::resume::{is_finished_change, is_same_call};
 use super::{Slot, Stage, WorkflowStep};
 
 /// Keeps what the last round has finished, and has each workflow that failed go on where it stopped.
@@ -17,8 +17,7 @@ pub(super) fn keep_progress(step: &WorkflowStep, last_round: &[Slot], slots: &mu
 /// To deny the repeat of a change does not undo the change, so its result stands.
 pub(super) fn keep_changes(last_round: &[Slot], slots: &mut [Slot]) {
     for (old, new) in pairs(last_round, slots) {
-        let is_change = old.has_worked() && old.child.is_none() && may_have_changed(old);
-        if is_change && new.effect.is_none() && new.failure().is_some() {
+        if is_finished_change(old) && new.effect.is_none() && new.failure().is_some() {
             *new = old.clone();
         }
     }

@@ -106,9 +106,14 @@ impl Earlier {
 /// The changes from before a retry that no call of today's steps has taken over.
 pub(super) fn left_behind(earlier: &[Earlier]) -> Option<String> {
     let slots = earlier.iter().map(|old| &old.slot);
-    let made = slots.filter(|it| it.child.is_none() && it.has_worked() && may_have_changed(it));
+    let made = slots.filter(|it| is_finished_change(it));
     let calls = Vec::from_iter(made.map(|it| format!("{}({})", it.target().0, it.target().1)));
     (!calls.is_empty()).then(|| excerpt(&calls.join(", "), 1_000))
+}
+
+/// Whether it is a tool's call that has worked, and was no read.
+pub(super) fn is_finished_change(slot: &Slot) -> bool {
+    slot.child.is_none() && slot.has_worked() && may_have_changed(slot)
 }
 
 type Likeness<'a> = &'a dyn Fn(&Earlier, &Slot) -> bool;

@@ -42,8 +42,9 @@ pub(super) struct Loops(Vec<InLoop>);
 impl Loops {
     pub fn of(run: &Context, call: usize, slot: &Slot) -> Decided<Self> {
         let mut loops = Self::unread(run, call, slot);
-        for one in &mut loops.0 {
-            one.made = run.facts.document(&one.key)?;
+        let keys = Vec::from_iter(loops.0.iter().map(|one| one.key.clone()));
+        for (one, found) in loops.0.iter_mut().zip(run.facts.all_raw(&keys)?) {
+            one.made = found.map(|json| json.parse()).transpose()?;
         }
         Ok(loops)
     }
